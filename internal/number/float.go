@@ -1,0 +1,73 @@
+package number
+
+import (
+	"bytes"
+	"math"
+	"strconv"
+)
+
+// MaxFloatLen bounds what AppendFloat appends.
+const MaxFloatLen = 32
+
+// ParseFloat reads a decimal number or an infinity. It refuses NaN, spaces, and
+// numbers that are too large or too small for a float64.
+func ParseFloat(text []byte) (float64, bool) {
+	if n, ok := ParseInt(text); ok {
+		return float64(n), true
+	}
+	if bytes.ContainsAny(text, "_xX") {
+		return 0, false
+	}
+	f, err := strconv.ParseFloat(string(text), 64)
+	if err != nil || math.IsNaN(f) || f == 0 && hasNonZeroMantissa(text) {
+		return 0, false
+	}
+	return f, true
+}
+
+func hasNonZeroMantissa(text []byte) bool {
+	if e := bytes.IndexAny(text, "eE"); e >= 0 {
+		text = text[:e]
+	}
+	return bytes.ContainsAny(text, "123456789")
+}
+
+// AppendFloat appends f as Redis prints a score: with the fewest digits that
+// read back as f, and with an exponent only when f is very large or small.
+func AppendFloat(dst []byte, f float64) []byte {
+	switch {
+	case math.IsNaN(f):
+		return append(dst, "nan"...)
+	case math.IsInf(f, 1):
+		return append(dst, "inf"...)
+	case math.IsInf(f, -1):
+		return append(dst, "-inf"...)
+	case f == 0 && math.Signbit(f):
+		return append(dst, "-0"...)
+	case math.Abs(f) <= 1<<62 && f == math.Trunc(f):
+		return strconv.AppendInt(dst, int64(f), 10)
+	}
+	var buffer [MaxFloatLen]byte
+	scientific := strconv.AppendFloat(buffer[:0], f, 'e', -1, 64)
+	e := bytes.IndexByte(scientific, 'e')
+	exponent, _ := strconv.Atoi(string(scientific[e+1:]))
+	digits := 1
+	if point := bytes.IndexByte(scientific, '.'); point >= 0 {
+		digits = e - point
+	}
+	if isPlain(exponent, digits) {
+		return strconv.AppendFloat(dst, f, 'f', -1, 64)
+	}
+	dst = append(dst, scientific[:e+2]...)
+	return strconv.AppendInt(dst, int64(max(exponent, -exponent)), 10)
+}
+
+// isPlain reports whether Redis prints a number with so many significant digits
+// and this decimal exponent without the exponent.
+func isPlain(exponent, digits int) bool {
+	decimals := digits - 1 - exponent
+	if decimals <= 0 {
+		return -decimals <= 7
+	}
+	return decimals < 7 || -4 < exponent && exponent < 4
+}
