@@ -1,0 +1,47 @@
+package control
+
+import (
+	"errors"
+	"fmt"
+)
+
+// A Code classifies an Error.
+type Code string
+
+const (
+	// Refused means that the request was understood, and that repeating it is pointless.
+	Refused Code = "refused"
+	// Unavailable means that it may work later. It may also have taken effect.
+	Unavailable Code = "unavailable"
+	// NotLeader means that another sentinel must be asked.
+	NotLeader Code = "not-leader"
+)
+
+// An Error is an answer from the other side, as opposed to a failure to reach it.
+type Error struct {
+	Code    Code   `json:"code"`
+	Message string `json:"message"`
+	// Leader comes with NotLeader, if the leader's address is known.
+	Leader string `json:"leader,omitempty"`
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// Errorf returns an *Error. A handler's other errors reach the caller as Unavailable.
+func Errorf(code Code, format string, args ...any) error {
+	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+// Is reports whether err is an answer with that code.
+func Is(err error, code Code) bool {
+	var answer *Error
+	return errors.As(err, &answer) && answer.Code == code
+}
+
+func asError(err error) *Error {
+	var answer *Error
+	if errors.As(err, &answer) {
+		return answer
+	}
+	return &Error{Code: Unavailable, Message: err.Error()}
+}

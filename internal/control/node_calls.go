@@ -1,0 +1,127 @@
+package control
+
+import (
+	"time"
+
+	"github.com/holdfast-kv/holdfast/internal/topology"
+)
+
+// The calls that a node answers. None but Handover may wait behind a data lock,
+// and all are answered while the node loads its data. Each may arrive late or
+// twice. Package topology says what a node does when it learns a topology.
+var (
+	// Probe asks a node how it is. Every sentinel calls it about ten times a
+	// second. If the request carries a topology, the node first acts on it as on
+	// any other, so that its Report, and ROLE, already show the new role. It
+	// answers whoever it is: the sentinel compares the ids.
+	Probe = NewCall[ProbeRequest, Report]("probe")
+
+	// Fence takes a node out of every epoch below the request's.
+	//
+	// A node that is not the one named answers Refused. One whose shard's epoch
+	// has already reached the request's changes nothing and reports. Any other:
+	//
+	//  1. As a replica, closes its links to the master, so that it applies and
+	//     acknowledges nothing more, heartbeats included. As a master, gives up
+	//     its lease for good: it runs no further key command, expires nothing and
+	//     releases no reply that is not yet committed.
+	//  2. Raises its fence to the epoch, and syncs that to disk.
+	//  3. Reports. The Position covers all that it ever acknowledged, and does not
+	//     change while it is fenced.
+	//
+	// It stays fenced, restarts included, until it learns a topology in which its
+	// shard's epoch is at least its fence. Meanwhile it holds key commands as it
+	// does without a lease; a replica may go on serving stale reads.
+	Fence = NewCall[FenceRequest, Report]("fence")
+
+	// Handover is Fence for the master in a planned failover, with one step before:
+	// the master holds new key commands, stops expiry and eviction, and waits
+	// until every in-sync replica has acknowledged its whole log, in either commit
+	// mode, and the held replies are released, or until CatchUp has passed. Then,
+	// caught up or not, it does all that Fence does. The sentinels compare the
+	// offsets, and appoint it again if no replica has everything.
+	//
+	// The held commands then run, if it is master again; if not, they get MOVED in
+	// a cluster, and a closed connection elsewhere. A node that is not master, or
+	// is already fenced, treats Handover as Fence.
+	Handover = NewCall[HandoverRequest, Report]("handover")
+
+	// FetchTopology returns the peer's topology if it is of that group and newer
+	// than After, and nil otherwise. A node calls it when gossip shows it a peer
+	// with a newer version.
+	FetchTopology = NewCall[TopologyRequest, *topology.Group]("fetch-topology")
+)
+
+// ProbeRequest is the request of Probe.
+type ProbeRequest struct {
+	// Topology is set when the node's last Report showed an older version.
+	Topology *topology.Group `json:"topology,omitempty"`
+}
+
+// FenceRequest is the request of Fence.
+type FenceRequest struct {
+	Node  topology.NodeID `json:"node"`
+	Epoch topology.Epoch  `json:"epoch"`
+}
+
+// HandoverRequest is the request of Handover.
+type HandoverRequest struct {
+	FenceRequest
+	CatchUp time.Duration `json:"catch_up_ns"`
+}
+
+// TopologyRequest asks for a version of a group above After.
+type TopologyRequest struct {
+	Group topology.GroupID `json:"group"`
+	After topology.Version `json:"after"`
+}
+
+// A Role is what a node takes itself for.
+type Role string
+
+// A restarted master is a replica, of nobody, until it is appointed again.
+const (
+	RoleSpare   Role = "spare"
+	RoleMaster  Role = "master"
+	RoleReplica Role = "replica"
+)
+
+// A Position says how far a node's data reaches. Of two, the one with the higher
+// epoch, and then the higher offset, has the longer history.
+type Position struct {
+	// Epoch is the newest epoch in which the node was master or was synced with
+	// one, or the epoch recorded with the data that it loaded. It is 0 with none.
+	Epoch topology.Epoch `json:"epoch"`
+	// Offset is the replication offset at the end of its log.
+	Offset int64 `json:"offset"`
+}
+
+// A Report is a node's account of itself.
+type Report struct {
+	Member topology.Member `json:"member"`
+	Role   Role            `json:"role"`
+	// Version is that of the newest topology it has acted on, and Epoch is its
+	// shard's epoch there.
+	Version topology.Version `json:"version"`
+	Epoch   topology.Epoch   `json:"epoch"`
+	// Fence is the highest epoch at which it was fenced.
+	Fence    topology.Epoch `json:"fence"`
+	Position Position       `json:"position"`
+	// Serving says that it is master, is not fenced and holds its lease now.
+	Serving bool `json:"serving"`
+	// AwaitingLease says that it is, or was until fenced, a new master that has
+	// not yet waited out its predecessor's lease, and so cannot vouch for it.
+	AwaitingLease bool `json:"awaiting_lease,omitempty"`
+	// LinkUp says that it is a replica, and is receiving its master's log.
+	LinkUp bool `json:"link_up"`
+	// Loading says that Position is not yet known, as data is being loaded.
+	Loading bool `json:"loading,omitempty"`
+	// SavedBy is set while its data is exactly what it loaded at start, if that
+	// is all that an earlier run had, as after a clean shutdown: that run's id.
+	SavedBy topology.RunID `json:"saved_by,omitempty"`
+	// Priority is replica-priority. A node that is shutting down reports 0.
+	Priority int `json:"priority"`
+	// Keys may be approximate, but is 0 only for an empty node.
+	Keys        int64 `json:"keys"`
+	MemoryBytes int64 `json:"memory_bytes"`
+}

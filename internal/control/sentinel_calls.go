@@ -1,0 +1,75 @@
+package control
+
+import "github.com/holdfast-kv/holdfast/internal/topology"
+
+// The calls that sentinels answer. All but Watch are made with Ask.
+var (
+	// Register announces a node's run and address, and returns the group. A node
+	// calls it at start, before it loads its data, and whenever a topology does
+	// not show both. The first node of a name founds the group. A new node is a
+	// spare, unless it takes the address of a node that has a shard: then it
+	// becomes a replica there. Refused (another group id, cluster-enabled that
+	// differs from the group's) is a mistake of configuration: the node logs the
+	// message and exits.
+	Register = NewCall[RegisterRequest, *topology.Group]("register")
+
+	// Watch returns the group once its version is above After, or nil after
+	// WatchWait. Any sentinel answers. Nodes use Sentinels.Watch.
+	Watch = NewCall[TopologyRequest, *topology.Group]("watch")
+
+	// SetInSync proposes a shard's next in-sync set, and returns the group as it
+	// is afterwards, whether or not the proposal was accepted. The master acts on
+	// that as on any topology, and on nothing else: a proposal is settled once
+	// the set's version has passed Version, and until then a copy of it may still
+	// commit, even after an error or a reply that shows no change. To withdraw
+	// one, propose the present members.
+	//
+	// It is accepted if Epoch, Master and Version are the shard's, no failover is
+	// running, Members include Master, and each added member is the registered
+	// run of one of the shard's replicas. min-replicas-to-write is the master's
+	// to uphold.
+	SetInSync = NewCall[SetInSyncRequest, *topology.Group]("set-in-sync")
+
+	// Failover begins a failover and returns the group as it is then; the caller
+	// watches for the end. A master that gets SIGTERM calls it with its group,
+	// shard and epoch, keeps answering calls, and exits when it learns a newer
+	// epoch or its patience ends. Refused says why there can be no failover, for
+	// instance that no replica is in sync: then it exits at once. If the shard is
+	// past Epoch, or a failover is running, the call begins none and succeeds.
+	Failover = NewCall[FailoverRequest, *topology.Group]("failover")
+)
+
+// RegisterRequest is the request of Register.
+type RegisterRequest struct {
+	Group string `json:"group"`
+	// GroupID is empty until the node has stored a topology.
+	GroupID topology.GroupID `json:"group_id,omitempty"`
+	Cluster bool             `json:"cluster"`
+	Member  topology.Member  `json:"member"`
+	// Host is empty for a node bound to a wildcard address that announces no
+	// other. The sentinel then takes the address from which the call came.
+	Host       string              `json:"host"`
+	Port       int                 `json:"port"`
+	CommitMode topology.CommitMode `json:"commit_mode"`
+}
+
+// SetInSyncRequest is the request of SetInSync.
+type SetInSyncRequest struct {
+	Group   string            `json:"group"`
+	Shard   topology.ShardID  `json:"shard"`
+	Epoch   topology.Epoch    `json:"epoch"`
+	Master  topology.Member   `json:"master"`
+	Version topology.Version  `json:"version"`
+	Members []topology.Member `json:"members"`
+}
+
+// FailoverRequest is the request of Failover.
+type FailoverRequest struct {
+	Group string           `json:"group"`
+	Shard topology.ShardID `json:"shard"`
+	Epoch topology.Epoch   `json:"epoch"`
+	// Target is the replica to promote, or empty to let the sentinels choose.
+	Target           topology.NodeID `json:"target,omitempty"`
+	AcceptDataLoss   bool            `json:"accept_data_loss,omitempty"`
+	OldMasterStopped bool            `json:"old_master_stopped,omitempty"`
+}

@@ -1,0 +1,178 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/holdfast-kv/holdfast/internal/topology"
+)
+
+const (
+	// hedgeAfter is how long one sentinel has to answer before the next is asked too.
+	hedgeAfter = 50 * time.Millisecond
+	// retryAfter is the least time between two questions to one sentinel.
+	retryAfter = 50 * time.Millisecond
+	// attemptTimeout frees a question that is stuck on a dead connection.
+	attemptTimeout = 3 * time.Second
+	// WatchWait is how long a sentinel keeps a Watch call waiting for news.
+	WatchWait = 2 * time.Second
+)
+
+// Sentinels is a client of the quorum as a whole. It is safe for concurrent use.
+type Sentinels struct {
+	client *Client
+	addrs  []string
+
+	// mu guards leader, the address that last answered.
+	mu     sync.Mutex
+	leader string
+}
+
+// NewSentinels returns a client of the sentinels at addrs, of which there must be one or more.
+func NewSentinels(client *Client, addrs []string) *Sentinels {
+	return &Sentinels{client: client, addrs: addrs, leader: addrs[0]}
+}
+
+// Ask makes the call to the Raft leader. It looks for one until ctx ends or the
+// answer is a reply or Refused, and a frozen sentinel costs it only a moment.
+// After any error but Refused, the call may still take effect.
+func (c Call[Request, Reply]) Ask(ctx context.Context, s *Sentinels, req Request) (Reply, error) {
+	type outcome struct {
+		addr  string
+		reply Reply
+		err   error
+	}
+	var running sync.WaitGroup
+	defer running.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+
+	outcomes := make(chan outcome)
+	search := s.newSearch()
+	for {
+		if addr, ok := search.next(time.Now()); ok {
+			running.Go(func() {
+				attempt, cancel := context.WithTimeout(ctx, attemptTimeout)
+				defer cancel()
+				reply, err := c.Do(attempt, s.client, addr, req)
+				select {
+				case outcomes <- outcome{addr, reply, err}:
+				case <-ctx.Done():
+				}
+			})
+		}
+		select {
+		case o := <-outcomes:
+			if o.err == nil || Is(o.err, Refused) {
+				s.mu.Lock()
+				s.leader = o.addr
+				s.mu.Unlock()
+				return o.reply, o.err
+			}
+			search.failed(time.Now(), o.addr, o.err)
+		case <-time.After(hedgeAfter):
+		case <-ctx.Done():
+			var none Reply
+			return none, search.explain(ctx.Err())
+		}
+	}
+}
+
+// A search for the leader asks each sentinel one question at a time.
+type search struct {
+	// queue holds those without an open question, in the order in which to ask them.
+	queue    []string
+	known    []string
+	failedAt map[string]time.Time
+	failures map[string]error
+}
+
+func (s *Sentinels) newSearch() *search {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	search := &search{
+		queue: slices.Clone(s.addrs), known: slices.Clone(s.addrs),
+		failedAt: map[string]time.Time{}, failures: map[string]error{},
+	}
+	search.prefer(s.leader)
+	return search
+}
+
+func (s *search) prefer(addr string) {
+	if i := slices.Index(s.queue, addr); i >= 0 {
+		s.queue = slices.Insert(slices.Delete(s.queue, i, i+1), 0, addr)
+	} else if !slices.Contains(s.known, addr) {
+		s.known = append(s.known, addr)
+		s.queue = slices.Insert(s.queue, 0, addr)
+	}
+}
+
+func (s *search) next(now time.Time) (string, bool) {
+	for i, addr := range s.queue {
+		if now.Sub(s.failedAt[addr]) >= retryAfter {
+			s.queue = slices.Delete(s.queue, i, i+1)
+			return addr, true
+		}
+	}
+	return "", false
+}
+
+func (s *search) failed(now time.Time, addr string, err error) {
+	s.failedAt[addr], s.failures[addr] = now, err
+	s.queue = append(s.queue, addr)
+	if leader := asError(err).Leader; leader != "" {
+		s.prefer(leader)
+	}
+}
+
+func (s *search) explain(cause error) error {
+	var lines strings.Builder
+	for _, addr := range s.known {
+		err := s.failures[addr]
+		if err == nil {
+			err = errors.New("no answer")
+		}
+		fmt.Fprintf(&lines, "\n  %s: %v", addr, err)
+	}
+	return fmt.Errorf("no leader among the sentinels answered (%w)%s", cause, &lines)
+}
+
+// Watch calls deliver with each newer version of the group that any sentinel
+// learns of, one call at a time and in rising order, until ctx ends. It watches
+// all sentinels at once, so one that is frozen or cut off delays nothing.
+func (s *Sentinels) Watch(ctx context.Context, id topology.GroupID, after topology.Version, deliver func(*topology.Group)) {
+	var mu sync.Mutex // Guards after, and serialises deliver.
+	advance := func(group *topology.Group) topology.Version {
+		mu.Lock()
+		defer mu.Unlock()
+		if group != nil && group.Version > after {
+			after = group.Version
+			deliver(group)
+		}
+		return after
+	}
+	var running sync.WaitGroup
+	for _, addr := range s.addrs {
+		running.Go(func() {
+			for ctx.Err() == nil {
+				attempt, cancel := context.WithTimeout(ctx, WatchWait+attemptTimeout)
+				group, err := Watch.Do(attempt, s.client, addr, TopologyRequest{Group: id, After: advance(nil)})
+				cancel()
+				if err == nil {
+					advance(group)
+					continue
+				}
+				select {
+				case <-ctx.Done():
+				case <-time.After(4 * retryAfter):
+				}
+			}
+		})
+	}
+	running.Wait()
+}

@@ -1,0 +1,124 @@
+// Package control carries everything that nodes, sentinels and the CLI say to
+// each other apart from RESP: calls, and named streams such as Raft and gossip.
+// All of it shares one TCP port, the client port plus BusOffset. Every address
+// in this package's API is a client address; the offset is added here.
+//
+// A connection opens with a handshake in which both sides prove that they know
+// the cluster secret. What follows is not encrypted.
+package control
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"strconv"
+	"time"
+)
+
+// BusOffset is the distance from a process's client port to its control port.
+const BusOffset = 10000
+
+const (
+	// format versions the handshake and the messages. Added fields and calls
+	// leave it alone: unknown fields are ignored and unknown calls refused.
+	format = 1
+
+	maxHandshakeBytes = 4 << 10
+	maxMessageBytes   = 64 << 20
+	handshakeTimeout  = 5 * time.Second
+)
+
+// A Stream names a kind of connection.
+type Stream string
+
+// The streams of the control plane. A node may register others.
+const (
+	StreamRaft   Stream = "raft"
+	StreamGossip Stream = "gossip"
+	streamCalls  Stream = "calls"
+)
+
+// The listener sends a challenge, the dialer a hello, the listener a welcome.
+type (
+	challenge struct {
+		Format int    `json:"format"`
+		Nonce  string `json:"nonce"`
+	}
+	hello struct {
+		Format int    `json:"format"`
+		Stream Stream `json:"stream"`
+		To     string `json:"to,omitempty"`
+		Nonce  string `json:"nonce"`
+		Proof  []byte `json:"proof"`
+	}
+	welcome struct {
+		Error *Error `json:"error,omitempty"`
+		Proof []byte `json:"proof,omitempty"`
+	}
+)
+
+type (
+	request struct {
+		Call string          `json:"call"`
+		Body json.RawMessage `json:"body"`
+	}
+	response struct {
+		Error *Error          `json:"error,omitempty"`
+		Body  json.RawMessage `json:"body,omitempty"`
+	}
+)
+
+// proof includes the side so that neither side's proof can be replayed as the other's.
+func proof(secret, side, listenerNonce, dialerNonce string) []byte {
+	mac := hmac.New(sha256.New, []byte(secret))
+	_, _ = fmt.Fprintf(mac, "%s %q %q", side, listenerNonce, dialerNonce)
+	return mac.Sum(nil)
+}
+
+// writeFrame sends a 32-bit big-endian length and that much JSON.
+func writeFrame(w io.Writer, message any) error {
+	body, err := json.Marshal(message)
+	if err != nil {
+		return err
+	}
+	frame := binary.BigEndian.AppendUint32(make([]byte, 0, 4+len(body)), uint32(len(body)))
+	_, err = w.Write(append(frame, body...))
+	return err
+}
+
+// readFrame reads nothing past the frame, so the connection can be handed on.
+func readFrame(r io.Reader, limit uint32, message any) error {
+	var header [4]byte
+	if _, err := io.ReadFull(r, header[:]); err != nil {
+		return err
+	}
+	size := binary.BigEndian.Uint32(header[:])
+	if size > limit {
+		return fmt.Errorf("not a Holdfast peer: it announced a message of %d bytes, and the limit is %d", size, limit)
+	}
+	body, err := io.ReadAll(io.LimitReader(r, int64(size)))
+	if err != nil {
+		return err
+	}
+	if len(body) < int(size) {
+		return io.ErrUnexpectedEOF
+	}
+	return json.Unmarshal(body, message)
+}
+
+// BusAddr returns the control address that belongs to a client address.
+func BusAddr(addr string) (string, error) {
+	host, portText, err := net.SplitHostPort(addr)
+	if err != nil {
+		return "", err
+	}
+	port, err := strconv.Atoi(portText)
+	if err != nil || port < 1 || port+BusOffset > 65535 {
+		return "", fmt.Errorf("address %s: the port must be from 1 to %d, because port + %d is used too", addr, 65535-BusOffset, BusOffset)
+	}
+	return net.JoinHostPort(host, strconv.Itoa(port+BusOffset)), nil
+}

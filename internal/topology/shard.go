@@ -1,0 +1,86 @@
+package topology
+
+import (
+	"slices"
+
+	"github.com/holdfast-kv/holdfast/slots"
+)
+
+// A CommitMode says when a master may reply to a write.
+type CommitMode string
+
+const (
+	// Sync replies once every in-sync replica has the write.
+	Sync CommitMode = "sync"
+	// Async replies at once.
+	Async CommitMode = "async"
+)
+
+// A Shard is one master and its replicas.
+type Shard struct {
+	ID ShardID `json:"id"`
+	// Epoch changes whenever a master is appointed, and only then.
+	Epoch Epoch `json:"epoch"`
+	// Master is the one process that may serve at Epoch.
+	Master Member `json:"master"`
+	// Replicas are the shard's other nodes, in sync or not.
+	Replicas   []NodeID   `json:"replicas"`
+	InSync     InSync     `json:"in_sync"`
+	CommitMode CommitMode `json:"commit_mode"`
+	// Slots are ascending and disjoint. The shard of a group that is no cluster owns all.
+	Slots []slots.Range `json:"slots"`
+	// LeaseSurrendered says that no earlier master can still be serving, so that
+	// Master need not wait out a lease.
+	LeaseSurrendered bool `json:"lease_surrendered,omitempty"`
+	// Warning says how acknowledged writes may have been lost when Master was
+	// appointed. Master logs it, and status shows it.
+	Warning string `json:"warning,omitempty"`
+	// Failover is set from the moment one is begun until a master is appointed.
+	Failover *Failover `json:"failover,omitempty"`
+}
+
+// Has reports whether the node is the shard's master or one of its replicas.
+func (s *Shard) Has(id NodeID) bool { return s.Master.Node == id || slices.Contains(s.Replicas, id) }
+
+// Nodes returns the master and then the replicas.
+func (s *Shard) Nodes() []NodeID { return append([]NodeID{s.Master.Node}, s.Replicas...) }
+
+// An InSync set holds the processes that have every committed write.
+type InSync struct {
+	// Version rises with every accepted proposal and every appointment, even if
+	// Members stay the same. It is never reset.
+	Version Version `json:"version"`
+	// Members always include the shard's Master, and at most one run of a node.
+	Members []Member `json:"members"`
+}
+
+// Has reports whether that very run is in the set.
+func (s InSync) Has(member Member) bool { return slices.Contains(s.Members, member) }
+
+// HasNode reports whether some run of the node is in the set.
+func (s InSync) HasNode(id NodeID) bool {
+	return slices.ContainsFunc(s.Members, func(m Member) bool { return m.Node == id })
+}
+
+// A FailoverKind says why a failover was begun.
+type FailoverKind string
+
+const (
+	// Automatic replaces a master that is objectively down.
+	Automatic FailoverKind = "automatic"
+	// Planned replaces a master that works, and loses nothing.
+	Planned FailoverKind = "planned"
+	// Forced appoints a node that may lack acknowledged writes.
+	Forced FailoverKind = "forced"
+)
+
+// A Failover is an appointment in the making. It freezes the in-sync set, and
+// ends only in an appointment at its Epoch or by giving way to a later Failover.
+type Failover struct {
+	Epoch Epoch        `json:"epoch"`
+	Kind  FailoverKind `json:"kind"`
+	// Target is the node that the operator chose, if any.
+	Target NodeID `json:"target,omitempty"`
+	// OldMasterStopped is the operator's word in place of the old master's fence.
+	OldMasterStopped bool `json:"old_master_stopped,omitempty"`
+}
