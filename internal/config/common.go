@@ -1,0 +1,125 @@
+package config
+
+import (
+	"errors"
+	"log/slog"
+	"math"
+	"time"
+)
+
+// Common holds the settings that nodes and sentinels share.
+type Common struct {
+	// File is the absolute path of the configuration file, or empty.
+	File string
+
+	// Bind holds addresses as redis.conf writes them: "*" and "::*" are every
+	// interface, and a leading "-" marks an address that may be missing.
+	Bind           []string
+	Port           int
+	BindSourceAddr string
+	AnnounceIP     string
+	AnnouncePort   int
+	Dir            string
+	LogLevel       LogLevel
+	LogFile        string
+
+	// Sentinels holds host:port addresses.
+	Sentinels []string
+	DownAfter time.Duration
+
+	ProtectedMode bool
+	RequirePass   string
+	ClusterSecret string
+
+	MaxClients             int
+	Timeout                time.Duration
+	TCPKeepalive           time.Duration
+	ProtoMaxBulkLen        int64
+	ClientQueryBufferLimit int64
+	OutputLimits           OutputLimits
+
+	// ignored keeps the values of ignored settings, for CONFIG GET.
+	ignored map[string]string
+}
+
+// A LogLevel is one of Redis's names for how much to log.
+type LogLevel string
+
+// Level returns the least severe level that is logged.
+func (l LogLevel) Level() slog.Level {
+	switch l {
+	case "debug", "verbose":
+		return slog.LevelDebug
+	case "warning":
+		return slog.LevelWarn
+	case "nothing":
+		return math.MaxInt
+	}
+	return slog.LevelInfo
+}
+
+func (c *Common) common() *Common { return c }
+
+func (c *Common) commonTable(port string) table {
+	return table{
+		{name: "bind", value: list(&c.Bind, "addresses", " ", checkBind), initial: "127.0.0.1", access: atStart,
+			help: "The addresses to listen on."},
+		{name: "port", value: integer(&c.Port, 0, math.MaxUint16), initial: port, access: atStart,
+			help: "The port for clients. Sentinels and managed nodes also listen on this port + 10000."},
+		{name: "bind-source-addr", value: ipAddress(&c.BindSourceAddr), access: atStart,
+			help: "The source address of all outgoing traffic."},
+		{name: "announce-ip", aliases: []string{"cluster-announce-ip", "replica-announce-ip", "slave-announce-ip"},
+			value: word(&c.AnnounceIP), access: atStart,
+			help: "The address at which others reach this process, if it is not the one it binds."},
+		{name: "announce-port", aliases: []string{"cluster-announce-port", "replica-announce-port", "slave-announce-port"},
+			value: integer(&c.AnnouncePort, 0, math.MaxUint16), initial: "0", access: atStart,
+			help: "The port at which others reach this process; 0 means `port`."},
+		{name: "dir", value: anyText(&c.Dir), initial: ".", access: atStart,
+			help: "The directory for this process's state."},
+		{name: "loglevel", value: oneOf(&c.LogLevel, "debug", "verbose", "notice", "warning", "nothing"), initial: "notice",
+			help: "How much to log."},
+		{name: "logfile", value: anyText(&c.LogFile), access: atStart,
+			help: "The file to append the log to, instead of the terminal."},
+
+		{name: "sentinels", value: list(&c.Sentinels, "host:port,…", ",", checkAddresses), access: atStart,
+			help: "All sentinels of the quorum. A node without them is standalone."},
+		{name: "down-after-milliseconds", value: duration(&c.DownAfter, time.Millisecond, 100), initial: "3000", access: atStart,
+			help: "How long a node may be silent before it counts as down. The lease is half of it."},
+
+		{name: "protected-mode", value: yesNo(&c.ProtectedMode), initial: "yes",
+			help: "Refuse clients from other machines while there is no password."},
+		{name: "requirepass", value: anyText(&c.RequirePass),
+			help: "The password of the default user."},
+		{name: "cluster-secret", value: anyText(&c.ClusterSecret), access: atStart,
+			help: "Authenticates gossip, Raft, replication and control calls. Required beyond loopback."},
+
+		{name: "maxclients", value: integer(&c.MaxClients, 1, math.MaxUint32), initial: "10000",
+			help: "The most clients that may be connected at once."},
+		{name: "timeout", value: duration(&c.Timeout, time.Second, 0), initial: "0",
+			help: "Close a client that has been idle for so long; 0 means never."},
+		{name: "tcp-keepalive", value: duration(&c.TCPKeepalive, time.Second, 0), initial: "300",
+			help: "The interval of TCP keep-alive probes; 0 turns them off."},
+		{name: "proto-max-bulk-len", value: size(&c.ProtoMaxBulkLen, 1<<20), initial: "512mb",
+			help: "The longest argument, and the longest string value."},
+		{name: "client-query-buffer-limit", value: size(&c.ClientQueryBufferLimit, 1<<20), initial: "1gb",
+			help: "The most input of one client that may wait to be run."},
+		{name: "client-output-buffer-limit", value: outputLimits(&c.OutputLimits),
+			initial: "normal 0 0 0 replica 256mb 64mb 60 pubsub 32mb 8mb 60",
+			help:    "Close a client whose unsent replies reach the hard limit, or stay above the soft one; 0 means no limit."},
+	}
+}
+
+func checkBind(addresses []string) error {
+	if len(addresses) == 0 {
+		return errors.New("argument must name at least one address")
+	}
+	return nil
+}
+
+// checkPeerPort holds for processes that also listen on port + 10000.
+func (c *Common) checkPeerPort() error {
+	if c.Port+10000 > math.MaxUint16 {
+		return errors.New("port must be at most 55535, because port + 10000 is used too")
+	}
+	return nil
+}

@@ -1,0 +1,90 @@
+package config
+
+import (
+	"maps"
+	"slices"
+	"strings"
+)
+
+// An ignoredGroup is Redis settings that have no effect here for one reason.
+type ignoredGroup struct {
+	reason string
+	// settings holds words of the form name=default. CONFIG GET prints the
+	// default until the setting is set.
+	settings string
+}
+
+var ignoredEverywhere = []ignoredGroup{
+	{"The process stays in the foreground. Leave the rest to a service manager.",
+		"daemonize=no supervised=no pidfile= set-proc-title=no proc-title-template= always-show-logo=no " +
+			"syslog-enabled=no syslog-ident= syslog-facility=local0 oom-score-adj=no oom-score-adj-values="},
+	{"The kernel's own limit, `net.core.somaxconn`, applies.", "tcp-backlog=511"},
+}
+
+var ignoredOnNodes = []ignoredGroup{
+	{"A node keeps its data in memory and on its replicas, and writes no data files.",
+		"save= dbfilename=dump.rdb stop-writes-on-bgsave-error=yes rdb-del-sync-files=no rdb-save-incremental-fsync=yes " +
+			"appendfsync=everysec appendfilename=appendonly.aof appenddirname=appendonlydir no-appendfsync-on-rewrite=no " +
+			"auto-aof-rewrite-percentage=100 auto-aof-rewrite-min-size=67108864 aof-load-truncated=yes " +
+			"aof-use-rdb-preamble=yes aof-timestamp-enabled=no aof-rewrite-incremental-fsync=yes"},
+	{"RDB data is always written with a checksum and without compression, and checked in full when it is read.",
+		"rdbcompression=no rdbchecksum=yes sanitize-dump-payload=yes"},
+	{"Keys are never evicted.",
+		"maxmemory-samples=5 maxmemory-eviction-tenacity=10 lfu-log-factor=10 lfu-decay-time=1 replica-ignore-maxmemory=yes"},
+	{"Commands run on all cores, and background work paces itself.",
+		"io-threads=1 io-threads-do-reads=no hz=10 dynamic-hz=yes active-expire-effort=1 activerehashing=yes"},
+	{"Large values are always freed in the background.",
+		"lazyfree-lazy-eviction=yes lazyfree-lazy-expire=yes lazyfree-lazy-server-del=yes lazyfree-lazy-user-del=yes " +
+			"lazyfree-lazy-user-flush=yes replica-lazy-flush=yes"},
+	{"Holdfast has its own allocator, and never forks.", "activedefrag=no jemalloc-bg-thread=no disable-thp=yes"},
+	{"Lists are not compressed.", "list-compress-depth=0"},
+	{"Strings are sorted by their bytes.", "locale-collate="},
+	{"A full sync always streams from memory, and starts at once.",
+		"repl-diskless-sync=yes repl-diskless-sync-delay=0 repl-diskless-sync-max-replicas=0 repl-diskless-load=swapdb"},
+	{"The backlog is kept, and the log is sent without delay.", "repl-backlog-ttl=0 repl-disable-tcp-nodelay=no"},
+	{"The sentinels hold the topology and decide on failovers; see `down-after-milliseconds`.",
+		"cluster-config-file=nodes.conf cluster-node-timeout=15000 cluster-replica-validity-factor=10 " +
+			"cluster-migration-barrier=1 cluster-allow-replica-migration=no"},
+}
+
+var ignoredOnSentinels = []ignoredGroup{
+	{"A begun failover is always finished, and all replicas follow the new master at once.",
+		"failover-timeout=180000 parallel-syncs=1 master-reboot-down-after-period=0"},
+	{"Nodes register themselves, and prove who they are with `cluster-secret`.",
+		"auth-pass= auth-user= sentinel-pass= sentinel-user= resolve-hostnames=yes announce-hostnames=no"},
+	{"A sentinel runs no scripts and keeps no ACL log.", "deny-scripts-reconfig=yes acllog-max-len=128"},
+}
+
+func (c *Common) ignore(groups []ignoredGroup) table {
+	var rows table
+	for _, group := range groups {
+		for pair := range strings.FieldsSeq(group.settings) {
+			name, initial, _ := strings.Cut(pair, "=")
+			rows = append(rows, setting{name: name, initial: initial, help: group.reason, ignored: true,
+				value: c.remembered(name, initial)})
+		}
+	}
+	return rows
+}
+
+func (c *Common) remembered(name, initial string) value {
+	return value{
+		manyWords: true,
+		parse: func(text string) error {
+			if c.ignored[name] = text; text == initial {
+				delete(c.ignored, name)
+			}
+			return nil
+		},
+		format: func() string {
+			if text, isSet := c.ignored[name]; isSet {
+				return text
+			}
+			return initial
+		},
+	}
+}
+
+// Ignored returns the names of the settings that were changed from their
+// defaults but have no effect, for the log to mention.
+func (c *Common) Ignored() []string { return slices.Sorted(maps.Keys(c.ignored)) }

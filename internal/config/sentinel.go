@@ -1,0 +1,47 @@
+package config
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+)
+
+// Sentinel holds the settings of a sentinel.
+type Sentinel struct {
+	Common
+
+	// Quorum is 0 for a majority of the sentinels.
+	Quorum int
+}
+
+func (s *Sentinel) table() table {
+	return slices.Concat(s.commonTable("26379"), s.ownTable(), s.ignore(ignoredEverywhere), s.ignore(ignoredOnSentinels))
+}
+
+func (s *Sentinel) ownTable() table {
+	return table{
+		{name: "quorum", value: integer(&s.Quorum, 0, math.MaxInt32), initial: "0", access: atStart,
+			help: "How many sentinels must see a master as down before it is replaced; 0 means a majority."},
+	}
+}
+
+func (s *Sentinel) check() error {
+	if len(s.Sentinels) > 0 && s.Quorum > len(s.Sentinels) {
+		return fmt.Errorf("quorum is %d, but there are only %d sentinels", s.Quorum, len(s.Sentinels))
+	}
+	return s.checkPeerPort()
+}
+
+// plainLine turns a line of sentinel.conf, "sentinel NAME [GROUP] VALUE", into
+// "NAME VALUE". A sentinel's settings hold for all its groups.
+func plainLine(words []string) []string {
+	if len(words) < 3 || !strings.EqualFold(words[0], "sentinel") {
+		return words
+	}
+	name, last := words[1], words[len(words)-1]
+	if strings.EqualFold(name, "monitor") {
+		name = "quorum"
+	}
+	return []string{name, last}
+}
