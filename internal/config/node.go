@@ -28,8 +28,12 @@ type Node struct {
 	ReplBacklogSize       int64
 	ReplTimeout           time.Duration
 	ReplPingReplicaPeriod time.Duration
-	MinReplicasToWrite    int
-	MinReplicasMaxLag     time.Duration
+	// ReplicaFullSyncBufferLimit bounds the log that waits while a full sync runs.
+	ReplicaFullSyncBufferLimit int64
+	ShutdownTimeout            time.Duration
+	// MinReplicasToWrite is Unset until it is given.
+	MinReplicasToWrite int
+	MinReplicasMaxLag  time.Duration
 
 	Encoding
 
@@ -124,14 +128,18 @@ func (n *Node) replicationTable() table {
 			help: "Answer reads on a replica whose link to its master is down."},
 		{name: "repl-backlog-size", value: size(&n.ReplBacklogSize, 1), initial: "10mb",
 			help: "How much of the log is kept for partial resyncs."},
+		{name: "replica-full-sync-buffer-limit", value: size(&n.ReplicaFullSyncBufferLimit, 0), initial: "1gb",
+			help: "The most log that may wait for a replica while its full sync runs."},
+		{name: "shutdown-timeout", value: duration(&n.ShutdownTimeout, time.Second, 0), initial: "10",
+			help: "How long a master that is told to stop waits for a replica to catch up or take over."},
 		{name: "repl-timeout", value: duration(&n.ReplTimeout, time.Second, 1), initial: "60",
 			help: "Close a replication link that has been silent for so long."},
 		{name: "repl-ping-replica-period", aliases: []string{"repl-ping-slave-period"},
 			value: duration(&n.ReplPingReplicaPeriod, time.Second, 1), initial: "10",
 			help: "The interval at which a master pings its replicas through the log."},
 		{name: "min-replicas-to-write", aliases: []string{"min-slaves-to-write"},
-			value: integer(&n.MinReplicasToWrite, 0, math.MaxInt32), initial: "0",
-			help: "Refuse writes while fewer replicas keep up."},
+			value: optional(&n.MinReplicasToWrite, 0, math.MaxInt32),
+			help:  "Refuse writes while fewer replicas keep up. Unless given, it is 1 in a sync shard with two or more replicas, and 0 elsewhere."},
 		{name: "min-replicas-max-lag", aliases: []string{"min-slaves-max-lag"},
 			value: duration(&n.MinReplicasMaxLag, time.Second, 0), initial: "10",
 			help: "The lag up to which a standalone master's replica counts for `min-replicas-to-write`."},

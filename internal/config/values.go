@@ -39,6 +39,30 @@ func integer[N int | int64](field *N, least, most N) value {
 	return scaled(field, 1, int64(least), int64(most))
 }
 
+// Unset is the value of an optional number that was not given.
+const Unset = -1
+
+// optional reads a number, or the empty text as Unset.
+func optional(field *int, least, most int) value {
+	given := integer(field, least, most)
+	return value{
+		accepts: given.accepts,
+		parse: func(text string) error {
+			if text == "" {
+				*field = Unset
+				return nil
+			}
+			return given.parse(text)
+		},
+		format: func() string {
+			if *field == Unset {
+				return ""
+			}
+			return given.format()
+		},
+	}
+}
+
 // duration reads a whole number of units.
 func duration(field *time.Duration, unit time.Duration, least int64) value {
 	v := scaled(field, unit, least, math.MaxInt64/int64(unit))
