@@ -1,0 +1,106 @@
+package keyspace
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/holdfast-kv/holdfast/internal/chunk"
+)
+
+// maxInlineFreeChunks is the largest value that is freed under its stripe's lock.
+const maxInlineFreeChunks = 64
+
+// A sweeper frees large things in the background.
+type sweeper struct {
+	running sync.WaitGroup
+	// turn keeps the background to one core.
+	turn           sync.Mutex
+	pending, freed atomic.Int64
+}
+
+func (s *sweeper) start(values int, free func()) <-chan struct{} {
+	done := make(chan struct{})
+	s.pending.Add(int64(values))
+	s.running.Go(func() {
+		s.turn.Lock()
+		defer s.turn.Unlock()
+		free()
+		s.freed.Add(int64(values))
+		s.pending.Add(-int64(values))
+		close(done)
+	})
+	return done
+}
+
+func (s *sweeper) freeStore(store *chunk.Store) {
+	if store.Len() <= maxInlineFreeChunks {
+		store.Release()
+		return
+	}
+	s.start(1, store.Release)
+}
+
+func (s *sweeper) freeParts(parts []*part) <-chan struct{} {
+	values := 0
+	for _, p := range parts {
+		values += p.keys
+	}
+	return s.start(values, func() {
+		for _, p := range parts {
+			p.free()
+		}
+	})
+}
+
+// BackgroundFrees returns how many values wait to be freed, and how many were.
+// It needs no lock.
+func (k *Keyspace) BackgroundFrees() (pending, freed int64) {
+	return k.sweeper.pending.Load(), k.sweeper.freed.Load()
+}
+
+// Flush empties the databases from first to last. The caller holds all stripes.
+// The channel closes once the memory that no snapshot needs is free.
+func (k *Keyspace) Flush(first, last int) <-chan struct{} {
+	var garbage []*part
+	for i := range k.stripes {
+		parts := k.stripes[i].parts[first : last+1]
+		for _, p := range parts {
+			switch {
+			case p == nil:
+			case p.snapshot != nil:
+				p.dropped = true
+			default:
+				garbage = append(garbage, p)
+			}
+		}
+		clear(parts)
+	}
+	return k.sweeper.freeParts(garbage)
+}
+
+// Swap exchanges two databases. The caller holds all stripes.
+func (k *Keyspace) Swap(a, b int) {
+	for i := range k.stripes {
+		parts := k.stripes[i].parts
+		parts[a], parts[b] = parts[b], parts[a]
+	}
+}
+
+// Blank returns an empty keyspace of the same shape and memory, to load data
+// into. It needs no lock, and neither does the result while one goroutine has
+// it. The result ends in Adopt or Discard, never in Close.
+func (k *Keyspace) Blank() *Keyspace {
+	return newKeyspace(k.Databases(), k.clustered, k.seed, k.heap, k.sweeper)
+}
+
+// Adopt replaces all data by that of a keyspace from Blank. The caller holds all stripes.
+func (k *Keyspace) Adopt(loaded *Keyspace) {
+	k.Discard()
+	for i := range k.stripes {
+		copy(k.stripes[i].parts, loaded.stripes[i].parts)
+		clear(loaded.stripes[i].parts)
+	}
+}
+
+// Discard empties every database. The caller holds all stripes.
+func (k *Keyspace) Discard() { k.Flush(0, k.Databases()-1) }

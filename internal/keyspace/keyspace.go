@@ -1,0 +1,173 @@
+// Package keyspace holds the databases: keys, their deadlines and their values,
+// packed outside the Go heap under striped locks.
+//
+// It gives a value room but does not interpret it, and it stores deadlines but
+// does not judge them. Unless a method says otherwise, the caller holds the
+// stripe of every key that it touches.
+package keyspace
+
+import (
+	"hash/maphash"
+	"math/bits"
+	"sync"
+	"sync/atomic"
+
+	"github.com/holdfast-kv/holdfast/internal/offheap"
+	"github.com/holdfast-kv/holdfast/slots"
+)
+
+// StripeCount is the number of locks that keys are spread over.
+const StripeCount = 64
+
+// Stripes is a set of stripes, one bit each.
+type Stripes uint64
+
+// AllStripes covers every key.
+const AllStripes = ^Stripes(0)
+
+type stripe struct {
+	// mu guards parts and all that they hold. Stripes are locked in ascending
+	// order, before any other lock of the data path.
+	mu sync.Mutex
+	// parts has an element for each database, nil until it has a key here.
+	parts []*part
+	arena *offheap.Arena
+	_     [24]byte // A stripe fills a cache line.
+}
+
+// A Keyspace is a node's data.
+type Keyspace struct {
+	stripes   [StripeCount]stripe
+	clustered bool
+	seed      maphash.Seed
+	heap      *offheap.Heap
+	sweeper   *sweeper
+	// snapshotTurn is held by the one snapshot that may run.
+	snapshotTurn chan struct{}
+	// crowded is the running snapshot while its copies exceed their budget.
+	crowded atomic.Pointer[Snapshot]
+}
+
+// New returns an empty keyspace. A clustered one keeps a table for each hash slot.
+func New(databases int, clustered bool) *Keyspace {
+	return newKeyspace(databases, clustered, maphash.MakeSeed(), offheap.NewHeap(StripeCount), &sweeper{})
+}
+
+func newKeyspace(databases int, clustered bool, seed maphash.Seed, heap *offheap.Heap, sweeper *sweeper) *Keyspace {
+	k := &Keyspace{clustered: clustered, seed: seed, heap: heap, sweeper: sweeper, snapshotTurn: make(chan struct{}, 1)}
+	for i := range k.stripes {
+		k.stripes[i].parts, k.stripes[i].arena = make([]*part, databases), heap.Arena(i)
+	}
+	return k
+}
+
+// Close frees all memory, that of keyspaces made by Blank too. No snapshot may be open.
+func (k *Keyspace) Close() {
+	k.sweeper.running.Wait()
+	k.heap.Close()
+}
+
+// Databases returns the number of databases. It needs no lock.
+func (k *Keyspace) Databases() int { return len(k.stripes[0].parts) }
+
+// Heap returns the memory that holds the data. It needs no lock.
+func (k *Keyspace) Heap() *offheap.Heap { return k.heap }
+
+// A Key is a name and its place in the keyspace.
+type Key struct {
+	Name []byte
+	hash uint64
+	// Slot is the key's hash slot in a cluster. Elsewhere it is a number of the
+	// same range, taken from the seeded hash.
+	Slot slots.Slot
+}
+
+// Locate works out where a key belongs. It needs no lock.
+func (k *Keyspace) Locate(name []byte) Key {
+	hash := maphash.Bytes(k.seed, name)
+	if k.clustered {
+		return Key{Name: name, hash: hash, Slot: slots.Of(name)}
+	}
+	return Key{Name: name, hash: hash, Slot: slots.Slot(hash % slots.Count)}
+}
+
+// StripeOf returns the stripe that guards a slot.
+func StripeOf(slot slots.Slot) Stripes { return 1 << (slot % StripeCount) }
+
+// Lock takes a set of stripes.
+func (k *Keyspace) Lock(set Stripes) {
+	for ; set != 0; set &= set - 1 {
+		k.stripes[set.first()].mu.Lock()
+	}
+}
+
+// Unlock releases a set of stripes.
+func (k *Keyspace) Unlock(set Stripes) {
+	for ; set != 0; set &= set - 1 {
+		k.stripes[set.first()].mu.Unlock()
+	}
+}
+
+func (s Stripes) first() int { return bits.TrailingZeros64(uint64(s)) % StripeCount }
+
+// Find points v at a key's value and reports whether there is one, expired or not.
+func (k *Keyspace) Find(db int, key Key, v *Value) bool {
+	part := k.stripes[key.Slot%StripeCount].parts[db]
+	if part == nil {
+		return false
+	}
+	table := part.table(key.Slot)
+	ref := table.segment(key.hash).find(key)
+	if ref == 0 {
+		return false
+	}
+	v.attach(part, table, ref, key.hash)
+	return true
+}
+
+// Insert adds a key that is not there yet, and points v at it. The payload has
+// size bytes with any contents. A deadline of zero is none.
+func (k *Keyspace) Insert(db int, key Key, kind Kind, size int, deadline int64, v *Value) {
+	stripe := &k.stripes[key.Slot%StripeCount]
+	if stripe.parts[db] == nil {
+		stripe.parts[db] = newPart(k, stripe.arena)
+	}
+	part := stripe.parts[db]
+	table := part.table(key.Slot)
+	head := newHeader(kind, len(key.Name), size).with(hasDeadline, deadline != 0).with(parityBit, table.parity)
+	total := head.entrySize(len(key.Name))
+	ref := part.arena.Alloc(total)
+	writeEntry(ref.Bytes(total), head, key.Name)
+	table.insert(part, key.hash, ref)
+	part.keys++
+	v.attach(part, table, ref, key.hash)
+	if deadline != 0 {
+		v.setTime(hasDeadline, deadline)
+	}
+}
+
+// PrefetchBucket starts loading a key's place in its table. It needs no lock,
+// and does nothing if the stripe is busy.
+func (k *Keyspace) PrefetchBucket(db int, key Key) {
+	stripe := &k.stripes[key.Slot%StripeCount]
+	if !stripe.mu.TryLock() {
+		return
+	}
+	if part := stripe.parts[db]; part != nil {
+		part.table(key.Slot).segment(key.hash).prefetchBucket(key.hash)
+	}
+	stripe.mu.Unlock()
+}
+
+// PrefetchEntry starts loading a key's entry. It pays off some time after
+// PrefetchBucket, and likewise needs no lock.
+func (k *Keyspace) PrefetchEntry(db int, key Key) {
+	stripe := &k.stripes[key.Slot%StripeCount]
+	if !stripe.mu.TryLock() {
+		return
+	}
+	if part := stripe.parts[db]; part != nil {
+		part.table(key.Slot).segment(key.hash).prefetchEntry(key.hash)
+	}
+	stripe.mu.Unlock()
+}

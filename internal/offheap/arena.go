@@ -1,0 +1,174 @@
+package offheap
+
+import "sync"
+
+const (
+	slabHeaderBytes = 64
+	poisonByte      = 0xDB
+)
+
+// A slabHeader starts each slab. Slabs are aligned to their size, so a block's
+// address leads to it.
+type slabHeader struct {
+	// previous and next link the slabs of one class that have room.
+	previous, next Ref
+	// freed is a list of blocks, linked through their first word.
+	freed Ref
+	// untouched is the offset of the first block that was never handed out.
+	untouched uint32
+	live      uint32
+	arena     uint32
+}
+
+func (r Ref) slab() *slabHeader { return (*slabHeader)(r.pointer()) }
+
+func (s *slabHeader) full(capacity int) bool {
+	return s.freed == 0 && int(s.untouched)+capacity > slabBytes(capacity)
+}
+
+// An Arena hands out blocks of a Heap. Goroutines that use different arenas do
+// not contend for small blocks. Any arena can free any block of its heap.
+type Arena struct {
+	heap  *Heap
+	index uint32
+
+	// mu guards the fields below and the headers of this arena's slabs.
+	// It comes before the lock of the heap's pages.
+	mu        sync.Mutex
+	usedBytes int64
+	withRoom  [classCount]Ref
+}
+
+// Alloc returns a block of size bytes with any contents, or zero for no bytes.
+func (a *Arena) Alloc(size int) Ref {
+	switch {
+	case size == 0:
+		return 0
+	case size <= maxSmallBytes:
+		return a.take(size)
+	case size <= maxSlabbedBytes:
+		return a.heap.shared().take(size)
+	}
+	return a.heap.pages.mapBlock(Capacity(size))
+}
+
+// Free takes back a block, given a size of the capacity that it was made with.
+func (a *Arena) Free(block Ref, size int) {
+	switch {
+	case size == 0:
+	case size <= maxSlabbedBytes:
+		slab := block &^ Ref(slabBytes(size)-1)
+		a.heap.arenas[slab.slab().arena].give(slab, block, size)
+	default:
+		a.heap.pages.unmapBlock(block)
+	}
+}
+
+// Realloc resizes a block and keeps the bytes that fit. The block may move.
+func (a *Arena) Realloc(block Ref, size, newSize int) Ref {
+	if Capacity(size) == Capacity(newSize) {
+		return block
+	}
+	moved := a.Alloc(newSize)
+	kept := min(size, newSize)
+	copy(moved.Bytes(kept), block.Bytes(kept))
+	a.Free(block, size)
+	return moved
+}
+
+func (a *Arena) take(size int) Ref {
+	class, capacity := classOf(size)
+	a.mu.Lock()
+	slab := a.withRoom[class]
+	if slab == 0 {
+		slab = a.heap.pages.takeSlab(slabBytes(size))
+		*slab.slab() = slabHeader{untouched: slabHeaderBytes, arena: a.index}
+		a.withRoom[class] = slab
+	}
+	header := slab.slab()
+	block := header.freed
+	if block != 0 {
+		header.freed = Ref(*block.Word())
+	} else {
+		block = slab + Ref(header.untouched)
+		header.untouched += uint32(capacity)
+	}
+	header.live++
+	if header.full(capacity) {
+		a.unlink(class, slab)
+	}
+	a.usedBytes += int64(capacity)
+	a.mu.Unlock()
+	if poisoning {
+		poison(block, capacity)
+	}
+	return block
+}
+
+func (a *Arena) give(slab, block Ref, size int) {
+	class, capacity := classOf(size)
+	if poisoning {
+		poison(block, capacity)
+	}
+	header := slab.slab()
+	a.mu.Lock()
+	if header.live == 0 {
+		panic("offheap: a block was freed twice")
+	}
+	if header.full(capacity) {
+		a.link(class, slab)
+	}
+	*block.Word() = uint64(header.freed)
+	header.freed = block
+	header.live--
+	a.usedBytes -= int64(capacity)
+	// A class keeps its last slab until the next trim, so that one key that
+	// comes and goes does not take the lock of the pages each time.
+	if header.live == 0 && (header.previous != 0 || header.next != 0) {
+		a.unlink(class, slab)
+		a.heap.pages.giveSlab(slab, slabBytes(size))
+	}
+	a.mu.Unlock()
+}
+
+// giveEmptySlabs returns the empty slabs that the classes kept.
+func (a *Arena) giveEmptySlabs(bytesPerSlab int) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for class, slab := range a.withRoom {
+		if slab != 0 && slab.slab().live == 0 {
+			a.unlink(class, slab)
+			a.heap.pages.giveSlab(slab, bytesPerSlab)
+		}
+	}
+}
+
+func (a *Arena) link(class int, slab Ref) {
+	first := a.withRoom[class]
+	slab.slab().next = first
+	if first != 0 {
+		first.slab().previous = slab
+	}
+	a.withRoom[class] = slab
+}
+
+func (a *Arena) unlink(class int, slab Ref) {
+	header := slab.slab()
+	if header.previous != 0 {
+		header.previous.slab().next = header.next
+	} else {
+		a.withRoom[class] = header.next
+	}
+	if header.next != 0 {
+		header.next.slab().previous = header.previous
+	}
+	header.previous, header.next = 0, 0
+}
+
+func poison(block Ref, size int) {
+	memory := block.Bytes(size)
+	memory[0] = poisonByte
+	for filled := 1; filled < size; filled *= 2 {
+		copy(memory[filled:], memory[:filled])
+	}
+}

@@ -1,0 +1,163 @@
+package offheap
+
+import (
+	"fmt"
+	"sync"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	regionBytes   = 32 << 20
+	hugePageBytes = 2 << 20
+	// The first slabs use ordinary pages, so that a small data set stays small.
+	ordinaryPageBytes = 16 << 20
+)
+
+// pages gets slabs and very large blocks from the operating system.
+type pages struct {
+	// mu guards all fields. It is the last lock in the order.
+	mu           sync.Mutex
+	small, large slabPool
+	regions      [][]byte
+	blocks       map[Ref][]byte
+	blockBytes   int64
+	slabBytes    int64
+}
+
+// A slabPool holds the unused slabs of one size.
+type slabPool struct {
+	// next and end bound the part of the newest region that was never used.
+	next, end Ref
+	// resident slabs still have their pages; trimmed ones do not.
+	resident, trimmed []Ref
+}
+
+func (p *pages) pool(size int) *slabPool {
+	if size == smallSlabBytes {
+		return &p.small
+	}
+	return &p.large
+}
+
+func (p *pages) takeSlab(size int) Ref {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	pool := p.pool(size)
+	if len(pool.resident) > 0 {
+		return pop(&pool.resident)
+	}
+	p.slabBytes += int64(size)
+	if len(pool.trimmed) > 0 {
+		return pop(&pool.trimmed)
+	}
+	if pool.next == pool.end {
+		p.addRegion(pool)
+	}
+	pool.next += Ref(size)
+	return pool.next - Ref(size)
+}
+
+func (p *pages) addRegion(pool *slabPool) {
+	region, address := mustMap(regionBytes + hugePageBytes)
+	p.regions = append(p.regions, region)
+	start := (address + hugePageBytes - 1) &^ (hugePageBytes - 1)
+	memory := start.Bytes(regionBytes)
+	if pool.end == 0 {
+		adviseHugePages(memory[:ordinaryPageBytes], false)
+		memory = memory[ordinaryPageBytes:]
+	}
+	adviseHugePages(memory, true)
+	pool.next, pool.end = start, start+regionBytes
+}
+
+func (p *pages) giveSlab(slab Ref, size int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	pool := p.pool(size)
+	pool.resident = append(pool.resident, slab)
+}
+
+func (p *pages) trim(size int) {
+	pool := p.pool(size)
+	p.mu.Lock()
+	slabs := pool.resident
+	pool.resident = nil
+	p.mu.Unlock()
+
+	for _, slab := range slabs {
+		// Otherwise the kernel would fill the hole again to rebuild the huge page.
+		adviseHugePages((slab &^ (hugePageBytes - 1)).Bytes(hugePageBytes), false)
+		_ = unix.Madvise(slab.Bytes(size), unix.MADV_DONTNEED) // The slab is usable either way.
+	}
+
+	p.mu.Lock()
+	pool.trimmed = append(pool.trimmed, slabs...)
+	p.slabBytes -= int64(len(slabs) * size)
+	p.mu.Unlock()
+}
+
+func (p *pages) mapBlock(size int) Ref {
+	memory, block := mustMap(size)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.blocks == nil {
+		p.blocks = map[Ref][]byte{}
+	}
+	p.blocks[block] = memory
+	p.blockBytes += int64(size)
+	return block
+}
+
+func (p *pages) unmapBlock(block Ref) {
+	p.mu.Lock()
+	memory := p.blocks[block]
+	delete(p.blocks, block)
+	p.blockBytes -= int64(len(memory))
+	p.mu.Unlock()
+	mustUnmap(memory)
+}
+
+func (p *pages) usage() Usage {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return Usage{UsedBytes: p.blockBytes, HeldBytes: p.blockBytes + p.slabBytes}
+}
+
+func (p *pages) close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, region := range p.regions {
+		mustUnmap(region)
+	}
+	for _, block := range p.blocks {
+		mustUnmap(block)
+	}
+	p.regions, p.blocks = nil, nil
+}
+
+func mustMap(size int) ([]byte, Ref) {
+	memory, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
+	if err != nil {
+		panic(fmt.Sprintf("offheap: the operating system refused %d more bytes: %v", size, err))
+	}
+	address := Ref(uintptr(unsafe.Pointer(&memory[0])))
+	if (address+Ref(size))>>RefBits != 0 {
+		panic("offheap: an address does not fit in a Ref")
+	}
+	return memory, address
+}
+
+func mustUnmap(memory []byte) {
+	if err := unix.Munmap(memory); err != nil {
+		panic(fmt.Sprintf("offheap: cannot unmap a block: %v", err))
+	}
+}
+
+func pop(slabs *[]Ref) Ref {
+	last := len(*slabs) - 1
+	slab := (*slabs)[last]
+	*slabs = (*slabs)[:last]
+	return slab
+}

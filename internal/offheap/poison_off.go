@@ -1,0 +1,5 @@
+//go:build !poison
+
+package offheap
+
+const poisoning = false

@@ -1,0 +1,28 @@
+// Package offheap allocates memory that the garbage collector does not see.
+//
+// It holds all of Holdfast's unsafe code and counts every byte that it hands
+// out. It knows nothing of what the bytes mean, and does not guard them: the
+// owner of a block decides who may read it.
+package offheap
+
+import "unsafe"
+
+// A Ref is the address of a block. It is a multiple of 8, and zero is no block.
+type Ref uint64
+
+// RefBits is the number of bits that a Ref can occupy.
+const RefBits = 48
+
+func (r Ref) pointer() unsafe.Pointer { return unsafe.Add(nil, r) }
+
+// Bytes returns the first size bytes of the block.
+func (r Ref) Bytes(size int) []byte { return unsafe.Slice((*byte)(r.pointer()), size) }
+
+// Words returns the first count 8-byte words of the block.
+func (r Ref) Words(count int) []uint64 { return unsafe.Slice((*uint64)(r.pointer()), count) }
+
+// Word returns the first 8 bytes of the block.
+func (r Ref) Word() *uint64 { return (*uint64)(r.pointer()) }
+
+// Prefetch asks the processor to load the cache line at r. Any address is safe.
+func (r Ref) Prefetch() { prefetch(uintptr(r)) }
