@@ -88,6 +88,9 @@ type Node struct {
 	// Displaced says that another node has since registered at its address.
 	// Nobody dials it or redirects a client to it: the flag "noaddr".
 	Displaced bool `json:"displaced,omitempty"`
+	// Replaced says that the other node was new, and took its place in its shard.
+	// It is forgotten once it is neither master nor in sync.
+	Replaced bool `json:"replaced,omitempty"`
 }
 
 // Addr returns host:port.

@@ -1,0 +1,137 @@
+package authority
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/topology"
+)
+
+const (
+	maxGroups    = 1000
+	maxNodes     = 1000
+	maxNameBytes = 255
+)
+
+// Register records a node's run and address.
+type Register struct {
+	Request control.RegisterRequest `json:"request"`
+	// NewGroupID and DownAfter are used if the node is the first of its group.
+	NewGroupID topology.GroupID `json:"new_group_id"`
+	DownAfter  time.Duration    `json:"down_after_ns"`
+}
+
+// isWord holds for text that can stand in events, INFO and CLUSTER NODES, which
+// clients split at spaces, commas and line ends.
+func isWord(text string) bool {
+	return text != "" && len(text) <= maxNameBytes &&
+		!strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r == 0x7f || r == ',' || r == '=' })
+}
+
+func (r *Register) found(name string) (*topology.Group, error) {
+	if !isWord(name) {
+		return nil, refuse("group name %q: use up to %d bytes, without spaces, commas or equals signs", name, maxNameBytes)
+	}
+	return &topology.Group{Format: topology.Format, Name: name, ID: r.NewGroupID, Cluster: r.Request.Cluster, DownAfter: r.DownAfter}, nil
+}
+
+func (r *Register) check(group *topology.Group) error {
+	req := r.Request
+	switch {
+	case !topology.ValidID(req.Member.Node) || !topology.ValidID(req.Member.Run):
+		return refuse("ids must be %d hex digits", topology.IDLength)
+	case !isWord(req.Host) || req.Port < 1 || req.Port+control.BusOffset > 65535:
+		return refuse("%q port %d is no address for a node", req.Host, req.Port)
+	case req.CommitMode != topology.Sync && req.CommitMode != topology.Async:
+		return refuse("unknown commit mode %q", req.CommitMode)
+	case req.GroupID != "" && req.GroupID != group.ID:
+		return refuse("this node belongs to the group with id %s, which these sentinels do not know as %q: check sentinels and group, or start the node on an empty directory", req.GroupID, group.Name)
+	case req.Cluster && !group.Cluster:
+		return refuse("group %q is a single shard: start the node with cluster-enabled no, or in another group", group.Name)
+	case !req.Cluster && group.Cluster:
+		return refuse("group %q is a cluster: start the node with cluster-enabled yes, or in another group", group.Name)
+	case group.Node(req.Member.Node) == nil && len(group.Nodes) >= maxNodes:
+		return refuse("group %q already has %d nodes, which is the limit", group.Name, maxNodes)
+	}
+	return nil
+}
+
+func (r *Register) apply(group *topology.Group) error {
+	if err := r.check(group); err != nil {
+		return err
+	}
+	req := r.Request
+	node := topology.Node{ID: req.Member.Node, Run: req.Member.Run, Host: req.Host, Port: req.Port, CommitMode: req.CommitMode}
+	known := group.Node(node.ID)
+	if known != nil && *known == node {
+		return errNoChange
+	}
+	for i := range group.Nodes {
+		previous := &group.Nodes[i]
+		if previous.ID == node.ID || previous.Displaced || previous.Addr() != node.Addr() {
+			continue
+		}
+		previous.Displaced = true
+		// A known node here has only moved. A new one is the previous node on a blank directory.
+		previous.Replaced = known == nil
+		if shard := group.ShardOf(previous.ID); shard != nil && previous.Replaced {
+			shard.Replicas = append(shard.Replicas, node.ID)
+		}
+	}
+	if known != nil {
+		*known = node
+	} else {
+		group.Nodes = append(group.Nodes, node)
+	}
+	return nil
+}
+
+func forgetReplaced(group *topology.Group) {
+	group.Nodes = slices.DeleteFunc(group.Nodes, func(node topology.Node) bool {
+		if !node.Replaced {
+			return false
+		}
+		shard := group.ShardOf(node.ID)
+		if shard == nil {
+			return true
+		}
+		if shard.InSync.HasNode(node.ID) {
+			return false
+		}
+		shard.Replicas = slices.DeleteFunc(shard.Replicas, func(id topology.NodeID) bool { return id == node.ID })
+		return true
+	})
+}
+
+// MarkDown records whether a quorum has lost touch with one run of a node.
+type MarkDown struct {
+	Member topology.Member `json:"member"`
+	Down   bool            `json:"down"`
+}
+
+func (m *MarkDown) apply(group *topology.Group) error {
+	node := group.Node(m.Member.Node)
+	if node == nil || node.Run != m.Member.Run {
+		return ErrStale
+	}
+	if node.Down == m.Down {
+		return errNoChange
+	}
+	node.Down = m.Down
+	return nil
+}
+
+// SetDownAfter changes the group's down-after-milliseconds.
+type SetDownAfter struct {
+	DownAfter time.Duration `json:"down_after_ns"`
+}
+
+func (s *SetDownAfter) apply(group *topology.Group) error {
+	if group.DownAfter == s.DownAfter {
+		return errNoChange
+	}
+	group.DownAfter = s.DownAfter
+	return nil
+}

@@ -1,0 +1,236 @@
+package failover
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/holdfast-kv/holdfast/internal/authority"
+	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/topology"
+)
+
+// An electorate is a shard with the reports of those of its nodes that answered.
+type electorate struct {
+	group *topology.Group
+	shard *topology.Shard
+	// report returns nil for a node that did not.
+	report        func(topology.NodeID) *control.Report
+	manualRestart bool
+}
+
+// choose returns the next master and its in-sync set, or says why there is none.
+func (e electorate) choose(failover topology.Failover) (authority.Appoint, error) {
+	if failover.Kind == topology.Forced {
+		return e.force(failover)
+	}
+	if candidates := e.candidates(failover); len(candidates) > 0 {
+		return e.promote(slices.MinFunc(candidates, byPreference)), nil
+	}
+	if master := e.live(e.shard.Master); master != nil {
+		// Every member's log is a prefix of its own, so the set stands.
+		return authority.Appoint{Master: master.Member, InSync: e.shard.InSync.Members, LeaseSurrendered: e.surrendered()}, nil
+	}
+	return e.restart()
+}
+
+// live returns the report of a member whose process still runs.
+func (e electorate) live(member topology.Member) *control.Report {
+	if report := e.report(member.Node); report != nil && report.Member == member {
+		return report
+	}
+	return nil
+}
+
+func (e electorate) candidates(failover topology.Failover) []*control.Report {
+	master := e.live(e.shard.Master)
+	handover := failover.Kind == topology.Planned && master != nil
+	var candidates []*control.Report
+	for _, member := range e.shard.InSync.Members {
+		replica := e.live(member)
+		switch {
+		case replica == nil || member == e.shard.Master || replica.Priority == 0:
+		case handover && replica.Position.Offset < master.Position.Offset:
+		case member.Node == failover.Target:
+			return []*control.Report{replica}
+		case !handover || failover.Target == "":
+			candidates = append(candidates, replica)
+		}
+	}
+	return candidates
+}
+
+func byPreference(a, b *control.Report) int {
+	return cmp.Or(
+		cmp.Compare(a.Priority, b.Priority),
+		cmp.Compare(b.Position.Offset, a.Position.Offset),
+		cmp.Compare(a.Member.Run, b.Member.Run),
+	)
+}
+
+// promote keeps the members whose logs are prefixes of the winner's. All are
+// prefixes of the old master's, so offsets tell.
+func (e electorate) promote(winner *control.Report) authority.Appoint {
+	choice := authority.Appoint{Master: winner.Member, LeaseSurrendered: e.surrendered()}
+	for _, member := range e.shard.InSync.Members {
+		report := e.live(member)
+		if report == nil || report.Position.Offset > winner.Position.Offset {
+			continue
+		}
+		// A master that is shutting down would only hold up its successor.
+		if leaving := member == e.shard.Master && report.Priority == 0; !leaving {
+			choice.InSync = append(choice.InSync, member)
+		}
+	}
+	return choice
+}
+
+// surrendered holds if the master has stopped, and its own predecessor's lease is over.
+func (e electorate) surrendered() bool {
+	master := e.live(e.shard.Master)
+	return master != nil && !master.AwaitingLease
+}
+
+func (e electorate) force(failover topology.Failover) (authority.Appoint, error) {
+	target := e.report(failover.Target)
+	if target == nil {
+		return authority.Appoint{}, fmt.Errorf("%s does not answer, or is loading its data", e.addr(failover.Target))
+	}
+	if e.report(e.shard.Master.Node) == nil && !failover.OldMasterStopped {
+		return authority.Appoint{}, fmt.Errorf("the old master %s cannot be told to stop, and may still be serving\n"+
+			"Make sure that it is stopped, and add --old-master-is-stopped", e.addr(e.shard.Master.Node))
+	}
+	return authority.Appoint{
+		Master: target.Member, InSync: []topology.Member{target.Member}, LeaseSurrendered: e.surrendered(),
+		Warning: fmt.Sprintf("%s was promoted with --accept-data-loss: acknowledged writes may be lost", e.addr(failover.Target)),
+	}, nil
+}
+
+// restart picks the longest history on disk, once the whole in-sync set has restarted.
+func (e electorate) restart() (authority.Appoint, error) {
+	var best *control.Report
+	complete := false
+	for _, member := range e.shard.InSync.Members {
+		report := e.report(member.Node)
+		if report == nil || report.Member == member {
+			return authority.Appoint{}, e.noCandidate()
+		}
+		isMaster := member == e.shard.Master
+		complete = complete || report.SavedBy == member.Run && (isMaster || e.shard.CommitMode == topology.Sync)
+		if best == nil || longer(report, best) || !longer(best, report) && (isMaster || e.barred(best)) {
+			best = report
+		}
+	}
+	if err := e.checkRestart(best, complete); err != nil {
+		return authority.Appoint{}, fmt.Errorf("its whole in-sync set has restarted, and %w\n%s", err, e.override())
+	}
+	choice := authority.Appoint{Master: best.Member, InSync: []topology.Member{best.Member}}
+	if !complete {
+		choice.Warning = fmt.Sprintf("the whole in-sync set restarted without a complete copy on disk, and went on with what %s had: acknowledged writes may be lost",
+			e.addr(best.Member.Node))
+	}
+	return choice, nil
+}
+
+func (e electorate) barred(report *control.Report) bool {
+	return report.Priority == 0 && report.Member.Node != e.shard.Master.Node
+}
+
+// checkRestart keeps a stale or empty node from wiping a better copy.
+func (e electorate) checkRestart(best *control.Report, complete bool) error {
+	if e.barred(best) {
+		return fmt.Errorf("%s has the longest history, but replica-priority 0", e.addr(best.Member.Node))
+	}
+	if complete {
+		return nil
+	}
+	for _, id := range e.shard.Replicas {
+		switch report := e.report(id); {
+		case report != nil && report.Keys > 0 && longer(report, best):
+			return fmt.Errorf("came back with less than %s has, which was not in sync", e.addr(id))
+		case report == nil && best.Keys == 0 && !e.group.Node(id).Replaced:
+			return fmt.Errorf("came back empty, while %s may have data but does not answer", e.addr(id))
+		}
+	}
+	if e.manualRestart {
+		return fmt.Errorf("may have lost writes; restart-recovery is manual, and %s has the longest history", e.addr(best.Member.Node))
+	}
+	return nil
+}
+
+func longer(a, b *control.Report) bool {
+	return cmp.Or(cmp.Compare(a.Position.Epoch, b.Position.Epoch), cmp.Compare(a.Position.Offset, b.Position.Offset)) > 0
+}
+
+// longest returns the node with the longest history, or nil if none answered.
+func (e electorate) longest() *control.Report {
+	var best *control.Report
+	for _, id := range e.shard.Nodes() {
+		if report := e.report(id); report != nil && (best == nil || longer(report, best)) {
+			best = report
+		}
+	}
+	return best
+}
+
+func (e electorate) noCandidate() error {
+	var awaited []string
+	for _, member := range e.shard.InSync.Members {
+		if e.report(member.Node) == nil && !e.group.Node(member.Node).Replaced {
+			awaited = append(awaited, e.addr(member.Node))
+		}
+	}
+	lines := append([]string{"no safe replica to promote"}, e.describe(e.shard.Nodes())...)
+	if len(awaited) > 0 {
+		lines = append(lines, "Bring back "+strings.Join(awaited, " and ")+".")
+	}
+	if override := e.override(); override != "" {
+		lines = append(lines, override)
+	}
+	return fmt.Errorf("%s", strings.Join(lines, "\n"))
+}
+
+// describe says, a line each, what keeps these nodes from being promoted.
+func (e electorate) describe(ids []topology.NodeID) []string {
+	var lines []string
+	for _, id := range ids {
+		var reason string
+		switch report := e.report(id); {
+		case e.group.Node(id).Replaced:
+			reason = "was replaced by a node with an empty directory"
+		case report == nil:
+			reason = "does not answer, or is loading its data"
+		case !e.shard.InSync.HasNode(id):
+			reason = "is not in the in-sync set, so it may lack acknowledged writes"
+		case !e.shard.InSync.Has(report.Member):
+			reason = "has restarted, and lost what it had in memory"
+		case id == e.shard.Master.Node:
+			reason = "is master, but has no lease"
+		default:
+			reason = "has replica-priority 0, or is shutting down"
+		}
+		lines = append(lines, e.addr(id)+" "+reason)
+	}
+	return lines
+}
+
+// override returns the command that would go on regardless, if any would.
+func (e electorate) override() string {
+	best := e.longest()
+	if best == nil || best.Member == e.shard.Master {
+		return ""
+	}
+	command := "To go on with what is left, run: holdfast failover " + e.addr(best.Member.Node) + " --accept-data-loss"
+	if e.report(e.shard.Master.Node) == nil {
+		command += " --old-master-is-stopped"
+	}
+	return command
+}
+
+func (e electorate) addr(id topology.NodeID) string {
+	if node := e.group.Node(id); node != nil {
+		return node.Addr()
+	}
+	return string(id)
+}

@@ -1,0 +1,71 @@
+package failover
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/holdfast-kv/holdfast/internal/authority"
+	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/topology"
+)
+
+// Request turns a request for a failover into the command that begins it. It
+// returns nil if none is needed, and an error if none may be begun.
+func (m *Monitor) Request(req control.FailoverRequest) (*authority.Begin, error) {
+	shard := m.group.Shard(req.Shard)
+	switch {
+	case shard == nil:
+		return nil, control.Errorf(control.Refused, "group %q has no shard %d", m.group.Name, req.Shard)
+	case shard.Epoch != req.Epoch, shard.Failover != nil && !req.AcceptDataLoss:
+		return nil, nil
+	case req.Target != "" && !shard.Has(req.Target):
+		return nil, control.Errorf(control.Refused, "node %s is not in shard %d", req.Target, shard.ID)
+	}
+	failover, err := m.electorate(shard, m.probeReport).consider(req, m.shards[shard.ID].failing)
+	if err != nil {
+		return nil, control.Errorf(control.Refused, "shard %d: %v", shard.ID, err)
+	}
+	begin := &authority.Begin{Shard: shard.ID, InSync: shard.InSync.Version, Failover: failover}
+	if shard.Failover != nil {
+		begin.Replaces = shard.Failover.Epoch
+	}
+	return begin, nil
+}
+
+// consider prefers a safe failover even where the operator would accept a loss.
+func (e electorate) consider(req control.FailoverRequest, masterFailing bool) (topology.Failover, error) {
+	safe := func(r *control.Report) bool { return req.Target == "" || r.Member.Node == req.Target }
+	if slices.ContainsFunc(e.candidates(automatic), safe) {
+		return topology.Failover{Kind: topology.Planned, Target: req.Target}, nil
+	}
+	master := e.live(e.shard.Master)
+	if master != nil && req.Target == master.Member.Node {
+		return topology.Failover{}, fmt.Errorf("%s is master already", e.addr(req.Target))
+	}
+	if !req.AcceptDataLoss || req.Target == "" && !masterFailing {
+		return topology.Failover{}, e.refusal(req.Target, masterFailing)
+	}
+	forced := topology.Failover{Kind: topology.Forced, Target: req.Target, OldMasterStopped: req.OldMasterStopped}
+	if forced.Target == "" {
+		best := e.longest()
+		if best == nil {
+			return forced, e.noCandidate()
+		}
+		forced.Target = best.Member.Node
+	}
+	_, err := e.force(forced)
+	return forced, err
+}
+
+func (e electorate) refusal(target topology.NodeID, masterFailing bool) error {
+	switch {
+	case masterFailing && len(e.candidates(automatic)) == 0:
+		return e.noCandidate()
+	case target != "":
+		return fmt.Errorf("%s", e.describe([]topology.NodeID{target})[0])
+	case len(e.shard.Replicas) == 0:
+		return fmt.Errorf("%s has no replica", e.addr(e.shard.Master.Node))
+	}
+	return fmt.Errorf("no safe replica to promote\n%s", strings.Join(e.describe(e.shard.Replicas), "\n"))
+}

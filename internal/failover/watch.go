@@ -1,0 +1,147 @@
+package failover
+
+import (
+	"time"
+
+	"github.com/holdfast-kv/holdfast/internal/clock"
+	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/topology"
+)
+
+// maxProbeInterval is how much earlier than a crash a node was last heard from, at worst.
+const maxProbeInterval = 100 * time.Millisecond
+
+// A nodeWatch is what is known of one run of a node at one address.
+type nodeWatch struct {
+	callee Callee
+	// report is the latest valid answer to a probe, or nil.
+	report *control.Report
+	// repliedAt is when that came, or when watching began.
+	repliedAt clock.Instant
+	// probeAt is Never while a probe is under way.
+	probeAt clock.Instant
+	// urgent asks for another probe as soon as the present one ends.
+	urgent bool
+	// silent is this sentinel's opinion, and down the quorum's.
+	silent, down bool
+
+	// fenceEpoch is the failover that fenceAt and fenceReport belong to.
+	fenceEpoch topology.Epoch
+	// fenceAt is Never while a fence is under way, and once it has succeeded.
+	fenceAt     clock.Instant
+	fenceReport *control.Report
+}
+
+// A shardWatch is what is known of one epoch of a shard.
+type shardWatch struct {
+	epoch     topology.Epoch
+	learnedAt clock.Instant
+	// servedAt is when the master last showed a lease, or when watching began.
+	servedAt clock.Instant
+	// failing is this sentinel's opinion of the master, and failed the quorum's.
+	failing, failed bool
+	// named is the master that clients are sent to. It lags an appointment until
+	// the new master knows of it.
+	named      topology.Node
+	namedEpoch topology.Epoch
+
+	// fencingSince is when this sentinel began to fence replicas for fencingEpoch.
+	fencingEpoch topology.Epoch
+	fencingSince clock.Instant
+}
+
+func (m *Monitor) learn(group *topology.Group) {
+	nodes := make(map[topology.NodeID]*nodeWatch, len(group.Nodes))
+	for i := range group.Nodes {
+		node := &group.Nodes[i]
+		callee := Callee{Member: node.Member(), Addr: node.Addr()}
+		watch := m.nodes[node.ID]
+		if watch == nil || watch.callee != callee {
+			watch = &nodeWatch{callee: callee, repliedAt: m.now, probeAt: m.now}
+		}
+		nodes[node.ID] = watch
+	}
+	shards := make(map[topology.ShardID]*shardWatch, len(group.Shards))
+	for i := range group.Shards {
+		shard := &group.Shards[i]
+		watch := m.shards[shard.ID]
+		if watch == nil {
+			watch = &shardWatch{named: *group.Node(shard.Master.Node), namedEpoch: shard.Epoch}
+		}
+		if watch.epoch != shard.Epoch {
+			*watch = shardWatch{epoch: shard.Epoch, learnedAt: m.now, servedAt: m.now, named: watch.named, namedEpoch: watch.namedEpoch}
+			// A probe carries the news, and the shard waits for it.
+			for _, id := range shard.Nodes() {
+				nodes[id].urgent = true
+			}
+		}
+		shards[shard.ID] = watch
+	}
+	m.group, m.nodes, m.shards, m.changed = group, nodes, shards, true
+}
+
+// advance moves the time on. A sentinel that was itself paused holds the pause
+// against nobody: it asked no questions meanwhile.
+func (m *Monitor) advance(now clock.Instant) {
+	if m.wake != clock.Never && now.Sub(m.wake) > m.group.DownAfter/4 {
+		pause := now.Sub(m.now)
+		for _, watch := range m.nodes {
+			watch.repliedAt = watch.repliedAt.Add(pause)
+		}
+		for _, watch := range m.shards {
+			watch.servedAt = watch.servedAt.Add(pause)
+		}
+	}
+	m.now = now
+}
+
+func (m *Monitor) probeInterval() time.Duration { return min(maxProbeInterval, m.group.DownAfter/10) }
+
+func (m *Monitor) probe() {
+	for i := range m.group.Nodes {
+		node := &m.group.Nodes[i]
+		watch := m.nodes[node.ID]
+		if node.Displaced || watch.probeAt == clock.Never || !watch.urgent && !m.reached(watch.probeAt) {
+			continue
+		}
+		probe := Probe{To: watch.callee, Timeout: m.group.DownAfter}
+		if watch.report == nil || watch.report.Version < m.group.Version {
+			probe.Topology = m.group
+		}
+		watch.probeAt, watch.urgent = clock.Never, false
+		m.actions = append(m.actions, probe)
+	}
+}
+
+func (m *Monitor) probed(e Probed) {
+	id := e.Probe.To.Member.Node
+	watch := m.nodes[id]
+	if watch == nil || watch.callee != e.Probe.To {
+		return
+	}
+	watch.probeAt = m.now.Add(m.probeInterval())
+	if e.Report == nil || e.Report.Member.Node != id {
+		return
+	}
+	watch.report, watch.repliedAt = e.Report, m.now
+	if shard := m.group.ShardOf(id); shard != nil && e.Report.Member == shard.Master && e.Report.Epoch == shard.Epoch && e.Report.Serving {
+		m.shards[shard.ID].servedAt = m.now
+	}
+}
+
+// name lets clients know of a master once it knows its own role, so that none
+// finds a replica there. One that does not answer is named a little later.
+func (m *Monitor) name() {
+	for i := range m.group.Shards {
+		shard := &m.group.Shards[i]
+		watch, master := m.shards[shard.ID], m.group.Node(shard.Master.Node)
+		if watch.named == *master && watch.namedEpoch == shard.Epoch {
+			continue
+		}
+		report := m.nodes[master.ID].report
+		knows := report != nil && report.Role == control.RoleMaster && report.Epoch == shard.Epoch
+		if knows || watch.namedEpoch == shard.Epoch || m.reached(watch.learnedAt.Add(m.group.DownAfter/2)) {
+			watch.named, watch.namedEpoch, m.changed = *master, shard.Epoch, true
+		}
+	}
+}
