@@ -41,7 +41,7 @@ var ignoredOnNodes = []ignoredGroup{
 	{"Strings are sorted by their bytes.", "locale-collate="},
 	{"A full sync always streams from memory, and starts at once.",
 		"repl-diskless-sync=yes repl-diskless-sync-delay=0 repl-diskless-sync-max-replicas=0 repl-diskless-load=swapdb"},
-	{"The backlog is kept, and the log is sent without delay.", "repl-backlog-ttl=0 repl-disable-tcp-nodelay=no"},
+	{"The log is sent without delay.", "repl-disable-tcp-nodelay=no"},
 	{"The sentinels hold the topology and decide on failovers; see `down-after-milliseconds`.",
 		"cluster-config-file=nodes.conf cluster-node-timeout=15000 cluster-replica-validity-factor=10 " +
 			"cluster-migration-barrier=1 cluster-allow-replica-migration=no"},

@@ -26,6 +26,7 @@ type Node struct {
 	ReplicaReadOnly       bool
 	ReplicaServeStaleData bool
 	ReplBacklogSize       int64
+	ReplBacklogTTL        time.Duration
 	ReplTimeout           time.Duration
 	ReplPingReplicaPeriod time.Duration
 	// ReplicaFullSyncBufferLimit bounds the log that waits while a full sync runs.
@@ -128,6 +129,8 @@ func (n *Node) replicationTable() table {
 			help: "Answer reads on a replica whose link to its master is down."},
 		{name: "repl-backlog-size", value: size(&n.ReplBacklogSize, 1), initial: "10mb",
 			help: "How much of the log is kept for partial resyncs."},
+		{name: "repl-backlog-ttl", value: duration(&n.ReplBacklogTTL, time.Second, 0), initial: "3600",
+			help: "How long a standalone master without replicas keeps its backlog; 0 means for ever."},
 		{name: "replica-full-sync-buffer-limit", value: size(&n.ReplicaFullSyncBufferLimit, 0), initial: "1gb",
 			help: "The most log that may wait for a replica while its full sync runs."},
 		{name: "shutdown-timeout", value: duration(&n.ShutdownTimeout, time.Second, 0), initial: "10",

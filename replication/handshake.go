@@ -1,0 +1,123 @@
+package replication
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/tidwall/redcon"
+)
+
+// connect introduces the replica to its master, and returns the reply to its PSYNC.
+func (s *session) connect(ctx context.Context) (reply string, err error) {
+	request := s.r.request()
+	s.spoolBytes = request.spoolBytes()
+	if s.master.managed() {
+		dialCtx, cancel := context.WithTimeout(ctx, s.master.DownAfter)
+		defer cancel()
+		s.conn, err = s.dialMember(dialCtx, logStream, request)
+	} else {
+		dialCtx, cancel := context.WithTimeout(ctx, s.r.settings().ReplTimeout)
+		defer cancel()
+		s.conn, err = s.r.config.Dialer.DialTCP(dialCtx, s.master.Addr)
+	}
+	if err != nil {
+		return "", err
+	}
+	context.AfterFunc(ctx, func() { _ = s.conn.Close() })
+	s.input = bufio.NewReader(s)
+	if s.master.managed() {
+		return s.readLine()
+	}
+	return s.shakeHands(request)
+}
+
+// request asks to continue from the end of this node's log, if that describes its data.
+func (r *Replicator) request() Request {
+	settings := r.settings()
+	request := Request{
+		Host: settings.AnnounceIP, Port: r.config.Port, ID: "?", Offset: -1,
+		Capabilities: []string{"eof", "psync2", fmt.Sprint(framesCapability, settings.ReplicaFullSyncBufferLimit)},
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.log.Enabled() {
+		request.ID, request.Offset = r.history.id, int64(r.log.End())+1
+	}
+	return request
+}
+
+// shakeHands speaks to any server that Redis could follow.
+func (s *session) shakeHands(request Request) (string, error) {
+	if err := s.logIn(); err != nil {
+		return "", err
+	}
+	// A master may lack any of these options, so its errors do not matter.
+	options := [][]string{{"REPLCONF", "listening-port", strconv.Itoa(request.Port)}}
+	if request.Host != "" {
+		options = append(options, []string{"REPLCONF", "ip-address", request.Host})
+	}
+	capabilities := []string{"REPLCONF"}
+	for _, capability := range request.Capabilities {
+		capabilities = append(capabilities, "capa", capability)
+	}
+	for _, option := range append(options, capabilities) {
+		if _, err := s.call(option...); err != nil {
+			return "", err
+		}
+	}
+	psync := []string{"PSYNC", request.ID, strconv.FormatInt(request.Offset, 10)}
+	if s.master.Failover && s.downSince.IsZero() {
+		psync = append(psync, "FAILOVER")
+	}
+	return s.call(psync...)
+}
+
+func (s *session) logIn() error {
+	settings := s.r.settings()
+	reply, err := s.call("PING")
+	if err != nil {
+		return err
+	}
+	if settings.MasterAuth == "" {
+		if strings.HasPrefix(reply, "-NOAUTH") {
+			return errors.New("the master wants a password: set masterauth")
+		}
+		return nil
+	}
+	auth := []string{"AUTH", settings.MasterAuth}
+	if settings.MasterUser != "" {
+		auth = []string{"AUTH", settings.MasterUser, settings.MasterAuth}
+	}
+	if reply, err = s.call(auth...); err == nil && reply != "+OK" {
+		err = fmt.Errorf("the master refused masterauth: %q", reply)
+	}
+	return err
+}
+
+func (s *session) call(args ...string) (string, error) {
+	command := redcon.AppendArray(nil, len(args))
+	for _, arg := range args {
+		command = redcon.AppendBulkString(command, arg)
+	}
+	if _, err := s.conn.Write(command); err != nil {
+		return "", err
+	}
+	return s.readLine()
+}
+
+// readLine skips the blank lines of a master that is not ready yet.
+func (s *session) readLine() (string, error) {
+	for {
+		line, err := s.input.ReadSlice('\n')
+		if err != nil {
+			return "", err
+		}
+		if text := strings.TrimSpace(string(line)); text != "" {
+			return text, nil
+		}
+	}
+}

@@ -1,0 +1,179 @@
+// Package replication moves a node's write log to its replicas with PSYNC, and runs
+// the commit protocol over those links. It owns the replication ids, both ends of
+// each link, heartbeats, and the drivers of package commit. It is told its role: it
+// knows nothing of topologies, clients or how data is stored.
+//
+// The package serves Holdfast's own node; its types come from internal packages.
+package replication
+
+import (
+	"context"
+	"io"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/holdfast-kv/holdfast/internal/clock"
+	"github.com/holdfast-kv/holdfast/internal/commit"
+	"github.com/holdfast-kv/holdfast/internal/config"
+	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/log"
+	"github.com/holdfast-kv/holdfast/internal/topology"
+)
+
+// A DataSet is the data that the log describes.
+type DataSet interface {
+	// Save writes a snapshot in RDB format. Before it writes anything it calls
+	// atPoint, at the moment that the snapshot shows, while no write is running.
+	Save(ctx context.Context, w io.Writer, atPoint func() Point) error
+	// Load reads a snapshot and, only if it is whole, replaces the data with it. It
+	// returns the DB of the snapshot's Point.
+	Load(ctx context.Context, r io.Reader) (db int, err error)
+	// Apply runs a master's commands, starting in db, and returns the database that
+	// they leave selected. It appends nothing to the log. Transactions are whole.
+	// After an error the data no longer matches the master's.
+	Apply(db int, commands [][][]byte) (int, error)
+	// SetClockSkew says how far the master's wall clock is ahead of this one.
+	SetClockSkew(skew time.Duration)
+}
+
+// A Point is a place in a history of writes.
+type Point struct {
+	ID     string
+	Offset log.Offset
+	// DB is the database that the log has selected there.
+	DB int
+}
+
+// Config holds what a Replicator works with.
+type Config struct {
+	Settings *config.Node
+	Log      *log.Log
+	Data     DataSet
+	Dialer   control.Dialer
+	Logger   *slog.Logger
+	// Port is the client port that a master lists this node under.
+	Port int
+
+	// The rest is for a managed node. Fence is what its previous run stored.
+	Self     topology.Member
+	Fence    topology.Epoch
+	Listener *control.Listener
+}
+
+// A Replicator is one node's side of replication. It starts with no role: it follows
+// nobody and feeds nobody. It is safe for concurrent use.
+type Replicator struct {
+	config  Config
+	current atomic.Pointer[config.Node]
+	log     *log.Log
+	changed chan struct{}
+	acks    broadcast
+	stop    context.CancelFunc
+	running sync.WaitGroup
+
+	// The locks are taken in the order of these fields.
+
+	// changing is held through a change of role.
+	changing sync.Mutex
+	// snapshotting holds a token during a full sync of a replica.
+	snapshotting chan struct{}
+	// applying is held while a replica's data and its log disagree. The stripe locks
+	// come next.
+	applying sync.Mutex
+	// mu guards the fields below. Nothing waits for I/O or for data under it.
+	mu      sync.Mutex
+	history history
+	fence   commit.Fence
+	leading bool
+	// term is set while the node is the master of a shard, link while it is a replica.
+	term *term
+	link *link
+	// synced is the newest epoch whose master's history the data is a part of.
+	synced topology.Epoch
+	feeds  []*feed
+	// frozen keeps pings out of the log, whose end must stay where it is.
+	frozen bool
+	// asked is the end of the last GETACK that this master logged.
+	asked log.Offset
+	syncs SyncCounts
+	// lacksReplicas is the last verdict of min-replicas-to-write outside a shard.
+	lacksReplicas bool
+}
+
+// New starts a Replicator, and registers its streams with the listener, if any.
+func New(config Config) *Replicator {
+	r := &Replicator{
+		config:       config,
+		log:          config.Log,
+		changed:      make(chan struct{}, 1),
+		snapshotting: make(chan struct{}, 1),
+		history:      newHistory(),
+		fence:        commit.NewFence(clock.Now(), config.Fence),
+	}
+	r.Reconfigure(config.Settings)
+	if config.Listener != nil {
+		config.Listener.HandleStream(logStream, r.serveMember)
+		config.Listener.HandleStream(heartbeatStream, r.serveHeartbeats)
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	r.stop = stop
+	r.running.Go(func() { r.keepHouse(ctx) })
+	return r
+}
+
+// Close ends every link. Calls of Serve return soon after.
+func (r *Replicator) Close() {
+	r.Resign()
+	r.stop()
+	r.running.Wait()
+}
+
+// Changed receives a value after a change of Status's RefuseWrites or Link.State.
+func (r *Replicator) Changed() <-chan struct{} { return r.changed }
+
+func (r *Replicator) notify() { signal(r.changed) }
+
+// Reconfigure replaces the settings. A link keeps its hard limit and its password.
+func (r *Replicator) Reconfigure(settings *config.Node) {
+	r.current.Store(settings)
+	r.log.SetBacklog(settings.ReplBacklogSize)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.judgeMinReplicas(time.Now())
+}
+
+func (r *Replicator) settings() *config.Node { return r.current.Load() }
+
+// signal leaves a token in a channel of capacity one.
+func signal(tokens chan<- struct{}) {
+	select {
+	case tokens <- struct{}{}:
+	default:
+	}
+}
+
+// A broadcast wakes any number of waiters, and costs little when there are none.
+type broadcast struct {
+	mu   sync.Mutex
+	next chan struct{}
+}
+
+func (b *broadcast) wait() <-chan struct{} {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.next == nil {
+		b.next = make(chan struct{})
+	}
+	return b.next
+}
+
+func (b *broadcast) wake() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.next != nil {
+		close(b.next)
+		b.next = nil
+	}
+}

@@ -1,0 +1,140 @@
+package replication
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/holdfast-kv/holdfast/internal/log"
+	"github.com/holdfast-kv/holdfast/internal/topology"
+)
+
+// markHeader, and a mark of 40 bytes, announce a snapshot that ends with that mark.
+const markHeader = "$EOF:"
+
+// resync acts on the reply to PSYNC, and returns the master's log from where this
+// node's own now ends.
+func (s *session) resync(ctx context.Context, reply string) (io.Reader, error) {
+	switch words := strings.Fields(reply); {
+	case words[0] == "+CONTINUE" && s.r.log.Enabled():
+		s.continueAs(words[1:])
+		s.logger.Info("following the master after a partial resync", "offset", s.r.log.End())
+		return s.input, nil
+	case words[0] == "+FULLRESYNC" && len(words) == 3 && len(words[1]) == topology.IDLength:
+		if offset, err := strconv.ParseInt(words[2], 10, 64); err == nil && offset >= 0 {
+			return s.fullSync(ctx, Point{ID: words[1], Offset: log.Offset(offset)})
+		}
+	}
+	return nil, fmt.Errorf("the master answered PSYNC with %q", reply)
+}
+
+func (s *session) continueAs(id []string) {
+	r := s.r
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(id) == 1 && id[0] != r.history.id {
+		r.history.rename(id[0], r.log.End())
+		r.closeFeeds()
+	}
+	r.history.borrowed = true
+	r.synced = s.master.Epoch
+}
+
+func (s *session) fullSync(ctx context.Context, point Point) (io.Reader, error) {
+	began := time.Now()
+	s.setState(LinkSyncing)
+	s.r.DisconnectReplicas()
+	snapshot, err := s.openSnapshot()
+	if err != nil {
+		return nil, err
+	}
+	if err := s.load(ctx, snapshot, point); err != nil {
+		return nil, fmt.Errorf("%w: %w", errUnusable, err)
+	}
+	if _, err := io.Copy(io.Discard, snapshot); err != nil {
+		return nil, err
+	}
+	s.logger.Info("following the master after a full sync", "offset", point.Offset, "took", time.Since(began))
+	if s.spool == nil {
+		return s.input, nil
+	}
+	s.spool.startFilling(&s.helpers)
+	return s.spool, nil
+}
+
+// load replaces the data only with a whole snapshot of the master. That holds every
+// committed write, so even a member of the in-sync set loses nothing, whenever the
+// master dies.
+func (s *session) load(ctx context.Context, snapshot io.Reader, point Point) error {
+	r := s.r
+	r.applying.Lock()
+	defer r.applying.Unlock()
+	db, err := r.config.Data.Load(ctx, snapshot)
+	if err != nil {
+		return err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.log.Reset(point.Offset, db)
+	r.history = adopt(point.ID)
+	r.synced = s.master.Epoch
+	return nil
+}
+
+// openSnapshot returns a reader that ends where the snapshot does.
+func (s *session) openSnapshot() (io.Reader, error) {
+	header, err := s.readLine()
+	if err != nil {
+		return nil, err
+	}
+	if header == framesHeader {
+		s.spool = newSpool(s.input, s.spoolBytes)
+		return &frameReader{in: s.input, spool: s.spool}, nil
+	}
+	if mark, ok := strings.CutPrefix(header, markHeader); ok && len(mark) == topology.IDLength {
+		s.input = bufio.NewReaderSize(s.input, readBytes)
+		return &markedReader{in: s.input, mark: []byte(mark)}, nil
+	}
+	if size, err := strconv.ParseInt(header[1:], 10, 64); err == nil && header[0] == '$' && size >= 0 {
+		return io.LimitReader(s.input, size), nil
+	}
+	return nil, fmt.Errorf("the master sent %q in place of a snapshot", header)
+}
+
+// A markedReader reads up to a mark, and consumes it.
+type markedReader struct {
+	in   *bufio.Reader
+	mark []byte
+	// clear is how many buffered bytes are known to come before the mark.
+	clear int
+	ended bool
+}
+
+func (r *markedReader) Read(p []byte) (int, error) {
+	if r.clear == 0 && !r.ended {
+		if _, err := r.in.Peek(len(r.mark)); err != nil {
+			return 0, unexpectedEOF(err)
+		}
+		window, _ := r.in.Peek(r.in.Buffered())
+		switch at := bytes.Index(window, r.mark); at {
+		case -1:
+			r.clear = len(window) - len(r.mark) + 1
+		case 0:
+			_, _ = r.in.Discard(len(r.mark))
+			r.ended = true
+		default:
+			r.clear = at
+		}
+	}
+	if r.ended {
+		return 0, io.EOF
+	}
+	n, err := r.in.Read(p[:min(len(p), r.clear)])
+	r.clear -= n
+	return n, err
+}

@@ -1,0 +1,199 @@
+package replication
+
+import (
+	"context"
+	"time"
+
+	"github.com/holdfast-kv/holdfast/internal/clock"
+	"github.com/holdfast-kv/holdfast/internal/commit"
+	"github.com/holdfast-kv/holdfast/internal/log"
+	"github.com/holdfast-kv/holdfast/internal/topology"
+)
+
+// A Master is what a replica follows.
+type Master struct {
+	// Addr is its client address.
+	Addr string
+	// Failover asks a standalone master-to-be, still this node's replica, to take over.
+	Failover bool
+
+	// Member, Epoch and DownAfter are set in a shard.
+	Member    topology.Member
+	Epoch     topology.Epoch
+	DownAfter time.Duration
+}
+
+func (m Master) managed() bool { return m.Epoch != 0 }
+
+// A Shard is what its master needs to know of it.
+type Shard struct {
+	Epoch    topology.Epoch
+	Policy   commit.Policy
+	Set      commit.Set
+	Replicas []topology.NodeID
+	// LeaseSurrendered says that no earlier master can still be serving.
+	LeaseSurrendered bool
+	// Propose asks the sentinels to replace a version of the in-sync set, and returns
+	// the set that they hold afterwards for this epoch.
+	Propose func(context.Context, commit.Set) (commit.Set, error)
+}
+
+// Lead makes a standalone node a master. Writes may begin once it returns.
+func (r *Replicator) Lead() {
+	r.changing.Lock()
+	defer r.changing.Unlock()
+	r.stopFollowing()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.leading {
+		r.takeOver()
+	}
+	r.frozen = false
+}
+
+// LeadShard makes the node the master of a shard, or tells that master the news of
+// its epoch. It returns the gate and the lease that the node must obey. They stay the
+// same until it resigns, so a master that is appointed again loses no held reply.
+func (r *Replicator) LeadShard(shard Shard) (*log.Gate, *clock.Lease) {
+	r.changing.Lock()
+	defer r.changing.Unlock()
+	r.stopFollowing()
+
+	old := r.currentTerm()
+	if old != nil && old.epoch == shard.Epoch {
+		old.update(shard)
+		return old.gate, old.lease
+	}
+	gate, lease := new(log.Gate), new(clock.Lease)
+	if old != nil {
+		old.close()
+		gate, lease = old.gate, old.lease
+	}
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.takeOver()
+	r.fence.Raise(shard.Epoch)
+	r.synced = shard.Epoch
+	serveAfter := r.fence.ServeAfter(shard.Policy)
+	if shard.LeaseSurrendered {
+		serveAfter = 0
+	}
+	r.term = r.beginTerm(shard, serveAfter, gate, lease)
+	if !r.fence.Admits(shard.Epoch) {
+		r.frozen = true
+		r.term.giveUpLease()
+	}
+	return gate, lease
+}
+
+// takeOver lets this node add to the log. Its replicas reconnect, to learn of that.
+func (r *Replicator) takeOver() {
+	if r.history.borrowed {
+		r.history.rename(topology.NewID[string](), r.log.End())
+		r.history.borrowed = false
+		r.log.ForgetDB()
+	}
+	r.leading, r.frozen, r.asked = true, false, 0
+	r.closeFeeds()
+}
+
+// Follow makes the node a replica, unless it is fenced against that master. The node
+// must have stopped appending to the log.
+func (r *Replicator) Follow(master Master) {
+	r.changing.Lock()
+	defer r.changing.Unlock()
+	if link := r.currentLink(); link != nil && link.master == master {
+		return
+	}
+	r.stopLeading()
+	r.stopFollowing()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if master.managed() {
+		if r.fence.Raise(master.Epoch); !r.fence.Admits(master.Epoch) {
+			return
+		}
+	}
+	r.link = r.startLink(master)
+}
+
+// Resign leaves the node with its data and no role. The replies that a master holds
+// are dropped.
+func (r *Replicator) Resign() {
+	r.changing.Lock()
+	defer r.changing.Unlock()
+	r.stopLeading()
+	r.stopFollowing()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.closeFeeds()
+}
+
+// Fence takes the node out of every epoch before the given one. When it returns, a
+// replica has stopped applying and acknowledging, and a master has no lease.
+func (r *Replicator) Fence(epoch topology.Epoch) {
+	r.changing.Lock()
+	defer r.changing.Unlock()
+	r.mu.Lock()
+	r.fence.Raise(epoch)
+	term, link := r.term, r.link
+	if term != nil && term.epoch < epoch {
+		r.frozen = true
+		term.giveUpLease()
+	}
+	r.mu.Unlock()
+	if link != nil && link.master.Epoch < epoch {
+		r.stopFollowing()
+	}
+}
+
+// Drain freezes the log of a master whose writes are paused, and waits until ctx ends
+// or the replicas that it commits with have all of it. Lead, or a new epoch, thaws it.
+func (r *Replicator) Drain(ctx context.Context) {
+	r.mu.Lock()
+	r.frozen = true
+	term := r.term
+	r.mu.Unlock()
+	if term != nil {
+		r.awaitAcks(ctx, func() bool { return term.drained(r.log.End()) })
+	}
+}
+
+func (r *Replicator) stopLeading() {
+	r.mu.Lock()
+	term := r.term
+	if r.leading {
+		r.closeFeeds()
+	}
+	r.leading, r.term = false, nil
+	r.mu.Unlock()
+	if term != nil {
+		term.close()
+		term.gate.SetDropping(true)
+	}
+}
+
+func (r *Replicator) stopFollowing() {
+	link := r.currentLink()
+	if link == nil {
+		return
+	}
+	link.close()
+	r.config.Data.SetClockSkew(0)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.link = nil
+}
+
+func (r *Replicator) currentTerm() *term {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.term
+}
+
+func (r *Replicator) currentLink() *link {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.link
+}

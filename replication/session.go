@@ -1,0 +1,154 @@
+package replication
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/tidwall/redcon"
+
+	"github.com/holdfast-kv/holdfast/internal/log"
+)
+
+// maxTransactionBytes bounds one command or transaction from a master. It is far above
+// any client's limit, since one script may log any amount.
+const maxTransactionBytes = 64 << 30
+
+// errUnusable marks failures that an immediate retry would repeat at great cost.
+var errUnusable = errors.New("cannot use what the master sent")
+
+// A session is one connection of a replica to its master.
+type session struct {
+	*link
+	conn  net.Conn
+	input *bufio.Reader
+	// spool is set during and after a full sync in frames; spoolBytes is its limit.
+	spool      *spool
+	spoolBytes int64
+	helpers    sync.WaitGroup
+
+	// acking guards ack, and orders the writes to conn after the handshake.
+	acking sync.Mutex
+	ack    []byte
+}
+
+func (s *session) run(ctx context.Context) error {
+	reply, err := s.connect(ctx)
+	if err != nil {
+		return err
+	}
+	s.helpers.Go(func() { s.keepAlive(ctx) })
+	source, err := s.resync(ctx, reply)
+	if err != nil {
+		return err
+	}
+	s.setState(LinkConnected)
+	if err := s.acknowledge(); err != nil {
+		return err
+	}
+	return s.applyLog(ctx, source)
+}
+
+// close is called once the context of run has ended.
+func (s *session) close() {
+	if s.conn != nil {
+		_ = s.conn.Close()
+	}
+	if s.spool != nil {
+		s.spool.drain()
+	}
+	s.helpers.Wait()
+}
+
+// Read reads from the master, with repl-timeout.
+func (s *session) Read(p []byte) (int, error) {
+	_ = s.conn.SetReadDeadline(time.Now().Add(s.r.settings().ReplTimeout))
+	n, err := s.conn.Read(p)
+	if n > 0 {
+		s.heard.Store(time.Now().UnixMilli())
+	}
+	return n, err
+}
+
+func (s *session) applyLog(ctx context.Context, source io.Reader) error {
+	batches := newStream(source, readBytes, maxTransactionBytes)
+	_, db := s.r.log.Position()
+	db = max(db, 0)
+	for ctx.Err() == nil {
+		raw, commands, err := batches.next()
+		if err != nil {
+			return err
+		}
+		asked := false
+		commands = slices.DeleteFunc(commands, func(args [][]byte) bool {
+			getAck := isReplconf(args, "getack")
+			asked = asked || getAck
+			return getAck
+		})
+		if db, err = s.apply(db, raw, commands); err != nil {
+			return err
+		}
+		if asked || s.master.managed() {
+			if err := s.acknowledge(); err != nil {
+				return err
+			}
+		}
+	}
+	return ctx.Err()
+}
+
+func (s *session) apply(db int, raw []byte, commands [][][]byte) (int, error) {
+	r := s.r
+	r.applying.Lock()
+	defer r.applying.Unlock()
+	db, err := r.config.Data.Apply(db, commands)
+	if err != nil {
+		r.forgetHistory()
+		return 0, fmt.Errorf("%w: %w", errUnusable, err)
+	}
+	r.log.Append(log.AnyDB, db, raw)
+	r.log.Wake()
+	return db, nil
+}
+
+// forgetHistory makes the next sync a full one, here and on this node's replicas.
+func (r *Replicator) forgetHistory() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.history = newHistory()
+	r.closeFeeds()
+}
+
+// acknowledge tells the master how much of its log has been applied.
+func (s *session) acknowledge() error {
+	s.acking.Lock()
+	defer s.acking.Unlock()
+	var digits [20]byte
+	s.ack = append(s.ack[:0], "*3\r\n$8\r\nREPLCONF\r\n$3\r\nACK\r\n"...)
+	s.ack = redcon.AppendBulk(s.ack, strconv.AppendInt(digits[:0], int64(s.r.log.End()), 10))
+	_, err := s.conn.Write(s.ack)
+	return err
+}
+
+// keepAlive lets the master know each second that the replica is there. Until it is in
+// the master's history it has nothing to acknowledge, and sends a blank line.
+func (s *session) keepAlive(ctx context.Context) {
+	for sleep(ctx, time.Second) {
+		var err error
+		if s.currentState() == LinkConnected {
+			err = s.acknowledge()
+		} else {
+			_, err = s.conn.Write([]byte("\n"))
+		}
+		if err != nil {
+			return
+		}
+	}
+}

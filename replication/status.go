@@ -1,0 +1,97 @@
+package replication
+
+import (
+	"time"
+
+	"github.com/holdfast-kv/holdfast/internal/clock"
+	"github.com/holdfast-kv/holdfast/internal/log"
+	"github.com/holdfast-kv/holdfast/internal/topology"
+)
+
+// Status is a Replicator's account of itself. Taking it waits for no data lock.
+type Status struct {
+	// ID names the log, and PreviousID names it up to Fork, which is -2 without one.
+	ID, PreviousID string
+	Fork           log.Offset
+	// The backlog is the log from Start to End.
+	Start, End log.Offset
+	// Epoch is the newest in which the node was master or was synced with one.
+	Epoch topology.Epoch
+
+	// Leased says that the node is the master of a shard and holds its lease, and
+	// AwaitsLease that its predecessor's may still hold.
+	Leased, AwaitsLease bool
+	// RefuseWrites says that fewer replicas keep up than min-replicas-to-write demands.
+	RefuseWrites bool
+	GoodReplicas int
+	Replicas     []ReplicaStatus
+	Syncs        SyncCounts
+
+	// Link is the zero value unless the node follows a master.
+	Link LinkStatus
+}
+
+// ReplicaStatus describes a replica that this node feeds.
+type ReplicaStatus struct {
+	Host string
+	Port int
+	// Node is empty for a replica outside the shard.
+	Node   topology.NodeID
+	State  string
+	Online bool
+	InSync bool
+	Acked  log.Offset
+	// Silence is the time since it last sent anything.
+	Silence time.Duration
+}
+
+// LinkStatus describes a replica's link to its master.
+type LinkStatus struct {
+	Addr  string
+	State LinkState
+	// Silence is the time since the master last sent anything.
+	Silence time.Duration
+	// DownSince is zero if the link has never been up.
+	DownSince time.Time
+	// Failure is why the last connection ended, until the next one works.
+	Failure error
+}
+
+// SyncCounts counts the requests of replicas since the start.
+type SyncCounts struct {
+	Full, Partial, PartialRefused int64
+}
+
+// Status returns the present state.
+func (r *Replicator) Status() Status {
+	now := time.Now()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	status := Status{
+		ID: r.history.id, PreviousID: r.history.previousID, Fork: r.history.fork,
+		Start: r.log.Start(), End: r.log.End(), Epoch: r.synced,
+		RefuseWrites: r.tooFewReplicas(now), GoodReplicas: r.goodReplicas(now), Syncs: r.syncs,
+	}
+	if l := r.link; l != nil {
+		status.Link = LinkStatus{
+			Addr: l.master.Addr, State: l.state, DownSince: l.downSince, Failure: l.failure,
+			Silence: now.Sub(time.UnixMilli(l.heard.Load())),
+		}
+	}
+	t := r.term
+	if t != nil {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		instant := clock.Now()
+		status.Leased, status.AwaitsLease = t.lease.Valid(instant), t.tracker.AwaitsLease(instant)
+		status.RefuseWrites = t.enforced.RefuseWrites
+	}
+	for _, f := range r.feeds {
+		status.Replicas = append(status.Replicas, ReplicaStatus{
+			Host: f.request.Host, Port: f.request.Port, Node: f.member.Node,
+			State: f.state, Online: f.state == feedOnline, InSync: t != nil && t.tracker.InSync(f.member),
+			Acked: log.Offset(f.acked.Load()), Silence: f.silence(now),
+		})
+	}
+	return status
+}
