@@ -1,0 +1,60 @@
+package rdb
+
+import (
+	"encoding/binary"
+	"io"
+	"math"
+)
+
+const flushBytes = 256 << 10
+
+// An encoder writes the parts that values are made of. It keeps the first error,
+// so that codecs need not check.
+type encoder struct {
+	// sink is nil if everything is to stay in pending.
+	sink    io.Writer
+	pending []byte
+	sum     uint64
+	err     error
+}
+
+func (e *encoder) byte(b byte) { e.pending = append(e.pending, b) }
+
+func (e *encoder) uint64(n uint64) { e.pending = binary.LittleEndian.AppendUint64(e.pending, n) }
+
+func (e *encoder) length(n uint64) {
+	switch {
+	case n < 1<<6:
+		e.byte(length6 | byte(n))
+	case n < 1<<14:
+		e.pending = append(e.pending, length14|byte(n>>8), byte(n))
+	case n <= math.MaxUint32:
+		e.pending = binary.BigEndian.AppendUint32(append(e.pending, length32), uint32(n))
+	default:
+		e.pending = binary.BigEndian.AppendUint64(append(e.pending, length64), n)
+	}
+}
+
+func (e *encoder) count(n int) { e.length(uint64(n)) }
+
+func (e *encoder) string(text []byte) {
+	e.count(len(text))
+	e.raw(text)
+}
+
+func (e *encoder) raw(data []byte) {
+	for e.sink != nil && len(e.pending)+len(data) > flushBytes {
+		room := max(flushBytes-len(e.pending), 0)
+		e.pending, data = append(e.pending, data[:room]...), data[room:]
+		e.flush()
+	}
+	e.pending = append(e.pending, data...)
+}
+
+func (e *encoder) flush() {
+	if e.err == nil {
+		e.sum = checksum(e.sum, e.pending)
+		_, e.err = e.sink.Write(e.pending)
+	}
+	e.pending = e.pending[:0]
+}

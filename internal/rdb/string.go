@@ -1,0 +1,31 @@
+package rdb
+
+import (
+	"github.com/holdfast-kv/holdfast/internal/blob"
+	"github.com/holdfast-kv/holdfast/internal/keyspace"
+)
+
+const typeString typeCode = 0
+
+func writeString(e *encoder, v *keyspace.Value) {
+	length := blob.Len(v)
+	e.count(length)
+	for run := range blob.Runs(v, 0, length) {
+		e.raw(run)
+	}
+}
+
+func readString(d *decoder, v *keyspace.Value) error {
+	first := d.byte()
+	if first&lengthTagMask == lengthTagMask {
+		blob.Set(v, d.stringAfter(first, &d.first))
+		return d.err
+	}
+	v.Reset(keyspace.String, 0)
+	for at, size := 0, d.stringSize(d.lengthAfter(first)); at < size && d.err == nil; {
+		data := d.some(size - at)
+		blob.WriteAt(v, data, at)
+		at += len(data)
+	}
+	return d.err
+}
