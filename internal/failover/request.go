@@ -24,13 +24,23 @@ func (m *Monitor) Request(req control.FailoverRequest) (*authority.Begin, error)
 	}
 	failover, err := m.electorate(shard, m.probeReport).consider(req, m.shards[shard.ID].failing)
 	if err != nil {
-		return nil, control.Errorf(control.Refused, "shard %d: %v", shard.ID, err)
+		code := control.Refused
+		if slices.ContainsFunc(shard.InSync.Members, m.reportIsOld) {
+			code = control.Unavailable
+		}
+		return nil, control.Errorf(code, "shard %d: %v", shard.ID, err)
 	}
 	begin := &authority.Begin{Shard: shard.ID, InSync: shard.InSync.Version, Failover: failover}
 	if shard.Failover != nil {
 		begin.Replaces = shard.Failover.Epoch
 	}
 	return begin, nil
+}
+
+// reportIsOld holds for a node whose next report may well overturn a refusal.
+func (m *Monitor) reportIsOld(member topology.Member) bool {
+	watch := m.nodes[member.Node]
+	return !watch.silent && (watch.report == nil || watch.report.Version < m.group.Version)
 }
 
 // consider prefers a safe failover even where the operator would accept a loss.
