@@ -13,6 +13,8 @@ type Sentinel struct {
 
 	// Quorum is 0 for a majority of the sentinels.
 	Quorum int
+	// RestartRecovery is "best-effort" or "manual".
+	RestartRecovery string
 }
 
 func (s *Sentinel) table() table {
@@ -23,6 +25,8 @@ func (s *Sentinel) ownTable() table {
 	return table{
 		{name: "quorum", value: integer(&s.Quorum, 0, math.MaxInt32), initial: "0", access: atStart,
 			help: "How many sentinels must see a master as down before it is replaced; 0 means a majority."},
+		{name: "restart-recovery", value: oneOf(&s.RestartRecovery, "best-effort", "manual"), initial: "best-effort", access: atStart,
+			help: "When a whole shard restarts without a complete copy on disk: go on with the longest history, or wait for the operator."},
 	}
 }
 

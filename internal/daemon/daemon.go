@@ -1,0 +1,123 @@
+// Package daemon holds what a node's and a sentinel's process have in common:
+// the version, the log, the control port and the way from main to Run.
+package daemon
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/holdfast-kv/holdfast/internal/config"
+	"github.com/holdfast-kv/holdfast/internal/control"
+)
+
+const (
+	// Version is Holdfast's own.
+	Version = "0.1.0"
+	// RedisVersion is the one that clients are told, since they choose features by it.
+	RedisVersion = "7.4.0"
+)
+
+// Main reads a process's arguments and runs it until SIGINT or SIGTERM. A second
+// signal ends it at once. It returns the exit code.
+func Main[T config.Role](name string, args []string, run func(context.Context, *T) error) int {
+	if len(args) == 1 {
+		switch args[0] {
+		case "-h", "--help":
+			fmt.Printf("Usage: %s [FILE] [--name value]…\n\n%s", name, config.Usage[T]())
+			return 0
+		case "-v", "--version":
+			fmt.Println(name, Version)
+			return 0
+		}
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop)
+	settings, err := config.Load[T](args)
+	if err == nil {
+		err = run(ctx, settings)
+	}
+	if err != nil {
+		fmt.Fprintf(os.Stderr, "%s: %v\n", name, err)
+		return 1
+	}
+	return 0
+}
+
+// OpenLog returns the process's logger, which follows changes of loglevel.
+func OpenLog(settings func() *config.Common) (logger *slog.Logger, closeLog func(), err error) {
+	out, closeLog := os.Stdout, func() {}
+	if path := settings().LogFile; path != "" {
+		if out, err = os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o644); err != nil {
+			return nil, nil, fmt.Errorf("logfile: %w", err)
+		}
+		closeLog = func() { _ = out.Close() }
+	}
+	return slog.New(slog.NewTextHandler(out, &slog.HandlerOptions{Level: liveLevel(settings)})), closeLog, nil
+}
+
+type liveLevel func() *config.Common
+
+func (l liveLevel) Level() slog.Level { return l().LogLevel.Level() }
+
+// ListenControl binds the control port on the addresses of the bind setting.
+func ListenControl(settings *config.Common, id string) (*control.Listener, error) {
+	var hosts []string
+	for _, word := range settings.Bind {
+		if host, optional := bindHost(word); !optional || available(host) {
+			hosts = append(hosts, host)
+		}
+	}
+	return control.Listen(control.ListenConfig{Bind: hosts, Port: settings.Port, ID: id, Secret: settings.ClusterSecret})
+}
+
+func bindHost(word string) (host string, optional bool) {
+	host, optional = strings.CutPrefix(word, "-")
+	switch host {
+	case "*":
+		host = "0.0.0.0"
+	case "::*":
+		host = "::"
+	}
+	return host, optional
+}
+
+func available(host string) bool {
+	socket, err := net.Listen("tcp", net.JoinHostPort(host, "0"))
+	return err == nil && socket.Close() == nil
+}
+
+// Dialer returns the dialer for all of a process's outgoing connections.
+func Dialer(settings *config.Common) control.Dialer {
+	return control.Dialer{SourceIP: settings.BindSourceAddr, Secret: settings.ClusterSecret}
+}
+
+// Announced returns where others reach the process. The host is empty if it
+// binds every interface and announces none. Loopback is the last choice.
+func Announced(settings *config.Common) (host string, port int) {
+	host, port = settings.AnnounceIP, settings.AnnouncePort
+	if port == 0 {
+		port = settings.Port
+	}
+	if host != "" {
+		return host, port
+	}
+	for _, word := range settings.Bind {
+		bound, _ := bindHost(word)
+		switch ip := net.ParseIP(bound); {
+		case ip.IsUnspecified():
+			return "", port
+		case !ip.IsLoopback():
+			return bound, port
+		case host == "":
+			host = bound
+		}
+	}
+	return host, port
+}
