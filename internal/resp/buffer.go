@@ -1,0 +1,29 @@
+package resp
+
+import "sync"
+
+// maxKeptBytes is the largest buffer that an idle connection keeps.
+const maxKeptBytes = 64 << 10
+
+// largeBuffers lends memory for large commands and replies, so that a stream of
+// them does not allocate, and the garbage collector takes it back afterwards.
+var largeBuffers sync.Pool
+
+// grown returns a copy of buffer with at least the given capacity.
+func grown(buffer []byte, capacity int) []byte {
+	if capacity > maxKeptBytes {
+		if lent, ok := largeBuffers.Get().(*[]byte); ok && cap(*lent) >= capacity {
+			return append((*lent)[:0], buffer...)
+		}
+	}
+	return append(make([]byte, 0, capacity), buffer...)
+}
+
+// Recycle empties a buffer for its next use. A large one is given away instead.
+func Recycle(buffer []byte) []byte {
+	if cap(buffer) <= maxKeptBytes {
+		return buffer[:0]
+	}
+	largeBuffers.Put(new(buffer))
+	return nil
+}

@@ -1,0 +1,220 @@
+package server
+
+import (
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/holdfast-kv/holdfast/internal/resp"
+)
+
+const (
+	// writeBytes bounds one write, so that the count of unsent bytes stays current.
+	writeBytes = 1 << 20
+	// farewellTimeout is how long an ending connection waits for the client to read.
+	farewellTimeout = time.Minute
+)
+
+// An outbox holds the output that could not leave at once. A goroutine sends it,
+// and exists only while there is some.
+type outbox struct {
+	conn       *Conn
+	raw        syscall.RawConn
+	descriptor int
+	// These are method values, made once so that calls do not allocate.
+	writeNow func(descriptor uintptr) bool
+	sendAll  func()
+	sender   sync.WaitGroup
+
+	hasPushes atomic.Bool
+	// inFlightBytes is what the sender has taken and not yet written.
+	inFlightBytes atomic.Int64
+
+	// mu guards the fields below. It comes after every lock of the data path.
+	mu      sync.Mutex
+	queued  queue
+	spare   queue
+	sending bool
+	// unwritten is the argument and result of writeNow.
+	unwritten []byte
+	resp3     bool
+	// While inBatch, pushes wait for the reply that is being built.
+	inBatch   bool
+	pushes    resp.Writer
+	pushHolds []Hold
+	// overSoftSince is when the output rose above the soft limit, or zero.
+	overSoftSince time.Time
+}
+
+// A queue is output, and the places in it that wait for a commit.
+type queue struct {
+	bytes []byte
+	stops []stop
+}
+
+type stop struct {
+	at   int
+	hold Hold
+}
+
+func (o *outbox) init(c *Conn) (err error) {
+	o.conn, o.writeNow, o.sendAll = c, o.writeWithoutWaiting, o.sendQueued
+	if o.raw, err = c.socket.SyscallConn(); err != nil {
+		return err
+	}
+	return o.raw.Control(func(descriptor uintptr) { o.descriptor = int(descriptor) })
+}
+
+func (o *outbox) beginBatch() {
+	o.mu.Lock()
+	o.inBatch = true
+	o.mu.Unlock()
+}
+
+// send takes the contents of buffer, and returns how many bytes are still unsent.
+func (o *outbox) send(buffer *[]byte, holds []Hold, inBatch bool) int64 {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.inBatch = inBatch
+	if len(*buffer) > 0 {
+		o.enforceLimit(len(*buffer))
+		for len(holds) > 0 && holds[0].passed() {
+			holds = holds[1:]
+		}
+		o.unwritten = *buffer
+		if o.conn.Closed() || !o.sending && len(holds) == 0 && o.raw.Write(o.writeNow) != nil {
+			o.unwritten = nil
+		}
+		if len(o.unwritten) > 0 && len(o.queued.bytes) == 0 {
+			// Trading buffers spares a copy of a large reply.
+			rest := (*buffer)[:copy(*buffer, o.unwritten)]
+			*buffer, o.queued.bytes = o.queued.bytes, rest
+			o.hold(0, holds)
+		} else if len(o.unwritten) > 0 {
+			o.enqueue(o.unwritten, holds)
+		}
+		o.unwritten, *buffer = nil, resp.Recycle(*buffer)
+	}
+	if len(o.pushes.Buffer) > 0 {
+		o.enqueuePushes()
+	}
+	return o.unsentBytes()
+}
+
+func (o *outbox) writeWithoutWaiting(descriptor uintptr) bool {
+	// The sender meets any error again, and deals with it.
+	if written, err := syscall.Write(int(descriptor), o.unwritten); err == nil {
+		o.unwritten = o.unwritten[written:]
+		o.conn.bytesOut.Add(int64(written))
+	}
+	return true
+}
+
+func (o *outbox) enqueue(output []byte, holds []Hold) {
+	at := len(o.queued.bytes)
+	o.queued.bytes = append(o.queued.bytes, output...)
+	o.hold(at, holds)
+}
+
+// hold makes the queue wait from an offset on, and sees to it that it is sent.
+func (o *outbox) hold(at int, holds []Hold) {
+	for _, hold := range holds {
+		o.queued.stops = append(o.queued.stops, stop{at, hold})
+	}
+	if !o.sending {
+		o.sending = true
+		o.sender.Add(1)
+		go o.sendAll()
+	}
+}
+
+func (o *outbox) enqueuePushes() {
+	o.enqueue(o.pushes.Buffer, o.pushHolds)
+	o.clearPushes()
+}
+
+func (o *outbox) clearPushes() {
+	o.pushes.Buffer, o.pushHolds = resp.Recycle(o.pushes.Buffer), o.pushHolds[:0]
+	o.hasPushes.Store(false)
+}
+
+func (o *outbox) sendQueued() {
+	defer o.sender.Done()
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for len(o.queued.bytes) > 0 {
+		taken := o.queued
+		o.queued, o.spare = o.spare, queue{}
+		o.inFlightBytes.Store(int64(len(taken.bytes)))
+		o.mu.Unlock()
+		if o.write(taken) != nil {
+			o.conn.Close()
+		}
+		o.inFlightBytes.Store(0)
+		o.mu.Lock()
+		o.spare = queue{resp.Recycle(taken.bytes), taken.stops[:0]}
+	}
+	o.sending = false
+}
+
+func (o *outbox) write(q queue) error {
+	sent := 0
+	writeUpTo := func(end int) error {
+		for sent < end {
+			written, err := o.conn.socket.Write(q.bytes[sent:min(end, sent+writeBytes)])
+			sent += written
+			o.conn.bytesOut.Add(int64(written))
+			o.inFlightBytes.Add(-int64(written))
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	for _, stop := range q.stops {
+		if stop.hold.passed() {
+			continue
+		}
+		if err := writeUpTo(stop.at); err != nil {
+			return err
+		}
+		if err := stop.hold.Gate.Wait(stop.hold.Offset, o.conn.ctx.Done()); err != nil {
+			return err
+		}
+	}
+	return writeUpTo(len(q.bytes))
+}
+
+// drain waits until all output has been sent, or cannot be. Later pushes stay unsent.
+func (o *outbox) drain() {
+	o.beginBatch()
+	giveUp := time.AfterFunc(farewellTimeout, o.conn.Close)
+	defer giveUp.Stop()
+	o.sender.Wait()
+}
+
+func (o *outbox) unsentBytes() int64 {
+	return int64(len(o.queued.bytes)+len(o.pushes.Buffer)) + o.inFlightBytes.Load()
+}
+
+// enforceLimit closes the connection if its output, and extra bytes, are too much.
+func (o *outbox) enforceLimit(extra int) {
+	unsent, limit := o.unsentBytes()+int64(extra), o.conn.outputLimit()
+	overSoft := limit.Soft > 0 && unsent >= limit.Soft
+	switch {
+	case !overSoft:
+		o.overSoftSince = time.Time{}
+	case o.overSoftSince.IsZero():
+		o.overSoftSince = time.Now()
+		overSoft = false
+	}
+	if o.conn.Closed() || unsent < limit.Hard && !(overSoft && time.Since(o.overSoftSince) > limit.SoftFor) {
+		return
+	}
+	server := o.conn.server
+	server.count(&server.stats.OutputLimitCloses)
+	server.options.Logger.Warn("closing a client whose unsent output passed client-output-buffer-limit",
+		"client", o.conn.RemoteAddr(), "bytes", unsent)
+	o.conn.Close()
+}
