@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"strconv"
 
 	"github.com/holdfast-kv/holdfast/internal/config"
 )
@@ -16,7 +15,7 @@ import (
 const maxStringBytes = math.MaxUint32
 
 // A decoder reads the parts that values are made of. After the first error it
-// returns zeros, so a codec checks err once in each loop and before it stores.
+// returns zeros, so a codec need only check err once in each loop.
 type decoder struct {
 	// source is nil if window is all the input.
 	source *bufio.Reader
@@ -140,8 +139,7 @@ func (d *decoder) stringAfter(first byte, buffer *[]byte) []byte {
 	text := (*buffer)[:0]
 	switch first {
 	case stringInt8, stringInt16, stringInt32:
-		size := 1 << (first - stringInt8)
-		text = strconv.AppendInt(text, signed(d.uint(size), 8*size), 10)
+		text = d.appendInt(text, 1<<(first-stringInt8))
 	case stringLZF:
 		compressedSize, size := d.stringSize(d.length()), d.stringSize(d.length())
 		d.compressed = d.raw(d.compressed[:0], compressedSize)

@@ -38,7 +38,7 @@ func Restore(payload []byte, v *keyspace.Value, options Options) error {
 		return err
 	}
 	d.encoding = options.Encoding
-	if d.value(typeCode(d.byte()), v) != nil {
+	if d.value(typeCode(d.byte()), v); d.err != nil || isEmptyCollection(v) {
 		return ErrBadData
 	}
 	return nil

@@ -5,14 +5,10 @@
 // every reader knows, and reads all versions and encodings. It trusts no length
 // in its input: memory grows only with the bytes that really arrive.
 //
-// A type's codec is one file, with a row in readers and a case in formOf.
+// A type's codec is one file, and a few rows in types.go.
 package rdb
 
-import (
-	"hash/crc64"
-
-	"github.com/holdfast-kv/holdfast/internal/keyspace"
-)
+import "hash/crc64"
 
 const (
 	// baseVersion is read by every Redis since 7.0 and by every Valkey.
@@ -39,31 +35,6 @@ const (
 	opSelectDB        = 254
 	opEnd             = 255
 )
-
-// A typeCode names a value's type and its encoding.
-type typeCode byte
-
-// A reader fills v, which is empty, with a value.
-type reader func(d *decoder, v *keyspace.Value) error
-
-var readers = map[typeCode]reader{
-	typeString: readString,
-}
-
-// A form is how one value is written.
-type form struct {
-	code    typeCode
-	version int
-	write   func(e *encoder, v *keyspace.Value)
-}
-
-func formOf(v *keyspace.Value) form {
-	switch v.Kind() {
-	case keyspace.String:
-		return form{typeString, baseVersion, writeString}
-	}
-	panic("rdb: no codec for " + v.Kind().String())
-}
 
 // The first two bits of a length say how it goes on.
 const (

@@ -2,7 +2,6 @@ package rdb
 
 import (
 	"bufio"
-	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -18,10 +17,6 @@ type Options struct {
 	// it zero, which keeps everything.
 	Now int64
 }
-
-// errEmpty is a reader's answer to a collection without elements. Old servers
-// could save one, so a load skips it.
-var errEmpty = errors.New("a collection is empty")
 
 // Load reads one snapshot into data, and not a byte beyond it. Nothing else may
 // use data meanwhile; it usually comes from Blank. After an error, data holds a
@@ -135,10 +130,11 @@ func (d *decoder) skipLengths(count int) {
 func (l *loader) entry(code typeCode) {
 	name, deadline := l.string(&l.key), l.deadline
 	l.deadline = 0
-	switch err := l.value(code, l.staged); {
-	case errors.Is(err, errEmpty):
-	case err != nil:
-		l.err = fmt.Errorf("key %.100q: %w", name, err)
+	switch l.value(code, l.staged); {
+	case l.err != nil:
+		l.err = fmt.Errorf("key %.100q: %w", name, l.err)
+	case isEmptyCollection(l.staged):
+		// All its fields have expired, or an old server saved it so.
 	case deadline == 0 || deadline > l.now:
 		key := l.data.Locate(name)
 		if l.data.Find(l.db, key, &l.stored) {
@@ -148,15 +144,4 @@ func (l *loader) entry(code typeCode) {
 		l.data.Insert(l.db, key, l.staged.Kind(), len(l.staged.Payload()), deadline, &l.stored)
 		l.stored.Take(l.staged)
 	}
-}
-
-func (d *decoder) value(code typeCode, v *keyspace.Value) error {
-	if read, known := readers[code]; known {
-		return read(d, v)
-	}
-	if code == typeModule {
-		d.refuseModule()
-	}
-	d.fail("type %d is not one that this release reads", code)
-	return d.err
 }

@@ -2,20 +2,61 @@ package rdb
 
 import (
 	"bytes"
+	"fmt"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/holdfast-kv/holdfast/internal/blob"
+	"github.com/holdfast-kv/holdfast/internal/hash"
 	"github.com/holdfast-kv/holdfast/internal/keyspace"
+	"github.com/holdfast-kv/holdfast/internal/list"
+	"github.com/holdfast-kv/holdfast/internal/set"
+	"github.com/holdfast-kv/holdfast/internal/zset"
 )
 
 // sample returns a value of each type, with size elements.
 func sample(t testing.TB, size int) *keyspace.Keyspace {
-	data := newData(t)
+	data, encoding := newData(t), keepAll.Encoding
 	blob.Set(insert(data, 0, "string", keyspace.String, 0), bytes.Repeat([]byte{0xff}, size))
 	insert(data, 3, "", keyspace.String, 1<<50)
+	l, h := list.Of(insert(data, 0, "list", keyspace.List, 0)), hash.Of(insert(data, 0, "hash", keyspace.Hash, 1<<50))
+	s, z := set.Of(insert(data, 0, "set", keyspace.Set, 0)), zset.Of(insert(data, 0, "zset", keyspace.SortedSet, 0))
+	for i := range size {
+		text := fmt.Appendf(nil, "%*d", i, i)
+		l.Insert(0, text, encoding)
+		h.Set(text, text[1:], encoding)
+		s.Add(text, encoding)
+		z.Insert(text, 1/float64(i), encoding)
+	}
 	return data
 }
 
 func describe(v *keyspace.Value) string {
-	return string(blob.Bytes(v))
+	var parts []string
+	switch v.Kind() {
+	case keyspace.String:
+		return string(blob.Bytes(v))
+	case keyspace.List:
+		for element := range list.Of(v).All() {
+			parts = append(parts, string(element))
+		}
+	case keyspace.SortedSet:
+		for member, score := range zset.Of(v).All() {
+			parts = append(parts, fmt.Sprintf("%s=%v", member, score))
+		}
+	case keyspace.Set:
+		for member := range set.Of(v).All() {
+			parts = append(parts, string(member))
+		}
+		slices.Sort(parts)
+	case keyspace.Hash:
+		for field, value := range hash.Of(v).All() {
+			parts = append(parts, fmt.Sprintf("%s=%s@%d", field, value, hash.Of(v).Deadline(field)))
+		}
+		slices.Sort(parts)
+	default:
+		return string(Dump(nil, v))
+	}
+	return strings.Join(parts, ",")
 }

@@ -15,17 +15,15 @@ func writeString(e *encoder, v *keyspace.Value) {
 	}
 }
 
-func readString(d *decoder, v *keyspace.Value) error {
+func readString(d *decoder, v *keyspace.Value) {
 	first := d.byte()
 	if first&lengthTagMask == lengthTagMask {
 		blob.Set(v, d.stringAfter(first, &d.first))
-		return d.err
+		return
 	}
-	v.Reset(keyspace.String, 0)
 	for at, size := 0, d.stringSize(d.lengthAfter(first)); at < size && d.err == nil; {
 		data := d.some(size - at)
 		blob.WriteAt(v, data, at)
 		at += len(data)
 	}
-	return d.err
 }
