@@ -101,6 +101,17 @@ func (k *Keyspace) Lock(set Stripes) {
 	}
 }
 
+// TryLock takes a set of stripes if all are free, and otherwise none.
+func (k *Keyspace) TryLock(set Stripes) bool {
+	for rest := set; rest != 0; rest &= rest - 1 {
+		if !k.stripes[rest.first()].mu.TryLock() {
+			k.Unlock(set &^ rest)
+			return false
+		}
+	}
+	return true
+}
+
 // Unlock releases a set of stripes.
 func (k *Keyspace) Unlock(set Stripes) {
 	for ; set != 0; set &= set - 1 {

@@ -53,6 +53,9 @@ func (v *Value) field(flag header) []byte { return v.entry[v.keyEnd+v.header().f
 // Same reports whether two handles are on the same key's value.
 func (v *Value) Same(other *Value) bool { return v.part != nil && v.ref == other.ref }
 
+// Removed reports whether Remove was called on this handle.
+func (v *Value) Removed() bool { return v.entry == nil }
+
 // Kind returns the value's type.
 func (v *Value) Kind() Kind { return Kind(v.header() & kindMask) }
 

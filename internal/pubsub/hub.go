@@ -79,6 +79,19 @@ func (h *Hub) Publish(kind Kind, channel, message []byte, hold server.Hold) (rec
 	return receivers
 }
 
+// Receivers returns what Publish would.
+func (h *Hub) Receivers(kind Kind, channel []byte) int {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	receivers := len(h.listeners[kind][string(channel)])
+	for pattern, subscribers := range h.listeners[Pattern] {
+		if kind == Channel && glob.Match([]byte(pattern), channel, false) {
+			receivers += len(subscribers)
+		}
+	}
+	return receivers
+}
+
 // Idle reports, without a lock, that nobody is subscribed to anything.
 func (h *Hub) Idle() bool { return h.subscriptions.Load() == 0 }
 

@@ -1,0 +1,42 @@
+package dispatch
+
+import (
+	"bytes"
+	"fmt"
+
+	"github.com/holdfast-kv/holdfast/internal/resp"
+)
+
+// An Applier runs the commands of a master's log on its replica. It logs nothing,
+// expires nothing, and is never refused or paused. One goroutine uses it.
+type Applier struct {
+	client *Client
+	reply  resp.Writer
+}
+
+// NewApplier returns an applier with a database selected.
+func (e *Engine) NewApplier(db int) *Applier {
+	a := new(Applier)
+	a.client = e.newClient(0, &a.reply)
+	a.client.fromMaster, a.client.profile.DB = true, max(db, 0)
+	return a
+}
+
+// DB returns the selected database.
+func (a *Applier) DB() int { return a.client.profile.DB }
+
+// Apply runs all the commands. A transaction takes effect at its EXEC, which may
+// come in a later call. The error tells of the first command that failed, after
+// which the replica may differ from its master.
+func (a *Applier) Apply(commands []resp.Command) (err error) {
+	a.client.BeginBatch(commands)
+	defer a.client.EndBatch()
+	for _, command := range commands {
+		a.client.Run(command)
+		if reply := a.reply.Buffer; err == nil && bytes.HasPrefix(reply, []byte("-")) {
+			err = fmt.Errorf("the master's %q failed: %s", clip(command.Args[0], maxNameBytes), bytes.TrimSpace(reply[1:]))
+		}
+		a.reply.Buffer = resp.Recycle(a.reply.Buffer)
+	}
+	return err
+}

@@ -1,0 +1,143 @@
+package dispatch
+
+import (
+	"github.com/holdfast-kv/holdfast/internal/keyspace"
+	"github.com/holdfast-kv/holdfast/internal/resp"
+	"github.com/holdfast-kv/holdfast/slots"
+)
+
+const (
+	// maxPrefetchedKeys is about what the processor's first cache holds.
+	maxPrefetchedKeys = 128
+	// maxKeptItems bounds the scratch slices that a client keeps between commands.
+	maxKeptItems = 1024
+)
+
+// A batch is the commands of one socket read, planned before any runs.
+type batch struct {
+	plans []plan
+	next  int
+	keys  []keyspace.Key
+	found []KeyArg
+	// lastName and lastSpec spare most lookups, because pipelines repeat a command.
+	lastName []byte
+	lastSpec *Spec
+	ran      int64
+}
+
+// A plan is a command's spec and what it needs in order to run.
+type plan struct {
+	// spec is nil for an unknown command.
+	spec *Spec
+	keys []keyspace.Key
+	demand
+}
+
+// A demand is what a command, or a whole transaction, asks of the node.
+type demand struct {
+	// flags holds those that any of the commands has, and lacks those that any lacks.
+	flags, lacks Flags
+	stripes      keyspace.Stripes
+	// slot is that of the first key, if there is one.
+	slot              slots.Slot
+	hasKey, crossSlot bool
+}
+
+func (d *demand) addSlot(slot slots.Slot) {
+	if !d.hasKey {
+		d.slot, d.hasKey = slot, true
+	}
+	d.crossSlot = d.crossSlot || slot != d.slot
+	d.stripes |= keyspace.StripeOf(slot)
+}
+
+func (d *demand) add(other demand) {
+	if other.hasKey {
+		d.addSlot(other.slot)
+	}
+	d.flags |= other.flags
+	d.lacks |= other.lacks
+	d.stripes |= other.stripes
+	d.crossSlot = d.crossSlot || other.crossSlot
+}
+
+// BeginBatch plans the commands, and starts loading their keys so that the
+// cache misses overlap.
+func (cl *Client) BeginBatch(commands []resp.Command) {
+	b := &cl.batch
+	b.plans, b.keys, b.next = b.plans[:0], reuse(b.keys), 0
+	for i := range commands {
+		b.plans = append(b.plans, plan{})
+		cl.plan(&b.plans[i], commands[i].Args)
+	}
+	if keys := b.keys[:min(len(b.keys), maxPrefetchedKeys)]; len(keys) > 1 {
+		for _, key := range keys {
+			cl.engine.Data.PrefetchBucket(cl.profile.DB, key)
+		}
+		for _, key := range keys {
+			cl.engine.Data.PrefetchEntry(cl.profile.DB, key)
+		}
+	}
+	cl.resetClocks()
+}
+
+// EndBatch publishes the batch's statistics and wakes the log's readers.
+func (cl *Client) EndBatch() {
+	cl.stats.KeepLatency = cl.engine.Settings.Get().LatencyTracking
+	cl.stats.Flush()
+	if cl.batch.ran > 0 {
+		cl.lastSpec.Store(cl.call.Spec)
+		cl.commands.Add(cl.batch.ran)
+		cl.batch.ran = 0
+	}
+	if cl.logged {
+		cl.logged = false
+		cl.engine.Log.Wake()
+	}
+}
+
+func (cl *Client) plan(p *plan, args [][]byte) {
+	b := &cl.batch
+	spec := b.resolve(&cl.engine.Table, args)
+	if p.spec = spec; spec == nil || !spec.Accepts(len(args)) {
+		return
+	}
+	p.flags, p.lacks = spec.Flags, ^spec.Flags
+	var wellFormed bool
+	b.found, wellFormed = spec.KeyArgs(args, reuse(b.found))
+	first := len(b.keys)
+	for _, found := range b.found {
+		key := cl.engine.Data.Locate(args[found.Index])
+		b.keys = append(b.keys, key)
+		p.addSlot(key.Slot)
+	}
+	p.keys = b.keys[first:]
+	switch {
+	case !wellFormed || spec.Flags.Has(AllKeys):
+		p.stripes = keyspace.AllStripes
+	case spec.Flags.Has(Scripting) && !(p.hasKey && cl.engine.Settings.Get().ClusterEnabled):
+		p.stripes = keyspace.AllStripes
+	case p.stripes == 0 && spec.Flags.Has(Write|MayReplicate):
+		// Any one stripe orders a log entry with snapshots and changes of state.
+		p.stripes = 1
+	}
+}
+
+func (b *batch) resolve(table *Table, args [][]byte) *Spec {
+	if b.lastSpec != nil && string(args[0]) == string(b.lastName) {
+		return b.lastSpec
+	}
+	spec := table.Resolve(args)
+	if spec != nil && spec.subcommands == nil && len(spec.fullName) == len(args[0]) {
+		b.lastName, b.lastSpec = append(b.lastName[:0], args[0]...), spec
+	}
+	return spec
+}
+
+// reuse empties a scratch slice, and lets go of one that a huge command grew.
+func reuse[T any](items []T) []T {
+	if cap(items) > maxKeptItems {
+		return nil
+	}
+	return items[:0]
+}

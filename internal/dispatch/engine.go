@@ -1,0 +1,164 @@
+package dispatch
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/holdfast-kv/holdfast/internal/config"
+	"github.com/holdfast-kv/holdfast/internal/keyspace"
+	"github.com/holdfast-kv/holdfast/internal/log"
+	"github.com/holdfast-kv/holdfast/internal/pubsub"
+	"github.com/holdfast-kv/holdfast/internal/server"
+	"github.com/holdfast-kv/holdfast/internal/stats"
+	"github.com/holdfast-kv/holdfast/slots"
+)
+
+// An Engine runs the commands of one node.
+type Engine struct {
+	Settings *config.Live[config.Node]
+	Data     *keyspace.Keyspace
+	Log      *log.Log
+	Logger   *slog.Logger
+	Hub      pubsub.Hub
+	Stats    stats.Registry
+
+	// Table and Hooks are filled in before Start.
+	Table Table
+	Hooks Hooks
+
+	state     atomic.Pointer[State]
+	pause     atomic.Pointer[pause]
+	clockSkew atomic.Int64
+	// changed is raised when state or pause is replaced.
+	changed signal
+	// expiryOff stops active expiry.
+	expiryOff atomic.Bool
+
+	stripes [keyspace.StripeCount]stripe
+	scripts scripts
+	// arrivals numbers blocked clients in the order in which they came.
+	arrivals atomic.Uint64
+
+	clientsMu sync.Mutex // guards clients; a leaf
+	clients   map[int64]*Client
+
+	stop    context.CancelFunc
+	running sync.WaitGroup
+}
+
+// Hooks connect the engine to what it does not know.
+type Hooks struct {
+	// Published passes a client's PUBLISH to the other nodes of a cluster, once hold
+	// has passed. It runs under stripes, must not block, and must copy what it keeps.
+	Published func(channel, message []byte, hold server.Hold)
+	// Alarm expires the parts of a value whose alarm has come, reports and logs
+	// that as a handler would, and moves the alarm on or removes the value.
+	Alarm func(c *Call, v *keyspace.Value)
+}
+
+// A stripe holds what the engine knows of the keys in one stripe of the keyspace.
+type stripe struct {
+	watchers keyTable[*watch]
+	waiters  keyTable[*waiter]
+	// endWithKey counts the waiters that a missing key concerns.
+	endWithKey atomic.Int32
+
+	// The stripe's lock guards the rest: for each slot, the log's offset after the
+	// last write to it that gate has to pass.
+	gate      *log.Gate
+	lastWrite [slots.Count / keyspace.StripeCount]log.Offset
+}
+
+func (e *Engine) stripeOf(slot slots.Slot) *stripe { return &e.stripes[slot%keyspace.StripeCount] }
+
+// New returns the engine of a standalone master with no data and no commands.
+func New(settings *config.Live[config.Node], writeLog *log.Log, logger *slog.Logger) *Engine {
+	databases := settings.Get().Databases
+	if settings.Get().ClusterEnabled {
+		databases = 1
+	}
+	e := &Engine{
+		Settings: settings, Log: writeLog, Logger: logger, clients: map[int64]*Client{},
+		Data: keyspace.New(databases, settings.Get().ClusterEnabled),
+	}
+	e.SetState(State{})
+	return e
+}
+
+// Start begins the background work: active expiry, and returning memory.
+func (e *Engine) Start() {
+	ctx, stop := context.WithCancel(context.Background())
+	e.stop = stop
+	expirer := e.newExpirer()
+	e.every(ctx, expiryInterval, expirer.cycle)
+	e.every(ctx, time.Second, e.Data.Heap().Trim)
+}
+
+func (e *Engine) every(ctx context.Context, interval time.Duration, work func()) {
+	e.running.Go(func() {
+		ticker := time.NewTicker(interval)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-ticker.C:
+				work()
+			case <-ctx.Done():
+				return
+			}
+		}
+	})
+}
+
+// Close stops the background work and frees the data. All connections, appliers
+// and snapshots must have ended.
+func (e *Engine) Close() {
+	if e.stop != nil {
+		e.stop()
+	}
+	e.running.Wait()
+	e.Data.Close()
+}
+
+// Open returns the handler of a new connection.
+func (e *Engine) Open(conn *server.Conn) server.Handler {
+	client := e.newClient(conn.ID(), &conn.Reply)
+	client.Conn, client.Subscriber = conn, e.Hub.NewSubscriber(conn)
+	client.authenticated = e.Settings.Get().RequirePass == ""
+	e.clientsMu.Lock()
+	defer e.clientsMu.Unlock()
+	e.clients[conn.ID()] = client
+	return client
+}
+
+// Clients returns the clients whose connections are open, oldest first.
+func (e *Engine) Clients() []*Client {
+	e.clientsMu.Lock()
+	clients := slices.Collect(maps.Values(e.clients))
+	e.clientsMu.Unlock()
+	slices.SortFunc(clients, func(a, b *Client) int { return cmp.Compare(a.Conn.ID(), b.Conn.ID()) })
+	return slices.DeleteFunc(clients, func(c *Client) bool { return c.Conn.Closed() })
+}
+
+// Client returns the client with an id, or nil.
+func (e *Engine) Client(id int64) *Client {
+	e.clientsMu.Lock()
+	defer e.clientsMu.Unlock()
+	return e.clients[id]
+}
+
+// Adopt replaces all data by a keyspace from Data.Blank, and calls atPoint before
+// any command sees it. The caller holds no stripe.
+func (e *Engine) Adopt(loaded *keyspace.Keyspace, atPoint func()) {
+	client := e.newClient(0, nil)
+	client.background(keyspace.AllStripes, func(c *Call) {
+		e.Data.Adopt(loaded)
+		c.replaced(0, e.Data.Databases()-1)
+		atPoint()
+	})
+}

@@ -1,0 +1,69 @@
+package dispatch
+
+import (
+	"time"
+
+	"github.com/holdfast-kv/holdfast/internal/keyspace"
+	"github.com/holdfast-kv/holdfast/internal/resp"
+	"github.com/holdfast-kv/holdfast/internal/stats"
+)
+
+// widenPatience is how long a script in a cluster tries for the stripes beyond its slot.
+const widenPatience = time.Second
+
+// Invoke runs a command inside a transaction or script, whose stripes must cover
+// it, and writes its reply. An error reply is also returned. It ends the life of
+// the caller's values.
+func (c *Call) Invoke(spec *Spec, args [][]byte, reply *resp.Writer) error {
+	cl, outer, scratch := c.Client, c.frame, len(c.scratch)
+	c.frame = frame{Args: args, Spec: spec, Reply: reply, replyStart: reply.Mark(), nested: true}
+	c.usedValues = 0
+	defer func() { c.frame, c.scratch = outer, c.scratch[:scratch] }()
+
+	if err := c.admitNested(); err != nil {
+		c.Refuse(spec, err, reply)
+		return err
+	}
+	start := time.Since(cl.began)
+	if spec.Flags.Has(AllKeys) && spec.Flags.Has(Write|ReadOnly) {
+		c.dependOn(c.Engine.Log.End())
+	}
+	err := spec.Run(c)
+	c.logAsSent()
+	c.finish(err, time.Since(cl.began)-start)
+	return err
+}
+
+// Refuse writes and counts the error of a nested command that did not start. spec may be nil.
+func (c *Call) Refuse(spec *Spec, err error, reply *resp.Writer) {
+	if spec != nil {
+		c.Client.stats.Record(spec.number, stats.Rejected, 0)
+	}
+	c.Client.stats.RecordError(string(resp.AsError(err)))
+	reply.Error(err)
+}
+
+func (c *Call) admitNested() error {
+	if c.held == keyspace.AllStripes {
+		return nil
+	}
+	var p plan
+	planned := len(c.Client.batch.keys)
+	c.Client.plan(&p, c.Args)
+	c.Client.batch.keys = c.Client.batch.keys[:planned]
+	return c.widen(p.stripes &^ c.held)
+}
+
+// widen takes more stripes. That breaks the order of the locks, so it only tries.
+func (c *Call) widen(more keyspace.Stripes) error {
+	if c.held != 0 && more == 1 && len(c.Spec.Keys) == 0 && !c.Spec.Flags.Has(AllKeys) {
+		return nil // It needs one stripe, and any will do.
+	}
+	for start := time.Now(); !c.Engine.Data.TryLock(more); time.Sleep(50 * time.Microsecond) {
+		if time.Since(start) > widenPatience {
+			return resp.Errorf("ERR '%s' needs keys beyond the script's slot, and they are in use", c.Spec.fullName)
+		}
+	}
+	c.held |= more
+	return nil
+}

@@ -1,0 +1,136 @@
+package dispatch
+
+import (
+	"errors"
+	"time"
+
+	"github.com/holdfast-kv/holdfast/internal/resp"
+	"github.com/holdfast-kv/holdfast/internal/stats"
+)
+
+// These outcomes of an attempt are no replies.
+var (
+	errPaused  = errors.New("the command waits for a pause to end")
+	errNoLease = errors.New("the command waits for a lease")
+	errBlocked = errors.New("the command waits for a key")
+)
+
+// Run runs the next command of the batch.
+func (cl *Client) Run(command resp.Command) {
+	p := &cl.batch.plans[cl.batch.next]
+	cl.batch.next++
+	cl.batch.ran++
+	c := &cl.call
+	c.frame = frame{Args: command.Args, Spec: p.spec, Reply: c.Reply, keys: p.keys, replyStart: c.Reply.Mark()}
+
+	err := cl.screen(p, command.Args)
+	switch {
+	case err != nil:
+		cl.reject(err)
+	case cl.profile.InMulti && !p.flags.Has(Immediate):
+		cl.enqueue(p, command.Args)
+	default:
+		cl.execute(p, command.Raw)
+	}
+	if cl.Replies != RepliesOn {
+		cl.silence()
+	}
+}
+
+func (cl *Client) execute(p *plan, raw []byte) {
+	if p.flags.Has(RunsQueue) {
+		p.add(cl.transaction.demand)
+	}
+	err := cl.attempt(p, raw)
+	if err == nil && len(cl.call.ready) == 0 {
+		return
+	}
+	var patience time.Time
+	for errors.Is(err, errPaused) || errors.Is(err, errNoLease) {
+		if err = cl.awaitAdmission(p, &patience); err != nil {
+			cl.reject(err)
+			return
+		}
+		err = cl.attempt(p, raw)
+	}
+	if errors.Is(err, errBlocked) {
+		cl.park(p, raw)
+	}
+	cl.serveWaiters()
+}
+
+// attempt runs the command under its stripes. It returns nil once there is a
+// reply, and otherwise what the command waits for.
+func (cl *Client) attempt(p *plan, raw []byte) error {
+	c := &cl.call
+	if err := cl.lock(p); err != nil {
+		cl.reject(err)
+		return nil
+	}
+	state := cl.engine.State()
+	if err := cl.admit(&p.demand, state); err != nil {
+		cl.engine.Data.Unlock(p.stripes)
+		if errors.Is(err, errPaused) || errors.Is(err, errNoLease) {
+			return err
+		}
+		cl.reject(err)
+		return nil
+	}
+	c.begin(p.stripes, state)
+	if p.flags.Has(AllKeys) && p.flags.Has(Write|ReadOnly) {
+		c.dependOn(cl.engine.Log.End())
+	}
+	err := c.Spec.Run(c)
+	c.commit(raw)
+	if err != nil && errors.Is(err, errBlocked) {
+		return err
+	}
+	c.finish(err, cl.lap())
+	return nil
+}
+
+// finish writes a handler's error, and counts the call.
+func (c *Call) finish(err error, duration time.Duration) {
+	outcome := stats.Succeeded
+	if err != nil {
+		outcome = stats.Failed
+		c.fail(err)
+	}
+	c.Client.stats.Record(c.Spec.number, outcome, duration)
+}
+
+func (c *Call) fail(err error) {
+	c.Reply.Rewind(c.replyStart)
+	c.Reply.Error(err)
+	c.Client.stats.RecordError(string(resp.AsError(err)))
+}
+
+// reject answers a command that did not start. That spoils a transaction.
+func (cl *Client) reject(err error) {
+	c := &cl.call
+	if c.Spec != nil {
+		cl.stats.Record(c.Spec.number, stats.Rejected, 0)
+	}
+	if c.Spec != nil && c.Spec.Flags.Has(RunsQueue) {
+		cl.Discard()
+		if !errors.As(err, new(redirection)) {
+			err = resp.Errorf("EXECABORT Transaction discarded because of: %s", withoutGenericCode(err))
+		}
+	}
+	cl.transaction.spoiled = cl.profile.InMulti
+	c.fail(err)
+}
+
+// silence drops the reply as CLIENT REPLY asked. Subscriptions are still confirmed.
+func (cl *Client) silence() {
+	c := &cl.call
+	if c.Spec == nil || !(c.Spec.Flags.Has(PubSub) && c.Spec.Flags.Has(WhileSubscribed)) {
+		c.Reply.Rewind(c.replyStart)
+	}
+	switch cl.Replies {
+	case SkipNext:
+		cl.Replies = skipThis
+	case skipThis:
+		cl.Replies = RepliesOn
+	}
+}

@@ -1,0 +1,135 @@
+package dispatch
+
+import (
+	"sync"
+	"time"
+
+	"github.com/holdfast-kv/holdfast/internal/clock"
+	"github.com/holdfast-kv/holdfast/internal/keyspace"
+	"github.com/holdfast-kv/holdfast/internal/log"
+	"github.com/holdfast-kv/holdfast/slots"
+)
+
+// A Role is what a node does for its keys.
+type Role uint8
+
+// The roles. Only a master logs its writes and expires keys. Commands on the
+// keys of a fenced node wait, as they do on a master without a lease.
+const (
+	Master Role = iota
+	Replica
+	Fenced
+)
+
+// A State is what the engine may do. The zero State is a standalone master.
+type State struct {
+	Role Role
+	// Gate holds back output until the writes that it shows are committed. With
+	// none, replies leave at once.
+	Gate *log.Gate
+	// Lease must be valid for a master to answer for its keys. With none, it always may.
+	Lease *clock.Lease
+	// Patience is how long a command waits for a lease. Then it gets CLUSTERDOWN,
+	// or MASTERDOWN outside a cluster, and its connection closes.
+	Patience time.Duration
+	// Paused holds writes, and stops expiry, for as long as it is set.
+	Paused bool
+	// Loading refuses the commands that lack the Loading flag.
+	Loading bool
+	// RefuseWrites is the reply to every write, such as NOREPLICAS.
+	RefuseWrites error
+	// RefuseStale is the reply to the commands that lack the Stale flag.
+	RefuseStale error
+
+	// Slots is nil outside a cluster. In one, it holds the slots that this node
+	// serves, or that a replica's master does.
+	Slots *slots.Set
+	// Redirect returns the reply, MOVED or CLUSTERDOWN, to a command that this
+	// node does not serve. It runs under stripes, and must take no lock.
+	Redirect func(slots.Slot) error
+}
+
+// State returns the present state, which must not be changed.
+func (e *Engine) State() *State { return e.state.Load() }
+
+// SetState applies to every command that gets its stripes from now on, and makes
+// waiting and blocked commands look again. It never waits: see Quiesce.
+func (e *Engine) SetState(state State) {
+	e.state.Store(&state)
+	e.changed.raise()
+}
+
+// Quiesce waits for the commands that hold stripes now. After it, nothing runs
+// under an earlier State.
+func (e *Engine) Quiesce() { e.Exclusively(func() {}) }
+
+// Exclusively runs f while no command does. The caller holds no stripe, and no
+// lock that a handler or an INFO section takes.
+func (e *Engine) Exclusively(f func()) {
+	e.Data.Lock(keyspace.AllStripes)
+	defer e.Data.Unlock(keyspace.AllStripes)
+	f()
+}
+
+// SetClockSkew sets how far the master's wall clock is ahead of this node's, so
+// that a replica judges deadlines as its master does.
+func (e *Engine) SetClockSkew(skew time.Duration) { e.clockSkew.Store(int64(skew)) }
+
+// A pause is CLIENT PAUSE in force.
+type pause struct {
+	until time.Time
+	all   bool
+}
+
+// Pause holds writes, or all commands, until a time. It never shortens or
+// weakens a pause that is in force.
+func (e *Engine) Pause(until time.Time, all bool) {
+	if old := e.activePause(); old != nil {
+		all = all || old.all
+		if old.until.After(until) {
+			until = old.until
+		}
+	}
+	e.pause.Store(&pause{until, all})
+}
+
+// Unpause ends what Pause began.
+func (e *Engine) Unpause() {
+	e.pause.Store(nil)
+	e.changed.raise()
+}
+
+func (e *Engine) activePause() *pause {
+	p := e.pause.Load()
+	if p != nil && !time.Now().Before(p.until) {
+		e.pause.CompareAndSwap(p, nil)
+		return nil
+	}
+	return p
+}
+
+// A signal wakes all who wait for its next raising.
+type signal struct {
+	mu     sync.Mutex // guards raised; a leaf
+	raised chan struct{}
+}
+
+// next returns a channel that the next raise closes. Take it before looking at
+// what the signal announces.
+func (s *signal) next() <-chan struct{} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.raised == nil {
+		s.raised = make(chan struct{})
+	}
+	return s.raised
+}
+
+func (s *signal) raise() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.raised != nil {
+		close(s.raised)
+		s.raised = nil
+	}
+}

@@ -1,0 +1,195 @@
+// Package stats counts what commands did, for INFO and LATENCY. Connections
+// collect in a Batch of their own, so a command writes no shared memory.
+package stats
+
+import (
+	"strings"
+	"sync"
+	"time"
+)
+
+const (
+	shardCount = 16
+	// maxErrorCodes bounds the error codes that are counted apart, because scripts invent them.
+	maxErrorCodes = 128
+	// maxBatchSamples bounds a batch, because one script can run any number of commands.
+	maxBatchSamples = 256
+)
+
+// An Outcome is how a command ended.
+type Outcome uint8
+
+// The outcomes. A rejected command did not start; a failed one answered with an error.
+const (
+	Succeeded Outcome = iota
+	Failed
+	Rejected
+)
+
+// Counters are the totals that belong to no one command.
+type Counters struct {
+	Commands, Errors, Changes  int64
+	Hits, Misses               int64
+	ExpiredKeys, ExpiredFields int64
+}
+
+func (c *Counters) add(other Counters) {
+	c.Commands += other.Commands
+	c.Errors += other.Errors
+	c.Changes += other.Changes
+	c.Hits += other.Hits
+	c.Misses += other.Misses
+	c.ExpiredKeys += other.ExpiredKeys
+	c.ExpiredFields += other.ExpiredFields
+}
+
+// Command holds the totals of one command.
+type Command struct {
+	Calls, Failed, Rejected int64
+	Time                    time.Duration
+	Latency                 Histogram
+}
+
+// Totals is everything counted since the start or the last reset.
+type Totals struct {
+	Counters
+	// ByCommand is indexed by command number, and nil for one that was never used.
+	ByCommand []*Command
+	ByError   map[string]int64
+}
+
+func (t *Totals) command(number int) *Command {
+	for len(t.ByCommand) <= number {
+		t.ByCommand = append(t.ByCommand, nil)
+	}
+	if t.ByCommand[number] == nil {
+		t.ByCommand[number] = new(Command)
+	}
+	return t.ByCommand[number]
+}
+
+func (t *Totals) countError(code string, count int64) {
+	if t.ByError == nil {
+		t.ByError = map[string]int64{}
+	}
+	if _, known := t.ByError[code]; known {
+		t.ByError[code] += count
+	} else if len(t.ByError) < maxErrorCodes {
+		t.ByError[strings.Clone(code)] = count
+	}
+}
+
+type shard struct {
+	mu     sync.Mutex // guards totals; a leaf
+	totals Totals
+	_      [32]byte // Neighbours do not share a cache line.
+}
+
+// A Registry adds up the batches of all connections. The zero Registry is ready for use.
+type Registry struct {
+	shards [shardCount]shard
+}
+
+// Totals adds up the batches that have been flushed.
+func (r *Registry) Totals() Totals {
+	var sum Totals
+	r.each(func(t *Totals) {
+		sum.add(t.Counters)
+		for number, command := range t.ByCommand {
+			if command != nil {
+				total := sum.command(number)
+				total.Calls += command.Calls
+				total.Failed += command.Failed
+				total.Rejected += command.Rejected
+				total.Time += command.Time
+				total.Latency.add(&command.Latency)
+			}
+		}
+		for code, count := range t.ByError {
+			sum.countError(code, count)
+		}
+	})
+	return sum
+}
+
+// Counters is the quick part of Totals.
+func (r *Registry) Counters() Counters {
+	var sum Counters
+	r.each(func(t *Totals) { sum.add(t.Counters) })
+	return sum
+}
+
+// Reset sets everything to zero, except the count of changes.
+func (r *Registry) Reset() {
+	r.each(func(t *Totals) { *t = Totals{Counters: Counters{Changes: t.Changes}} })
+}
+
+func (r *Registry) each(visit func(*Totals)) {
+	for i := range r.shards {
+		shard := &r.shards[i]
+		shard.mu.Lock()
+		visit(&shard.totals)
+		shard.mu.Unlock()
+	}
+}
+
+// A Batch is what one connection has counted and not yet flushed.
+type Batch struct {
+	Counters
+	// KeepLatency adds durations to the histograms.
+	KeepLatency bool
+
+	shard   *shard
+	samples []sample
+}
+
+type sample struct {
+	duration time.Duration
+	command  int32
+	outcome  Outcome
+}
+
+// NewBatch returns an empty batch for the connection with this id.
+func (r *Registry) NewBatch(id int64) Batch { return Batch{shard: &r.shards[id%shardCount]} }
+
+// Record counts one call of the command with this number.
+func (b *Batch) Record(command int, outcome Outcome, duration time.Duration) {
+	if b.samples = append(b.samples, sample{duration, int32(command), outcome}); len(b.samples) == maxBatchSamples {
+		b.Flush()
+	}
+}
+
+// RecordError counts an error reply under its code.
+func (b *Batch) RecordError(reply string) {
+	code, _, hasCode := strings.Cut(reply[:min(len(reply), 32)], " ")
+	if !hasCode {
+		code = "ERR"
+	}
+	b.shard.mu.Lock()
+	defer b.shard.mu.Unlock()
+	b.shard.totals.Errors++
+	b.shard.totals.countError(code, 1)
+}
+
+// Flush adds the batch to the totals, and empties it.
+func (b *Batch) Flush() {
+	totals := &b.shard.totals
+	b.shard.mu.Lock()
+	for _, sample := range b.samples {
+		command := totals.command(int(sample.command))
+		if sample.outcome == Rejected {
+			command.Rejected++
+			continue
+		}
+		b.Commands++
+		command.Calls++
+		command.Failed += int64(sample.outcome)
+		command.Time += sample.duration
+		if b.KeepLatency {
+			command.Latency.record(sample.duration)
+		}
+	}
+	totals.add(b.Counters)
+	b.shard.mu.Unlock()
+	b.Counters, b.samples = Counters{}, b.samples[:0]
+}
