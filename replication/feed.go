@@ -70,6 +70,7 @@ type feed struct {
 	term   *term
 	stop   context.CancelCauseFunc
 
+	// acked is -1 until the first acknowledgement.
 	acked atomic.Int64
 	// heard is when the replica last sent anything, in Unix milliseconds.
 	heard atomic.Int64
@@ -124,6 +125,7 @@ func (r *Replicator) serve(ctx context.Context, f *feed) {
 	defer f.stop(nil)
 	defer closeWith(ctx, f.conn)()
 	f.firstAck = make(chan struct{}, 1)
+	f.acked.Store(-1)
 	f.heard.Store(time.Now().UnixMilli())
 	if f.request.Host == "" {
 		f.request.Host, _, _ = net.SplitHostPort(f.conn.RemoteAddr().String())
@@ -242,8 +244,8 @@ func (r *Replicator) readAcks(f *feed) error {
 		}
 		f.heard.Store(time.Now().UnixMilli())
 		offset := int64(-1)
-		for _, args := range commands {
-			if len(args) >= 3 && isReplconf(args, "ack") {
+		for _, command := range commands {
+			if args := command.Args; len(args) >= 3 && isReplconf(args, "ack") {
 				acked, _ := strconv.ParseInt(string(args[2]), 10, 64)
 				offset = max(offset, acked)
 			}

@@ -18,7 +18,7 @@ func (s *session) connect(ctx context.Context) (reply string, err error) {
 	if s.master.managed() {
 		dialCtx, cancel := context.WithTimeout(ctx, s.master.DownAfter)
 		defer cancel()
-		s.conn, err = s.dialMember(dialCtx, logStream, request)
+		s.conn, err = s.dialMember(dialCtx, logStream, hello{Request: request})
 	} else {
 		dialCtx, cancel := context.WithTimeout(ctx, s.r.settings().ReplTimeout)
 		defer cancel()

@@ -31,6 +31,10 @@ func (r *Replicator) serveHeartbeats(_ context.Context, conn net.Conn) {
 	if err != nil {
 		return
 	}
+	if greeting.Leaving {
+		term.left(greeting.Replica)
+		return
+	}
 	ctx, cancel := context.WithCancel(term.ctx)
 	context.AfterFunc(ctx, func() { _ = conn.Close() })
 	var sending sync.WaitGroup
@@ -57,7 +61,7 @@ func (r *Replicator) serveHeartbeats(_ context.Context, conn net.Conn) {
 // answerHeartbeats is the replica's end. It reports whether any heartbeat came.
 func (l *link) answerHeartbeats() (bool, error) {
 	ctx, cancel := context.WithTimeout(l.ctx, l.master.DownAfter)
-	conn, err := l.dialMember(ctx, heartbeatStream, Request{})
+	conn, err := l.dialMember(ctx, heartbeatStream, hello{})
 	cancel()
 	if err != nil {
 		return false, err

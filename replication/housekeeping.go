@@ -46,7 +46,7 @@ func (r *Replicator) keepHouse(ctx context.Context) {
 			pinged = now
 		}
 		r.mu.Unlock()
-		r.acks.wake() // A replica that has turned silent no longer holds up Drain.
+		r.acks.wake() // A replica that has turned silent no longer holds up a handover.
 	}
 }
 

@@ -32,15 +32,18 @@ type hello struct {
 	Master  topology.Member `json:"master"`
 	Epoch   topology.Epoch  `json:"epoch"`
 	Request Request         `json:"request,omitzero"`
+	// Leaving, on a heartbeat stream, says that the replica is exiting.
+	Leaving bool `json:"leaving,omitempty"`
 }
 
 // dialMember opens a stream to the master of a shard.
-func (l *link) dialMember(ctx context.Context, stream control.Stream, request Request) (net.Conn, error) {
+func (l *link) dialMember(ctx context.Context, stream control.Stream, greeting hello) (net.Conn, error) {
 	conn, err := l.r.config.Dialer.Dial(ctx, l.master.Addr, string(l.master.Member.Node), stream)
 	if err != nil {
 		return nil, err
 	}
-	greeting := hello{Format: helloFormat, Replica: l.r.config.Self, Master: l.master.Member, Epoch: l.master.Epoch, Request: request}
+	greeting.Format, greeting.Replica = helloFormat, l.r.config.Self
+	greeting.Master, greeting.Epoch = l.master.Member, l.master.Epoch
 	if err := json.NewEncoder(conn).Encode(greeting); err != nil {
 		_ = conn.Close()
 		return nil, err

@@ -18,6 +18,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/freeport"
 	"github.com/holdfast-kv/holdfast/internal/log"
+	"github.com/holdfast-kv/holdfast/internal/resp"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 )
 
@@ -123,11 +124,11 @@ func (p *peer) Load(_ context.Context, r io.Reader) (int, error) {
 	return 0, nil
 }
 
-func (p *peer) Apply(db int, commands [][][]byte) (int, error) {
+func (p *peer) Apply(db int, commands []resp.Command) (int, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for _, args := range commands {
-		if string(args[0]) == "ADD" {
+	for _, command := range commands {
+		if args := command.Args; string(args[0]) == "ADD" {
 			p.words = append(p.words, string(args[1]))
 		}
 	}

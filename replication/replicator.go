@@ -19,6 +19,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/config"
 	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/log"
+	"github.com/holdfast-kv/holdfast/internal/resp"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 )
 
@@ -33,7 +34,7 @@ type DataSet interface {
 	// Apply runs a master's commands, starting in db, and returns the database that
 	// they leave selected. It appends nothing to the log. Transactions are whole.
 	// After an error the data no longer matches the master's.
-	Apply(db int, commands [][][]byte) (int, error)
+	Apply(db int, commands []resp.Command) (int, error)
 	// SetClockSkew says how far the master's wall clock is ahead of this one.
 	SetClockSkew(skew time.Duration)
 }
@@ -142,6 +143,9 @@ func (r *Replicator) Reconfigure(settings *config.Node) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.judgeMinReplicas(time.Now())
+	if r.term != nil {
+		r.term.configure(settings.MinReplicasToWrite)
+	}
 }
 
 func (r *Replicator) settings() *config.Node { return r.current.Load() }

@@ -27,7 +27,8 @@ func (m Master) managed() bool { return m.Epoch != 0 }
 
 // A Shard is what its master needs to know of it.
 type Shard struct {
-	Epoch    topology.Epoch
+	Epoch topology.Epoch
+	// Policy.MinReplicas holds unless min-replicas-to-write is set.
 	Policy   commit.Policy
 	Set      commit.Set
 	Replicas []topology.NodeID
@@ -148,15 +149,15 @@ func (r *Replicator) Fence(epoch topology.Epoch) {
 	}
 }
 
-// Drain freezes the log of a master whose writes are paused, and waits until ctx ends
-// or the replicas that it commits with have all of it. Lead, or a new epoch, thaws it.
-func (r *Replicator) Drain(ctx context.Context) {
-	r.mu.Lock()
-	r.frozen = true
-	term := r.term
-	r.mu.Unlock()
-	if term != nil {
-		r.awaitAcks(ctx, func() bool { return term.drained(r.log.End()) })
+// Leave is Resign for a process that is about to exit. A replica tells its master, which
+// then has it dropped at once, and holds no write while it waits for silence to tell.
+func (r *Replicator) Leave(ctx context.Context) {
+	link := r.currentLink()
+	r.Resign()
+	if link != nil && link.master.managed() {
+		if conn, err := link.dialMember(ctx, heartbeatStream, hello{Leaving: true}); err == nil {
+			_ = conn.Close()
+		}
 	}
 }
 

@@ -2,6 +2,7 @@ package replication
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"github.com/tidwall/redcon"
 
 	"github.com/holdfast-kv/holdfast/internal/log"
+	"github.com/holdfast-kv/holdfast/internal/resp"
 )
 
 // maxTransactionBytes bounds one command or transaction from a master. It is far above
@@ -87,10 +89,10 @@ func (s *session) applyLog(ctx context.Context, source io.Reader) error {
 			return err
 		}
 		asked := false
-		commands = slices.DeleteFunc(commands, func(args [][]byte) bool {
-			getAck := isReplconf(args, "getack")
+		commands = slices.DeleteFunc(commands, func(command resp.Command) bool {
+			getAck := isReplconf(command.Args, "getack")
 			asked = asked || getAck
-			return getAck
+			return getAck || len(command.Args) == 1 && bytes.EqualFold(command.Args[0], []byte("ping"))
 		})
 		if db, err = s.apply(db, raw, commands); err != nil {
 			return err
@@ -104,7 +106,7 @@ func (s *session) applyLog(ctx context.Context, source io.Reader) error {
 	return ctx.Err()
 }
 
-func (s *session) apply(db int, raw []byte, commands [][][]byte) (int, error) {
+func (s *session) apply(db int, raw []byte, commands []resp.Command) (int, error) {
 	r := s.r
 	r.applying.Lock()
 	defer r.applying.Unlock()

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/clock"
+	"github.com/holdfast-kv/holdfast/internal/commit"
 	"github.com/holdfast-kv/holdfast/internal/log"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 )
@@ -18,11 +19,15 @@ type Status struct {
 	// Epoch is the newest in which the node was master or was synced with one.
 	Epoch topology.Epoch
 
-	// Leased says that the node is the master of a shard and holds its lease, and
-	// AwaitsLease that its predecessor's may still hold.
+	// Leased says that the node is the master of a shard and holds its lease.
+	// AwaitsLease says that its predecessor's may still hold, or, for a node that may
+	// have been appointed without hearing of it, one that it granted.
 	Leased, AwaitsLease bool
 	// RefuseWrites says that fewer replicas keep up than min-replicas-to-write demands.
 	RefuseWrites bool
+	// Drained says that the replicas that a shard's master commits with, or all that any
+	// other node feeds, have its whole log.
+	Drained      bool
 	GoodReplicas int
 	Replicas     []ReplicaStatus
 	Syncs        SyncCounts
@@ -78,20 +83,24 @@ func (r *Replicator) Status() Status {
 			Silence: now.Sub(time.UnixMilli(l.heard.Load())),
 		}
 	}
-	t := r.term
+	t, instant := r.term, clock.Now()
+	status.AwaitsLease = instant < r.fence.ServeAfter(commit.Policy{})
 	if t != nil {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		instant := clock.Now()
 		status.Leased, status.AwaitsLease = t.lease.Valid(instant), t.tracker.AwaitsLease(instant)
 		status.RefuseWrites = t.enforced.RefuseWrites
 	}
+	status.Drained = t == nil || t.tracker.Drained(status.End)
 	for _, f := range r.feeds {
 		status.Replicas = append(status.Replicas, ReplicaStatus{
 			Host: f.request.Host, Port: f.request.Port, Node: f.member.Node,
 			State: f.state, Online: f.state == feedOnline, InSync: t != nil && t.tracker.InSync(f.member),
-			Acked: log.Offset(f.acked.Load()), Silence: f.silence(now),
+			Acked: log.Offset(max(0, f.acked.Load())), Silence: f.silence(now),
 		})
+		if t == nil && !f.request.Legacy && log.Offset(f.acked.Load()) < status.End {
+			status.Drained = false
+		}
 	}
 	return status
 }

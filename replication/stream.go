@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+
+	"github.com/holdfast-kv/holdfast/internal/resp"
 )
 
 const (
@@ -30,7 +32,7 @@ type stream struct {
 	inTransaction   bool
 
 	args     [][]byte
-	commands [][][]byte
+	commands []resp.Command
 }
 
 func newStream(source io.Reader, usualBytes int, limitBytes int64) *stream {
@@ -38,7 +40,7 @@ func newStream(source io.Reader, usualBytes int, limitBytes int64) *stream {
 }
 
 // next waits for a batch. What it returns is valid until the next call.
-func (s *stream) next() (raw []byte, commands [][][]byte, err error) {
+func (s *stream) next() (raw []byte, commands []resp.Command, err error) {
 	s.discardBatch()
 	for s.whole == 0 {
 		if err := s.fill(); err != nil {
@@ -135,7 +137,7 @@ func (s *stream) split(batch []byte) {
 			batch = batch[start+size+2:]
 		}
 		if arity > 0 {
-			s.commands = append(s.commands, s.args[first:len(s.args):len(s.args)])
+			s.commands = append(s.commands, resp.Command{Args: s.args[first:len(s.args):len(s.args)]})
 		}
 	}
 }

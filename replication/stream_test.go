@@ -59,9 +59,9 @@ func TestStreamReturnsExactBytesAndWholeTransactions(t *testing.T) {
 			}
 			raw = append(raw, batch...)
 			open := false
-			for _, args := range commands {
-				got = append(got, texts(args))
-				open = open != (len(args) == 1)
+			for _, command := range commands {
+				got = append(got, texts(command.Args))
+				open = open != (len(command.Args) == 1)
 			}
 			if open {
 				t.Fatalf("a batch ends inside a transaction: %q", batch)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/clock"
 	"github.com/holdfast-kv/holdfast/internal/commit"
+	"github.com/holdfast-kv/holdfast/internal/config"
 	"github.com/holdfast-kv/holdfast/internal/log"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 )
@@ -34,7 +35,9 @@ type term struct {
 	mu       sync.Mutex
 	tracker  *commit.Tracker
 	enforced commit.Verdict
-	replicas []topology.NodeID
+	shard    Shard
+	// minReplicas is the setting, which may be config.Unset.
+	minReplicas int
 	// closed says that the gate and the lease may belong to a later term.
 	closed bool
 }
@@ -42,11 +45,11 @@ type term struct {
 func (r *Replicator) beginTerm(shard Shard, serveAfter clock.Instant, gate *log.Gate, lease *clock.Lease) *term {
 	t := &term{
 		epoch: shard.Epoch, gate: gate, lease: lease, log: r.log, logger: r.config.Logger, notify: r.notify,
-		proposals: make(chan struct{}, 1), replicas: shard.Replicas,
+		proposals: make(chan struct{}, 1), shard: shard, minReplicas: r.settings().MinReplicasToWrite,
 	}
 	t.ctx, t.cancel = context.WithCancel(context.Background())
 	t.tracker = commit.NewTracker(clock.Now(), commit.Term{
-		Epoch: shard.Epoch, Policy: shard.Policy, Set: shard.Set, End: r.log.End(), ServeAfter: serveAfter,
+		Epoch: shard.Epoch, Policy: t.configuredPolicy(), Set: shard.Set, End: r.log.End(), ServeAfter: serveAfter,
 	})
 	t.enforced = t.tracker.Verdict()
 	gate.Set(t.enforced.Committed)
@@ -92,10 +95,29 @@ func (t *term) step(event func(now clock.Instant)) {
 
 func (t *term) update(shard Shard) {
 	t.step(func(now clock.Instant) {
-		t.replicas = shard.Replicas
-		t.tracker.SetPolicy(shard.Policy)
+		t.shard = shard
+		t.tracker.SetPolicy(t.configuredPolicy())
 		t.tracker.Learn(now, shard.Set)
 	})
+}
+
+func (t *term) configure(minReplicas int) {
+	t.step(func(clock.Instant) {
+		t.minReplicas = minReplicas
+		t.tracker.SetPolicy(t.configuredPolicy())
+	})
+}
+
+func (t *term) configuredPolicy() commit.Policy {
+	policy := t.shard.Policy
+	if t.minReplicas != config.Unset {
+		policy.MinReplicas = t.minReplicas
+	}
+	return policy
+}
+
+func (t *term) left(member topology.Member) {
+	t.step(func(now clock.Instant) { t.tracker.Left(now, member) })
 }
 
 func (t *term) giveUpLease() { t.step(func(clock.Instant) { t.tracker.Stop() }) }
@@ -163,16 +185,10 @@ func (t *term) heartbeat() commit.Heartbeat {
 	return t.tracker.Heartbeat(clock.Now())
 }
 
-func (t *term) drained(end log.Offset) bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.tracker.Drained(end)
-}
-
 func (t *term) hasReplica(id topology.NodeID) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return slices.Contains(t.replicas, id)
+	return slices.Contains(t.shard.Replicas, id)
 }
 
 // sleep reports whether d passed before ctx ended.

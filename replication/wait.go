@@ -15,7 +15,7 @@ func (r *Replicator) Acknowledged(offset log.Offset) int {
 	defer r.mu.Unlock()
 	count := 0
 	for _, f := range r.feeds {
-		if f.state == feedOnline && !f.request.Legacy && log.Offset(f.acked.Load()) >= offset {
+		if f.state == feedOnline && log.Offset(f.acked.Load()) >= offset {
 			count++
 		}
 	}
@@ -49,6 +49,20 @@ func (r *Replicator) inject(command string) log.Offset {
 	}
 	defer r.log.Wake()
 	return r.log.Append(log.AnyDB, log.AnyDB, []byte(command))
+}
+
+// Freeze keeps replication's own commands out of the log of a master whose writes are
+// paused, so that its end stays where it is. Lead, or a new epoch, undoes that.
+func (r *Replicator) Freeze() {
+	r.askForAcks(r.log.End())
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.frozen = true
+}
+
+// Await returns once the replicas' progress satisfies done, or ctx ends.
+func (r *Replicator) Await(ctx context.Context, done func(Status) bool) {
+	r.awaitAcks(ctx, func() bool { return done(r.Status()) })
 }
 
 func (r *Replicator) awaitAcks(ctx context.Context, done func() bool) {

@@ -47,9 +47,10 @@ type progress struct {
 	// prompt says that the previous mark was acknowledged in good time.
 	prompt bool
 
-	// replaced says that a later run of the same node has been heard from.
-	replaced bool
-	silent   bool
+	// replaced says that a later run of the same node has been heard from, and left
+	// that this one has said that it exits.
+	replaced, left bool
+	silent         bool
 }
 
 // observe judges the replica at a tick.
@@ -58,7 +59,7 @@ func (p *progress) observe(now clock.Instant, end log.Offset, dropAfter time.Dur
 		p.prompt = now.Sub(p.marked) <= dropAfter/2
 		p.mark, p.marked = end, now
 	}
-	p.silent = p.replaced || now.Sub(p.heard) >= dropAfter || now.Sub(p.marked) >= dropAfter
+	p.silent = p.replaced || p.left || now.Sub(p.heard) >= dropAfter || now.Sub(p.marked) >= dropAfter
 }
 
 // keepsUp reports whether waiting for the replica would cost clients little.

@@ -24,7 +24,7 @@ import (
 //	pass D [beating=(b,c)]    time passes, and those replicas acknowledge heartbeats
 //	freeze D                  time passes for a master that does not run
 //	learn version=N [set=(b)] Raft has a new in-sync set
-//	stop, drained
+//	leave b, stop, drained
 //	heartbeat epoch=N [lease=D], raise epoch=N, restart, serve-after   the Fence
 type story struct {
 	now     clock.Instant
@@ -123,6 +123,8 @@ func (s *story) stepTracker(step step) string {
 		beat := s.tracker.Heartbeat(clock.Instant(step.duration("sent", s.now.Sub(0))))
 		beat.Epoch = epoch
 		s.tracker.Granted(s.now, member(step.CmdArgs[0].Key), beat)
+	case "leave":
+		s.tracker.Left(s.now, member(step.CmdArgs[0].Key))
 	case "pass":
 		s.pass(step.span(), step.members("beating"))
 	case "freeze":

@@ -105,6 +105,11 @@ func (t *Tracker) Acknowledged(now clock.Instant, member topology.Member, epoch 
 	t.settle(now)
 }
 
+// Left records that a replica has exited, so that it is silent from the next tick on.
+func (t *Tracker) Left(now clock.Instant, member topology.Member) {
+	t.progress(now, member).left = true
+}
+
 // Learn takes the in-sync set that Raft holds for this epoch. Any newer version
 // settles every proposal made so far, as each names the version that it replaces.
 func (t *Tracker) Learn(now clock.Instant, set Set) {

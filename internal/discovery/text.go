@@ -1,0 +1,112 @@
+package discovery
+
+import (
+	"crypto/sha1"
+	"fmt"
+	"strings"
+
+	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/resp"
+	"github.com/holdfast-kv/holdfast/internal/topology"
+	"github.com/holdfast-kv/holdfast/slots"
+)
+
+// Nodes is the reply to CLUSTER NODES.
+func (v View) Nodes() string {
+	var text strings.Builder
+	for _, shard := range v.shards() {
+		for _, id := range shard.Nodes() {
+			text.WriteString(v.line(&shard, v.Group.Node(id)) + "\n")
+		}
+	}
+	return text.String()
+}
+
+// Replicas is the reply to CLUSTER REPLICAS.
+func (v View) Replicas(master topology.NodeID) ([]string, error) {
+	for _, shard := range v.shards() {
+		if !shard.Has(master) {
+			continue
+		}
+		if shard.Master.Node != master {
+			return nil, resp.Error("ERR The specified node is not a master")
+		}
+		var lines []string
+		for _, id := range shard.Replicas {
+			lines = append(lines, v.line(&shard, v.Group.Node(id)))
+		}
+		return lines, nil
+	}
+	return nil, resp.Errorf("ERR Unknown node %s", master)
+}
+
+func (v View) line(shard *topology.Shard, node *topology.Node) string {
+	flags, master, ranges := "slave", string(shard.Master.Node), ""
+	if node.ID == shard.Master.Node {
+		flags, master = "master", "-"
+		for _, r := range shard.Slots {
+			ranges += " " + r.String()
+		}
+	}
+	addr, link := fmt.Sprintf("%s:%d@%d", node.Host, node.Port, node.Port+control.BusOffset), "disconnected"
+	switch {
+	case node.ID == v.Self:
+		flags, link = "myself,"+flags, "connected"
+	case node.Displaced:
+		flags, addr = flags+",fail,noaddr", ":0@0"
+	case node.Down:
+		flags += ",fail"
+	case v.Suspects(node.ID):
+		flags += ",fail?"
+	default:
+		link = "connected"
+	}
+	return fmt.Sprintf("%s %s %s %s 0 %d %d %s%s", node.ID, addr, flags, master, v.NowMillis, shard.Epoch, link, ranges)
+}
+
+// ShardID is the reply to CLUSTER MYSHARDID.
+func (v View) ShardID() string {
+	name := string(v.Self)
+	if shard := v.Group.ShardOf(v.Self); shard != nil {
+		name = fmt.Sprint(v.Group.ID, "/", shard.ID)
+	}
+	return fmt.Sprintf("%x", sha1.Sum([]byte(name)))
+}
+
+// Info is the reply to CLUSTER INFO. sent and received count published messages.
+func (v View) Info(sent, received int64) string {
+	var assigned, suspected, failed, known, size int
+	var epoch topology.Epoch
+	for _, shard := range v.shards() {
+		count := slotCount(&shard)
+		assigned += count
+		known += 1 + len(shard.Replicas)
+		size += min(count, 1)
+		if master := v.Group.Node(shard.Master.Node); !Served(v.Group, &shard) {
+			failed += count
+		} else if master.ID != v.Self && (gone(master) || v.Suspects(master.ID)) {
+			suspected += count
+		}
+		if shard.Has(v.Self) {
+			epoch = shard.Epoch
+		}
+	}
+	state := "fail"
+	if served := assigned - failed; served == slots.Count || served > 0 && !v.RequireFullCoverage {
+		state = "ok"
+	}
+	var text strings.Builder
+	field := func(name string, value any) { fmt.Fprintf(&text, "cluster_%s:%v\r\n", name, value) }
+	field("state", state)
+	field("slots_assigned", assigned)
+	field("slots_ok", assigned-suspected-failed)
+	field("slots_pfail", suspected)
+	field("slots_fail", failed)
+	field("known_nodes", known)
+	field("size", size)
+	field("current_epoch", v.Group.Epoch)
+	field("my_epoch", epoch)
+	field("stats_messages_sent", sent)
+	field("stats_messages_received", received)
+	return text.String()
+}
