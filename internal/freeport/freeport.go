@@ -19,36 +19,56 @@ const (
 	attempts = 1000
 )
 
-// Reserve returns a port that is free, as is its control port. No other call, in
-// any process, returns it before release is called.
-func Reserve() (port int, release func(), err error) {
-	for range attempts {
-		port := lowest + rand.IntN(highest-lowest+1)
-		// The UDP port of the same number shows the reservation to other processes.
-		claim, err := net.ListenPacket("udp", loopback(port))
-		if err != nil {
-			continue
-		}
-		release := func() { _ = claim.Close() }
-		if isFree(port) && isFree(port+control.BusOffset) {
-			return port, release, nil
-		}
-		release()
-	}
-	return 0, nil, errors.New("found no free port on loopback")
-}
-
-// For reserves a port until the end of a test.
-func For(t interface {
+// A Test is the part of testing.TB that a reservation needs.
+type Test interface {
 	Cleanup(func())
 	Fatal(...any)
-}) int {
-	port, release, err := Reserve()
+}
+
+// Reserve returns a port that is free, as is its control port. No other call, in
+// any process, returns it before release is called.
+func Reserve() (port int, release func(), err error) { return reserveBlock(1) }
+
+// For reserves a port until the end of a test.
+func For(t Test) int { return BlockFor(t, 1) }
+
+// BlockFor reserves consecutive ports until the end of a test, and returns the first.
+func BlockFor(t Test, count int) int {
+	first, release, err := reserveBlock(count)
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(release)
-	return port
+	return first
+}
+
+func reserveBlock(count int) (first int, release func(), err error) {
+	var claims []net.PacketConn
+	release = func() {
+		for _, claim := range claims {
+			_ = claim.Close()
+		}
+		claims = nil
+	}
+	for range attempts {
+		first = lowest + rand.IntN(highest-lowest+2-count)
+		for port := first; ; port++ {
+			if port == first+count {
+				return first, release, nil
+			}
+			// The UDP port of the same number shows the reservation to other processes.
+			claim, err := net.ListenPacket("udp", loopback(port))
+			if err != nil {
+				break
+			}
+			claims = append(claims, claim)
+			if !isFree(port) || !isFree(port+control.BusOffset) {
+				break
+			}
+		}
+		release()
+	}
+	return 0, nil, errors.New("found no free port on loopback")
 }
 
 func isFree(port int) bool {

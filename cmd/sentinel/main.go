@@ -1,0 +1,11 @@
+// Command holdfast-sentinel runs one sentinel.
+package main
+
+import (
+	"os"
+
+	"github.com/holdfast-kv/holdfast/internal/daemon"
+	"github.com/holdfast-kv/holdfast/sentinel"
+)
+
+func main() { os.Exit(daemon.Main("holdfast-sentinel", os.Args[1:], sentinel.Run)) }

@@ -1,0 +1,255 @@
+package sentinel
+
+import (
+	"crypto/subtle"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/holdfast-kv/holdfast/internal/daemon"
+	"github.com/holdfast-kv/holdfast/internal/pubsub"
+	"github.com/holdfast-kv/holdfast/internal/resp"
+	"github.com/holdfast-kv/holdfast/internal/server"
+)
+
+func connectionCommands() []command {
+	return []command{
+		{name: "ping", arity: -1, run: (*session).ping, whileSubscribed: true},
+		{name: "hello", arity: -1, run: (*session).hello, beforeAuth: true},
+		{name: "auth", arity: -2, run: (*session).auth, beforeAuth: true},
+		{name: "quit", arity: -1, run: (*session).quit, beforeAuth: true, whileSubscribed: true},
+		{name: "shutdown", arity: -1, run: (*session).stop},
+		{name: "command", arity: -1, run: (*session).command},
+		{name: "subscribe", arity: -2, run: subscribe(pubsub.Channel), whileSubscribed: true},
+		{name: "psubscribe", arity: -2, run: subscribe(pubsub.Pattern), whileSubscribed: true},
+		{name: "unsubscribe", arity: -1, run: unsubscribe(pubsub.Channel), whileSubscribed: true},
+		{name: "punsubscribe", arity: -1, run: unsubscribe(pubsub.Pattern), whileSubscribed: true},
+		{name: "client", arity: -2, subcommands: []command{
+			{name: "id", arity: 2, run: (*session).clientID, usage: ": Returns the id of this connection."},
+			{name: "getname", arity: 2, run: (*session).clientGetName, usage: ": Returns the name of this connection."},
+			{name: "setname", arity: 3, run: (*session).clientSetName, usage: "<name>: Names this connection."},
+			{name: "setinfo", arity: 4, run: (*session).clientSetInfo, usage: "<LIB-NAME|LIB-VER> <value>: Records the client's library."},
+			{name: "info", arity: 2, run: (*session).clientInfo, usage: ": Describes this connection."},
+			{name: "list", arity: 2, run: (*session).clientList, usage: ": Describes every connection."},
+		}},
+	}
+}
+
+func (s *session) ping(args []string) error {
+	switch {
+	case len(args) > 1:
+		return wrongArity("ping")
+	case s.subscribedInRESP2():
+		s.reply.BulkStrings("pong", strings.Join(args, ""))
+	case len(args) == 1:
+		s.reply.BulkString(args[0])
+	default:
+		s.reply.Status("PONG")
+	}
+	return nil
+}
+
+func (s *session) quit([]string) error {
+	s.reply.OK()
+	s.conn.CloseAfterReply()
+	return nil
+}
+
+// stop ignores SHUTDOWN's options, which are all about data.
+func (s *session) stop([]string) error {
+	s.conn.CloseAfterReply()
+	s.shutdown()
+	return nil
+}
+
+func (s *session) auth(args []string) error {
+	switch {
+	case len(args) > 2:
+		return resp.Error("ERR syntax error")
+	case len(args) == 1 && s.settings.Get().RequirePass == "":
+		return resp.Error("ERR AUTH <password> called without any password configured for the default user. Are you sure your configuration is correct?")
+	case len(args) == 1:
+		args = []string{"default", args[0]}
+	}
+	if err := s.logIn(args[0], args[1]); err != nil {
+		return err
+	}
+	s.reply.OK()
+	return nil
+}
+
+func (s *session) logIn(user, password string) error {
+	required := s.settings.Get().RequirePass
+	if user != "default" || required != "" && subtle.ConstantTimeCompare([]byte(password), []byte(required)) != 1 {
+		return resp.Error("WRONGPASS invalid username-password pair or user is disabled.")
+	}
+	s.authenticated = true
+	return nil
+}
+
+func (s *session) hello(args []string) error {
+	protocol := 2
+	if s.reply.RESP3 {
+		protocol = 3
+	}
+	if len(args) > 0 {
+		var err error
+		if protocol, err = strconv.Atoi(args[0]); err != nil {
+			return resp.Error("ERR Protocol version is not an integer or out of range")
+		}
+		if protocol != 2 && protocol != 3 {
+			return resp.Error("NOPROTO unsupported protocol version")
+		}
+		args = args[1:]
+	}
+	if err := s.helloOptions(args); err != nil {
+		return err
+	}
+	s.conn.SetRESP3(protocol == 3)
+	s.reply.Map(6)
+	for _, word := range []string{"server", "redis", "version", daemon.RedisVersion, "proto"} {
+		s.reply.BulkString(word)
+	}
+	s.reply.Int(protocol)
+	s.reply.BulkString("id")
+	s.reply.Int64(s.conn.ID())
+	for _, word := range []string{"mode", "sentinel", "modules"} {
+		s.reply.BulkString(word)
+	}
+	s.reply.Array(0)
+	return nil
+}
+
+func (s *session) helloOptions(args []string) error {
+	name := s.label.name
+	for len(args) > 0 {
+		switch option := strings.ToLower(args[0]); {
+		case option == "auth" && len(args) >= 3:
+			if err := s.logIn(args[1], args[2]); err != nil {
+				return err
+			}
+			args = args[3:]
+		case option == "setname" && len(args) >= 2:
+			name, args = args[1], args[2:]
+		default:
+			return resp.Errorf("ERR Syntax error in HELLO option '%s'", args[0])
+		}
+	}
+	if !s.authenticated {
+		return resp.Error("NOAUTH HELLO must be called with the client already authenticated, otherwise the HELLO <proto> AUTH <user> <pass> option can be used to authenticate the client and select the RESP protocol version at the same time")
+	}
+	return s.setLabel(&s.label.name, name, "Client names")
+}
+
+func (s *session) setLabel(field *string, value, subject string) error {
+	if strings.ContainsFunc(value, func(r rune) bool { return r < '!' || r > '~' }) {
+		return resp.Errorf("ERR %s cannot contain spaces, newlines or special characters.", subject)
+	}
+	*field = value
+	s.labels.Store(s.conn.ID(), s.label)
+	return nil
+}
+
+func (s *session) okUnless(err error) error {
+	if err == nil {
+		s.reply.OK()
+	}
+	return err
+}
+
+func (s *session) clientID([]string) error {
+	s.reply.Int64(s.conn.ID())
+	return nil
+}
+
+func (s *session) clientGetName([]string) error {
+	if s.label.name == "" {
+		s.reply.Null()
+	} else {
+		s.reply.BulkString(s.label.name)
+	}
+	return nil
+}
+
+func (s *session) clientSetName(args []string) error {
+	return s.okUnless(s.setLabel(&s.label.name, args[0], "Client names"))
+}
+
+func (s *session) clientSetInfo(args []string) error {
+	switch strings.ToLower(args[0]) {
+	case "lib-name":
+		return s.okUnless(s.setLabel(&s.label.library, args[1], args[0]))
+	case "lib-ver":
+		return s.okUnless(s.setLabel(&s.label.libraryVersion, args[1], args[0]))
+	}
+	return resp.Errorf("ERR Unrecognized option '%s'", args[0])
+}
+
+func (s *session) clientInfo([]string) error { return s.describeClients(s.conn) }
+
+func (s *session) clientList([]string) error { return s.describeClients(s.server.Conns()...) }
+
+func (s *session) describeClients(conns ...*server.Conn) error {
+	var text strings.Builder
+	for _, conn := range conns {
+		stored, _ := s.labels.Load(conn.ID())
+		label, _ := stored.(label)
+		info, flags := conn.Info(), "N"
+		if conn.Class() == server.PubSub {
+			flags = "P"
+		}
+		fmt.Fprintf(&text, "id=%d addr=%s laddr=%s fd=%d name=%s age=%.0f idle=%.0f flags=%s db=0 user=default lib-name=%s lib-ver=%s\n",
+			conn.ID(), conn.RemoteAddr(), conn.LocalAddr(), info.Descriptor, label.name, info.Age.Seconds(), info.Idle.Seconds(),
+			flags, label.library, label.libraryVersion)
+	}
+	s.reply.Verbatim("txt", text.String())
+	return nil
+}
+
+// command describes commands that have no keys, so most of each entry is empty.
+func (s *session) command(args []string) error {
+	table := commandTable()
+	switch {
+	case len(args) == 1 && strings.EqualFold(args[0], "count"):
+		s.reply.Int(len(table))
+		return nil
+	case len(args) > 0:
+		return resp.Errorf("ERR unknown subcommand '%.128s'. A sentinel has COMMAND and COMMAND COUNT.", args[0])
+	}
+	s.reply.Array(len(table))
+	for _, c := range table {
+		s.reply.Array(10)
+		s.reply.BulkString(c.name)
+		s.reply.Int(c.arity)
+		s.reply.Set(0)
+		for range 3 {
+			s.reply.Int(0)
+		}
+		for range 4 {
+			s.reply.Set(0)
+		}
+	}
+	return nil
+}
+
+func asBytes(words []string) [][]byte {
+	names := make([][]byte, len(words))
+	for i, word := range words {
+		names[i] = []byte(word)
+	}
+	return names
+}
+
+func subscribe(kind pubsub.Kind) func(*session, []string) error {
+	return func(s *session, args []string) error {
+		s.subscriber.Subscribe(s.reply, kind, asBytes(args))
+		return nil
+	}
+}
+
+func unsubscribe(kind pubsub.Kind) func(*session, []string) error {
+	return func(s *session, args []string) error {
+		s.subscriber.Unsubscribe(s.reply, kind, asBytes(args), false)
+		return nil
+	}
+}

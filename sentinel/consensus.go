@@ -1,0 +1,197 @@
+package sentinel
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/holdfast-kv/holdfast/internal/authority"
+	"github.com/holdfast-kv/holdfast/internal/config"
+	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/daemon"
+	"github.com/holdfast-kv/holdfast/internal/topology"
+)
+
+const (
+	// raftTimeout bounds one exchange with a peer, and the wait for room in the log.
+	raftTimeout = 2 * time.Second
+	// snapshotEvery is the number of log entries between snapshots.
+	snapshotEvery = 1024
+)
+
+// A voter is a sentinel in Raft's configuration.
+type voter struct {
+	ID   string `json:"id"`
+	Addr string `json:"address"`
+}
+
+// raftAddress includes the id, so that a sentinel that lost its disk and came
+// back at the same address is not taken for the voter that it used to be.
+func (v voter) raftAddress() raft.ServerAddress { return raft.ServerAddress(v.ID + "@" + v.Addr) }
+
+func voterAt(address raft.ServerAddress) voter {
+	id, addr, _ := strings.Cut(string(address), "@")
+	return voter{ID: id, Addr: addr}
+}
+
+func (v voter) Network() string { return "tcp" }
+func (v voter) String() string  { return string(v.raftAddress()) }
+
+// streamLayer runs Raft over the control port.
+type streamLayer struct {
+	*control.Acceptor
+	dialer control.Dialer
+}
+
+func (s streamLayer) Dial(address raft.ServerAddress, timeout time.Duration) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	peer := voterAt(address)
+	return s.dialer.Dial(ctx, peer.Addr, peer.ID, control.StreamRaft)
+}
+
+// consensus is this sentinel's part in Raft.
+type consensus struct {
+	fsm
+	id     string
+	raft   *raft.Raft
+	logger *slog.Logger
+	// leading is true once this sentinel is leader and has applied the whole log.
+	leading latest[bool]
+}
+
+func startConsensus(settings *config.Sentinel, store *store, listener *control.Listener, logger *slog.Logger) (*consensus, error) {
+	options := raft.DefaultConfig()
+	options.LocalID = raft.ServerID(store.id)
+	options.Logger = raftLogger(logger)
+	// An election then fits inside the time that it takes to find a master down.
+	timeout := min(max(settings.DownAfter/4, 100*time.Millisecond), 500*time.Millisecond)
+	options.HeartbeatTimeout, options.ElectionTimeout, options.LeaderLeaseTimeout = timeout, timeout, timeout
+	options.SnapshotThreshold, options.TrailingLogs = snapshotEvery, snapshotEvery
+
+	transport := raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
+		Stream:  streamLayer{listener.Acceptor(control.StreamRaft, voter{ID: store.id}), daemon.Dialer(&settings.Common)},
+		MaxPool: 3,
+		Timeout: raftTimeout,
+		Logger:  options.Logger,
+	})
+	c := &consensus{id: store.id, logger: logger}
+	var err error
+	if c.raft, err = raft.NewRaft(options, &c.fsm, store.bolt, store.bolt, store.snapshots, transport); err != nil {
+		_ = transport.Close()
+		return nil, fmt.Errorf("opening the Raft state in %s: %w", settings.Dir, err)
+	}
+	return c, nil
+}
+
+func (c *consensus) stop() error { return c.raft.Shutdown().Error() }
+
+// await gives up on a future when ctx ends: Raft abandons some at shutdown.
+func await(ctx context.Context, future raft.Future) error {
+	done := make(chan error, 1)
+	go func() { done <- future.Error() }()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (c *consensus) followLeadership(ctx context.Context) {
+	for {
+		select {
+		case elected := <-c.raft.LeaderCh():
+			c.leading.set(false)
+			if !elected {
+				c.logger.Info("no longer the leader")
+			} else if await(ctx, c.raft.Barrier(0)) == nil {
+				c.logger.Info("elected leader")
+				c.leading.set(true)
+			}
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (c *consensus) voters() []voter {
+	var voters []voter
+	for _, server := range c.raft.GetConfiguration().Configuration().Servers {
+		voters = append(voters, voterAt(server.Address))
+	}
+	return voters
+}
+
+// leader returns the zero voter while there is none.
+func (c *consensus) leader() voter {
+	_, id := c.raft.LeaderWithID()
+	for _, v := range c.voters() {
+		if v.ID == string(id) {
+			return v
+		}
+	}
+	return voter{}
+}
+
+func (c *consensus) requireLeader() error {
+	if leading, _ := c.leading.get(); leading {
+		return nil
+	}
+	if leader := c.leader(); leader.ID != "" && leader.ID != c.id {
+		return &control.Error{Code: control.NotLeader, Message: "the leader is " + leader.Addr, Leader: leader.Addr}
+	}
+	if len(c.voters()) == 0 {
+		return control.Errorf(control.NotLeader, "it is in no quorum yet: at their first start, all sentinels must be up")
+	}
+	return control.Errorf(control.NotLeader, "it knows of no leader: a majority of the sentinels must be up")
+}
+
+// apply commits a command. A rejected one comes back with its group too.
+func (c *consensus) apply(ctx context.Context, command authority.Command) (*topology.Group, error) {
+	if err := c.requireLeader(); err != nil {
+		return nil, err
+	}
+	data, err := authority.Encode(command)
+	if err != nil {
+		return nil, err
+	}
+	future := c.raft.Apply(data, raftTimeout)
+	if err := await(ctx, future); err != nil {
+		return nil, err
+	}
+	if command.Appoint != nil {
+		// Followers learn of a commit from the next entry, and clients are waiting.
+		c.raft.Barrier(raftTimeout)
+	}
+	result := future.Response().(outcome)
+	return result.group, result.err
+}
+
+func (c *consensus) bootstrap(voters []voter) error {
+	var configuration raft.Configuration
+	for _, v := range voters {
+		configuration.Servers = append(configuration.Servers, raft.Server{ID: raft.ServerID(v.ID), Address: v.raftAddress()})
+	}
+	return c.raft.BootstrapCluster(configuration).Error()
+}
+
+// admit makes a sentinel a voter, in place of any other at its address.
+func (c *consensus) admit(ctx context.Context, joiner voter) error {
+	if err := c.requireLeader(); err != nil {
+		return err
+	}
+	for _, v := range c.voters() {
+		if v.Addr == joiner.Addr && v.ID != joiner.ID {
+			if err := await(ctx, c.raft.RemoveServer(raft.ServerID(v.ID), 0, raftTimeout)); err != nil {
+				return err
+			}
+		}
+	}
+	return await(ctx, c.raft.AddVoter(raft.ServerID(joiner.ID), joiner.raftAddress(), 0, raftTimeout))
+}

@@ -1,0 +1,96 @@
+package sentinel
+
+import (
+	"errors"
+	"io"
+	"sync"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/holdfast-kv/holdfast/internal/authority"
+	"github.com/holdfast-kv/holdfast/internal/topology"
+)
+
+// A latest holds a value, and wakes those who wait for the next one.
+type latest[T any] struct {
+	// mu guards the fields. No other lock is taken under it.
+	mu      sync.Mutex
+	value   T
+	changed chan struct{}
+}
+
+// get returns the value, and a channel that is closed when it is replaced.
+func (l *latest[T]) get() (T, <-chan struct{}) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.changed == nil {
+		l.changed = make(chan struct{})
+	}
+	return l.value, l.changed
+}
+
+func (l *latest[T]) set(value T) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.changed != nil {
+		close(l.changed)
+	}
+	l.value, l.changed = value, nil
+}
+
+// An fsm feeds the Raft log to the state machine.
+type fsm struct {
+	state latest[authority.State]
+}
+
+// An outcome is a command's group afterwards, and why it was rejected, if it was.
+type outcome struct {
+	group *topology.Group
+	err   error
+}
+
+func (f *fsm) Apply(entry *raft.Log) any {
+	command, err := authority.Decode[authority.Command](entry.Data)
+	if err != nil {
+		panic(err) // To skip it would be to disagree with the other sentinels for ever.
+	}
+	before, _ := f.state.get()
+	after, err := before.Apply(command)
+	group := after.Groups[command.Group]
+	if group != before.Groups[command.Group] {
+		f.state.set(after)
+	}
+	return outcome{group: group, err: err}
+}
+
+func (f *fsm) Snapshot() (raft.FSMSnapshot, error) {
+	state, _ := f.state.get()
+	return snapshot{state}, nil
+}
+
+func (f *fsm) Restore(source io.ReadCloser) error {
+	data, err := io.ReadAll(source)
+	if err != nil {
+		return err
+	}
+	state, err := authority.Decode[authority.State](data)
+	if err == nil {
+		f.state.set(state)
+	}
+	return err
+}
+
+type snapshot struct{ state authority.State }
+
+func (s snapshot) Persist(sink raft.SnapshotSink) error {
+	data, err := authority.Encode(s.state)
+	if err == nil {
+		_, err = sink.Write(data)
+	}
+	if err != nil {
+		return errors.Join(err, sink.Cancel())
+	}
+	return sink.Close()
+}
+
+func (snapshot) Release() {}

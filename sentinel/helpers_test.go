@@ -1,0 +1,201 @@
+package sentinel
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"net"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/holdfast-kv/holdfast/internal/config"
+	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/freeport"
+	"github.com/holdfast-kv/holdfast/internal/resp"
+	"github.com/holdfast-kv/holdfast/internal/topology"
+)
+
+const patience = 30 * time.Second
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); !holds(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
+
+// A testQuorum is sentinels that run in this process.
+type testQuorum struct {
+	*control.Sentinels
+	t     *testing.T
+	ports []int
+	addrs []string
+	dir   string
+	args  []string
+	stops []func()
+}
+
+func startQuorum(t *testing.T, size int, args ...string) *testQuorum {
+	q := &testQuorum{t: t, dir: t.TempDir(), args: args, stops: make([]func(), size)}
+	for range size {
+		port := freeport.For(t)
+		q.ports, q.addrs = append(q.ports, port), append(q.addrs, fmt.Sprint("127.0.0.1:", port))
+	}
+	client := control.NewClient(control.Dialer{})
+	t.Cleanup(client.Close)
+	q.Sentinels = control.NewSentinels(client, q.addrs)
+	for i := range size {
+		q.start(i)
+	}
+	return q
+}
+
+func (q *testQuorum) settings(i int) *config.Sentinel {
+	settings, err := config.Load[config.Sentinel](append([]string{
+		"--port", fmt.Sprint(q.ports[i]), "--dir", filepath.Join(q.dir, fmt.Sprint(i)), "--sentinels", strings.Join(q.addrs, ","),
+		"--down-after-milliseconds", "1000", "--loglevel", "nothing",
+	}, q.args...))
+	if err != nil {
+		q.t.Fatal(err)
+	}
+	return settings
+}
+
+func (q *testQuorum) start(i int) {
+	ctx, cancel := context.WithCancel(context.Background())
+	settings, done := q.settings(i), make(chan error, 1)
+	go func() { done <- Run(ctx, settings) }()
+	q.stops[i] = sync.OnceFunc(func() {
+		cancel()
+		if err := <-done; err != nil {
+			q.t.Error(err)
+		}
+	})
+	q.t.Cleanup(q.stops[i])
+}
+
+func mustAsk[Request, Reply any](q *testQuorum, call control.Call[Request, Reply], req Request) Reply {
+	q.t.Helper()
+	ctx, cancel := context.WithTimeout(q.t.Context(), patience)
+	defer cancel()
+	reply, err := call.Ask(ctx, q.Sentinels, req)
+	if err != nil {
+		q.t.Fatal(err)
+	}
+	return reply
+}
+
+// A fakeNode has no data, and takes whatever role the probes bring it.
+type fakeNode struct {
+	*control.Listener
+	port   int
+	member topology.Member
+
+	mu     sync.Mutex
+	report control.Report
+}
+
+func (q *testQuorum) startNode() *fakeNode {
+	n := &fakeNode{port: freeport.For(q.t), member: topology.Member{Node: topology.NewID[topology.NodeID](), Run: topology.NewID[topology.RunID]()}}
+	n.report = control.Report{Member: n.member, Priority: 100, LinkUp: true, Position: control.Position{Offset: 42}}
+	var err error
+	if n.Listener, err = control.Listen(control.ListenConfig{Bind: []string{"127.0.0.1"}, Port: n.port}); err != nil {
+		q.t.Fatal(err)
+	}
+	q.t.Cleanup(n.Close)
+	control.Probe.Handle(n.Listener, func(_ context.Context, req control.ProbeRequest) (control.Report, error) {
+		return n.answer(req.Topology, 0), nil
+	})
+	control.Fence.Handle(n.Listener, func(_ context.Context, req control.FenceRequest) (control.Report, error) {
+		return n.answer(nil, req.Epoch), nil
+	})
+	control.Handover.Handle(n.Listener, func(_ context.Context, req control.HandoverRequest) (control.Report, error) {
+		return n.answer(nil, req.Epoch), nil
+	})
+	n.Start()
+	mustAsk(q, control.Register, control.RegisterRequest{Group: "main", Member: n.member, Port: n.port, CommitMode: topology.Sync})
+	return n
+}
+
+func (n *fakeNode) answer(group *topology.Group, fence topology.Epoch) control.Report {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	r := &n.report
+	if group != nil && group.Version > r.Version && len(group.Shards) > 0 {
+		r.Version, r.Epoch, r.Role = group.Version, group.Shards[0].Epoch, control.RoleReplica
+		if group.Shards[0].Master == n.member {
+			r.Role = control.RoleMaster
+		}
+	}
+	r.Fence = max(r.Fence, fence)
+	r.Serving = r.Role == control.RoleMaster && r.Fence <= r.Epoch
+	return *r
+}
+
+// startShard makes a shard named main, with its replica in sync.
+func (q *testQuorum) startShard() (master, replica *fakeNode) {
+	master, replica = q.startNode(), q.startNode()
+	mustAsk(q, control.Create, control.CreateRequest{Group: "main", Shards: [][]topology.NodeID{{master.member.Node, replica.member.Node}}})
+	mustAsk(q, control.SetInSync, control.SetInSyncRequest{
+		Group: "main", Shard: 1, Epoch: 1, Master: master.member, Version: 1, Members: []topology.Member{master.member, replica.member},
+	})
+	return master, replica
+}
+
+type client struct {
+	t      *testing.T
+	conn   net.Conn
+	reader *bufio.Reader
+}
+
+func (q *testQuorum) connect(i int) *client {
+	c := &client{t: q.t}
+	eventually(q.t, "the sentinel listens", func() bool {
+		var err error
+		c.conn, err = net.Dial("tcp", q.addrs[i])
+		return err == nil
+	})
+	q.t.Cleanup(func() { c.conn.Close() })
+	c.reader = bufio.NewReader(c.conn)
+	return c
+}
+
+func (c *client) next() string {
+	c.t.Helper()
+	_ = c.conn.SetReadDeadline(time.Now().Add(patience))
+	value, err := resp.ReadValue(c.reader)
+	if err != nil {
+		c.t.Fatal(err)
+	}
+	return value.String()
+}
+
+func (c *client) do(command string) string {
+	c.t.Helper()
+	fmt.Fprintf(c.conn, "%s\r\n", command)
+	return c.next()
+}
+
+// matches compares a reply with a pattern in which … stands for any text.
+func matches(reply, pattern string) bool {
+	return regexp.MustCompile("(?s)^" + strings.ReplaceAll(regexp.QuoteMeta(pattern), "…", ".*") + "$").MatchString(reply)
+}
+
+func (c *client) expect(command, format string, args ...any) {
+	c.t.Helper()
+	if reply, want := c.do(command), fmt.Sprintf(format, args...); !matches(reply, want) {
+		c.t.Errorf("%s\n got %s\nwant %s", command, reply, want)
+	}
+}
+
+func (c *client) await(command, format string, args ...any) {
+	c.t.Helper()
+	want := fmt.Sprintf(format, args...)
+	eventually(c.t, command+" answers "+want, func() bool { return matches(c.do(command), want) })
+}

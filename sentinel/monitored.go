@@ -1,0 +1,142 @@
+package sentinel
+
+import (
+	"fmt"
+	"net"
+	"strconv"
+	"time"
+
+	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/failover"
+	"github.com/holdfast-kv/holdfast/internal/topology"
+)
+
+// A monitored is a shard as Sentinel clients see it: a master with a name.
+type monitored struct {
+	failover.ShardView
+	name  string
+	shard *topology.Shard
+	view  failover.View
+}
+
+// shardName is the group's name, with the shard's number if there are several.
+func shardName(group *topology.Group, shard topology.ShardID) string {
+	if len(group.Shards) == 1 {
+		return group.Name
+	}
+	return fmt.Sprintf("%s-%d", group.Name, shard)
+}
+
+func monitoredIn(views ...failover.View) []monitored {
+	var all []monitored
+	for _, view := range views {
+		if view.Group == nil {
+			continue
+		}
+		for i := range view.Group.Shards {
+			shard := &view.Group.Shards[i]
+			all = append(all, monitored{ShardView: view.Shards[shard.ID], name: shardName(view.Group, shard.ID), shard: shard, view: view})
+		}
+	}
+	return all
+}
+
+// replicas leaves out the master that clients are told of, and nodes without an address.
+func (m monitored) replicas() []topology.Node {
+	var replicas []topology.Node
+	for _, id := range m.shard.Nodes() {
+		if node := m.view.Group.Node(id); id != m.Master.ID && !node.Displaced {
+			replicas = append(replicas, *node)
+		}
+	}
+	return replicas
+}
+
+func (m monitored) failingOver() bool { return m.shard.Failover != nil || m.Epoch != m.shard.Epoch }
+
+// fields alternate between names and values. Clients want every value as a string.
+type fields []string
+
+func (f *fields) add(name string, value any) { *f = append(*f, name, fmt.Sprint(value)) }
+
+type instance struct {
+	name, host, port, runID, flags string
+	down                           bool
+	silence, downAfter             time.Duration
+}
+
+func (i instance) fields() fields {
+	if i.down {
+		i.flags += ",s_down"
+	}
+	if i.silence >= i.downAfter {
+		i.flags += ",disconnected"
+	}
+	f := fields{"name", i.name, "ip", i.host, "port", i.port, "runid", i.runID, "flags", i.flags}
+	f.add("last-ok-ping-reply", i.silence.Milliseconds())
+	f.add("last-ping-reply", i.silence.Milliseconds())
+	if i.down {
+		f.add("s-down-time", max(i.silence-i.downAfter, 0).Milliseconds())
+	}
+	f.add("down-after-milliseconds", i.downAfter.Milliseconds())
+	return f
+}
+
+func (m monitored) instance(name string, node topology.Node, flags string, down bool) instance {
+	return instance{
+		name: name, host: node.Host, port: strconv.Itoa(node.Port), runID: string(node.Run), flags: flags,
+		down: down, silence: m.view.Nodes[node.ID].Silence, downAfter: m.view.Group.DownAfter,
+	}
+}
+
+func (m monitored) masterFields(otherSentinels int) fields {
+	flags := "master"
+	if m.Failed {
+		flags += ",o_down"
+	}
+	if m.failingOver() {
+		flags += ",failover_in_progress"
+	}
+	f := m.instance(m.name, m.Master, flags, m.Failing).fields()
+	f.add("role-reported", "master")
+	f.add("config-epoch", m.Epoch)
+	f.add("num-slaves", len(m.replicas()))
+	f.add("num-other-sentinels", otherSentinels)
+	f.add("quorum", m.view.Quorum)
+	// Neither applies here, but clients parse both.
+	f.add("failover-timeout", 180000)
+	f.add("parallel-syncs", 1)
+	return f
+}
+
+func (m monitored) replicaFields(replica topology.Node) fields {
+	seen := m.view.Nodes[replica.ID]
+	flags := "slave"
+	if replica.ID == m.shard.Master.Node {
+		flags += ",promoted"
+	}
+	var report control.Report
+	if seen.Report != nil {
+		report = *seen.Report
+	}
+	link := "err"
+	if report.LinkUp && !seen.Silent {
+		link = "ok"
+	}
+	f := m.instance(replica.Addr(), replica, flags, seen.Silent).fields()
+	f.add("role-reported", "slave")
+	f.add("master-link-status", link)
+	f.add("master-host", m.Master.Host)
+	f.add("master-port", m.Master.Port)
+	f.add("slave-priority", report.Priority)
+	f.add("slave-repl-offset", report.Position.Offset)
+	return f
+}
+
+func (m monitored) sentinelFields(peer control.SentinelStatus, silence time.Duration) fields {
+	host, port, _ := net.SplitHostPort(peer.Addr)
+	return instance{
+		name: peer.ID, host: host, port: port, runID: peer.ID, flags: "sentinel",
+		down: peer.Down, silence: silence, downAfter: m.view.Group.DownAfter,
+	}.fields()
+}

@@ -1,0 +1,192 @@
+package sentinel
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/holdfast-kv/holdfast/internal/config"
+	"github.com/holdfast-kv/holdfast/internal/control"
+)
+
+const (
+	// Sentinels greet each other often until they have a quorum, and then to see who is up.
+	greetWhileForming = 50 * time.Millisecond
+	greetOnceFormed   = 250 * time.Millisecond
+	// complainEvery paces the log of a sentinel that cannot get into a quorum.
+	complainEvery = 5 * time.Second
+)
+
+// The calls between sentinels that form the quorum.
+var (
+	callGreet = control.NewCall[control.Nothing, greeting]("greet")
+	callJoin  = control.NewCall[voter, control.Nothing]("join")
+)
+
+type greeting struct {
+	ID string `json:"id"`
+	// Formed says that the sentinel is, or has been, in a quorum.
+	Formed bool `json:"formed"`
+}
+
+// A quorum gets this sentinel into the Raft configuration, and knows which of the others are up.
+type quorum struct {
+	raft      *consensus
+	client    *control.Client
+	sentinels *control.Sentinels
+	settings  *config.Sentinel
+	logger    *slog.Logger
+	// voters is Raft's configuration as of the last round of greetings.
+	voters latest[[]voter]
+
+	// mu guards heardAt, which is keyed by id.
+	mu      sync.Mutex
+	heardAt map[string]time.Time
+}
+
+func newQuorum(settings *config.Sentinel, raft *consensus, client *control.Client, logger *slog.Logger) *quorum {
+	q := &quorum{
+		raft: raft, client: client, settings: settings, logger: logger,
+		sentinels: control.NewSentinels(client, settings.Sentinels), heardAt: map[string]time.Time{},
+	}
+	q.voters.set(raft.voters())
+	return q
+}
+
+func (q *quorum) handle(listener *control.Listener) {
+	callGreet.Handle(listener, func(context.Context, control.Nothing) (greeting, error) {
+		return greeting{ID: q.raft.id, Formed: len(q.raft.voters()) > 0}, nil
+	})
+	callJoin.Handle(listener, func(ctx context.Context, joiner voter) (control.Nothing, error) {
+		return control.Nothing{}, q.raft.admit(ctx, joiner)
+	})
+}
+
+// size returns how many sentinels must agree that a node is down.
+func (q *quorum) size() int {
+	return cmp.Or(q.settings.Quorum, max(len(q.raft.voters()), len(q.settings.Sentinels))/2+1)
+}
+
+// status describes every voter.
+func (q *quorum) status() []control.SentinelStatus {
+	var all []control.SentinelStatus
+	leader := q.raft.leader()
+	for _, v := range q.raft.voters() {
+		all = append(all, control.SentinelStatus{ID: v.ID, Addr: v.Addr, Leader: v == leader, Down: q.silence(v.ID) >= q.settings.DownAfter})
+	}
+	return all
+}
+
+// silence returns the time since a voter last answered, or since it was first missed.
+func (q *quorum) silence(id string) time.Duration {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if _, ok := q.heardAt[id]; !ok || id == q.raft.id {
+		q.heardAt[id] = time.Now()
+	}
+	return time.Since(q.heardAt[id])
+}
+
+func (q *quorum) run(ctx context.Context) {
+	complained := time.Now()
+	for ctx.Err() == nil {
+		pause := greetOnceFormed
+		if reason := q.takeSeat(ctx, q.greetAll(ctx)); reason != "" {
+			pause = greetWhileForming
+			if time.Since(complained) >= complainEvery {
+				q.logger.Warn("not in the quorum yet", "reason", reason)
+				complained = time.Now()
+			}
+		}
+		q.voters.set(q.raft.voters())
+		select {
+		case <-ctx.Done():
+		case <-time.After(pause):
+		}
+	}
+}
+
+type answer struct {
+	greeting
+	err error
+}
+
+// greetAll returns the answers by address, of the listed sentinels and of the voters.
+func (q *quorum) greetAll(ctx context.Context) map[string]answer {
+	ctx, cancel := context.WithTimeout(ctx, q.settings.DownAfter/2)
+	defer cancel()
+	addrs := slices.Clone(q.settings.Sentinels)
+	for _, v := range q.raft.voters() {
+		if !slices.Contains(addrs, v.Addr) {
+			addrs = append(addrs, v.Addr)
+		}
+	}
+	answers := map[string]answer{}
+	var running sync.WaitGroup
+	for _, addr := range addrs {
+		running.Go(func() {
+			reply, err := callGreet.Do(ctx, q.client, addr, control.Nothing{})
+			q.mu.Lock()
+			defer q.mu.Unlock()
+			answers[addr] = answer{reply, err}
+			if err == nil {
+				q.heardAt[reply.ID] = time.Now()
+			}
+		})
+	}
+	running.Wait()
+	return answers
+}
+
+// takeSeat founds or joins the quorum if need be. It returns what it is waiting for, if anything.
+func (q *quorum) takeSeat(ctx context.Context, answers map[string]answer) string {
+	voters := q.raft.voters()
+	seat := slices.IndexFunc(voters, func(v voter) bool { return v.ID == q.raft.id })
+	listed := slices.IndexFunc(q.settings.Sentinels, func(addr string) bool { return answers[addr].ID == q.raft.id })
+	if seat >= 0 && (listed < 0 || answers[voters[seat].Addr].ID == q.raft.id) {
+		return ""
+	}
+	if listed < 0 {
+		return "none of the addresses in the sentinels setting reaches this sentinel"
+	}
+	for _, a := range answers {
+		if a.Formed {
+			return q.join(ctx, voter{ID: q.raft.id, Addr: q.settings.Sentinels[listed]})
+		}
+	}
+	return q.found(answers)
+}
+
+func (q *quorum) join(ctx context.Context, self voter) string {
+	ctx, cancel := context.WithTimeout(ctx, q.settings.DownAfter/2)
+	defer cancel()
+	if _, err := callJoin.Ask(ctx, q.sentinels, self); err != nil {
+		return err.Error()
+	}
+	return ""
+}
+
+// found needs every listed sentinel to be up and new. With fewer, two sentinels
+// that had lost their disks could start a second history beside the third's.
+func (q *quorum) found(answers map[string]answer) string {
+	var founders []voter
+	for _, addr := range q.settings.Sentinels {
+		a := answers[addr]
+		if a.err != nil {
+			return "a new quorum needs all of its sentinels: " + a.err.Error()
+		}
+		founders = append(founders, voter{ID: a.ID, Addr: addr})
+	}
+	// One of them writes the first configuration, and Raft copies it to the others.
+	if slices.ContainsFunc(founders, func(v voter) bool { return v.ID < q.raft.id }) {
+		return "another sentinel is to found the quorum: check that all have the same sentinels setting"
+	}
+	if err := q.raft.bootstrap(founders); err != nil {
+		return err.Error()
+	}
+	q.logger.Info("founded the quorum", "sentinels", q.settings.Sentinels)
+	return ""
+}

@@ -1,0 +1,86 @@
+// Package sentinel runs one member of the quorum that holds the topology,
+// detects failures and appoints masters. What to do is decided in
+// internal/authority and internal/failover; this package gives them Raft, the
+// network and a clock, and answers Sentinel clients.
+//
+// It is the only importer of raft and raft-boltdb.
+package sentinel
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/holdfast-kv/holdfast/internal/config"
+	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/daemon"
+	"github.com/holdfast-kv/holdfast/internal/failover"
+	"github.com/holdfast-kv/holdfast/internal/pubsub"
+	"github.com/holdfast-kv/holdfast/internal/server"
+)
+
+// Run runs a sentinel until ctx ends or a client sends SHUTDOWN.
+func Run(ctx context.Context, settings *config.Sentinel) error {
+	if len(settings.Sentinels) == 0 {
+		return errors.New("sentinels is not set: list the whole quorum, this sentinel included, as in --sentinels a:26379,b:26379,c:26379")
+	}
+	live := config.NewLive(settings)
+	common := func() *config.Common { return &live.Get().Common }
+	logger, closeLog, err := daemon.OpenLog(common)
+	if err != nil {
+		return err
+	}
+	defer closeLog()
+
+	front := &frontend{settings: live, hub: &pubsub.Hub{}, started: time.Now()}
+	if front.server, err = server.Listen(server.Options{Settings: common, Open: front.open, Logger: logger}); err != nil {
+		return err
+	}
+	defer front.server.Close()
+	store, err := openStore(settings.Dir, logger)
+	if err != nil {
+		return err
+	}
+	defer store.close()
+	listener, err := daemon.ListenControl(common(), store.id)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	client := control.NewClient(daemon.Dialer(common()))
+	defer client.Close()
+	raft, err := startConsensus(settings, store, listener, logger)
+	if err != nil {
+		return err
+	}
+
+	ctx, front.shutdown = context.WithCancel(ctx)
+	defer front.shutdown()
+	front.quorum = newQuorum(settings, raft, client, logger)
+	front.watchers = &watchers{
+		raft: raft, quorum: front.quorum, client: client,
+		events: &events{hub: front.hub, logger: logger},
+		policy: failover.Policy{DownAfter: settings.DownAfter, ManualRestart: settings.RestartRecovery == "manual"},
+	}
+	front.quorum.handle(listener)
+	(&service{raft: raft, quorum: front.quorum, watchers: front.watchers}).handle(listener)
+
+	var running sync.WaitGroup
+	front.watchers.start(ctx, &running)
+	running.Go(func() { raft.followLeadership(ctx) })
+	running.Go(func() { front.quorum.run(ctx) })
+	listener.Start()
+	front.server.Start()
+	logger.Info("sentinel started", "id", store.id, "address", front.server.Addr(), "version", daemon.Version)
+	if ignored := settings.Ignored(); len(ignored) > 0 {
+		logger.Warn("these settings have no effect", "settings", ignored)
+	}
+
+	<-ctx.Done()
+	logger.Info("sentinel stopping")
+	err = raft.stop()
+	listener.Close() // Its handlers start work too, so they end before the wait.
+	running.Wait()
+	return err
+}

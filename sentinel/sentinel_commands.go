@@ -1,0 +1,161 @@
+package sentinel
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/resp"
+)
+
+func sentinelSubcommands() []command {
+	return []command{
+		{name: "get-master-addr-by-name", arity: 3, run: (*session).masterAddr, usage: "<name>: Returns the master's address."},
+		{name: "masters", arity: 2, run: (*session).masters, usage: ": Describes every master."},
+		{name: "master", arity: 3, run: named((*session).master), usage: "<name>: Describes one master."},
+		{name: "replicas", arity: 3, run: named((*session).replicas), usage: "<name>: Describes the master's replicas."},
+		{name: "slaves", arity: 3, run: named((*session).replicas)},
+		{name: "sentinels", arity: 3, run: named((*session).sentinels), usage: "<name>: Describes the other sentinels."},
+		{name: "failover", arity: 3, run: named((*session).failover), usage: "<name>: Moves the master's role to an in-sync replica, losing nothing."},
+		{name: "ckquorum", arity: 3, run: named((*session).checkQuorum), usage: "<name>: Checks that enough sentinels are up for a failover."},
+		{name: "myid", arity: 2, run: (*session).myID, usage: ": Returns this sentinel's id."},
+		{name: "config", arity: -4, run: (*session).config, usage: "GET <pattern> [<pattern> ...]: Returns this sentinel's settings."},
+		{name: "monitor", arity: -2, run: refuse("Holdfast sentinels manage only Holdfast nodes, which register themselves: start them with --sentinels and --group, and run holdfast create")},
+		{name: "remove", arity: -2, run: refuse("a group holds the record of which nodes have its data, and cannot be removed")},
+		{name: "reset", arity: -2, run: refuse("Holdfast sentinels discover nothing that could be reset: the topology is in their Raft log")},
+		{name: "set", arity: -2, run: refuse("settings hold for all groups, and are given when a sentinel starts")},
+	}
+}
+
+func refuse(reason string) func(*session, []string) error {
+	return func(*session, []string) error { return resp.Error("ERR " + reason) }
+}
+
+func (s *session) monitored() []monitored { return monitoredIn(s.watchers.views()...) }
+
+func (s *session) find(name string) (monitored, bool) {
+	for _, m := range s.monitored() {
+		if m.name == name {
+			return m, true
+		}
+	}
+	return monitored{}, false
+}
+
+// named looks up the master that a subcommand names.
+func named(run func(*session, monitored) error) func(*session, []string) error {
+	return func(s *session, args []string) error {
+		m, ok := s.find(args[0])
+		if !ok {
+			return resp.Error("ERR No such master with that name")
+		}
+		return run(s, m)
+	}
+}
+
+func (s *session) writeFields(f fields) {
+	s.reply.Map(len(f) / 2)
+	for _, word := range f {
+		s.reply.BulkString(word)
+	}
+}
+
+func writeEach[T any](s *session, items []T, describe func(T) fields) error {
+	s.reply.Array(len(items))
+	for _, item := range items {
+		s.writeFields(describe(item))
+	}
+	return nil
+}
+
+func (s *session) otherSentinels() []control.SentinelStatus {
+	return slices.DeleteFunc(s.quorum.status(), func(peer control.SentinelStatus) bool { return peer.ID == s.quorum.raft.id })
+}
+
+func (s *session) masterAddr(args []string) error {
+	if m, ok := s.find(args[0]); ok {
+		s.reply.BulkStrings(m.Master.Host, strconv.Itoa(m.Master.Port))
+	} else {
+		s.reply.NullArray()
+	}
+	return nil
+}
+
+func (s *session) masters([]string) error {
+	others := len(s.otherSentinels())
+	return writeEach(s, s.monitored(), func(m monitored) fields { return m.masterFields(others) })
+}
+
+func (s *session) master(m monitored) error {
+	s.writeFields(m.masterFields(len(s.otherSentinels())))
+	return nil
+}
+
+func (s *session) replicas(m monitored) error { return writeEach(s, m.replicas(), m.replicaFields) }
+
+func (s *session) sentinels(m monitored) error {
+	return writeEach(s, s.otherSentinels(), func(peer control.SentinelStatus) fields {
+		return m.sentinelFields(peer, s.quorum.silence(peer.ID))
+	})
+}
+
+func (s *session) failover(m monitored) error {
+	if m.failingOver() {
+		return resp.Error("INPROG Failover already in progress")
+	}
+	var err error
+	s.conn.Wait(func(ctx context.Context) {
+		ctx, cancel := context.WithTimeout(ctx, m.view.Group.DownAfter+raftTimeout)
+		defer cancel()
+		_, err = control.Failover.Ask(ctx, s.quorum.sentinels, control.FailoverRequest{Group: m.view.Group.Name, Shard: m.shard.ID, Epoch: m.shard.Epoch})
+	})
+	if control.Is(err, control.Refused) {
+		return resp.Errorf("NOGOODSLAVE No suitable replica to promote (%s)", strings.ReplaceAll(err.Error(), "\n", "; "))
+	}
+	return s.okUnless(err)
+}
+
+func (s *session) checkQuorum(m monitored) error {
+	all := s.quorum.status()
+	usable := 0
+	for _, peer := range all {
+		if !peer.Down {
+			usable++
+		}
+	}
+	var shortfalls []string
+	if usable < m.view.Quorum {
+		shortfalls = append(shortfalls, "Not enough available Sentinels to reach the specified quorum for this master")
+	}
+	if usable <= len(all)/2 {
+		shortfalls = append(shortfalls, "Not enough available Sentinels to reach the majority and authorize a failover")
+	}
+	if len(shortfalls) > 0 {
+		return resp.Errorf("NOQUORUM %d usable Sentinels. %s", usable, strings.Join(shortfalls, ". "))
+	}
+	s.reply.Status(fmt.Sprintf("OK %d usable Sentinels. Quorum and failover authorization can be reached", usable))
+	return nil
+}
+
+func (s *session) myID([]string) error {
+	s.reply.BulkString(s.quorum.raft.id)
+	return nil
+}
+
+func (s *session) config(args []string) error {
+	if !strings.EqualFold(args[0], "get") {
+		return resp.Error("ERR only SENTINEL CONFIG GET is supported: settings are given when a sentinel starts")
+	}
+	var f fields
+	for _, pair := range s.settings.Lookup(args[1:]...) {
+		// The secret would let a client speak as a node or a sentinel.
+		if pair.Name != "cluster-secret" {
+			f.add(pair.Name, pair.Value)
+		}
+	}
+	s.writeFields(f)
+	return nil
+}

@@ -1,0 +1,125 @@
+package sentinel
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/holdfast-kv/holdfast/internal/authority"
+	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/failover"
+	"github.com/holdfast-kv/holdfast/internal/topology"
+)
+
+// A service answers the control calls of nodes, the CLI and other sentinels.
+type service struct {
+	raft     *consensus
+	quorum   *quorum
+	watchers *watchers
+}
+
+func (s *service) handle(listener *control.Listener) {
+	control.Register.Handle(listener, s.register)
+	control.Watch.Handle(listener, s.watch)
+	control.SetInSync.Handle(listener, s.setInSync)
+	control.Failover.Handle(listener, s.failover)
+	control.Create.Handle(listener, s.create)
+	control.Status.Handle(listener, s.status)
+	callTell.Handle(listener, s.hear)
+}
+
+func (s *service) register(ctx context.Context, req control.RegisterRequest) (*topology.Group, error) {
+	if req.Host == "" {
+		req.Host = control.CallerHost(ctx)
+	}
+	return s.raft.apply(ctx, authority.Command{Group: req.Group, Register: &authority.Register{
+		Request: req, NewGroupID: topology.NewID[topology.GroupID](), DownAfter: s.watchers.policy.DownAfter,
+	}})
+}
+
+func (s *service) watch(ctx context.Context, req control.TopologyRequest) (*topology.Group, error) {
+	timeout := time.After(control.WatchWait)
+	for {
+		state, changed := s.raft.state.get()
+		for _, group := range state.Groups {
+			if group.ID == req.Group && group.Version > req.After {
+				return group, nil
+			}
+		}
+		select {
+		case <-changed:
+		case <-timeout:
+			return nil, nil
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+func (s *service) setInSync(ctx context.Context, req control.SetInSyncRequest) (*topology.Group, error) {
+	group, err := s.raft.apply(ctx, authority.Command{Group: req.Group, SetInSync: &req})
+	if errors.Is(err, authority.ErrStale) {
+		return group, nil
+	}
+	return group, err
+}
+
+func (s *service) create(ctx context.Context, req control.CreateRequest) (*topology.Group, error) {
+	return s.raft.apply(ctx, authority.Command{Group: req.Group, Create: &authority.Create{Shards: req.Shards}})
+}
+
+// failover leaves a stale Begin to the caller, who retries any error but a refusal.
+func (s *service) failover(ctx context.Context, req control.FailoverRequest) (*topology.Group, error) {
+	if err := s.raft.requireLeader(); err != nil {
+		return nil, err
+	}
+	s.watchers.refresh()
+	w := s.watchers.find(req.Group)
+	if w == nil {
+		return nil, control.Errorf(control.Refused, "no node has registered in a group named %q", req.Group)
+	}
+	begin, err := w.request(req)
+	if begin == nil {
+		return w.view().Group, err
+	}
+	return s.raft.apply(ctx, authority.Command{Group: req.Group, Begin: begin})
+}
+
+func (s *service) status(_ context.Context, req control.StatusRequest) (control.StatusReply, error) {
+	if err := s.raft.requireLeader(); err != nil && !req.AnySentinel {
+		return control.StatusReply{}, err
+	}
+	s.watchers.refresh()
+	state, _ := s.raft.state.get()
+	reply := control.StatusReply{
+		Groups: slices.Sorted(maps.Keys(state.Groups)), Sentinels: s.quorum.status(),
+		Reports: map[topology.NodeID]control.Report{}, Problems: map[topology.ShardID]string{},
+	}
+	w := s.watchers.find(req.Group)
+	if w == nil {
+		return reply, nil
+	}
+	view := w.view()
+	reply.Group = view.Group
+	for id, node := range view.Nodes {
+		if node.Report != nil && !node.Silent {
+			reply.Reports[id] = *node.Report
+		}
+	}
+	for id, shard := range view.Shards {
+		if shard.Problem != "" {
+			reply.Problems[id] = shard.Problem
+		}
+	}
+	return reply, nil
+}
+
+func (s *service) hear(_ context.Context, req tellRequest) (control.Nothing, error) {
+	isVoter := slices.ContainsFunc(s.raft.voters(), func(v voter) bool { return v.ID == req.Sentinel })
+	if w := s.watchers.find(req.Group); w != nil && isVoter {
+		w.step(failover.Heard{Sentinel: req.Sentinel, Opinion: req.Opinion})
+	}
+	return control.Nothing{}, nil
+}

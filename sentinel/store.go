@@ -1,0 +1,86 @@
+package sentinel
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/raft"
+	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
+	"go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
+
+	"github.com/holdfast-kv/holdfast/internal/topology"
+)
+
+const (
+	// storeFormat versions the layout of the directory. Commands and snapshots carry their own.
+	storeFormat   = "1"
+	keptSnapshots = 2
+	keyFormat     = "holdfast-format"
+	keyID         = "holdfast-id"
+)
+
+// A store is a sentinel's directory.
+type store struct {
+	// id lives in the same file as the votes, so a sentinel that has forgotten
+	// how it voted has also forgotten who it was.
+	id        string
+	bolt      *raftboltdb.BoltStore
+	snapshots raft.SnapshotStore
+}
+
+// raftLogger logs at the debug level: Raft reports each retry as an error.
+func raftLogger(logger *slog.Logger) hclog.Logger {
+	standard := slog.NewLogLogger(logger.With("part", "raft").Handler(), slog.LevelDebug)
+	return hclog.FromStandardLogger(standard, &hclog.LoggerOptions{Level: hclog.Info})
+}
+
+func openStore(dir string, logger *slog.Logger) (*store, error) {
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return nil, fmt.Errorf("dir: %w", err)
+	}
+	path := filepath.Join(dir, "raft.db")
+	bolt, err := raftboltdb.New(raftboltdb.Options{Path: path, BoltOptions: &bbolt.Options{Timeout: time.Second}})
+	if errors.Is(err, bolterrors.ErrTimeout) {
+		return nil, fmt.Errorf("another sentinel is using %s: give each its own dir", dir)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	s := &store{bolt: bolt}
+	if err = s.identify(); err == nil {
+		s.snapshots, err = raft.NewFileSnapshotStoreWithLogger(dir, keptSnapshots, raftLogger(logger))
+	}
+	if err != nil {
+		s.close()
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return s, nil
+}
+
+func (s *store) identify() error {
+	format, err := s.getOrSet(keyFormat, storeFormat)
+	if err != nil {
+		return err
+	}
+	if format != storeFormat {
+		return fmt.Errorf("it has format %s, and this release reads %s: upgrade this sentinel", format, storeFormat)
+	}
+	s.id, err = s.getOrSet(keyID, topology.NewID[string]())
+	return err
+}
+
+func (s *store) getOrSet(key, initial string) (string, error) {
+	value, err := s.bolt.Get([]byte(key))
+	if errors.Is(err, raftboltdb.ErrKeyNotFound) {
+		return initial, s.bolt.Set([]byte(key), []byte(initial))
+	}
+	return string(value), err
+}
+
+func (s *store) close() { _ = s.bolt.Close() }

@@ -1,0 +1,209 @@
+package sentinel
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/holdfast-kv/holdfast/internal/authority"
+	"github.com/holdfast-kv/holdfast/internal/clock"
+	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/failover"
+)
+
+// callTell carries one sentinel's opinion to another.
+var callTell = control.NewCall[tellRequest, control.Nothing]("tell")
+
+type tellRequest struct {
+	Group    string           `json:"group"`
+	Sentinel string           `json:"sentinel"`
+	Opinion  failover.Opinion `json:"opinion"`
+}
+
+// watchers runs one watcher for each group.
+type watchers struct {
+	raft   *consensus
+	quorum *quorum
+	client *control.Client
+	events *events
+	policy failover.Policy
+
+	ctx     context.Context
+	running *sync.WaitGroup
+
+	// mu guards byName, and keeps refreshes in order. It comes before a watcher's.
+	mu     sync.Mutex
+	byName map[string]*watcher
+}
+
+func (ws *watchers) start(ctx context.Context, running *sync.WaitGroup) {
+	ws.ctx, ws.running, ws.byName = ctx, running, map[string]*watcher{}
+	running.Go(func() {
+		for ctx.Err() == nil {
+			_, stateChanged := ws.raft.state.get()
+			_, leaderChanged := ws.raft.leading.get()
+			_, greeted := ws.quorum.voters.get()
+			ws.refresh()
+			select {
+			case <-stateChanged:
+			case <-leaderChanged:
+			case <-greeted:
+			case <-ctx.Done():
+			}
+		}
+	})
+}
+
+// refresh tells each watcher of the present state and standing.
+func (ws *watchers) refresh() {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	// A leader's state is complete only if it is read after the leadership.
+	leading, _ := ws.raft.leading.get()
+	state, _ := ws.raft.state.get()
+	for name, group := range state.Groups {
+		w := ws.byName[name]
+		if w == nil {
+			w = &watcher{all: ws, group: name, monitor: failover.NewMonitor(clock.Now(), ws.policy, group), timer: time.NewTimer(0)}
+			ws.byName[name] = w
+			ws.running.Go(w.tick)
+		}
+		w.step(failover.Learned{Group: group})
+		w.step(failover.Elected{Leader: leading, Quorum: ws.quorum.size()})
+	}
+	ws.events.sentinelsSeen(ws.quorum.status(), ws.raft.id, state)
+}
+
+// find returns nil for an unknown group.
+func (ws *watchers) find(name string) *watcher {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	return ws.byName[name]
+}
+
+// views returns every group's view, ordered by name.
+func (ws *watchers) views() []failover.View {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	var views []failover.View
+	for _, name := range slices.Sorted(maps.Keys(ws.byName)) {
+		views = append(views, ws.byName[name].view())
+	}
+	return views
+}
+
+// A watcher drives one group's monitor: it makes the calls, and keeps the time.
+type watcher struct {
+	all   *watchers
+	group string
+
+	// mu guards the fields below. Nothing that is done under it waits.
+	mu      sync.Mutex
+	monitor *failover.Monitor
+	timer   *time.Timer
+	// published is the view of which subscribers have been told.
+	published failover.View
+}
+
+func (w *watcher) tick() {
+	for {
+		select {
+		case <-w.timer.C:
+			w.step(failover.Tick{})
+		case <-w.all.ctx.Done():
+			return
+		}
+	}
+}
+
+func (w *watcher) step(event failover.Event) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.all.ctx.Err() != nil {
+		return
+	}
+	now := clock.Now()
+	for _, action := range w.monitor.Step(now, event) {
+		switch a := action.(type) {
+		case failover.Probe:
+			w.within(a.Timeout, func(ctx context.Context) { w.probe(ctx, a) })
+		case failover.Fence:
+			w.within(a.Timeout, func(ctx context.Context) { w.fence(ctx, a) })
+		case failover.Tell:
+			w.tell(a)
+		case failover.Propose:
+			w.all.running.Go(func() { w.propose(a) })
+		case failover.Changed:
+			view := w.monitor.View()
+			w.all.events.groupChanged(w.published, view)
+			w.published = view
+		}
+	}
+	w.timer.Reset(w.monitor.Wake().Sub(now))
+}
+
+func (w *watcher) view() failover.View {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.monitor.View()
+}
+
+func (w *watcher) request(req control.FailoverRequest) (*authority.Begin, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.monitor.Request(req)
+}
+
+func (w *watcher) within(timeout time.Duration, call func(context.Context)) {
+	w.all.running.Go(func() {
+		ctx, cancel := context.WithTimeout(w.all.ctx, timeout)
+		defer cancel()
+		call(ctx)
+	})
+}
+
+func reportOrNil(report control.Report, err error) *control.Report {
+	if err != nil {
+		return nil
+	}
+	return &report
+}
+
+func (w *watcher) probe(ctx context.Context, probe failover.Probe) {
+	report := reportOrNil(control.Probe.Do(ctx, w.all.client, probe.To.Addr, control.ProbeRequest{Topology: probe.Topology}))
+	w.step(failover.Probed{Probe: probe, Report: report})
+}
+
+func (w *watcher) fence(ctx context.Context, fence failover.Fence) {
+	req := control.FenceRequest{Node: fence.To.Member.Node, Epoch: fence.Epoch}
+	var report *control.Report
+	if fence.CatchUp > 0 {
+		report = reportOrNil(control.Handover.Do(ctx, w.all.client, fence.To.Addr, control.HandoverRequest{FenceRequest: req, CatchUp: fence.CatchUp}))
+	} else {
+		report = reportOrNil(control.Fence.Do(ctx, w.all.client, fence.To.Addr, req))
+	}
+	w.step(failover.Fenced{Fence: fence, Report: report})
+}
+
+func (w *watcher) tell(tell failover.Tell) {
+	req := tellRequest{Group: w.group, Sentinel: w.all.raft.id, Opinion: tell.Opinion}
+	for _, peer := range w.all.raft.voters() {
+		if peer.ID != req.Sentinel {
+			// One that is lost is soon repeated.
+			w.within(tell.Timeout, func(ctx context.Context) { _, _ = callTell.Do(ctx, w.all.client, peer.Addr, req) })
+		}
+	}
+}
+
+func (w *watcher) propose(propose failover.Propose) {
+	group, err := w.all.raft.apply(w.all.ctx, propose.Command)
+	if err != nil {
+		w.all.raft.logger.Debug("a proposal failed", "group", w.group, "error", err)
+	}
+	if group != nil {
+		w.step(failover.Learned{Group: group})
+	}
+	w.step(failover.Proposed{Propose: propose})
+}
