@@ -1,0 +1,169 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/topology"
+	"github.com/holdfast-kv/holdfast/slots"
+)
+
+const (
+	// settleTime is how long the number of spares must stand still. Nodes that
+	// were started a moment ago are still registering.
+	settleTime = time.Second
+	// sparePatience is how long to wait for spares that are missing.
+	sparePatience = 5 * time.Second
+)
+
+type createOptions struct {
+	// shards is 0 for as many as the spares allow.
+	shards, replicas int
+	yes              bool
+}
+
+func newCreate(std streams) *cobra.Command {
+	var flags groupFlags
+	var options createOptions
+	command := &cobra.Command{
+		Use:   "create",
+		Short: "Form a group's shards from the nodes that have registered",
+		Long: "Form a group's shards from its spares: the nodes that have registered and have no place yet.\n" +
+			"Nodes with cluster-enabled yes become a cluster, and others one shard.\n" +
+			"It returns when every master serves and every replica is in sync.",
+		Example: "  holdfast create --sentinels 10.0.0.1:26379,10.0.0.2:26379,10.0.0.3:26379 --replicas 1",
+		Args:    cobra.NoArgs,
+		RunE: interruptible(func(ctx context.Context, _ []string) error {
+			if options.replicas < 0 || options.shards < 0 {
+				return usagef("--replicas and --shards cannot be negative")
+			}
+			group, err := flags.connect()
+			if err != nil {
+				return err
+			}
+			defer group.close()
+			return runCreate(ctx, std, group, options)
+		}),
+	}
+	flags.addTo(command)
+	command.Flags().IntVar(&options.replicas, "replicas", 1, "replicas of each master")
+	command.Flags().IntVar(&options.shards, "shards", 0, "shards of a cluster (default: as many as the spares allow)")
+	command.Flags().BoolVarP(&options.yes, "yes", "y", false, "do not ask before creating")
+	return command
+}
+
+func runCreate(ctx context.Context, std streams, group *remoteGroup, options createOptions) error {
+	status, err := awaitSpares(ctx, group, options)
+	if err != nil {
+		return err
+	}
+	plan, err := planShards(status, options)
+	if err != nil {
+		return err
+	}
+	printPlan(std, status.Group, plan)
+	if err := std.confirm(ctx, options.yes); err != nil {
+		return err
+	}
+	if err := createShards(ctx, group, plan); err != nil {
+		return err
+	}
+	if _, err := group.await(ctx, whole); err != nil {
+		return fmt.Errorf("group %q was created, but is not whole yet\n%w", group.name, err)
+	}
+	std.printf("Created %s: every master serves, and every replica is in sync.\n", group.name)
+	return nil
+}
+
+func awaitSpares(ctx context.Context, group *remoteGroup, options createOptions) (control.StatusReply, error) {
+	count, changed := 0, time.Now()
+	return group.await(ctx, func(status control.StatusReply) error {
+		if status.Group != nil && len(status.Group.Shards) > 0 {
+			return fmt.Errorf("group %q has been created already\nSee it with: holdfast status", group.name)
+		}
+		if now := len(readySpares(status)); now != count {
+			count, changed = now, time.Now()
+		}
+		enough, still := count >= max(options.shards, 1)*(options.replicas+1), time.Since(changed)
+		switch {
+		case enough && (options.shards > 0 || !status.Group.Cluster || still >= settleTime):
+			return nil
+		case still < min(sparePatience, group.timeout/2):
+			return notYet("nodes are still registering")
+		case status.Group == nil:
+			return group.unknown(status)
+		}
+		return nil // The plan says what is missing.
+	})
+}
+
+func createShards(ctx context.Context, group *remoteGroup, plan [][]topology.Node) error {
+	req := control.CreateRequest{Group: group.name}
+	for _, nodes := range plan {
+		var ids []topology.NodeID
+		for _, node := range nodes {
+			ids = append(ids, node.ID)
+		}
+		req.Shards = append(req.Shards, ids)
+	}
+	_, err := ask(ctx, group, group.timeout, control.Create, req)
+	return err
+}
+
+func printPlan(std streams, group *topology.Group, plan [][]topology.Node) {
+	std.printf("Group %s gets %s:\n", group.Name, plural(len(plan), "shard"))
+	left := len(group.Nodes)
+	for i, share := range slots.Split(len(plan)) {
+		var replicas []string
+		for _, node := range plan[i][1:] {
+			replicas = append(replicas, node.Addr())
+		}
+		std.printf("  shard %d: slots %s, commit-mode %s, master %s", i+1, share, plan[i][0].CommitMode, plan[i][0].Addr())
+		if len(replicas) > 0 {
+			std.printf(", replicas %s", strings.Join(replicas, " "))
+		}
+		std.printf("\n")
+		left -= len(plan[i])
+	}
+	if left > 0 {
+		std.printf("That leaves %s.\n", plural(left, "spare"))
+	}
+}
+
+// whole waits until every master serves, and every node is in sync and knows it.
+func whole(status control.StatusReply) error {
+	if err := serving(status); err != nil {
+		return err
+	}
+	for _, shard := range status.Group.Shards {
+		for _, id := range shard.Nodes() {
+			node := status.Group.Node(id)
+			if !node.Displaced && (!shard.InSync.Has(node.Member()) || status.Reports[id].Version < status.Group.Version) {
+				return notYet("%s is not in sync", node.Addr())
+			}
+		}
+	}
+	return nil
+}
+
+func serving(status control.StatusReply) error {
+	if status.Group == nil || len(status.Group.Shards) == 0 {
+		return notYet("the group has no shards")
+	}
+	for _, shard := range status.Group.Shards {
+		if !serves(status, &shard) {
+			return notYet("the master of shard %d does not serve\n%s", shard.ID, status.Problems[shard.ID])
+		}
+	}
+	return nil
+}
+
+func serves(status control.StatusReply, shard *topology.Shard) bool {
+	report := status.Reports[shard.Master.Node]
+	return report.Serving && report.Member == shard.Master && report.Epoch == shard.Epoch
+}

@@ -1,0 +1,126 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/topology"
+)
+
+const (
+	pollInterval = 25 * time.Millisecond
+	// leaderPatience covers an election.
+	leaderPatience = 3 * time.Second
+)
+
+// groupFlags name a group, and the way to its sentinels.
+type groupFlags struct {
+	sentinels, group, secret string
+	timeout                  time.Duration
+}
+
+func (f *groupFlags) addTo(command *cobra.Command) {
+	flags := command.Flags()
+	flags.StringVar(&f.sentinels, "sentinels", "", "the sentinels, as host:port,… (or set HOLDFAST_SENTINELS)")
+	flags.StringVar(&f.group, "group", topology.DefaultGroup, "the group's name")
+	flags.StringVar(&f.secret, "cluster-secret", "", "the cluster secret (or set HOLDFAST_CLUSTER_SECRET)")
+	flags.DurationVar(&f.timeout, "timeout", 30*time.Second, "how long to wait for each step")
+}
+
+// A remoteGroup is a group as its sentinels know it.
+type remoteGroup struct {
+	name      string
+	timeout   time.Duration
+	client    *control.Client
+	sentinels *control.Sentinels
+}
+
+func (f *groupFlags) connect() (*remoteGroup, error) {
+	return f.connectWith(cmp.Or(f.secret, os.Getenv("HOLDFAST_CLUSTER_SECRET")))
+}
+
+func (f *groupFlags) connectWith(secret string) (*remoteGroup, error) {
+	addrs := strings.FieldsFunc(cmp.Or(f.sentinels, os.Getenv("HOLDFAST_SENTINELS")), func(r rune) bool { return r == ',' || r == ' ' })
+	if len(addrs) == 0 {
+		return nil, usagef("name the sentinels: --sentinels host:port,… or HOLDFAST_SENTINELS")
+	}
+	for _, addr := range addrs {
+		if _, err := control.BusAddr(addr); err != nil {
+			return nil, usagef("--sentinels: %w", err)
+		}
+	}
+	client := control.NewClient(control.Dialer{Secret: secret})
+	return &remoteGroup{name: f.group, timeout: f.timeout, client: client, sentinels: control.NewSentinels(client, addrs)}, nil
+}
+
+func (g *remoteGroup) close() { g.client.Close() }
+
+func ask[Request, Reply any](ctx context.Context, g *remoteGroup, patience time.Duration, call control.Call[Request, Reply], req Request) (Reply, error) {
+	ctx, cancel := context.WithTimeout(ctx, min(patience, g.timeout))
+	defer cancel()
+	return call.Ask(ctx, g.sentinels, req)
+}
+
+// status asks the leader. The reply's Group may be nil.
+func (g *remoteGroup) status(ctx context.Context, patience time.Duration) (control.StatusReply, error) {
+	return ask(ctx, g, patience, control.Status, control.StatusRequest{Group: g.name})
+}
+
+func (g *remoteGroup) unknown(status control.StatusReply) error {
+	if len(status.Groups) > 0 {
+		return fmt.Errorf("the sentinels have no group %q\nChoose one with --group: %s", g.name, strings.Join(status.Groups, ", "))
+	}
+	return fmt.Errorf("no node has registered in group %q\nStart nodes with --sentinels and --group", g.name)
+}
+
+// errNotYet, wrapped with what is missing, makes await go on.
+var errNotYet = errors.New("gave up waiting")
+
+func notYet(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", errNotYet, fmt.Sprintf(format, args...))
+}
+
+// await polls the status until check returns anything but errNotYet, or time is up.
+func (g *remoteGroup) await(ctx context.Context, check func(control.StatusReply) error) (control.StatusReply, error) {
+	deadline := time.Now().Add(g.timeout)
+	for {
+		status, err := g.status(ctx, g.timeout)
+		if err == nil {
+			err = check(status)
+		}
+		if !errors.Is(err, errNotYet) || time.Now().After(deadline) {
+			return status, err
+		}
+		select {
+		case <-time.After(pollInterval):
+		case <-ctx.Done():
+			return status, context.Cause(ctx)
+		}
+	}
+}
+
+// findNode takes an address, or a prefix of one node's id.
+func findNode(group *topology.Group, text string) (*topology.Node, error) {
+	var matches []*topology.Node
+	for i := range group.Nodes {
+		node := &group.Nodes[i]
+		if node.Addr() == text && !node.Displaced || text != "" && strings.HasPrefix(string(node.ID), strings.ToLower(text)) {
+			matches = append(matches, node)
+		}
+	}
+	switch len(matches) {
+	case 0:
+		return nil, fmt.Errorf("group %q has no node %q\nGive an address or an id, as holdfast status shows them", group.Name, text)
+	case 1:
+		return matches[0], nil
+	}
+	return nil, fmt.Errorf("%d nodes have an id that starts with %q: give more of it", len(matches), text)
+}

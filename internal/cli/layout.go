@@ -1,0 +1,93 @@
+package cli
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/google/renameio/v2"
+
+	"github.com/holdfast-kv/holdfast/internal/control"
+)
+
+const (
+	upSentinels  = 3
+	maxUpNodes   = 100
+	layoutFormat = 1
+)
+
+// A layout is the shape of a local cluster. It is kept in the directory, because
+// the sentinels there cannot move.
+type layout struct {
+	Format   int `json:"format"`
+	Port     int `json:"port"`
+	Shards   int `json:"shards"`
+	Replicas int `json:"replicas"`
+}
+
+func (l layout) nodes() int { return l.Shards * (l.Replicas + 1) }
+
+func (l layout) sentinels() string {
+	var addrs []string
+	for i := range upSentinels {
+		addrs = append(addrs, fmt.Sprint("127.0.0.1:", l.Port+l.nodes()+i))
+	}
+	return strings.Join(addrs, ",")
+}
+
+func (l layout) check() error {
+	if l.Shards < 1 || l.Replicas < 0 || max(l.Shards, l.Replicas) > maxUpNodes || l.nodes() > maxUpNodes {
+		return usagef("--shards must be 1 or more and --replicas 0 or more, for at most %d nodes in all", maxUpNodes)
+	}
+	if highest := 65536 - control.BusOffset - l.nodes() - upSentinels; l.Port < 1 || l.Port > highest {
+		return usagef("--port must be from 1 to %d, because each process also uses its port + %d", highest, control.BusOffset)
+	}
+	return nil
+}
+
+// matches compares the layout with that of an earlier cluster in the directory.
+func (l layout) matches(dir string) error {
+	data, err := os.ReadFile(filepath.Join(dir, "layout.json"))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	var earlier layout
+	if err == nil {
+		err = json.Unmarshal(data, &earlier)
+	}
+	if err != nil {
+		return fmt.Errorf("reading layout.json in %s: %w", dir, err)
+	}
+	if earlier != l {
+		return fmt.Errorf("%s holds a cluster made with --port %d --shards %d --replicas %d\nGive the same again, or another --dir",
+			dir, earlier.Port, earlier.Shards, earlier.Replicas)
+	}
+	return nil
+}
+
+func (l layout) save(dir string) error {
+	data, err := json.Marshal(l)
+	if err != nil {
+		return err
+	}
+	return renameio.WriteFile(filepath.Join(dir, "layout.json"), data, 0o644)
+}
+
+// checkPorts keeps up from mistaking another cluster on its ports for its own.
+func (l layout) checkPorts() error {
+	for i := range l.nodes() + upSentinels {
+		for _, port := range []int{l.Port + i, l.Port + i + control.BusOffset} {
+			socket, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port))
+			if err != nil {
+				return fmt.Errorf("%w\nStop the program that has that port, or choose another --port", err)
+			}
+			_ = socket.Close()
+		}
+	}
+	return nil
+}

@@ -1,0 +1,26 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/holdfast-kv/holdfast/internal/config"
+	"github.com/holdfast-kv/holdfast/internal/daemon"
+	"github.com/holdfast-kv/holdfast/sentinel"
+)
+
+func newSentinel() *cobra.Command {
+	return newProcess("sentinel", "Run a sentinel, as holdfast-sentinel does", sentinel.Run)
+}
+
+func newProcess[T config.Role](name, summary string, run func(context.Context, *T) error) *cobra.Command {
+	return &cobra.Command{
+		Use:                name + " [FILE] [--name value]…",
+		Short:              summary,
+		DisableFlagParsing: true,
+		RunE: func(_ *cobra.Command, args []string) error {
+			return exitCode(daemon.Main("holdfast "+name, args, run))
+		},
+	}
+}

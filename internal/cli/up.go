@@ -1,0 +1,211 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/holdfast-kv/holdfast/internal/child"
+	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/topology"
+)
+
+// stopPatience is how long a process has to save its data and exit.
+const stopPatience = time.Minute
+
+func newUp(std streams) *cobra.Command {
+	var dir string
+	shape := layout{Format: layoutFormat}
+	command := &cobra.Command{
+		Use:   "up",
+		Short: "Run a whole cluster on this machine, until Ctrl-C",
+		Long: "Run a cluster and three sentinels on 127.0.0.1, until Ctrl-C.\n" +
+			"The nodes count up from --port, and the sentinels follow them. A process that dies is not restarted.",
+		Example: "  holdfast up\n  holdfast up --dir data --shards 5 --replicas 2",
+		Args:    cobra.NoArgs,
+		RunE:    interruptible(func(ctx context.Context, _ []string) error { return runUp(ctx, std, dir, shape) }),
+	}
+	command.Flags().StringVar(&dir, "dir", "", "where to keep data and logs (default: a temporary directory, removed at the end)")
+	command.Flags().IntVar(&shape.Port, "port", 7000, "the first node's port")
+	command.Flags().IntVar(&shape.Shards, "shards", 3, "shards")
+	command.Flags().IntVar(&shape.Replicas, "replicas", 1, "replicas of each master")
+	return command
+}
+
+// A localCluster is the processes that up has started.
+type localCluster struct {
+	layout
+	dir              string
+	nodes, sentinels []*localProcess
+	// exited gets each process that ends.
+	exited chan *localProcess
+}
+
+type localProcess struct {
+	*child.Process
+	name, log string
+	command   []string
+}
+
+func runUp(ctx context.Context, std streams, dir string, shape layout) (err error) {
+	if err := shape.check(); err != nil {
+		return err
+	}
+	if dir == "" {
+		if dir, err = os.MkdirTemp("", "holdfast-"); err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
+	} else if err := shape.matches(dir); err != nil {
+		return err
+	}
+	cluster := &localCluster{layout: shape, dir: dir, exited: make(chan *localProcess, shape.nodes()+upSentinels)}
+	defer cluster.stop()
+	if err := cluster.start(); err != nil {
+		return err
+	}
+	status, err := cluster.form(ctx)
+	if ctx.Err() != nil {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	if err := cluster.greet(std, status); err != nil {
+		return err
+	}
+	for {
+		select {
+		case p := <-cluster.exited:
+			std.printf("%s has ended (%v). To start it again:\n  %s\n", p.name, p.State(), strings.Join(p.command, " "))
+		case <-ctx.Done():
+			std.printf("Stopping.\n")
+			return nil
+		}
+	}
+}
+
+func (c *localCluster) start() error {
+	if err := c.checkPorts(); err != nil {
+		return err
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	for i := range c.layout.nodes() + upSentinels {
+		role, list, extra := "node", &c.nodes, []string{"--cluster-enabled", "yes"}
+		if i >= c.layout.nodes() {
+			role, list, extra = "sentinel", &c.sentinels, nil
+		}
+		port := fmt.Sprint(c.Port + i)
+		dir := filepath.Join(c.dir, role+"-"+port)
+		if err := os.MkdirAll(dir, 0o755); err != nil {
+			return err
+		}
+		p := &localProcess{name: role + " 127.0.0.1:" + port, log: filepath.Join(dir, "log")}
+		p.command = append([]string{self, role, "--bind", "127.0.0.1", "--port", port, "--dir", dir, "--sentinels", c.layout.sentinels()}, extra...)
+		if p.Process, err = child.Start(p.command, p.log); err != nil {
+			return err
+		}
+		*list = append(*list, p)
+		go func() {
+			<-p.Exited()
+			c.exited <- p
+		}()
+	}
+	return nil
+}
+
+// form creates the group unless the directory has one, and waits until it is whole.
+func (c *localCluster) form(ctx context.Context) (status control.StatusReply, err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	formed := make(chan struct{})
+	go func() {
+		defer close(formed)
+		status, err = c.createAndAwait(ctx)
+	}()
+	select {
+	case <-formed:
+		return status, err
+	case p := <-c.exited:
+		cancel()
+		<-formed
+		return status, fmt.Errorf("%s did not start\n%s", p.name, lastLine(p.log))
+	}
+}
+
+func (c *localCluster) createAndAwait(ctx context.Context) (status control.StatusReply, err error) {
+	group, err := (&groupFlags{sentinels: c.layout.sentinels(), group: topology.DefaultGroup, timeout: time.Minute}).connectWith("")
+	if err != nil {
+		return status, err
+	}
+	defer group.close()
+	if status, err = group.await(ctx, c.allRegistered); err != nil {
+		return status, err
+	}
+	if err := c.save(c.dir); err != nil {
+		return status, err
+	}
+	if len(status.Group.Shards) == 0 {
+		plan, err := planShards(status, createOptions{shards: c.Shards, replicas: c.Replicas})
+		if err == nil {
+			err = createShards(ctx, group, plan)
+		}
+		if err != nil {
+			return status, err
+		}
+	}
+	return group.await(ctx, whole)
+}
+
+func (c *localCluster) allRegistered(status control.StatusReply) error {
+	ready := 0
+	for _, report := range status.Reports {
+		if !report.Loading {
+			ready++
+		}
+	}
+	if ready < len(c.nodes) {
+		return notYet("only %d of %d nodes have started", ready, len(c.nodes))
+	}
+	return nil
+}
+
+func (c *localCluster) greet(std streams, status control.StatusReply) error {
+	if err := printReport(std, newGroupReport(status)); err != nil {
+		return err
+	}
+	std.printf("\nThe cluster is ready. Data and logs are in %s.\n", c.dir)
+	std.printf("  Connect:  redis-cli -c -p %d    (or valkey-cli)\n", c.Port)
+	std.printf("  Inspect:  holdfast status --sentinels %s\n", c.layout.sentinels())
+	std.printf("  Stop:     Ctrl-C\n")
+	return nil
+}
+
+func (c *localCluster) stop() {
+	for _, processes := range [][]*localProcess{c.nodes, c.sentinels} {
+		for _, p := range processes {
+			p.Terminate()
+		}
+		for _, p := range processes {
+			p.AwaitOrKill(stopPatience)
+		}
+	}
+}
+
+func lastLine(path string) string {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return err.Error()
+	}
+	text := strings.TrimSpace(string(data))
+	return text[strings.LastIndex(text, "\n")+1:]
+}
