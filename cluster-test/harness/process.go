@@ -1,0 +1,163 @@
+package harness
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/holdfast-kv/holdfast/internal/child"
+	"github.com/holdfast-kv/holdfast/internal/freeport"
+)
+
+// logTailLines is how much of each log a failed test shows.
+const logTailLines = 40
+
+// A Process is a node or a sentinel, through all its runs.
+type Process struct {
+	// Args are given to each run, after the address and the directory.
+	Args []string
+
+	t            testing.TB
+	name, binary string
+	dir, log     string
+	// port is where it listens. Others reach it at publicPort, which differs behind a proxy.
+	port, publicPort int
+	// sourceIP tells a proxy whose connection it is.
+	sourceIP string
+	run      *child.Process
+	killed   bool
+}
+
+func newProcess(t testing.TB, binary string, number int) *Process {
+	root := t.TempDir()
+	p := &Process{
+		t: t, name: fmt.Sprint(binary, "-", number), binary: binary,
+		dir: filepath.Join(root, "data"), log: filepath.Join(root, "log"), port: freeport.For(t),
+	}
+	p.publicPort = p.port
+	t.Cleanup(p.cleanUp)
+	return p
+}
+
+func (p *Process) cleanUp() {
+	if p.run == nil {
+		return
+	}
+	select {
+	case <-p.run.Exited():
+		if !p.killed && !p.run.State().Success() {
+			p.t.Errorf("%s ended by itself: %v", p, p.run.State())
+		}
+	default:
+		p.Kill()
+	}
+	if p.t.Failed() {
+		lines := strings.Split(p.Log(), "\n")
+		crash := slices.IndexFunc(lines, func(line string) bool {
+			return strings.HasPrefix(line, "panic:") || strings.HasPrefix(line, "fatal error:")
+		})
+		if crash >= 0 {
+			lines = lines[:min(len(lines), crash+logTailLines/2)]
+		}
+		p.t.Logf("log of %s:\n%s", p, strings.Join(lines[max(0, len(lines)-logTailLines):], "\n"))
+	}
+}
+
+func (p *Process) String() string { return p.name + " at " + p.Addr() }
+
+// Addr is where clients and peers reach the process.
+func (p *Process) Addr() string { return fmt.Sprint("127.0.0.1:", p.publicPort) }
+
+// Dir is the process's directory.
+func (p *Process) Dir() string { return p.dir }
+
+// Log returns all that its runs have printed.
+func (p *Process) Log() string {
+	data, err := os.ReadFile(p.log)
+	if err != nil {
+		return err.Error()
+	}
+	return string(data)
+}
+
+// Start starts a run, and does not wait for it to listen.
+func (p *Process) Start() {
+	p.t.Helper()
+	argv := []string{Binary(p.binary), "--bind", "127.0.0.1", "--port", fmt.Sprint(p.port), "--dir", p.dir}
+	if p.sourceIP != "" {
+		argv = append(argv, "--bind-source-addr", p.sourceIP, "--announce-port", fmt.Sprint(p.publicPort))
+	}
+	err := os.MkdirAll(p.dir, 0o755)
+	if err == nil {
+		p.run, err = child.Start(append(argv, p.Args...), p.log)
+	}
+	if err != nil {
+		p.t.Fatal(err)
+	}
+	p.killed = false
+}
+
+// Kill sends SIGKILL, and waits for the end.
+func (p *Process) Kill() {
+	p.killed = true
+	p.run.AwaitOrKill(0)
+}
+
+// Stop sends SIGTERM to all the processes at once, and waits for them to exit cleanly.
+func Stop(processes ...*Process) {
+	for _, p := range processes {
+		p.run.Terminate()
+	}
+	for _, p := range processes {
+		if p.run.AwaitOrKill(patience); !p.run.State().Success() {
+			p.t.Fatalf("%s did not exit cleanly on SIGTERM: %v", p, p.run.State())
+		}
+	}
+}
+
+// Freeze sends SIGSTOP. The process's sockets stay open.
+func (p *Process) Freeze() { p.run.Signal(syscall.SIGSTOP) }
+
+// Resume sends SIGCONT.
+func (p *Process) Resume() { p.run.Signal(syscall.SIGCONT) }
+
+// Wipe empties the directory of a process that is not running.
+func (p *Process) Wipe() {
+	p.t.Helper()
+	if err := os.RemoveAll(p.dir); err != nil {
+		p.t.Fatal(err)
+	}
+}
+
+// Move gives the next run another address. It is not for a process behind a proxy.
+func (p *Process) Move() {
+	p.port = freeport.For(p.t)
+	p.publicPort = p.port
+}
+
+// Client returns a client of this process alone, which never retries.
+func (p *Process) Client() *redis.Client {
+	client := redis.NewClient(&redis.Options{Addr: p.Addr(), MaxRetries: -1, DialerRetries: 1, ReadTimeout: patience})
+	p.t.Cleanup(func() { _ = client.Close() })
+	return client
+}
+
+// Info returns one field of INFO, or "" if the process does not answer or lacks it.
+func (p *Process) Info(field string) string {
+	client := redis.NewClient(&redis.Options{Addr: p.Addr(), MaxRetries: -1, DialerRetries: 1, ReadTimeout: 5 * time.Second})
+	defer client.Close()
+	for line := range strings.Lines(client.Info(context.Background(), "all").Val()) {
+		if value, ok := strings.CutPrefix(line, field+":"); ok {
+			return strings.TrimSpace(value)
+		}
+	}
+	return ""
+}

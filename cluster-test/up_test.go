@@ -1,0 +1,118 @@
+package clustertest
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/holdfast-kv/holdfast/cluster-test/harness"
+	"github.com/holdfast-kv/holdfast/internal/child"
+	"github.com/holdfast-kv/holdfast/internal/freeport"
+)
+
+// upProcesses is three shards with a replica each, and three sentinels.
+const upProcesses = 9
+
+type up struct {
+	*child.Process
+	t   testing.TB
+	log string
+}
+
+func startUp(t testing.TB, dir string, port int) up {
+	t.Helper()
+	u := up{t: t, log: filepath.Join(t.TempDir(), "log")}
+	var err error
+	if u.Process, err = child.Start([]string{harness.Binary("holdfast"), "up", "--dir", dir, "--port", fmt.Sprint(port)}, u.log); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		u.stop()
+		if t.Failed() {
+			t.Log(u.output())
+		}
+	})
+	u.awaitOutput("The cluster is ready")
+	return u
+}
+
+func (u up) output() string {
+	data, _ := os.ReadFile(u.log)
+	return string(data)
+}
+
+func (u up) awaitOutput(text string) {
+	u.t.Helper()
+	harness.Eventually(u.t, "up prints: "+text, func() bool { return strings.Contains(u.output(), text) })
+}
+
+func (u up) stop() {
+	u.Signal(syscall.SIGINT)
+	u.AwaitOrKill(time.Minute)
+}
+
+func clusterAt(t testing.TB, port int) *redis.ClusterClient {
+	client := redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{fmt.Sprint("127.0.0.1:", port)}})
+	t.Cleanup(func() { client.Close() })
+	return client
+}
+
+func TestUpStopsEverythingAndStartsAgainFromItsDirectory(t *testing.T) {
+	t.Parallel()
+	dir, port := t.TempDir(), freeport.BlockFor(t, upProcesses)
+	first := startUp(t, dir, port)
+	if err := clusterAt(t, port).Set(t.Context(), "greeting", "hello", 0).Err(); err != nil {
+		t.Fatal(err)
+	}
+	if first.stop(); !first.State().Success() {
+		t.Fatalf("up ended with %v", first.State())
+	}
+	for i := range upProcesses {
+		if conn, err := net.Dial("tcp", fmt.Sprint("127.0.0.1:", port+i)); err == nil {
+			conn.Close()
+			t.Errorf("port %d is still open", port+i)
+		}
+	}
+
+	second := startUp(t, dir, port)
+	if got, err := clusterAt(t, port).Get(t.Context(), "greeting").Result(); got != "hello" {
+		t.Errorf("after a restart the key is %q, %v", got, err)
+	}
+	last := fmt.Sprint("127.0.0.1:", port+upProcesses-1)
+	sentinel := redis.NewClient(&redis.Options{Addr: last, MaxRetries: -1})
+	defer sentinel.Close()
+	sentinel.Shutdown(t.Context())
+	second.awaitOutput("sentinel " + last + " has ended")
+}
+
+func TestValkeyToolsWorkUnmodified(t *testing.T) {
+	t.Parallel()
+	cli, benchmark := harness.Tool(t, "valkey-cli"), harness.Tool(t, "valkey-benchmark")
+	first := freeport.BlockFor(t, upProcesses)
+	startUp(t, t.TempDir(), first)
+	port := fmt.Sprint(first)
+	for _, step := range []struct {
+		command []string
+		want    []string
+	}{
+		{[]string{cli, "-c", "-p", port, "set", "foo", "in the last shard"}, []string{"OK"}},
+		{[]string{cli, "-c", "-p", port, "get", "foo"}, []string{"in the last shard"}},
+		{[]string{cli, "--cluster", "check", "127.0.0.1:" + port}, []string{"1 keys in 3 primaries", "All nodes agree", "All 16384 slots covered"}},
+		{[]string{benchmark, "--cluster", "-p", port, "-t", "set,get", "-n", "3000", "-c", "6", "-r", "100", "--csv"}, []string{`"SET",`, `"GET",`}},
+	} {
+		output, err := exec.CommandContext(t.Context(), step.command[0], step.command[1:]...).CombinedOutput()
+		for _, want := range step.want {
+			if err != nil || !strings.Contains(string(output), want) || strings.Contains(string(output), "WARN") {
+				t.Fatalf("%v: %v, and want %q without a warning in:\n%s", step.command, err, want, output)
+			}
+		}
+	}
+}
