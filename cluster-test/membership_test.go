@@ -47,7 +47,7 @@ func TestClusterFormsAgainWhenEveryAddressChanges(t *testing.T) {
 	g.AwaitWhole()
 	mustKeep(t, g, history)
 
-	ranges, err := g.Nodes[0].Client().ClusterSlots(t.Context()).Result()
+	ranges, err := g.Nodes[0].Client().ClusterSlots(t.Context()).Result() //nolint:staticcheck // Most clients still send it.
 	if err != nil || len(ranges) != len(before.Shards) {
 		t.Fatalf("CLUSTER SLOTS: %v, %v", ranges, err)
 	}
