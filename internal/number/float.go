@@ -2,6 +2,7 @@ package number
 
 import (
 	"bytes"
+	"errors"
 	"math"
 	"strconv"
 )
@@ -23,6 +24,16 @@ func ParseFloat(text []byte) (float64, bool) {
 		return 0, false
 	}
 	return f, true
+}
+
+// ParseLooseFloat is ParseFloat as score ranges and SORT have it: the empty text
+// is zero, spaces may lead, and a number out of range is rounded.
+func ParseLooseFloat(text []byte) (float64, bool) {
+	if f, ok := ParseFloat(text); ok || len(text) == 0 {
+		return f, true
+	}
+	f, err := strconv.ParseFloat(string(bytes.TrimLeft(text, " \t\n\v\f\r")), 64)
+	return f, (err == nil || errors.Is(err, strconv.ErrRange)) && !math.IsNaN(f) && !bytes.ContainsAny(text, "_xX")
 }
 
 func hasNonZeroMantissa(text []byte) bool {
