@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -46,12 +47,16 @@ func (v voter) String() string  { return string(v.raftAddress()) }
 type streamLayer struct {
 	*control.Acceptor
 	dialer control.Dialer
+	seenAt *sync.Map
 }
 
 func (s streamLayer) Dial(address raft.ServerAddress, timeout time.Duration) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	peer := voterAt(address)
+	if addr, ok := s.seenAt.Load(peer.ID); ok {
+		peer.Addr = addr.(string)
+	}
 	return s.dialer.Dial(ctx, peer.Addr, peer.ID, control.StreamRaft)
 }
 
@@ -63,6 +68,9 @@ type consensus struct {
 	logger *slog.Logger
 	// leading is true once this sentinel is leader and has applied the whole log.
 	leading latest[bool]
+	// seenAt maps each sentinel's id to the listed address at which it last answered.
+	// Sentinels that have all moved need it to elect a leader, who then records the moves.
+	seenAt sync.Map
 }
 
 func startConsensus(settings *config.Sentinel, store *store, listener *control.Listener, logger *slog.Logger) (*consensus, error) {
@@ -72,15 +80,16 @@ func startConsensus(settings *config.Sentinel, store *store, listener *control.L
 	// An election then fits inside the time that it takes to find a master down.
 	timeout := min(max(settings.DownAfter/4, 100*time.Millisecond), 500*time.Millisecond)
 	options.HeartbeatTimeout, options.ElectionTimeout, options.LeaderLeaseTimeout = timeout, timeout, timeout
+	options.ShutdownOnRemove = false // It may join again.
 	options.SnapshotThreshold, options.TrailingLogs = snapshotEvery, snapshotEvery
 
+	c := &consensus{id: store.id, logger: logger}
 	transport := raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
-		Stream:  streamLayer{listener.Acceptor(control.StreamRaft, voter{ID: store.id}), daemon.Dialer(&settings.Common)},
+		Stream:  streamLayer{listener.Acceptor(control.StreamRaft, voter{ID: store.id}), daemon.Dialer(&settings.Common), &c.seenAt},
 		MaxPool: 3,
 		Timeout: raftTimeout,
 		Logger:  options.Logger,
 	})
-	c := &consensus{id: store.id, logger: logger}
 	var err error
 	if c.raft, err = raft.NewRaft(options, &c.fsm, store.bolt, store.bolt, store.snapshots, transport); err != nil {
 		_ = transport.Close()

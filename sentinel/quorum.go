@@ -138,6 +138,11 @@ func (q *quorum) greetAll(ctx context.Context) map[string]answer {
 		})
 	}
 	running.Wait()
+	for _, addr := range q.settings.Sentinels {
+		if a := answers[addr]; a.err == nil {
+			q.raft.seenAt.Store(a.ID, addr)
+		}
+	}
 	return answers
 }
 

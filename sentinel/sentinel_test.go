@@ -1,18 +1,17 @@
 package sentinel
 
 import (
-	"bytes"
 	"fmt"
-	"io"
+	"log/slog"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	"github.com/hashicorp/raft"
 
-	"github.com/holdfast-kv/holdfast/internal/authority"
+	"github.com/holdfast-kv/holdfast/internal/config"
 	"github.com/holdfast-kv/holdfast/internal/control"
-	"github.com/holdfast-kv/holdfast/internal/topology"
+	"github.com/holdfast-kv/holdfast/internal/daemon"
+	"github.com/holdfast-kv/holdfast/internal/freeport"
 )
 
 func TestHandshakesInBothProtocols(t *testing.T) {
@@ -160,28 +159,66 @@ func TestTwoSentinelsCannotShareADirectory(t *testing.T) {
 	}
 }
 
-type memorySink struct {
-	raft.SnapshotSink
-	bytes.Buffer
+func TestQuorumFormsAgainWhenEverySentinelMoves(t *testing.T) {
+	t.Parallel()
+	q := startQuorum(t, 3, "--down-after-milliseconds", "10000")
+	master, _ := q.startShard()
+	for i := range q.stops {
+		q.connect(i).await("ROLE", `["sentinel", ["main"]]`)
+	}
+	for i, stop := range q.stops {
+		stop()
+		q.ports[i] = freeport.For(t)
+		q.addrs[i] = fmt.Sprint("127.0.0.1:", q.ports[i])
+	}
+	for i := range q.stops {
+		q.start(i)
+	}
+	c := q.connect(0)
+	c.await("SENTINEL get-master-addr-by-name main", `["127.0.0.1", "%d"]`, master.port)
+	c.await("SENTINEL sentinels main", `[[… "port", "%d", …], [… "port", "%d", …]]`, q.ports[1], q.ports[2])
 }
 
-func (m *memorySink) Write(data []byte) (int, error) { return m.Buffer.Write(data) }
-func (*memorySink) Close() error                     { return nil }
+// startAlone runs only the Raft part of a sentinel.
+func startAlone(t *testing.T, settings *config.Sentinel) (c *consensus, stop func()) {
+	logger := slog.New(slog.DiscardHandler)
+	store, err := openStore(settings.Dir, logger)
+	if err != nil {
+		t.Fatal(err)
+	}
+	listener, err := daemon.ListenControl(&settings.Common, store.id)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if c, err = startConsensus(settings, store, listener, logger); err != nil {
+		t.Fatal(err)
+	}
+	return c, func() {
+		_ = c.stop()
+		listener.Close()
+		store.close()
+	}
+}
 
-func TestSnapshotRestoresTheState(t *testing.T) {
-	var source, restored fsm
-	source.state.set(authority.State{Groups: map[string]*topology.Group{"main": {Name: "main", Version: 7, Shards: []topology.Shard{{ID: 1, Epoch: 3}}}}})
-	var sink memorySink
-	snapshot, _ := source.Snapshot()
-	if err := snapshot.Persist(&sink); err != nil {
+func TestSnapshotOnDiskRestoresTheState(t *testing.T) {
+	t.Parallel()
+	q := startQuorum(t, 1, "--down-after-milliseconds", "10000")
+	q.startShard()
+	want := mustAsk(q, control.Status, control.StatusRequest{Group: "main"}).Group
+	q.stops[0]()
+
+	c, stop := startAlone(t, q.settings(0))
+	eventually(t, "the log is replayed", func() bool { return c.raft.Barrier(0).Error() == nil })
+	if err := c.raft.Snapshot().Error(); err != nil {
 		t.Fatal(err)
 	}
-	if err := restored.Restore(io.NopCloser(&sink.Buffer)); err != nil {
-		t.Fatal(err)
-	}
-	want, _ := source.state.get()
-	got, _ := restored.state.get()
-	if diff := cmp.Diff(want, got); diff != "" {
+	stop()
+
+	// The log is replayed only after an election, so what is there at once is the snapshot.
+	c, stop = startAlone(t, q.settings(0))
+	defer stop()
+	state, _ := c.state.get()
+	if diff := cmp.Diff(want, state.Groups["main"]); diff != "" {
 		t.Error(diff)
 	}
 }

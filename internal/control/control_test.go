@@ -130,6 +130,18 @@ func TestAskPassesAFrozenSentinelAndFollowsAHint(t *testing.T) {
 	}
 }
 
+func TestOneSentinelWithTheWrongSecretStopsNobody(t *testing.T) {
+	_, wrong := listen(t, freeport.For(t), "wrong")
+	_, right := listen(t, freeport.For(t), "sesame")
+	addrs := []string{wrong, right}
+	if _, err := echo.Ask(t.Context(), control.NewSentinels(newClient(t, control.Dialer{Secret: "sesame"}), addrs), "hi"); err != nil {
+		t.Error(err)
+	}
+	if _, err := echo.Ask(t.Context(), control.NewSentinels(newClient(t, control.Dialer{}), addrs), "hi"); !control.Is(err, control.Refused) {
+		t.Errorf("with a secret that none has: %v", err)
+	}
+}
+
 func TestAskNamesEachSentinelWhenItGivesUp(t *testing.T) {
 	addr := fmt.Sprint("127.0.0.1:", freeport.For(t))
 	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)

@@ -46,10 +46,15 @@ func (d Dialer) Dial(ctx context.Context, addr, id string, stream Stream) (net.C
 	}
 	if err := within(ctx, conn, func() error { return d.greet(conn, id, stream) }); err != nil {
 		_ = conn.Close()
-		return nil, fmt.Errorf("%s: %w", addr, err)
+		return nil, handshakeError{fmt.Errorf("%s: %w", addr, err)}
 	}
 	return conn, nil
 }
+
+// A handshakeError says that the peer never saw the request.
+type handshakeError struct{ error }
+
+func (e handshakeError) Unwrap() error { return e.error }
 
 func (d Dialer) greet(conn net.Conn, id string, stream Stream) error {
 	var c challenge

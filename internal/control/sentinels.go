@@ -68,13 +68,15 @@ func (c Call[Request, Reply]) Ask(ctx context.Context, s *Sentinels, req Request
 		}
 		select {
 		case o := <-outcomes:
-			if o.err == nil || Is(o.err, Refused) {
+			if o.err == nil || Is(o.err, Refused) && !inHandshake(o.err) {
 				s.mu.Lock()
 				s.leader = o.addr
 				s.mu.Unlock()
 				return o.reply, o.err
 			}
-			search.failed(time.Now(), o.addr, o.err)
+			if search.failed(time.Now(), o.addr, o.err); Is(o.err, Refused) && search.shutOut() {
+				return o.reply, o.err
+			}
 		case <-time.After(hedgeAfter):
 		case <-ctx.Done():
 			var none Reply
@@ -128,6 +130,21 @@ func (s *search) failed(now time.Time, addr string, err error) {
 	if leader := asError(err).Leader; leader != "" {
 		s.prefer(leader)
 	}
+}
+
+func inHandshake(err error) bool {
+	_, ok := errors.AsType[handshakeError](err)
+	return ok
+}
+
+// shutOut reports that no sentinel has let the caller in. While one has, another's
+// refusal of the secret is that sentinel's own mistake.
+func (s *search) shutOut() bool {
+	return !slices.ContainsFunc(s.known, func(addr string) bool {
+		err := s.failures[addr]
+		_, answered := errors.AsType[*Error](err)
+		return err == nil || answered && !inHandshake(err)
+	})
 }
 
 func (s *search) explain(cause error) error {
