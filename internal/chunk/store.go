@@ -78,8 +78,16 @@ func (s *Store) Read(id ID) []byte {
 	return at.ref.Bytes(int(at.size))
 }
 
-// Prefetch starts loading the first bytes of a chunk into the processor's cache.
-func (s *Store) Prefetch(id ID) { s.slot(id).ref.Prefetch() }
+// Prefetch starts loading a chunk's first kilobyte into the processor's cache, so
+// that a walk through it waits for memory only once.
+func (s *Store) Prefetch(id ID) {
+	const lineBytes = 64
+	at := s.slot(id)
+	end := at.ref + offheap.Ref(min(at.size, 1<<10))
+	for line := at.ref &^ (lineBytes - 1); line < end; line += lineBytes {
+		line.Prefetch()
+	}
+}
 
 // Write returns a chunk's bytes for changing.
 func (s *Store) Write(id ID) []byte {

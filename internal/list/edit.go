@@ -8,14 +8,22 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/pagetree"
 )
 
-// countedPageBytes bounds a page whose limit is set as a number of elements.
-const countedPageBytes = 8 << 10
+const (
+	// countedBytes bounds a packed list whose limit is set as a number of elements.
+	countedBytes = 8 << 10
+	// treePageBytes bounds the pages of a large list, and so what a push or pop moves.
+	treePageBytes = 1 << 10
+)
 
-// fits reports whether a page may hold so many elements and bytes.
-func fits(count, size int, encoding *config.Encoding) bool {
+// fits reports whether a page like this spot's may hold so many elements and bytes.
+func (s *spot) fits(count, size int, encoding *config.Encoding) bool {
+	return (s.store == nil || size <= treePageBytes) && packs(count, size, encoding)
+}
+
+func packs(count, size int, encoding *config.Encoding) bool {
 	limit := encoding.ListMaxListpackSize
 	if limit >= 0 {
-		return count <= max(limit, 1) && size <= countedPageBytes
+		return count <= max(limit, 1) && size <= countedBytes
 	}
 	return size <= min(2<<10<<min(-limit, 5), page.MaxPackedBytes)
 }
@@ -27,7 +35,7 @@ func (l List) Insert(index int, element []byte, encoding *config.Encoding) {
 	l.seek(&s, index)
 	size := recordBytes(len(element))
 	switch {
-	case fits(s.count+1, len(s.page.Records())+size, encoding) || s.store != nil && s.count == 0:
+	case s.fits(s.count+1, len(s.page.Records())+size, encoding) || s.store != nil && s.count == 0:
 		putRecord(s.page.Splice(s.at, s.at, size), element)
 		l.addCount(&s, 1)
 	case s.store == nil:
@@ -52,7 +60,7 @@ func (l List) Insert(index int, element []byte, encoding *config.Encoding) {
 func (s *spot) insertBeforePage(element []byte, encoding *config.Encoding) {
 	size := recordBytes(len(element))
 	if previous := s.cursor; previous.Previous() {
-		if end := len(previous.Page().Records()); fits(previous.Count()+1, end+size, encoding) {
+		if end := len(previous.Page().Records()); s.fits(previous.Count()+1, end+size, encoding) {
 			putRecord(previous.Page().Splice(end, end, size), element)
 			previous.AddCount(1)
 			return
@@ -77,7 +85,7 @@ func (l List) Set(index int, element []byte, encoding *config.Encoding) {
 	var s spot
 	l.seek(&s, index)
 	records, size := s.page.Records(), recordBytes(len(element))
-	if end := skip(records, s.at, 1); fits(s.count, len(records)-(end-s.at)+size, encoding) {
+	if end := skip(records, s.at, 1); s.fits(s.count, len(records)-(end-s.at)+size, encoding) {
 		putRecord(s.page.Splice(s.at, end, size), element)
 	} else {
 		l.cut(&s, s.at, end, 1)
@@ -152,7 +160,7 @@ func (l List) repack(encoding *config.Encoding) {
 	}
 	var s spot
 	l.seek(&s, 0)
-	if records := s.page.Records(); fits(2*s.count, 2*len(records), encoding) {
+	if records := s.page.Records(); packs(2*s.count, 2*len(records), encoding) {
 		l.value.Resize(0)
 		if s.count > 0 {
 			copy(page.Packed(l.value).Splice(0, 0, len(records)), records)
