@@ -2,10 +2,15 @@
 // It knows nothing of connections.
 package acl
 
+import (
+	"slices"
+	"strings"
+)
+
 // A Category is a set of the classes that commands belong to, such as @read.
 type Category uint32
 
-// The categories, in the order of CategoryNames.
+// The categories, in the order of categoryNames.
 const (
 	Keyspace Category = 1 << iota
 	Read
@@ -48,4 +53,12 @@ func (c Category) Names() []string {
 		}
 	}
 	return names
+}
+
+// CategoryNamed returns the category with a name in any letter case, or zero.
+func CategoryNamed(name string) Category {
+	if i := slices.Index(categoryNames[:], strings.ToLower(name)); i >= 0 {
+		return 1 << i
+	}
+	return 0
 }

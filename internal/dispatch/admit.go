@@ -55,6 +55,15 @@ func (cl *Client) screen(p *plan, args [][]byte) error {
 		return errNoAuth
 	case cl.profile.InMulti && p.flags.Has(NoMulti):
 		return resp.Errorf("ERR Command '%s' not allowed inside a transaction", spec.fullName)
+	}
+	if !cl.profile.User.Rules().Unrestricted {
+		if err := cl.authorize(); err != nil {
+			return err
+		}
+	}
+	switch {
+	case cl.profile.Monitor && p.flags.Has(Write|ReadOnly|MayReplicate):
+		return resp.Error("ERR Replica can't interact with the keyspace")
 	case cl.Subscriber.Active() && !cl.call.Reply.RESP3 && !p.flags.Has(WhileSubscribed):
 		return resp.Errorf("ERR Can't execute '%s': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET "+
 			"are allowed in this context", spec.fullName)

@@ -22,7 +22,9 @@ type batch struct {
 	// lastName and lastSpec spare most lookups, because pipelines repeat a command.
 	lastName []byte
 	lastSpec *Spec
-	ran      int64
+	// current is the latest top-level command, and ran the number since EndBatch.
+	current *Spec
+	ran     int64
 }
 
 // A plan is a command's spec and what it needs in order to run.
@@ -86,7 +88,7 @@ func (cl *Client) EndBatch() {
 	cl.stats.KeepLatency = cl.engine.Settings.Get().LatencyTracking
 	cl.stats.Flush()
 	if cl.batch.ran > 0 {
-		cl.lastSpec.Store(cl.call.Spec)
+		cl.lastSpec.Store(cl.batch.current)
 		cl.commands.Add(cl.batch.ran)
 		cl.batch.ran = 0
 	}

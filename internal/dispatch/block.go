@@ -169,7 +169,13 @@ func (w *waiter) finish() {
 func (w *waiter) retry() {
 	cl := w.client
 	cl.resetClocks()
-	err := cl.attempt(w.plan, w.raw)
+	err := cl.authorize()
+	if err == nil {
+		err = cl.attempt(w.plan, w.raw)
+	} else {
+		cl.reject(err)
+		err = nil
+	}
 	if w.held = err != nil && !errors.Is(err, errBlocked); err == nil {
 		w.finish()
 	} else {

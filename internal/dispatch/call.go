@@ -41,7 +41,11 @@ type Call struct {
 	// afterLog holds output for other clients, which needs the effects' offset.
 	afterLog []func(server.Hold)
 	// ready holds the changed keys that clients are blocked on.
-	ready []dbKey
+	ready         []dbKey
+	invalidations []*invalidation
+	broadcasts    map[broadcast]*invalidation
+	replyAfter    <-chan struct{}
+	inScript      bool
 }
 
 // A frame is the part of a Call that belongs to one command.
@@ -73,6 +77,16 @@ func (c *Call) begin(held keyspace.Stripes, state *State) {
 
 // Settings returns the settings as they were when the command began.
 func (c *Call) Settings() *config.Node { return c.settings }
+
+// RereadSettings makes a change of the settings apply to the rest of a transaction.
+func (c *Call) RereadSettings() { c.settings = c.Engine.Settings.Get() }
+
+// ReplyAfter keeps this client, and no other, waiting until a channel closes.
+func (c *Call) ReplyAfter(done <-chan struct{}) {
+	if !c.FromMaster() {
+		c.replyAfter = done
+	}
+}
 
 // State returns the state under which the command was admitted.
 func (c *Call) State() *State { return c.state }

@@ -36,6 +36,13 @@ func (c *Call) touched(name []byte, expired bool) {
 			return true
 		})
 	}
+	if len(stripe.readers) > 0 || c.Engine.trackers.clients.Load() > 0 {
+		cause := c.Client
+		if expired {
+			cause = nil
+		}
+		c.invalidate(stripe, name, cause)
+	}
 	if !stripe.waiters.empty() {
 		stripe.waiters.each(c.DB(), name, func(*waiter) bool {
 			c.markReady(dbKey{c.DB(), string(name)})
@@ -121,6 +128,7 @@ func (c *Call) SwapDatabases(a, b int) {
 		c.Engine.Data.Swap(a, b)
 		c.Client.stats.Changes++
 		c.replaced(a, a)
+		c.invalidations = nil // One is enough.
 		c.replaced(b, b)
 	}
 }
@@ -128,6 +136,7 @@ func (c *Call) SwapDatabases(a, b int) {
 // replaced tells all who depend on keys of these databases that any may have changed.
 func (c *Call) replaced(first, last int) {
 	c.changedAll = true
+	c.invalidateAll()
 	data := c.Engine.Data
 	for i := range c.Engine.stripes {
 		stripe := &c.Engine.stripes[i]

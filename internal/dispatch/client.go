@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/holdfast-kv/holdfast/internal/acl"
 	"github.com/holdfast-kv/holdfast/internal/clock"
 	"github.com/holdfast-kv/holdfast/internal/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/log"
@@ -25,6 +26,8 @@ type Client struct {
 	Replication any
 	// Replies is the mode of CLIENT REPLY.
 	Replies ReplyMode
+	// Caching is set by CLIENT CACHING, for the next command or transaction.
+	Caching bool
 
 	engine        *Engine
 	call          Call
@@ -32,6 +35,7 @@ type Client struct {
 	stats         stats.Batch
 	transaction   transaction
 	blockedOn     *waiter
+	request       acl.Request
 	authenticated bool
 	fromMaster    bool
 	lastWrite     log.Offset
@@ -46,9 +50,10 @@ type Client struct {
 	leaseTime clock.Instant
 
 	// lastSpec and commands are published at the end of each batch.
-	lastSpec atomic.Pointer[Spec]
-	commands atomic.Int64
-	waiting  atomic.Pointer[waiter]
+	lastSpec       atomic.Pointer[Spec]
+	commands       atomic.Int64
+	waiting        atomic.Pointer[waiter]
+	redirectBroken atomic.Bool
 
 	// mu guards writes to profile, and reads by other goroutines; a leaf.
 	mu      sync.Mutex
@@ -75,7 +80,9 @@ type Profile struct {
 	NoEvict, NoTouch bool
 
 	// The engine keeps the rest.
-	InMulti                      bool
+	User                         *acl.User
+	Tracking                     Tracking
+	Monitor, InMulti             bool
 	Queued, QueuedBytes, Watched int
 }
 
@@ -99,27 +106,29 @@ func (cl *Client) Update(change func(*Profile)) {
 	change(&cl.profile)
 }
 
-// Activity returns the client's last command, which may be nil, and how many it
-// has run. Any goroutine may call it.
-func (cl *Client) Activity() (last *Spec, commands int64) {
-	return cl.lastSpec.Load(), cl.commands.Load()
-}
-
 // LastWrite returns the log's offset after the client's last write.
 func (cl *Client) LastWrite() log.Offset { return cl.lastWrite }
 
-// Authenticated reports whether the client may run commands.
-func (cl *Client) Authenticated() bool {
-	return cl.authenticated || cl.engine.Settings.Get().RequirePass == ""
+// Reset returns the client to the state of a new connection.
+func (cl *Client) Reset() {
+	cl.release()
+	cl.Conn.SetRESP3(false)
+	cl.Replies, cl.authenticated = RepliesOn, cl.engine.Users.Open()
+	cl.Update(func(p *Profile) {
+		*p = Profile{Library: p.Library, LibraryVersion: p.LibraryVersion, User: cl.engine.Users.Default()}
+	})
 }
 
-// SetAuthenticated records the outcome of AUTH or RESET.
-func (cl *Client) SetAuthenticated(authenticated bool) { cl.authenticated = authenticated }
+func (cl *Client) release() {
+	cl.Discard()
+	cl.Subscriber.Close()
+	cl.Monitor(false)
+	cl.Track(Tracking{})
+}
 
 // Close releases all that the client holds.
 func (cl *Client) Close() {
-	cl.Discard()
-	cl.Subscriber.Close()
+	cl.release()
 	e := cl.engine
 	e.clientsMu.Lock()
 	defer e.clientsMu.Unlock()

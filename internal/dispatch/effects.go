@@ -137,8 +137,11 @@ func (c *Call) commit(raw []byte) {
 		c.appendEffects(raw)
 	}
 	c.changedAll = false
-	if gate := c.state.Gate; gate != nil {
-		hold := server.Hold{Gate: gate, Offset: c.dependsOn}
+	hold := server.Hold{Gate: c.state.Gate, Offset: c.dependsOn}
+	if c.invalidations != nil {
+		c.sendInvalidations(hold)
+	}
+	if hold.Gate != nil {
 		if conn := c.Client.Conn; conn != nil {
 			conn.Hold(hold)
 		}

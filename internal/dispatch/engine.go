@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/holdfast-kv/holdfast/internal/acl"
 	"github.com/holdfast-kv/holdfast/internal/config"
 	"github.com/holdfast-kv/holdfast/internal/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/log"
@@ -27,6 +28,11 @@ type Engine struct {
 	Logger   *slog.Logger
 	Hub      pubsub.Hub
 	Stats    stats.Registry
+	SlowLog  stats.SlowLog
+	Spikes   stats.Spikes
+	// Users is set by LoadUsers.
+	Users     *acl.Users
+	AccessLog acl.Log
 
 	// Table and Hooks are filled in before Start.
 	Table Table
@@ -40,8 +46,13 @@ type Engine struct {
 	// expiryOff stops active expiry.
 	expiryOff atomic.Bool
 
-	stripes [keyspace.StripeCount]stripe
-	scripts scripts
+	stripes  [keyspace.StripeCount]stripe
+	scripts  scripts
+	trackers trackers
+	// trimmedStripe is the last stripe whose tracked keys were trimmed.
+	trimmedStripe atomic.Uint32
+	// monitors is replaced, never changed, under clientsMu. It is nil while there are none.
+	monitors atomic.Pointer[[]*Client]
 	// arrivals numbers blocked clients in the order in which they came.
 	arrivals atomic.Uint64
 
@@ -60,6 +71,8 @@ type Hooks struct {
 	// Alarm expires the parts of a value whose alarm has come, reports and logs
 	// that as a handler would, and moves the alarm on or removes the value.
 	Alarm func(c *Call, v *keyspace.Value)
+	// Tick runs ten times a second, with no lock held.
+	Tick func()
 }
 
 // A stripe holds what the engine knows of the keys in one stripe of the keyspace.
@@ -69,8 +82,10 @@ type stripe struct {
 	// endWithKey counts the waiters that a missing key concerns.
 	endWithKey atomic.Int32
 
-	// The stripe's lock guards the rest: for each slot, the log's offset after the
-	// last write to it that gate has to pass.
+	// The stripe's lock guards the rest. readers holds, by key name, the ids of the
+	// tracking clients that may have cached it.
+	readers map[string]map[int64]struct{}
+	// lastWrite holds, by slot, the offset after its last write, which gate has to pass.
 	gate      *log.Gate
 	lastWrite [slots.Count / keyspace.StripeCount]log.Offset
 }
@@ -91,12 +106,18 @@ func New(settings *config.Live[config.Node], writeLog *log.Log, logger *slog.Log
 	return e
 }
 
+const tickInterval = 100 * time.Millisecond
+
 // Start begins the background work: active expiry, and returning memory.
 func (e *Engine) Start() {
 	ctx, stop := context.WithCancel(context.Background())
 	e.stop = stop
 	expirer := e.newExpirer()
 	e.every(ctx, expiryInterval, expirer.cycle)
+	e.every(ctx, tickInterval, func() {
+		e.trimTracked()
+		e.Hooks.Tick()
+	})
 	e.every(ctx, time.Second, e.Data.Heap().Trim)
 }
 
@@ -129,7 +150,7 @@ func (e *Engine) Close() {
 func (e *Engine) Open(conn *server.Conn) server.Handler {
 	client := e.newClient(conn.ID(), &conn.Reply)
 	client.Conn, client.Subscriber = conn, e.Hub.NewSubscriber(conn)
-	client.authenticated = e.Settings.Get().RequirePass == ""
+	client.profile.User, client.authenticated = e.Users.Default(), e.Users.Open()
 	e.clientsMu.Lock()
 	defer e.clientsMu.Unlock()
 	e.clients[conn.ID()] = client

@@ -72,6 +72,7 @@ func (x *expirer) cycle() {
 		return
 	}
 	start := time.Now()
+	defer func() { e.Spikes.Add("expire-cycle", time.Since(start), e.Settings.Get().LatencyMonitorThreshold) }()
 	var examined, due int
 	for rounds := 0; rounds < keyspace.StripeCount && time.Since(start) < expiryBudget; {
 		stepExamined, stepDue, done := x.step()

@@ -28,7 +28,10 @@ func (c *Call) Invoke(spec *Spec, args [][]byte, reply *resp.Writer) error {
 	if spec.Flags.Has(AllKeys) && spec.Flags.Has(Write|ReadOnly) {
 		c.dependOn(c.Engine.Log.End())
 	}
-	err := spec.Run(c)
+	err := c.run()
+	if cl.profile.Tracking.On {
+		c.rememberRead()
+	}
 	c.logAsSent()
 	c.finish(err, time.Since(cl.began)-start)
 	return err

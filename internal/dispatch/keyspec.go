@@ -87,10 +87,11 @@ func (k *KeySpec) bounds(args [][]byte) (first, last int, ok bool) {
 	}
 	switch {
 	case first >= len(args):
-		return 0, 0, false
+		return 0, -1, k.Last < 0
 	case k.Counted:
 		count, ok := number.ParseInt(args[first])
-		return first + 1, first + int(count), ok && count >= 0 && count < int64(len(args)-first)
+		last = first + 1 + (int(count)-1)*max(k.Step, 1)
+		return first + 1, last, ok && count >= 0 && count < int64(len(args)) && last < len(args)
 	case k.Last >= 0:
 		last = first + k.Last
 	case k.Limit > 0:

@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/resp"
@@ -19,7 +20,7 @@ var (
 func (cl *Client) Run(command resp.Command) {
 	p := &cl.batch.plans[cl.batch.next]
 	cl.batch.next++
-	cl.batch.ran++
+	cl.batch.current, cl.batch.ran = p.spec, cl.batch.ran+1
 	c := &cl.call
 	c.frame = frame{Args: command.Args, Spec: p.spec, Reply: c.Reply, keys: p.keys, replyStart: c.Reply.Mark()}
 
@@ -35,6 +36,10 @@ func (cl *Client) Run(command resp.Command) {
 	if cl.Replies != RepliesOn {
 		cl.silence()
 	}
+	if cl.profile.Tracking.On {
+		cl.Caching = cl.Caching && (cl.profile.InMulti || p.spec != nil && strings.HasPrefix(p.spec.fullName, "client|"))
+		cl.engine.trimTracked()
+	}
 }
 
 func (cl *Client) execute(p *plan, raw []byte) {
@@ -42,7 +47,7 @@ func (cl *Client) execute(p *plan, raw []byte) {
 		p.add(cl.transaction.demand)
 	}
 	err := cl.attempt(p, raw)
-	if err == nil && len(cl.call.ready) == 0 {
+	if err == nil && len(cl.call.ready) == 0 && cl.call.replyAfter == nil {
 		return
 	}
 	var patience time.Time
@@ -57,6 +62,11 @@ func (cl *Client) execute(p *plan, raw []byte) {
 		cl.park(p, raw)
 	}
 	cl.serveWaiters()
+	if done := cl.call.replyAfter; done != nil {
+		cl.call.replyAfter = nil
+		<-done
+		cl.lap()
+	}
 }
 
 // attempt runs the command under its stripes. It returns nil once there is a
@@ -80,7 +90,10 @@ func (cl *Client) attempt(p *plan, raw []byte) error {
 	if p.flags.Has(AllKeys) && p.flags.Has(Write|ReadOnly) {
 		c.dependOn(cl.engine.Log.End())
 	}
-	err := c.Spec.Run(c)
+	err := c.run()
+	if cl.profile.Tracking.On {
+		c.rememberRead()
+	}
 	c.commit(raw)
 	if err != nil && errors.Is(err, errBlocked) {
 		return err
@@ -97,6 +110,9 @@ func (c *Call) finish(err error, duration time.Duration) {
 		c.fail(err)
 	}
 	c.Client.stats.Record(c.Spec.number, outcome, duration)
+	if duration >= c.settings.SlowlogLogSlowerThan || c.settings.LatencyMonitorThreshold > 0 {
+		c.observeDuration(duration)
+	}
 }
 
 func (c *Call) fail(err error) {

@@ -34,6 +34,7 @@ func (c *Call) BeginScript(script *Script) {
 	s := &c.Engine.scripts
 	script.began, script.stripes = c.Client.began.Add(c.Client.elapsed), c.held
 	c.Now()
+	c.inScript = true
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.running = append(s.running, script)
@@ -42,6 +43,7 @@ func (c *Call) BeginScript(script *Script) {
 
 // EndScript ends what BeginScript began.
 func (c *Call) EndScript(script *Script) {
+	c.inScript = false
 	s := &c.Engine.scripts
 	s.mu.Lock()
 	s.running = slices.DeleteFunc(s.running, func(other *Script) bool { return other == script })

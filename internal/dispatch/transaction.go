@@ -63,9 +63,6 @@ func (cl *Client) Unwatch() {
 	cl.Update(func(p *Profile) { p.Watched = 0 })
 }
 
-// Outdated reports whether a watched key has changed. Any goroutine may call it.
-func (cl *Client) Outdated() bool { return cl.transaction.outdated.Load() }
-
 // WatchedKeys counts the keys that any client watches.
 func (e *Engine) WatchedKeys() (count int) {
 	for i := range e.stripes {
@@ -152,7 +149,13 @@ func (c *Call) Exec() error {
 	c.Now()
 	c.Reply.Array(len(t.queue))
 	for _, args := range t.queue {
-		_ = c.Invoke(c.Engine.Table.Resolve(args), args, c.Reply) // The error is in the reply.
+		spec := c.Engine.Table.Resolve(args)
+		if denial := c.Authorize(spec, args); denial != nil {
+			c.Refuse(spec, resp.Errorf("NOPERM ACLs rules changed between the moment the transaction was accumulated and the "+
+				"EXEC call. This command is no longer allowed for the following reason: %v", denial), c.Reply)
+			continue
+		}
+		_ = c.Invoke(spec, args, c.Reply) // The error is in the reply.
 	}
 	return nil
 }

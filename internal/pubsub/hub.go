@@ -24,6 +24,9 @@ const (
 	kinds
 )
 
+// Kinds lists the kinds.
+var Kinds = []Kind{Channel, Pattern, ShardChannel}
+
 // prefix is the letter that starts the words of a kind, as in "psubscribe".
 func (k Kind) prefix() string { return [...]string{"", "p", "s"}[k] }
 

@@ -30,6 +30,13 @@ func (s *Subscriber) Names(kind Kind) []string {
 	return slices.Collect(maps.Keys(s.names[kind]))
 }
 
+// Count returns the number of subscriptions of one kind.
+func (s *Subscriber) Count(kind Kind) int {
+	s.hub.mu.Lock()
+	defer s.hub.mu.Unlock()
+	return len(s.names[kind])
+}
+
 // Subscribe adds subscriptions, and writes a confirmation of each to reply.
 func (s *Subscriber) Subscribe(reply *resp.Writer, kind Kind, names [][]byte) {
 	s.hub.mu.Lock()

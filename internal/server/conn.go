@@ -45,9 +45,9 @@ type Conn struct {
 	takeBy  func(ctx context.Context, socket net.Conn, unread []byte)
 	outbox  outbox
 
-	class             atomic.Int32
-	closed, waiting   atomic.Bool
-	bytesIn, bytesOut atomic.Int64
+	class                      atomic.Int32
+	closed, waiting, listening atomic.Bool
+	bytesIn, bytesOut          atomic.Int64
 	// inputBytes and inputCapacity describe the reader at its last read.
 	inputBytes, inputCapacity atomic.Int64
 	// lastActive is in nanoseconds since opened.
@@ -80,6 +80,9 @@ func (c *Conn) Class() Class { return Class(c.class.Load()) }
 
 // SetClass changes the connection's class.
 func (c *Conn) SetClass(class Class) { c.class.Store(int32(class)) }
+
+// SetListening exempts a connection that only receives from the idle timeout.
+func (c *Conn) SetListening(on bool) { c.listening.Store(on) }
 
 // Info describes a connection at one moment.
 type Info struct {
@@ -237,5 +240,5 @@ func (c *Conn) patrol(timeout time.Duration) bool {
 	c.outbox.mu.Lock()
 	c.outbox.enforceLimit(0)
 	c.outbox.mu.Unlock()
-	return timeout > 0 && c.Class() == Normal && !c.waiting.Load() && c.Info().Idle > timeout
+	return timeout > 0 && c.Class() == Normal && !c.waiting.Load() && !c.listening.Load() && c.Info().Idle > timeout
 }

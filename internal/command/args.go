@@ -1,0 +1,141 @@
+package command
+
+import (
+	"math"
+	"time"
+
+	"github.com/holdfast-kv/holdfast/internal/number"
+	"github.com/holdfast-kv/holdfast/internal/resp"
+)
+
+const (
+	errSyntax     = resp.Error("ERR syntax error")
+	errNotInteger = resp.Error("ERR value is not an integer or out of range")
+	errNotFloat   = resp.Error("ERR value is not a valid float")
+	errNegative   = resp.Error("ERR value is out of range, must be positive")
+	errOverflow   = resp.Error("ERR increment or decrement would overflow")
+	errNotFinite  = resp.Error("ERR increment would produce NaN or Infinity")
+	errNoSuchKey  = resp.Error("ERR no such key")
+)
+
+// is reports whether an argument is a keyword, which is given in upper case.
+func is(arg []byte, keyword string) bool {
+	if len(arg) != len(keyword) {
+		return false
+	}
+	for i, letter := range arg {
+		if letter-'a' < 26 {
+			letter -= 'a' - 'A'
+		}
+		if letter != keyword[i] {
+			return false
+		}
+	}
+	return true
+}
+
+func parseInt(arg []byte) (int64, error) {
+	n, ok := number.ParseInt(arg)
+	if !ok {
+		return 0, errNotInteger
+	}
+	return n, nil
+}
+
+// parseIntIn reads an integer from low to high. Anything else gives invalid, or
+// if that is nil Redis's general errors.
+func parseIntIn(arg []byte, low, high int64, invalid error) (int64, error) {
+	n, ok := number.ParseInt(arg)
+	switch {
+	case ok && n >= low && n <= high:
+		return n, nil
+	case invalid != nil:
+		return 0, invalid
+	case !ok:
+		return 0, errNotInteger
+	}
+	return 0, resp.Errorf("ERR value is out of range, value must between %d and %d", low, high)
+}
+
+// parseCount reads an integer that is not negative.
+func parseCount(arg []byte) (int, error) {
+	n, err := parseIntIn(arg, 0, math.MaxInt64, errNegative)
+	return int(n), err
+}
+
+func parseFloat(arg []byte) (float64, error) {
+	f, ok := number.ParseFloat(arg)
+	if !ok {
+		return 0, errNotFloat
+	}
+	return f, nil
+}
+
+// parseSeconds reads the timeout of a blocking command, which may have a fraction.
+func parseSeconds(c *Call, arg []byte) (time.Duration, error) {
+	seconds, ok := number.ParseFloat(arg)
+	if !ok {
+		return 0, resp.Error("ERR timeout is not a float or out of range")
+	}
+	milliseconds := math.Ceil(seconds * 1000)
+	if milliseconds >= math.MaxInt64 {
+		return 0, errTimeoutRange
+	}
+	return timeoutOf(c, int64(max(milliseconds, -1)))
+}
+
+// parseMilliseconds reads the timeout of a blocking command that takes whole milliseconds.
+func parseMilliseconds(c *Call, arg []byte) (time.Duration, error) {
+	milliseconds, ok := number.ParseInt(arg)
+	if !ok {
+		return 0, resp.Error("ERR timeout is not an integer or out of range")
+	}
+	return timeoutOf(c, milliseconds)
+}
+
+const errTimeoutRange = resp.Error("ERR timeout is out of range")
+
+func timeoutOf(c *Call, milliseconds int64) (time.Duration, error) {
+	switch {
+	case milliseconds < 0:
+		return 0, resp.Error("ERR timeout is negative")
+	case milliseconds > math.MaxInt64-c.Now():
+		return 0, errTimeoutRange
+	}
+	// A Duration ends at 292 years; a century is as good as more.
+	return time.Duration(min(milliseconds, 100*365*24*3600*1000)) * time.Millisecond, nil
+}
+
+// options walks through the optional arguments of a command.
+type options struct {
+	rest [][]byte
+}
+
+func (o *options) more() bool { return len(o.rest) > 0 }
+
+// flag takes the next argument if it is the keyword.
+func (o *options) flag(keyword string) bool { return o.with(keyword, 0) }
+
+// with takes the next argument if it is the keyword and at least so many follow,
+// which the caller then takes with next.
+func (o *options) with(keyword string, values int) bool {
+	if len(o.rest) <= values || !is(o.rest[0], keyword) {
+		return false
+	}
+	o.rest = o.rest[1:]
+	return true
+}
+
+func (o *options) next() []byte {
+	arg := o.rest[0]
+	o.rest = o.rest[1:]
+	return arg
+}
+
+func toStrings(args [][]byte) []string {
+	texts := make([]string, len(args))
+	for i, arg := range args {
+		texts[i] = string(arg)
+	}
+	return texts
+}

@@ -1,0 +1,74 @@
+// Package command declares the commands and holds their handlers, a file to a
+// family. A handler knows nothing of sockets, protocol versions or replicas.
+package command
+
+import (
+	"time"
+
+	"github.com/holdfast-kv/holdfast/internal/dispatch"
+	"github.com/holdfast-kv/holdfast/internal/server"
+)
+
+// These are the dispatcher's types, under the names that a table reads best with.
+type (
+	// A Call is a running command.
+	Call = dispatch.Call
+	// A Spec describes a command.
+	Spec = dispatch.Spec
+	// A Family is commands of one group.
+	Family = dispatch.Family
+)
+
+// A Node is what the commands about the process itself need to know of it.
+type Node struct {
+	Server *server.Server
+	// RunID returns the 40 hex digits that name this run of the process.
+	RunID func() string
+	// Info adds the node's fields to the sections of INFO, by lower-case name. The
+	// functions run under the stripes.
+	Info map[string]func(*Info)
+	// ResetStats, if set, zeroes the node's own counters.
+	ResetStats func()
+	// Families holds the node's own commands.
+	Families []Family
+}
+
+// host holds the handlers that need more than a Call.
+type host struct {
+	Node
+	engine  *dispatch.Engine
+	started time.Time
+	gauges  gauges
+}
+
+// Install declares every command to an engine that has not started, and
+// loads the users.
+func Install(engine *dispatch.Engine, node Node) error {
+	h := &host{Node: node, engine: engine, started: time.Now()}
+	families := []Family{
+		stringFamily,
+		stringSetFamily,
+		keyFamily,
+		objectFamily,
+		scanFamily,
+		expiryFamily,
+		transactionFamily,
+		pubSubFamily,
+		connectionFamily,
+		clientFamily,
+		trackingFamily,
+		aclFamily,
+		timeFamily,
+		databaseFamily,
+		diagnosticFamily,
+		debugFamily,
+		h.memoryFamily(),
+		commandFamily,
+		h.infoFamily(),
+		h.configFamily(),
+	}
+	engine.Table.Add(append(families, node.Families...)...)
+	addHelp(&engine.Table)
+	engine.Hooks.Tick = h.sample
+	return engine.LoadUsers()
+}

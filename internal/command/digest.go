@@ -1,0 +1,86 @@
+package command
+
+import (
+	"crypto/sha1"
+	"crypto/subtle"
+	"encoding/binary"
+	"encoding/hex"
+	"math"
+
+	"github.com/holdfast-kv/holdfast/internal/blob"
+	"github.com/holdfast-kv/holdfast/internal/hash"
+	"github.com/holdfast-kv/holdfast/internal/keyspace"
+	"github.com/holdfast-kv/holdfast/internal/list"
+	"github.com/holdfast-kv/holdfast/internal/rdb"
+	"github.com/holdfast-kv/holdfast/internal/set"
+	"github.com/holdfast-kv/holdfast/internal/zset"
+)
+
+// A digest is a hash of a set of items, whatever their order. That of none is zero.
+type digest [sha1.Size]byte
+
+// add mixes in one item, which is a number and some texts.
+func (d *digest) add(number int64, texts ...[]byte) {
+	item := sha1.New()
+	item.Write(binary.LittleEndian.AppendUint64(nil, uint64(number)))
+	for _, text := range texts {
+		item.Write(binary.LittleEndian.AppendUint64(nil, uint64(len(text))))
+		item.Write(text)
+	}
+	subtle.XORBytes(d[:], d[:], item.Sum(nil))
+}
+
+// digestOf hashes what a value holds, whichever form it has.
+func digestOf(v *keyspace.Value) (d digest) {
+	d.add(v.Deadline(), []byte(v.Kind().String()), nil, nil)
+	switch v.Kind() {
+	case keyspace.String:
+		d.add(0, blob.Bytes(v))
+	case keyspace.List:
+		var index int64
+		for element := range list.Of(v).All() {
+			index++
+			d.add(index, element)
+		}
+	case keyspace.Set:
+		for member := range set.Of(v).All() {
+			d.add(0, member)
+		}
+	case keyspace.SortedSet:
+		for member, score := range zset.Of(v).All() {
+			d.add(int64(math.Float64bits(score+0)), member)
+		}
+	case keyspace.Hash:
+		for field, value := range hash.Of(v).All() {
+			d.add(hash.Of(v).Deadline(field), field, value)
+		}
+	default:
+		d.add(0, rdb.Dump(nil, v))
+	}
+	return d
+}
+
+func debugDigest(c *Call) error {
+	var all digest
+	for db := range c.Engine.Data.Databases() {
+		c.Engine.Data.Scan(db, 0, math.MaxInt, func(v *keyspace.Value) {
+			value := digestOf(v)
+			all.add(int64(db), v.Key(), value[:])
+		})
+	}
+	c.Reply.Status(hex.EncodeToString(all[:]))
+	return nil
+}
+
+func debugDigestValues(c *Call) error {
+	c.Reply.Array(len(c.Args) - 2)
+	for _, key := range c.Args[2:] {
+		var v keyspace.Value
+		var d digest
+		if data := c.Engine.Data; data.Find(c.DB(), data.Locate(key), &v) {
+			d = digestOf(&v)
+		}
+		c.Reply.Status(hex.EncodeToString(d[:]))
+	}
+	return nil
+}
