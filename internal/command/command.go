@@ -52,6 +52,18 @@ func Install(engine *dispatch.Engine, node Node) error {
 		objectFamily,
 		scanFamily,
 		expiryFamily,
+		dumpFamily,
+		sortFamily,
+		hashFamily,
+		hashExpiryFamily,
+		setFamily,
+		setAlgebraFamily,
+		listFamily,
+		listEndsFamily,
+		zsetFamily,
+		zsetPopFamily,
+		zsetRangeFamily,
+		zsetAlgebraFamily,
 		transactionFamily,
 		pubSubFamily,
 		connectionFamily,
@@ -69,6 +81,6 @@ func Install(engine *dispatch.Engine, node Node) error {
 	}
 	engine.Table.Add(append(families, node.Families...)...)
 	addHelp(&engine.Table)
-	engine.Hooks.Tick = h.sample
+	engine.Hooks.Tick, engine.Hooks.Alarm = h.sample, expireFields
 	return engine.LoadUsers()
 }
