@@ -70,8 +70,9 @@ type feed struct {
 	term   *term
 	stop   context.CancelCauseFunc
 
-	// acked is -1 until the first acknowledgement.
-	acked atomic.Int64
+	// acked is how much of the log the replica has, and fsynced how much it has in an
+	// append-only file. Each is -1 until it has said.
+	acked, fsynced atomic.Int64
 	// heard is when the replica last sent anything, in Unix milliseconds.
 	heard atomic.Int64
 	// firstAck receives a token with each acknowledgement; only the first is awaited.
@@ -126,6 +127,7 @@ func (r *Replicator) serve(ctx context.Context, f *feed) {
 	defer closeWith(ctx, f.conn)()
 	f.firstAck = make(chan struct{}, 1)
 	f.acked.Store(-1)
+	f.fsynced.Store(-1)
 	f.heard.Store(time.Now().UnixMilli())
 	if f.request.Host == "" {
 		f.request.Host, _, _ = net.SplitHostPort(f.conn.RemoteAddr().String())
@@ -248,6 +250,10 @@ func (r *Replicator) readAcks(f *feed) error {
 			if args := command.Args; len(args) >= 3 && isReplconf(args, "ack") {
 				acked, _ := strconv.ParseInt(string(args[2]), 10, 64)
 				offset = max(offset, acked)
+				if len(args) >= 5 && bytes.EqualFold(args[3], []byte("fack")) {
+					fsynced, _ := strconv.ParseInt(string(args[4]), 10, 64)
+					f.fsynced.Store(fsynced)
+				}
 			}
 		}
 		if offset > int64(r.log.End()) {

@@ -42,3 +42,32 @@ func (h *history) rename(id string, end log.Offset) {
 func (h *history) contains(id string, end log.Offset) bool {
 	return id == h.id || id == h.previousID && end <= h.fork
 }
+
+// Point returns the end of the log. It describes the data while no write runs and, on a
+// replica, no link.
+func (r *Replicator) Point() Point {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.point()
+}
+
+func (r *Replicator) point() Point {
+	end, db := r.log.Position()
+	point := Point{Offset: end, DB: max(db, 0), Epoch: r.synced}
+	if r.log.Enabled() {
+		point.ID = r.history.id
+	}
+	return point
+}
+
+// Restore tells a node that has no role yet the Point of the data that it has loaded,
+// so that a partial resync can go on from there.
+func (r *Replicator) Restore(point Point) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.synced = point.Epoch
+	if point.ID != "" {
+		r.log.Reset(point.Offset, point.DB)
+		r.history = adopt(point.ID)
+	}
+}

@@ -136,13 +136,13 @@ func (l *link) redialIfSilent(patience time.Duration) {
 	}
 }
 
-// DisconnectMaster closes a replica's connection, and reports whether it had one.
-func (r *Replicator) DisconnectMaster() bool {
+// DisconnectMaster closes a replica's connection, and returns how many it had.
+func (r *Replicator) DisconnectMaster() int {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.link == nil || r.link.state != LinkConnected {
-		return false
+		return 0
 	}
 	r.link.hangUp(errors.New("closed by a client"))
-	return true
+	return 1
 }

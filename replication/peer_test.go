@@ -113,7 +113,7 @@ func (p *peer) Save(_ context.Context, w io.Writer, atPoint func() Point) error 
 	return json.NewEncoder(w).Encode(words)
 }
 
-func (p *peer) Load(_ context.Context, r io.Reader) (int, error) {
+func (p *peer) Load(r io.Reader) (int, error) {
 	var words []string
 	if err := json.NewDecoder(r).Decode(&words); err != nil {
 		return 0, err

@@ -30,7 +30,7 @@ type DataSet interface {
 	Save(ctx context.Context, w io.Writer, atPoint func() Point) error
 	// Load reads a snapshot and, only if it is whole, replaces the data with it. It
 	// returns the DB of the snapshot's Point.
-	Load(ctx context.Context, r io.Reader) (db int, err error)
+	Load(r io.Reader) (db int, err error)
 	// Apply runs a master's commands, starting in db, and returns the database that
 	// they leave selected. It appends nothing to the log. Transactions are whole.
 	// After an error the data no longer matches the master's.
@@ -39,12 +39,14 @@ type DataSet interface {
 	SetClockSkew(skew time.Duration)
 }
 
-// A Point is a place in a history of writes.
+// A Point is a place in a history of writes. Without an ID the log was not being kept.
 type Point struct {
 	ID     string
 	Offset log.Offset
 	// DB is the database that the log has selected there.
 	DB int
+	// Epoch is the newest in which the node was master or was synced with one.
+	Epoch topology.Epoch
 }
 
 // Config holds what a Replicator works with.
@@ -134,7 +136,10 @@ func (r *Replicator) Close() {
 // Changed receives a value after a change of Status's RefuseWrites or Link.State.
 func (r *Replicator) Changed() <-chan struct{} { return r.changed }
 
-func (r *Replicator) notify() { signal(r.changed) }
+func (r *Replicator) notify() {
+	signal(r.changed)
+	r.acks.wake()
+}
 
 // Reconfigure replaces the settings. A link keeps its hard limit and its password.
 func (r *Replicator) Reconfigure(settings *config.Node) {

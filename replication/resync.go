@@ -3,7 +3,6 @@ package replication
 import (
 	"bufio"
 	"bytes"
-	"context"
 	"fmt"
 	"io"
 	"strconv"
@@ -19,7 +18,7 @@ const markHeader = "$EOF:"
 
 // resync acts on the reply to PSYNC, and returns the master's log from where this
 // node's own now ends.
-func (s *session) resync(ctx context.Context, reply string) (io.Reader, error) {
+func (s *session) resync(reply string) (io.Reader, error) {
 	switch words := strings.Fields(reply); {
 	case words[0] == "+CONTINUE" && s.r.log.Enabled():
 		s.continueAs(words[1:])
@@ -27,7 +26,7 @@ func (s *session) resync(ctx context.Context, reply string) (io.Reader, error) {
 		return s.input, nil
 	case words[0] == "+FULLRESYNC" && len(words) == 3 && len(words[1]) == topology.IDLength:
 		if offset, err := strconv.ParseInt(words[2], 10, 64); err == nil && offset >= 0 {
-			return s.fullSync(ctx, Point{ID: words[1], Offset: log.Offset(offset)})
+			return s.fullSync(Point{ID: words[1], Offset: log.Offset(offset)})
 		}
 	}
 	return nil, fmt.Errorf("the master answered PSYNC with %q", reply)
@@ -45,7 +44,7 @@ func (s *session) continueAs(id []string) {
 	r.synced = s.master.Epoch
 }
 
-func (s *session) fullSync(ctx context.Context, point Point) (io.Reader, error) {
+func (s *session) fullSync(point Point) (io.Reader, error) {
 	began := time.Now()
 	s.setState(LinkSyncing)
 	s.r.DisconnectReplicas()
@@ -53,7 +52,7 @@ func (s *session) fullSync(ctx context.Context, point Point) (io.Reader, error) 
 	if err != nil {
 		return nil, err
 	}
-	if err := s.load(ctx, snapshot, point); err != nil {
+	if err := s.load(snapshot, point); err != nil {
 		return nil, fmt.Errorf("%w: %w", errUnusable, err)
 	}
 	if _, err := io.Copy(io.Discard, snapshot); err != nil {
@@ -70,11 +69,11 @@ func (s *session) fullSync(ctx context.Context, point Point) (io.Reader, error) 
 // load replaces the data only with a whole snapshot of the master. That holds every
 // committed write, so even a member of the in-sync set loses nothing, whenever the
 // master dies.
-func (s *session) load(ctx context.Context, snapshot io.Reader, point Point) error {
+func (s *session) load(snapshot io.Reader, point Point) error {
 	r := s.r
 	r.applying.Lock()
 	defer r.applying.Unlock()
-	db, err := r.config.Data.Load(ctx, snapshot)
+	db, err := r.config.Data.Load(snapshot)
 	if err != nil {
 		return err
 	}

@@ -49,7 +49,6 @@ func (r *Replicator) Lead() {
 	if !r.leading {
 		r.takeOver()
 	}
-	r.frozen = false
 }
 
 // LeadShard makes the node the master of a shard, or tells that master the news of
@@ -75,12 +74,8 @@ func (r *Replicator) LeadShard(shard Shard) (*log.Gate, *clock.Lease) {
 	defer r.mu.Unlock()
 	r.takeOver()
 	r.fence.Raise(shard.Epoch)
+	r.term = r.beginTerm(shard, gate, lease)
 	r.synced = shard.Epoch
-	serveAfter := r.fence.ServeAfter(shard.Policy)
-	if shard.LeaseSurrendered {
-		serveAfter = 0
-	}
-	r.term = r.beginTerm(shard, serveAfter, gate, lease)
 	if !r.fence.Admits(shard.Epoch) {
 		r.frozen = true
 		r.term.giveUpLease()
@@ -169,6 +164,7 @@ func (r *Replicator) stopLeading() {
 	}
 	r.leading, r.term = false, nil
 	r.mu.Unlock()
+	r.acks.wake()
 	if term != nil {
 		term.close()
 		term.gate.SetDropping(true)

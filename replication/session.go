@@ -47,7 +47,7 @@ func (s *session) run(ctx context.Context) error {
 		return err
 	}
 	s.helpers.Go(func() { s.keepAlive(ctx) })
-	source, err := s.resync(ctx, reply)
+	source, err := s.resync(reply)
 	if err != nil {
 		return err
 	}

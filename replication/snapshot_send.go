@@ -10,7 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/holdfast-kv/holdfast/internal/log"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 )
 
@@ -142,8 +141,7 @@ func (r *Replicator) pin(ctx context.Context, f *feed) Point {
 	if r.leading {
 		r.log.ForgetDB()
 	}
-	end, db := r.log.Position()
-	reader, err := r.log.NewReader(end, r.settings().OutputLimits.Replica.Hard)
+	reader, err := r.log.NewReader(r.log.End(), r.settings().OutputLimits.Replica.Hard)
 	if err != nil {
 		panic(fmt.Sprintf("replication: the log cannot be read from its end: %v", err))
 	}
@@ -151,10 +149,7 @@ func (r *Replicator) pin(ctx context.Context, f *feed) Point {
 	if ctx.Err() != nil || f.request.SnapshotOnly {
 		reader.Close()
 	}
-	if db == log.AnyDB {
-		db = 0
-	}
-	return Point{ID: r.history.id, Offset: end, DB: db}
+	return r.point()
 }
 
 // announcing returns a writer to the replica that first sends the reply to PSYNC and

@@ -1,6 +1,8 @@
 package replication
 
 import (
+	"net"
+	"strconv"
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/clock"
@@ -16,6 +18,7 @@ type Status struct {
 	Fork           log.Offset
 	// The backlog is the log from Start to End.
 	Start, End log.Offset
+	HasBacklog bool
 	// Epoch is the newest in which the node was master or was synced with one.
 	Epoch topology.Epoch
 
@@ -50,6 +53,9 @@ type ReplicaStatus struct {
 	Silence time.Duration
 }
 
+// Addr returns where the replica listens.
+func (s ReplicaStatus) Addr() string { return net.JoinHostPort(s.Host, strconv.Itoa(s.Port)) }
+
 // LinkStatus describes a replica's link to its master.
 type LinkStatus struct {
 	Addr  string
@@ -67,6 +73,13 @@ type SyncCounts struct {
 	Full, Partial, PartialRefused int64
 }
 
+// ResetCounts sets Status.Syncs to zero.
+func (r *Replicator) ResetCounts() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.syncs = SyncCounts{}
+}
+
 // Status returns the present state.
 func (r *Replicator) Status() Status {
 	now := time.Now()
@@ -74,7 +87,7 @@ func (r *Replicator) Status() Status {
 	defer r.mu.Unlock()
 	status := Status{
 		ID: r.history.id, PreviousID: r.history.previousID, Fork: r.history.fork,
-		Start: r.log.Start(), End: r.log.End(), Epoch: r.synced,
+		Start: r.log.Start(), End: r.log.End(), HasBacklog: r.log.Enabled(), Epoch: r.synced,
 		RefuseWrites: r.tooFewReplicas(now), GoodReplicas: r.goodReplicas(now), Syncs: r.syncs,
 	}
 	if l := r.link; l != nil {

@@ -42,14 +42,20 @@ type term struct {
 	closed bool
 }
 
-func (r *Replicator) beginTerm(shard Shard, serveAfter clock.Instant, gate *log.Gate, lease *clock.Lease) *term {
+// beginTerm is called under mu.
+func (r *Replicator) beginTerm(shard Shard, gate *log.Gate, lease *clock.Lease) *term {
+	var serveAfter clock.Instant
+	if !shard.LeaseSurrendered {
+		serveAfter = r.fence.ServeAfter(shard.Policy)
+	}
 	t := &term{
 		epoch: shard.Epoch, gate: gate, lease: lease, log: r.log, logger: r.config.Logger, notify: r.notify,
 		proposals: make(chan struct{}, 1), shard: shard, minReplicas: r.settings().MinReplicasToWrite,
 	}
 	t.ctx, t.cancel = context.WithCancel(context.Background())
 	t.tracker = commit.NewTracker(clock.Now(), commit.Term{
-		Epoch: shard.Epoch, Policy: t.configuredPolicy(), Set: shard.Set, End: r.log.End(), ServeAfter: serveAfter,
+		Epoch: shard.Epoch, Policy: t.configuredPolicy(), Set: shard.Set, End: r.log.End(),
+		ServeAfter: serveAfter, Resumed: r.synced == shard.Epoch,
 	})
 	t.enforced = t.tracker.Verdict()
 	gate.Set(t.enforced.Committed)

@@ -9,27 +9,47 @@ import (
 
 const getAck = "*3\r\n$8\r\nREPLCONF\r\n$6\r\nGETACK\r\n$1\r\n*\r\n"
 
-// Acknowledged counts the replicas that hold the log up to offset.
-func (r *Replicator) Acknowledged(offset log.Offset) int {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	count := 0
-	for _, f := range r.feeds {
-		if f.state == feedOnline && log.Offset(f.acked.Load()) >= offset {
-			count++
-		}
+// A Demand asks that replicas hold the log up to an offset.
+type Demand struct {
+	Offset   log.Offset
+	Replicas int
+	// OnDisk counts only replicas that have synced that much to an append-only file.
+	OnDisk bool
+}
+
+// Wait returns how many replicas hold the log up to the offset, once enough do or ctx
+// ends. It also returns when the node is no longer a master, and says so.
+func (r *Replicator) Wait(ctx context.Context, demand Demand) (holders int, leading bool) {
+	met := func() bool {
+		holders, leading = r.holders(demand)
+		return holders >= demand.Replicas || !leading
 	}
+	if !met() {
+		r.askForAcks(demand.Offset)
+		r.awaitAcks(ctx, met)
+	}
+	return holders, leading
+}
+
+// Holders returns how many replicas hold the log up to the offset now.
+func (r *Replicator) Holders(demand Demand) int {
+	count, _ := r.holders(demand)
 	return count
 }
 
-// Wait returns once enough replicas hold the log up to offset, or ctx ends, and says
-// how many do.
-func (r *Replicator) Wait(ctx context.Context, offset log.Offset, enough int) int {
-	if r.Acknowledged(offset) < enough {
-		r.askForAcks(offset)
-		r.awaitAcks(ctx, func() bool { return r.Acknowledged(offset) >= enough })
+func (r *Replicator) holders(demand Demand) (count int, leading bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, f := range r.feeds {
+		held := &f.acked
+		if demand.OnDisk {
+			held = &f.fsynced
+		}
+		if f.state == feedOnline && log.Offset(held.Load()) >= demand.Offset {
+			count++
+		}
 	}
-	return r.Acknowledged(offset)
+	return count, r.leading
 }
 
 // askForAcks prompts the replicas outside the shard, which otherwise acknowledge only
@@ -52,12 +72,19 @@ func (r *Replicator) inject(command string) log.Offset {
 }
 
 // Freeze keeps replication's own commands out of the log of a master whose writes are
-// paused, so that its end stays where it is. Lead, or a new epoch, undoes that.
+// paused, so that its end stays where it is. Thaw, or a new term, undoes that.
 func (r *Replicator) Freeze() {
 	r.askForAcks(r.log.End())
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.frozen = true
+}
+
+// Thaw undoes Freeze.
+func (r *Replicator) Thaw() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.frozen = false
 }
 
 // Await returns once the replicas' progress satisfies done, or ctx ends.

@@ -33,6 +33,10 @@ func clientKill(c *Call) error {
 	if oldForm {
 		filters = [][]byte{[]byte("ADDR"), c.Args[2]}
 	}
+	if closeLinks := linkCloser(c, filters); closeLinks != nil {
+		c.Reply.Int(closeLinks())
+		return nil
+	}
 	clients, err := matchingClients(c, filters, !oldForm)
 	if err != nil {
 		return err
@@ -47,6 +51,18 @@ func clientKill(c *Call) error {
 		return resp.Error("ERR No such client")
 	default:
 		c.Reply.OK()
+	}
+	return nil
+}
+
+// linkCloser returns nil unless the only filter is the type of a replication link.
+func linkCloser(c *Call, filters [][]byte) func() int {
+	switch {
+	case len(filters) != 2 || !is(filters[0], "TYPE"):
+	case is(filters[1], "MASTER") || is(filters[1], "PRIMARY"):
+		return c.Engine.Hooks.CloseMasterLink
+	case is(filters[1], "REPLICA") || is(filters[1], "SLAVE"):
+		return c.Engine.Hooks.CloseReplicaLinks
 	}
 	return nil
 }

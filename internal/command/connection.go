@@ -126,7 +126,7 @@ func hello(c *Call) error {
 	}
 	c.Client.Conn.SetRESP3(resp3)
 	role := "master"
-	if c.State().Role == dispatch.Replica {
+	if c.State().Role != dispatch.Master {
 		role = "replica"
 	}
 	replyMap(c.Reply, "server", "redis", "version", daemon.RedisVersion, "proto", protocolVersion(resp3),

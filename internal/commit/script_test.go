@@ -17,7 +17,7 @@ import (
 // at 0, down-after is 900ms (so a lease is 450ms and silence 300ms), and a replica is
 // written b, or b/2 for its second run. Each step prints what changed.
 //
-//	term [epoch=N] [set=(b,c)] [end=N] [min=N] [async] [serve-after=D]
+//	term [epoch=N] [set=(b,c)] [end=N] [min=N] [async] [serve-after=D] [resumed]
 //	append end=N              the log grows
 //	ack b offset=N [epoch=N]  a replica acknowledges the log
 //	grant b [sent=D] [epoch=N]  a replica acknowledges a heartbeat
@@ -111,7 +111,7 @@ func (s *story) stepTracker(step step) string {
 		policy.Sync, policy.MinReplicas = !step.HasArg("async"), step.number("min", 0)
 		*s = story{end: log.Offset(step.number("end", 0)), shown: map[string]string{"writes": "accepted", "held": "kept", "propose": "nothing"}}
 		s.tracker = NewTracker(s.now, Term{
-			Epoch: epoch, Policy: policy, End: s.end,
+			Epoch: epoch, Policy: policy, End: s.end, Resumed: step.HasArg("resumed"),
 			Set:        Set{Version: 1, Replicas: step.members("set")},
 			ServeAfter: clock.Instant(step.duration("serve-after", 0)),
 		})

@@ -27,6 +27,9 @@ type Term struct {
 	End log.Offset
 	// ServeAfter is when the previous master's lease is over.
 	ServeAfter clock.Instant
+	// Resumed says that this process was master in the epoch before, and broke off. A
+	// proposal of that time may yet commit, so it serves only from a newer version on.
+	Resumed bool
 }
 
 // A Verdict is what the master must enforce until the next event.
@@ -85,7 +88,7 @@ func (t *Tracker) Granted(now clock.Instant, member topology.Member, beat Heartb
 		return
 	}
 	p := t.progress(now, member)
-	p.heard = now
+	p.heard, p.left = now, false
 	p.lease = max(p.lease, beat.Sent.Add(beat.Lease))
 	for _, other := range t.replicas {
 		if other.member.Node == member.Node {
@@ -116,7 +119,7 @@ func (t *Tracker) Learn(now clock.Instant, set Set) {
 	if set.Version <= t.term.Set.Version {
 		return
 	}
-	t.term.Set = set
+	t.term.Set, t.term.Resumed = set, false
 	for _, p := range t.replicas {
 		switch p.standing {
 		case inSync:
@@ -216,7 +219,7 @@ func (t *Tracker) Verdict() Verdict {
 // proof that an earlier proposal will never commit.
 func (t *Tracker) Proposal() (Set, bool) {
 	set := Set{Version: t.term.Set.Version}
-	needed, mayDrop := false, t.mayDrop()
+	needed, mayDrop := t.term.Resumed, t.mayDrop()
 	for _, p := range t.replicas {
 		switch {
 		case p.standing < proposed:
@@ -275,7 +278,7 @@ func (t *Tracker) settle(now clock.Instant) {
 	if lowest != Everything {
 		t.committed = max(t.committed, lowest)
 	}
-	t.serving = t.serving || !t.AwaitsLease(now) && lowest >= t.term.End
+	t.serving = t.serving || !t.term.Resumed && !t.AwaitsLease(now) && lowest >= t.term.End
 }
 
 func (t *Tracker) progress(now clock.Instant, member topology.Member) *progress {

@@ -22,8 +22,8 @@ var ignoredEverywhere = []ignoredGroup{
 }
 
 var ignoredOnNodes = []ignoredGroup{
-	{"A node keeps its data in memory and on its replicas, and writes no data files.",
-		"save= dbfilename=dump.rdb stop-writes-on-bgsave-error=yes rdb-del-sync-files=no rdb-save-incremental-fsync=yes " +
+	{"A node writes no data file but the snapshot that it saves when it stops.",
+		"stop-writes-on-bgsave-error=yes rdb-del-sync-files=no rdb-save-incremental-fsync=yes " +
 			"appendfsync=everysec appendfilename=appendonly.aof appenddirname=appendonlydir no-appendfsync-on-rewrite=no " +
 			"auto-aof-rewrite-percentage=100 auto-aof-rewrite-min-size=67108864 aof-load-truncated=yes " +
 			"aof-use-rdb-preamble=yes aof-timestamp-enabled=no aof-rewrite-incremental-fsync=yes"},

@@ -3,7 +3,9 @@ package config
 import (
 	"errors"
 	"math"
+	"path/filepath"
 	"slices"
+	"strconv"
 	"time"
 )
 
@@ -35,6 +37,10 @@ type Node struct {
 	// MinReplicasToWrite is Unset until it is given.
 	MinReplicasToWrite int
 	MinReplicasMaxLag  time.Duration
+
+	// Save holds pairs of seconds and changes. DBFilename is within Dir.
+	Save       []string
+	DBFilename string
 
 	Encoding
 
@@ -94,7 +100,7 @@ func (n *Node) check() error {
 }
 
 func (n *Node) table() table {
-	return slices.Concat(n.commonTable("6379"), n.groupTable(), n.replicationTable(), n.encodingTable(),
+	return slices.Concat(n.commonTable("6379"), n.groupTable(), n.replicationTable(), n.snapshotTable(), n.encodingTable(),
 		n.commandTable(), n.accessTable(), missingFeatures(), n.ignore(ignoredEverywhere), n.ignore(ignoredOnNodes))
 }
 
@@ -113,8 +119,8 @@ func (n *Node) groupTable() table {
 
 func (n *Node) replicationTable() table {
 	return table{
-		{name: "commit-mode", value: oneOf(&n.CommitMode, "sync", "async"), initial: "sync",
-			help: "With `sync`, a reply waits for every in-sync replica. A standalone node is always `async`."},
+		{name: "commit-mode", value: oneOf(&n.CommitMode, "sync", "async"), initial: "sync", access: atStart,
+			help: "With `sync`, a reply waits for every in-sync replica. A shard keeps the mode of its first master. A standalone node is always `async`."},
 		{name: "replicaof", aliases: []string{"slaveof"}, value: hostAndPort(&n.ReplicaOf), access: atStart,
 			help: "The master that a standalone node follows."},
 		{name: "masterauth", aliases: []string{"primaryauth"}, value: anyText(&n.MasterAuth),
@@ -147,6 +153,33 @@ func (n *Node) replicationTable() table {
 			value: duration(&n.MinReplicasMaxLag, time.Second, 0), initial: "10",
 			help: "The lag up to which a standalone master's replica counts for `min-replicas-to-write`."},
 	}
+}
+
+func (n *Node) snapshotTable() table {
+	return table{
+		{name: "save", value: list(&n.Save, "pairs of seconds and changes", " ", checkSavePoints), initial: "3600 1 300 100 60 10000",
+			help: "Unless it is empty, the node saves a snapshot when it stops. It saves none while it runs, whatever the pairs say."},
+		{name: "dbfilename", value: checkedText(&n.DBFilename, "a file name", checkFileName), initial: "dump.rdb", access: protected,
+			help: "The snapshot in `dir` that the node loads when it starts, and saves when it stops."},
+	}
+}
+
+func checkSavePoints(numbers []string) error {
+	notCount := func(text string) bool {
+		_, err := strconv.ParseUint(text, 10, 63)
+		return err != nil
+	}
+	if len(numbers)%2 != 0 || slices.ContainsFunc(numbers, notCount) {
+		return errors.New("Invalid save parameters")
+	}
+	return nil
+}
+
+func checkFileName(name string) error {
+	if name != filepath.Base(name) {
+		return errors.New("dbfilename can't be a path, just a filename")
+	}
+	return nil
 }
 
 func (e *Encoding) encodingTable() table {

@@ -15,6 +15,8 @@ type View struct {
 	// Group must hold Self.
 	Group *topology.Group
 	Self  topology.NodeID
+	// Registered says that the sentinels know this run of the node, so that it can serve.
+	Registered bool
 	// Suspects reports whether gossip has lost sight of a node.
 	Suspects func(topology.NodeID) bool
 	// Offsets holds the replication offsets that this node knows.

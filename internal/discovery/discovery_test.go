@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/holdfast-kv/holdfast/internal/relay"
 	"github.com/holdfast-kv/holdfast/internal/resp"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 	"github.com/holdfast-kv/holdfast/slots"
@@ -29,7 +30,7 @@ func twoShards(self topology.NodeID) View {
 			Slots: []slots.Range{{First: 100, Last: 16382}},
 		},
 	}
-	return View{Group: group, Self: self, Suspects: func(id topology.NodeID) bool { return id == "c" }, RequireFullCoverage: true, NowMillis: 9}
+	return View{Group: group, Self: self, Registered: true, Suspects: func(id topology.NodeID) bool { return id == "c" }, RequireFullCoverage: true, NowMillis: 9}
 }
 
 func TestNodesListsShardsButNoSpare(t *testing.T) {
@@ -62,7 +63,7 @@ func TestClusterIsDownOnlyWhenAShardCannotFailOver(t *testing.T) {
 	v := twoShards("d")
 	check := func(want string) {
 		t.Helper()
-		if info := v.Info(0, 0); !strings.HasPrefix(info, "cluster_state:"+want) {
+		if info := v.Info(relay.Stats{}); !strings.HasPrefix(info, "cluster_state:"+want) {
 			t.Errorf("want %s:\n%s", want, info)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/relay"
 	"github.com/holdfast-kv/holdfast/internal/resp"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 	"github.com/holdfast-kv/holdfast/slots"
@@ -73,8 +74,8 @@ func (v View) ShardID() string {
 	return fmt.Sprintf("%x", sha1.Sum([]byte(name)))
 }
 
-// Info is the reply to CLUSTER INFO. sent and received count published messages.
-func (v View) Info(sent, received int64) string {
+// Info is the reply to CLUSTER INFO. Its messages are the published ones.
+func (v View) Info(messages relay.Stats) string {
 	var assigned, suspected, failed, known, size int
 	var epoch topology.Epoch
 	for _, shard := range v.shards() {
@@ -92,7 +93,7 @@ func (v View) Info(sent, received int64) string {
 		}
 	}
 	state := "fail"
-	if served := assigned - failed; served == slots.Count || served > 0 && !v.RequireFullCoverage {
+	if served := assigned - failed; v.Registered && (served == slots.Count || served > 0 && !v.RequireFullCoverage) {
 		state = "ok"
 	}
 	var text strings.Builder
@@ -106,7 +107,8 @@ func (v View) Info(sent, received int64) string {
 	field("size", size)
 	field("current_epoch", v.Group.Epoch)
 	field("my_epoch", epoch)
-	field("stats_messages_sent", sent)
-	field("stats_messages_received", received)
+	field("stats_messages_sent", messages.Sent)
+	field("stats_messages_received", messages.Received)
+	fmt.Fprintf(&text, "total_cluster_links_buffer_limit_exceeded:%d\r\n", messages.Overflows)
 	return text.String()
 }

@@ -13,7 +13,8 @@ import (
 )
 
 const (
-	errRoleChanged = resp.Error("UNBLOCKED force unblock from blocking operation, instance state changed (master -> replica?)")
+	// ErrRoleChanged ends a blocked command on a node that is no longer master.
+	ErrRoleChanged = resp.Error("UNBLOCKED force unblock from blocking operation, instance state changed (master -> replica?)")
 	// heldRetry is how often a blocked command whose key is ready tries again
 	// while it is paused or has no lease.
 	heldRetry = 10 * time.Millisecond
@@ -134,7 +135,7 @@ func (w *waiter) review() {
 	if err := cl.route(&w.plan.demand, state); err != nil {
 		w.end(err)
 	} else if w.role == Master && state.Role != Master {
-		w.end(errRoleChanged)
+		w.end(ErrRoleChanged)
 		if state.Slots == nil {
 			cl.Conn.CloseAfterReply()
 		}

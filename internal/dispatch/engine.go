@@ -68,6 +68,9 @@ type Hooks struct {
 	// Published passes a client's PUBLISH to the other nodes of a cluster, once hold
 	// has passed. It runs under stripes, must not block, and must copy what it keeps.
 	Published func(channel, message []byte, hold server.Hold)
+	// CloseMasterLink and CloseReplicaLinks serve CLIENT KILL, and return how many they
+	// closed. Most links are no client connections.
+	CloseMasterLink, CloseReplicaLinks func() int
 	// Alarm expires the parts of a value whose alarm has come, reports and logs
 	// that as a handler would, and moves the alarm on or removes the value.
 	Alarm func(c *Call, v *keyspace.Value)

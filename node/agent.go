@@ -1,0 +1,181 @@
+package node
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/holdfast-kv/holdfast/gossip"
+	"github.com/holdfast-kv/holdfast/internal/command"
+	"github.com/holdfast-kv/holdfast/internal/config"
+	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/daemon"
+	"github.com/holdfast-kv/holdfast/internal/nodestate"
+	"github.com/holdfast-kv/holdfast/internal/pubsub"
+	"github.com/holdfast-kv/holdfast/internal/relay"
+	"github.com/holdfast-kv/holdfast/internal/server"
+	"github.com/holdfast-kv/holdfast/internal/topology"
+	"github.com/holdfast-kv/holdfast/replication"
+)
+
+const (
+	publishStream control.Stream = "publish-1"
+	// farewellTimeout is how long a replica that exits tries to tell its master.
+	farewellTimeout = 200 * time.Millisecond
+)
+
+// An agent keeps a managed node in the role that the sentinels' topology gives it.
+type agent struct {
+	*parts
+	self topology.Member
+	// host and port are what the node announces. The host may be empty.
+	host string
+	port int
+
+	file       *nodestate.File
+	listener   *control.Listener
+	client     *control.Client
+	sentinels  *control.Sentinels
+	replicator *replication.Replicator
+	relay      *relay.Relay
+	mesh       atomic.Pointer[gossip.Mesh]
+	keys       keyCounter
+
+	// newest is the latest topology that has arrived, or nil. The channels receive a
+	// token when it is to be acted on, stored, or answered by registering.
+	newest                      atomic.Pointer[topology.Group]
+	news, unsaved, unregistered chan struct{}
+
+	// changing is held through a change of role or a fence, which wait for the stripes.
+	changing sync.Mutex
+
+	// mu guards the fields below, and orders the engine's states. It comes after the stripes.
+	mu    sync.Mutex
+	place place
+	// updated closes at the next change of place.
+	updated chan struct{}
+}
+
+func newAgent(p *parts) (*agent, error) {
+	settings := p.settings.Get()
+	file, err := nodestate.Open(settings.Dir)
+	if err != nil {
+		return nil, err
+	}
+	stored := file.State()
+	listener, err := daemon.ListenControl(&settings.Common, string(stored.ID))
+	if err != nil {
+		file.Close()
+		return nil, err
+	}
+	dialer := daemon.Dialer(&settings.Common)
+	a := &agent{
+		parts: p, self: topology.Member{Node: stored.ID, Run: p.run}, file: file, listener: listener,
+		client: control.NewClient(dialer), updated: make(chan struct{}),
+		news: make(chan struct{}, 1), unsaved: make(chan struct{}, 1), unregistered: make(chan struct{}, 1),
+	}
+	a.host, a.port = daemon.Announced(&settings.Common)
+	a.sentinels = control.NewSentinels(a.client, settings.Sentinels)
+
+	replicationConfig := p.replicationConfig()
+	replicationConfig.Self, replicationConfig.Fence, replicationConfig.Listener = a.self, stored.Fence, listener
+	a.replicator = replication.New(replicationConfig)
+	a.relay = relay.New(relay.Config{
+		Stream: publishStream, Listener: listener, Dialer: dialer, Logger: p.logger,
+		Deliver: func(channel, message []byte) { p.engine.Hub.Publish(pubsub.Channel, channel, message, server.Hold{}) },
+	})
+	if settings.ClusterEnabled {
+		p.engine.Hooks.Published = a.relay.Send
+	}
+	control.Probe.Handle(listener, a.answerProbe)
+	control.Fence.Handle(listener, a.answerFence)
+	control.Handover.Handle(listener, a.answerHandover)
+
+	a.newest.Store(stored.Topology)
+	a.update(func(p *place) { *p = place{settings: settings, group: stored.Topology, fence: stored.Fence} })
+	return a, nil
+}
+
+func (a *agent) commands() command.Roles {
+	return command.Roles{Replicator: a.replicator, Master: a.master, Managed: a}
+}
+
+func (a *agent) keep(ctx context.Context) error {
+	a.logger.Info("joining the group", "group", a.settings.Get().Group, "node", a.self.Node)
+	a.listener.Start()
+	signal(a.unregistered)
+	running, ctx := errgroup.WithContext(ctx)
+	running.Go(func() error { return a.register(ctx) })
+	running.Go(func() error { return a.watch(ctx) })
+	running.Go(func() error { return a.save(ctx) })
+	running.Go(func() error {
+		for {
+			select {
+			case <-ctx.Done():
+				return nil
+			case <-a.news:
+				a.reconcile()
+			case <-a.replicator.Changed():
+				a.update(func(*place) {})
+			}
+		}
+	})
+	return running.Wait()
+}
+
+func (a *agent) close() {
+	a.replicator.Resign()
+	a.listener.Close()
+	a.replicator.Close()
+	a.relay.Close()
+	a.client.Close()
+	a.file.Close()
+}
+
+func (a *agent) setActivity(activity activity) {
+	a.update(func(p *place) { p.activity = activity })
+	if activity == halted {
+		ctx, cancel := context.WithTimeout(context.Background(), farewellTimeout)
+		defer cancel()
+		a.replicator.Leave(ctx)
+	}
+	a.reconcile()
+}
+
+func (a *agent) configure(settings *config.Node) { a.update(func(p *place) { p.settings = settings }) }
+
+// update changes the node's place, and gives the engine the state that results.
+func (a *agent) update(change func(*place)) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	change(&a.place)
+	a.engine.SetState(a.place.state(a.replicator.Status()))
+	close(a.updated)
+	a.updated = make(chan struct{})
+}
+
+func (a *agent) currentPlace() place {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.place
+}
+
+// await returns once the node's place satisfies done, or ctx ends, and reports which.
+func (a *agent) await(ctx context.Context, done func(place) bool) bool {
+	for {
+		a.mu.Lock()
+		p, updated := a.place, a.updated
+		a.mu.Unlock()
+		if done(p) {
+			return true
+		}
+		select {
+		case <-updated:
+		case <-ctx.Done():
+			return false
+		}
+	}
+}

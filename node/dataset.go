@@ -1,0 +1,127 @@
+package node
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/holdfast-kv/holdfast/internal/daemon"
+	"github.com/holdfast-kv/holdfast/internal/dispatch"
+	"github.com/holdfast-kv/holdfast/internal/log"
+	"github.com/holdfast-kv/holdfast/internal/rdb"
+	"github.com/holdfast-kv/holdfast/internal/resp"
+	"github.com/holdfast-kv/holdfast/internal/topology"
+	"github.com/holdfast-kv/holdfast/replication"
+)
+
+const (
+	loadBufferBytes = 256 << 10
+	// applyCommands is about as many commands as gain from one round of prefetching.
+	applyCommands = 64
+)
+
+// A dataSet is the engine's data as replication sees it.
+type dataSet struct {
+	engine *dispatch.Engine
+	// applier is used by one link at a time.
+	applier *dispatch.Applier
+}
+
+// An origin says where a snapshot comes from. It is kept in the RDB's auxiliary fields.
+type origin struct {
+	replication.Point
+	// finalOf names the run of a node that had exactly this data when it stopped.
+	finalOf topology.RunID
+}
+
+func (o origin) fields() map[string]string {
+	fields := map[string]string{
+		"redis-ver":      daemon.RedisVersion,
+		"ctime":          fmt.Sprint(time.Now().Unix()),
+		"repl-stream-db": fmt.Sprint(o.DB),
+		"holdfast-ver":   daemon.Version,
+		"holdfast-epoch": fmt.Sprint(o.Epoch),
+	}
+	if o.ID != "" {
+		fields["repl-id"], fields["repl-offset"] = o.ID, fmt.Sprint(o.Offset)
+	}
+	if o.finalOf != "" {
+		fields["holdfast-final-of"] = string(o.finalOf)
+	}
+	return fields
+}
+
+// originOf takes a field that is missing or makes no sense as unknown.
+func originOf(fields map[string]string) origin {
+	number := func(name string) int64 {
+		n, _ := strconv.ParseInt(fields[name], 10, 62)
+		return max(n, 0)
+	}
+	o := origin{finalOf: topology.RunID(fields["holdfast-final-of"])}
+	o.DB, o.Epoch = int(number("repl-stream-db")), topology.Epoch(number("holdfast-epoch"))
+	if id := fields["repl-id"]; topology.ValidID(id) {
+		o.ID, o.Offset = id, log.Offset(number("repl-offset"))
+	}
+	return o
+}
+
+func (d *dataSet) Save(ctx context.Context, w io.Writer, atPoint func() replication.Point) error {
+	return d.save(ctx, w, func() origin { return origin{Point: atPoint()} })
+}
+
+func (d *dataSet) save(ctx context.Context, w io.Writer, atPoint func() origin) error {
+	var from origin
+	snapshot, err := d.engine.Data.Snapshot(ctx, func() { from = atPoint() })
+	if err != nil {
+		return err
+	}
+	defer snapshot.Close()
+	return rdb.Save(w, snapshot, rdb.Extras{Aux: from.fields()})
+}
+
+func (d *dataSet) Load(r io.Reader) (int, error) {
+	from, err := d.load(r)
+	return from.DB, err
+}
+
+// load keeps the keys that have expired, so that a master deletes them through its log.
+func (d *dataSet) load(r io.Reader) (origin, error) {
+	loaded := d.engine.Data.Blank()
+	options := rdb.Options{Encoding: &d.engine.Settings.Get().Encoding}
+	extras, err := rdb.Load(bufio.NewReaderSize(r, loadBufferBytes), loaded, options)
+	from := originOf(extras.Aux)
+	if err == nil && from.DB >= loaded.Databases() {
+		err = fmt.Errorf("its log goes on in database %d, and this node has only %d", from.DB, loaded.Databases())
+	}
+	if err != nil {
+		loaded.Discard()
+		return origin{}, err
+	}
+	d.engine.Adopt(loaded, func() {})
+	return from, nil
+}
+
+func (d *dataSet) Apply(db int, commands []resp.Command) (int, error) {
+	if d.applier == nil || d.applier.DB() != db {
+		d.applier = d.engine.NewApplier(db)
+	}
+	for batch := range slices.Chunk(commands, applyCommands) {
+		err := d.applier.Apply(batch)
+		if err == nil {
+			continue
+		}
+		if settings := d.engine.Settings.Get(); settings.ReplicaReadOnly || settings.Managed() {
+			d.applier = nil
+			return 0, err
+		}
+		// A writable replica differs from its master by its user's choice.
+		d.engine.Logger.Warn("a command from the master failed on this writable replica", "error", err)
+	}
+	return d.applier.DB(), nil
+}
+
+func (d *dataSet) SetClockSkew(skew time.Duration) { d.engine.SetClockSkew(skew) }

@@ -1,0 +1,163 @@
+// Package node wires one data node together, and changes its role: by hand when it is
+// standalone, and as the sentinels' topology says when it is managed. It holds no
+// storage and no command handlers.
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"sync"
+	"sync/atomic"
+
+	"github.com/holdfast-kv/holdfast/internal/command"
+	"github.com/holdfast-kv/holdfast/internal/config"
+	"github.com/holdfast-kv/holdfast/internal/daemon"
+	"github.com/holdfast-kv/holdfast/internal/dispatch"
+	"github.com/holdfast-kv/holdfast/internal/log"
+	"github.com/holdfast-kv/holdfast/internal/server"
+	"github.com/holdfast-kv/holdfast/internal/topology"
+	"github.com/holdfast-kv/holdfast/replication"
+)
+
+// parts is what every node is made of.
+type parts struct {
+	settings *config.Live[config.Node]
+	logger   *slog.Logger
+	run      topology.RunID
+	engine   *dispatch.Engine
+	server   *server.Server
+	data     *dataSet
+	// restored is the origin of the snapshot that was loaded at the start, if any.
+	restored atomic.Pointer[origin]
+}
+
+// An activity says whether a node takes up its role.
+type activity int
+
+const (
+	loading activity = iota
+	active
+	// halted comes before the last snapshot.
+	halted
+)
+
+// A keeper decides the node's role, and tells the engine and the replicator.
+type keeper interface {
+	// commands returns what the handlers of the role's commands work with.
+	commands() command.Roles
+	// keep runs until ctx ends. An error ends the node.
+	keep(ctx context.Context) error
+	// configure takes settings that are about to apply. It may run under the stripes.
+	configure(*config.Node)
+	// stepDown lets a master's replicas catch up or take over, until ctx ends. resume
+	// undoes what can be undone, for a node that does not stop after all.
+	stepDown(ctx context.Context) (resume func())
+	// setActivity returns, unless the node is to be active, once it neither leads nor
+	// follows and its data stands still. A keeper starts as loading.
+	setActivity(activity)
+	// close is called once keep has returned and no client is left.
+	close()
+}
+
+// Run serves until ctx ends or a client sends SHUTDOWN. A master then first hands over
+// to a replica, or lets its replicas catch up. The caller must not change the settings.
+func Run(ctx context.Context, settings *config.Node) error {
+	p := &parts{settings: config.NewLive(settings), run: topology.NewID[topology.RunID]()}
+	common := func() *config.Common { return &p.settings.Get().Common }
+	logger, closeLog, err := daemon.OpenLog(common)
+	if err != nil {
+		return err
+	}
+	defer closeLog()
+	p.logger = logger
+	if err := os.MkdirAll(settings.Dir, 0o755); err != nil {
+		return fmt.Errorf("dir: %w", err)
+	}
+
+	p.engine = dispatch.New(p.settings, log.New(settings.ReplBacklogSize), logger)
+	defer p.engine.Close()
+	p.data = &dataSet{engine: p.engine}
+	hasPassword := func() bool { return p.engine.Users.DefaultHasPassword() }
+	p.server, err = server.Listen(server.Options{Settings: common, Open: p.engine.Open, HasPassword: hasPassword, Logger: logger})
+	if err != nil {
+		return err
+	}
+	defer p.server.Close()
+	var k keeper
+	if !settings.Managed() {
+		k = newStandalone(p)
+	} else if k, err = newAgent(p); err != nil {
+		return err
+	}
+	defer k.close()
+	defer p.server.Close()
+	return p.serve(ctx, k)
+}
+
+func (p *parts) serve(ctx context.Context, k keeper) error {
+	stopper := newStopper()
+	roles := k.commands()
+	roles.Settings, roles.Stopper = p.settings, stopper
+	p.engine.Hooks.CloseMasterLink, p.engine.Hooks.CloseReplicaLinks = roles.Replicator.DisconnectMaster, roles.Replicator.DisconnectReplicas
+	if err := command.Install(p.engine, roles.Describe(command.Node{Server: p.server, RunID: func() string { return string(p.run) }})); err != nil {
+		return err
+	}
+	p.settings.OnChange(func(_, next *config.Node) error {
+		roles.Replicator.Reconfigure(next)
+		k.configure(next)
+		return nil
+	})
+	snapshot, err := p.openSnapshot()
+	if err != nil {
+		return err
+	}
+	if snapshot == nil {
+		k.setActivity(active)
+	}
+	p.engine.Start()
+	p.server.Start()
+
+	// The keeper outlives ctx: a master that hands over must go on answering.
+	keeping, stopKeeping := context.WithCancelCause(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() { stopKeeping(k.keep(keeping)) })
+	if snapshot != nil {
+		err = p.loadSnapshot(ctx, snapshot, roles.Replicator)
+	}
+	if err == nil {
+		k.setActivity(active)
+		p.logger.Info("Ready to accept connections", "addr", p.server.Addr(), "version", daemon.Version, "pid", os.Getpid())
+		err = p.awaitStop(ctx, keeping, stopper, k)
+	}
+	stopKeeping(err)
+	running.Wait()
+	if err := context.Cause(keeping); !errors.Is(err, context.Canceled) {
+		return err
+	}
+	p.logger.Info("stopped")
+	return nil
+}
+
+// replicationConfig holds what the replicators of both kinds of node need.
+func (p *parts) replicationConfig() replication.Config {
+	settings := p.settings.Get()
+	port := settings.AnnouncePort
+	if port == 0 {
+		port = p.server.Addr().Port
+	}
+	return replication.Config{
+		Settings: settings, Log: p.engine.Log, Data: p.data,
+		Dialer: daemon.Dialer(&settings.Common), Logger: p.logger, Port: port,
+	}
+}
+
+// signal leaves a token in a channel of capacity one.
+func signal(tokens chan<- struct{}) {
+	select {
+	case tokens <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,118 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/holdfast-kv/holdfast/internal/command"
+)
+
+var errAborted = errors.New("SHUTDOWN ABORT was sent")
+
+// A stopper collects the requests to stop a node.
+type stopper struct {
+	requested chan struct{}
+
+	mu sync.Mutex // guards attempt and its order; a leaf
+	// attempt is set while the node is stopping.
+	attempt *stopAttempt
+}
+
+type stopAttempt struct {
+	order command.StopOrder
+	// ctx ends when the node should wait no longer, with errAborted if it should go on.
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	// aborted closes once the node serves as before.
+	aborted chan struct{}
+}
+
+func newStopper() *stopper { return &stopper{requested: make(chan struct{}, 1)} }
+
+// Stop implements command.Stopper. Of several orders, the last with an option counts.
+func (s *stopper) Stop(order command.StopOrder) (aborted <-chan struct{}) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.attempt == nil {
+		s.attempt = &stopAttempt{aborted: make(chan struct{})}
+		s.attempt.ctx, s.attempt.cancel = context.WithCancelCause(context.Background())
+		signal(s.requested)
+	}
+	if order != (command.StopOrder{}) {
+		s.attempt.order = order
+	}
+	if order.Now {
+		s.attempt.cancel(nil)
+	}
+	return s.attempt.aborted
+}
+
+// Abort implements command.Stopper.
+func (s *stopper) Abort() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.attempt == nil || s.attempt.ctx.Err() != nil {
+		return false
+	}
+	s.attempt.cancel(errAborted)
+	return true
+}
+
+func (s *stopper) current() stopAttempt {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return *s.attempt
+}
+
+func (s *stopper) giveUp() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	close(s.attempt.aborted)
+	s.attempt = nil
+}
+
+// awaitStop returns when the node may exit. That is at once when keeping ends.
+func (p *parts) awaitStop(ctx, keeping context.Context, s *stopper, k keeper) error {
+	for signaled := ctx.Done(); ; {
+		select {
+		case <-keeping.Done():
+			return nil
+		case <-signaled:
+			signaled = nil
+			s.Stop(command.StopOrder{})
+			continue
+		case <-s.requested:
+		}
+		err := p.tryToStop(s, k)
+		if err == nil || s.current().order.Force {
+			return err
+		}
+		// As in Redis, data that could not be saved is not thrown away.
+		p.logger.Error("not stopping; SHUTDOWN NOSAVE or a second signal stops the node regardless", "cause", err)
+		s.giveUp()
+	}
+}
+
+// tryToStop leaves the node as it was if it fails.
+func (p *parts) tryToStop(s *stopper, k keeper) error {
+	attempt := s.current()
+	patience, cancel := context.WithTimeout(attempt.ctx, p.settings.Get().ShutdownTimeout)
+	defer cancel()
+	resume := k.stepDown(patience)
+	attempt.cancel(nil)
+	if err := context.Cause(attempt.ctx); errors.Is(err, errAborted) {
+		resume()
+		return err
+	}
+	k.setActivity(halted)
+	if order := s.current().order; order.NoSave || !order.Save && len(p.settings.Get().Save) == 0 {
+		return nil
+	}
+	err := p.saveSnapshot(k.commands().Replicator)
+	if err != nil && !s.current().order.Force {
+		resume()
+		k.setActivity(active)
+	}
+	return err
+}

@@ -1,0 +1,181 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"strconv"
+	"time"
+
+	"github.com/holdfast-kv/holdfast/gossip"
+	"github.com/holdfast-kv/holdfast/internal/command"
+	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/daemon"
+	"github.com/holdfast-kv/holdfast/internal/discovery"
+	"github.com/holdfast-kv/holdfast/internal/topology"
+)
+
+const (
+	// registerPatience is how long the node tries before it logs why it cannot register.
+	registerPatience = 5 * time.Second
+	// retryPause keeps a lasting fault, or two processes that claim one id, from spinning.
+	retryPause = time.Second
+)
+
+// offer takes a topology from any source, and reports whether it is of this node's
+// group. It never waits.
+func (a *agent) offer(group *topology.Group) bool {
+	for {
+		newest := a.newest.Load()
+		if group == nil || newest == nil || group.ID != newest.ID || group.Format > topology.Format {
+			return false
+		}
+		if group.Version <= newest.Version {
+			return true
+		}
+		if a.newest.CompareAndSwap(newest, group) {
+			signal(a.news)
+			signal(a.unsaved)
+			return true
+		}
+	}
+}
+
+// register announces this run to the sentinels whenever the topology does not show it.
+func (a *agent) register(ctx context.Context) error {
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-a.unregistered:
+		}
+		if newest := a.newest.Load(); newest != nil && a.registeredIn(newest) {
+			continue
+		}
+		err := a.registerOnce(ctx)
+		if control.Is(err, control.Refused) {
+			return fmt.Errorf("the sentinels refuse this node: %w", err)
+		}
+		if err == nil {
+			pause(ctx, retryPause)
+		} else if ctx.Err() == nil {
+			a.logger.Warn("cannot register yet", "cause", err)
+		}
+		signal(a.unregistered)
+	}
+}
+
+func (a *agent) registerOnce(ctx context.Context) error {
+	settings := a.settings.Get()
+	request := control.RegisterRequest{
+		Group: settings.Group, Cluster: settings.ClusterEnabled, Member: a.self,
+		Host: a.host, Port: a.port, CommitMode: topology.CommitMode(settings.CommitMode),
+	}
+	if newest := a.newest.Load(); newest != nil {
+		request.GroupID = newest.ID
+	}
+	ctx, cancel := context.WithTimeout(ctx, registerPatience)
+	defer cancel()
+	group, err := control.Register.Ask(ctx, a.sentinels, request)
+	switch {
+	case err != nil:
+		return err
+	case group.Format > topology.Format:
+		return control.Errorf(control.Refused, "they are of a later release: upgrade this node")
+	// Only the node's own sentinels can tell it which group it is in.
+	case a.newest.CompareAndSwap(nil, group):
+		signal(a.news)
+		signal(a.unsaved)
+	default:
+		a.offer(group)
+	}
+	return nil
+}
+
+// watch learns of new topologies from the sentinels and, failing them, from peers.
+func (a *agent) watch(ctx context.Context) error {
+	if !a.await(ctx, func(p place) bool { return p.group != nil && p.group.Node(a.self.Node) != nil }) {
+		return nil
+	}
+	group, offer := a.currentPlace().group, func(group *topology.Group) { a.offer(group) }
+	host := cmp.Or(a.host, group.Node(a.self.Node).Host)
+	mesh, err := gossip.Start(gossip.Config{
+		Self: a.self.Node, Addr: net.JoinHostPort(host, strconv.Itoa(a.port)), Group: group,
+		Listener: a.listener, Dialer: daemon.Dialer(&a.settings.Get().Common), Logger: a.logger, Learn: offer,
+	})
+	if err != nil {
+		return err
+	}
+	defer mesh.Close()
+	a.mesh.Store(mesh)
+	signal(a.news)
+	a.sentinels.Watch(ctx, group.ID, group.Version, offer)
+	return nil
+}
+
+// save keeps the newest topology on disk. Nothing waits for it.
+func (a *agent) save(ctx context.Context) error {
+	for ctx.Err() == nil {
+		select {
+		case <-ctx.Done():
+		case <-a.unsaved:
+		}
+		newest := a.newest.Load()
+		if newest == a.file.State().Topology {
+			continue
+		}
+		if err := a.file.SetTopology(newest); err != nil {
+			a.logger.Warn("cannot store the topology", "error", err)
+			pause(ctx, retryPause)
+			signal(a.unsaved)
+		}
+	}
+	return nil
+}
+
+func pause(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+}
+
+// master names the master of the node's shard, even while the node cannot follow it.
+func (a *agent) master() (addr string, isReplica bool) {
+	switch p := a.currentPlace(); {
+	case p.duty == leading || p.duty == spare:
+		return "", false
+	case p.shard == nil || p.shard.Master.Node == a.self.Node:
+		return "", true
+	default:
+		return p.group.Node(p.shard.Master.Node).Addr(), true
+	}
+}
+
+// Membership implements command.Managed.
+func (a *agent) Membership() command.Membership {
+	p := a.currentPlace()
+	return command.Membership{Self: a.self, Group: p.group, Shard: p.shard, Duty: p.duty.String(), Relay: a.relay.Stats()}
+}
+
+// View implements command.Managed.
+func (a *agent) View() discovery.View {
+	p, status := a.currentPlace(), a.replicator.Status()
+	view := discovery.View{
+		Group: p.group, Self: a.self.Node, Offsets: map[topology.NodeID]int64{a.self.Node: int64(status.End)},
+		Suspects:            func(topology.NodeID) bool { return false },
+		Registered:          p.routes != nil,
+		RequireFullCoverage: p.settings.ClusterRequireFullCoverage, NowMillis: time.Now().UnixMilli(),
+	}
+	if p.group == nil || p.group.Node(a.self.Node) == nil {
+		view.Group = &topology.Group{Nodes: []topology.Node{{ID: a.self.Node, Run: a.self.Run, Host: a.host, Port: a.port}}}
+	}
+	if mesh := a.mesh.Load(); mesh != nil {
+		view.Suspects = mesh.Suspects
+	}
+	for _, replica := range status.Replicas {
+		view.Offsets[replica.Node] = int64(replica.Acked)
+	}
+	return view
+}
