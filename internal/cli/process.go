@@ -7,8 +7,13 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/config"
 	"github.com/holdfast-kv/holdfast/internal/daemon"
+	"github.com/holdfast-kv/holdfast/node"
 	"github.com/holdfast-kv/holdfast/sentinel"
 )
+
+func newNode() *cobra.Command {
+	return newProcess("node", "Run a data node, as holdfast-node does", node.Run)
+}
 
 func newSentinel() *cobra.Command {
 	return newProcess("sentinel", "Run a sentinel, as holdfast-sentinel does", sentinel.Run)
