@@ -75,7 +75,12 @@ func parseFloat(arg []byte) (float64, error) {
 func parseSeconds(c *Call, arg []byte) (time.Duration, error) {
 	seconds, ok := number.ParseFloat(arg)
 	if !ok {
-		return 0, resp.Error("ERR timeout is not a float or out of range")
+		// Redis reads a long double here, which has more spellings and a wider range.
+		long, isLong := number.ParseLong(arg)
+		if !isLong {
+			return 0, resp.Error("ERR timeout is not a float or out of range")
+		}
+		seconds = long.Float64()
 	}
 	milliseconds := math.Ceil(seconds * 1000)
 	if milliseconds >= math.MaxInt64 {

@@ -53,6 +53,7 @@ func Install(engine *dispatch.Engine, node Node) error {
 		scanFamily,
 		expiryFamily,
 		dumpFamily,
+		migrateFamily,
 		sortFamily,
 		hashFamily,
 		hashExpiryFamily,

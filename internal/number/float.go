@@ -27,12 +27,12 @@ func ParseFloat(text []byte) (float64, bool) {
 }
 
 // ParseLooseFloat is ParseFloat as score ranges and SORT have it: the empty text
-// is zero, spaces may lead, and a number out of range is rounded.
+// is zero, and a number out of range is rounded.
 func ParseLooseFloat(text []byte) (float64, bool) {
 	if f, ok := ParseFloat(text); ok || len(text) == 0 {
 		return f, true
 	}
-	f, err := strconv.ParseFloat(string(bytes.TrimLeft(text, " \t\n\v\f\r")), 64)
+	f, err := strconv.ParseFloat(string(text), 64)
 	return f, (err == nil || errors.Is(err, strconv.ErrRange)) && !math.IsNaN(f) && !bytes.ContainsAny(text, "_xX")
 }
 

@@ -55,6 +55,12 @@ func ParseLong(text []byte) (Long, bool) {
 // IsInf reports whether x is an infinity.
 func (x Long) IsInf() bool { return x.float().IsInf() }
 
+// Float64 returns the nearest float64.
+func (x Long) Float64() float64 {
+	f, _ := x.float().Float64()
+	return f
+}
+
 // Add returns x + y, and whether that is a finite number.
 func (x Long) Add(y Long) (Long, bool) {
 	if x.IsInf() || y.IsInf() {

@@ -1,0 +1,198 @@
+package command
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"io"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/holdfast-kv/holdfast/internal/acl"
+	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/dispatch"
+	"github.com/holdfast-kv/holdfast/internal/rdb"
+	"github.com/holdfast-kv/holdfast/internal/resp"
+)
+
+var migrateFamily = Family{Group: "generic", Category: acl.Keyspace, Commands: []Spec{
+	{Name: "migrate", Arity: -6, Flags: write, Categories: acl.Dangerous, Tips: nondeterministic, Run: migrate,
+		Keys:     keys(keyAt(3, pops), dispatch.KeySpec{Flags: pops | dispatch.Incomplete, Index: 6, Keyword: "KEYS", Last: -1}),
+		FindKeys: migrateKeys, Secret: isMigrateSecret,
+		Syntax:  `host port key|"" db timeout [COPY] [REPLACE] [AUTH password | AUTH2 user password] [KEYS key [key ...]]`,
+		Summary: "Moves keys to another server.",
+		Differs: "Each call opens a connection of its own. It holds up only the commands whose keys share a lock with its own."},
+}}
+
+// A migration is the options of MIGRATE. Its spans are indexes of arguments.
+type migration struct {
+	copies, replaces                     bool
+	firstKey, endKey, firstAuth, endAuth int
+}
+
+func parseMigration(args [][]byte) (m migration, err error) {
+	m.firstKey, m.endKey = 3, 4
+	for o := (options{args[6:]}); o.more(); {
+		switch next := len(args) - len(o.rest) + 1; {
+		case o.flag("COPY"):
+			m.copies = true
+		case o.flag("REPLACE"):
+			m.replaces = true
+		case o.with("AUTH", 1):
+			m.firstAuth, m.endAuth, o.rest = next, next+1, o.rest[1:]
+		case o.with("AUTH2", 2):
+			m.firstAuth, m.endAuth, o.rest = next, next+2, o.rest[2:]
+		case !o.flag("KEYS"):
+			return m, errSyntax
+		case len(args[3]) > 0:
+			return m, resp.Error("ERR When using MIGRATE KEYS option, the key argument must be set to the empty string")
+		default:
+			m.firstKey, m.endKey, o.rest = next, len(args), nil
+		}
+	}
+	return m, nil
+}
+
+func migrateKeys(args [][]byte, found []dispatch.KeyArg) []dispatch.KeyArg {
+	m, _ := parseMigration(args)
+	for index := m.firstKey; index < m.endKey; index++ {
+		found = append(found, dispatch.KeyArg{Index: index, Flags: pops})
+	}
+	return found
+}
+
+func isMigrateSecret(args [][]byte, index int) bool {
+	return index > 6 && (is(args[index-1], "AUTH") || is(args[index-1], "AUTH2") || is(args[index-2], "AUTH2"))
+}
+
+func migrate(c *Call) error {
+	m, err := parseMigration(c.Args)
+	millis, millisErr := parseInt(c.Args[5])
+	_, dbErr := parseInt(c.Args[4])
+	if err = cmp.Or(err, millisErr, dbErr); err != nil {
+		return err
+	}
+	var names [][]byte
+	for _, name := range c.Args[m.firstKey:m.endKey] {
+		if c.Forget(); c.Find(name) != nil {
+			names = append(names, name)
+		}
+	}
+	if len(names) == 0 {
+		c.Reply.Status("NOKEY")
+		return nil
+	}
+	const defaultMillis, mostMillis = 1000, 1 << 40
+	target, err := dialTarget(c, time.Duration(cmp.Or(min(max(millis, 0), mostMillis), defaultMillis))*time.Millisecond)
+	if err != nil {
+		return err
+	}
+	defer target.conn.Close()
+	if err := m.greet(c, target); err != nil {
+		return err
+	}
+	c.Reply.OK()
+	return m.transfer(c, target, names)
+}
+
+// greet waits for its answers, so that no key lands in the wrong database.
+func (m migration) greet(c *Call, target *migrationTarget) error {
+	if m.endAuth > 0 {
+		target.send("AUTH", c.Args[m.firstAuth:m.endAuth]...)
+		if err := target.await(); err != nil {
+			return err
+		}
+	}
+	target.send("SELECT", c.Args[4])
+	return target.await()
+}
+
+// transfer deletes each key that the target confirms, and returns the first error.
+func (m migration) transfer(c *Call, target *migrationTarget, names [][]byte) (firstErr error) {
+	command := "RESTORE"
+	if c.Settings().ClusterEnabled {
+		command = "RESTORE-ASKING"
+	}
+	var sent [][]byte
+	for _, name := range names {
+		c.Forget()
+		v, ttl := c.Peek(name), int64(0)
+		if v == nil { // its last fields expired since it was found
+			continue
+		}
+		if v.Deadline() != 0 {
+			ttl = max(v.Deadline()-c.Now(), 1)
+		}
+		args := [][]byte{name, c.IntArg(ttl), rdb.Dump(nil, v)}
+		if m.replaces {
+			args = append(args, []byte("REPLACE"))
+		}
+		target.send(command, args...)
+		sent = append(sent, name)
+	}
+	for _, name := range sent {
+		err := target.await()
+		if firstErr = cmp.Or(firstErr, err); err != nil || m.copies {
+			continue
+		}
+		c.Forget()
+		if v := c.Peek(name); v != nil {
+			c.Delete(name, v)
+			c.Effect("DEL", name)
+		}
+	}
+	return firstErr
+}
+
+// A migrationTarget is a connection that may be silent for timeout at a stretch.
+type migrationTarget struct {
+	conn    net.Conn
+	replies *bufio.Reader
+	timeout time.Duration
+	// broken is the first failure of the connection.
+	broken error
+}
+
+func dialTarget(c *Call, timeout time.Duration) (*migrationTarget, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	dialer := control.Dialer{SourceIP: c.Settings().BindSourceAddr}
+	conn, err := dialer.DialTCP(ctx, net.JoinHostPort(string(c.Args[1]), string(c.Args[2])))
+	if err != nil {
+		return nil, resp.Error("IOERR error or timeout connecting to the client")
+	}
+	// The replies are short, and a server that sends more must not fill the memory.
+	limit := int64(len(c.Args)) * 4096
+	return &migrationTarget{conn: conn, replies: bufio.NewReader(io.LimitReader(conn, limit)), timeout: timeout}, nil
+}
+
+func (t *migrationTarget) send(command string, args ...[]byte) {
+	const bytesPerTimeout = 64 << 10
+	var w resp.Writer
+	w.Command(slices.Concat([][]byte{[]byte(command)}, args)...)
+	for part := range slices.Chunk(w.Buffer, bytesPerTimeout) {
+		if t.broken != nil {
+			return
+		}
+		_ = t.conn.SetDeadline(time.Now().Add(t.timeout)) // if this fails, so does the write
+		if _, err := t.conn.Write(part); err != nil {
+			t.broken = resp.Error("IOERR error or timeout writing to target instance")
+		}
+	}
+}
+
+// await reads the reply to the next command.
+func (t *migrationTarget) await() error {
+	if t.broken != nil {
+		return t.broken
+	}
+	_ = t.conn.SetDeadline(time.Now().Add(t.timeout)) // if this fails, so does the read
+	switch reply, err := resp.ReadValue(t.replies); {
+	case err == nil && reply.Type == '-':
+		return resp.Errorf("ERR Target instance replied with error: %s", reply.Text)
+	case err != nil || reply.Type != '+':
+		t.broken = resp.Error("IOERR error or timeout reading to target instance")
+	}
+	return t.broken
+}
