@@ -8,6 +8,7 @@ import (
 	"math"
 
 	"github.com/holdfast-kv/holdfast/internal/blob"
+	"github.com/holdfast-kv/holdfast/internal/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/hash"
 	"github.com/holdfast-kv/holdfast/internal/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/list"
@@ -60,16 +61,26 @@ func digestOf(v *keyspace.Value) (d digest) {
 	return d
 }
 
+// Digest returns what DEBUG DIGEST does. The caller holds no stripe.
+func Digest(engine *dispatch.Engine) (text string) {
+	engine.Exclusively(func() { text = digestAll(engine.Data) })
+	return text
+}
+
 func debugDigest(c *Call) error {
+	c.Reply.Status(digestAll(c.Engine.Data))
+	return nil
+}
+
+func digestAll(data *keyspace.Keyspace) string {
 	var all digest
-	for db := range c.Engine.Data.Databases() {
-		c.Engine.Data.Scan(db, 0, math.MaxInt, func(v *keyspace.Value) {
+	for db := range data.Databases() {
+		data.Scan(db, 0, math.MaxInt, func(v *keyspace.Value) {
 			value := digestOf(v)
 			all.add(int64(db), v.Key(), value[:])
 		})
 	}
-	c.Reply.Status(hex.EncodeToString(all[:]))
-	return nil
+	return hex.EncodeToString(all[:])
 }
 
 func debugDigestValues(c *Call) error {

@@ -1,0 +1,47 @@
+package command_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/holdfast-kv/holdfast/internal/nodetest"
+	"github.com/holdfast-kv/holdfast/internal/resp"
+)
+
+// routing returns what clients and ACL rely on in each command's part of COMMAND.
+func routing(t *testing.T, conn *nodetest.Conn) map[string]string {
+	conn.Send("COMMAND")
+	all, err := conn.ReadValue()
+	if err != nil {
+		t.Fatal(err)
+	}
+	described := map[string]string{}
+	for pending := all.Elements; len(pending) > 0; pending = pending[1:] {
+		fields := pending[0].Elements
+		flags := slices.DeleteFunc(fields[2].Elements, func(flag resp.Value) bool {
+			return slices.Contains([]string{"skip_slowlog", "skip_commandlog", "all_dbs"}, flag.Text)
+		})
+		parts := []string{fields[1].String(), resp.Value{Type: '*', Elements: flags}.String()}
+		for _, field := range fields[3:8] {
+			parts = append(parts, field.String())
+		}
+		for _, keySpec := range fields[8].Elements {
+			withoutNotes := keySpec.Elements[len(keySpec.Elements)-6:]
+			parts = append(parts, resp.Value{Type: '*', Elements: withoutNotes}.String())
+		}
+		described[fields[0].Text] = strings.Join(parts, " ")
+		pending = append(pending, fields[9].Elements...)
+	}
+	return described
+}
+
+func TestCommandsAreDescribedAsValkeyOrRedisDescribesThem(t *testing.T) {
+	valkey := routing(t, nodetest.Dial(t, nodetest.StartPeer(t, nodetest.Valkey)))
+	redis := routing(t, nodetest.Dial(t, nodetest.StartPeer(t, nodetest.Redis)))
+	for name, ours := range routing(t, nodetest.Start(t).Dial()) {
+		if want, known := valkey[name]; known && ours != want && ours != redis[name] {
+			t.Errorf("%s\n got %s\nwant %s", name, ours, want)
+		}
+	}
+}
