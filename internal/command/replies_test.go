@@ -45,7 +45,7 @@ func readStories(t *testing.T) (stories []story) {
 	return stories
 }
 
-var storyLine = regexp.MustCompile(`^(?:(\d)> )?(.*?)(?:(?:^| )(=>|~>) (.*))?$`)
+var storyLine = regexp.MustCompile(`^(?:(\d)> )?(.*?)(?: ?(=>|~>) (.*))?$`)
 
 func (s story) tell(t *testing.T, address string) {
 	conns := map[string]*nodetest.Conn{}
