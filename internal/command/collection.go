@@ -29,7 +29,8 @@ func thresholds(c *Call) *config.Encoding { return &c.Settings().Encoding }
 func shrank[C collection](c *Call, name []byte, from C, class config.Events, event string) {
 	c.Changed(name, class, event)
 	if from.Len() == 0 {
-		c.Delete(name, from.Value())
+		from.Value().Remove()
+		c.Notify(name, config.EventGeneric, "del")
 	}
 }
 

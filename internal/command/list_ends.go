@@ -193,6 +193,7 @@ func moveElement(c *Call, from, to *listEnd, plain string) (err error) {
 	destination.Insert(to.start(destination, 0), element, thresholds(c))
 	c.Changed(c.Args[2], config.EventList, to.pushEvent)
 	shrank(c, c.Args[1], source, config.EventList, from.popEvent)
+	c.Counters().Changes-- // a move is one change, though to two keys
 	if blocks {
 		c.Effect(plain, c.Args[1:len(c.Args)-1]...)
 	}

@@ -206,11 +206,11 @@ func (r *sortRequest) sort(c *Call, items []sortItem) error {
 		if item.text = item.element; r.by != nil {
 			item.text = lookUpPattern(c, r.by, item.element)
 		}
-		if !r.alpha {
-			item.score, isNumber = number.ParseLooseFloat(item.text)
-			item.text = nil
-		} else if item.text == nil {
+		if r.alpha && item.text == nil {
 			item.score = -1 // what is missing comes before the empty string
+		} else if !r.alpha && item.text != nil {
+			item.score, isNumber = number.ParseFloat(item.text)
+			item.text = nil
 		}
 		if !isNumber {
 			return resp.Error("ERR One or more scores can't be converted into double")

@@ -35,7 +35,8 @@ var zsetFamily = Family{Group: zsetGroup, Category: acl.SortedSet, Commands: []S
 	{Name: "zrandmember", Arity: -2, Flags: readOnly, Keys: firstKey(reads), Tips: nondeterministic, Run: zrandmember,
 		Syntax: "key [count [WITHSCORES]]", Summary: "Returns random members.", Differs: sampleDiffers},
 	{Name: "zscan", Arity: -3, Flags: readOnly, Keys: firstKey(reads), Tips: nondeterministic, Run: zscan,
-		Syntax: "key cursor [MATCH pattern] [COUNT count] [NOSCORES]", Summary: "Walks through the members."},
+		Syntax: "key cursor [MATCH pattern] [COUNT count] [NOSCORES]", Summary: "Walks through the members.",
+		Differs: "Scores have their shortest form, as in ZSCORE, in sets of every size."},
 }}
 
 func getSortedSet(c *Call, name []byte) (zset.Set, error) {

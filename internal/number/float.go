@@ -26,7 +26,7 @@ func ParseFloat(text []byte) (float64, bool) {
 	return f, true
 }
 
-// ParseLooseFloat is ParseFloat as score ranges and SORT have it: the empty text
+// ParseLooseFloat is ParseFloat as score ranges have it: the empty text
 // is zero, and a number out of range is rounded.
 func ParseLooseFloat(text []byte) (float64, bool) {
 	if f, ok := ParseFloat(text); ok || len(text) == 0 {
