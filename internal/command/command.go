@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/dispatch"
+	"github.com/holdfast-kv/holdfast/internal/script"
 	"github.com/holdfast-kv/holdfast/internal/server"
 )
 
@@ -66,6 +67,7 @@ func Install(engine *dispatch.Engine, node Node) error {
 		zsetRangeFamily,
 		zsetAlgebraFamily,
 		transactionFamily,
+		functionFamily(new(script.Engine)),
 		pubSubFamily,
 		connectionFamily,
 		clientFamily,
