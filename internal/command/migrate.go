@@ -18,7 +18,7 @@ import (
 
 var migrateFamily = Family{Group: "generic", Category: acl.Keyspace, Commands: []Spec{
 	{Name: "migrate", Arity: -6, Flags: write, Categories: acl.Dangerous, Tips: nondeterministic, Run: migrate,
-		Keys:     keys(keyAt(3, pops), dispatch.KeySpec{Flags: pops | dispatch.Incomplete, Index: 6, Keyword: "KEYS", Last: -1}),
+		Keys:     keys(keyAt(3, pops), dispatch.KeySpec{Flags: pops | dispatch.Incomplete, Index: -2, Keyword: "KEYS", Last: -1}),
 		FindKeys: migrateKeys, Secret: isMigrateSecret,
 		Syntax:  `host port key|"" db timeout [COPY] [REPLACE] [AUTH password | AUTH2 user password] [KEYS key [key ...]]`,
 		Summary: "Moves keys to another server.",

@@ -25,15 +25,24 @@ const (
 )
 
 var sortFamily = Family{Group: "generic", Commands: []Spec{
-	{Name: "sort", Arity: -2, Flags: write | denyOOM | allKeys, Categories: sortCategories, Keys: firstKey(reads), FindKeys: sortKeys, Run: sortCommand,
+	{Name: "sort", Arity: -2, Flags: write | denyOOM | allKeys, Categories: sortCategories, Run: sortCommand,
+		Keys: keys(keyAt(1, reads), keysOfOptions(reads), keysOfOptions(overwrites)), FindKeys: sortKeys,
 		Syntax: sortSyntax + " [STORE destination]", Summary: "Sorts the elements of a list, set or sorted set.", Differs: sortDiffers},
-	{Name: "sort_ro", Arity: -2, Flags: readOnly | allKeys, Categories: sortCategories, Keys: firstKey(reads), Run: sortCommand,
+	{Name: "sort_ro", Arity: -2, Flags: readOnly | allKeys, Categories: sortCategories, Run: sortCommand,
+		Keys: keys(keyAt(1, reads), keysOfOptions(reads)), FindKeys: sortSource,
 		Syntax: sortSyntax, Summary: "Sorts as SORT does, without storing.", Differs: sortDiffers},
 }}
 
+// keysOfOptions describes keys that have no fixed place.
+func keysOfOptions(flags dispatch.KeyFlags) dispatch.KeySpec { return dispatch.KeySpec{Flags: flags} }
+
+func sortSource(_ [][]byte, found []dispatch.KeyArg) []dispatch.KeyArg {
+	return append(found, dispatch.KeyArg{Index: 1, Flags: reads})
+}
+
 // sortKeys finds the source and the last STORE.
 func sortKeys(args [][]byte, found []dispatch.KeyArg) []dispatch.KeyArg {
-	found = append(found, dispatch.KeyArg{Index: 1, Flags: reads})
+	found = sortSource(args, found)
 	store := 0
 	for o := (options{args[2:]}); o.more(); o.next() {
 		switch {
