@@ -1,0 +1,183 @@
+package node_test
+
+import (
+	"regexp"
+	"testing"
+
+	"github.com/holdfast-kv/holdfast/internal/control"
+)
+
+// stalledShard returns a master whose replica hears nothing until open is called, and
+// which will not miss it for a long time.
+func stalledShard(t *testing.T, nodeArgs ...string) (master, replica *process, open func()) {
+	g := startGroup(t, calm, nodeArgs...)
+	master, v := g.addNodeBehindValve()
+	replica = g.addNode()
+	g.create([]*process{master, replica})
+	master.expect("SET old 1", "+OK")
+	return master, replica, v.shut(t)
+}
+
+// hold sends a command, and returns once the node has run it and kept back the reply.
+func hold(p *process, command string) *client {
+	p.t.Helper()
+	c := p.connect()
+	c.send("CLIENT ID")
+	id := c.read().Text
+	c.send(command)
+	awaitHeldOutput(p, id)
+	return c
+}
+
+func awaitHeldOutput(p *process, id string) {
+	p.t.Helper()
+	eventually(p.t, "output is held", func() bool { return heldOutput.MatchString(p.do("CLIENT LIST ID " + id).Text) })
+}
+
+var heldOutput = regexp.MustCompile(` omem=[1-9]`)
+
+func TestAllThatShowsAWriteWaitsForItsCommit(t *testing.T) {
+	master, replica, open := stalledShard(t, "--notify-keyspace-events", "E$")
+	subscriber := master.connect()
+	subscriber.send("CLIENT ID")
+	subscriberID := subscriber.read().Text
+	subscriber.expect("SUBSCRIBE __keyevent@0__:set", `["subscribe"`)
+
+	held := map[*client]string{}
+	for _, row := range [][2]string{{"SET new x", "+OK"}, {"GET new", `"x"`}, {"INCR new", "-ERR value is not"}, {"DBSIZE", ":2"}} {
+		held[hold(master, row[0])] = row[1]
+	}
+	awaitHeldOutput(master, subscriberID)
+	master.expect("PING", "+PONG")
+	replica.expect("GET new", "nil")
+
+	open()
+	for c, want := range held {
+		c.expect("", want)
+	}
+	subscriber.expect("", `["message", "__keyevent@0__:set", "new"]`)
+	replica.expect("GET new", `"x"`)
+}
+
+func TestReadOfACommittedSlotDoesNotWait(t *testing.T) {
+	master, _, _ := stalledShard(t, "--cluster-enabled", "yes")
+	hold(master, "SET new x")
+	master.expect("GET old", `"1"`)
+}
+
+func TestAsyncMasterRepliesAtOnce(t *testing.T) {
+	master, _, open := stalledShard(t, "--commit-mode", "async")
+	c := master.connect()
+	c.expect("SET new x", "+OK")
+	c.expect("WAIT 1 10", ":0")
+	open()
+	c.expect("WAIT 1 0", ":1")
+}
+
+func TestDeposedMasterClosesConnectionsWithHeldReplies(t *testing.T) {
+	g := startGroup(t, calm, "--cluster-enabled", "yes")
+	master, v := g.addNodeBehindValve()
+	replica := g.addNode()
+	g.create([]*process{master, replica})
+	v.shut(t)
+	idle, writer := master.connect(), hold(master, "SET lost x")
+
+	shard := master.shard()
+	ask(g, control.Failover, control.FailoverRequest{
+		Group: "mymaster", Shard: shard.ID, Epoch: shard.Epoch, Target: replica.id(), AcceptDataLoss: true, OldMasterStopped: true,
+	})
+	writer.expect("", "-closed")
+	master.awaitInfo("role", "slave")
+	idle.expect("GET lost", "-MOVED")
+}
+
+func TestFencedMasterServesNothingAndStaysFencedThroughARestart(t *testing.T) {
+	g := startGroup(t, 1000)
+	master := g.addNode()
+	g.create([]*process{master})
+	fence := control.FenceRequest{Node: master.id(), Epoch: 99}
+	if report := call(master, control.Fence, fence); report.Serving || report.Fence != 99 {
+		t.Fatalf("%+v", report)
+	}
+	for _, command := range []string{"GET k", "SET k v"} {
+		c := master.connect()
+		c.expect(command, "-MASTERDOWN")
+		c.expect("", "-closed")
+	}
+
+	master.mustStop()
+	master.start(g.args...)
+	if report := call(master, control.Probe, control.ProbeRequest{}); report.Member.Node != fence.Node || report.Fence != 99 {
+		t.Fatalf("%+v", report)
+	}
+}
+
+func TestRestartedMasterIsNotTrusted(t *testing.T) {
+	g := startGroup(t, 1000)
+	master, replica := g.addNode(), g.addNode()
+	g.create([]*process{master, replica})
+	master.expect("SET k v", "+OK")
+	g.sentinel.mustStop()
+	master.mustStop()
+	master.start(g.args...)
+	master.expect("GET k", "-MASTERDOWN")
+	master.expect("PSYNC ? -1", "-NOMASTERLINK")
+	replica.expect("GET k", `"v"`)
+}
+
+func TestShardOfThreeAcknowledgesNoWriteOnOneCopy(t *testing.T) {
+	g := startGroup(t, 3000)
+	master, first, second := g.addNode(), g.addNode(), g.addNode()
+	g.create([]*process{master, first, second})
+	first.mustStop()
+	master.await("SET k 1", "+OK")
+	master.awaitInfo("holdfast_in_sync_replicas", "1")
+	second.mustStop()
+	master.await("SET other 1", "-NOREPLICAS")
+
+	first.start(g.args...)
+	master.await("INCR k", ":2")
+	first.mustStop()
+	master.await("SET other 1", "-NOREPLICAS")
+	master.expect("CONFIG SET min-replicas-to-write 0", "+OK")
+	master.await("INCR k", ":3")
+}
+
+func TestReplicaThatExitsHoldsUpNoWrite(t *testing.T) {
+	g := startGroup(t, calm)
+	master, replica := g.addNode(), g.addNode()
+	g.create([]*process{master, replica})
+	replica.mustStop()
+	master.expect("SET k v", "+OK")
+}
+
+func TestLongCommandCostsNoLease(t *testing.T) {
+	g := startGroup(t, 2000)
+	master, replica := g.addNode(), g.addNode()
+	g.create([]*process{master, replica})
+	epoch := master.info("holdfast_epoch")
+	master.expect("DEBUG SLEEP 3", "+OK")
+	master.expectInfo("holdfast_epoch", epoch)
+	master.expectInfo("holdfast_in_sync_replicas", "1")
+}
+
+func TestManagedNodeTakesNoRoleFromAClient(t *testing.T) {
+	spare := startGroup(t, calm).addNode()
+	spare.expect("REPLICAOF NO ONE", "-ERR REPLICAOF not allowed on a node that sentinels manage")
+	spare.expect("PSYNC ? 1 FAILOVER", "-ERR FAILOVER not allowed")
+	spare.expect("GET k", "-MASTERDOWN")
+	spare.expect("SET k v", "-MASTERDOWN")
+}
+
+func TestOutsideReplicaFollowsAShardThroughAFailover(t *testing.T) {
+	g := startGroup(t, calm)
+	master, replica, outsider := g.addNode(), g.addNode(), startNode(t)
+	g.create([]*process{master, replica})
+	outsider.follow(replica)
+	master.expect("INCR k", ":1")
+	g.failOver(master)
+	replica.await("INCR k", ":2")
+	outsider.awaitDataOf(replica)
+	replica.expectInfo("sync_full", "1")
+	replica.expectInfo("holdfast_in_sync_replicas", "1")
+}
