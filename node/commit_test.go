@@ -76,19 +76,27 @@ func TestAsyncMasterRepliesAtOnce(t *testing.T) {
 
 func TestDeposedMasterClosesConnectionsWithHeldReplies(t *testing.T) {
 	g := startGroup(t, calm, "--cluster-enabled", "yes")
-	master, v := g.addNodeBehindValve()
-	replica := g.addNode()
+	master, replica := g.addNode(), g.addNode()
 	g.create([]*process{master, replica})
-	v.shut(t)
+	shard := master.shard()
+	call(replica, control.Fence, control.FenceRequest{Node: replica.id(), Epoch: shard.Epoch + 1})
 	idle, writer := master.connect(), hold(master, "SET lost x")
 
-	shard := master.shard()
 	ask(g, control.Failover, control.FailoverRequest{
-		Group: "mymaster", Shard: shard.ID, Epoch: shard.Epoch, Target: replica.id(), AcceptDataLoss: true, OldMasterStopped: true,
+		Group: "mymaster", Shard: shard.ID, Epoch: shard.Epoch, Target: replica.id(), AcceptDataLoss: true,
 	})
 	writer.expect("", "-closed")
 	master.awaitInfo("role", "slave")
 	idle.expect("GET lost", "-MOVED")
+	idle.expect("READONLY", "+OK")
+	eventually(t, "the old master serves reads", func() bool {
+		idle.send("GET lost")
+		reply := idle.read()
+		if reply.Text == "x" {
+			t.Fatal("it shows a write that was never committed")
+		}
+		return reply.Null
+	})
 }
 
 func TestFencedMasterServesNothingAndStaysFencedThroughARestart(t *testing.T) {
