@@ -11,15 +11,15 @@ import (
 )
 
 func TestFailoverOutlivesTheRaftLeader(t *testing.T) {
-	inBothShapes(t, harness.Options{Replicas: 1, Proxied: true}, func(t *testing.T, g *harness.Group) {
+	inBothShapes(t, harness.Options{Replicas: 1, Proxied: true, DownAfter: 3 * harness.DownAfter}, func(t *testing.T, g *harness.Group) {
 		load := startLoad(t, g)
-		before, master, replica := g.Shard(1), g.Master(1), g.Replicas(1)[0]
-		// No sentinel can fence the replica, so the failover stops half-way.
-		g.Network.Cut(replica, g.Sentinels...)
-		if err := g.Leader().Client().Do(t.Context(), "SENTINEL", "FAILOVER", sentinelName(g)).Err(); err != nil {
+		before, master, replica, name := g.Shard(1), g.Master(1), g.Replicas(1)[0], sentinelName(g)
+		// With the master dead and the replica out of reach, the failover stops half-way.
+		master.Kill()
+		if err := g.Leader().Client().Do(t.Context(), "SENTINEL", "FAILOVER", name).Err(); err != nil {
 			t.Fatal(err)
 		}
-		master.Kill()
+		g.Network.Cut(replica, g.Sentinels...)
 		if g.Shard(1).Failover == nil {
 			t.Fatal("no failover is running")
 		}

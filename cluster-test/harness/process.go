@@ -59,6 +59,10 @@ func (p *Process) cleanUp() {
 	default:
 		p.Kill()
 	}
+	// GOFLAGS=-race builds the binaries with the race detector too.
+	if _, report, found := strings.Cut(p.Log(), "WARNING: DATA RACE"); found {
+		p.t.Errorf("%s has a data race:%.5000s", p, report)
+	}
 	if p.t.Failed() {
 		lines := strings.Split(p.Log(), "\n")
 		crash := slices.IndexFunc(lines, func(line string) bool {
