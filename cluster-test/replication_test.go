@@ -33,8 +33,7 @@ func TestReplicaJoinsABusyMasterWithOneFullSync(t *testing.T) {
 	harness.Eventually(t, "the replica is caught in a full sync", func() bool {
 		syncs = infoNumber(master, "sync_full")
 		replica.Start()
-		for !syncing() && replica.Info("master_link_status") != "up" && t.Context().Err() == nil {
-		}
+		harness.Eventually(t, "the replica attaches", func() bool { return infoNumber(master, "sync_full") > syncs })
 		replica.Freeze()
 		if syncing() {
 			return true

@@ -98,13 +98,15 @@ func (g *group) failOver(master *process) {
 
 func (p *process) id() topology.NodeID { return topology.NodeID(p.do("HOLDFAST ID").Text) }
 
-func (p *process) shard() *topology.Shard {
+func (p *process) shard() *topology.Shard { return p.topology().ShardOf(p.id()) }
+
+func (p *process) topology() *topology.Group {
 	p.t.Helper()
 	var group topology.Group
 	if err := json.Unmarshal([]byte(p.do("HOLDFAST TOPOLOGY").Text), &group); err != nil {
 		p.t.Fatal(err)
 	}
-	return group.ShardOf(p.id())
+	return &group
 }
 
 // key returns a key of the node's shard, and its slot.
