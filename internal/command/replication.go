@@ -1,6 +1,7 @@
 package command
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"net"
@@ -105,11 +106,9 @@ func (r Roles) role(c *Call) error {
 	status := r.Replicator.Status()
 	if addr, isReplica := r.Master(); isReplica {
 		host, port := splitAddr(addr)
-		state, offset := status.Link.State, int64(-1)
+		state, offset := cmp.Or(status.Link.State, replication.LinkDown), int64(-1)
 		if state == replication.LinkConnected {
 			offset = int64(status.End)
-		} else if state == "" {
-			state = replication.LinkDown
 		}
 		c.Reply.Array(5)
 		c.Reply.BulkString("slave")
