@@ -1,8 +1,12 @@
 package node_test
 
 import (
+	"fmt"
 	"regexp"
+	"strconv"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/topology"
@@ -64,6 +68,30 @@ func TestReadOfACommittedSlotDoesNotWait(t *testing.T) {
 	master, _, _ := stalledShard(t, "--cluster-enabled", "yes")
 	hold(master, "SET new x")
 	master.expect("GET old", `"1"`)
+}
+
+func TestPipelineWaitsForReplicasRatherThanOutrunThem(t *testing.T) {
+	const writes, valueBytes = 100, 1 << 20
+	master, _, open := stalledShard(t)
+	c := master.connect()
+	set := fmt.Sprintf("*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$%d\r\n%s\r\n", valueBytes, strings.Repeat("x", valueBytes))
+	unsent := []byte(strings.Repeat(set, writes))
+	// The master has stopped reading once a write makes no progress at all.
+	for sent := -1; sent != 0 && len(unsent) > 0; unsent = unsent[sent:] {
+		_ = c.SetWriteDeadline(time.Now().Add(200 * time.Millisecond))
+		sent, _ = c.Write(unsent)
+	}
+	if logged, _ := strconv.Atoi(master.info("master_repl_offset")); logged > 16*valueBytes {
+		t.Fatalf("%d bytes of the log are uncommitted", logged)
+	}
+	open()
+	_ = c.SetWriteDeadline(time.Time{})
+	if _, err := c.Write(unsent); err != nil {
+		t.Fatal(err)
+	}
+	for range writes {
+		c.expect("", "+OK")
+	}
 }
 
 func TestAsyncMasterRepliesAtOnce(t *testing.T) {

@@ -1,8 +1,6 @@
 package commit
 
 import (
-	"time"
-
 	"github.com/holdfast-kv/holdfast/internal/clock"
 	"github.com/holdfast-kv/holdfast/internal/log"
 	"github.com/holdfast-kv/holdfast/internal/topology"
@@ -50,16 +48,20 @@ type progress struct {
 	// replaced says that a later run of the same node has been heard from, and left
 	// that this one has said that it exits.
 	replaced, left bool
-	silent         bool
+	// A silent replica is dropped if it may be. One that is only slow is otherwise
+	// waited for; a lost one, which is also silent, is not.
+	silent, lost bool
 }
 
 // observe judges the replica at a tick.
-func (p *progress) observe(now clock.Instant, end log.Offset, dropAfter time.Duration) {
+func (p *progress) observe(now clock.Instant, end log.Offset, policy Policy) {
+	dropAfter := policy.DropAfter()
 	if p.acked >= p.mark {
 		p.prompt = now.Sub(p.marked) <= dropAfter/2
 		p.mark, p.marked = end, now
 	}
-	p.silent = p.replaced || p.left || now.Sub(p.heard) >= dropAfter || now.Sub(p.marked) >= dropAfter
+	p.lost = p.replaced || p.left || now.Sub(p.heard) >= dropAfter || now.Sub(p.marked) >= policy.DownAfter
+	p.silent = p.lost || now.Sub(p.marked) >= dropAfter
 }
 
 // keepsUp reports whether waiting for the replica would cost clients little.

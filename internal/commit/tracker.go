@@ -40,7 +40,7 @@ type Verdict struct {
 	LeaseExpiry clock.Instant
 	// RefuseWrites says that fewer replicas than the policy's minimum are in sync.
 	RefuseWrites bool
-	// DropHeld says that commits wait for a silent replica that may not be dropped, or
+	// DropHeld says that commits wait for a lost replica that may not be dropped, or
 	// that the sentinels have long failed to drop, so connections with held replies
 	// are to be closed.
 	DropHeld bool
@@ -141,7 +141,7 @@ func (t *Tracker) Tick(now clock.Instant, end log.Offset) {
 		t.committed = end
 	}
 	for _, p := range t.replicas {
-		p.observe(now, end, t.term.Policy.DropAfter())
+		p.observe(now, end, t.term.Policy)
 		switch {
 		case p.standing >= proposed:
 		case p.silent:
@@ -194,14 +194,14 @@ func (t *Tracker) Verdict() Verdict {
 	if !t.term.Policy.Sync || !t.awaitsAny() {
 		verdict.Committed = Everything
 	}
-	responsive, silent := 0, 0
+	responsive, lost := 0, 0
 	for _, p := range t.replicas {
 		if p.standing >= awaited {
 			verdict.LeaseExpiry = min(verdict.LeaseExpiry, p.lease)
 			verdict.DropHeld = verdict.DropHeld || t.ticked.Sub(min(p.heard, p.marked)) >= t.term.Policy.DownAfter
 		}
-		if p.standing == inSync && p.silent {
-			silent++
+		if p.standing == inSync && p.lost {
+			lost++
 		} else if p.standing == inSync {
 			responsive++
 		}
@@ -210,7 +210,7 @@ func (t *Tracker) Verdict() Verdict {
 		verdict.LeaseExpiry = 0
 	}
 	verdict.RefuseWrites = responsive < t.term.Policy.MinReplicas
-	verdict.DropHeld = verdict.DropHeld || silent > 0 && !t.mayDrop()
+	verdict.DropHeld = verdict.DropHeld || lost > 0 && verdict.RefuseWrites && !t.mayDrop()
 	return verdict
 }
 

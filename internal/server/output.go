@@ -10,6 +10,9 @@ const (
 	// maxHeldBytes is how much output may wait for a commit before the
 	// connection stops running its pipeline.
 	maxHeldBytes = 256 << 10
+	// maxUncommittedBytes is the same for the log: a short reply may stand for a large
+	// write, and replicas that fall far behind are dropped.
+	maxUncommittedBytes = 8 << 20
 	// maxOutputBytes is the hard limit of a class that is configured with none.
 	maxOutputBytes = 2<<30 - 1
 )
@@ -94,7 +97,10 @@ func (c *Conn) flush(inBatch bool) {
 	}
 	unsent := c.outbox.send(&c.Reply.Buffer, c.holds, inBatch)
 	c.holds = c.holds[:0]
-	if unsent > maxHeldBytes && !hold.passed() && hold.Gate.Wait(hold.Offset, c.ctx.Done()) != nil {
+	if unsent <= maxHeldBytes {
+		hold.Offset -= maxUncommittedBytes
+	}
+	if !hold.passed() && hold.Gate.Wait(hold.Offset, c.ctx.Done()) != nil {
 		c.Close()
 	}
 }
