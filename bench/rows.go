@@ -1,0 +1,121 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+)
+
+// keyCount is far more keys than the processor's caches hold.
+const keyCount = 1_000_000
+
+// A row is one kind of work.
+type row struct {
+	name string
+	// fill is the data that the row starts from. It is loaded again for each
+	// round if refill is set, because the work uses it up or piles more on.
+	fill   fill
+	refill bool
+	// command is for valkey-benchmark, which puts a number below keys for each __rand_int__.
+	command            []string
+	keys               int
+	pipeline, requests int
+}
+
+// A fill is count commands, each made from its number.
+type fill struct {
+	count   int
+	command func(i int) []any
+}
+
+var value = strings.Repeat("v", 64)
+
+// numbered returns a name as valkey-benchmark makes it. With "key:" it has 16 bytes.
+func numbered(prefix string, i int) string { return fmt.Sprintf("%s%012d", prefix, i) }
+
+var (
+	stringKeys   = stringsOf(keyCount, value)
+	expiringKeys = fill{keyCount, func(i int) []any { return []any{"SET", numbered("key:", i), value, "EX", 86400} }}
+	counters     = stringsOf(keyCount, "1")
+	smallHashes  = fill{keyCount / 5, func(i int) []any {
+		return []any{"HSET", numbered("key:", i), "name", numbered("n", i), "email", numbered("e@", i), "age", i % 90, "visits", i, "plan", "basic"}
+	}}
+	largeList = fill{keyCount, func(i int) []any { return []any{"RPUSH", "list", numbered("item", i)} }}
+	largeSet  = fill{keyCount, func(i int) []any { return []any{"SADD", "set", numbered("item", i)} }}
+	largeHash = fill{keyCount, func(i int) []any { return []any{"HSET", "hash", numbered("item", i), numbered("text", i)} }}
+	largeZSet = fill{keyCount, func(i int) []any { return []any{"ZADD", "zset", i * 7919 % keyCount, numbered("item", i)} }}
+)
+
+func stringsOf(count int, text string) fill {
+	return fill{count, func(i int) []any { return []any{"SET", numbered("key:", i), text} }}
+}
+
+// pipelined returns a row of 16 commands to a write, on a million keys or elements.
+func pipelined(name string, data fill, command string) row {
+	return row{name: name, fill: data, command: strings.Fields(command), keys: keyCount, pipeline: 16, requests: keyCount}
+}
+
+func (r row) refilled() row {
+	r.refill, r.requests = true, keyCount*8/10
+	return r
+}
+
+func (r row) times(requests int) row {
+	r.requests = requests
+	return r
+}
+
+func (r row) unpipelined() row {
+	r.pipeline, r.requests = 1, 100_000
+	return r
+}
+
+const (
+	get = "GET key:__rand_int__"
+	set = "SET key:__rand_int__ "
+
+	lockScript = `if redis.call('SET', KEYS[1], ARGV[1], 'NX', 'PX', 30000) then return 1 end
+		if redis.call('GET', KEYS[1]) == ARGV[1] then return redis.call('DEL', KEYS[1]) end return 0`
+	rateScript = `local n = redis.call('INCR', KEYS[1]) if n == 1 then redis.call('EXPIRE', KEYS[1], 60) end
+		if n > tonumber(ARGV[1]) then return 0 end return 1`
+)
+
+func script(name, source, argument string) row {
+	r := pipelined(name, fill{1, func(int) []any { return []any{"SCRIPT", "LOAD", source} }}, "")
+	r.command = []string{"EVALSHA", sha1Of(source), "1", "key:__rand_int__", argument}
+	return r.times(300_000)
+}
+
+var speedRows = []row{
+	pipelined("GET, pipeline 16", stringKeys, get).times(2 * keyCount),
+	pipelined("SET, pipeline 16", stringKeys, set+value).times(2 * keyCount),
+	pipelined("GET, no pipeline", stringKeys, get).unpipelined(),
+	pipelined("SET, no pipeline", stringKeys, set+value).unpipelined(),
+	pipelined("INCR", counters, "INCR key:__rand_int__"),
+	pipelined("MSET of 10", stringKeys, "MSET"+strings.Repeat(" key:__rand_int__ "+value, 10)).times(200_000),
+	pipelined("LPUSH", fill{}, "LPUSH list item__rand_int__").refilled(),
+	pipelined("LPOP", largeList, "LPOP list").refilled(),
+	pipelined("LRANGE of 100", largeList, "LRANGE list 0 99").times(100_000),
+	pipelined("SADD", fill{}, "SADD set item__rand_int__").refilled(),
+	pipelined("SPOP", largeSet, "SPOP set").refilled(),
+	pipelined("HSET", largeHash, "HSET hash item__rand_int__ text__rand_int__"),
+	pipelined("ZADD", largeZSet, "ZADD zset __rand_int__ item__rand_int__").times(300_000),
+	pipelined("ZPOPMIN", largeZSet, "ZPOPMIN zset").refilled(),
+	pipelined("ZRANGE of 10", largeZSet, "ZRANGE zset __rand_int__ +inf BYSCORE LIMIT 0 10").times(300_000),
+	pipelined("XADD", fill{}, "XADD stream * field item__rand_int__").refilled(),
+	pipelined("PUBLISH", fill{}, "PUBLISH channel:__rand_int__ "+value),
+	pipelined("SETBIT", fill{}, "SETBIT key:__rand_int__ 100 1").refilled(),
+	pipelined("PFADD", fill{}, "PFADD visitors item__rand_int__"),
+	pipelined("GEOADD", fill{}, "GEOADD places 13.__rand_int__ 38.__rand_int__ item__rand_int__").refilled().times(300_000),
+	script("Lock script", lockScript, "owner"),
+	script("Rate-limit script", rateScript, "100"),
+}
+
+var memoryRows = []row{
+	{name: "Memory: 16-byte keys, 64-byte values", fill: stringKeys},
+	{name: "Memory: the same with a TTL", fill: expiringKeys},
+	{name: "Memory: hashes of 5 fields", fill: smallHashes},
+	{name: "Memory: one hash", fill: largeHash},
+	{name: "Memory: one set", fill: largeSet},
+	{name: "Memory: one sorted set", fill: largeZSet},
+	{name: "Memory: one list", fill: largeList},
+}

@@ -1,0 +1,107 @@
+package main
+
+import (
+	"context"
+	"crypto/sha1"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/holdfast-kv/holdfast/internal/freeport"
+)
+
+const (
+	serverCore = "0"
+	loadCore   = "1"
+)
+
+// A server is a process under measurement.
+type server struct {
+	port     string
+	pid      int
+	client   *redis.Client
+	cleanups []func()
+}
+
+func startHoldfast(ctx context.Context, binaries string, _ row) (*server, error) {
+	return start(ctx, filepath.Join(binaries, "holdfast-node"))
+}
+
+func startValkey(ctx context.Context, _ row) (*server, error) { return start(ctx, "valkey-server") }
+
+// start returns a server that must be stopped, even with an error.
+func start(ctx context.Context, program string) (*server, error) {
+	s := new(server)
+	if _, err := exec.LookPath(program); err != nil {
+		return s, err
+	}
+	port, release, err := freeport.Reserve()
+	if err != nil {
+		return s, err
+	}
+	dir, err := os.MkdirTemp("", "holdfast-bench-")
+	s.cleanups = append(s.cleanups, release, func() { os.RemoveAll(dir) })
+	if err != nil {
+		return s, err
+	}
+	s.port = strconv.Itoa(port)
+	process := exec.Command("taskset", "-c", serverCore, program, "--bind", "127.0.0.1", "--port", s.port, "--dir", dir, "--save", "")
+	if err := process.Start(); err != nil {
+		return s, err
+	}
+	s.pid = process.Process.Pid
+	s.client = redis.NewClient(&redis.Options{Addr: "127.0.0.1:" + s.port, ReadTimeout: time.Minute, MaxRetries: 50})
+	s.cleanups = append(s.cleanups, func() {
+		s.client.Close()
+		_ = process.Process.Kill() // It may have ended already.
+		_ = process.Wait()
+	})
+	time.Sleep(100 * time.Millisecond) // Spares the client's complaints about a closed port.
+	return s, s.client.Ping(ctx).Err()
+}
+
+func (s *server) stop() {
+	for i := len(s.cleanups) - 1; i >= 0; i-- {
+		s.cleanups[i]()
+	}
+}
+
+// load replaces the server's data.
+func (s *server) load(ctx context.Context, data fill) error {
+	pipeline := s.client.Pipeline()
+	pipeline.FlushAll(ctx)
+	for i := 0; ; i++ {
+		if i%500 == 0 || i == data.count {
+			if _, err := pipeline.Exec(ctx); err != nil || i == data.count {
+				return err
+			}
+		}
+		pipeline.Do(ctx, data.command(i)...)
+	}
+}
+
+// cpuTime returns the time that the process has run, in the kernel too.
+func (s *server) cpuTime(ctx context.Context) (time.Duration, error) {
+	info, err := s.client.InfoMap(ctx, "cpu").Result()
+	if err != nil {
+		return 0, err
+	}
+	return time.ParseDuration(info["CPU"]["used_cpu_sys"] + "s" + info["CPU"]["used_cpu_user"] + "s")
+}
+
+func (s *server) residentBytes() (int, error) {
+	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/statm", s.pid))
+	if err != nil {
+		return 0, err
+	}
+	var size, resident int
+	_, err = fmt.Sscan(string(text), &size, &resident)
+	return resident * os.Getpagesize(), err
+}
+
+func sha1Of(source string) string { return fmt.Sprintf("%x", sha1.Sum([]byte(source))) }
