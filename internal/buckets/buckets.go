@@ -82,6 +82,17 @@ func (t Table) Of(hash uint32) page.Page {
 	return page.InChunk(t.store, id)
 }
 
+// Warm starts loading the buckets of some hashes, so that the misses overlap.
+func (t Table) Warm(hashes []uint32) {
+	ids := make([]chunk.ID, 0, chunk.PrefetchCount)
+	for i, hash := range hashes {
+		if ids = append(ids, t.id(hash&t.mask(hash))); len(ids) == chunk.PrefetchCount || i == len(hashes)-1 {
+			t.store.PrefetchAll(ids)
+			ids = ids[:0]
+		}
+	}
+}
+
 // topBit returns the highest power of two that is at most n.
 func topBit(n uint32) uint32 { return 1 << (bits.Len32(n) - 1) }
 

@@ -80,9 +80,24 @@ func (s *Store) Read(id ID) []byte {
 
 // Prefetch starts loading a chunk's first kilobyte into the processor's cache, so
 // that a walk through it waits for memory only once.
-func (s *Store) Prefetch(id ID) {
+func (s *Store) Prefetch(id ID) { s.slot(id).prefetch() }
+
+// PrefetchCount is the most chunks that PrefetchAll takes.
+const PrefetchCount = 16
+
+// PrefetchAll is Prefetch for several chunks, whose slots it loads side by side.
+func (s *Store) PrefetchAll(ids []ID) {
+	var found [PrefetchCount]slot
+	for i, id := range ids {
+		found[i] = *s.slot(id)
+	}
+	for i := range ids {
+		found[i].prefetch()
+	}
+}
+
+func (at *slot) prefetch() {
 	const lineBytes = 64
-	at := s.slot(id)
 	end := at.ref + offheap.Ref(min(at.size, 1<<10))
 	for line := at.ref &^ (lineBytes - 1); line < end; line += lineBytes {
 		line.Prefetch()

@@ -4,9 +4,11 @@ import (
 	"math"
 
 	"github.com/holdfast-kv/holdfast/internal/config"
+	"github.com/holdfast-kv/holdfast/internal/dict"
 	"github.com/holdfast-kv/holdfast/internal/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/resp"
+	"github.com/holdfast-kv/holdfast/internal/zset"
 )
 
 // This file holds what the commands of hashes, sets, lists and sorted sets share.
@@ -24,6 +26,16 @@ type collection interface {
 }
 
 func thresholds(c *Call) *config.Encoding { return &c.Settings().Encoding }
+
+// warmElements starts loading the elements that the next commands will look up.
+func warmElements(v *keyspace.Value, elements [][]byte) {
+	switch v.Kind() {
+	case keyspace.Hash, keyspace.Set:
+		dict.Keys(v).Warm(elements)
+	case keyspace.SortedSet:
+		zset.Of(v).Warm(elements)
+	}
+}
 
 // shrank reports that elements were removed, and deletes the key with its last one.
 func shrank[C collection](c *Call, name []byte, from C, class config.Events, event string) {

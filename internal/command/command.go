@@ -84,6 +84,6 @@ func Install(engine *dispatch.Engine, node Node) error {
 	}
 	engine.Table.Add(append(families, node.Families...)...)
 	addHelp(&engine.Table)
-	engine.Hooks.Tick, engine.Hooks.Alarm = h.sample, expireFields
+	engine.Hooks.Tick, engine.Hooks.Alarm, engine.Hooks.Warm = h.sample, expireFields, warmElements
 	return engine.LoadUsers()
 }

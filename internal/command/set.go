@@ -9,9 +9,9 @@ import (
 )
 
 var setFamily = Family{Group: "set", Category: acl.Set, Commands: []Spec{
-	{Name: "sadd", Arity: -3, Flags: write | denyOOM | fast, Keys: firstKey(inserts), Run: sadd,
+	{Name: "sadd", Arity: -3, Flags: write | denyOOM | fast, Keys: firstKey(inserts), Element: 2, Run: sadd,
 		Syntax: "key member [member ...]", Summary: "Adds members."},
-	{Name: "srem", Arity: -3, Flags: write | fast, Keys: firstKey(deletes), Run: srem,
+	{Name: "srem", Arity: -3, Flags: write | fast, Keys: firstKey(deletes), Element: 2, Run: srem,
 		Syntax: "key member [member ...]", Summary: "Removes members."},
 	{Name: "smove", Arity: 4, Flags: write | fast, Keys: keys(keyAt(1, pops), keyAt(2, inserts)), Run: smove,
 		Syntax: "source destination member", Summary: "Moves a member to another set."},
@@ -21,9 +21,9 @@ var setFamily = Family{Group: "set", Category: acl.Set, Commands: []Spec{
 		Syntax: "key [count]", Summary: "Returns random members.", Differs: sampleDiffers},
 	{Name: "scard", Arity: 2, Flags: readOnly | fast, Keys: firstKey(inspects), Run: scard,
 		Syntax: "key", Summary: "Returns the number of members."},
-	{Name: "sismember", Arity: 3, Flags: readOnly | fast, Keys: firstKey(inspects), Run: sismember,
+	{Name: "sismember", Arity: 3, Flags: readOnly | fast, Keys: firstKey(inspects), Element: 2, Run: sismember,
 		Syntax: "key member", Summary: "Tells whether a member is in a set."},
-	{Name: "smismember", Arity: -3, Flags: readOnly | fast, Keys: firstKey(reads), Run: smismember,
+	{Name: "smismember", Arity: -3, Flags: readOnly | fast, Keys: firstKey(reads), Element: 2, Run: smismember,
 		Syntax: "key member [member ...]", Summary: "Tells for several members whether they are in a set."},
 	{Name: "smembers", Arity: 2, Flags: readOnly, Keys: firstKey(reads), Tips: unordered, Run: smembers,
 		Syntax: "key", Summary: "Returns all members."},

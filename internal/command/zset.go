@@ -6,6 +6,7 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/acl"
 	"github.com/holdfast-kv/holdfast/internal/config"
+	"github.com/holdfast-kv/holdfast/internal/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/number"
 	"github.com/holdfast-kv/holdfast/internal/resp"
@@ -15,22 +16,22 @@ import (
 const zsetGroup = "sorted-set"
 
 var zsetFamily = Family{Group: zsetGroup, Category: acl.SortedSet, Commands: []Spec{
-	{Name: "zadd", Arity: -4, Flags: write | denyOOM | fast, Keys: firstKey(updates), Run: zadd,
+	{Name: "zadd", Arity: -4, Flags: write | denyOOM | fast, Keys: firstKey(updates), Element: dispatch.LastArgument, Run: zadd,
 		Syntax: "key [NX | XX] [GT | LT] [CH] [INCR] score member [score member ...]", Summary: "Adds members, or changes their scores.",
 		Differs: "A score of -0 is stored as 0 in sets of every size."},
-	{Name: "zincrby", Arity: 4, Flags: write | denyOOM | fast, Keys: firstKey(readsAndUpdates), Run: zincrby,
+	{Name: "zincrby", Arity: 4, Flags: write | denyOOM | fast, Keys: firstKey(readsAndUpdates), Element: dispatch.LastArgument, Run: zincrby,
 		Syntax: "key increment member", Summary: "Adds to a member's score."},
-	{Name: "zrem", Arity: -3, Flags: write | fast, Keys: firstKey(deletes), Run: zrem,
+	{Name: "zrem", Arity: -3, Flags: write | fast, Keys: firstKey(deletes), Element: 2, Run: zrem,
 		Syntax: "key member [member ...]", Summary: "Removes members."},
 	{Name: "zcard", Arity: 2, Flags: readOnly | fast, Keys: firstKey(inspects), Run: zcard,
 		Syntax: "key", Summary: "Returns the number of members."},
-	{Name: "zscore", Arity: 3, Flags: readOnly | fast, Keys: firstKey(reads), Run: zscore,
+	{Name: "zscore", Arity: 3, Flags: readOnly | fast, Keys: firstKey(reads), Element: 2, Run: zscore,
 		Syntax: "key member", Summary: "Returns a member's score."},
-	{Name: "zmscore", Arity: -3, Flags: readOnly | fast, Keys: firstKey(reads), Run: zmscore,
+	{Name: "zmscore", Arity: -3, Flags: readOnly | fast, Keys: firstKey(reads), Element: 2, Run: zmscore,
 		Syntax: "key member [member ...]", Summary: "Returns the scores of several members."},
-	{Name: "zrank", Arity: -3, Flags: readOnly | fast, Keys: firstKey(reads), Run: zsetLow.rank,
+	{Name: "zrank", Arity: -3, Flags: readOnly | fast, Keys: firstKey(reads), Element: 2, Run: zsetLow.rank,
 		Syntax: "key member [WITHSCORE]", Summary: "Returns a member's rank, counted from the lowest score."},
-	{Name: "zrevrank", Arity: -3, Flags: readOnly | fast, Keys: firstKey(reads), Run: zsetHigh.rank,
+	{Name: "zrevrank", Arity: -3, Flags: readOnly | fast, Keys: firstKey(reads), Element: 2, Run: zsetHigh.rank,
 		Syntax: "key member [WITHSCORE]", Summary: "Returns a member's rank, counted from the highest score."},
 	{Name: "zrandmember", Arity: -2, Flags: readOnly, Keys: firstKey(reads), Tips: nondeterministic, Run: zrandmember,
 		Syntax: "key [count [WITHSCORES]]", Summary: "Returns random members.", Differs: sampleDiffers},

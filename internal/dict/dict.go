@@ -8,6 +8,7 @@ package dict
 import (
 	"iter"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/holdfast-kv/holdfast/internal/buckets"
 	"github.com/holdfast-kv/holdfast/internal/chunk"
@@ -73,6 +74,14 @@ func (d Dict) Get(key []byte) (value []byte, found bool) {
 	}
 	_, value = d.read(store, records[at:])
 	return value, true
+}
+
+// Warm starts loading what a large table needs in order to find some keys.
+func (d Dict) Warm(keys [][]byte) {
+	var hashes [chunk.PrefetchCount]uint32
+	for some := range slices.Chunk(keys, chunk.PrefetchCount) {
+		d.table(d.value.Chunks()).Warm(page.AppendHashes(hashes[:0], some))
+	}
 }
 
 // Put adds a key or replaces its value, and reports whether the key is new.

@@ -19,6 +19,9 @@ type batch struct {
 	next  int
 	keys  []keyspace.Key
 	found []KeyArg
+	// elements and warmed are scratch space for warmElements.
+	elements [][]byte
+	warmed   keyspace.Value
 	// lastName and lastSpec spare most lookups, because pipelines repeat a command.
 	lastName []byte
 	lastSpec *Spec
@@ -73,12 +76,17 @@ func (cl *Client) BeginBatch(commands []resp.Command) {
 		cl.plan(&b.plans[i], commands[i].Args)
 	}
 	if keys := b.keys[:min(len(b.keys), maxPrefetchedKeys)]; len(keys) > 1 {
-		for _, key := range keys {
-			cl.engine.Data.PrefetchBucket(cl.profile.DB, key)
+		for i, key := range keys {
+			if i == 0 || !sameKey(key, keys[i-1]) {
+				cl.engine.Data.PrefetchBucket(cl.profile.DB, key)
+			}
 		}
-		for _, key := range keys {
-			cl.engine.Data.PrefetchEntry(cl.profile.DB, key)
+		for i, key := range keys {
+			if i == 0 || !sameKey(key, keys[i-1]) {
+				cl.engine.Data.PrefetchEntry(cl.profile.DB, key)
+			}
 		}
+		cl.warmElements(commands)
 	}
 	cl.resetClocks()
 }

@@ -71,6 +71,8 @@ type Hooks struct {
 	// CloseMasterLink and CloseReplicaLinks serve CLIENT KILL, and return how many they
 	// closed. Most links are no client connections.
 	CloseMasterLink, CloseReplicaLinks func() int
+	// Warm starts loading some elements of a value with chunks. It only reads.
+	Warm func(v *keyspace.Value, elements [][]byte)
 	// Alarm expires the parts of a value whose alarm has come, reports and logs
 	// that as a handler would, and moves the alarm on or removes the value.
 	Alarm func(c *Call, v *keyspace.Value)

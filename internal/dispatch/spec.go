@@ -20,6 +20,9 @@ type Spec struct {
 	// FindKeys replaces Keys in finding the keys, where options decide them. It
 	// appends to found, and must accept any arguments that fit Arity.
 	FindKeys func(args [][]byte, found []KeyArg) []KeyArg
+	// Element, unless zero, is the argument that names a field or member of the
+	// first key, so that a pipeline can load it ahead.
+	Element int
 	// Channels says which arguments are channels, for ACL.
 	Channels ChannelSpec
 	// Secret reports whether an argument must stay out of MONITOR and SLOWLOG.

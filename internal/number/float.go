@@ -47,6 +47,8 @@ func hasNonZeroMantissa(text []byte) bool {
 // read back as f, and with an exponent only when f is very large or small.
 func AppendFloat(dst []byte, f float64) []byte {
 	switch {
+	case f != 0 && math.Abs(f) <= 1<<62 && f == float64(int64(f)):
+		return strconv.AppendInt(dst, int64(f), 10)
 	case math.IsNaN(f):
 		return append(dst, "nan"...)
 	case math.IsInf(f, 1):
@@ -55,8 +57,8 @@ func AppendFloat(dst []byte, f float64) []byte {
 		return append(dst, "-inf"...)
 	case f == 0 && math.Signbit(f):
 		return append(dst, "-0"...)
-	case math.Abs(f) <= 1<<62 && f == math.Trunc(f):
-		return strconv.AppendInt(dst, int64(f), 10)
+	case f == 0:
+		return append(dst, '0')
 	}
 	var buffer [MaxFloatLen]byte
 	scientific := strconv.AppendFloat(buffer[:0], f, 'e', -1, 64)

@@ -25,6 +25,14 @@ var seed = maphash.MakeSeed()
 // Hash returns the hash by which a member or field is found.
 func Hash(text []byte) uint32 { return uint32(maphash.Bytes(seed, text)) }
 
+// AppendHashes appends the Hash of each text.
+func AppendHashes(hashes []uint32, texts [][]byte) []uint32 {
+	for _, text := range texts {
+		hashes = append(hashes, Hash(text))
+	}
+	return hashes
+}
+
 // Mark returns the first byte of the cell for text.
 func Mark(text []byte) byte { return byte(min(len(text), spilled)) }
 

@@ -40,13 +40,46 @@ func linkLayout(links []byte) (size int, hash uint32) { return linkBytes, linkAt
 
 func (x index) score(member []byte) (score float64, found bool) {
 	hash := page.Hash(member)
-	for links := x.table.Of(hash).Records(); len(links) >= linkBytes && !found; links = links[linkBytes:] {
-		if l := linkAt(links); l.hash() == hash {
-			x.store.Prefetch(l.page())
-			score, found = scoreIn(x.store, x.store.Read(l.page()), member)
+	for links := x.table.Of(hash).Records(); !found; links = links[linkBytes:] {
+		if links = withHash(links, hash); links == nil {
+			break
 		}
+		id := linkAt(links).page()
+		x.store.Prefetch(id)
+		score, found = scoreIn(x.store, x.store.Read(id), member)
 	}
 	return score, found
+}
+
+func (x index) warm(members [][]byte) {
+	pages := make([]chunk.ID, 0, chunk.PrefetchCount)
+	hashes := page.AppendHashes(make([]uint32, 0, chunk.PrefetchCount), members)
+	x.table.Warm(hashes)
+	for _, hash := range hashes {
+		if links := withHash(x.table.Of(hash).Records(), hash); len(links) > 0 {
+			pages = append(pages, linkAt(links).page())
+		}
+	}
+	x.store.PrefetchAll(pages)
+}
+
+// warmPage starts loading the links to a page.
+func (x index) warmPage(records []byte) {
+	hashes := make([]uint32, 0, 2*maxPageBytes/tailBytes)
+	for ; len(records) > 0; records = records[recordBytes(records[0]):] {
+		hashes = append(hashes, page.CellHash(records))
+	}
+	x.table.Warm(hashes)
+}
+
+// withHash skips to the first link with a hash.
+func withHash(links []byte, hash uint32) []byte {
+	for at := 0; at+linkBytes <= len(links); at += linkBytes {
+		if binary.LittleEndian.Uint32(links[at:at+4]) == hash {
+			return links[at:]
+		}
+	}
+	return nil
 }
 
 func (x index) add(hash uint32, id chunk.ID) {

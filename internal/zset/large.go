@@ -92,6 +92,7 @@ func (s Set) split(store *chunk.Store, c *pagetree.Cursor, offset int) {
 	}
 	right := p.Split(at)
 	moved, count := store.Read(right), 0
+	s.index(store).warmPage(moved)
 	for at = 0; at < len(moved); at += recordBytes(moved[at]) {
 		s.index(store).move(page.CellHash(moved[at:]), c.ID(), right)
 		count++

@@ -7,6 +7,7 @@ package zset
 
 import (
 	"iter"
+	"slices"
 
 	"github.com/holdfast-kv/holdfast/internal/chunk"
 	"github.com/holdfast-kv/holdfast/internal/config"
@@ -85,6 +86,13 @@ func (s Set) Score(member []byte) (score float64, found bool) {
 	return scoreIn(nil, s.packed(), member)
 }
 
+// Warm starts loading what a large set needs in order to find some members.
+func (s Set) Warm(members [][]byte) {
+	for some := range slices.Chunk(members, chunk.PrefetchCount) {
+		s.index(s.store()).warm(some)
+	}
+}
+
 func scoreIn(store *chunk.Store, records, member []byte) (score float64, found bool) {
 	if at := shape().Find(store, records, member); at >= 0 {
 		return scoreOf(records[at:]), true
@@ -161,8 +169,13 @@ func (s Set) RemoveRange(start, end int) {
 		var c pagetree.Cursor
 		index := s.tree(store).Seek(&c, start)
 		count := min(end-start, c.Count()-index)
+		emptied := count == c.Count()
 		s.cut(store, &c, skip(c.Page().Records(), 0, index), count)
-		end -= count
+		if end -= count; emptied {
+			// The page that takes its place is likely to go next, in this call or in later pops.
+			s.tree(store).Seek(&c, start)
+			s.index(store).warmPage(c.Page().Records())
+		}
 	}
 }
 
