@@ -103,6 +103,29 @@ func TestAsyncMasterRepliesAtOnce(t *testing.T) {
 	c.expect("WAIT 1 0", ":1")
 }
 
+func TestAsyncMasterHandsOverOnlyOnceItsReplicaHasEverything(t *testing.T) {
+	master, replica, open := stalledShard(t, "--commit-mode", "async")
+	master.expect("SET new x", "+OK")
+	request := control.HandoverRequest{CatchUp: patience}
+	request.Node, request.Epoch = master.id(), master.shard().Epoch+1
+	reports := make(chan control.Report)
+	go func() {
+		client := control.NewClient(control.Dialer{})
+		defer client.Close()
+		report, _ := control.Handover.Do(t.Context(), client, master.addr(), request)
+		reports <- report
+	}()
+	eventually(t, "a write is held", func() bool {
+		master.connect().send("INCR counter")
+		return master.info("blocked_clients") != "0"
+	})
+	master.expect("GET new", `"x"`)
+	open()
+	if report := <-reports; report.Serving || fmt.Sprint(report.Position.Offset) != replica.info("master_repl_offset") {
+		t.Fatalf("the replica is at %s, and the master reports %+v", replica.info("master_repl_offset"), report)
+	}
+}
+
 func TestDeposedMasterClosesConnectionsWithHeldReplies(t *testing.T) {
 	g := startGroup(t, calm, "--cluster-enabled", "yes")
 	master, replica := g.addNode(), g.addNode()
