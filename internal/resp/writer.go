@@ -31,7 +31,11 @@ func (w *Writer) Raw(encoded []byte) {
 
 func (w *Writer) reserve(size int) {
 	if needed := len(w.Buffer) + size; needed > cap(w.Buffer) {
-		w.Buffer = grown(w.Buffer, max(needed, 2*cap(w.Buffer)))
+		capacity := 2 * cap(w.Buffer)
+		if needed <= maxKeptBytes && capacity > maxKeptBytes/2 {
+			capacity = maxKeptBytes
+		}
+		w.Buffer = grown(w.Buffer, max(needed, capacity))
 	}
 }
 

@@ -12,8 +12,10 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/resp"
 )
 
-// flushBytes is how much of a batch's replies builds up before it is sent.
-const flushBytes = 64 << 10
+// flushBytes is how much of a batch's replies builds up before it is sent. It
+// leaves room below what resp.Recycle keeps, so that a pipeline of replies of a
+// few kilobytes reuses one buffer.
+const flushBytes = 48 << 10
 
 // A Class decides a connection's output limit, and whether it may be idle.
 type Class int32
