@@ -40,7 +40,7 @@ func (r Roles) replicationFamily() Family {
 		{Name: "role", Arity: 1, Flags: noScript | anyTime | fast, Categories: acl.Admin | acl.Dangerous, Run: r.role,
 			Summary: "Returns the node's role and the state of its replication."},
 		{Name: "replconf", Arity: -1, Flags: admin | noScript | anyTime | allowBusy, Run: replconf, Syntax: "[option value ...]",
-			Summary: "Describes a replica to its master, before PSYNC.", Differs: "It does not know `rdb-filter-only`."},
+			Summary: "Describes a replica to its master, before PSYNC.", Differs: "`rdb-filter-only` must be empty."},
 		{Name: "psync", Arity: -3, Flags: syncs, Run: r.psync, Syntax: "replicationid offset",
 			Summary: "Turns the connection into a replica's link, from where its log ends if it can."},
 		{Name: "sync", Arity: 1, Flags: syncs, Run: r.sync,
@@ -163,6 +163,7 @@ func replconf(c *Call) error {
 		case is(option, "RDB-ONLY"):
 			number, err = parseIntIn(value, 0, 1, nil)
 			request.SnapshotOnly = number == 1
+		case is(option, "RDB-FILTER-ONLY") && len(value) == 0: // An empty filter passes everything.
 		case is(option, "VERSION"): // Every snapshot is in the oldest format that holds the data.
 		default:
 			err = resp.Errorf("ERR Unrecognized REPLCONF option: %.128s", option)
