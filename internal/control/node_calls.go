@@ -124,4 +124,6 @@ type Report struct {
 	// Keys may be approximate, but is 0 only for an empty node.
 	Keys        int64 `json:"keys"`
 	MemoryBytes int64 `json:"memory_bytes"`
+	// Migration is set on the source of a running attempt.
+	Migration *MigrationProgress `json:"migration,omitempty"`
 }

@@ -51,6 +51,7 @@ type RegisterRequest struct {
 	Host       string              `json:"host"`
 	Port       int                 `json:"port"`
 	CommitMode topology.CommitMode `json:"commit_mode"`
+	Zone       string              `json:"zone,omitempty"`
 }
 
 // SetInSyncRequest is the request of SetInSync.

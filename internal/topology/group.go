@@ -31,6 +31,10 @@
 //     holds self. If it was master, it is deposed: it closes the connections that
 //     have held replies, and releases blocked clients and subscribers.
 //
+// A node may be moved from one shard to another, or out of all, and the shard
+// that it left may be gone. Its new shard's epoch is then at least any that it has
+// known, or soon will be.
+//
 // Outside a cluster, a node closes all client connections when its role changes.
 //
 // While s.Failover is set, or its fence is above s.Epoch, a fenced node holds key
@@ -39,6 +43,7 @@
 package topology
 
 import (
+	"cmp"
 	"net"
 	"slices"
 	"strconv"
@@ -71,6 +76,14 @@ type Group struct {
 	Nodes []Node `json:"nodes"`
 	// Shards are ordered by id. There are none until the group is created.
 	Shards []Shard `json:"shards"`
+	// Migrations are the attempts that are running.
+	Migrations []Migration `json:"migrations,omitempty"`
+	// Jobs are the latest few, oldest first.
+	Jobs []Job `json:"jobs,omitempty"`
+	// LastShard and LastAttempt are the highest ids given so far. None is given twice.
+	LastShard   ShardID   `json:"last_shard,omitempty"`
+	LastAttempt AttemptID `json:"last_attempt,omitempty"`
+	Shared      Shared    `json:"shared,omitzero"`
 }
 
 // A Node is what the sentinels last heard from a node about itself, and its place.
@@ -83,6 +96,8 @@ type Node struct {
 	// CommitMode is what the node was configured with. A new shard takes its
 	// first master's; from then on only Shard.CommitMode counts.
 	CommitMode CommitMode `json:"commit_mode"`
+	// Zone names what may fail as one, such as a rack. Empty means its Host.
+	Zone string `json:"zone,omitempty"`
 	// Down says that a quorum of sentinels cannot reach it: the flag "fail".
 	Down bool `json:"down,omitempty"`
 	// Displaced says that another node has since registered at its address.
@@ -91,10 +106,18 @@ type Node struct {
 	// Replaced says that the other node was new, and took its place in its shard.
 	// It is forgotten once it is neither master nor in sync.
 	Replaced bool `json:"replaced,omitempty"`
+	// Retired marks a spare that was removed on purpose. It gets no place by
+	// itself, and is forgotten once it is down.
+	Retired bool `json:"retired,omitempty"`
+	// KnownEpoch is at least the latest epoch of any shard that it has left.
+	KnownEpoch Epoch `json:"known_epoch,omitempty"`
 }
 
 // Addr returns host:port.
 func (n *Node) Addr() string { return net.JoinHostPort(n.Host, strconv.Itoa(n.Port)) }
+
+// FailureZone returns Zone, or else Host.
+func (n *Node) FailureZone() string { return cmp.Or(n.Zone, n.Host) }
 
 // Member returns the node's latest registered run.
 func (n *Node) Member() Member { return Member{Node: n.ID, Run: n.Run} }
@@ -133,16 +156,21 @@ func (g *Group) Lease() time.Duration { return g.DownAfter / 2 }
 // DropAfter is how long a master waits for a silent replica before it asks to drop it.
 func (g *Group) DropAfter() time.Duration { return g.DownAfter / 3 }
 
-// Clone returns a copy that shares nothing with g, for the author of the next version.
+// Clone returns a copy for the author of the next version. It shares with g only
+// what is replaced whole: Shared's maps, and the slots of jobs and migrations.
 func (g *Group) Clone() *Group {
 	clone := *g
 	clone.Nodes = slices.Clone(g.Nodes)
 	clone.Shards = slices.Clone(g.Shards)
+	clone.Migrations = slices.Clone(g.Migrations)
+	clone.Jobs = slices.Clone(g.Jobs)
 	for i := range clone.Shards {
 		shard := &clone.Shards[i]
 		shard.Replicas = slices.Clone(shard.Replicas)
 		shard.InSync.Members = slices.Clone(shard.InSync.Members)
 		shard.Slots = slices.Clone(shard.Slots)
+		shard.Stale = slices.Clone(shard.Stale)
+		shard.Importing, shard.Migrating = slices.Clone(shard.Importing), slices.Clone(shard.Migrating)
 		if shard.Failover != nil {
 			failover := *shard.Failover
 			shard.Failover = &failover

@@ -27,8 +27,18 @@ type Shard struct {
 	Replicas   []NodeID   `json:"replicas"`
 	InSync     InSync     `json:"in_sync"`
 	CommitMode CommitMode `json:"commit_mode"`
-	// Slots are ascending and disjoint. The shard of a group that is no cluster owns all.
+	// Slots are ascending and disjoint. The shard of a group that is no cluster owns
+	// all, and one in a cluster may own none.
 	Slots []slots.Range `json:"slots"`
+	// Stale are slots that it does not own, and whose keys here are rubbish: moved
+	// away, or left by an aborted import. Its master deletes them, waits until its
+	// in-sync set has acknowledged that, and calls control.Purged. Until then none
+	// of them comes to the shard.
+	Stale []slots.Range `json:"stale,omitempty"`
+	// Migrating are slots of its own for which a missing key gets ASK, and Importing
+	// those of others that it serves after ASKING.
+	Migrating OpenSlots `json:"migrating,omitempty"`
+	Importing OpenSlots `json:"importing,omitempty"`
 	// LeaseSurrendered says that no earlier master can still be serving, so that
 	// Master need not wait out a lease.
 	LeaseSurrendered bool `json:"lease_surrendered,omitempty"`
