@@ -36,7 +36,7 @@ var (
 	stringKeys   = stringsOf(keyCount, value)
 	expiringKeys = fill{keyCount, func(i int) []any { return []any{"SET", numbered("key:", i), value, "EX", 86400} }}
 	counters     = stringsOf(keyCount, "1")
-	smallHashes  = fill{keyCount / 5, func(i int) []any {
+	smallHashes  = fill{keyCount, func(i int) []any {
 		return []any{"HSET", numbered("key:", i), "name", numbered("n", i), "email", numbered("e@", i), "age", i % 90, "visits", i, "plan", "basic"}
 	}}
 	largeList = fill{keyCount, func(i int) []any { return []any{"RPUSH", "list", numbered("item", i)} }}

@@ -89,14 +89,25 @@ func setFields(c *Call) (added int, err error) {
 	if err != nil {
 		return 0, err
 	}
+	added = setPairs(c, h, c.Args[2:])
+	c.Changed(c.Args[1], config.EventHash, "hset")
+	return added, nil
+}
+
+func setPairs(c *Call, h hash.Hash, pairs [][]byte) (added int) {
+	if h.Value() == nil {
+		if size, ok := hash.PackedBytes(pairs, thresholds(c)); ok {
+			hash.Pack(c.Create(c.Args[1], keyspace.Hash, size, 0), pairs)
+			return len(pairs) / 2
+		}
+	}
 	h = orCreate(c, c.Args[1], h)
-	for i := 2; i < len(c.Args); i += 2 {
-		if h.Set(c.Args[i], c.Args[i+1], thresholds(c)) {
+	for i := 0; i < len(pairs); i += 2 {
+		if h.Set(pairs[i], pairs[i+1], thresholds(c)) {
 			added++
 		}
 	}
-	c.Changed(c.Args[1], config.EventHash, "hset")
-	return added, nil
+	return added
 }
 
 func hsetnx(c *Call) error {

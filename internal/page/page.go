@@ -76,7 +76,7 @@ func (p Page) resize(size int) []byte {
 		return p.store.Resize(p.id, size)
 	}
 	count := PackedCount(p.value)
-	payload := p.value.Resize(countBytes + size)
+	payload := p.value.Resize(PayloadBytes(size))
 	binary.LittleEndian.PutUint16(payload, uint16(count))
 	return payload[countBytes:]
 }
@@ -89,6 +89,9 @@ func (p Page) Split(at int) chunk.ID {
 	p.store.Resize(p.id, at)
 	return id
 }
+
+// PayloadBytes returns the size of the payload whose packed page has size bytes.
+func PayloadBytes(size int) int { return countBytes + size }
 
 // PackedCount returns the number of records in a value's packed page.
 func PackedCount(v *keyspace.Value) int {
