@@ -141,6 +141,22 @@ func (s *Store) Free(id ID) {
 	s.firstFree = id
 }
 
+// Compact moves up to count chunks, after the first so many, out of the slabs that
+// are being emptied. It returns how many it has passed, and whether that is all.
+func (s *Store) Compact(passed, count int) (int, bool) {
+	end := min(passed+count, int(s.ids))
+	// A frozen view reads the blocks where they are.
+	if s.shares(s.generation - 1) {
+		return passed, true
+	}
+	for id := ID(passed + 1); int(id) <= end; id++ {
+		if at := s.slot(id); at.ref != 0 {
+			at.ref = s.arena.Relocate(at.ref, int(at.size))
+		}
+	}
+	return max(end, passed), end == int(s.ids)
+}
+
 // Clone returns a copy of the store in which every chunk has the same ID.
 func (s *Store) Clone() *Store {
 	clone := &Store{arena: s.arena, ids: s.ids, firstFree: s.firstFree, count: s.count, bytes: s.bytes}

@@ -29,7 +29,7 @@ var clientFamily = Family{Group: "connection", Category: acl.Connection, Command
 		{Name: "reply", Arity: 3, Flags: ownFlags | dispatch.NoMulti, Run: clientReply,
 			Syntax: "ON | OFF | SKIP", Summary: "Turns replies on or off."},
 		{Name: "no-evict", Arity: 3, Flags: ownFlags | admin, Run: clientSwitch(func(p *dispatch.Profile) *bool { return &p.NoEvict }),
-			Syntax: "ON | OFF", Summary: "Exempts the connection from eviction.", Differs: "No client is ever evicted."},
+			Syntax: "ON | OFF", Summary: "Exempts the connection from `maxmemory-clients`."},
 		{Name: "no-touch", Arity: 3, Flags: ownFlags, Run: clientSwitch(func(p *dispatch.Profile) *bool { return &p.NoTouch }),
 			Syntax: "ON | OFF", Summary: "Keeps the connection's commands from resetting idle times."},
 		{Name: "info", Arity: 2, Flags: clientFlags, Run: clientInfo, Tips: nondeterministic,

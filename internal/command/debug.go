@@ -58,7 +58,7 @@ func debugObject(c *Call) error {
 		return errNoSuchKey
 	}
 	c.Reply.Status(fmt.Sprintf("Value at:0 refcount:1 encoding:%s serializedlength:%d lru:%d lru_seconds_idle:%d",
-		encodingOf(&v), len(rdb.Dump(nil, &v)), v.Access(), c.IdleSeconds(&v)))
+		encodingOf(&v), len(rdb.Dump(nil, &v)), v.Access(), c.Eviction().IdleSeconds(v.Access())))
 	return nil
 }
 

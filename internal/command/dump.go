@@ -12,18 +12,15 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/resp"
 )
 
-const (
-	restoreSyntax  = "key ttl payload [REPLACE] [ABSTTL] [IDLETIME seconds | FREQ frequency]"
-	restoreDiffers = "FREQ is checked and has no effect, because keys are never evicted."
-)
+const restoreSyntax = "key ttl payload [REPLACE] [ABSTTL] [IDLETIME seconds | FREQ frequency]"
 
 var dumpFamily = Family{Group: "generic", Category: acl.Keyspace, Commands: []Spec{
 	{Name: "dump", Arity: 2, Flags: readOnly, Keys: firstKey(reads), Tips: nondeterministic, Run: dump,
 		Syntax: "key", Summary: "Returns a value in the format of RDB, for RESTORE."},
 	{Name: "restore", Arity: -4, Flags: write | denyOOM, Categories: acl.Dangerous, Keys: firstKey(overwrites), Run: restore,
-		Syntax: restoreSyntax, Summary: "Creates a key from what DUMP returned.", Differs: restoreDiffers},
+		Syntax: restoreSyntax, Summary: "Creates a key from what DUMP returned."},
 	{Name: "restore-asking", Arity: -4, Flags: write | denyOOM | dispatch.Asking, Categories: acl.Dangerous, Keys: firstKey(overwrites), Run: restore,
-		Syntax: restoreSyntax, Summary: "Is RESTORE, as MIGRATE sends it in a cluster.", Differs: restoreDiffers},
+		Syntax: restoreSyntax, Summary: "Is RESTORE, as MIGRATE sends it in a cluster."},
 }}
 
 func dump(c *Call) error {
@@ -109,8 +106,11 @@ func restore(c *Call) error {
 	}
 	v := c.Store(name, restored)
 	v.SetDeadline(deadline)
-	if r.idleSeconds >= 0 {
-		v.SetAccess(uint32(c.Now()/1000 - min(r.idleSeconds, keyspace.AccessMask)))
+	switch policy := c.Eviction(); {
+	case policy.CountsUses() && r.frequency >= 0:
+		v.SetAccess(policy.WithFrequency(int(r.frequency)))
+	case !policy.CountsUses() && r.idleSeconds >= 0:
+		v.SetAccess(policy.WithIdleSeconds(r.idleSeconds))
 	}
 	c.Changed(name, config.EventGeneric, "restore")
 	c.Effect("RESTORE", name, c.IntArg(deadline), payload, []byte("REPLACE"), []byte("ABSTTL"))

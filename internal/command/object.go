@@ -17,7 +17,7 @@ var objectFamily = Family{Group: "generic", Category: acl.Keyspace, Commands: []
 		objectSubcommand("encoding", objectEncoding, "Returns Redis's name for the form that the value has."),
 		objectSubcommand("idletime", objectIdleTime, "Returns the seconds since the key was last used."),
 		objectSubcommand("refcount", objectRefCount, "Returns 1, because values are never shared."),
-		objectSubcommand("freq", objectFrequency, "Fails, as it does in Redis without an LFU policy."),
+		objectSubcommand("freq", objectFrequency, "Returns the key's logarithmic count of uses, under an LFU policy."),
 	}},
 }}
 
@@ -70,7 +70,10 @@ func stringEncoding(v *keyspace.Value) string {
 }
 
 func objectIdleTime(c *Call, v *keyspace.Value) error {
-	c.Reply.Int64(c.IdleSeconds(v))
+	if c.Eviction().CountsUses() {
+		return resp.Error("ERR An LFU maxmemory policy is selected, idle time not tracked. " + policySwitchNote)
+	}
+	c.Reply.Int64(c.Eviction().IdleSeconds(v.Access()))
 	return nil
 }
 
@@ -79,7 +82,12 @@ func objectRefCount(c *Call, _ *keyspace.Value) error {
 	return nil
 }
 
-func objectFrequency(*Call, *keyspace.Value) error {
-	return resp.Error("ERR An LFU maxmemory policy is not selected, access frequency not tracked. Please note that " +
-		"when switching between policies at runtime LRU and LFU data will take some time to adjust.")
+func objectFrequency(c *Call, v *keyspace.Value) error {
+	if !c.Eviction().CountsUses() {
+		return resp.Error("ERR An LFU maxmemory policy is not selected, access frequency not tracked. " + policySwitchNote)
+	}
+	c.Reply.Int(c.Eviction().Frequency(v.Access()))
+	return nil
 }
+
+const policySwitchNote = "Please note that when switching between policies at runtime LRU and LFU data will take some time to adjust."

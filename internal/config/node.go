@@ -53,7 +53,11 @@ type Node struct {
 	LatencyPercentiles      []float64
 	BusyReplyThreshold      time.Duration
 	TrackingTableMaxKeys    int64
-	MaxMemory               int64
+
+	MaxMemory int64
+	Eviction  Eviction
+	// MaxMemoryClients is in bytes, or if negative a percentage of MaxMemory.
+	MaxMemoryClients int64
 
 	// EnableDebugCommand and EnableProtectedConfigs are "no", "yes" or "local".
 	EnableDebugCommand     string
@@ -101,7 +105,7 @@ func (n *Node) check() error {
 
 func (n *Node) table() table {
 	return slices.Concat(n.commonTable("6379"), n.groupTable(), n.replicationTable(), n.snapshotTable(), n.encodingTable(),
-		n.commandTable(), n.accessTable(), missingFeatures(), n.ignore(ignoredEverywhere), n.ignore(ignoredOnNodes))
+		n.commandTable(), n.memoryTable(), n.accessTable(), missingFeatures(), n.ignore(ignoredEverywhere), n.ignore(ignoredOnNodes))
 }
 
 func (n *Node) groupTable() table {
@@ -230,8 +234,6 @@ func (n *Node) commandTable() table {
 			help: "How long a script runs before other clients get BUSY."},
 		{name: "tracking-table-max-keys", value: integer(&n.TrackingTableMaxKeys, 0, math.MaxInt64), initial: "1000000",
 			help: "The most keys that are tracked for client-side caching; 0 means no limit."},
-		{name: "maxmemory", value: size(&n.MaxMemory, 0), initial: "0",
-			help: "Refuse commands that add data while more memory is in use; 0 means no limit."},
 	}
 }
 
@@ -258,8 +260,6 @@ func missingFeatures() table {
 	return table{
 		{name: "appendonly", value: only("no", "Holdfast has no append-only file"), initial: "no",
 			help: "There is no append-only file."},
-		{name: "maxmemory-policy", value: only("noeviction", "Holdfast does not evict keys"), initial: "noeviction",
-			help: "Keys are never evicted."},
 		{name: "tls-port", value: only("0", "Holdfast does not speak TLS"), initial: "0", access: atStart,
 			help: "There is no TLS."},
 	}

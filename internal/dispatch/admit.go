@@ -142,19 +142,6 @@ func (e *Engine) WriteRefusal(state *State) error {
 	return nil
 }
 
-// OutOfMemory reports whether more than maxmemory is in use.
-func (e *Engine) OutOfMemory() bool {
-	limit := e.Settings.Get().MaxMemory
-	return limit > 0 && e.State().Role != Replica && e.UsedMemory() > limit
-}
-
-// baseMemoryBytes stands for what an empty node uses, so that the account of
-// memory does not rise and fall with garbage collection.
-const baseMemoryBytes = 1 << 20
-
-// UsedMemory returns the bytes that count against maxmemory.
-func (e *Engine) UsedMemory() int64 { return baseMemoryBytes + e.Data.Heap().Usage().UsedBytes }
-
 func (cl *Client) hasLease(state *State) bool {
 	switch {
 	case state.Role != Master:

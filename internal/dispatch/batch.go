@@ -25,9 +25,9 @@ type batch struct {
 	// lastName and lastSpec spare most lookups, because pipelines repeat a command.
 	lastName []byte
 	lastSpec *Spec
-	// current is the latest top-level command, and ran the number since EndBatch.
-	current *Spec
-	ran     int64
+	// current is the latest top-level command. finished counts calls since EndBatch.
+	current  *Spec
+	finished int64
 }
 
 // A plan is a command's spec and what it needs in order to run.
@@ -95,11 +95,11 @@ func (cl *Client) BeginBatch(commands []resp.Command) {
 func (cl *Client) EndBatch() {
 	cl.stats.KeepLatency = cl.engine.Settings.Get().LatencyTracking
 	cl.stats.Flush()
-	if cl.batch.ran > 0 {
+	if cl.lastSpec.Load() != cl.batch.current {
 		cl.lastSpec.Store(cl.batch.current)
-		cl.commands.Add(cl.batch.ran)
-		cl.batch.ran = 0
 	}
+	cl.commands.Add(cl.batch.finished)
+	cl.batch.finished = 0
 	if cl.logged {
 		cl.logged = false
 		cl.engine.Log.Wake()

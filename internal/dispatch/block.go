@@ -170,6 +170,7 @@ func (w *waiter) finish() {
 func (w *waiter) retry() {
 	cl := w.client
 	cl.resetClocks()
+	cl.Conn.DeferPushes()
 	err := cl.authorize()
 	if err == nil {
 		err = cl.attempt(w.plan, w.raw)
@@ -181,6 +182,7 @@ func (w *waiter) retry() {
 		w.finish()
 	} else {
 		cl.call.Reply.Rewind(cl.call.replyStart)
+		cl.Conn.ResumePushes()
 	}
 	cl.EndBatch()
 }

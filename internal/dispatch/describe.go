@@ -14,7 +14,7 @@ func (c *Call) Describe(client *Client) string {
 	profile, info := client.Profile(), client.Conn.Info()
 	last, commands := client.lastSpec.Load(), client.commands.Load()
 	if client == c.Client {
-		last, commands = client.batch.current, commands+client.batch.ran-1
+		last, commands = client.batch.current, commands+client.batch.finished
 	}
 	command, queued, redirect, protocol := "NULL", -1, int64(-1), 2
 	if last != nil {
@@ -37,7 +37,7 @@ func (c *Call) Describe(client *Client) string {
 		info.Age/time.Second, info.Idle/time.Second, client.flags(profile), profile.DB,
 		subscriber.Count(pubsub.Channel), subscriber.Count(pubsub.Pattern), subscriber.Count(pubsub.ShardChannel),
 		queued, profile.Watched, info.InputBytes, max(info.InputCapacity-info.InputBytes, 0), profile.QueuedBytes,
-		info.OutputBytes, info.InputCapacity+info.OutputBytes+int64(profile.QueuedBytes),
+		info.OutputBytes, bufferBytes(profile, info),
 		command, profile.User.Name, redirect, protocol, profile.Library, profile.LibraryVersion, info.BytesIn, info.BytesOut, commands)
 }
 

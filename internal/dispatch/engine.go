@@ -46,9 +46,12 @@ type Engine struct {
 	// expiryOff stops active expiry.
 	expiryOff atomic.Bool
 
-	stripes  [keyspace.StripeCount]stripe
-	scripts  scripts
-	trackers trackers
+	stripes        [keyspace.StripeCount]stripe
+	scripts        scripts
+	evictor        evictor
+	compactor      compactor
+	evictedClients atomic.Int64
+	trackers       trackers
 	// trimmedStripe is the last stripe whose tracked keys were trimmed.
 	trimmedStripe atomic.Uint32
 	// monitors is replaced, never changed, under clientsMu. It is nil while there are none.
@@ -108,6 +111,8 @@ func New(settings *config.Live[config.Node], writeLog *log.Log, logger *slog.Log
 		Data: keyspace.New(databases, settings.Get().ClusterEnabled),
 	}
 	e.SetState(State{})
+	e.evictor.client = e.newClient(0, nil)
+	e.keepMemory()
 	return e
 }
 
@@ -123,6 +128,7 @@ func (e *Engine) Start() {
 		e.trimTracked()
 		e.Hooks.Tick()
 	})
+	e.every(ctx, tickInterval, e.keepMemory)
 	e.every(ctx, time.Second, e.Data.Heap().Trim)
 }
 

@@ -41,13 +41,8 @@ func (c *Call) Find(name []byte) *keyspace.Value {
 	return v
 }
 
-// Touch records a use of a value, for OBJECT IDLETIME.
-func (c *Call) Touch(v *keyspace.Value) { v.SetAccess(uint32(c.Now() / 1000)) }
-
-// IdleSeconds returns the time since a value's last use.
-func (c *Call) IdleSeconds(v *keyspace.Value) int64 {
-	return int64((uint32(c.Now()/1000) - v.Access()) & keyspace.AccessMask)
-}
+// Touch records a use of a value, for eviction.
+func (c *Call) Touch(v *keyspace.Value) { v.SetAccess(c.Eviction().Used(v.Access())) }
 
 // Inspect is Find that leaves the key's idle time alone.
 func (c *Call) Inspect(name []byte) *keyspace.Value {
@@ -87,7 +82,7 @@ func (c *Call) Peek(name []byte) *keyspace.Value {
 func (c *Call) Create(name []byte, kind keyspace.Kind, size int, deadline int64) *keyspace.Value {
 	v := c.newHandle()
 	c.Engine.Data.Insert(c.DB(), c.locate(name), kind, size, deadline, v)
-	c.Touch(v)
+	v.SetAccess(c.Eviction().First())
 	c.Notify(name, config.EventNew, "new")
 	return v
 }

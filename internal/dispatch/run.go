@@ -20,7 +20,7 @@ var (
 func (cl *Client) Run(command resp.Command) {
 	p := &cl.batch.plans[cl.batch.next]
 	cl.batch.next++
-	cl.batch.current, cl.batch.ran = p.spec, cl.batch.ran+1
+	cl.batch.current = p.spec
 	c := &cl.call
 	c.frame = frame{Args: command.Args, Spec: p.spec, Reply: c.Reply, keys: p.keys, replyStart: c.Reply.Mark()}
 
@@ -45,6 +45,9 @@ func (cl *Client) Run(command resp.Command) {
 func (cl *Client) execute(p *plan, raw []byte) {
 	if p.flags.Has(RunsQueue) {
 		p.add(cl.transaction.demand)
+	}
+	if limit := cl.engine.Settings.Get().MaxMemory; limit > 0 {
+		cl.makeRoom(p, limit)
 	}
 	err := cl.attempt(p, raw)
 	if err == nil && len(cl.call.ready) == 0 && cl.call.replyAfter == nil {
@@ -110,6 +113,7 @@ func (c *Call) finish(err error, duration time.Duration) {
 		c.fail(err)
 	}
 	c.Client.stats.Record(c.Spec.number, outcome, duration)
+	c.Client.batch.finished++
 	if duration >= c.settings.SlowlogLogSlowerThan || c.settings.LatencyMonitorThreshold > 0 {
 		c.observeDuration(duration)
 	}

@@ -58,6 +58,9 @@ func (k *Keyspace) BackgroundFrees() (pending, freed int64) {
 	return k.sweeper.pending.Load(), k.sweeper.freed.Load()
 }
 
+// Freeing reports whether memory is being freed in the background. It needs no lock.
+func (k *Keyspace) Freeing() bool { return k.sweeper.pending.Load() > 0 }
+
 // Flush empties the databases from first to last. The caller holds all stripes.
 // The channel closes once the memory that no snapshot needs is free.
 func (k *Keyspace) Flush(first, last int) <-chan struct{} {
@@ -90,7 +93,9 @@ func (k *Keyspace) Swap(a, b int) {
 // into. It needs no lock, and neither does the result while one goroutine has
 // it. The result ends in Adopt or Discard, never in Close.
 func (k *Keyspace) Blank() *Keyspace {
-	return newKeyspace(k.Databases(), k.clustered, k.seed, k.heap, k.sweeper)
+	blank := newKeyspace(k.Databases(), k.clustered, k.seed, k.heap, k.sweeper)
+	blank.SetFirstAccess(k.firstAccess.Load())
+	return blank
 }
 
 // Adopt replaces all data by that of a keyspace from Blank. The caller holds all stripes.

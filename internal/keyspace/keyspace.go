@@ -9,6 +9,7 @@ package keyspace
 import (
 	"hash/maphash"
 	"math/bits"
+	"runtime"
 	"sync"
 	"sync/atomic"
 
@@ -42,6 +43,8 @@ type Keyspace struct {
 	seed      maphash.Seed
 	heap      *offheap.Heap
 	sweeper   *sweeper
+	// firstAccess is the access stamp of a new key.
+	firstAccess atomic.Uint32
 	// snapshotTurn is held by the one snapshot that may run.
 	snapshotTurn chan struct{}
 	// crowded is the running snapshot while its copies exceed their budget.
@@ -50,7 +53,9 @@ type Keyspace struct {
 
 // New returns an empty keyspace. A clustered one keeps a table for each hash slot.
 func New(databases int, clustered bool) *Keyspace {
-	return newKeyspace(databases, clustered, maphash.MakeSeed(), offheap.NewHeap(StripeCount), &sweeper{})
+	// Each arena keeps part-filled slabs, so there are only enough to keep the cores apart.
+	heap := offheap.NewHeap(min(2*runtime.GOMAXPROCS(0)-1, StripeCount))
+	return newKeyspace(databases, clustered, maphash.MakeSeed(), heap, &sweeper{})
 }
 
 func newKeyspace(databases int, clustered bool, seed maphash.Seed, heap *offheap.Heap, sweeper *sweeper) *Keyspace {
@@ -72,6 +77,9 @@ func (k *Keyspace) Databases() int { return len(k.stripes[0].parts) }
 
 // Heap returns the memory that holds the data. It needs no lock.
 func (k *Keyspace) Heap() *offheap.Heap { return k.heap }
+
+// SetFirstAccess sets the access stamp that new keys start with. It needs no lock.
+func (k *Keyspace) SetFirstAccess(stamp uint32) { k.firstAccess.Store(stamp & AccessMask) }
 
 // A Key is a name and its place in the keyspace.
 type Key struct {
@@ -146,6 +154,7 @@ func (k *Keyspace) Insert(db int, key Key, kind Kind, size int, deadline int64, 
 	part := stripe.parts[db]
 	table := part.table(key.Slot)
 	head := newHeader(kind, len(key.Name), size).with(hasDeadline, deadline != 0).with(parityBit, table.parity)
+	head |= header(k.firstAccess.Load()) << accessShift
 	total := head.entrySize(len(key.Name))
 	ref := part.arena.Alloc(total)
 	writeEntry(ref.Bytes(total), head, key.Name)

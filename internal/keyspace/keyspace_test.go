@@ -32,13 +32,14 @@ type subject struct {
 	data   *Keyspace
 	model  [2]map[string]record
 	random *rand.Rand
+	names  []string
 }
 
 // forEachShape runs a test on a plain keyspace and on a clustered one, and checks for leaks.
 func forEachShape(t *testing.T, test func(*subject)) {
 	for _, clustered := range []bool{false, true} {
 		t.Run(fmt.Sprint("clustered=", clustered), func(t *testing.T) {
-			s := &subject{t, New(2, clustered), [2]map[string]record{{}, {}}, rand.New(rand.NewPCG(1, 2))}
+			s := &subject{t, New(2, clustered), [2]map[string]record{{}, {}}, rand.New(rand.NewPCG(1, 2)), nil}
 			defer s.data.Close()
 			test(s)
 			s.data.Discard()
@@ -53,12 +54,12 @@ func forEachShape(t *testing.T, test func(*subject)) {
 // name returns one of many keys that share a table, so that its segments split and merge.
 func (s *subject) name() string {
 	for {
-		name := fmt.Sprint("{tag}", s.random.IntN(300_000))
-		if s.data.clustered {
-			return name[:min(len(name), 9)]
+		if len(s.names) == 6000 {
+			return s.names[s.random.IntN(len(s.names))]
 		}
-		if s.data.Locate([]byte(name)).Slot%StripeCount == 0 {
-			return name
+		name := fmt.Sprint("{tag}", s.random.Uint32())
+		if s.data.clustered || s.data.Locate([]byte(name)).Slot%StripeCount == 0 {
+			s.names = append(s.names, name)
 		}
 	}
 }
@@ -147,7 +148,10 @@ func (s *subject) expectModel() {
 func TestKeysMatchAModelAsTablesGrowAndShrink(t *testing.T) {
 	forEachShape(t, func(s *subject) {
 		for _, removals := range []float64{0.1, 0.5, 0.99, 0.2} {
-			s.churn(20_000, removals)
+			s.churn(10_000, removals)
+			for compaction := s.data.Compact(0); compaction != nil && compaction.Step(); {
+				s.churn(10, removals)
+			}
 			s.expectModel()
 		}
 	})
@@ -282,6 +286,59 @@ func TestKeysOfAnyLengthAreFound(t *testing.T) {
 				s.Fatal("no random key")
 			}
 			drawn[len(v.Key())] = true
+		}
+	})
+}
+
+func TestCompactionReturnsThePagesAroundScatteredSurvivors(t *testing.T) {
+	forEachShape(t, func(s *subject) {
+		const keys = 20_000
+		text := strings.Repeat("v", 500)
+		var v Value
+		for i := range keys {
+			s.data.Insert(0, s.data.Locate(fmt.Append(nil, i)), Hash, len(text), 0, &v)
+			copy(v.Payload(), text)
+			_, memory := v.AddChunks().New(len(text))
+			copy(memory, text)
+		}
+		for i := range keys {
+			if s.data.Find(0, s.data.Locate(fmt.Append(nil, i)), &v); i%20 != 0 {
+				v.Remove()
+			} else {
+				s.model[0][fmt.Sprint(i)] = record{Payload: text, Chunk: text}
+			}
+		}
+		s.data.heap.Trim()
+		before := s.data.heap.Usage().HeldBytes
+		for compaction := s.data.Compact(0); compaction.Step(); {
+		}
+		s.data.heap.Trim()
+		// Each arena may keep a part-filled slab of each size in use.
+		if usage := s.data.heap.Usage(); usage.HeldBytes > usage.UsedBytes+before/2 {
+			s.Errorf("%d bytes were held, and now %+v", before, usage)
+		}
+		s.expectModel()
+	})
+}
+
+func TestSamplingComesToEveryKey(t *testing.T) {
+	forEachShape(t, func(s *subject) {
+		s.churn(5000, 0)
+		for _, timedOnly := range []bool{false, true} {
+			unseen := maps.Clone(s.model[0])
+			maps.DeleteFunc(unseen, func(_ string, r record) bool { return timedOnly && r.Deadline == 0 })
+			for range len(unseen)/10 + 2 {
+				for stripe := range StripeCount {
+					s.data.Sample(0, stripe, 10, timedOnly, func(v *Value) {
+						if delete(unseen, string(v.Key())); timedOnly && v.Deadline() == 0 {
+							s.Fatalf("%s has no deadline", v.Key())
+						}
+					})
+				}
+			}
+			if len(unseen) > 0 {
+				s.Errorf("%d keys were never sampled", len(unseen))
+			}
 		}
 	})
 }

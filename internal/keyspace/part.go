@@ -22,6 +22,9 @@ type part struct {
 	deadlineSum int64
 	// dueCursor is where the search for due keys goes on.
 	dueCursor cursor
+	// sampleCursor is where Sample goes on, and sampled is the handle that it lends.
+	sampleCursor cursor
+	sampled      Value
 
 	// stores holds the chunks of large values, which entries name by index.
 	stores     []*chunk.Store

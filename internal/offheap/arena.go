@@ -3,14 +3,15 @@ package offheap
 import "sync"
 
 const (
-	slabHeaderBytes = 64
-	poisonByte      = 0xDB
+	slabHeaderBytes    = 64
+	maxUnreportedBytes = 1 << 10
+	poisonByte         = 0xDB
 )
 
 // A slabHeader starts each slab. Slabs are aligned to their size, so a block's
 // address leads to it.
 type slabHeader struct {
-	// previous and next link the slabs of one class that have room.
+	// previous and next link the slabs of one class that have room, or are draining.
 	previous, next Ref
 	// freed is a list of blocks, linked through their first word.
 	freed Ref
@@ -18,6 +19,10 @@ type slabHeader struct {
 	untouched uint32
 	live      uint32
 	arena     uint32
+	// capacity is that of the slab's blocks.
+	capacity uint32
+	// draining keeps new blocks out while compaction empties the slab.
+	draining bool
 }
 
 func (r Ref) slab() *slabHeader { return (*slabHeader)(r.pointer()) }
@@ -34,9 +39,10 @@ type Arena struct {
 
 	// mu guards the fields below and the headers of this arena's slabs.
 	// It comes before the lock of the heap's pages.
-	mu        sync.Mutex
-	usedBytes int64
-	withRoom  [classCount]Ref
+	mu sync.Mutex
+	// unreported is the change in used bytes that the heap has not been told.
+	unreported         int64
+	withRoom, draining [classCount]Ref
 }
 
 // Alloc returns a block of size bytes with any contents, or zero for no bytes.
@@ -82,7 +88,7 @@ func (a *Arena) take(size int) Ref {
 	slab := a.withRoom[class]
 	if slab == 0 {
 		slab = a.heap.pages.takeSlab(slabBytes(size))
-		*slab.slab() = slabHeader{untouched: slabHeaderBytes, arena: a.index}
+		*slab.slab() = slabHeader{untouched: slabHeaderBytes, arena: a.index, capacity: uint32(capacity)}
 		a.withRoom[class] = slab
 	}
 	header := slab.slab()
@@ -97,7 +103,7 @@ func (a *Arena) take(size int) Ref {
 	if header.full(capacity) {
 		a.unlink(class, slab)
 	}
-	a.usedBytes += int64(capacity)
+	a.count(capacity)
 	a.mu.Unlock()
 	if poisoning {
 		poison(block, capacity)
@@ -121,14 +127,26 @@ func (a *Arena) give(slab, block Ref, size int) {
 	*block.Word() = uint64(header.freed)
 	header.freed = block
 	header.live--
-	a.usedBytes -= int64(capacity)
+	a.count(-capacity)
 	// A class keeps its last slab until the next trim, so that one key that
 	// comes and goes does not take the lock of the pages each time.
-	if header.live == 0 && (header.previous != 0 || header.next != 0) {
+	if header.live == 0 && (header.previous != 0 || header.next != 0 || header.draining) {
 		a.unlink(class, slab)
 		a.heap.pages.giveSlab(slab, slabBytes(size))
 	}
 	a.mu.Unlock()
+}
+
+// count tells the heap of changes in bulk, so that small blocks write no shared memory.
+func (a *Arena) count(bytes int) {
+	if a.unreported += int64(bytes); a.unreported > maxUnreportedBytes || a.unreported < -maxUnreportedBytes {
+		a.report()
+	}
+}
+
+func (a *Arena) report() {
+	a.heap.pages.usedBytes.Add(a.unreported)
+	a.unreported = 0
 }
 
 // giveEmptySlabs returns the empty slabs that the classes kept.
@@ -143,13 +161,21 @@ func (a *Arena) giveEmptySlabs(bytesPerSlab int) {
 	}
 }
 
+// listOf returns the head of the list that a slab with room belongs in.
+func (a *Arena) listOf(class int, slab Ref) *Ref {
+	if slab.slab().draining {
+		return &a.draining[class]
+	}
+	return &a.withRoom[class]
+}
+
 func (a *Arena) link(class int, slab Ref) {
-	first := a.withRoom[class]
+	first := *a.listOf(class, slab)
 	slab.slab().next = first
 	if first != 0 {
 		first.slab().previous = slab
 	}
-	a.withRoom[class] = slab
+	*a.listOf(class, slab) = slab
 }
 
 func (a *Arena) unlink(class int, slab Ref) {
@@ -157,7 +183,7 @@ func (a *Arena) unlink(class int, slab Ref) {
 	if header.previous != 0 {
 		header.previous.slab().next = header.next
 	} else {
-		a.withRoom[class] = header.next
+		*a.listOf(class, slab) = header.next
 	}
 	if header.next != 0 {
 		header.next.slab().previous = header.previous

@@ -16,8 +16,8 @@ func NewHeap(arenas int) *Heap {
 	return h
 }
 
-// Arena returns the arena with this index.
-func (h *Heap) Arena(index int) *Arena { return &h.arenas[index] }
+// Arena returns an arena. Indexes beyond the last start again at the first.
+func (h *Heap) Arena(index int) *Arena { return &h.arenas[index%(len(h.arenas)-1)] }
 
 func (h *Heap) shared() *Arena { return &h.arenas[len(h.arenas)-1] }
 
@@ -29,16 +29,27 @@ type Usage struct {
 	HeldBytes int64
 }
 
-// Usage adds up the heap's memory.
+// Usage adds up the heap's memory exactly.
 func (h *Heap) Usage() Usage {
-	usage := h.pages.usage()
 	for i := range h.arenas {
 		arena := &h.arenas[i]
 		arena.mu.Lock()
-		usage.UsedBytes += arena.usedBytes
+		arena.report()
 		arena.mu.Unlock()
 	}
-	return usage
+	return h.Estimate()
+}
+
+// Estimate is Usage without a lock, to within a kilobyte for each arena.
+func (h *Heap) Estimate() Usage {
+	return Usage{UsedBytes: h.pages.usedBytes.Load(), HeldBytes: h.pages.heldBytes.Load()}
+}
+
+// TrimAbove calls Trim if more than so many bytes wait in empty slabs.
+func (h *Heap) TrimAbove(bytes int) {
+	if h.pages.spareBytes() > bytes {
+		h.Trim()
+	}
 }
 
 // Trim returns the pages of empty slabs to the operating system.

@@ -3,6 +3,7 @@ package offheap
 import (
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -17,13 +18,13 @@ const (
 
 // pages gets slabs and very large blocks from the operating system.
 type pages struct {
-	// mu guards all fields. It is the last lock in the order.
+	usedBytes, heldBytes atomic.Int64
+
+	// mu guards the rest. It is the last lock in the order.
 	mu           sync.Mutex
 	small, large slabPool
 	regions      [][]byte
 	blocks       map[Ref][]byte
-	blockBytes   int64
-	slabBytes    int64
 }
 
 // A slabPool holds the unused slabs of one size.
@@ -48,7 +49,7 @@ func (p *pages) takeSlab(size int) Ref {
 	if len(pool.resident) > 0 {
 		return pop(&pool.resident)
 	}
-	p.slabBytes += int64(size)
+	p.heldBytes.Add(int64(size))
 	if len(pool.trimmed) > 0 {
 		return pop(&pool.trimmed)
 	}
@@ -94,7 +95,7 @@ func (p *pages) trim(size int) {
 
 	p.mu.Lock()
 	pool.trimmed = append(pool.trimmed, slabs...)
-	p.slabBytes -= int64(len(slabs) * size)
+	p.heldBytes.Add(-int64(len(slabs) * size))
 	p.mu.Unlock()
 }
 
@@ -106,7 +107,8 @@ func (p *pages) mapBlock(size int) Ref {
 		p.blocks = map[Ref][]byte{}
 	}
 	p.blocks[block] = memory
-	p.blockBytes += int64(size)
+	p.usedBytes.Add(int64(size))
+	p.heldBytes.Add(int64(size))
 	return block
 }
 
@@ -114,15 +116,16 @@ func (p *pages) unmapBlock(block Ref) {
 	p.mu.Lock()
 	memory := p.blocks[block]
 	delete(p.blocks, block)
-	p.blockBytes -= int64(len(memory))
+	p.usedBytes.Add(-int64(len(memory)))
+	p.heldBytes.Add(-int64(len(memory)))
 	p.mu.Unlock()
 	mustUnmap(memory)
 }
 
-func (p *pages) usage() Usage {
+func (p *pages) spareBytes() int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return Usage{UsedBytes: p.blockBytes, HeldBytes: p.blockBytes + p.slabBytes}
+	return len(p.small.resident)*smallSlabBytes + len(p.large.resident)*largeSlabBytes
 }
 
 func (p *pages) close() {

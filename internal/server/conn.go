@@ -179,12 +179,14 @@ func (c *Conn) serve() {
 			}
 		}
 	}
-	c.flush(false)
 	if c.takeBy != nil {
+		c.flush(false)
 		c.outbox.drain()
 		c.takeBy(c.ctx, c.socket, unread)
 	}
+	// A client that has read its last reply finds itself gone from the server.
 	handler.Close()
+	c.flush(false)
 	c.outbox.drain()
 	c.Close()
 }

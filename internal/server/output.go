@@ -70,6 +70,12 @@ func (c *Conn) Push(hold Hold, write func(*resp.Writer)) {
 	o.enforceLimit(0)
 }
 
+// DeferPushes makes messages follow a reply that is being written during Wait.
+func (c *Conn) DeferPushes() { c.outbox.beginBatch() }
+
+// ResumePushes undoes DeferPushes, if there is no reply after all.
+func (c *Conn) ResumePushes() { c.outbox.send(new([]byte), nil, false) }
+
 // TakePushes moves the messages that arrived during this batch to Reply. It is
 // for the connection's own goroutine, between replies.
 func (c *Conn) TakePushes() {

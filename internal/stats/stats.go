@@ -31,6 +31,7 @@ type Counters struct {
 	Commands, Errors, Changes  int64
 	Hits, Misses               int64
 	ExpiredKeys, ExpiredFields int64
+	EvictedKeys                int64
 }
 
 func (c *Counters) add(other Counters) {
@@ -40,6 +41,7 @@ func (c *Counters) add(other Counters) {
 	c.Hits += other.Hits
 	c.Misses += other.Misses
 	c.ExpiredKeys += other.ExpiredKeys
+	c.EvictedKeys += other.EvictedKeys
 	c.ExpiredFields += other.ExpiredFields
 }
 

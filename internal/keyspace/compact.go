@@ -1,0 +1,84 @@
+package keyspace
+
+import "github.com/holdfast-kv/holdfast/internal/offheap"
+
+// chunksPerStep bounds how much of a large value moves under one hold of its stripe.
+const chunksPerStep = 64
+
+// A Compaction moves the data out of sparse slabs, a few keys at a time, so that
+// their pages can go back to the operating system. A keyspace has one at a time.
+type Compaction struct {
+	keyspace   *Keyspace
+	stripe, db int
+	// In the current part, the tables are walked up to at, and then the stores.
+	at           cursor
+	store, chunk int
+}
+
+// Compact starts a compaction, or returns nil if it would free less than
+// minGainBytes. It needs no lock.
+func (k *Keyspace) Compact(minGainBytes int64) *Compaction {
+	if k.heap.BeginDrain() < max(minGainBytes, 1) {
+		k.heap.EndDrain()
+		return nil
+	}
+	return &Compaction{keyspace: k}
+}
+
+// Step does a bounded part of the work, and reports whether there is more.
+// The caller holds no stripe.
+func (c *Compaction) Step() bool {
+	k := c.keyspace
+	stripe := &k.stripes[c.stripe]
+	stripe.mu.Lock()
+	for c.db < len(stripe.parts) && (stripe.parts[c.db] == nil || !c.stepIn(stripe.parts[c.db])) {
+		c.db, c.at, c.store, c.chunk = c.db+1, 0, 0, 0
+	}
+	stripe.mu.Unlock()
+	if c.db == k.Databases() {
+		c.stripe, c.db = c.stripe+1, 0
+	}
+	if c.stripe == StripeCount {
+		k.heap.EndDrain()
+	}
+	return c.stripe < StripeCount
+}
+
+// stepIn reports whether it found anything left to do in a part.
+func (c *Compaction) stepIn(p *part) bool {
+	for visited := uint32(0); c.at.table() < len(p.tables); {
+		s := p.tables[c.at.table()].segment(c.at.position().hash())
+		c.at = c.at.at(c.at.position().end(s))
+		s.compact(p.arena)
+		if visited += s.count; visited > mergeKeys {
+			return true
+		}
+	}
+	for budget := chunksPerStep; c.store < len(p.stores); {
+		if budget <= 0 {
+			return true
+		}
+		first, done := c.chunk, true
+		if store := p.stores[c.store]; store != nil {
+			c.chunk, done = store.Compact(first, budget)
+		}
+		if budget -= c.chunk - first + 1; done {
+			c.store, c.chunk = c.store+1, 0
+		}
+	}
+	return false
+}
+
+func (s *segment) compact(arena *offheap.Arena) {
+	s.ref = arena.Relocate(s.ref, 8*int(s.capacity))
+	buckets := s.buckets()
+	for _, bucket := range buckets {
+		refIn(bucket).Prefetch()
+	}
+	for i, bucket := range buckets {
+		if bucket != 0 {
+			entry, _ := entryAt(refIn(bucket))
+			buckets[i] = bucket&^addressMask | uint64(arena.Relocate(refIn(bucket), len(entry))>>3)
+		}
+	}
+}

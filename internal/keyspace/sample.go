@@ -1,0 +1,51 @@
+package keyspace
+
+import "github.com/holdfast-kv/holdfast/internal/offheap"
+
+// maxSampledBuckets bounds one call of Sample where few keys have a deadline.
+const maxSampledBuckets = 4096
+
+// Sample visits about count keys in one stripe of a database, going on from where
+// it last stopped. Unlike random draws, that comes to every key once in each
+// round. With timedOnly, it visits only keys with a deadline. visit only reads.
+func (k *Keyspace) Sample(db, stripe, count int, timedOnly bool, visit func(*Value)) {
+	p := k.stripes[stripe].parts[db]
+	if p == nil {
+		return
+	}
+	refs := make([]offheap.Ref, 0, 64)
+	for examined, wraps := 0, 0; len(refs) < count && examined < maxSampledBuckets && wraps < 2; {
+		t, from := &p.tables[p.sampleCursor.table()], p.sampleCursor.position()
+		buckets := min(count-len(refs)+examined/4+1, splitBuckets)
+		next := from.end(t.segment(from.hash()))
+		if !timedOnly || t.segment(from.hash()).earliest != never {
+			next = t.visit(p, from, buckets, func(ref offheap.Ref) {
+				ref.Prefetch()
+				refs = append(refs, ref)
+			})
+		}
+		examined += buckets
+		if p.sampleCursor = p.sampleCursor.at(next); p.sampleCursor.table() == len(p.tables) {
+			p.sampleCursor = 0
+			wraps++
+		}
+		if timedOnly {
+			refs = withDeadline(refs)
+		}
+	}
+	v := &p.sampled
+	for _, ref := range refs {
+		v.attach(p, nil, ref, 0)
+		visit(v)
+	}
+}
+
+func withDeadline(refs []offheap.Ref) []offheap.Ref {
+	kept := refs[:0]
+	for _, ref := range refs {
+		if header(*ref.Word()).has(hasDeadline) {
+			kept = append(kept, ref)
+		}
+	}
+	return kept
+}
