@@ -42,40 +42,41 @@ func (p plan) run(ctx context.Context) error {
 	if p.rounds < 1 {
 		return fmt.Errorf("-rounds must be at least 1, not %d", p.rounds)
 	}
-	speed, memory := matching(speedRows, p.rows), matching(memoryRows, p.rows)
-	if len(speed)+len(memory) == 0 {
-		return fmt.Errorf("no row matches %q", p.rows)
-	}
-	if err := printTable(ctx, p, speedHeading, speed, measureSpeed); err != nil {
-		return err
-	}
-	return printTable(ctx, p, memoryHeading, memory, measureMemory)
-}
-
-func matching(rows []row, pattern *regexp.Regexp) (matched []row) {
-	for _, r := range rows {
-		if pattern.MatchString(r.name) {
-			matched = append(matched, r)
+	ran, printed := 0, ""
+	for _, t := range tables {
+		for _, r := range t.rows {
+			if !p.rows.MatchString(r.name) {
+				continue
+			}
+			if t.heading != printed {
+				fmt.Print("\n", t.heading)
+			}
+			cells, err := runRow(ctx, p, r, t.measure)
+			if err != nil {
+				return fmt.Errorf("%s: %w", r.name, err)
+			}
+			fmt.Printf("| %s | %s |\n", r.name, cells)
+			ran, printed = ran+1, t.heading
 		}
 	}
-	return matched
+	if ran == 0 {
+		return fmt.Errorf("no row matches %q", p.rows)
+	}
+	return nil
 }
 
 // A measure returns the cells of a row, from a Holdfast and a Valkey that are empty.
 type measure func(ctx context.Context, p plan, r row, servers [2]*server) (string, error)
 
-func printTable(ctx context.Context, p plan, heading string, rows []row, cells measure) error {
-	for i, r := range rows {
-		if i == 0 {
-			fmt.Print("\n", heading)
-		}
-		line, err := runRow(ctx, p, r, cells)
-		if err != nil {
-			return fmt.Errorf("%s: %w", r.name, err)
-		}
-		fmt.Printf("| %s | %s |\n", r.name, line)
-	}
-	return nil
+var tables = []struct {
+	heading string
+	rows    []row
+	measure measure
+}{
+	{speedHeading, speedRows, measureSpeed},
+	{memoryHeading, memoryRows, measureMemory},
+	{cacheHeading, cacheRows, measureHitRate},
+	{cacheHeading, shiftRows, measureShift},
 }
 
 func runRow(ctx context.Context, p plan, r row, cells measure) (string, error) {

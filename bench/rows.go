@@ -19,6 +19,8 @@ type row struct {
 	command            []string
 	keys               int
 	pipeline, requests int
+	// policy is the maxmemory-policy of a row about eviction.
+	policy string
 }
 
 // A fill is count commands, each made from its number.
