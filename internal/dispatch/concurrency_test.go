@@ -1,0 +1,121 @@
+package dispatch_test
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"strconv"
+	"sync"
+	"testing"
+
+	"github.com/holdfast-kv/holdfast/internal/nodetest"
+	"github.com/holdfast-kv/holdfast/internal/resp"
+)
+
+func TestTransactionsAreAtomicAcrossStripes(t *testing.T) {
+	node := nodetest.Start(t)
+	mirror := node.Mirror()
+	var clients sync.WaitGroup
+	for client := range 4 {
+		conn := node.Dial()
+		clients.Go(func() {
+			for i := range 300 {
+				conn.Send("MULTI", fmt.Sprint("INCR ", (client+i)%5), fmt.Sprint("DECR ", i*i%5), "EXEC", "MGET 0 1 2 3 4")
+				for range 4 {
+					conn.Receive()
+				}
+				balances, _ := conn.ReadValue()
+				total := 0
+				for _, balance := range balances.Elements {
+					n, _ := strconv.Atoi(balance.Text)
+					total += n
+				}
+				if total != 0 || len(balances.Elements) != 5 {
+					t.Errorf("the balances are %v", balances)
+				}
+			}
+		})
+	}
+	clients.Wait()
+	if err := mirror.Check(); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestBlockedClientsAreServedOldestFirst(t *testing.T) {
+	node := nodetest.Start(t)
+	admin := node.Dial()
+	var waiting []*nodetest.Conn
+	for i := range 5 {
+		waiting = append(waiting, node.Dial())
+		waiting[i].Send("BLPOP other k 0", "PING")
+		admin.Await("INFO clients", fmt.Sprintf(`...blocked_clients:%d\r...`, i+1))
+	}
+	waiting[1].Close()
+	admin.Await("INFO clients", `...blocked_clients:4\r...`)
+	admin.Send("RPUSH k 0 2 3", "LLEN k")
+	admin.Expect("", ":3")
+	admin.Expect("", ":0")
+	for _, i := range []int{0, 2, 3} {
+		waiting[i].Expect("", fmt.Sprintf(`["k", "%d"]`, i))
+		waiting[i].Expect("", "+PONG")
+	}
+	admin.Expect("CLIENT UNBLOCK 6 ERROR", ":1")
+	waiting[4].Expect("", "-UNBLOCKED ...")
+}
+
+func TestEveryPushedElementReachesExactlyOneBlockedClient(t *testing.T) {
+	const workers, each = 4, 300
+	node := nodetest.Start(t)
+	mirror := node.Mirror()
+	var clients sync.WaitGroup
+	for worker := range workers {
+		producer, consumer := node.Dial(), node.Dial()
+		clients.Go(func() {
+			for i := range each {
+				producer.Do(fmt.Sprintf("LPUSH todo %d:%d", worker, i))
+			}
+		})
+		clients.Go(func() {
+			for got := 0; got < each; {
+				if element := consumer.Do("BLMOVE todo doing RIGHT LEFT 0.001"); element != "*nil" {
+					consumer.Expect("SADD done "+element, ":1")
+					got++
+				}
+			}
+		})
+	}
+	clients.Wait()
+	node.Dial().Expect("LLEN doing", fmt.Sprint(":", workers*each))
+	if err := mirror.Check(); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestHotCommandsDoNotAllocate(t *testing.T) {
+	node := nodetest.Start(t, "--repl-backlog-size", "1", "--slowlog-log-slower-than", "-1")
+	conn := node.Dial()
+	var request resp.Writer
+	for i := range 4 {
+		key := fmt.Sprint("key", i)
+		request.BulkStrings("SET", key, "value")
+		request.BulkStrings("GET", key)
+		request.BulkStrings("SET", key, "longer value", "EX", "1000")
+		request.BulkStrings("MGET", key, "none")
+	}
+	want := bytes.Repeat([]byte("+OK\r\n$5\r\nvalue\r\n+OK\r\n*2\r\n$12\r\nlonger value\r\n$-1\r\n"), 4)
+	got := make([]byte, len(want))
+	for _, mode := range []string{"without a log", "with a log"} {
+		// This counts the allocations of all goroutines, and rounds the average down.
+		allocations := testing.AllocsPerRun(2000, func() {
+			_, _ = conn.Write(request.Buffer) // The read then fails too.
+			if _, err := io.ReadFull(conn, got); err != nil || !bytes.Equal(got, want) {
+				t.Fatalf("got %q, %v", got, err)
+			}
+		})
+		if allocations > 0 {
+			t.Errorf("%s, a pipeline allocates %v times", mode, allocations)
+		}
+		node.Engine.Exclusively(node.Engine.Log.Enable)
+	}
+}
