@@ -70,6 +70,7 @@ func FuzzAcceptedRulesAreListedInAFormThatMeansTheSame(f *testing.F) {
 	f.Add(cleanFile)
 	f.Add("user default reset ( &a -@all +client -client|id ) skip-sanitize-payload")
 	f.Add("user a (~x) ) (%R~* allchannels) ~*x")
+	f.Add("user a (&b))")
 	f.Fuzz(func(t *testing.T, text string) {
 		users, err := load(text)
 		if err != nil {

@@ -87,6 +87,10 @@ func (d dialect) apply(r *Rules, rule string) error {
 			if err := selector.apply(inner, d.catalog); err != nil {
 				return err
 			}
+			// Written to a file, it would read as the selector's end.
+			if strings.HasSuffix(inner, ")") {
+				return errors.New("A rule inside a selector cannot end in ')'; in a pattern, write '[)]'")
+			}
 		}
 		selector.compile(d.catalog)
 		r.Selectors = append(r.Selectors, selector)
