@@ -150,13 +150,13 @@ func (a *Arena) report() {
 }
 
 // giveEmptySlabs returns the empty slabs that the classes kept.
-func (a *Arena) giveEmptySlabs(bytesPerSlab int) {
+func (a *Arena) giveEmptySlabs() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for class, slab := range a.withRoom {
 		if slab != 0 && slab.slab().live == 0 {
 			a.unlink(class, slab)
-			a.heap.pages.giveSlab(slab, bytesPerSlab)
+			a.heap.pages.giveSlab(slab, slabBytes(int(slab.slab().capacity)))
 		}
 	}
 }

@@ -6,14 +6,17 @@ import (
 )
 
 const (
-	// Blocks up to maxSmallBytes come from an arena's own small slabs, and those
-	// up to maxSlabbedBytes from large slabs that all arenas share. Each larger
-	// one is a mapping of its own.
+	// Blocks up to maxSmallBytes come from an arena's own slabs, and those up to
+	// maxSlabbedBytes from slabs that all arenas share. Each larger one is a
+	// mapping of its own.
 	maxSmallBytes   = 1 << 10
+	maxMediumBytes  = 12 << 10
 	maxSlabbedBytes = 128 << 10
 
-	smallSlabBytes = 64 << 10
-	largeSlabBytes = 1 << 20
+	// Every class in use keeps a part-filled slab, so none is larger than it must be.
+	smallSlabBytes  = 64 << 10
+	mediumSlabBytes = 256 << 10
+	largeSlabBytes  = 2 << 20
 
 	// Sizes rise by 8 bytes to 128, and then in eight steps to each doubling.
 	linearClasses = 16
@@ -47,8 +50,11 @@ func Capacity(size int) int {
 }
 
 func slabBytes(size int) int {
-	if size <= maxSmallBytes {
+	switch {
+	case size <= maxSmallBytes:
 		return smallSlabBytes
+	case size <= maxMediumBytes:
+		return mediumSlabBytes
 	}
 	return largeSlabBytes
 }

@@ -2,7 +2,7 @@ package offheap
 
 // A Heap is memory mapped from the operating system, shared by a set of arenas.
 type Heap struct {
-	// arenas ends with the one that holds the large slabs.
+	// arenas ends with the one that holds the shared slabs.
 	arenas []Arena
 	pages  pages
 }
@@ -54,12 +54,12 @@ func (h *Heap) TrimAbove(bytes int) {
 
 // Trim returns the pages of empty slabs to the operating system.
 func (h *Heap) Trim() {
-	for i := range len(h.arenas) - 1 {
-		h.arenas[i].giveEmptySlabs(smallSlabBytes)
+	for i := range h.arenas {
+		h.arenas[i].giveEmptySlabs()
 	}
-	h.shared().giveEmptySlabs(largeSlabBytes)
-	h.pages.trim(smallSlabBytes)
-	h.pages.trim(largeSlabBytes)
+	for _, size := range slabSizes {
+		h.pages.trim(size)
+	}
 }
 
 // Close unmaps everything. No block may be used afterwards.

@@ -82,7 +82,7 @@ func TestTrimReturnsEveryEmptySlab(t *testing.T) {
 	heap := NewHeap(1)
 	defer heap.Close()
 	arena := heap.Arena(0)
-	for _, size := range []int{88, 5000} {
+	for _, size := range []int{88, 5000, 20_000} {
 		blocks := make([]Ref, 3000)
 		for i := range blocks {
 			blocks[i] = arena.Alloc(size)

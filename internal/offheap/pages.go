@@ -2,6 +2,7 @@ package offheap
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"unsafe"
@@ -13,7 +14,7 @@ const (
 	regionBytes   = 32 << 20
 	hugePageBytes = 2 << 20
 	// The first slabs use ordinary pages, so that a small data set stays small.
-	ordinaryPageBytes = 16 << 20
+	ordinaryPageBytes = 4 << 20
 )
 
 // pages gets slabs and very large blocks from the operating system.
@@ -21,10 +22,10 @@ type pages struct {
 	usedBytes, heldBytes atomic.Int64
 
 	// mu guards the rest. It is the last lock in the order.
-	mu           sync.Mutex
-	small, large slabPool
-	regions      [][]byte
-	blocks       map[Ref][]byte
+	mu      sync.Mutex
+	pools   [len(slabSizes)]slabPool
+	regions [][]byte
+	blocks  map[Ref][]byte
 }
 
 // A slabPool holds the unused slabs of one size.
@@ -35,12 +36,9 @@ type slabPool struct {
 	resident, trimmed []Ref
 }
 
-func (p *pages) pool(size int) *slabPool {
-	if size == smallSlabBytes {
-		return &p.small
-	}
-	return &p.large
-}
+var slabSizes = [...]int{smallSlabBytes, mediumSlabBytes, largeSlabBytes}
+
+func (p *pages) pool(size int) *slabPool { return &p.pools[slices.Index(slabSizes[:], size)] }
 
 func (p *pages) takeSlab(size int) Ref {
 	p.mu.Lock()
@@ -122,10 +120,13 @@ func (p *pages) unmapBlock(block Ref) {
 	mustUnmap(memory)
 }
 
-func (p *pages) spareBytes() int {
+func (p *pages) spareBytes() (bytes int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return len(p.small.resident)*smallSlabBytes + len(p.large.resident)*largeSlabBytes
+	for i, size := range slabSizes {
+		bytes += size * len(p.pools[i].resident)
+	}
+	return bytes
 }
 
 func (p *pages) close() {
