@@ -140,12 +140,15 @@ func (c *Call) Wait(f func(ctx context.Context)) {
 // Yield lets other commands run for a moment, unless this one is nested. It is
 // for long reads that need no consistent view, and ends the life of all values.
 func (c *Call) Yield() {
-	if !c.nested {
-		c.Engine.Data.Unlock(c.held)
-		c.Engine.Data.Lock(c.held)
-		c.dependOn(c.Engine.Log.End())
-		c.usedValues = 0
+	if c.nested {
+		return
 	}
+	// What it has expired must be in the log before anyone can write those keys again.
+	held := c.held
+	c.commit(nil)
+	c.Engine.Data.Lock(held)
+	c.begin(held, c.Engine.State())
+	c.dependOn(c.Engine.Log.End())
 }
 
 // Counters returns the statistics that the command adds to.

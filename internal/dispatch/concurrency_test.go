@@ -119,3 +119,18 @@ func TestHotCommandsDoNotAllocate(t *testing.T) {
 		node.Engine.Exclusively(node.Engine.Log.Enable)
 	}
 }
+
+func TestALongWalkLogsItsExpiriesBeforeOthersWriteThoseKeys(t *testing.T) {
+	const keys = 30_000
+	node := nodetest.Start(t)
+	node.Engine.SetActiveExpiry(false)
+	mirror, walker, writer := node.Mirror(), node.Dial(), node.Dial()
+	pipeline(writer, keys, "SET %d old PX 1")
+	writer.Await(fmt.Sprint("GET ", keys-1), "nil")
+	walker.Send("KEYS *")
+	pipeline(writer, keys, "SET %d new")
+	walker.Receive()
+	if err := mirror.Check(); err != nil {
+		t.Error(err)
+	}
+}
