@@ -70,7 +70,7 @@ func (a *agent) registerOnce(ctx context.Context) error {
 	settings := a.settings.Get()
 	request := control.RegisterRequest{
 		Group: settings.Group, Cluster: settings.ClusterEnabled, Member: a.self,
-		Host: a.host, Port: a.port, CommitMode: topology.CommitMode(settings.CommitMode),
+		Host: a.host, Port: a.port, CommitMode: topology.CommitMode(settings.CommitMode), Zone: settings.Zone,
 	}
 	if newest := a.newest.Load(); newest != nil {
 		request.GroupID = newest.ID

@@ -40,6 +40,14 @@ func voterAt(address raft.ServerAddress) voter {
 	return voter{ID: id, Addr: addr}
 }
 
+func addrsOf(voters []voter) []string {
+	var addrs []string
+	for _, v := range voters {
+		addrs = append(addrs, v.Addr)
+	}
+	return addrs
+}
+
 func (v voter) Network() string { return "tcp" }
 func (v voter) String() string  { return string(v.raftAddress()) }
 
@@ -175,7 +183,7 @@ func (c *consensus) apply(ctx context.Context, command authority.Command) (*topo
 		return nil, err
 	}
 	if command.Appoint != nil {
-		// Followers learn of a commit from the next entry, and clients are waiting.
+		// Followers learn of a commit from the next entry, and Sentinel clients are waiting.
 		c.raft.Barrier(raftTimeout)
 	}
 	result := future.Response().(outcome)

@@ -67,7 +67,8 @@ func (q *quorum) handle(listener *control.Listener) {
 
 // size returns how many sentinels must agree that a node is down.
 func (q *quorum) size() int {
-	return cmp.Or(q.settings.Quorum, max(len(q.raft.voters()), len(q.settings.Sentinels))/2+1)
+	voters := len(q.raft.voters())
+	return cmp.Or(min(q.settings.Quorum, voters), voters/2+1)
 }
 
 // status describes every voter.

@@ -61,7 +61,7 @@ func Run(ctx context.Context, settings *config.Sentinel) error {
 	front.watchers = &watchers{
 		raft: raft, quorum: front.quorum, client: client,
 		events: &events{hub: front.hub, logger: logger},
-		policy: failover.Policy{DownAfter: settings.DownAfter, ManualRestart: settings.RestartRecovery == "manual"},
+		policy: failover.Policy{DownAfter: settings.DownAfter, ManualRestart: settings.RestartRecovery == "manual", LostAfter: settings.ReplaceAfter},
 	}
 	front.quorum.handle(listener)
 	(&service{raft: raft, quorum: front.quorum, watchers: front.watchers}).handle(listener)

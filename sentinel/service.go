@@ -27,7 +27,29 @@ func (s *service) handle(listener *control.Listener) {
 	control.Failover.Handle(listener, s.failover)
 	control.Create.Handle(listener, s.create)
 	control.Status.Handle(listener, s.status)
+	control.Edit.Handle(listener, s.edit)
+	control.Share.Handle(listener, s.share)
+	control.StartJob.Handle(listener, func(ctx context.Context, req control.StartJobRequest) (*topology.Group, error) {
+		return s.raft.apply(ctx, authority.Command{Group: req.Group, StartJob: &req})
+	})
+	control.CancelJob.Handle(listener, func(ctx context.Context, req control.CancelJobRequest) (*topology.Group, error) {
+		return s.raft.apply(ctx, authority.Command{Group: req.Group, CancelJob: &req})
+	})
+	control.EndMigration.Handle(listener, func(ctx context.Context, req control.EndMigrationRequest) (*topology.Group, error) {
+		return s.raft.apply(ctx, authority.Command{Group: req.Group, EndMigration: &req})
+	})
+	control.Purged.Handle(listener, func(ctx context.Context, req control.PurgedRequest) (*topology.Group, error) {
+		return s.raft.apply(ctx, authority.Command{Group: req.Group, Purged: &req})
+	})
 	callTell.Handle(listener, s.hear)
+}
+
+func (s *service) share(ctx context.Context, req control.ShareRequest) (control.ShareReply, error) {
+	group, err := s.raft.apply(ctx, authority.Command{Group: req.Group, Share: &req.Shared})
+	if errors.Is(err, authority.ErrStale) {
+		return control.ShareReply{Group: group}, nil
+	}
+	return control.ShareReply{Applied: true, Group: group}, err
 }
 
 func (s *service) register(ctx context.Context, req control.RegisterRequest) (*topology.Group, error) {

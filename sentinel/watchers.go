@@ -71,7 +71,7 @@ func (ws *watchers) refresh() {
 			ws.running.Go(w.tick)
 		}
 		w.step(failover.Learned{Group: group})
-		w.step(failover.Elected{Leader: leading, Quorum: ws.quorum.size()})
+		w.step(failover.Elected{Leader: leading, Quorum: ws.quorum.size(), Sentinels: addrsOf(ws.raft.voters())})
 	}
 	ws.events.sentinelsSeen(ws.quorum.status(), ws.raft.id, state)
 }

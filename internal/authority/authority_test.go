@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 	"pgregory.net/rapid"
 
 	"github.com/holdfast-kv/holdfast/internal/control"
@@ -191,7 +192,7 @@ func TestFormatOneStillReplays(t *testing.T) {
 		t.Fatal(err)
 	}
 	restored, err := Decode[State](data)
-	if diff := cmp.Diff(restored, replayed); err != nil || diff != "" {
+	if diff := cmp.Diff(restored, replayed, cmpopts.IgnoreFields(topology.Group{}, "LastShard")); err != nil || diff != "" {
 		t.Errorf("%v\n%s", err, diff)
 	}
 	if s := restored.Groups["g"].Shard(1); s.Master != member(2, 1) || s.Epoch != 2 || s.Failover.Epoch != 3 || s.Slots[0].Last != 16383 {

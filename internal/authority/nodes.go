@@ -44,6 +44,8 @@ func (r *Register) check(group *topology.Group) error {
 		return refuse("ids must be %d hex digits", topology.IDLength)
 	case !isWord(req.Host) || req.Port < 1 || req.Port+control.BusOffset > 65535:
 		return refuse("%q port %d is no address for a node", req.Host, req.Port)
+	case req.Zone != "" && !isWord(req.Zone):
+		return refuse("zone %q: use up to %d bytes, without spaces, commas or equals signs", req.Zone, maxNameBytes)
 	case req.CommitMode != topology.Sync && req.CommitMode != topology.Async:
 		return refuse("unknown commit mode %q", req.CommitMode)
 	case req.GroupID != "" && req.GroupID != group.ID:
@@ -63,11 +65,17 @@ func (r *Register) apply(group *topology.Group) error {
 		return err
 	}
 	req := r.Request
-	node := topology.Node{ID: req.Member.Node, Run: req.Member.Run, Host: req.Host, Port: req.Port, CommitMode: req.CommitMode}
+	node := topology.Node{ID: req.Member.Node, Run: req.Member.Run, Host: req.Host, Port: req.Port, CommitMode: req.CommitMode, Zone: req.Zone}
 	known := group.Node(node.ID)
+	if known != nil {
+		node.KnownEpoch, node.Retired = known.KnownEpoch, known.Retired && known.Run == node.Run
+	} else if req.GroupID != "" {
+		node.KnownEpoch = group.Epoch // It was forgotten, and with it where it had been.
+	}
 	if known != nil && *known == node {
 		return errNoChange
 	}
+	var inherited *topology.Shard
 	for i := range group.Nodes {
 		previous := &group.Nodes[i]
 		if previous.ID == node.ID || previous.Displaced || previous.Addr() != node.Addr() {
@@ -75,9 +83,8 @@ func (r *Register) apply(group *topology.Group) error {
 		}
 		previous.Displaced = true
 		// A known node here has only moved. A new one is the previous node on a blank directory.
-		previous.Replaced = known == nil
-		if shard := group.ShardOf(previous.ID); shard != nil && previous.Replaced {
-			shard.Replicas = append(shard.Replicas, node.ID)
+		if known == nil && !previous.Replaced {
+			previous.Replaced, inherited = true, group.ShardOf(previous.ID)
 		}
 	}
 	if known != nil {
@@ -85,12 +92,15 @@ func (r *Register) apply(group *topology.Group) error {
 	} else {
 		group.Nodes = append(group.Nodes, node)
 	}
+	if inherited != nil {
+		join(group, inherited, node.ID)
+	}
 	return nil
 }
 
-func forgetReplaced(group *topology.Group) {
+func forgetDeparted(group *topology.Group) {
 	group.Nodes = slices.DeleteFunc(group.Nodes, func(node topology.Node) bool {
-		if !node.Replaced {
+		if !node.Replaced && !(node.Retired && node.Down) {
 			return false
 		}
 		shard := group.ShardOf(node.ID)

@@ -37,18 +37,11 @@ func (c *Create) apply(group *topology.Group) error {
 			}
 			placed[id] = true
 		}
-		master := group.Node(ids[0])
-		group.Epoch++
-		group.Shards = append(group.Shards, topology.Shard{
-			ID:               topology.ShardID(i + 1),
-			Epoch:            group.Epoch,
-			Master:           master.Member(),
-			Replicas:         slices.Clone(ids[1:]),
-			InSync:           topology.InSync{Version: 1, Members: []topology.Member{master.Member()}},
-			CommitMode:       master.CommitMode,
-			Slots:            []slots.Range{share},
-			LeaseSurrendered: true,
-		})
+		shard := addShard(group, ids[0])
+		shard.Slots = []slots.Range{share}
+		for _, id := range ids[1:] {
+			join(group, shard, id)
+		}
 	}
 	return nil
 }
@@ -97,11 +90,18 @@ func (b *Begin) apply(group *topology.Group) error {
 	if shard == nil || shard.InSync.Version != b.InSync || runningEpoch(shard) != b.Replaces {
 		return ErrStale
 	}
+	beginFailover(group, shard, b.Failover)
+	return nil
+}
+
+// beginFailover also aborts the shard's migration, whose state dies with its master.
+func beginFailover(group *topology.Group, shard *topology.Shard, failover topology.Failover) {
 	group.Epoch++
-	failover := b.Failover
 	failover.Epoch = group.Epoch
 	shard.Failover = &failover
-	return nil
+	if m := group.MigrationOf(shard.ID); m != nil {
+		abort(group, *m)
+	}
 }
 
 func runningEpoch(shard *topology.Shard) topology.Epoch {

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 
 	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/topology"
@@ -30,14 +31,25 @@ type State struct {
 
 // A Command changes one group. Exactly one of its pointers is set.
 type Command struct {
-	Group        string                    `json:"group"`
-	Register     *Register                 `json:"register,omitempty"`
-	Create       *Create                   `json:"create,omitempty"`
-	SetInSync    *control.SetInSyncRequest `json:"set_in_sync,omitempty"`
-	Begin        *Begin                    `json:"begin,omitempty"`
-	Appoint      *Appoint                  `json:"appoint,omitempty"`
-	MarkDown     *MarkDown                 `json:"mark_down,omitempty"`
-	SetDownAfter *SetDownAfter             `json:"set_down_after,omitempty"`
+	Group        string                       `json:"group"`
+	Register     *Register                    `json:"register,omitempty"`
+	Create       *Create                      `json:"create,omitempty"`
+	SetInSync    *control.SetInSyncRequest    `json:"set_in_sync,omitempty"`
+	Begin        *Begin                       `json:"begin,omitempty"`
+	Appoint      *Appoint                     `json:"appoint,omitempty"`
+	MarkDown     *MarkDown                    `json:"mark_down,omitempty"`
+	SetDownAfter *SetDownAfter                `json:"set_down_after,omitempty"`
+	SetSentinels *SetSentinels                `json:"set_sentinels,omitempty"`
+	Edit         *Edit                        `json:"edit,omitempty"`
+	Substitute   *Substitute                  `json:"substitute,omitempty"`
+	Share        *topology.Shared             `json:"share,omitempty"`
+	StartJob     *control.StartJobRequest     `json:"start_job,omitempty"`
+	CancelJob    *control.CancelJobRequest    `json:"cancel_job,omitempty"`
+	Attempt      *topology.Migration          `json:"attempt,omitempty"`
+	EndMigration *control.EndMigrationRequest `json:"end_migration,omitempty"`
+	Purged       *control.PurgedRequest       `json:"purged,omitempty"`
+	// Restore brings in a group from a quorum that was lost.
+	Restore *topology.Group `json:"restore,omitempty"`
 }
 
 // Apply returns the state after a command. With an error, that is s itself.
@@ -46,13 +58,14 @@ func (s State) Apply(command Command) (State, error) {
 	if err == nil {
 		err = command.change(group)
 	}
-	if errors.Is(err, errNoChange) {
+	if errors.Is(err, errNoChange) || err == nil && reflect.DeepEqual(group, s.Groups[command.Group]) {
 		return s, nil
 	}
 	if err != nil {
 		return s, err
 	}
-	forgetReplaced(group)
+	settleJob(group)
+	forgetDeparted(group)
 	group.Version++
 	next := State{Groups: make(map[string]*topology.Group, len(s.Groups)+1)}
 	maps.Copy(next.Groups, s.Groups)
@@ -62,14 +75,23 @@ func (s State) Apply(command Command) (State, error) {
 
 // draft returns a private copy of the command's group.
 func (s State) draft(command Command) (*topology.Group, error) {
-	if group := s.Groups[command.Group]; group != nil {
-		return group.Clone(), nil
-	}
-	if command.Register == nil {
-		return nil, refuse("no node has registered in a group named %q", command.Group)
-	}
-	if len(s.Groups) >= maxGroups {
+	group, restore := s.Groups[command.Group], command.Restore
+	switch {
+	case group == nil && len(s.Groups) >= maxGroups:
 		return nil, refuse("the sentinels already hold %d groups, which is the limit", maxGroups)
+	// A new node may have founded a namesake meanwhile, which is no loss while it has no shards.
+	case restore != nil && (group == nil || group.ID != restore.ID && len(group.Shards) == 0):
+		return restored(restore)
+	case restore != nil && group.ID != restore.ID:
+		return nil, refuse("the sentinels hold another group named %q", group.Name)
+	case restore != nil:
+		return nil, errNoChange
+	case group != nil:
+		return group.Clone(), nil
+	case command.Register == nil:
+		return nil, refuse("no node has registered in a group named %q", command.Group)
+	case command.Register.Request.GroupID != "":
+		return nil, control.Errorf(control.Unavailable, "the sentinels do not know this node's group: if they lost their data, run holdfast recover")
 	}
 	return command.Register.found(command.Group)
 }
@@ -90,6 +112,26 @@ func (c Command) change(group *topology.Group) error {
 		return c.MarkDown.apply(group)
 	case c.SetDownAfter != nil:
 		return c.SetDownAfter.apply(group)
+	case c.SetSentinels != nil:
+		return c.SetSentinels.apply(group)
+	case c.Edit != nil:
+		return c.Edit.apply(group)
+	case c.Substitute != nil:
+		return c.Substitute.apply(group)
+	case c.Share != nil:
+		return share(group, *c.Share)
+	case c.StartJob != nil:
+		return startJob(group, c.StartJob)
+	case c.CancelJob != nil:
+		return cancelJob(group, c.CancelJob)
+	case c.Attempt != nil:
+		return attempt(group, *c.Attempt)
+	case c.EndMigration != nil:
+		return endMigration(group, c.EndMigration)
+	case c.Purged != nil:
+		return purged(group, c.Purged)
+	case c.Restore != nil:
+		return nil
 	}
 	return refuse("empty command")
 }

@@ -70,7 +70,7 @@ func (c *Common) commonTable(port string) table {
 			help: "The source address of all outgoing traffic."},
 		{name: "announce-ip", aliases: []string{"cluster-announce-ip", "replica-announce-ip", "slave-announce-ip"},
 			value: word(&c.AnnounceIP), access: atStart,
-			help: "The address at which others reach this process, if it is not the one it binds."},
+			help: "The address at which others reach this process, if it is not the one it binds. A sentinel is always reached at its entry in `sentinels`."},
 		{name: "announce-port", aliases: []string{"cluster-announce-port", "replica-announce-port", "slave-announce-port"},
 			value: integer(&c.AnnouncePort, 0, math.MaxUint16), initial: "0", access: atStart,
 			help: "The port at which others reach this process; 0 means `port`."},
@@ -84,7 +84,7 @@ func (c *Common) commonTable(port string) table {
 		{name: "sentinels", value: list(&c.Sentinels, "host:port,…", ",", checkAddresses), access: atStart,
 			help: "All sentinels of the quorum. A node without them is standalone."},
 		{name: "down-after-milliseconds", value: duration(&c.DownAfter, time.Millisecond, 100), initial: "3000", access: atStart,
-			help: "How long a node may be silent before it counts as down. The lease is half of it."},
+			help: "How long a node may be silent before it counts as down. The lease is half of it. Nodes take the sentinels' value."},
 
 		{name: "protected-mode", value: yesNo(&c.ProtectedMode), initial: "yes",
 			help: "Refuse clients from other machines while there is no password."},

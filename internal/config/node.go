@@ -18,6 +18,9 @@ type Node struct {
 	ClusterRequireFullCoverage bool
 	Databases                  int
 
+	// Zone is empty for the node's host.
+	Zone string
+
 	// CommitMode is "sync" or "async".
 	CommitMode string
 	// ReplicaOf is host:port, or empty.
@@ -123,6 +126,8 @@ func (n *Node) groupTable() table {
 
 func (n *Node) replicationTable() table {
 	return table{
+		{name: "zone", value: word(&n.Zone), access: atStart,
+			help: "What may fail as one, such as a rack. A shard's copies go to different zones. By default it is the node's host."},
 		{name: "commit-mode", value: oneOf(&n.CommitMode, "sync", "async"), initial: "sync", access: atStart,
 			help: "With `sync`, a reply waits for every in-sync replica. A shard keeps the mode of its first master. A standalone node is always `async`."},
 		{name: "replicaof", aliases: []string{"slaveof"}, value: hostAndPort(&n.ReplicaOf), access: atStart,

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 )
 
 // Sentinel holds the settings of a sentinel.
@@ -15,6 +16,8 @@ type Sentinel struct {
 	Quorum int
 	// RestartRecovery is "best-effort" or "manual".
 	RestartRecovery string
+	// ReplaceAfter is 0 for ten times DownAfter.
+	ReplaceAfter time.Duration
 }
 
 func (s *Sentinel) table() table {
@@ -27,6 +30,8 @@ func (s *Sentinel) ownTable() table {
 			help: "How many sentinels must see a master as down before it is replaced; 0 means a majority."},
 		{name: "restart-recovery", value: oneOf(&s.RestartRecovery, "best-effort", "manual"), initial: "best-effort", access: atStart,
 			help: "When a whole shard restarts without a complete copy on disk: go on with the longest history, or wait for the operator."},
+		{name: "replace-after-milliseconds", value: duration(&s.ReplaceAfter, time.Millisecond, 0), initial: "0", access: atStart,
+			help: "How long a replica may be down before a spare takes its place; 0 means ten times `down-after-milliseconds`."},
 	}
 }
 

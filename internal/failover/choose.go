@@ -198,7 +198,7 @@ func (e electorate) describe(ids []topology.NodeID) []string {
 		var reason string
 		switch report := e.report(id); {
 		case e.group.Node(id).Replaced:
-			reason = "was replaced by a node with an empty directory"
+			reason = "is gone, and another node has taken its place"
 		case report == nil:
 			reason = "does not answer, or is loading its data"
 		case !e.shard.InSync.HasNode(id):

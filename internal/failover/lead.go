@@ -1,16 +1,19 @@
 package failover
 
 import (
+	"slices"
+
 	"github.com/holdfast-kv/holdfast/internal/authority"
 	"github.com/holdfast-kv/holdfast/internal/clock"
 	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 )
 
-// A subject is a shard, a node or, with neither, the group. Each has one proposal at a time.
+// A subject is a shard, a node, a job or, with none, the group. Each has one proposal at a time.
 type subject struct {
 	shard topology.ShardID
 	node  topology.NodeID
+	job   topology.JobID
 }
 
 type proposal struct {
@@ -46,8 +49,11 @@ func (m *Monitor) lead() {
 			m.finish(shard)
 		} else if m.shards[shard.ID].failed {
 			m.begin(shard)
+		} else {
+			m.substitute(shard)
 		}
 	}
+	m.migrate()
 	for _, node := range m.group.Nodes {
 		// Only an answer clears the mark: a new leader has no opinions yet.
 		watch := m.nodes[node.ID]
@@ -57,6 +63,8 @@ func (m *Monitor) lead() {
 	}
 	if m.group.DownAfter != m.policy.DownAfter {
 		m.propose(subject{}, authority.Command{SetDownAfter: &authority.SetDownAfter{DownAfter: m.policy.DownAfter}})
+	} else if len(m.sentinels) > 0 && !slices.Equal(m.group.Sentinels, m.sentinels) {
+		m.propose(subject{}, authority.Command{SetSentinels: &authority.SetSentinels{Addrs: m.sentinels}})
 	}
 }
 

@@ -1,5 +1,6 @@
-// Package failover is what a sentinel thinks: when a node is down, whether a
-// shard can fail over, and whom to appoint. Events and the time go in, actions
+// Package failover is what a sentinel thinks: when a node is down, whom to
+// appoint, which slots to move next and where a spare is needed.
+// Events and the time go in, actions
 // come out. It reads no clock and does no I/O, and the same inputs give the same
 // outputs in the same order.
 package failover
@@ -25,6 +26,8 @@ type (
 	Elected struct {
 		Leader bool
 		Quorum int
+		// Sentinels are the voters' addresses.
+		Sentinels []string
 	}
 	// Probed ends a Probe. Report is nil if it failed.
 	Probed struct {
@@ -101,14 +104,17 @@ type Policy struct {
 	DownAfter time.Duration
 	// ManualRestart leaves a restarted shard to the operator if writes may be lost.
 	ManualRestart bool
+	// LostAfter is the silence after which a spare takes a replica's place, or 0 for the default.
+	LostAfter time.Duration
 }
 
 // A Monitor is one sentinel's mind on one group.
 type Monitor struct {
-	policy Policy
-	group  *topology.Group
-	leader bool
-	quorum int
+	policy    Policy
+	group     *topology.Group
+	leader    bool
+	quorum    int
+	sentinels []string
 
 	nodes  map[topology.NodeID]*nodeWatch
 	shards map[topology.ShardID]*shardWatch
@@ -117,6 +123,10 @@ type Monitor struct {
 	told     heardOpinion
 	// proposing has, for each subject of a proposal, when another may be made.
 	proposing map[subject]proposal
+
+	// failures is the running job's count as last seen, and attemptAt the end of its back-off.
+	failures  int
+	attemptAt clock.Instant
 
 	now     clock.Instant
 	wake    clock.Instant
@@ -143,7 +153,7 @@ func (m *Monitor) Step(now clock.Instant, event Event) []Action {
 			m.learn(e.Group)
 		}
 	case Elected:
-		m.leader, m.quorum = e.Leader, e.Quorum
+		m.leader, m.quorum, m.sentinels = e.Leader, e.Quorum, e.Sentinels
 	case Probed:
 		m.probed(e)
 	case Heard:

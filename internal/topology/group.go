@@ -72,6 +72,9 @@ type Group struct {
 	// DownAfter is the sentinels' down-after-milliseconds. Nodes derive their
 	// lease, and their patience with a silent replica, from it.
 	DownAfter time.Duration `json:"down_after_ns"`
+	// Sentinels are the voters' addresses. A node adds
+	// them to those that it was started with.
+	Sentinels []string `json:"sentinels,omitempty"`
 	// Nodes are in the order in which they first registered.
 	Nodes []Node `json:"nodes"`
 	// Shards are ordered by id. There are none until the group is created.
@@ -103,7 +106,7 @@ type Node struct {
 	// Displaced says that another node has since registered at its address.
 	// Nobody dials it or redirects a client to it: the flag "noaddr".
 	Displaced bool `json:"displaced,omitempty"`
-	// Replaced says that the other node was new, and took its place in its shard.
+	// Replaced says that a new node at its address, or a spare, has taken its place.
 	// It is forgotten once it is neither master nor in sync.
 	Replaced bool `json:"replaced,omitempty"`
 	// Retired marks a spare that was removed on purpose. It gets no place by

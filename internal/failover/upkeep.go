@@ -1,0 +1,102 @@
+package failover
+
+import (
+	"slices"
+	"time"
+
+	"github.com/holdfast-kv/holdfast/internal/authority"
+	"github.com/holdfast-kv/holdfast/internal/topology"
+	"github.com/holdfast-kv/holdfast/slots"
+)
+
+const (
+	// slotsPerAttempt bounds the work that a failover undoes, and the data that is
+	// on two shards at once.
+	slotsPerAttempt = 1024
+	// backOff is the wait after an attempt was given up, for each that was in a row.
+	backOff = 100 * time.Millisecond
+	// lostAfterFactor times down-after-milliseconds is the default of Policy.LostAfter.
+	lostAfterFactor = 10
+)
+
+// migrate starts the next attempt of the running job for which both shards are ready.
+func (m *Monitor) migrate() {
+	job := m.group.RunningJob()
+	if job == nil {
+		return
+	}
+	if job.Failures != m.failures {
+		m.failures, m.attemptAt = job.Failures, m.now.Add(time.Duration(job.Failures)*backOff)
+	}
+	if !m.reached(m.attemptAt) {
+		return
+	}
+	for _, move := range job.Moves {
+		target := m.group.Shard(move.Target)
+		if !m.mayMigrate(target) || m.awaitsReplica(target) {
+			continue
+		}
+		wanted := slots.SetOf(authority.Pending(m.group, move)...).Subtract(slots.SetOf(target.Stale...))
+		for i := 0; i < len(m.group.Shards) && wanted.Len() > 0; i++ {
+			source := &m.group.Shards[i]
+			if batch := wanted.Intersect(slots.SetOf(source.Slots...)); batch.Len() > 0 && m.mayMigrate(source) {
+				m.propose(subject{job: job.ID}, authority.Command{Attempt: &topology.Migration{
+					Job: job.ID, Source: source.ID, SourceEpoch: source.Epoch, Target: target.ID, TargetEpoch: target.Epoch,
+					Slots: batch.First(slotsPerAttempt).Ranges(),
+				}})
+				return
+			}
+		}
+	}
+}
+
+func (m *Monitor) serves(shard *topology.Shard) bool {
+	report := m.probeReport(shard.Master.Node)
+	return shard.Failover == nil && report != nil && report.Serving && report.Member == shard.Master && report.Epoch == shard.Epoch
+}
+
+func (m *Monitor) mayMigrate(shard *topology.Shard) bool {
+	return m.serves(shard) && m.group.MigrationOf(shard.ID) == nil
+}
+
+// awaitsReplica keeps data from moving to a single copy while a second is on its way.
+func (m *Monitor) awaitsReplica(shard *topology.Shard) bool {
+	return len(shard.InSync.Members) == 1 && slices.ContainsFunc(shard.Replicas, func(id topology.NodeID) bool { return !m.nodes[id].silent })
+}
+
+// substitute gives a spare to a shard whose replica has long been silent.
+func (m *Monitor) substitute(shard *topology.Shard) {
+	lostAfter := m.policy.LostAfter
+	if lostAfter == 0 {
+		lostAfter = lostAfterFactor * m.group.DownAfter
+	}
+	for _, id := range shard.Replicas {
+		lost, watch := m.group.Node(id), m.nodes[id]
+		if !lost.Down || lost.Replaced || !watch.down || !m.serves(shard) || !m.reached(watch.repliedAt.Add(lostAfter)) {
+			continue
+		}
+		if spare := m.bestSpare(shard, id); spare != "" {
+			m.propose(subject{node: id}, authority.Command{Substitute: &authority.Substitute{Lost: id, Spare: spare}})
+		}
+	}
+}
+
+// bestSpare prefers a zone that the shard lacks, and passes over a spare that came with data of its own.
+func (m *Monitor) bestSpare(shard *topology.Shard, lost topology.NodeID) (best topology.NodeID) {
+	for _, spare := range m.group.Spares() {
+		report := m.probeReport(spare.ID)
+		if spare.Retired || report == nil || report.Keys > 0 && spare.KnownEpoch == 0 {
+			continue
+		}
+		sameZone := func(id topology.NodeID) bool {
+			return id != lost && m.group.Node(id).FailureZone() == spare.FailureZone()
+		}
+		if !slices.ContainsFunc(shard.Nodes(), sameZone) {
+			return spare.ID
+		}
+		if best == "" {
+			best = spare.ID
+		}
+	}
+	return best
+}
