@@ -211,18 +211,15 @@ func getset(c *Call) error {
 
 func getex(c *Call) error {
 	key := c.Args[1]
-	o, timeErr := parseSetOptions(c, c.Args[2:])
-	if timeErr == error(errSyntax) { //nolint:errorlint // It is not wrapped.
-		return timeErr
+	o, err := parseSetOptions(c, c.Args[2:])
+	if err != nil {
+		return err
 	}
-	// As in Redis, a bad time is an error only for a string that exists.
 	v, err := c.Get(key, keyspace.String)
 	if replyString(c, v); v == nil {
 		return err
 	}
 	switch {
-	case timeErr != nil:
-		return timeErr
 	case o.deadline > 0:
 		changeDeadline(c, key, v, o.deadline)
 	case o.persist && v.Deadline() != 0:
