@@ -44,4 +44,4 @@ func matches(pattern, text string) bool { return regexp.MustCompile(pattern).Mat
 
 // notCompared matches the commands on keys that other tests have to cover: they
 // need a second server or a subscriber, describe internals, or are not in Valkey.
-const notCompared = `^(migrate|restore-asking|s(un)?subscribe|object\|freq|memory\|usage|pfdebug|bf\..*|fcall.*|evalsha.*)$`
+const notCompared = `^(migrate|restore-asking|s(un)?subscribe|spublish|object\|freq|memory\|usage|pfdebug|bf\..*|fcall.*|evalsha.*)$`
