@@ -29,6 +29,7 @@ func connectionCommands() []command {
 			{name: "getname", arity: 2, run: (*session).clientGetName, usage: ": Returns the name of this connection."},
 			{name: "setname", arity: 3, run: (*session).clientSetName, usage: "<name>: Names this connection."},
 			{name: "setinfo", arity: 4, run: (*session).clientSetInfo, usage: "<LIB-NAME|LIB-VER> <value>: Records the client's library."},
+			{name: "tracking", arity: -3, run: (*session).clientTracking, usage: "<ON|OFF> [...]: Succeeds. A sentinel has no keys to track."},
 			{name: "info", arity: 2, run: (*session).clientInfo, usage: ": Describes this connection."},
 			{name: "list", arity: 2, run: (*session).clientList, usage: ": Describes every connection."},
 		}},
@@ -46,6 +47,15 @@ func (s *session) ping(args []string) error {
 	default:
 		s.reply.Status("PONG")
 	}
+	return nil
+}
+
+// clientTracking is there because rueidis asks for it on every connection.
+func (s *session) clientTracking(args []string) error {
+	if !strings.EqualFold(args[0], "on") && !strings.EqualFold(args[0], "off") {
+		return resp.Error("ERR syntax error")
+	}
+	s.reply.OK()
 	return nil
 }
 
