@@ -11,6 +11,7 @@ import (
 // A freeze links a store and its frozen view, which different goroutines use.
 type freeze struct {
 	ended atomic.Bool
+	kept  func(bytes int)
 	// mu guards retired, the blocks that only the view still needs, and orders
 	// it with the end of the freeze.
 	mu      sync.Mutex
@@ -19,12 +20,13 @@ type freeze struct {
 
 // Freeze returns a read-only view of the store as it is now. Another goroutine
 // may read the view while the store changes or is released. The view must be
-// released before the store is frozen again.
-func (s *Store) Freeze() *Store {
+// released before the store is frozen again. kept hears of each chunk that then
+// lives on only for the view.
+func (s *Store) Freeze(kept func(bytes int)) *Store {
 	if s.frozen != nil && !s.frozen.ended.Load() {
 		panic("chunk: a store was frozen twice")
 	}
-	s.frozen = &freeze{}
+	s.frozen = &freeze{kept: kept}
 	s.generation++
 	view := *s
 	view.pages, view.isView = slices.Clone(s.pages), true
@@ -54,6 +56,7 @@ func (f *freeze) retire(arena *offheap.Arena, block slot) {
 		return
 	}
 	f.retired = append(f.retired, block)
+	f.kept(int(block.size))
 }
 
 func (f *freeze) end(arena *offheap.Arena) {

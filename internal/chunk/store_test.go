@@ -71,7 +71,7 @@ func TestStoreAndItsFrozenViewMatchAModel(t *testing.T) {
 			},
 			"freeze or thaw": func(*rapid.T) {
 				if view == nil {
-					view, frozen = store.Freeze(), maps.Clone(live)
+					view, frozen = store.Freeze(func(int) {}), maps.Clone(live)
 					return
 				}
 				view.Release()

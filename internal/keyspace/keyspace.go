@@ -47,8 +47,8 @@ type Keyspace struct {
 	firstAccess atomic.Uint32
 	// snapshotTurn is held by the one snapshot that may run.
 	snapshotTurn chan struct{}
-	// crowded is the running snapshot while its copies exceed their budget.
-	crowded atomic.Pointer[Snapshot]
+	// crowded is the running snapshot's copies while they exceed their budget.
+	crowded atomic.Pointer[copies]
 }
 
 // New returns an empty keyspace. A clustered one keeps a table for each hash slot.

@@ -6,7 +6,10 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"runtime"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -245,27 +248,69 @@ func TestASnapshotShowsOneMomentWhileEverythingChanges(t *testing.T) {
 	})
 }
 
-func TestWritersGiveUpASnapshotWhoseReaderStalls(t *testing.T) {
+// crowd starts a snapshot of more than its budget, in small values or in large ones.
+// overwrite replaces them all as a writer would.
+func crowd(t *testing.T, chunked bool) (snapshot *Snapshot, overwrite func()) {
+	const size = 60_000
 	data := New(1, false)
-	defer data.Close()
-	keys := make([]Key, copyBudgetBytes/MaxPayloadBytes+2)
-	var v Value
-	for i := range keys {
-		keys[i] = data.Locate(fmt.Append(nil, i))
-		data.Insert(0, keys[i], String, MaxPayloadBytes, 0, &v)
+	t.Cleanup(data.Close)
+	overwrite = func() {
+		for i := range copyBudgetBytes/size + 100 {
+			key := data.Locate(fmt.Append(nil, i))
+			data.WaitForRoom()
+			data.Lock(StripeOf(key.Slot))
+			var v Value
+			if !data.Find(0, key, &v) {
+				data.Insert(0, key, String, 0, 0, &v)
+			}
+			if v.Reset(String, size); chunked {
+				v.Resize(0)
+				v.AddChunks().New(size)
+			}
+			data.Unlock(StripeOf(key.Slot))
+		}
 	}
+	overwrite()
 	snapshot, err := data.Snapshot(context.Background(), func() {})
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer snapshot.Close()
-	for _, key := range keys {
-		data.WaitForRoom()
-		data.Find(0, key, &v)
-		v.Remove()
+	t.Cleanup(snapshot.Close)
+	return snapshot, overwrite
+}
+
+func TestWritersGiveUpASnapshotWhoseReaderStalls(t *testing.T) {
+	for _, chunked := range []bool{false, true} {
+		t.Run(fmt.Sprint("chunked=", chunked), func(t *testing.T) {
+			t.Parallel()
+			snapshot, overwrite := crowd(t, chunked)
+			overwrite()
+			if err := snapshot.Each(func(int, *Value) error { return nil }); !errors.Is(err, ErrSnapshotAbandoned) {
+				t.Fatalf("reading ended with %v", err)
+			}
+		})
 	}
-	if err := snapshot.Each(func(int, *Value) error { return nil }); !errors.Is(err, ErrSnapshotAbandoned) {
-		t.Fatalf("reading ended with %v", err)
+}
+
+func TestWritersKeepPaceWithAReaderThatIsBusyWithOneValue(t *testing.T) {
+	snapshot, overwrite := crowd(t, false)
+	var writer sync.Once
+	err := snapshot.Each(func(int, *Value) error {
+		writer.Do(func() {
+			var done atomic.Bool
+			go func() {
+				overwrite()
+				done.Store(true)
+			}()
+			for !done.Load() {
+				snapshot.Sent(1000)
+				runtime.Gosched()
+			}
+		})
+		return nil
+	})
+	if err != nil {
+		t.Fatal(err)
 	}
 }
 

@@ -2,26 +2,12 @@ package keyspace
 
 import (
 	"context"
-	"errors"
-	"sync"
-	"time"
 
-	"github.com/holdfast-kv/holdfast/internal/chunk"
 	"github.com/holdfast-kv/holdfast/internal/offheap"
 )
 
-const (
-	// copyBudgetBytes is how much writers may copy ahead of a snapshot's reader
-	// before they wait for it.
-	copyBudgetBytes = 64 << 20
-	// readerPatience is how long writers wait before they give the snapshot up.
-	readerPatience = 2 * time.Second
-	// bucketsPerStep bounds what the reader copies under one hold of a stripe.
-	bucketsPerStep = 128
-)
-
-// ErrSnapshotAbandoned says that a snapshot's reader was too slow for the writes.
-var ErrSnapshotAbandoned = errors.New("the snapshot was given up: its reader stalled while writes filled its memory budget")
+// bucketsPerStep bounds what the reader copies under one hold of a stripe.
+const bucketsPerStep = 128
 
 // A Snapshot is the data as it was at one moment, read while writes go on.
 //
@@ -35,28 +21,12 @@ type Snapshot struct {
 	unread []stripePart
 	at     cursor
 
-	// mu guards the fields below. It comes after the stripes.
-	mu        sync.Mutex
-	copies    copies
-	abandoned bool
-	// drained closes when the reader next takes the copies.
-	drained chan struct{}
+	copies copies
 }
 
 type stripePart struct {
 	*part
 	stripe Stripes
-}
-
-// copies is a run of entries, and what goes with each.
-type copies struct {
-	entries []byte
-	items   []copied
-}
-
-type copied struct {
-	db, size int
-	chunks   *chunk.Store
 }
 
 // Snapshot starts a snapshot once no other runs. It calls atPoint while it holds
@@ -67,7 +37,7 @@ func (k *Keyspace) Snapshot(ctx context.Context, atPoint func()) (*Snapshot, err
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	s := &Snapshot{keyspace: k}
+	s := &Snapshot{keyspace: k, copies: copies{crowded: &k.crowded}}
 	k.Lock(AllStripes)
 	defer k.Unlock(AllStripes)
 	for db := range k.Databases() {
@@ -95,25 +65,29 @@ func (s *Snapshot) Counts() []Counts { return s.counts }
 // databases come mostly, but not strictly, in order. The value is read-only and
 // valid during the call. Each may be called once.
 func (s *Snapshot) Each(visit func(db int, v *Value) error) error {
-	var batch copies
-	for more := true; more; {
-		more = s.step()
-		if !s.exchange(&batch) {
-			return ErrSnapshotAbandoned
+	var b *block
+	for {
+		var err error
+		switch b, err = s.copies.next(b); {
+		case err != nil:
+			return err
+		case b != nil:
+			err = s.copies.read(b, s.keyspace.stripes[0].arena, visit)
+		case len(s.unread) == 0:
+			return nil
+		default:
+			s.step()
 		}
-		err := batch.each(s.keyspace.stripes[0].arena, visit)
-		batch.release()
 		if err != nil {
 			return err
 		}
 	}
-	return nil
 }
 
 // Close ends the snapshot. One that was not read to its end still has to clear
 // its marks, which takes a pass over the keys.
 func (s *Snapshot) Close() {
-	s.abandon()
+	s.copies.abandon()
 	for more := true; more; {
 		more = s.step()
 	}
@@ -154,90 +128,5 @@ func (s *Snapshot) preserve(p *part, t *table, ref offheap.Ref) {
 		return
 	}
 	v.setHeader(v.header() ^ parityBit)
-
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.abandoned {
-		return
-	}
-	item := copied{db: p.snapshotDB, size: len(v.entry)}
-	if store := v.Chunks(); store != nil {
-		item.chunks = store.Freeze()
-	}
-	s.copies.entries = append(s.copies.entries, v.entry...)
-	s.copies.items = append(s.copies.items, item)
-	if len(s.copies.entries) > copyBudgetBytes && s.drained == nil {
-		s.drained = make(chan struct{})
-		s.keyspace.crowded.Store(s)
-	}
-}
-
-// exchange swaps an empty batch for the copies, unless the snapshot was given up.
-func (s *Snapshot) exchange(batch *copies) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	*batch, s.copies = s.copies, *batch
-	s.admitWriters()
-	return !s.abandoned
-}
-
-func (s *Snapshot) abandon() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.abandoned = true
-	s.copies.release()
-	s.copies = copies{}
-	s.admitWriters()
-}
-
-func (s *Snapshot) admitWriters() {
-	if s.drained != nil {
-		s.keyspace.crowded.Store(nil)
-		close(s.drained)
-		s.drained = nil
-	}
-}
-
-// WaitForRoom holds a writer back while a snapshot's copies exceed their budget.
-// The caller holds no stripe.
-func (k *Keyspace) WaitForRoom() {
-	if s := k.crowded.Load(); s != nil {
-		s.waitForReader()
-	}
-}
-
-func (s *Snapshot) waitForReader() {
-	s.mu.Lock()
-	drained := s.drained
-	s.mu.Unlock()
-	if drained == nil {
-		return
-	}
-	select {
-	case <-drained:
-	case <-time.After(readerPatience):
-		s.abandon()
-	}
-}
-
-func (c *copies) each(arena *offheap.Arena, visit func(db int, v *Value) error) error {
-	entries, v := c.entries, &Value{arena: arena}
-	for _, item := range c.items {
-		v.entry, v.detachedChunks, entries = entries[:item.size:item.size], item.chunks, entries[item.size:]
-		_, v.keyEnd = keyBounds(v.entry)
-		if err := visit(item.db, v); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (c *copies) release() {
-	for _, item := range c.items {
-		if item.chunks != nil {
-			item.chunks.Release()
-		}
-	}
-	clear(c.items)
-	c.entries, c.items = c.entries[:0], c.items[:0]
+	s.copies.add(p.snapshotDB, &v)
 }

@@ -20,7 +20,7 @@ type Extras struct {
 // Save writes a whole snapshot, in large writes. The caller closes the snapshot.
 func Save(w io.Writer, snapshot *keyspace.Snapshot, extras Extras) error {
 	counts := slices.Clone(snapshot.Counts())
-	e := &encoder{sink: w}
+	e := &encoder{sink: reporter{w, snapshot}}
 	e.header(counts, extras)
 	selected := -1
 	err := snapshot.Each(func(db int, v *keyspace.Value) error {
@@ -38,6 +38,18 @@ func Save(w io.Writer, snapshot *keyspace.Snapshot, extras Extras) error {
 	e.uint64(checksum(e.sum, e.pending))
 	e.flush()
 	return e.err
+}
+
+// A reporter tells a snapshot that its reader is getting on.
+type reporter struct {
+	io.Writer
+	snapshot *keyspace.Snapshot
+}
+
+func (r reporter) Write(output []byte) (int, error) {
+	written, err := r.Writer.Write(output)
+	r.snapshot.Sent(written)
+	return written, err
 }
 
 func (e *encoder) header(counts []keyspace.Counts, extras Extras) {
