@@ -91,7 +91,9 @@ func (cl *Client) admit(d *demand, state *State) error {
 	if err := cl.refusal(d, state); err != nil {
 		return err
 	}
-	if d.flags.Has(Write|ReadOnly|Scripting) && !cl.hasLease(state) {
+	// In a cluster, PUBLISH goes to the other nodes and not to the log.
+	logs := d.flags.Has(MayReplicate) && state.Role == Master && (state.Slots == nil || d.hasKey || !d.flags.Has(PubSub))
+	if (logs || d.flags.Has(Write|ReadOnly|Scripting)) && !cl.hasLease(state) {
 		return errNoLease
 	}
 	return nil

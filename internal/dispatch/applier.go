@@ -1,9 +1,6 @@
 package dispatch
 
 import (
-	"bytes"
-	"fmt"
-
 	"github.com/holdfast-kv/holdfast/internal/resp"
 )
 
@@ -33,10 +30,8 @@ func (a *Applier) Apply(commands []resp.Command) (err error) {
 	defer a.client.EndBatch()
 	for _, command := range commands {
 		a.client.Run(command)
-		if reply := a.reply.Buffer; err == nil && bytes.HasPrefix(reply, []byte("-")) {
-			err = fmt.Errorf("the master's %q failed: %s", clip(command.Args[0], maxNameBytes), bytes.TrimSpace(reply[1:]))
-		}
 		a.reply.Buffer = resp.Recycle(a.reply.Buffer)
 	}
+	err, a.client.failure = a.client.failure, nil
 	return err
 }

@@ -39,6 +39,8 @@ type Client struct {
 	authenticated bool
 	fromMaster    bool
 	lastWrite     log.Offset
+	// failure is the first error in what a master sent, inside a transaction too.
+	failure error
 	// logged says that the log's readers have not been woken for the last write.
 	logged bool
 

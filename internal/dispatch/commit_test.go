@@ -1,6 +1,7 @@
 package dispatch_test
 
 import (
+	"bytes"
 	"slices"
 	"strings"
 	"testing"
@@ -175,4 +176,15 @@ func TestAReplicaHidesAnExpiredKeyUntilItsMasterDeletesIt(t *testing.T) {
 	master.Expect("GET k", "nil")
 	mirror.CatchUp()
 	replica.Expect("DBSIZE", ":0")
+}
+
+func TestAReplicaNoticesAFailureInsideItsMastersTransaction(t *testing.T) {
+	var block []resp.Command
+	for _, line := range []string{"MULTI", "SELECT 5", "SET k v", "EXEC"} {
+		block = append(block, resp.Command{Args: bytes.Fields([]byte(line))})
+	}
+	err := nodetest.Start(t, "--databases", "2").Engine.NewApplier(0).Apply(block)
+	if err == nil || !strings.Contains(err.Error(), "SELECT") {
+		t.Errorf("got %v", err)
+	}
 }

@@ -127,9 +127,11 @@ func TestALongWalkLogsItsExpiriesBeforeOthersWriteThoseKeys(t *testing.T) {
 	mirror, walker, writer := node.Mirror(), node.Dial(), node.Dial()
 	pipeline(writer, keys, "SET %d old PX 1")
 	writer.Await(fmt.Sprint("GET ", keys-1), "nil")
-	walker.Send("KEYS *")
-	pipeline(writer, keys, "SET %d new")
-	walker.Receive()
+	var writing sync.WaitGroup
+	writing.Go(func() { pipeline(writer, keys, "SET %d new") })
+	walker.Await("GET 0", `"new"`)
+	walker.Do("KEYS *")
+	writing.Wait()
 	if err := mirror.Check(); err != nil {
 		t.Error(err)
 	}

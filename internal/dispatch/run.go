@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
@@ -122,6 +123,9 @@ func (c *Call) finish(err error, duration time.Duration) {
 func (c *Call) fail(err error) {
 	c.Reply.Rewind(c.replyStart)
 	c.Reply.Error(err)
+	if c.FromMaster() && c.Client.failure == nil {
+		c.Client.failure = fmt.Errorf("the command %q failed: %w", clip(c.Args[0], maxNameBytes), err)
+	}
 	c.Client.stats.RecordError(string(resp.AsError(err)))
 }
 

@@ -60,7 +60,10 @@ func (c *Conn) Push(hold Hold, write func(*resp.Writer)) {
 		return
 	}
 	o.pushes.RESP3 = o.resp3
-	write(&o.pushes)
+	before := o.pushes.Mark()
+	if write(&o.pushes); o.pushes.Mark() == before {
+		return
+	}
 	o.pushHolds = addHold(o.pushHolds, hold)
 	if o.inBatch {
 		o.hasPushes.Store(true)
