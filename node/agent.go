@@ -95,6 +95,7 @@ func newAgent(p *parts) (*agent, error) {
 	control.Handover.Handle(listener, a.answerHandover)
 
 	a.newest.Store(stored.Topology)
+	a.sentinels.Follow(stored.Topology)
 	a.update(func(p *place) { *p = place{settings: settings, group: stored.Topology, fence: stored.Fence} })
 	return a, nil
 }

@@ -35,6 +35,7 @@ func (a *agent) offer(group *topology.Group) bool {
 			return true
 		}
 		if a.newest.CompareAndSwap(newest, group) {
+			a.sentinels.Follow(group)
 			signal(a.news)
 			signal(a.unsaved)
 			return true
@@ -85,6 +86,7 @@ func (a *agent) registerOnce(ctx context.Context) error {
 		return control.Errorf(control.Refused, "they are of a later release: upgrade this node")
 	// Only the node's own sentinels can tell it which group it is in.
 	case a.newest.CompareAndSwap(nil, group):
+		a.sentinels.Follow(group)
 		signal(a.news)
 		signal(a.unsaved)
 	default:

@@ -204,11 +204,23 @@ func (c *consensus) admit(ctx context.Context, joiner voter) error {
 		return err
 	}
 	for _, v := range c.voters() {
-		if v.Addr == joiner.Addr && v.ID != joiner.ID {
+		seen, ok := c.seenAt.Load(v.ID)
+		if moved := ok && seen != v.Addr; v.Addr == joiner.Addr && v.ID != joiner.ID && !moved {
 			if err := await(ctx, c.raft.RemoveServer(raft.ServerID(v.ID), 0, raftTimeout)); err != nil {
 				return err
 			}
 		}
 	}
 	return await(ctx, c.raft.AddVoter(raft.ServerID(joiner.ID), joiner.raftAddress(), 0, raftTimeout))
+}
+
+// dismiss removes a voter. A leader first hands over, and leaves the rest to its successor.
+func (c *consensus) dismiss(ctx context.Context, id string) error {
+	if id != c.id {
+		return await(ctx, c.raft.RemoveServer(raft.ServerID(id), 0, raftTimeout))
+	}
+	if err := await(ctx, c.raft.LeadershipTransfer()); err != nil {
+		return err
+	}
+	return control.Errorf(control.NotLeader, "it has just handed over its leadership")
 }

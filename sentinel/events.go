@@ -4,6 +4,9 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"slices"
+	"sync"
+	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/authority"
 	"github.com/holdfast-kv/holdfast/internal/control"
@@ -19,15 +22,55 @@ type events struct {
 	logger *slog.Logger
 	// sentinelDown has each other sentinel that has been announced. The watchers' lock guards it.
 	sentinelDown map[string]bool
+
+	// mu guards recent. It is a leaf.
+	mu     sync.Mutex
+	recent []control.Event
 }
 
-func (e *events) publish(name, payload string) {
+// keptEvents bounds the history, of all groups together.
+const keptEvents = 10000
+
+func (e *events) since(group string, after time.Time) []control.Event {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(e.recent), func(event control.Event) bool { return event.Group != group || !event.Time.After(after) })
+}
+
+// groupEvents are the events of one group.
+type groupEvents struct {
+	*events
+	group string
+}
+
+func (e groupEvents) publish(name, payload string) {
 	e.logger.Info(name + " " + payload)
 	e.hub.Publish(pubsub.Channel, []byte(name), []byte(payload), server.Hold{})
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.recent = append(e.recent[max(0, len(e.recent)-keptEvents+1):], control.Event{Time: time.Now(), Group: e.group, Name: name, Text: payload})
+}
+
+func (e groupEvents) jobsChanged(before, after *topology.Group) {
+	for _, job := range after.Jobs {
+		var old topology.Job
+		if known := before.Job(job.ID); known != nil {
+			old = *known
+		}
+		words := fmt.Sprintf("%s %d: %s", after.Name, job.ID, job.Summary)
+		switch {
+		case old.State != job.State:
+			e.publish("+job-"+string(job.State), words)
+		case old.Moved != job.Moved:
+			e.publish("+job-progress", fmt.Sprintf("%s: %d of %d slots", words, job.Moved, job.Total))
+		case old.Failures < job.Failures:
+			e.publish("+job-retry", words+": "+job.Problem)
+		}
+	}
 }
 
 // flip publishes +name or -name if a state has changed.
-func (e *events) flip(name string, before, after bool, payload string) {
+func (e groupEvents) flip(name string, before, after bool, payload string) {
 	switch {
 	case after && !before:
 		e.publish("+"+name, payload)
@@ -44,13 +87,17 @@ func (m monitored) replicaWords(replica topology.Node) string {
 	return fmt.Sprintf("slave %s %s %d @ %s", replica.Addr(), replica.Host, replica.Port, masterWords(m.name, m.Master))
 }
 
-func (e *events) groupChanged(before, after failover.View) {
+func (e groupEvents) groupChanged(before, after failover.View) {
+	if before.Group != nil {
+		e.jobsChanged(before.Group, after.Group)
+	}
 	earlier := map[topology.ShardID]monitored{}
 	for _, m := range monitoredIn(before) {
 		earlier[m.shard.ID] = m
 	}
 	for _, m := range monitoredIn(after) {
 		old, known := earlier[m.shard.ID]
+		delete(earlier, m.shard.ID)
 		if known {
 			e.masterChanged(old, m)
 		} else {
@@ -60,9 +107,12 @@ func (e *events) groupChanged(before, after failover.View) {
 			e.replicaChanged(old, m, replica)
 		}
 	}
+	for _, gone := range earlier {
+		e.publish("-monitor", "master "+masterWords(gone.name, gone.Master))
+	}
 }
 
-func (e *events) masterChanged(old, m monitored) {
+func (e groupEvents) masterChanged(old, m monitored) {
 	master := "master " + masterWords(m.name, old.Master)
 	if old.shard.Epoch == m.shard.Epoch {
 		e.flip("sdown", old.Failing, m.Failing, master)
@@ -95,7 +145,7 @@ func (e *events) masterChanged(old, m monitored) {
 }
 
 // replicaChanged takes the zero monitored as old for a new shard.
-func (e *events) replicaChanged(old, m monitored, replica topology.Node) {
+func (e groupEvents) replicaChanged(old, m monitored, replica topology.Node) {
 	words := m.replicaWords(replica)
 	var was *topology.Node
 	if old.shard != nil && old.shard.Has(replica.ID) && old.Master.ID != replica.ID {
@@ -129,6 +179,7 @@ func (e *events) sentinelsSeen(sentinels []control.SentinelStatus, self string, 
 		}
 		host, port, _ := net.SplitHostPort(peer.Addr)
 		for _, group := range state.Groups {
+			e := groupEvents{e, group.Name}
 			for _, shard := range group.Shards {
 				words := fmt.Sprintf("sentinel %s %s %s @ %s", peer.ID, host, port, masterWords(shardName(group, shard.ID), *group.Node(shard.Master.Node)))
 				if !known {

@@ -30,6 +30,9 @@ type greeting struct {
 	ID string `json:"id"`
 	// Formed says that the sentinel is, or has been, in a quorum.
 	Formed bool `json:"formed"`
+	// Voters and Term come from a leader only.
+	Voters []voter `json:"voters,omitempty"`
+	Term   uint64  `json:"term,omitempty"`
 }
 
 // A quorum gets this sentinel into the Raft configuration, and knows which of the others are up.
@@ -58,8 +61,14 @@ func newQuorum(settings *config.Sentinel, raft *consensus, client *control.Clien
 
 func (q *quorum) handle(listener *control.Listener) {
 	callGreet.Handle(listener, func(context.Context, control.Nothing) (greeting, error) {
-		return greeting{ID: q.raft.id, Formed: len(q.raft.voters()) > 0}, nil
+		reply := greeting{ID: q.raft.id, Formed: len(q.raft.voters()) > 0}
+		if term := q.raft.raft.CurrentTerm(); q.raft.requireLeader() == nil {
+			reply.Voters, reply.Term = q.raft.voters(), term
+		}
+		return reply, nil
 	})
+	control.AddSentinel.Handle(listener, q.add)
+	control.RemoveSentinel.Handle(listener, q.remove)
 	callJoin.Handle(listener, func(ctx context.Context, joiner voter) (control.Nothing, error) {
 		return control.Nothing{}, q.raft.admit(ctx, joiner)
 	})
@@ -91,11 +100,16 @@ func (q *quorum) silence(id string) time.Duration {
 	return time.Since(q.heardAt[id])
 }
 
-func (q *quorum) run(ctx context.Context) {
+func (q *quorum) run(ctx context.Context) error {
 	complained := time.Now()
 	for ctx.Err() == nil {
 		pause := greetOnceFormed
-		if reason := q.takeSeat(ctx, q.greetAll(ctx)); reason != "" {
+		voters := q.raft.voters()
+		answers := q.greetAll(ctx)
+		if q.removed(voters, answers) {
+			return errRemoved
+		}
+		if reason := q.takeSeat(ctx, answers); reason != "" {
 			pause = greetWhileForming
 			if time.Since(complained) >= complainEvery {
 				q.logger.Warn("not in the quorum yet", "reason", reason)
@@ -103,11 +117,13 @@ func (q *quorum) run(ctx context.Context) {
 			}
 		}
 		q.voters.set(q.raft.voters())
+		q.sentinels.SetVoters(addrsOf(q.raft.voters()))
 		select {
 		case <-ctx.Done():
 		case <-time.After(pause):
 		}
 	}
+	return nil
 }
 
 type answer struct {
@@ -156,7 +172,10 @@ func (q *quorum) takeSeat(ctx context.Context, answers map[string]answer) string
 		return ""
 	}
 	if listed < 0 {
-		return "none of the addresses in the sentinels setting reaches this sentinel"
+		return "none of the addresses in the sentinels setting reaches this sentinel: correct it, or run holdfast sentinels add"
+	}
+	if seat < 0 && len(voters) > 0 {
+		return "it is catching up with the quorum, or has been removed from it"
 	}
 	for _, a := range answers {
 		if a.Formed {

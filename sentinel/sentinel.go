@@ -9,6 +9,7 @@ package sentinel
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"sync"
 	"time"
 
@@ -18,21 +19,45 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/failover"
 	"github.com/holdfast-kv/holdfast/internal/pubsub"
 	"github.com/holdfast-kv/holdfast/internal/server"
+	"github.com/holdfast-kv/holdfast/internal/topology"
 )
 
-// Run runs a sentinel until ctx ends or a client sends SHUTDOWN.
+// Run runs a sentinel until ctx ends, a client sends SHUTDOWN or the quorum removes it.
 func Run(ctx context.Context, settings *config.Sentinel) error {
 	if len(settings.Sentinels) == 0 {
 		return errors.New("sentinels is not set: list the whole quorum, this sentinel included, as in --sentinels a:26379,b:26379,c:26379")
 	}
-	live := config.NewLive(settings)
-	common := func() *config.Common { return &live.Get().Common }
-	logger, closeLog, err := daemon.OpenLog(common)
+	logger, closeLog, err := daemon.OpenLog(func() *config.Common { return &settings.Common })
 	if err != nil {
 		return err
 	}
 	defer closeLog()
+	recovery := &recovery{held: map[topology.GroupID]*topology.Group{}}
+	for {
+		err := serve(ctx, settings, recovery, logger)
+		if errors.Is(err, errRemoved) {
+			logger.Warn(err.Error())
+			return nil
+		}
+		next, ok := errors.AsType[startOver](err)
+		if !ok {
+			return err
+		}
+		aside, err := setAside(settings.Dir)
+		if err != nil {
+			return err
+		}
+		logger.Warn("starting over for holdfast recover", "sentinels", next.sentinels, "old_state", aside)
+		changed := *settings
+		changed.Sentinels = next.sentinels
+		settings = &changed
+	}
+}
 
+// serve runs a sentinel under one id.
+func serve(ctx context.Context, settings *config.Sentinel, recovery *recovery, logger *slog.Logger) (err error) {
+	live := config.NewLive(settings)
+	common := func() *config.Common { return &live.Get().Common }
 	front := &frontend{settings: live, hub: &pubsub.Hub{}, started: time.Now()}
 	if front.server, err = server.Listen(server.Options{Settings: common, Open: front.open, Logger: logger}); err != nil {
 		return err
@@ -55,8 +80,10 @@ func Run(ctx context.Context, settings *config.Sentinel) error {
 		return err
 	}
 
-	ctx, front.shutdown = context.WithCancel(ctx)
-	defer front.shutdown()
+	outer := ctx
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	front.shutdown = func() { stop(nil) }
 	front.quorum = newQuorum(settings, raft, client, logger)
 	front.watchers = &watchers{
 		raft: raft, quorum: front.quorum, client: client,
@@ -64,12 +91,13 @@ func Run(ctx context.Context, settings *config.Sentinel) error {
 		policy: failover.Policy{DownAfter: settings.DownAfter, ManualRestart: settings.RestartRecovery == "manual", LostAfter: settings.ReplaceAfter},
 	}
 	front.quorum.handle(listener)
-	(&service{raft: raft, quorum: front.quorum, watchers: front.watchers}).handle(listener)
+	(&service{raft: raft, quorum: front.quorum, watchers: front.watchers, recovery: recovery}).handle(listener)
+	recovery.handle(listener, raft, stop)
 
 	var running sync.WaitGroup
 	front.watchers.start(ctx, &running)
 	running.Go(func() { raft.followLeadership(ctx) })
-	running.Go(func() { front.quorum.run(ctx) })
+	running.Go(func() { stop(front.quorum.run(ctx)) })
 	listener.Start()
 	front.server.Start()
 	logger.Info("sentinel started", "id", store.id, "address", front.server.Addr(), "version", daemon.Version)
@@ -82,5 +110,8 @@ func Run(ctx context.Context, settings *config.Sentinel) error {
 	err = raft.stop()
 	listener.Close() // Its handlers start work too, so they end before the wait.
 	running.Wait()
+	if cause := context.Cause(ctx); outer.Err() == nil && !errors.Is(cause, context.Canceled) {
+		return cause
+	}
 	return err
 }

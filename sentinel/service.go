@@ -18,6 +18,7 @@ type service struct {
 	raft     *consensus
 	quorum   *quorum
 	watchers *watchers
+	recovery *recovery
 }
 
 func (s *service) handle(listener *control.Listener) {
@@ -40,6 +41,9 @@ func (s *service) handle(listener *control.Listener) {
 	})
 	control.Purged.Handle(listener, func(ctx context.Context, req control.PurgedRequest) (*topology.Group, error) {
 		return s.raft.apply(ctx, authority.Command{Group: req.Group, Purged: &req})
+	})
+	control.Events.Handle(listener, func(_ context.Context, req control.EventsRequest) ([]control.Event, error) {
+		return s.watchers.events.since(req.Group, req.After), s.raft.requireLeader()
 	})
 	callTell.Handle(listener, s.hear)
 }
@@ -65,10 +69,12 @@ func (s *service) watch(ctx context.Context, req control.TopologyRequest) (*topo
 	timeout := time.After(control.WatchWait)
 	for {
 		state, changed := s.raft.state.get()
-		for _, group := range state.Groups {
-			if group.ID == req.Group && group.Version > req.After {
-				return group, nil
-			}
+		group := groupByID(state, req.Group)
+		if group == nil {
+			return nil, control.Errorf(control.UnknownGroup, "no group has the id %s", req.Group)
+		}
+		if group.Version > req.After {
+			return group, nil
 		}
 		select {
 		case <-changed:
@@ -78,6 +84,15 @@ func (s *service) watch(ctx context.Context, req control.TopologyRequest) (*topo
 			return nil, ctx.Err()
 		}
 	}
+}
+
+func groupByID(state authority.State, id topology.GroupID) *topology.Group {
+	for _, group := range state.Groups {
+		if group.ID == id {
+			return group
+		}
+	}
+	return nil
 }
 
 func (s *service) setInSync(ctx context.Context, req control.SetInSyncRequest) (*topology.Group, error) {
@@ -119,6 +134,7 @@ func (s *service) status(_ context.Context, req control.StatusRequest) (control.
 		Groups: slices.Sorted(maps.Keys(state.Groups)), Sentinels: s.quorum.status(),
 		Reports: map[topology.NodeID]control.Report{}, Problems: map[topology.ShardID]string{},
 	}
+	reply.Orphaned = slices.ContainsFunc(s.recovery.orphans(state), func(g *topology.Group) bool { return g.Name == req.Group })
 	w := s.watchers.find(req.Group)
 	if w == nil {
 		return reply, nil
@@ -139,8 +155,7 @@ func (s *service) status(_ context.Context, req control.StatusRequest) (control.
 }
 
 func (s *service) hear(_ context.Context, req tellRequest) (control.Nothing, error) {
-	isVoter := slices.ContainsFunc(s.raft.voters(), func(v voter) bool { return v.ID == req.Sentinel })
-	if w := s.watchers.find(req.Group); w != nil && isVoter {
+	if w := s.watchers.find(req.Group); w != nil && hasVoter(s.raft.voters(), req.Sentinel) {
 		w.step(failover.Heard{Sentinel: req.Sentinel, Opinion: req.Opinion})
 	}
 	return control.Nothing{}, nil

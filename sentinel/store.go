@@ -83,4 +83,19 @@ func (s *store) getOrSet(key, initial string) (string, error) {
 	return string(value), err
 }
 
+// setAside moves the Raft state of a closed store into a directory of its own.
+func setAside(dir string) (string, error) {
+	aside, err := os.MkdirTemp(dir, "before-recovery-")
+	if err != nil {
+		return "", err
+	}
+	// The snapshots go first: beside a new id, they would pass for its own state.
+	for _, name := range []string{"snapshots", "raft.db"} {
+		if err := os.Rename(filepath.Join(dir, name), filepath.Join(aside, name)); err != nil {
+			return "", err
+		}
+	}
+	return aside, nil
+}
+
 func (s *store) close() { _ = s.bolt.Close() }

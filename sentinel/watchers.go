@@ -11,6 +11,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/clock"
 	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/failover"
+	"github.com/holdfast-kv/holdfast/internal/topology"
 )
 
 // callTell carries one sentinel's opinion to another.
@@ -65,8 +66,11 @@ func (ws *watchers) refresh() {
 	state, _ := ws.raft.state.get()
 	for name, group := range state.Groups {
 		w := ws.byName[name]
+		if w != nil && w.id != group.ID {
+			w.replace(group)
+		}
 		if w == nil {
-			w = &watcher{all: ws, group: name, monitor: failover.NewMonitor(clock.Now(), ws.policy, group), timer: time.NewTimer(0)}
+			w = &watcher{all: ws, group: name, id: group.ID, monitor: failover.NewMonitor(clock.Now(), ws.policy, group), timer: time.NewTimer(0)}
 			ws.byName[name] = w
 			ws.running.Go(w.tick)
 		}
@@ -98,6 +102,8 @@ func (ws *watchers) views() []failover.View {
 type watcher struct {
 	all   *watchers
 	group string
+	// id is guarded by the watchers' lock.
+	id topology.GroupID
 
 	// mu guards the fields below. Nothing that is done under it waits.
 	mu      sync.Mutex
@@ -105,6 +111,13 @@ type watcher struct {
 	timer   *time.Timer
 	// published is the view of which subscribers have been told.
 	published failover.View
+}
+
+// replace starts afresh, for a recovered group that has displaced a namesake.
+func (w *watcher) replace(group *topology.Group) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.id, w.monitor, w.published = group.ID, failover.NewMonitor(clock.Now(), w.all.policy, group), failover.View{}
 }
 
 func (w *watcher) tick() {
@@ -137,7 +150,7 @@ func (w *watcher) step(event failover.Event) {
 			w.all.running.Go(func() { w.propose(a) })
 		case failover.Changed:
 			view := w.monitor.View()
-			w.all.events.groupChanged(w.published, view)
+			groupEvents{w.all.events, w.group}.groupChanged(w.published, view)
 			w.published = view
 		}
 	}

@@ -13,6 +13,8 @@ const (
 	Refused Code = "refused"
 	// Unavailable means that it may work later. It may also have taken effect.
 	Unavailable Code = "unavailable"
+	// UnknownGroup means that the sentinel has no group with that id.
+	UnknownGroup Code = "unknown-group"
 	// NotLeader means that another sentinel must be asked.
 	NotLeader Code = "not-leader"
 )

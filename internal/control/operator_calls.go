@@ -1,6 +1,10 @@
 package control
 
-import "github.com/holdfast-kv/holdfast/internal/topology"
+import (
+	"time"
+
+	"github.com/holdfast-kv/holdfast/internal/topology"
+)
 
 // The calls that the CLI makes to the sentinels, beside Failover.
 var (
@@ -10,6 +14,29 @@ var (
 
 	// Status returns a group, and what the sentinel that answers sees of it.
 	Status = NewCall[StatusRequest, StatusReply]("status")
+
+	// Events returns what the leader has lately seen happen to a group, oldest first.
+	Events = NewCall[EventsRequest, []Event]("events")
+
+	// AddSentinel makes the sentinel at an address a voter.
+	AddSentinel = NewCall[string, Nothing]("add-sentinel")
+
+	// RemoveSentinel takes away the vote of the sentinel with an id. It is refused
+	// if no majority of the rest would be up.
+	RemoveSentinel = NewCall[string, Nothing]("remove-sentinel")
+
+	// Holdings asks one sentinel, leader or not, for all the topology that it has.
+	Holdings = NewCall[Nothing, HoldingsReply]("holdings")
+
+	// StartOver makes the sentinel with an id set its Raft state aside, and wait
+	// under a new id to form a quorum with the sentinels in the request.
+	StartOver = NewCall[StartOverRequest, Nothing]("start-over")
+
+	// Restore brings a group from a lost quorum into the present one.
+	Restore = NewCall[*topology.Group, *topology.Group]("restore")
+
+	// Settings asks a node for the values of the settings that match some patterns.
+	Settings = NewCall[[]string, map[string]string]("settings")
 )
 
 // CreateRequest is the request of Create.
@@ -32,11 +59,43 @@ type StatusReply struct {
 	Group *topology.Group `json:"group"`
 	// Groups names all groups.
 	Groups []string `json:"groups"`
+	// Orphaned says that nodes hold a group of that name which the sentinels lack.
+	Orphaned bool `json:"orphaned,omitempty"`
 	// Reports has the latest report of each node that answers.
 	Reports map[topology.NodeID]Report `json:"reports"`
 	// Problems says, for each shard whose master is down, why nothing replaces it.
 	Problems  map[topology.ShardID]string `json:"problems"`
 	Sentinels []SentinelStatus            `json:"sentinels"`
+}
+
+// EventsRequest is the request of Events.
+type EventsRequest struct {
+	Group string    `json:"group"`
+	After time.Time `json:"after"`
+}
+
+// An Event is one that a sentinel has published.
+type Event struct {
+	Time  time.Time `json:"time"`
+	Group string    `json:"group"`
+	Name  string    `json:"name"`
+	Text  string    `json:"text"`
+}
+
+// HoldingsReply is the reply of Holdings.
+type HoldingsReply struct {
+	ID string `json:"id"`
+	// HasLeader says that the sentinel is in a quorum that works.
+	HasLeader bool `json:"has_leader"`
+	// Groups are in its Raft state. Orphans are not: nodes offered them, or it had them before it started over.
+	Groups  []*topology.Group `json:"groups"`
+	Orphans []*topology.Group `json:"orphans"`
+}
+
+// StartOverRequest is the request of StartOver.
+type StartOverRequest struct {
+	ID        string   `json:"id"`
+	Sentinels []string `json:"sentinels"`
 }
 
 // SentinelStatus describes one voter of the quorum.

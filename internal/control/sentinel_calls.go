@@ -2,7 +2,7 @@ package control
 
 import "github.com/holdfast-kv/holdfast/internal/topology"
 
-// The calls that sentinels answer. All but Watch are made with Ask.
+// The calls that sentinels answer. All but Watch and Offer are made with Ask.
 var (
 	// Register announces a node's run and address, and returns the group. A node
 	// calls it at start, before it loads its data, and whenever a topology does
@@ -16,6 +16,10 @@ var (
 	// Watch returns the group once its version is above After, or nil after
 	// WatchWait. Any sentinel answers. Nodes use Sentinels.Watch.
 	Watch = NewCall[TopologyRequest, *topology.Group]("watch")
+
+	// Offer gives a node's topology to a sentinel that answered Watch with
+	// UnknownGroup, which keeps it in memory for holdfast recover.
+	Offer = NewCall[*topology.Group, Nothing]("offer")
 
 	// SetInSync proposes a shard's next in-sync set, and returns the group as it
 	// is afterwards, whether or not the proposal was accepted. The master acts on

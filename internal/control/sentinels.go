@@ -28,14 +28,61 @@ type Sentinels struct {
 	client *Client
 	addrs  []string
 
-	// mu guards leader, the address that last answered.
-	mu     sync.Mutex
+	// mu guards the fields below.
+	mu sync.Mutex
+	// leader is the address that last answered.
 	leader string
+	// voters are where the sentinels are now, as far as is known.
+	voters []string
+	// group is the newest that was given to Follow, or nil.
+	group *topology.Group
+	// moved receives a token when voters change.
+	moved chan struct{}
 }
 
 // NewSentinels returns a client of the sentinels at addrs, of which there must be one or more.
 func NewSentinels(client *Client, addrs []string) *Sentinels {
-	return &Sentinels{client: client, addrs: addrs, leader: addrs[0]}
+	return &Sentinels{client: client, addrs: addrs, leader: addrs[0], moved: make(chan struct{}, 1)}
+}
+
+// SetVoters adds the sentinels' present addresses to those given at the start.
+func (s *Sentinels) SetVoters(addrs []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.setVoters(addrs)
+}
+
+func (s *Sentinels) setVoters(addrs []string) {
+	if len(addrs) == 0 || slices.Equal(s.voters, addrs) {
+		return
+	}
+	s.voters = addrs
+	select {
+	case s.moved <- struct{}{}:
+	default:
+	}
+}
+
+// Follow takes each topology that a node learns, the stored one too. The client
+// so finds sentinels that were added, and can offer the topology to ones that lost it.
+func (s *Sentinels) Follow(group *topology.Group) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if group != nil && (s.group == nil || group.Version > s.group.Version) {
+		s.group = group
+		s.setVoters(group.Sentinels)
+	}
+}
+
+// all returns every address worth trying. The caller holds mu.
+func (s *Sentinels) all() []string {
+	all := slices.Clone(s.voters)
+	for _, addr := range s.addrs {
+		if !slices.Contains(all, addr) {
+			all = append(all, addr)
+		}
+	}
+	return all
 }
 
 // Ask makes the call to the Raft leader. It looks for one until ctx ends or the
@@ -98,7 +145,7 @@ func (s *Sentinels) newSearch() *search {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	search := &search{
-		queue: slices.Clone(s.addrs), known: slices.Clone(s.addrs),
+		queue: s.all(), known: s.all(),
 		failedAt: map[string]time.Time{}, failures: map[string]error{},
 	}
 	search.prefer(s.leader)
@@ -157,39 +204,4 @@ func (s *search) explain(cause error) error {
 		fmt.Fprintf(&lines, "\n  %s: %v", addr, err)
 	}
 	return fmt.Errorf("no leader among the sentinels answered (%w)%s", cause, &lines)
-}
-
-// Watch calls deliver with each newer version of the group that any sentinel
-// learns of, one call at a time and in rising order, until ctx ends. It watches
-// all sentinels at once, so one that is frozen or cut off delays nothing.
-func (s *Sentinels) Watch(ctx context.Context, id topology.GroupID, after topology.Version, deliver func(*topology.Group)) {
-	var mu sync.Mutex // Guards after, and serialises deliver.
-	advance := func(group *topology.Group) topology.Version {
-		mu.Lock()
-		defer mu.Unlock()
-		if group != nil && group.Version > after {
-			after = group.Version
-			deliver(group)
-		}
-		return after
-	}
-	var running sync.WaitGroup
-	for _, addr := range s.addrs {
-		running.Go(func() {
-			for ctx.Err() == nil {
-				attempt, cancel := context.WithTimeout(ctx, WatchWait+attemptTimeout)
-				group, err := Watch.Do(attempt, s.client, addr, TopologyRequest{Group: id, After: advance(nil)})
-				cancel()
-				if err == nil {
-					advance(group)
-					continue
-				}
-				select {
-				case <-ctx.Done():
-				case <-time.After(4 * retryAfter):
-				}
-			}
-		})
-	}
-	running.Wait()
 }

@@ -22,7 +22,8 @@ type electorate struct {
 
 // choose returns the next master and its in-sync set, or says why there is none.
 func (e electorate) choose(failover topology.Failover) (authority.Appoint, error) {
-	if failover.Kind == topology.Forced {
+	// A forced failover whose target is lost must still end, for it has fenced the shard.
+	if failover.Kind == topology.Forced && e.shard.Has(failover.Target) && (!e.group.Node(failover.Target).Down || e.report(failover.Target) != nil) {
 		return e.force(failover)
 	}
 	if candidates := e.candidates(failover); len(candidates) > 0 {

@@ -149,7 +149,7 @@ func (m *Monitor) Step(now clock.Instant, event Event) []Action {
 	m.advance(now)
 	switch e := event.(type) {
 	case Learned:
-		if e.Group.Version > m.group.Version {
+		if e.Group.ID == m.group.ID && e.Group.Version > m.group.Version {
 			m.learn(e.Group)
 		}
 	case Elected:

@@ -20,6 +20,7 @@ import (
 //	shard nodes=(a,b) [in-sync=(a)] [mode=async] [manual]   start afresh, with a as master
 //	node b [offset=] [epoch=] [priority=] [keys=] [FLAG=true|false]
 //	restart b [saved] [blank] [unregistered] [offset=…]     a new run of the node
+//	spare c [zone=] [keys=…]                                a node that has no place
 //	in-sync members=(a,b)                                   a proposal by the master
 //	sentinel [leader=] [peer-agrees=] [raft=] [fresh]
 //	request [target=] [accept-data-loss] [old-master-is-stopped]
@@ -46,8 +47,10 @@ const downAfter = time.Second
 type fakeNode struct {
 	report control.Report
 	runs   int
-	// An unreachable node answers nothing, and a deaf one only probes.
-	unreachable, deaf, leaseless bool
+	zone   string
+	// An unreachable node answers nothing, and a deaf one only probes. A forgetful
+	// one answers a fence without raising it, and a slow one ignores topologies.
+	unreachable, deaf, forgetful, slow, leaseless bool
 }
 
 type world struct {
@@ -86,10 +89,7 @@ func newWorld(t *testing.T, d *datadriven.TestData) *world {
 	d.MaybeScanArgs(t, "in-sync", &inSync)
 	var ids []topology.NodeID
 	for _, name := range names {
-		node := &fakeNode{report: control.Report{Priority: 100, Keys: 1, Position: control.Position{Epoch: 1, Offset: 10}}}
-		node.report.Member.Node = topology.NodeID(strings.Repeat(name, topology.IDLength))
-		w.nodes[name] = node
-		w.newRun(name)
+		node := w.addNode(name)
 		w.register(name, topology.CommitMode(mode))
 		ids = append(ids, node.report.Member.Node)
 	}
@@ -97,6 +97,14 @@ func newWorld(t *testing.T, d *datadriven.TestData) *world {
 	w.must(w.inSyncCommand(inSync))
 	w.freshMonitor()
 	return w
+}
+
+func (w *world) addNode(name string) *fakeNode {
+	node := &fakeNode{report: control.Report{Priority: 100, Keys: 1, Position: control.Position{Epoch: 1, Offset: 10}}}
+	node.report.Member.Node = topology.NodeID(strings.Repeat(name, topology.IDLength))
+	w.nodes[name] = node
+	w.newRun(name)
+	return node
 }
 
 func (w *world) freshMonitor() {
@@ -112,7 +120,7 @@ func (w *world) newRun(name string) {
 
 func (w *world) register(name string, mode topology.CommitMode) {
 	w.must(authority.Command{Register: &authority.Register{
-		Request:    control.RegisterRequest{Member: w.nodes[name].report.Member, Host: name, Port: 1, CommitMode: mode},
+		Request:    control.RegisterRequest{Member: w.nodes[name].report.Member, Host: name, Port: 1, CommitMode: mode, Zone: w.nodes[name].zone},
 		NewGroupID: "g", DownAfter: downAfter,
 	}})
 }
@@ -142,6 +150,12 @@ func (w *world) run(d *datadriven.TestData) {
 	switch d.Cmd {
 	case "node":
 		w.configure(d)
+	case "spare":
+		w.addNode(d.CmdArgs[0].Key)
+		w.configure(d)
+		d.MaybeScanArgs(w.t, "zone", &w.nodes[d.CmdArgs[0].Key].zone)
+		w.register(d.CmdArgs[0].Key, topology.Sync)
+		w.step(Learned{w.group()})
 	case "restart":
 		w.restart(d)
 	case "in-sync":
@@ -178,7 +192,7 @@ func (w *world) configure(d *datadriven.TestData) {
 	for name, field := range map[string]any{
 		"offset": &r.Position.Offset, "epoch": (*uint64)(&r.Position.Epoch), "priority": &r.Priority, "keys": &r.Keys,
 		"loading": &r.Loading, "awaiting-lease": &r.AwaitingLease,
-		"unreachable": &node.unreachable, "deaf": &node.deaf, "leaseless": &node.leaseless,
+		"unreachable": &node.unreachable, "deaf": &node.deaf, "forgetful": &node.forgetful, "slow": &node.slow, "leaseless": &node.leaseless,
 	} {
 		d.MaybeScanArgs(w.t, name, field)
 	}
@@ -260,7 +274,7 @@ func (w *world) answerProbe(probe Probe) *control.Report {
 		return nil
 	}
 	r := &node.report
-	if group := probe.Topology; group != nil && group.Version > r.Version {
+	if group := probe.Topology; group != nil && group.Version > r.Version && !node.slow {
 		r.Version, r.Epoch, r.Role = group.Version, group.Shard(1).Epoch, control.RoleReplica
 		if group.Shard(1).Master == r.Member {
 			r.Role = control.RoleMaster
@@ -276,6 +290,10 @@ func (w *world) answerFence(fence Fence) *control.Report {
 	node := w.nodes[name]
 	if fence.To.Addr != addrOf(name) || node.unreachable || node.deaf {
 		return nil
+	}
+	if node.forgetful {
+		report := node.report
+		return &report
 	}
 	node.report.Fence = max(node.report.Fence, fence.Epoch)
 	if fence.CatchUp > 0 {
@@ -298,6 +316,8 @@ func (w *world) commit(command authority.Command) {
 	switch shard := w.shard(); {
 	case command.Begin != nil:
 		w.printf("begin %s epoch=%d", shard.Failover.Kind, shard.Failover.Epoch)
+	case command.Substitute != nil:
+		w.printf("substitute %s for %s", nameOf(command.Substitute.Spare), nameOf(command.Substitute.Lost))
 	case command.MarkDown != nil:
 		w.printf("mark %s down=%t", nameOf(command.MarkDown.Member.Node), command.MarkDown.Down)
 	case command.Appoint != nil:

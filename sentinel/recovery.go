@@ -1,0 +1,77 @@
+package sentinel
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/holdfast-kv/holdfast/internal/authority"
+	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/topology"
+)
+
+const maxOrphans = 1000
+
+// A startOver ends a sentinel's life under one id, so that it begins another.
+type startOver struct{ sentinels []string }
+
+func (startOver) Error() string { return "starting over" }
+
+// A recovery keeps, for holdfast recover, the groups that Raft has lost.
+type recovery struct {
+	// mu guards held. It is a leaf.
+	mu   sync.Mutex
+	held map[topology.GroupID]*topology.Group
+}
+
+func (r *recovery) hold(group *topology.Group) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if old := r.held[group.ID]; old == nil && len(r.held) < maxOrphans || old != nil && old.Version < group.Version {
+		r.held[group.ID] = group
+	}
+}
+
+// orphans returns the groups that are held and that the state lacks.
+func (r *recovery) orphans(state authority.State) []*topology.Group {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	maps.DeleteFunc(r.held, func(id topology.GroupID, _ *topology.Group) bool { return groupByID(state, id) != nil })
+	return slices.Collect(maps.Values(r.held))
+}
+
+func (r *recovery) handle(listener *control.Listener, raft *consensus, stop context.CancelCauseFunc) {
+	control.Offer.Handle(listener, func(_ context.Context, group *topology.Group) (none control.Nothing, _ error) {
+		if group != nil {
+			r.hold(group)
+		}
+		return none, nil
+	})
+	control.Holdings.Handle(listener, func(context.Context, control.Nothing) (control.HoldingsReply, error) {
+		state, _ := raft.state.get()
+		return control.HoldingsReply{
+			ID: raft.id, HasLeader: raft.leader().ID != "", Groups: slices.Collect(maps.Values(state.Groups)), Orphans: r.orphans(state),
+		}, nil
+	})
+	control.StartOver.Handle(listener, func(_ context.Context, req control.StartOverRequest) (none control.Nothing, _ error) {
+		if req.ID != raft.id {
+			return none, nil // It has done so already.
+		}
+		if raft.leader().ID != "" || len(req.Sentinels) == 0 {
+			return none, control.Errorf(control.Refused, "this sentinel has a leader, so its quorum is not lost")
+		}
+		state, _ := raft.state.get()
+		for _, group := range state.Groups {
+			r.hold(group)
+		}
+		stop(startOver{req.Sentinels})
+		return none, nil
+	})
+	control.Restore.Handle(listener, func(ctx context.Context, group *topology.Group) (*topology.Group, error) {
+		if group == nil {
+			return nil, control.Errorf(control.Refused, "there is no group to restore")
+		}
+		return raft.apply(ctx, authority.Command{Group: group.Name, Restore: group})
+	})
+}
