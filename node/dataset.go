@@ -14,6 +14,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/log"
 	"github.com/holdfast-kv/holdfast/internal/rdb"
 	"github.com/holdfast-kv/holdfast/internal/resp"
+	"github.com/holdfast-kv/holdfast/internal/script"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 	"github.com/holdfast-kv/holdfast/replication"
 )
@@ -26,7 +27,8 @@ const (
 
 // A dataSet is the engine's data as replication sees it.
 type dataSet struct {
-	engine *dispatch.Engine
+	engine  *dispatch.Engine
+	scripts script.Engine
 	// applier is used by one link at a time.
 	applier *dispatch.Applier
 }
@@ -74,13 +76,16 @@ func (d *dataSet) Save(ctx context.Context, w io.Writer, atPoint func() replicat
 }
 
 func (d *dataSet) save(ctx context.Context, w io.Writer, atPoint func() origin) error {
-	var from origin
-	snapshot, err := d.engine.Data.Snapshot(ctx, func() { from = atPoint() })
+	var extras rdb.Extras
+	snapshot, err := d.engine.Data.Snapshot(ctx, func() {
+		extras.Aux = atPoint().fields()
+		d.scripts.Save(&extras)
+	})
 	if err != nil {
 		return err
 	}
 	defer snapshot.Close()
-	return rdb.Save(w, snapshot, rdb.Extras{Aux: from.fields()})
+	return rdb.Save(w, snapshot, extras)
 }
 
 func (d *dataSet) Load(r io.Reader) (int, error) {
@@ -97,11 +102,15 @@ func (d *dataSet) load(r io.Reader) (origin, error) {
 	if err == nil && from.DB >= loaded.Databases() {
 		err = fmt.Errorf("its log goes on in database %d, and this node has only %d", from.DB, loaded.Databases())
 	}
+	var adoptScripts func()
+	if err == nil {
+		adoptScripts, err = d.scripts.Restore(extras)
+	}
 	if err != nil {
 		loaded.Discard()
 		return origin{}, err
 	}
-	d.engine.Adopt(loaded, func() {})
+	d.engine.Adopt(loaded, adoptScripts)
 	return from, nil
 }
 

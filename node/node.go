@@ -102,7 +102,7 @@ func (p *parts) serve(ctx context.Context, k keeper) error {
 	roles := k.commands()
 	roles.Settings, roles.Stopper = p.settings, stopper
 	p.engine.Hooks.CloseMasterLink, p.engine.Hooks.CloseReplicaLinks = roles.Replicator.DisconnectMaster, roles.Replicator.DisconnectReplicas
-	if err := command.Install(p.engine, roles.Describe(command.Node{Server: p.server, RunID: func() string { return string(p.run) }})); err != nil {
+	if err := command.Install(p.engine, roles.Describe(command.Node{Server: p.server, Scripts: &p.data.scripts, RunID: func() string { return string(p.run) }})); err != nil {
 		return err
 	}
 	p.settings.OnChange(func(_, next *config.Node) error {

@@ -23,6 +23,8 @@ type (
 // A Node is what the commands about the process itself need to know of it.
 type Node struct {
 	Server *server.Server
+	// Scripts holds the scripts and functions, which the node also saves and loads.
+	Scripts *script.Engine
 	// RunID returns the 40 hex digits that name this run of the process.
 	RunID func() string
 	// Info adds the node's fields to the sections of INFO, by lower-case name. The
@@ -46,6 +48,9 @@ type host struct {
 // loads the users.
 func Install(engine *dispatch.Engine, node Node) error {
 	h := &host{Node: node, engine: engine, started: time.Now()}
+	if h.Scripts == nil {
+		h.Scripts = new(script.Engine)
+	}
 	families := []Family{
 		stringFamily,
 		stringSetFamily,
@@ -67,7 +72,8 @@ func Install(engine *dispatch.Engine, node Node) error {
 		zsetRangeFamily,
 		zsetAlgebraFamily,
 		transactionFamily,
-		functionFamily(new(script.Engine)),
+		scripting{h.Scripts}.scriptFamily(),
+		scripting{h.Scripts}.functionFamily(),
 		pubSubFamily,
 		connectionFamily,
 		clientFamily,

@@ -72,6 +72,7 @@ func (h *host) resetStats(c *Call) error {
 	h.engine.Stats.Reset()
 	h.engine.AccessLog.ResetCounts()
 	h.Server.ResetStats()
+	h.Scripts.ResetEvicted()
 	h.gauges.reset(h.engine)
 	if h.ResetStats != nil {
 		h.ResetStats()

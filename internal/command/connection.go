@@ -1,8 +1,6 @@
 package command
 
 import (
-	"time"
-
 	"github.com/holdfast-kv/holdfast/internal/acl"
 	"github.com/holdfast-kv/holdfast/internal/daemon"
 	"github.com/holdfast-kv/holdfast/internal/dispatch"
@@ -75,7 +73,7 @@ func echo(c *Call) error {
 }
 
 func serverTime(c *Call) error {
-	now := time.Now()
+	now := c.Time()
 	c.Reply.Array(2)
 	c.Reply.BulkInt(now.Unix())
 	c.Reply.BulkInt(int64(now.Nanosecond() / 1000))

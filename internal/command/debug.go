@@ -30,6 +30,7 @@ var debugSubcommands = []*Spec{
 	{Name: "protocol", Arity: 3, Run: debugProtocol, Syntax: "type", Summary: "Returns a sample of a type of reply."},
 	{Name: "reload", Arity: -2, Run: debugReload, Summary: "Passes every value through the RDB codec."},
 	{Name: "set-active-expire", Arity: 3, Run: debugActiveExpiry, Syntax: "0 | 1", Summary: "Switches the search for expired keys."},
+	{Name: "set-disable-deny-scripts", Arity: 3, Run: debugScriptCommands, Syntax: "0 | 1", Summary: "Lets scripts run administrative commands."},
 	{Name: "sleep", Arity: 3, Run: debugSleep, Syntax: "seconds", Summary: "Holds all keys for a while."},
 }
 
@@ -44,6 +45,12 @@ func runDebug(c *Call) error {
 		}
 	}
 	return errSubcommandSyntax(c)
+}
+
+func debugScriptCommands(c *Call) error {
+	c.Engine.AllowAllInScripts(string(c.Args[2]) != "0")
+	c.Reply.OK()
+	return nil
 }
 
 func debugLog(c *Call) error {

@@ -1,27 +1,223 @@
 package command
 
 import (
+	"time"
+
 	"github.com/holdfast-kv/holdfast/internal/acl"
+	"github.com/holdfast-kv/holdfast/internal/dispatch"
+	"github.com/holdfast-kv/holdfast/internal/glob"
+	"github.com/holdfast-kv/holdfast/internal/rdb"
 	"github.com/holdfast-kv/holdfast/internal/resp"
 	"github.com/holdfast-kv/holdfast/internal/script"
 )
 
-func functionFamily(scripts *script.Engine) Family {
+// changesLibraries takes every stripe, so no function runs meanwhile.
+const changesLibraries = write | noScript | allKeys
+
+func (s scripting) functionFamily() Family {
+	byName := func(args [][]byte, flags dispatch.Flags) dispatch.Flags {
+		return flagsOfProgram(s.Libraries().Function(args[1]), flags)
+	}
 	return Family{Group: "scripting", Category: acl.Scripting, Commands: []Spec{
+		{Name: "fcall", Arity: -3, Flags: mayWrite, Refine: byName, Keys: writtenKeys, Run: s.fcall,
+			Syntax: "function" + runSyntax, Summary: "Runs a function.", Differs: scriptDiffers},
+		{Name: "fcall_ro", Arity: -3, Flags: runsScript | readOnly, Refine: byName, Keys: readKeys, Run: s.fcall,
+			Syntax: "function" + runSyntax, Summary: "Runs a function that has the flag no-writes."},
 		{Name: "function", Arity: -2, Summary: "Manages libraries of functions.", Subcommands: []Spec{
-			{Name: "flush", Arity: -2, Flags: write | noScript, Tips: onAllShards,
-				Syntax: "[ASYNC | SYNC]", Summary: "Deletes every library.", Run: func(c *Call) error {
-					if len(c.Args) > 3 {
-						return errSubcommandSyntax(c)
-					}
-					if len(c.Args) == 3 && !is(c.Args[2], "SYNC") && !is(c.Args[2], "ASYNC") {
-						return resp.Error("ERR FUNCTION FLUSH only supports SYNC|ASYNC option")
-					}
-					scripts.FlushLibraries()
-					c.Replicate()
-					c.Reply.OK()
-					return nil
-				}},
+			{Name: "load", Arity: -3, Flags: changesLibraries | denyOOM, Tips: onAllShards, Run: s.loadLibrary,
+				Syntax: "[REPLACE] code", Summary: "Adds a library and returns its name."},
+			{Name: "delete", Arity: 3, Flags: changesLibraries, Tips: onAllShards, Run: s.deleteLibrary,
+				Syntax: "library", Summary: "Deletes a library."},
+			{Name: "flush", Arity: -2, Flags: changesLibraries, Tips: onAllShards, Run: s.flushLibraries,
+				Syntax: "[ASYNC | SYNC]", Summary: "Deletes every library."},
+			{Name: "list", Arity: -2, Flags: noScript, Tips: unordered, Run: s.listLibraries,
+				Syntax: "[LIBRARYNAME pattern] [WITHCODE]", Summary: "Describes the libraries."},
+			{Name: "dump", Arity: 2, Flags: noScript, Run: s.dumpLibraries,
+				Summary: "Returns all libraries as a payload for FUNCTION RESTORE."},
+			{Name: "restore", Arity: -3, Flags: changesLibraries | denyOOM, Tips: onAllShards, Run: s.restoreLibraries,
+				Syntax: "payload [FLUSH | APPEND | REPLACE]", Summary: "Adds all the libraries of a payload, or none."},
+			{Name: "kill", Arity: 2, Flags: noScript | allowBusy, Tips: onAnyOfShard, Run: kill(true),
+				Summary: "Ends a busy function that has not written."},
+			{Name: "stats", Arity: 2, Flags: noScript | allowBusy, Run: s.functionStats,
+				Tips:    []string{"nondeterministic_output", "request_policy:all_shards", "response_policy:special"},
+				Summary: "Describes the function that has run longest, and counts the libraries."},
 		}},
 	}}
+}
+
+func (s scripting) fcall(c *Call) error {
+	p := s.Libraries().Function(c.Args[1])
+	if p == nil {
+		c.DependOnLog()
+		return resp.Error("ERR Function not found")
+	}
+	keyCount, err := parseKeyCount(c, resp.Error("ERR Bad number of keys provided"))
+	if err != nil {
+		return err
+	}
+	c.DependOnShared()
+	return s.run(c, p, keyCount, true)
+}
+
+func (s scripting) install(c *Call, libraries *script.Libraries, err error) error {
+	if err != nil {
+		return err
+	}
+	s.SetLibraries(libraries)
+	c.ChangedShared()
+	return nil
+}
+
+func loadOptions(c *Call) script.LoadOptions {
+	return script.LoadOptions{Patient: c.FromMaster(), Log: scriptHost{c}.Log}
+}
+
+func (s scripting) loadLibrary(c *Call) error {
+	options, last := loadOptions(c), len(c.Args)-1
+	for _, option := range c.Args[2:last] {
+		if options.Replace = is(option, "REPLACE"); !options.Replace {
+			return resp.Errorf("ERR Unknown option given: %.128s", option)
+		}
+	}
+	options.Loaded = c.Reply.BulkString
+	libraries, err := s.Libraries().With(c.Args[last:], options)
+	return s.install(c, libraries, err)
+}
+
+func (s scripting) deleteLibrary(c *Call) error {
+	libraries, err := s.Libraries().Without(string(c.Args[2]))
+	c.Reply.OK()
+	return s.install(c, libraries, err)
+}
+
+func (s scripting) flushLibraries(c *Call) error {
+	if len(c.Args) > 3 {
+		return errSubcommandSyntax(c)
+	}
+	if len(c.Args) == 3 && !isFlushMode(c.Args[2]) {
+		return resp.Error("ERR FUNCTION FLUSH only supports SYNC|ASYNC option")
+	}
+	c.Reply.OK()
+	return s.install(c, new(script.Libraries), nil)
+}
+
+func (s scripting) dumpLibraries(c *Call) error {
+	c.Reply.Bulk(rdb.DumpFunctions(s.Libraries().Sources()))
+	c.DependOnLog()
+	return nil
+}
+
+func (s scripting) restoreLibraries(c *Call) error {
+	libraries, options := s.Libraries(), loadOptions(c)
+	switch {
+	case len(c.Args) > 4:
+		return errSubcommandSyntax(c)
+	case len(c.Args) == 3 || is(c.Args[3], "APPEND"):
+	case is(c.Args[3], "REPLACE"):
+		options.Replace = true
+	case is(c.Args[3], "FLUSH"):
+		libraries = new(script.Libraries)
+	default:
+		return resp.Error("ERR Wrong restore policy given, value should be either FLUSH, APPEND or REPLACE.")
+	}
+	sources, err := rdb.RestoreFunctions(c.Args[2])
+	if err != nil {
+		return err
+	}
+	libraries, err = libraries.With(sources, options)
+	c.Reply.OK()
+	return s.install(c, libraries, err)
+}
+
+func (s scripting) listLibraries(c *Call) error {
+	var pattern []byte
+	var withCode, filters bool
+	for o := (options{c.Args[2:]}); o.more(); {
+		switch {
+		case !withCode && o.flag("WITHCODE"):
+			withCode = true
+		case !filters && o.with("LIBRARYNAME", 1):
+			pattern, filters = o.next(), true
+		case !filters && o.flag("LIBRARYNAME"):
+			return resp.Error("ERR library name argument was not given")
+		default:
+			return resp.Errorf("ERR Unknown argument %.128s", o.next())
+		}
+	}
+	start, count := c.Reply.Mark(), 0
+	for _, library := range s.Libraries().All() {
+		if !filters || glob.Match(pattern, []byte(library.Name), true) {
+			replyLibrary(c.Reply, library, withCode)
+			count++
+		}
+	}
+	c.Reply.StartAt(start, (*resp.Writer).Array, count)
+	c.DependOnLog()
+	return nil
+}
+
+func replyLibrary(w *resp.Writer, library *script.Library, withCode bool) {
+	if withCode {
+		w.Map(4)
+	} else {
+		w.Map(3)
+	}
+	for _, text := range []string{"library_name", library.Name, "engine", "LUA", "functions"} {
+		w.BulkString(text)
+	}
+	w.Array(len(library.Functions))
+	for _, f := range library.Functions {
+		w.Map(3)
+		w.BulkString("name")
+		w.BulkString(f.Name)
+		if w.BulkString("description"); f.Description == nil {
+			w.Null()
+		} else {
+			w.BulkString(*f.Description)
+		}
+		w.BulkString("flags")
+		w.Set(len(f.Flags.Names()))
+		for _, flag := range f.Flags.Names() {
+			w.Status(flag)
+		}
+	}
+	if withCode {
+		w.BulkString("library_code")
+		w.BulkString(library.Source)
+	}
+}
+
+func (s scripting) functionStats(c *Call) error {
+	w, usage := c.Reply, s.Usage()
+	w.Map(2)
+	w.BulkString("running_script")
+	shown := false
+	c.Engine.EachScript(func(running *dispatch.Script, runningFor time.Duration) {
+		if shown || !running.IsFunction {
+			return
+		}
+		shown = true
+		w.Map(3)
+		w.BulkString("name")
+		w.BulkString(running.Name)
+		w.BulkString("command")
+		w.Command(running.Command...)
+		w.BulkString("duration_ms")
+		w.Int64(runningFor.Milliseconds())
+	})
+	if !shown {
+		w.Null()
+	}
+	w.BulkString("engines")
+	w.Map(1)
+	w.BulkString("LUA")
+	w.Map(2)
+	w.BulkString("libraries_count")
+	w.Int(usage.Libraries)
+	w.BulkString("functions_count")
+	w.Int(usage.Functions)
+	if !shown {
+		return c.Engine.Busy()
+	}
+	return nil
 }

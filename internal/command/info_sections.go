@@ -100,6 +100,7 @@ func (h *host) statsInfo(c *Call, info *Info) {
 	info.Add("rejected_connections", network.Rejected)
 	info.Add("expired_keys", counters.ExpiredKeys)
 	info.Add("expired_subkeys", counters.ExpiredFields)
+	info.Add("evicted_scripts", h.Scripts.Usage().Evicted)
 	info.Add("evicted_keys", counters.EvictedKeys)
 	info.Add("evicted_clients", e.EvictedClients())
 	info.Add("keyspace_hits", counters.Hits)

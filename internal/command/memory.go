@@ -80,6 +80,7 @@ func (h *host) memoryInfo(c *Call, info *Info) {
 	info.Add("used_memory_go_heap", m.goHeap)
 	info.Add("allocator_allocated", m.data)
 	info.Add("allocator_resident", m.slabs)
+	scripting{h.Scripts}.memoryInfo(info)
 	addBytes("maxmemory", c.Settings().MaxMemory)
 	info.Add("maxmemory_policy", c.Settings().Eviction.Policy)
 	info.Add("mem_fragmentation_ratio", float64(m.resident)/float64(m.used))

@@ -48,10 +48,16 @@ func (r Roles) shutdown(c *Call) error {
 	}
 	switch {
 	case abort && r.Stopper.Abort():
+		c.Engine.AbandonBusyScripts(nil)
 		c.Reply.OK()
 		return nil
 	case abort:
 		return resp.Error("ERR No shutdown in progress.")
+	}
+	if order.NoSave {
+		c.Engine.AbandonBusyScripts(func() { r.Stopper.Stop(StopOrder{NoSave: true, Now: true, Force: true}) })
+	} else if err := c.Engine.Busy(); err != nil {
+		return err
 	}
 	aborted := r.Stopper.Stop(order)
 	c.Wait(func(ctx context.Context) {

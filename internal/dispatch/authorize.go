@@ -180,7 +180,7 @@ func (cl *Client) describeRequest(spec *Spec, args [][]byte) *acl.Request {
 
 func (c *Call) logDenial(reason acl.Reason, object, user string) {
 	context := "toplevel"
-	if c.inScript {
+	if c.script != nil {
 		context = "lua"
 	} else if c.Client.profile.InMulti {
 		context = "multi"

@@ -33,9 +33,10 @@ type Call struct {
 	usedValues int
 	scratch    []byte
 
-	effects      effects
-	changedSlots []slots.Slot
-	changedAll   bool
+	effects       effects
+	changedSlots  []slots.Slot
+	changedAll    bool
+	changedShared bool
 	// dependsOn is the offset after the last write that the reply may reveal.
 	dependsOn log.Offset
 	// afterLog holds output for other clients, which needs the effects' offset.
@@ -45,7 +46,8 @@ type Call struct {
 	invalidations []*invalidation
 	broadcasts    map[broadcast]*invalidation
 	replyAfter    <-chan struct{}
-	inScript      bool
+	// script is the one that is running, if any.
+	script *Script
 }
 
 // A frame is the part of a Call that belongs to one command.
@@ -105,6 +107,14 @@ func (c *Call) Now() int64 {
 		c.now = (c.Client.began.UnixNano() + int64(since)) / int64(time.Millisecond)
 	}
 	return c.now
+}
+
+// Time returns the time of this node, which stands still as Now does.
+func (c *Call) Time() time.Time {
+	if c.nested {
+		return c.Client.began.Add(c.Client.elapsed)
+	}
+	return time.Now()
 }
 
 // Passed reports whether a deadline that the command sets is over already, so

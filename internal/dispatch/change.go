@@ -22,6 +22,23 @@ func (c *Call) Changed(name []byte, class config.Events, event string) {
 // Replicate has the command logged though it changed no key.
 func (c *Call) Replicate() { c.changed = true }
 
+// ChangedShared is Replicate for a change of what belongs to no key, such as the
+// functions, in a command with AllKeys. DependOnShared waits for its commit.
+func (c *Call) ChangedShared() {
+	c.changed, c.changedShared = true, true
+	c.Client.stats.Changes++
+}
+
+// DependOnShared holds the reply until the last ChangedShared is committed. The command holds a stripe.
+func (c *Call) DependOnShared() {
+	if last := &c.Engine.lastShared; last.Gate == c.state.Gate {
+		c.dependOn(last.Offset)
+	}
+}
+
+// DependOnLog holds the reply until all that has been logged is committed.
+func (c *Call) DependOnLog() { c.dependOn(c.Engine.Log.End()) }
+
 // touched tells all who depend on a key that it has changed.
 func (c *Call) touched(name []byte, expired bool) {
 	slot := c.locate(name).Slot

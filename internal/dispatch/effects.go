@@ -107,6 +107,9 @@ func (c *Call) appended(end log.Offset) {
 		return
 	}
 	c.dependOn(end)
+	if c.changedShared {
+		c.Engine.lastShared = server.Hold{Gate: gate, Offset: end}
+	}
 	for _, slot := range c.changedSlots {
 		c.Engine.stripeOf(slot).lastWrites(gate)[slot/keyspace.StripeCount] = end
 	}
@@ -136,7 +139,7 @@ func (c *Call) commit(raw []byte) {
 	if c.changed || c.effects.count > 0 {
 		c.appendEffects(raw)
 	}
-	c.changedAll = false
+	c.changedAll, c.changedShared = false, false
 	hold := server.Hold{Gate: c.state.Gate, Offset: c.dependsOn}
 	if c.invalidations != nil {
 		c.sendInvalidations(hold)

@@ -52,6 +52,8 @@ type Engine struct {
 	compactor      compactor
 	evictedClients atomic.Int64
 	trackers       trackers
+	// lastShared is the end of the last ChangedShared. It is written under all stripes.
+	lastShared server.Hold
 	// trimmedStripe is the last stripe whose tracked keys were trimmed.
 	trimmedStripe atomic.Uint32
 	// monitors is replaced, never changed, under clientsMu. It is nil while there are none.

@@ -50,15 +50,14 @@ func (c *Call) admitNested() error {
 	if c.held == keyspace.AllStripes {
 		return nil
 	}
-	var p plan
-	planned := len(c.Client.batch.keys)
-	c.Client.plan(&p, c.Args)
-	c.Client.batch.keys = c.Client.batch.keys[:planned]
-	return c.widen(p.stripes &^ c.held)
+	return c.widen(c.demandOf(c.Args).stripes &^ c.held)
 }
 
 // widen takes more stripes. That breaks the order of the locks, so it only tries.
 func (c *Call) widen(more keyspace.Stripes) error {
+	if more == 0 {
+		return nil
+	}
 	if c.held != 0 && more == 1 && len(c.Spec.Keys) == 0 && !c.Spec.Flags.Has(AllKeys) {
 		return nil // It needs one stripe, and any will do.
 	}
@@ -67,6 +66,10 @@ func (c *Call) widen(more keyspace.Stripes) error {
 			return resp.Errorf("ERR '%s' needs keys beyond the script's slot, and they are in use", c.Spec.fullName)
 		}
 	}
-	c.held |= more
+	if c.held |= more; c.script != nil {
+		c.Engine.scripts.mu.Lock()
+		c.script.stripes = c.held
+		c.Engine.scripts.mu.Unlock()
+	}
 	return nil
 }

@@ -110,7 +110,7 @@ func (c *Call) showMonitors() {
 		return
 	}
 	source, now := c.Client.address(), time.Now()
-	if c.inScript {
+	if c.script != nil {
 		source = "lua"
 	}
 	var line strings.Builder

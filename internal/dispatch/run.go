@@ -25,6 +25,11 @@ func (cl *Client) Run(command resp.Command) {
 	c := &cl.call
 	c.frame = frame{Args: command.Args, Spec: p.spec, Reply: c.Reply, keys: p.keys, replyStart: c.Reply.Mark()}
 
+	// This is not planned ahead, because an earlier command of the batch may load the script.
+	if p.flags.Has(Scripting) {
+		p.flags = p.spec.Refine(command.Args, p.flags)
+		p.lacks = ^p.flags
+	}
 	err := cl.screen(p, command.Args)
 	switch {
 	case err != nil:
@@ -126,7 +131,9 @@ func (c *Call) fail(err error) {
 	if c.FromMaster() && c.Client.failure == nil {
 		c.Client.failure = fmt.Errorf("the command %q failed: %w", clip(c.Args[0], maxNameBytes), err)
 	}
-	c.Client.stats.RecordError(string(resp.AsError(err)))
+	if _, counted := errors.AsType[Counted](err); !counted {
+		c.Client.stats.RecordError(string(resp.AsError(err)))
+	}
 }
 
 // reject answers a command that did not start. That spoils a transaction.

@@ -1,29 +1,69 @@
 package dispatch
 
 import (
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/keyspace"
+	"github.com/holdfast-kv/holdfast/internal/resp"
 )
 
 // A Script is a script that is running, and so may hold its stripes for long.
 type Script struct {
-	// Busy is the reply to other clients once it has run for busy-reply-threshold.
-	Busy error
-	// Run is the script engine's own record, for SCRIPT KILL and FUNCTION STATS.
-	Run any
+	// Name is the script's SHA-1 or the function's name, and Command the command that runs it.
+	Name       string
+	Command    [][]byte
+	IsFunction bool
+	// ReadOnly refuses its writes, AllowOOM lets it write when memory is full, and
+	// CrossSlot lets it use several of this node's slots.
+	ReadOnly, AllowOOM, CrossSlot bool
 
-	began   time.Time
+	began time.Time
+	// stripes is guarded by scripts.mu.
 	stripes keyspace.Stripes
+	// fate leaves undecided once, so a script that has written is never killed.
+	fate atomic.Uint32
+	// used has the script's slot, and db is the caller's database.
+	used      demand
+	db        int
+	abandoned bool
+}
+
+const (
+	undecided = iota
+	wrote
+	killed
+)
+
+const (
+	errNotBusy    = resp.Error("NOTBUSY No scripts in execution right now.")
+	errUnkillable = resp.Error("UNKILLABLE Sorry the script already executed write commands against the dataset. " +
+		"You can either wait the script termination or kill the server in a hard way using the SHUTDOWN NOSAVE command.")
+	errAbandoned = resp.Error("Script abandoned by SHUTDOWN NOSAVE")
+)
+
+func (s *Script) killCommand() string {
+	if s.IsFunction {
+		return "FUNCTION KILL"
+	}
+	return "SCRIPT KILL"
+}
+
+func (s *Script) errBusy() error {
+	return resp.Errorf("BUSY Redis is busy running a script. You can only call %s or SHUTDOWN NOSAVE.", s.killCommand())
 }
 
 // scripts lists the running scripts. A cluster runs several at once.
 type scripts struct {
 	count atomic.Int32
 	ended signal
+	// stopNow is set while the node is to stop without saving.
+	stopNow atomic.Pointer[func()]
+	// allowAll lets scripts run the commands with NoScript.
+	allowAll atomic.Bool
 
 	mu      sync.Mutex // guards running; a leaf
 	running []*Script
@@ -32,25 +72,68 @@ type scripts struct {
 // BeginScript lists a script as running, until EndScript.
 func (c *Call) BeginScript(script *Script) {
 	s := &c.Engine.scripts
-	script.began, script.stripes = c.Client.began.Add(c.Client.elapsed), c.held
+	script.began, script.stripes, script.db = c.Client.began.Add(c.Client.elapsed), c.held, c.DB()
+	script.AllowOOM = script.AllowOOM || !c.Engine.OutOfMemory()
+	// It was admitted during the pause only if it could not write then.
+	script.ReadOnly = script.ReadOnly || c.state.Paused
+	if c.state.Slots != nil {
+		script.used = c.demandOf(c.Args)
+	}
 	c.Now()
-	c.inScript = true
+	c.script = script
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.running = append(s.running, script)
 	s.count.Add(1)
 }
 
-// EndScript ends what BeginScript began.
-func (c *Call) EndScript(script *Script) {
-	c.inScript = false
-	s := &c.Engine.scripts
+// EndScript ends what BeginScript began, and undoes the script's SELECT.
+func (c *Call) EndScript() {
+	script, s := c.script, &c.Engine.scripts
+	c.script = nil
+	if c.DB() != script.db {
+		c.Client.Update(func(p *Profile) { p.DB = script.db })
+	}
+	if script.abandoned {
+		// Half of a script has run. Nobody may see that, here or on a replica.
+		c.Engine.Pause(time.Now().AddDate(1, 0, 0), true)
+		c.effects, c.afterLog = effects{}, nil
+		c.ready, c.changedSlots = nil, nil
+	}
 	s.mu.Lock()
 	s.running = slices.DeleteFunc(s.running, func(other *Script) bool { return other == script })
 	s.count.Add(-1)
 	s.mu.Unlock()
 	s.ended.raise()
 }
+
+// ScriptInterruption returns the error with which the running script must end, or nil.
+func (c *Call) ScriptInterruption() error {
+	if c.script.fate.Load() == killed {
+		return resp.Errorf("Script killed by user with %s...", c.script.killCommand())
+	}
+	if stopNow := c.Engine.scripts.stopNow.Load(); stopNow != nil && time.Since(c.script.began) >= c.settings.BusyReplyThreshold {
+		c.script.abandoned = true
+		(*stopNow)()
+	}
+	if c.script.abandoned {
+		return errAbandoned
+	}
+	return nil
+}
+
+// AbandonBusyScripts makes each script that has run for too long end, though it may have
+// written, and call stopNow. The engine runs no command after that. nil takes the order back.
+func (e *Engine) AbandonBusyScripts(stopNow func()) {
+	if stopNow == nil {
+		e.scripts.stopNow.Store(nil)
+	} else {
+		e.scripts.stopNow.Store(&stopNow)
+	}
+}
+
+// AllowAllInScripts lets scripts run administrative commands, for tests.
+func (e *Engine) AllowAllInScripts(allow bool) { e.scripts.allowAll.Store(allow) }
 
 // EachScript visits the running scripts, none of which ends meanwhile. visit takes no lock.
 func (e *Engine) EachScript(visit func(script *Script, runningFor time.Duration)) {
@@ -61,7 +144,37 @@ func (e *Engine) EachScript(visit func(script *Script, runningFor time.Duration)
 	}
 }
 
-// busy returns BUSY if a script has run for too long, and a command lacks AllowBusy.
+// killPollInterval is how often a kill looks whether a script has become busy.
+const killPollInterval = time.Millisecond
+
+// KillScripts ends the busy scripts, or else the busy functions, that have not written.
+// It first waits until those that run now are busy or done, so it spares the short ones.
+func (c *Call) KillScripts(functions bool) error {
+	for asked := time.Now(); ; time.Sleep(killPollInterval) {
+		var outcome error = errNotBusy
+		waits := false
+		c.Engine.EachScript(func(script *Script, runningFor time.Duration) {
+			switch {
+			case runningFor < c.Engine.Settings.Get().BusyReplyThreshold:
+				waits = waits || script.began.Before(asked) && c.held == 0
+			case script.IsFunction == functions && (script.fate.CompareAndSwap(undecided, killed) || script.fate.Load() == killed):
+				outcome = nil
+			case outcome != nil && script.fate.Load() == wrote:
+				outcome = errUnkillable
+			case outcome != nil:
+				outcome = script.errBusy()
+			}
+		})
+		if outcome == nil || !waits {
+			return outcome
+		}
+	}
+}
+
+// Busy returns BUSY if a script has run for too long.
+func (e *Engine) Busy() error { return e.scripts.busy(0, e) }
+
+// busy is Busy for a command, which may have AllowBusy.
 func (s *scripts) busy(flags Flags, e *Engine) (err error) {
 	if s.count.Load() == 0 || flags.Has(AllowBusy) {
 		return nil
@@ -69,11 +182,15 @@ func (s *scripts) busy(flags Flags, e *Engine) (err error) {
 	threshold := e.Settings.Get().BusyReplyThreshold
 	e.EachScript(func(script *Script, runningFor time.Duration) {
 		if threshold > 0 && runningFor >= threshold {
-			err = script.Busy
+			err = script.errBusy()
 		}
 	})
 	return err
 }
+
+// quickTries is how often a command gives way to a script before it sleeps. Most
+// scripts end in less time than it takes to sleep and be woken.
+const quickTries = 16
 
 // lock takes a command's stripes, or returns BUSY instead of waiting behind a script for ever.
 func (cl *Client) lock(p *plan) error {
@@ -86,26 +203,38 @@ func (cl *Client) lock(p *plan) error {
 	}
 	// The time spent waiting is not the command's.
 	defer cl.lap()
-	for e.scripts.count.Load() > 0 && !cl.fromMaster {
-		ended := e.scripts.ended.next()
+	for tries := 0; e.scripts.count.Load() > 0 && !cl.fromMaster; tries++ {
 		if err := e.scripts.busy(p.spec.Flags, e); err != nil {
 			return err
 		}
-		threshold := e.Settings.Get().BusyReplyThreshold
-		var untilBusy time.Duration
-		e.EachScript(func(script *Script, runningFor time.Duration) {
-			if script.stripes&p.stripes != 0 {
-				untilBusy = max(threshold-runningFor, time.Millisecond)
-			}
-		})
-		if untilBusy == 0 || threshold == 0 || p.spec.Flags.Has(AllowBusy) {
-			break
+		if e.Data.TryLock(p.stripes) {
+			return nil
 		}
-		select {
-		case <-ended:
-		case <-time.After(untilBusy):
+		if tries < quickTries {
+			runtime.Gosched()
+		} else if !e.awaitScript(p) {
+			break
 		}
 	}
 	e.Data.Lock(p.stripes)
 	return nil
+}
+
+// awaitScript waits until a script ends or is busy. It returns false if none is in a command's way.
+func (e *Engine) awaitScript(p *plan) bool {
+	ended, threshold := e.scripts.ended.next(), e.Settings.Get().BusyReplyThreshold
+	var untilBusy time.Duration
+	e.EachScript(func(script *Script, runningFor time.Duration) {
+		if script.stripes&p.stripes != 0 {
+			untilBusy = max(threshold-runningFor, time.Millisecond)
+		}
+	})
+	if untilBusy == 0 || threshold == 0 || p.spec.Flags.Has(AllowBusy) {
+		return false
+	}
+	select {
+	case <-ended:
+	case <-time.After(untilBusy):
+	}
+	return true
 }

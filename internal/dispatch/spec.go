@@ -14,6 +14,9 @@ type Spec struct {
 	// Arity counts the arguments and the name. -n means n or more.
 	Arity int
 	Flags Flags
+	// Refine goes with Scripting. It returns the flags by which a call is admitted,
+	// which depend on what the script declares.
+	Refine func(args [][]byte, flags Flags) Flags
 	// Categories holds those that Flags and the Family do not imply.
 	Categories acl.Category
 	Keys       []KeySpec

@@ -18,7 +18,7 @@ var floors = [][]string{
 	{"internal/chunk", "internal/topology", "internal/resp", "internal/log", "internal/config"},
 	{"internal/keyspace", "internal/control", "internal/commit"},
 	{"internal/server", "internal/rdb", "gossip"},
-	{"internal/dispatch", "replication"},
+	{"internal/dispatch", "internal/script", "replication"},
 	{"internal/command"},
 	{"node", "sentinel"},
 	{"internal/cli"},

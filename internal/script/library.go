@@ -1,0 +1,194 @@
+package script
+
+import (
+	"errors"
+	"regexp"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/holdfast-kv/holdfast/internal/luavm"
+	"github.com/holdfast-kv/holdfast/internal/resp"
+)
+
+// loadTimeout is how long a library may take to register its functions.
+const loadTimeout = 500 * time.Millisecond
+
+var validName = regexp.MustCompile(`^\w+$`)
+
+const nameRule = "names can only contain letters, numbers, or underscores(_) and must be at least one character long"
+
+// A Library is functions that were loaded together.
+type Library struct {
+	Name, Source string
+	Functions    []*Program
+
+	// The functions share their library's local variables from call to call, so
+	// there is one machine. mu guards it, and comes after the stripes.
+	mu      sync.Mutex
+	machine *machine
+}
+
+type function struct {
+	library  *Library
+	callback *luavm.Function
+}
+
+func (f *function) run(host Host, keys, args [][]byte, reply *resp.Writer) error {
+	f.library.mu.Lock()
+	defer f.library.mu.Unlock()
+	keyTable, argTable := argumentTables(keys, args)
+	return f.library.machine.run(f.callback, host, reply, keyTable, argTable)
+}
+
+func parseLibrary(source string) (library *Library, code string, err error) {
+	if !strings.HasPrefix(source, "#!") {
+		return nil, "", resp.Error("ERR Missing library metadata")
+	}
+	words, code, _ := cutShebang(source)
+	if len(words) == 0 {
+		return nil, "", resp.Error("ERR Invalid library metadata")
+	}
+	for _, word := range words[1:] {
+		option, name, _ := strings.Cut(word, "=")
+		if !strings.EqualFold(option, "name") || option == word {
+			return nil, "", resp.Errorf("ERR Invalid metadata value given: %s", word)
+		}
+		if library != nil {
+			return nil, "", resp.Error("ERR Invalid metadata value, name argument was given multiple times")
+		}
+		library = &Library{Name: name, Source: source}
+	}
+	switch {
+	case library == nil:
+		return nil, "", resp.Error("ERR Library name was not given")
+	case !validName.MatchString(library.Name):
+		return nil, "", resp.Error("ERR Library " + nameRule)
+	case !strings.EqualFold(words[0], "#!lua"):
+		return nil, "", resp.Errorf("ERR Engine '%s' not found", words[0][2:])
+	}
+	return library, code, nil
+}
+
+// load runs the library's code, which sees no globals but the means to register functions.
+func (l *Library) load(code string, options LoadOptions) error {
+	chunk, err := luavm.Compile("@user_function", code)
+	if err != nil {
+		return resp.Errorf("ERR Error compiling function: %v", err)
+	}
+	m, r := newMachine(), &registrar{library: l, names: map[string]bool{}}
+	api := luavm.Library{"register_function": r.register, "log": func(t luavm.Thread) int { return logFor(t, options.Log) }}.Table()
+	m.state.MakeStrict(api)
+	m.setAPI(api)
+	if deadline := time.Now().Add(loadTimeout); !options.Patient {
+		m.state.Interrupt = func() error {
+			if time.Now().After(deadline) {
+				return errors.New("FUNCTION LOAD timeout")
+			}
+			return nil
+		}
+	}
+	_, failure := m.state.Run(m.state.Load(chunk))
+	if r.closed = true; failure != nil {
+		return resp.Errorf("ERR Error registering functions: %s", errorText(failure))
+	}
+	if len(l.Functions) == 0 {
+		return resp.Error("ERR No functions registered")
+	}
+	for _, f := range l.Functions {
+		if !validName.MatchString(f.Name) {
+			return resp.Error("ERR Function " + nameRule)
+		}
+	}
+	m.open()
+	l.machine = m
+	return nil
+}
+
+// A registrar is redis.register_function.
+type registrar struct {
+	library *Library
+	names   map[string]bool
+	closed  bool
+}
+
+func (r *registrar) register(t luavm.Thread) int {
+	p := &Program{function: &function{library: r.library}}
+	switch {
+	case r.closed:
+		refuse(t, "server.register_function can only be called on FUNCTION LOAD command")
+	case t.Count() == 1:
+		readNamedArguments(t, p)
+	case t.Count() == 2:
+		var ok bool
+		if p.Name, ok = luavm.ToString(t.Arg(1)); !ok {
+			refuse(t, "first argument to server.register_function must be a string")
+		}
+		if p.function.callback, ok = t.Arg(2).(*luavm.Function); !ok {
+			refuse(t, "second argument to server.register_function must be a function")
+		}
+	default:
+		refuse(t, "wrong number of arguments to server.register_function")
+	}
+	if r.names[strings.ToLower(p.Name)] {
+		refuse(t, "Function already exists in the library")
+	}
+	r.names[strings.ToLower(p.Name)] = true
+	r.library.Functions = append(r.library.Functions, p)
+	return 0
+}
+
+func readNamedArguments(t luavm.Thread, p *Program) {
+	table, named := t.Arg(1).(*luavm.Table)
+	if !named {
+		refuse(t, "calling server.register_function with a single argument is only applicable to Lua table (representing named arguments).")
+	}
+	hasName := false
+	for key, v := range luavm.Fields(table) {
+		argument, ok := luavm.ToString(key)
+		if !ok {
+			refuse(t, "named argument key given to server.register_function is not a string")
+		}
+		expected := "string"
+		switch argument = strings.ToLower(argument); argument {
+		case "function_name":
+			p.Name, ok = luavm.ToString(v)
+			hasName = true
+		case "description":
+			p.Description = new(string)
+			*p.Description, ok = luavm.ToString(v)
+		case "callback":
+			p.function.callback, ok = v.(*luavm.Function)
+			expected = "function"
+		case "flags":
+			p.Flags = readFlags(t, v)
+		default:
+			refuse(t, "unknown argument given to server.register_function")
+		}
+		if !ok {
+			refuse(t, argument+" argument given to server.register_function must be a "+expected)
+		}
+	}
+	if !hasName {
+		refuse(t, "server.register_function must get a function name argument")
+	}
+	if p.function.callback == nil {
+		refuse(t, "server.register_function must get a callback argument")
+	}
+}
+
+func readFlags(t luavm.Thread, v luavm.Value) (flags Flags) {
+	names, ok := v.(*luavm.Table)
+	if !ok {
+		refuse(t, "flags argument to server.register_function must be a table representing function flags")
+	}
+	for i := 1; luavm.GetInt(names, i) != luavm.Nil; i++ {
+		name, _ := luavm.ToString(luavm.GetInt(names, i))
+		flag := flagNamed(strings.ToLower(name))
+		if flag == 0 {
+			refuse(t, "unknown flag given")
+		}
+		flags |= flag
+	}
+	return flags
+}
