@@ -55,13 +55,20 @@ var ignoredOnSentinels = []ignoredGroup{
 	{"A sentinel runs no scripts and keeps no ACL log.", "deny-scripts-reconfig=yes acllog-max-len=128"},
 }
 
+// fixedInRedis holds the ignored settings that Redis's CONFIG SET refuses too.
+var fixedInRedis = strings.Fields("daemonize supervised pidfile set-proc-title always-show-logo syslog-enabled " +
+	"syslog-ident syslog-facility tcp-backlog disable-thp cluster-config-file")
+
 func (c *Common) ignore(groups []ignoredGroup) table {
 	var rows table
 	for _, group := range groups {
 		for pair := range strings.FieldsSeq(group.settings) {
 			name, initial, _ := strings.Cut(pair, "=")
-			rows = append(rows, setting{name: name, initial: initial, help: group.reason, ignored: true,
-				value: c.remembered(name, initial)})
+			row := setting{name: name, initial: initial, help: group.reason, ignored: true, value: c.remembered(name, initial)}
+			if slices.Contains(fixedInRedis, name) {
+				row.access = atStart
+			}
+			rows = append(rows, row)
 		}
 	}
 	return rows
