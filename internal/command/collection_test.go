@@ -131,6 +131,7 @@ func TestHotCollectionCommandsDoNotAllocate(t *testing.T) {
 			{"SADD s x", "SREM s x", "SPOP s"},
 			{"HSET h x 1", "HINCRBY h x 1", "HDEL h x"},
 			{"ZADD z -1.5 x", "ZINCRBY z 0.25 x", "ZPOPMIN z"},
+			{"XADD x * f v", "XADD x MAXLEN ~ 150 * g v", "XADD y MAXLEN 5 * f v"},
 		} {
 			var batch []resp.Command
 			for _, line := range lines {

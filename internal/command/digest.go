@@ -5,6 +5,7 @@ import (
 	"crypto/subtle"
 	"encoding/binary"
 	"encoding/hex"
+	"fmt"
 	"math"
 
 	"github.com/holdfast-kv/holdfast/internal/blob"
@@ -14,6 +15,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/list"
 	"github.com/holdfast-kv/holdfast/internal/rdb"
 	"github.com/holdfast-kv/holdfast/internal/set"
+	"github.com/holdfast-kv/holdfast/internal/stream"
 	"github.com/holdfast-kv/holdfast/internal/zset"
 )
 
@@ -55,10 +57,33 @@ func digestOf(v *keyspace.Value) (d digest) {
 		for field, value := range hash.Of(v).All() {
 			d.add(hash.Of(v).Deadline(field), field, value)
 		}
+	case keyspace.Stream:
+		d.addStream(stream.Of(v))
 	default:
 		d.add(0, rdb.Dump(nil, v))
 	}
 	return d
+}
+
+// addStream leaves out when consumers were seen and active, which each node notes by its own clock.
+func (d *digest) addStream(s stream.Stream) {
+	d.add(0, fmt.Append(nil, s.History()))
+	for entry := range s.Range(stream.ID{}, stream.MaxID(), false) {
+		texts := [][]byte{entry.ID.Append(nil)}
+		for name, value := range entry.Fields() {
+			texts = append(texts, name, value)
+		}
+		d.add(1, texts...)
+	}
+	for group := range s.Groups() {
+		d.add(2, group.Name(), fmt.Append(nil, group.Position()))
+		for consumer := range group.Consumers() {
+			d.add(3, group.Name(), consumer.Name())
+		}
+		for p := range group.PendingFrom(stream.ID{}) {
+			d.add(4, group.Name(), p.Owner.Name(), fmt.Append(nil, p.ID, p.Delivered, p.Deliveries))
+		}
+	}
 }
 
 // Digest returns what DEBUG DIGEST does. The caller holds no stripe.

@@ -19,6 +19,7 @@ var everyType = [][2]string{
 	{"SADD k" + numbered("m%d", 1000), "SORT k ALPHA"},
 	{"ZADD k -inf a 0.1 b 1e300 c 7 d", "ZRANGE k 0 -1 WITHSCORES"},
 	{"ZADD k" + numbered("%[1]d.5 m%[1]d", 1000), "ZRANGE k 0 -1 WITHSCORES"},
+	{"XADD k 5-5 a " + strings.Repeat("x", 16378) + " b " + strings.Repeat("y", 200) + " c 7", "XREVRANGE k + -"},
 	{"HSET k" + numbered("f%[1]d %[1]d", 20), "HGETALL k"},
 	{"HSET k" + numbered("f%[1]d %[1]d", 1000), "HMGET k" + numbered("f%d", 1000)},
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/pubsub"
 	"github.com/holdfast-kv/holdfast/internal/server"
+	"github.com/holdfast-kv/holdfast/slots"
 )
 
 // Changed reports, after the fact, that the command changed a key. WATCH, client
@@ -39,14 +40,25 @@ func (c *Call) DependOnShared() {
 // DependOnLog holds the reply until all that has been logged is committed.
 func (c *Call) DependOnLog() { c.dependOn(c.Engine.Log.End()) }
 
-// touched tells all who depend on a key that it has changed.
-func (c *Call) touched(name []byte, expired bool) {
+// ChangedQuietly is Changed for bookkeeping, such as a consumer group's. It
+// concerns the log, but not WATCH, client caches or blocked clients.
+func (c *Call) ChangedQuietly(name []byte) {
+	c.changed = true
+	c.countChange(name)
+}
+
+func (c *Call) countChange(name []byte) slots.Slot {
 	slot := c.locate(name).Slot
 	c.Client.stats.Changes++
 	if c.state.Gate != nil {
 		c.changedSlots = append(c.changedSlots, slot)
 	}
-	stripe := c.Engine.stripeOf(slot)
+	return slot
+}
+
+// touched tells all who depend on a key that it has changed.
+func (c *Call) touched(name []byte, expired bool) {
+	stripe := c.Engine.stripeOf(c.countChange(name))
 	if !stripe.watchers.empty() {
 		stripe.watchers.each(c.DB(), name, func(w *watch) bool {
 			w.touch(expired)

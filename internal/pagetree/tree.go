@@ -133,3 +133,31 @@ func (t Tree) Search(c *Cursor, isEarly func(Start) bool) {
 		id = n.at(at).child()
 	}
 }
+
+// Shape returns the number of pages and of nodes. It reads each node, but no page.
+func (t Tree) Shape() (pages, nodes int) {
+	t.eachNode(t.root.child(), t.height(), func(id chunk.ID, height int) {
+		if nodes++; height == 1 {
+			pages += t.node(id).len()
+		}
+	})
+	return pages, nodes
+}
+
+// Free frees all pages and nodes. It leaves the root as it is, and of no use.
+func (t Tree) Free() {
+	t.eachNode(t.root.child(), t.height(), func(id chunk.ID, height int) {
+		for i := 0; height == 1 && i < t.node(id).len(); i++ {
+			t.store.Free(t.node(id).at(i).child())
+		}
+		t.store.Free(id)
+	})
+}
+
+// eachNode visits a node after those below it.
+func (t Tree) eachNode(id chunk.ID, height int, visit func(id chunk.ID, height int)) {
+	for i := 0; height > 1 && i < t.node(id).len(); i++ {
+		t.eachNode(t.node(id).at(i).child(), height-1, visit)
+	}
+	visit(id, height)
+}

@@ -93,6 +93,15 @@ func (d *decoder) byte() byte {
 	return 0
 }
 
+// take reads the next byte if it is b. A DUMP payload may have none.
+func (d *decoder) take(b byte) bool {
+	if d.err != nil || d.used == len(d.window) && (d.source == nil || !d.refill()) || d.window[d.used] != b {
+		return false
+	}
+	d.used++
+	return true
+}
+
 // fixed reads up to eight bytes, and pads them with zeros.
 func (d *decoder) fixed(size int) (data [8]byte) {
 	d.raw(data[:0], size)

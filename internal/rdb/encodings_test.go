@@ -94,3 +94,19 @@ func TestFieldDeadlinesNeedALaterVersionAndExpireOnLoad(t *testing.T) {
 		}
 	}
 }
+
+func TestBothWidthsOfAListpackEntrysSizeAreRead(t *testing.T) {
+	element := bytes.Repeat([]byte("x"), 1<<14-1-5)
+	for _, size := range []string{"\x7f\xff", "\x00\xff\xff"} {
+		var w listpackWriter
+		w.begin()
+		w.text(element)
+		w.packed = append(w.packed[:len(w.packed)-2], size...)
+		w.int(7)
+		e := encoder{pending: []byte{byte(typeListListpacks), 1, nodeListpack}}
+		e.string(w.end())
+		if v, err := restore(t, e.pending); err != nil || describe(v) != string(element)+",7" {
+			t.Errorf("%q: %v", size, err)
+		}
+	}
+}

@@ -12,6 +12,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/list"
 	"github.com/holdfast-kv/holdfast/internal/set"
+	"github.com/holdfast-kv/holdfast/internal/stream"
 	"github.com/holdfast-kv/holdfast/internal/zset"
 )
 
@@ -29,7 +30,21 @@ func sample(t testing.TB, size int) *keyspace.Keyspace {
 		s.Add(text, encoding)
 		z.Insert(text, 1/float64(i), encoding)
 	}
+	fillStream(stream.Create(insert(data, 0, "stream", keyspace.Stream, 0)), size)
 	return data
+}
+
+func fillStream(s stream.Stream, size int) {
+	group := s.AddGroup([]byte("group"), stream.Position{EntriesRead: stream.Unknown})
+	group.AddConsumer([]byte("never active"), 5)
+	busy := group.AddConsumer([]byte("busy"), 7)
+	busy.SetActive(6)
+	for i := range uint64(size) {
+		id := stream.ID{Millis: 1 + i*i*i*i*i, Sequence: -i}
+		s.Add(id, [][]byte{fmt.Append(nil, i%3/2), make([]byte, i*i)}, keepAll.Encoding)
+		group.SetPending(stream.Pending{ID: id, Owner: busy, Delivered: int64(i), Deliveries: 2})
+	}
+	s.Delete(stream.ID{Millis: 1})
 }
 
 func describe(v *keyspace.Value) string {
@@ -55,6 +70,13 @@ func describe(v *keyspace.Value) string {
 			parts = append(parts, fmt.Sprintf("%s=%s@%d", field, value, hash.Of(v).Deadline(field)))
 		}
 		slices.Sort(parts)
+	case keyspace.Stream:
+		for group := range stream.Of(v).Groups() {
+			for consumer := range group.Consumers() {
+				parts = append(parts, fmt.Sprint(consumer.Active()))
+			}
+		}
+		parts = append(parts, string(Dump(nil, v)))
 	default:
 		return string(Dump(nil, v))
 	}

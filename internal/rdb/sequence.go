@@ -98,19 +98,18 @@ func listpack(d *decoder) sequence {
 		default:
 			p.err = errBadEntry
 		}
-		p.fixed(backLengthBytes(p.used - start))
+		// Older servers put a zero before a size of 2^14-1, 2^21-1 or 2^28-1.
+		size := p.used - start
+		if size > 127 && backLengthBytes(size+1) > backLengthBytes(size) {
+			p.take(0)
+		}
+		p.fixed(backLengthBytes(size))
 		return dst
 	})
 }
 
-// backLengthBytes returns the room for a listpack entry's size, at seven bits a
-// byte. Above one byte, the format takes the next width one number early.
-func backLengthBytes(size int) int {
-	if size > 127 {
-		size++
-	}
-	return (bits.Len(uint(size)) + 6) / 7
-}
+// backLengthBytes returns the room for a listpack entry's size, at seven bits a byte.
+func backLengthBytes(size int) int { return (bits.Len(uint(size)) + 6) / 7 }
 
 // ziplist is its size in 4 bytes, the last entry's offset in 4, a count in 2,
 // and entries that each start with the size of the one before.

@@ -41,6 +41,12 @@ var readers = map[typeCode]struct {
 	typeHashValkey:        {keyspace.Hash, readValkeyHash},
 	typeHashTimed:         {keyspace.Hash, readTimedHash},
 	typeHashTimedListpack: {keyspace.Hash, readTimedListpack},
+
+	typeStream:           {keyspace.Stream, streamReader(typeStream)},
+	typeStreamCounted:    {keyspace.Stream, streamReader(typeStreamCounted)},
+	typeStreamActive:     {keyspace.Stream, streamReader(typeStreamActive)},
+	typeStreamIdempotent: {keyspace.Stream, streamReader(typeStreamIdempotent)},
+	typeStreamReleased:   {keyspace.Stream, streamReader(typeStreamReleased)},
 }
 
 // A form is how one value is written, and the oldest version that has it.
@@ -62,6 +68,8 @@ func formOf(v *keyspace.Value) form {
 		return form{typeZSet, baseVersion, writeZSet}
 	case keyspace.Hash:
 		return hashForm(v)
+	case keyspace.Stream:
+		return form{typeStreamCounted, baseVersion, writeStream}
 	}
 	panic("rdb: no codec for " + v.Kind().String())
 }

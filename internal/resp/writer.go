@@ -185,6 +185,12 @@ func (w *Writer) Pairs(n int) { w.aggregate('*', n, 2*n) }
 // Pair starts one pair of Pairs.
 func (w *Writer) Pair() { w.either("", "*2\r\n") }
 
+// KeyedPairs starts a map of n pairs, each begun by KeyedPair. In RESP2 it is an array of arrays.
+func (w *Writer) KeyedPairs(n int) { w.aggregate('%', n, n) }
+
+// KeyedPair starts one pair of KeyedPairs.
+func (w *Writer) KeyedPair() { w.either("*2\r\n", "") }
+
 func (w *Writer) aggregate(kind byte, n, resp2Length int) {
 	if w.RESP3 {
 		w.prefix(kind, n)

@@ -1,0 +1,98 @@
+package stream
+
+import "iter"
+
+// A record of a group's pending table is a Pending. Its owner's table lists the ID again.
+const (
+	ownerAt            = IDBytes
+	deliveredAt        = ownerAt + 4
+	deliveriesAt       = deliveredAt + 8
+	pendingRecordBytes = deliveriesAt + 8
+)
+
+// A Pending entry was delivered and is not yet acknowledged. The entry itself may be gone.
+type Pending struct {
+	ID ID
+	// Owner is nobody only while a stream is being loaded.
+	Owner Consumer
+	// Delivered is the time of the last delivery, in Unix milliseconds.
+	Delivered  int64
+	Deliveries int64
+}
+
+func (g Group) pending() table {
+	return table{store: g.stream.store, holder: g.id, rootAt: groupPendingAt, recordBytes: pendingRecordBytes}
+}
+
+func (c Consumer) pending() table {
+	return table{store: c.group.stream.store, holder: c.id, rootAt: consumerPendingAt, recordBytes: IDBytes}
+}
+
+func (g Group) pendingAt(record []byte) Pending {
+	return Pending{IDAt(record), Consumer{g, chunkAt(record[ownerAt:])}, intAt(record[deliveredAt:]), intAt(record[deliveriesAt:])}
+}
+
+// PendingCount returns the number of pending entries.
+func (g Group) PendingCount() int { return g.pending().len() }
+
+// PendingCount returns the number of pending entries that the consumer owns.
+func (c Consumer) PendingCount() int { return c.pending().len() }
+
+// Pending returns the pending entry with an ID, and whether there is one.
+func (g Group) Pending(id ID) (Pending, bool) {
+	if record := g.pending().get(key{ID: id}); record != nil {
+		return g.pendingAt(record), true
+	}
+	return Pending{}, false
+}
+
+// PendingBounds returns the lowest and highest ID in a group that has pending entries.
+func (g Group) PendingBounds() (first, last ID) {
+	return IDAt(g.pending().at(0)), IDAt(g.pending().at(g.PendingCount() - 1))
+}
+
+// PendingFrom yields the pending entries from an ID on. The group may change meanwhile.
+func (g Group) PendingFrom(first ID) iter.Seq[Pending] {
+	return func(yield func(Pending) bool) {
+		g.pending().from(first)(func(record []byte) bool { return yield(g.pendingAt(record)) })
+	}
+}
+
+// PendingFrom is its group's PendingFrom, for the entries that the consumer owns.
+func (c Consumer) PendingFrom(first ID) iter.Seq[Pending] {
+	return func(yield func(Pending) bool) {
+		c.pending().from(first)(func(record []byte) bool {
+			pending, _ := c.group.Pending(IDAt(record))
+			return yield(pending)
+		})
+	}
+}
+
+// SetPending adds a pending entry, or replaces the one with its ID.
+func (g Group) SetPending(p Pending) {
+	g.stream.edit()
+	var record [pendingRecordBytes]byte
+	p.ID.Put(record[:])
+	putChunk(record[ownerAt:], p.Owner.id)
+	putInt(record[deliveredAt:], p.Delivered)
+	putInt(record[deliveriesAt:], p.Deliveries)
+	k := key{ID: p.ID}
+	if old, _ := g.Pending(p.ID); old.Owner.id != p.Owner.id {
+		if old.Owner.Exists() {
+			old.Owner.pending().remove(k)
+		}
+		p.Owner.pending().put(k, record[:IDBytes])
+	}
+	g.pending().put(k, record[:])
+}
+
+// Acknowledge removes a pending entry, and reports whether there was one.
+func (g Group) Acknowledge(id ID) bool {
+	pending, found := g.Pending(id)
+	if found {
+		g.stream.edit()
+		g.pending().remove(key{ID: id})
+		pending.Owner.pending().remove(key{ID: id})
+	}
+	return found
+}
