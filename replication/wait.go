@@ -1,7 +1,9 @@
 package replication
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/holdfast-kv/holdfast/internal/log"
@@ -85,6 +87,25 @@ func (r *Replicator) Thaw() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.frozen = false
+}
+
+// AwaitInSync returns nil once the in-sync set of the shard that this node leads holds the
+// log up to offset, in either commit mode.
+func (r *Replicator) AwaitInSync(ctx context.Context, offset log.Offset) error {
+	t, held := r.currentTerm(), false
+	r.awaitAcks(ctx, func() bool {
+		if t == nil || t != r.currentTerm() {
+			return true
+		}
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		held = t.tracker.Holds(offset)
+		return held
+	})
+	if held {
+		return nil
+	}
+	return cmp.Or(context.Cause(ctx), errors.New("this node's term as master is over"))
 }
 
 // Await returns once the replicas' progress satisfies done, or ctx ends.

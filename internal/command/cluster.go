@@ -43,8 +43,7 @@ func (r Roles) clusterFamily() Family {
 		{Name: "readwrite", Arity: 1, Flags: anyTime | fast, Categories: acl.Connection, Run: readsReplica(false),
 			Summary: "Undoes READONLY."},
 		{Name: "asking", Arity: 1, Flags: fast, Categories: acl.Connection, Run: inCluster(asking),
-			Summary: "Precedes a command that follows an ASK redirection.",
-			Differs: "No node imports slots or answers ASK, so it changes nothing."},
+			Summary: "Precedes a command that follows an ASK redirection."},
 	}}
 }
 
@@ -147,6 +146,20 @@ func readsReplica(on bool) func(*Call) error {
 }
 
 func asking(c *Call) error {
+	c.Client.Ask()
+	c.Reply.OK()
+	return nil
+}
+
+func dropSlots(c *Call) error {
+	if !c.FromMaster() {
+		return resp.Error("ERR HOLDFAST DROPSLOTS is only for a master's log")
+	}
+	var set slots.Set
+	if err := set.UnmarshalText(c.Args[2]); err != nil {
+		return err
+	}
+	c.DropSlots(&set)
 	c.Reply.OK()
 	return nil
 }

@@ -3,6 +3,7 @@ package command
 import (
 	"context"
 	"encoding/json"
+	"github.com/holdfast-kv/holdfast/internal/acl"
 
 	"github.com/holdfast-kv/holdfast/internal/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/resp"
@@ -23,6 +24,8 @@ func (r Roles) processFamily() Family {
 				Summary: "Returns the id by which the sentinels know this node."},
 			{Name: "topology", Arity: 2, Flags: admin | anyTime, Tips: nondeterministic, Run: r.topology,
 				Summary: "Returns the newest topology that this node has acted on, as JSON."},
+			{Name: "dropslots", Arity: 3, Flags: write | allKeys, Categories: acl.Dangerous, Run: inCluster(dropSlots), Syntax: "ranges",
+				Summary: "Deletes the keys of some slots. It stands in a master's log, and clients may not send it."},
 		}},
 	}}
 }

@@ -184,6 +184,12 @@ func (t *Tracker) Drained(end log.Offset) bool {
 	})
 }
 
+// Holds reports whether every replica that is or may be in the set has the log up to
+// offset, in either commit mode.
+func (t *Tracker) Holds(offset log.Offset) bool {
+	return !slices.ContainsFunc(t.replicas, func(p *progress) bool { return p.standing >= awaited && p.acked < offset })
+}
+
 // AwaitsLease reports whether the previous master's lease may still hold. If so, this
 // master's surrender does not let its successor skip the wait.
 func (t *Tracker) AwaitsLease(now clock.Instant) bool { return now < t.term.ServeAfter }

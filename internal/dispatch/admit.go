@@ -80,10 +80,16 @@ func (cl *Client) Allowed(setting string) bool {
 // return errPaused or errNoLease.
 func (cl *Client) admit(d *demand, state *State) error {
 	if cl.fromMaster {
+		if cl.imports != 0 {
+			return cl.admitImport(d, state)
+		}
 		return nil
 	}
 	if err := cl.route(d, state); err != nil {
 		return redirection{err}
+	}
+	if state.Transit != nil && state.Transit.holds(d) {
+		return errHeld
 	}
 	if p := cl.engine.activePause(); d.flags.Has(Write|MayReplicate) && (p != nil || state.Paused) || p != nil && p.all {
 		return errPaused
@@ -111,7 +117,7 @@ func (cl *Client) route(d *demand, state *State) error {
 		subscribes, publishes := d.flags.Has(PubSub) && d.flags.Has(WhileSubscribed), d.flags.Has(PubSub) && d.flags.Has(MayReplicate)
 		served = served && !d.flags.Has(Write) && !publishes && (cl.profile.ReadsReplica || subscribes)
 	}
-	if served || d.flags.Has(AnySlot) && !d.lacks.Has(AnySlot) {
+	if served || d.flags.Has(AnySlot) && !d.lacks.Has(AnySlot) || cl.visits(d, state) {
 		return nil
 	}
 	return state.Redirect(d.slot)
@@ -172,6 +178,7 @@ func (cl *Client) awaitAdmission(p *plan, patience *time.Time) (refusal error) {
 			cl.leaseTime = 0
 			var timeout <-chan time.Time
 			switch err := cl.admit(&p.demand, state); {
+			case errors.Is(err, errHeld):
 			case errors.Is(err, errPaused):
 				if pause := e.pause.Load(); pause != nil {
 					timeout = time.After(time.Until(pause.until))

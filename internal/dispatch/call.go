@@ -119,7 +119,9 @@ func (c *Call) Time() time.Time {
 
 // Passed reports whether a deadline that the command sets is over already, so
 // that it deletes instead. On a replica none is: its master says when.
-func (c *Call) Passed(deadline int64) bool { return c.state.Role == Master && deadline <= c.Now() }
+func (c *Call) Passed(deadline int64) bool {
+	return c.state.Role == Master && deadline <= c.Now() && !c.FromMaster()
+}
 
 // FromMaster reports whether the command comes from this replica's master.
 func (c *Call) FromMaster() bool { return c.Client.fromMaster }

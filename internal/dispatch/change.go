@@ -89,7 +89,7 @@ func (c *Call) Notify(name []byte, class config.Events, event string) {
 
 func (c *Call) notify(name []byte, event string) {
 	hub, enabled := &c.Engine.Hub, c.settings.NotifyKeyspaceEvents
-	if hub.Idle() {
+	if hub.Idle() || c.state.Shelter != nil && c.state.Shelter.Hidden.Has(slots.Of(name)) {
 		return
 	}
 	db, name := c.DB(), bytes.Clone(name)
@@ -141,6 +141,13 @@ func (e *Engine) deliver(kind pubsub.Kind, channel, message []byte, spreads bool
 // Flush empties the databases from first to last, in a command with AllKeys. The
 // channel closes once their memory is free.
 func (c *Call) Flush(first, last int) <-chan struct{} {
+	if t := c.state.Transit; t != nil && t.Incoming != nil {
+		others := slots.SetOf(slots.Range{Last: slots.Count - 1}).Subtract(*t.Incoming)
+		freed := c.DropSlots(&others)
+		c.invalidations = nil // One is enough.
+		c.replaced(first, last)
+		return freed
+	}
 	for db := first; db <= last; db++ {
 		c.Client.stats.Changes += int64(c.Engine.Data.Count(db, keyspace.AllStripes).Keys)
 	}

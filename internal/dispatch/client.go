@@ -41,6 +41,10 @@ type Client struct {
 	lastWrite     log.Offset
 	// failure is the first error in what a master sent, inside a transaction too.
 	failure error
+	// imports is the attempt that an importer serves.
+	imports uint64
+	// asking counts down the commands for which ASKING holds, itself included.
+	asking uint8
 	// logged says that the log's readers have not been woken for the last write.
 	logged bool
 
@@ -115,6 +119,7 @@ func (cl *Client) LastWrite() log.Offset { return cl.lastWrite }
 func (cl *Client) Reset() {
 	cl.release()
 	cl.Conn.SetRESP3(false)
+	cl.asking = 0
 	cl.Replies, cl.authenticated = RepliesOn, cl.engine.Users.Open()
 	cl.Update(func(p *Profile) {
 		*p = Profile{Library: p.Library, LibraryVersion: p.LibraryVersion, User: cl.engine.Users.Default()}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/config"
 	"github.com/holdfast-kv/holdfast/internal/keyspace"
+	"github.com/holdfast-kv/holdfast/slots"
 )
 
 const (
@@ -32,10 +33,15 @@ func (c *Call) MayExpire() bool {
 	return !c.state.Paused && c.Engine.activePause() == nil && c.Client.hasLease(c.state)
 }
 
+// mayExpireKey spares the slots in transit, which a command can reach without naming them.
+func (c *Call) mayExpireKey(name []byte) bool {
+	return c.MayExpire() && (c.state.Shelter == nil || c.Spec == expirySpec || !c.state.Shelter.Covers(slots.Of(name)))
+}
+
 // survives applies a value's deadline and alarm, and reports whether it is still there.
 func (c *Call) survives(v *keyspace.Value, name []byte) bool {
 	if c.Expired(v) {
-		if c.MayExpire() {
+		if c.mayExpireKey(name) {
 			v.Remove()
 			c.Client.stats.ExpiredKeys++
 			c.logEffect("DEL", name)
@@ -44,7 +50,7 @@ func (c *Call) survives(v *keyspace.Value, name []byte) bool {
 		}
 		return false
 	}
-	if alarm := v.Alarm(); alarm == 0 || alarm >= c.Now() || !c.MayExpire() {
+	if alarm := v.Alarm(); alarm == 0 || alarm >= c.Now() || !c.mayExpireKey(name) {
 		return true
 	}
 	changed, rewritten := c.changed, c.rewritten

@@ -47,6 +47,11 @@ func (c *Call) Refuse(spec *Spec, err error, reply *resp.Writer) {
 }
 
 func (c *Call) admitNested() error {
+	if c.inScript && c.state.Transit != nil {
+		if err := c.checkScriptCommand(); err != nil {
+			return err
+		}
+	}
 	if c.held == keyspace.AllStripes {
 		return nil
 	}

@@ -42,6 +42,9 @@ func (cl *Client) Run(command resp.Command) {
 	if cl.Replies != RepliesOn {
 		cl.silence()
 	}
+	if cl.asking > 0 && !cl.profile.InMulti {
+		cl.asking--
+	}
 	if cl.profile.Tracking.On {
 		cl.Caching = cl.Caching && (cl.profile.InMulti || p.spec != nil && strings.HasPrefix(p.spec.fullName, "client|"))
 		cl.engine.trimTracked()
@@ -96,6 +99,13 @@ func (cl *Client) attempt(p *plan, raw []byte) error {
 		return nil
 	}
 	c.begin(p.stripes, state)
+	if state.Transit != nil {
+		if err := c.checkOpenSlot(p); err != nil {
+			c.commit(nil)
+			cl.reject(err)
+			return nil
+		}
+	}
 	if p.flags.Has(AllKeys) && p.flags.Has(Write|ReadOnly) {
 		c.dependOn(cl.engine.Log.End())
 	}

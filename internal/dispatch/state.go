@@ -47,6 +47,10 @@ type State struct {
 	// Redirect returns the reply, MOVED or CLUSTERDOWN, to a command that this
 	// node does not serve. It runs under stripes, and must take no lock.
 	Redirect func(slots.Slot) error
+	// Transit is nil unless some of the node's slots are on the move.
+	Transit *Transit
+	// Shelter, if any, goes to the keyspace. It must cover Held, Incoming and Stale slots.
+	Shelter *keyspace.Shelter
 }
 
 // State returns the present state, which must not be changed.
@@ -55,6 +59,7 @@ func (e *Engine) State() *State { return e.state.Load() }
 // SetState applies to every command that gets its stripes from now on, and makes
 // waiting and blocked commands look again. It never waits: see Quiesce.
 func (e *Engine) SetState(state State) {
+	e.Data.SetShelter(state.Shelter)
 	e.state.Store(&state)
 	e.changed.raise()
 }

@@ -11,8 +11,8 @@ type Compaction struct {
 	keyspace   *Keyspace
 	stripe, db int
 	// In the current part, the tables are walked up to at, and then the stores.
-	at           cursor
-	store, chunk int
+	at                   cursor
+	ledger, store, chunk int
 }
 
 // Compact starts a compaction, or returns nil if it would free less than
@@ -32,7 +32,7 @@ func (c *Compaction) Step() bool {
 	stripe := &k.stripes[c.stripe]
 	stripe.mu.Lock()
 	for c.db < len(stripe.parts) && (stripe.parts[c.db] == nil || !c.stepIn(stripe.parts[c.db])) {
-		c.db, c.at, c.store, c.chunk = c.db+1, 0, 0, 0
+		c.db, c.at, c.ledger, c.store, c.chunk = c.db+1, 0, 0, 0, 0
 	}
 	stripe.mu.Unlock()
 	if c.db == k.Databases() {
@@ -54,12 +54,17 @@ func (c *Compaction) stepIn(p *part) bool {
 			return true
 		}
 	}
-	for budget := chunksPerStep; c.store < len(p.stores); {
+	for budget := chunksPerStep; c.ledger < len(p.ledgers); {
+		stores := p.ledgers[c.ledger].stores
+		if c.store >= len(stores) {
+			c.ledger, c.store, c.chunk = c.ledger+1, 0, 0
+			continue
+		}
 		if budget <= 0 {
 			return true
 		}
 		first, done := c.chunk, true
-		if store := p.stores[c.store]; store != nil {
+		if store := stores[c.store]; store != nil {
 			c.chunk, done = store.Compact(first, budget)
 		}
 		if budget -= c.chunk - first + 1; done {

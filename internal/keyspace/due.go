@@ -18,7 +18,7 @@ func (k *Keyspace) VisitDue(db, stripe int, now int64, visit func(*Value)) (exam
 		t, from := &p.tables[p.dueCursor.table()], p.dueCursor.position()
 		s := t.segment(from.hash())
 		p.dueCursor = p.dueCursor.at(from.end(s))
-		if s.earliest <= now && s.count > 0 {
+		if s.earliest <= now && s.count > 0 && !k.Sheltered(slotAt(stripe, int(t.index))) {
 			examined = p.visitDue(t, s, now, visit)
 		}
 		if p.dueCursor.table() == len(p.tables) {

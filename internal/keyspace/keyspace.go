@@ -49,6 +49,7 @@ type Keyspace struct {
 	snapshotTurn chan struct{}
 	// crowded is the running snapshot's copies while they exceed their budget.
 	crowded atomic.Pointer[copies]
+	shelter atomic.Pointer[Shelter]
 }
 
 // New returns an empty keyspace. A clustered one keeps a table for each hash slot.

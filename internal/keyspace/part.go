@@ -17,24 +17,39 @@ type part struct {
 	seed    maphash.Seed
 	sweeper *sweeper
 
-	keys, withDeadline, withAlarm int
-	// deadlineSum adds up coarse(deadline), for the average time to live.
-	deadlineSum int64
+	keys int
+	timeCounts
+	// ledgers is nil, or has an element for each table.
+	ledgers []ledger
+	// used has a bit for each table that may own memory.
+	used [slots.Count / StripeCount / 64]uint64
 	// dueCursor is where the search for due keys goes on.
 	dueCursor cursor
 	// sampleCursor is where Sample goes on, and sampled is the handle that it lends.
 	sampleCursor cursor
 	sampled      Value
 
-	// stores holds the chunks of large values, which entries name by index.
-	stores     []*chunk.Store
-	freeStores []uint32
-
 	// snapshot has yet to finish this part, which was snapshotDB when it began.
 	// If the part is dropped meanwhile, the snapshot frees it.
 	snapshot   *Snapshot
 	snapshotDB int
 	dropped    bool
+	// severed holds the tables that were dropped before the snapshot had finished.
+	severed []*part
+}
+
+// A ledger is the part of a table that lookups do not need.
+type ledger struct {
+	timeCounts
+	// stores holds the chunks of large values, which entries name by index.
+	stores     []*chunk.Store
+	freeStores []uint32
+}
+
+type timeCounts struct {
+	withDeadline, withAlarm int
+	// deadlineSum adds up coarse(deadline), for the average time to live.
+	deadlineSum int64
 }
 
 func newPart(k *Keyspace, arena *offheap.Arena) *part {
@@ -42,38 +57,60 @@ func newPart(k *Keyspace, arena *offheap.Arena) *part {
 	if k.clustered {
 		tables = slots.Count / StripeCount
 	}
-	return &part{tables: make([]table, tables), arena: arena, seed: k.seed, sweeper: k.sweeper}
+	p := &part{tables: make([]table, tables), arena: arena, seed: k.seed, sweeper: k.sweeper}
+	for i := range p.tables {
+		p.tables[i].index = uint8(i)
+	}
+	return p
 }
 
 func (p *part) table(slot slots.Slot) *table {
 	return &p.tables[int(slot/StripeCount)&(len(p.tables)-1)]
 }
 
-func (p *part) addStore(store *chunk.Store) uint32 {
-	if last := len(p.freeStores) - 1; last >= 0 {
-		index := p.freeStores[last]
-		p.freeStores, p.stores[index] = p.freeStores[:last], store
-		return index
+func (p *part) ledger(t *table) *ledger {
+	if p.ledgers == nil {
+		p.ledgers = make([]ledger, len(p.tables))
 	}
-	p.stores = append(p.stores, store)
-	return uint32(len(p.stores) - 1)
+	return &p.ledgers[t.index]
 }
 
-func (p *part) removeStore(index uint32) {
-	p.stores[index] = nil
-	p.freeStores = append(p.freeStores, index)
+func (l *ledger) addStore(store *chunk.Store) uint32 {
+	if last := len(l.freeStores) - 1; last >= 0 {
+		index := l.freeStores[last]
+		l.freeStores, l.stores[index] = l.freeStores[:last], store
+		return index
+	}
+	l.stores = append(l.stores, store)
+	return uint32(len(l.stores) - 1)
+}
+
+func (l *ledger) removeStore(index uint32) {
+	l.stores[index] = nil
+	l.freeStores = append(l.freeStores, index)
 }
 
 // countTime adds a deadline or an alarm to the totals, or with sign -1 takes it out.
-func (p *part) countTime(field header, when int64, sign int) {
-	switch {
-	case when == 0:
-	case field == hasAlarm:
-		p.withAlarm += sign
-	default:
-		p.withDeadline += sign
-		p.deadlineSum += int64(sign) * coarse(when)
+func (p *part) countTime(t *table, field header, when int64, sign int) {
+	if when != 0 {
+		p.add(field, when, sign)
+		p.ledger(t).add(field, when, sign)
 	}
+}
+
+func (c *timeCounts) add(field header, when int64, sign int) {
+	if field == hasAlarm {
+		c.withAlarm += sign
+		return
+	}
+	c.withDeadline += sign
+	c.deadlineSum += int64(sign) * coarse(when)
+}
+
+func (c *timeCounts) subtract(other timeCounts) {
+	c.withDeadline -= other.withDeadline
+	c.withAlarm -= other.withAlarm
+	c.deadlineSum -= other.deadlineSum
 }
 
 // coarse scales a deadline down so that billions of them can be added.
@@ -97,9 +134,11 @@ func (p *part) free() {
 			at = at.end(s)
 		}
 	}
-	for _, store := range p.stores {
-		if store != nil {
-			store.Release()
+	for i := range p.ledgers {
+		for _, store := range p.ledgers[i].stores {
+			if store != nil {
+				store.Release()
+			}
 		}
 	}
 }

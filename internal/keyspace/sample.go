@@ -1,13 +1,17 @@
 package keyspace
 
-import "github.com/holdfast-kv/holdfast/internal/offheap"
+import (
+	"github.com/holdfast-kv/holdfast/internal/offheap"
+	"github.com/holdfast-kv/holdfast/slots"
+)
 
 // maxSampledBuckets bounds one call of Sample where few keys have a deadline.
 const maxSampledBuckets = 4096
 
 // Sample visits about count keys in one stripe of a database, going on from where
 // it last stopped. Unlike random draws, that comes to every key once in each
-// round. With timedOnly, it visits only keys with a deadline. visit only reads.
+// round. With timedOnly, it visits only keys with a deadline. It skips sheltered
+// slots. visit only reads.
 func (k *Keyspace) Sample(db, stripe, count int, timedOnly bool, visit func(*Value)) {
 	p := k.stripes[stripe].parts[db]
 	if p == nil {
@@ -18,7 +22,7 @@ func (k *Keyspace) Sample(db, stripe, count int, timedOnly bool, visit func(*Val
 		t, from := &p.tables[p.sampleCursor.table()], p.sampleCursor.position()
 		buckets := min(count-len(refs)+examined/4+1, splitBuckets)
 		next := from.end(t.segment(from.hash()))
-		if !timedOnly || t.segment(from.hash()).earliest != never {
+		if (!timedOnly || t.segment(from.hash()).earliest != never) && !k.Sheltered(slotAt(stripe, int(t.index))) {
 			next = t.visit(p, from, buckets, func(ref offheap.Ref) {
 				ref.Prefetch()
 				refs = append(refs, ref)
@@ -35,7 +39,10 @@ func (k *Keyspace) Sample(db, stripe, count int, timedOnly bool, visit func(*Val
 	}
 	v := &p.sampled
 	for _, ref := range refs {
-		v.attach(p, nil, ref, 0)
+		v.attach(p, &p.tables[0], ref, 0)
+		if k.clustered && v.header().has(hasChunks) {
+			v.table = p.table(slots.Of(v.Key()))
+		}
 		visit(v)
 	}
 }

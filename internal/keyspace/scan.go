@@ -74,7 +74,7 @@ func (k *Keyspace) scanTable(db int, slot slots.Slot, from position, count int, 
 // KeysInSlot counts the keys in one slot of a clustered keyspace.
 func (k *Keyspace) KeysInSlot(db int, slot slots.Slot) int {
 	p := k.stripes[slot%StripeCount].parts[db]
-	if p == nil {
+	if p == nil || k.Hidden(slot) {
 		return 0
 	}
 	return int(p.table(slot).keys)
@@ -82,7 +82,8 @@ func (k *Keyspace) KeysInSlot(db int, slot slots.Slot) int {
 
 // Random points v at a random key, if there is one. The caller holds all stripes.
 func (k *Keyspace) Random(db int, v *Value) bool {
-	keys := k.Count(db, AllStripes).Keys
+	shelter := k.shelter.Load()
+	keys := k.count(db, AllStripes, shelter).Keys
 	if keys == 0 {
 		return false
 	}
@@ -92,11 +93,14 @@ func (k *Keyspace) Random(db int, v *Value) bool {
 		if p == nil {
 			continue
 		}
-		if rank >= p.keys {
-			rank -= p.keys
+		if keys, _ := shelter.visible(p, i); rank >= keys {
+			rank -= keys
 			continue
 		}
 		for j := range p.tables {
+			if shelter.hides(slotAt(i, j)) {
+				continue
+			}
 			t := &p.tables[j]
 			if rank -= int(t.keys); rank < 0 {
 				v.view(p, t, t.random())
@@ -125,15 +129,18 @@ type Counts struct {
 }
 
 // Count adds up a database's keys in a set of stripes, which the caller holds.
-func (k *Keyspace) Count(db int, set Stripes) Counts {
+func (k *Keyspace) Count(db int, set Stripes) Counts { return k.count(db, set, k.shelter.Load()) }
+
+func (k *Keyspace) count(db int, set Stripes, shelter *Shelter) Counts {
 	var counts Counts
 	var deadlineSum float64
 	for ; set != 0; set &= set - 1 {
 		if p := k.stripes[set.first()].parts[db]; p != nil {
-			counts.Keys += p.keys
-			counts.WithDeadline += p.withDeadline
-			counts.WithAlarm += p.withAlarm
-			deadlineSum += float64(p.deadlineSum)
+			keys, times := shelter.visible(p, set.first())
+			counts.Keys += keys
+			counts.WithDeadline += times.withDeadline
+			counts.WithAlarm += times.withAlarm
+			deadlineSum += float64(times.deadlineSum)
 		}
 	}
 	if counts.WithDeadline > 0 {

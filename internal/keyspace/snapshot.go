@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/holdfast-kv/holdfast/internal/offheap"
+	"github.com/holdfast-kv/holdfast/slots"
 )
 
 // bucketsPerStep bounds what the reader copies under one hold of a stripe.
@@ -17,9 +18,9 @@ const bucketsPerStep = 128
 type Snapshot struct {
 	keyspace *Keyspace
 	counts   []Counts
-	// unread is the parts that the reader has not finished; at is its place in the first.
+	// unread is the parts that the reader has not finished; at is its place in the first table.
 	unread []stripePart
-	at     cursor
+	at     position
 
 	copies copies
 }
@@ -27,11 +28,19 @@ type Snapshot struct {
 type stripePart struct {
 	*part
 	stripe Stripes
+	// unread holds the indexes of the tables that are still to be read.
+	unread []uint8
 }
 
 // Snapshot starts a snapshot once no other runs. It calls atPoint while it holds
 // all stripes; the caller holds none, and must close the snapshot.
 func (k *Keyspace) Snapshot(ctx context.Context, atPoint func()) (*Snapshot, error) {
+	return k.SnapshotSlots(ctx, nil, atPoint)
+}
+
+// SnapshotSlots is Snapshot for some slots of a clustered keyspace. Nil is all. Its
+// Counts are those of all slots.
+func (k *Keyspace) SnapshotSlots(ctx context.Context, set *slots.Set, atPoint func()) (*Snapshot, error) {
 	select {
 	case k.snapshotTurn <- struct{}{}:
 	case <-ctx.Done():
@@ -41,17 +50,22 @@ func (k *Keyspace) Snapshot(ctx context.Context, atPoint func()) (*Snapshot, err
 	k.Lock(AllStripes)
 	defer k.Unlock(AllStripes)
 	for db := range k.Databases() {
-		s.counts = append(s.counts, k.Count(db, AllStripes))
+		s.counts = append(s.counts, k.count(db, AllStripes, nil))
 		for i := range k.stripes {
 			p := k.stripes[i].parts[db]
 			if p == nil || p.keys == 0 {
 				continue
 			}
-			p.snapshot, p.snapshotDB = s, db
+			var tables []uint8
 			for j := range p.tables {
-				p.tables[j].parity = !p.tables[j].parity
+				if t := &p.tables[j]; (set == nil || set.Has(slotAt(i, j))) && t.keys > 0 {
+					t.parity, tables = !t.parity, append(tables, t.index)
+				}
 			}
-			s.unread = append(s.unread, stripePart{p, 1 << i})
+			if tables != nil {
+				p.snapshot, p.snapshotDB = s, db
+				s.unread = append(s.unread, stripePart{p, 1 << i, tables})
+			}
 		}
 	}
 	atPoint()
@@ -99,25 +113,44 @@ func (s *Snapshot) step() bool {
 	if len(s.unread) == 0 {
 		return false
 	}
-	p := s.unread[0]
+	p := &s.unread[0]
 	s.keyspace.Lock(p.stripe)
 	defer s.keyspace.Unlock(p.stripe)
 	refs := make([]offheap.Ref, 0, 2*bucketsPerStep)
-	t := &p.tables[s.at.table()]
-	s.at = s.at.at(t.visit(p.part, s.at.position(), bucketsPerStep, func(ref offheap.Ref) {
+	t := &p.tables[p.unread[0]]
+	s.at = t.visit(p.part, s.at, bucketsPerStep, func(ref offheap.Ref) {
 		ref.Prefetch()
 		refs = append(refs, ref)
-	}))
+	})
 	for _, ref := range refs {
 		s.preserve(p.part, t, ref)
 	}
-	if s.at.table() == len(p.tables) {
-		s.unread, s.at, p.snapshot = s.unread[1:], 0, nil
-		if p.dropped {
-			p.sweeper.freeParts([]*part{p.part})
-		}
+	if s.at == endPosition {
+		s.at, p.unread = 0, p.unread[1:]
+	}
+	if len(p.unread) == 0 {
+		s.finishPart()
 	}
 	return len(s.unread) > 0
+}
+
+// finishPart lets go of the first unread part, and takes on the tables that it has lost.
+func (s *Snapshot) finishPart() {
+	p := s.unread[0]
+	s.unread = s.unread[1:]
+	for _, severed := range p.severed {
+		var tables []uint8
+		for i := range severed.tables {
+			tables = append(tables, uint8(i))
+		}
+		if tables != nil {
+			s.unread = append(s.unread, stripePart{severed, p.stripe, tables})
+		}
+	}
+	p.snapshot, p.severed = nil, nil
+	if p.dropped {
+		p.sweeper.freeParts([]*part{p.part})
+	}
 }
 
 // preserve copies an entry if the snapshot still needs it. The caller holds its stripe.

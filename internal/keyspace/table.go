@@ -24,6 +24,8 @@ type table struct {
 	directory []*segment
 	keys      uint32
 	depth     uint8
+	// index is the table's place in its part.
+	index uint8
 	// parity is the parity bit of the entries that no snapshot needs.
 	parity bool
 }
@@ -38,6 +40,7 @@ func (t *table) segment(hash uint64) *segment {
 func (t *table) insert(p *part, hash uint64, ref offheap.Ref) {
 	s := t.segment(hash)
 	if s.full() {
+		p.used[t.index/64] |= 1 << (t.index % 64)
 		if s.count*8/5 >= splitBuckets && s.depth < maxDepth {
 			t.split(p, hash)
 			s = t.segment(hash)

@@ -149,8 +149,8 @@ func (v *Value) Remove() {
 		v.DropChunks()
 	}
 	if p := v.part; p != nil {
-		p.countTime(hasDeadline, v.Deadline(), -1)
-		p.countTime(hasAlarm, v.Alarm(), -1)
+		p.countTime(v.table, hasDeadline, v.Deadline(), -1)
+		p.countTime(v.table, hasAlarm, v.Alarm(), -1)
 		p.keys--
 		v.table.remove(p, v.hash, v.ref)
 		v.arena.Free(v.ref, len(v.entry))
@@ -166,7 +166,7 @@ func (v *Value) Chunks() *chunk.Store {
 	case v.part == nil:
 		return v.detachedChunks
 	}
-	return v.part.stores[binary.LittleEndian.Uint32(v.field(hasChunks))]
+	return v.part.ledgers[v.table.index].stores[binary.LittleEndian.Uint32(v.field(hasChunks))]
 }
 
 // AddChunks gives a value without chunks an empty store, and returns it.
@@ -194,14 +194,14 @@ func (v *Value) linkChunks(store *chunk.Store) {
 		v.detachedChunks = store
 		return
 	}
-	binary.LittleEndian.PutUint32(v.field(hasChunks), v.part.addStore(store))
+	binary.LittleEndian.PutUint32(v.field(hasChunks), v.part.ledger(v.table).addStore(store))
 }
 
 func (v *Value) unlinkChunks() *chunk.Store {
 	v.Edit()
 	store := v.Chunks()
 	if store != nil && v.part != nil {
-		v.part.removeStore(binary.LittleEndian.Uint32(v.field(hasChunks)))
+		v.part.ledger(v.table).removeStore(binary.LittleEndian.Uint32(v.field(hasChunks)))
 	}
 	v.detachedChunks = nil
 	v.setField(hasChunks, false)
@@ -234,7 +234,7 @@ func (v *Value) changeTime(field header, when int64) {
 	}
 	v.setField(field, when != 0)
 	if v.part != nil {
-		v.part.countTime(field, old, -1)
+		v.part.countTime(v.table, field, old, -1)
 	}
 	v.setTime(field, when)
 }
@@ -247,7 +247,7 @@ func (v *Value) setTime(field header, when int64) {
 	if v.part == nil {
 		return
 	}
-	v.part.countTime(field, when, +1)
+	v.part.countTime(v.table, field, when, +1)
 	s := v.table.segment(v.hash)
 	bucket := &s.buckets()[s.indexOf(v.hash, v.ref)]
 	*bucket &^= timedBit

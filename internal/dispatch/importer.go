@@ -1,0 +1,84 @@
+package dispatch
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/holdfast-kv/holdfast/internal/keyspace"
+	"github.com/holdfast-kv/holdfast/slots"
+)
+
+var (
+	errNotImporting = errors.New("this node does not import that slot now")
+	errNotWritable  = errors.New("this node is not a master that takes writes")
+)
+
+// NewImporter returns an applier by which a master fills the Incoming slots of an
+// attempt. It logs what it applies, and is refused once the State has moved on.
+func (e *Engine) NewImporter(attempt uint64) *Applier {
+	a := e.NewApplier(0)
+	a.client.imports = attempt
+	return a
+}
+
+func (cl *Client) admitImport(d *demand, state *State) error {
+	switch t := state.Transit; {
+	case t == nil || t.Attempt != cl.imports || d.crossSlot || d.hasKey && !t.Incoming.Has(d.slot):
+		return errNotImporting
+	case !cl.writable(state):
+		return errNotWritable
+	case d.flags.Has(DenyOOM) && cl.engine.OutOfMemory():
+		return ErrOutOfMemory
+	}
+	return nil
+}
+
+func (cl *Client) writable(state *State) bool {
+	return state.Role == Master && !state.Paused && cl.hasLease(state)
+}
+
+// AwaitWritable returns once the node is a master with a lease and no pause.
+func (e *Engine) AwaitWritable(ctx context.Context) error {
+	for !(&Client{}).writable(e.State()) || e.activePause() != nil {
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-time.After(heldRetry):
+		}
+	}
+	return nil
+}
+
+// Purge deletes the keys of the State's Stale slots, and returns those slots.
+func (e *Engine) Purge() (purged slots.Set, err error) {
+	client := e.newClient(0, nil)
+	client.background(keyspace.AllStripes, func(c *Call) {
+		if t := c.state.Transit; !client.writable(c.state) {
+			err = errNotWritable
+		} else if t != nil && t.Stale != nil {
+			purged = *t.Stale
+			c.DropSlots(t.Stale)
+		}
+	})
+	return purged, err
+}
+
+// DropSlots deletes the keys of some slots and logs that, in a command with AllKeys. The
+// channel closes once their memory is free.
+func (c *Call) DropSlots(set *slots.Set) <-chan struct{} {
+	e := c.Engine
+	keys, freed := e.Data.DropSlots(0, set)
+	c.Client.stats.Changes += int64(keys)
+	c.Effect("HOLDFAST", []byte("DROPSLOTS"), []byte(set.String()))
+	// Caches go whole, as a search for the slots' keys in them could take long.
+	c.invalidateAll()
+	for i := range e.stripes {
+		for _, key := range e.stripes[i].watchers.keys(0, 0) {
+			if name := []byte(key.name); set.Has(slots.Of(name)) {
+				c.touched(name, false)
+			}
+		}
+	}
+	return freed
+}

@@ -1,0 +1,113 @@
+package dispatch
+
+import (
+	"fmt"
+
+	"github.com/holdfast-kv/holdfast/internal/keyspace"
+	"github.com/holdfast-kv/holdfast/internal/resp"
+	"github.com/holdfast-kv/holdfast/slots"
+)
+
+const (
+	errTryAgain = resp.Error("TRYAGAIN Multiple keys request during rehashing of slot")
+	errMoving   = resp.Error("ERR Script attempted to access a key beyond its slot that is moving to another node")
+)
+
+// errHeld is a pause that only a new State ends.
+var errHeld = fmt.Errorf("its slot is changing hands: %w", errPaused)
+
+// A Transit says which of a node's slots are on the move.
+type Transit struct {
+	// Held slots are changing hands. Their commands wait, and so do flushes.
+	Held *slots.Set
+	// Incoming slots are being filled by the Importer of Attempt. Flushes spare them.
+	Incoming *slots.Set
+	Attempt  uint64
+	// Stale slots hold keys that Purge may delete.
+	Stale *slots.Set
+	// Migrating holds, for each slot whose keys leave one by one, the ASK that a missing
+	// key gets. Importing slots are served after ASKING.
+	Migrating map[slots.Slot]error
+	Importing map[slots.Slot]bool
+}
+
+func has(set *slots.Set, slot slots.Slot) bool { return set != nil && set.Has(slot) }
+
+// holds reports whether a demand must wait for the outcome of a handover.
+func (t *Transit) holds(d *demand) bool {
+	return t.Held != nil && (d.hasKey && t.Held.Has(d.slot) || d.flags.Has(Write) && d.flags.Has(AllKeys))
+}
+
+// Ask lets the client's next command, or transaction, use a slot that is being imported.
+func (cl *Client) Ask() { cl.asking = 2 }
+
+// movesKeys reports whether the command is MIGRATE, which an open slot never redirects.
+func (c *Call) movesKeys() bool { return c.Spec.fullName == "migrate" }
+
+// visits reports whether a demand stays on a master that does not own its slot.
+func (cl *Client) visits(d *demand, state *State) bool {
+	t := state.Transit
+	return t != nil && state.Role != Replica &&
+		(has(t.Held, d.slot) || t.Importing[d.slot] && (cl.asking > 0 || d.flags.Has(Asking) || cl.call.movesKeys()))
+}
+
+// Serves reports whether the running command may use keys of a slot.
+func (c *Call) Serves(slot slots.Slot) bool {
+	return c.state.Slots == nil || c.state.Slots.Has(slot) || c.Client.visits(&demand{slot: slot}, c.state)
+}
+
+// checkOpenSlot redirects a command whose keys are not all here, if they move one by one.
+func (c *Call) checkOpenSlot(p *plan) error {
+	ask, imports := c.state.Transit.Migrating[p.slot], c.state.Transit.Importing[p.slot]
+	if ask == nil && !imports || !p.hasKey || c.FromMaster() || c.movesKeys() {
+		return nil
+	}
+	present := map[string]bool{}
+	look := func(spec *Spec, args [][]byte) {
+		if spec.Flags.Has(PubSub | AnySlot) {
+			return
+		}
+		found, _ := spec.KeyArgs(args, nil)
+		for _, key := range found {
+			var v keyspace.Value
+			name := args[key.Index]
+			present[string(name)] = c.Engine.Data.Find(0, c.locate(name), &v) && !c.Expired(&v)
+		}
+	}
+	if look(p.spec, c.Args); p.flags.Has(RunsQueue) {
+		for _, args := range c.Client.transaction.queue {
+			look(c.Engine.Table.Resolve(args), args)
+		}
+	}
+	missing := 0
+	for _, here := range present {
+		if !here {
+			missing++
+		}
+	}
+	switch {
+	case missing == 0 || imports && len(present) == 1:
+		return nil
+	case imports || missing < len(present):
+		return redirection{errTryAgain}
+	}
+	return redirection{ask}
+}
+
+// checkScriptCommand keeps a script, which cannot wait, away from the slots that are held.
+func (c *Call) checkScriptCommand() error {
+	t := c.state.Transit
+	if t.Held == nil {
+		return nil
+	}
+	found, _ := c.Spec.KeyArgs(c.Args, nil)
+	for _, key := range found {
+		if t.Held.Has(slots.Of(c.Args[key.Index])) {
+			return errMoving
+		}
+	}
+	if t.holds(&demand{flags: c.Spec.Flags}) {
+		return errMoving
+	}
+	return nil
+}
