@@ -13,6 +13,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/config"
 	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/daemon"
+	"github.com/holdfast-kv/holdfast/internal/migrate"
 	"github.com/holdfast-kv/holdfast/internal/nodestate"
 	"github.com/holdfast-kv/holdfast/internal/pubsub"
 	"github.com/holdfast-kv/holdfast/internal/relay"
@@ -41,6 +42,7 @@ type agent struct {
 	sentinels  *control.Sentinels
 	replicator *replication.Replicator
 	relay      *relay.Relay
+	mover      *migrate.Mover
 	mesh       atomic.Pointer[gossip.Mesh]
 	keys       keyCounter
 
@@ -90,6 +92,7 @@ func newAgent(p *parts) (*agent, error) {
 	if settings.ClusterEnabled {
 		p.engine.Hooks.Published = a.relay.Send
 	}
+	a.mover = a.newMover()
 	control.Probe.Handle(listener, a.answerProbe)
 	control.Fence.Handle(listener, a.answerFence)
 	control.Handover.Handle(listener, a.answerHandover)
@@ -112,6 +115,7 @@ func (a *agent) keep(ctx context.Context) error {
 	running.Go(func() error { return a.register(ctx) })
 	running.Go(func() error { return a.watch(ctx) })
 	running.Go(func() error { return a.save(ctx) })
+	running.Go(func() error { return a.mover.Run(ctx) })
 	running.Go(func() error {
 		for {
 			select {

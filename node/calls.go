@@ -100,6 +100,7 @@ func (a *agent) report() control.Report {
 		LinkUp:        status.Link.State == replication.LinkConnected,
 		Loading:       p.activity == loading,
 		Keys:          a.keys.count(a.engine.Data), MemoryBytes: a.engine.UsedMemory(),
+		Migration: a.mover.Progress(),
 	}
 	switch p.duty {
 	case leading:

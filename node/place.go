@@ -40,7 +40,9 @@ type place struct {
 	gate  *log.Gate
 	lease *clock.Lease
 	// paused holds a master's writes, and so keeps its log where it is, through a handover.
-	paused   bool
+	paused bool
+	// holding is the attempt whose slots are changing hands, while the topology has it.
+	holding  topology.AttemptID
 	activity activity
 	// leaving says that the node is about to exit.
 	leaving bool
@@ -93,6 +95,9 @@ func (p *place) state(status replication.Status) dispatch.State {
 	}
 	if cluster {
 		state.Slots, state.Redirect = p.slots(p.duty != following || readable)
+	}
+	if p.routes != nil && p.shard != nil {
+		state.Transit, state.Shelter = p.transit()
 	}
 	return state
 }

@@ -63,6 +63,7 @@ func (a *agent) reconcile() {
 	case waiting, spare:
 		a.replicator.Resign()
 	}
+	a.mover.Learn(next.group, next.led())
 	a.releaseSubscribers(old, next)
 	a.logChange(old, next)
 }

@@ -23,28 +23,50 @@ type routes struct {
 	owner [slots.Count]uint16
 	// masters holds addresses, or "" where there is none to send a client to.
 	masters []string
+	// foreign holds the slots of other shards, except those imported key by key.
+	foreign   slots.Set
+	migrating map[slots.Slot]error
+	importing map[slots.Slot]bool
 }
 
 func newRoutes(group *topology.Group, self topology.NodeID) *routes {
 	r := &routes{covered: discovery.Covered(group), masters: []string{""}}
 	own := group.ShardOf(self)
-	if own == nil {
+	// A node that was removed still has clients, which must find the others.
+	if own == nil && !group.Node(self).Retired {
 		return r
 	}
-	r.own = slots.SetOf(own.Slots...)
 	for i := range group.Shards {
 		shard := &group.Shards[i]
-		for slot := range slots.SetOf(shard.Slots...).All() {
+		owned := slots.SetOf(shard.Slots...)
+		for slot := range owned.All() {
 			r.owner[slot] = uint16(len(r.masters))
 		}
+		if shard == own {
+			r.own = owned
+		} else {
+			r.foreign = r.foreign.Union(owned)
+		}
 		var addr string
-		if master := group.Node(shard.Master.Node); !master.Displaced && master.ID != self && discovery.Served(group, shard) {
-			// Clients split this at its last colon, and expect no brackets around IPv6.
-			addr = master.Host + ":" + strconv.Itoa(master.Port)
+		if shard.Master.Node != self {
+			addr = redirectAddr(group, shard)
 		}
 		r.masters = append(r.masters, addr)
 	}
+	if own != nil {
+		r.openSlots(group, own)
+	}
 	return r
+}
+
+// redirectAddr returns where a shard's clients are sent, or "".
+func redirectAddr(group *topology.Group, shard *topology.Shard) string {
+	master := group.Node(shard.Master.Node)
+	if master.Displaced || !discovery.Served(group, shard) {
+		return ""
+	}
+	// Clients split this at its last colon, and expect no brackets around IPv6.
+	return master.Host + ":" + strconv.Itoa(master.Port)
 }
 
 // redirect answers a command for a slot that this node does not serve.

@@ -20,8 +20,8 @@ func (r Roles) clusterFamily() Family {
 			Syntax: "node-id", Summary: summary}
 	}
 	return Family{Group: "cluster", Commands: []Spec{
-		{Name: "cluster", Arity: -2, Summary: "Holds the commands that describe a cluster.",
-			Differs: "The sentinels change the topology, so the subcommands that would are missing.",
+		{Name: "cluster", Arity: -2, Summary: "Holds the commands that describe and change a cluster.",
+			Differs: "A change is made by the sentinels, so it needs their quorum.",
 			Subcommands: []Spec{
 				describes("info", "Returns the state of the cluster.", r.clusterInfo),
 				describes("nodes", "Returns a line for each node.", r.clusterNodes),

@@ -1,9 +1,11 @@
 package command
 
 import (
+	"context"
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/config"
+	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/discovery"
 	"github.com/holdfast-kv/holdfast/internal/relay"
 	"github.com/holdfast-kv/holdfast/internal/topology"
@@ -52,6 +54,10 @@ type Managed interface {
 	Membership() Membership
 	// View is for a node of a cluster.
 	View() discovery.View
+	// Edit has the sentinels make a change in this node's name, and acts on the result.
+	Edit(context.Context, control.EditRequest) error
+	// TakeOver begins a failover of the shard to this node.
+	TakeOver(context.Context, *topology.Shard) error
 }
 
 // Membership is a managed node's place in its group.
@@ -83,7 +89,7 @@ type StopOrder struct {
 
 // Describe adds the commands and the fields of INFO that concern roles.
 func (r Roles) Describe(node Node) Node {
-	node.Families = append(node.Families, r.replicationFamily(), r.waitFamily(), r.clusterFamily(), r.processFamily())
+	node.Families = append(node.Families, r.replicationFamily(), r.waitFamily(), r.clusterFamily(), r.clusterEditFamily(), r.processFamily())
 	node.Info = map[string]func(*Info){"replication": r.replicationInfo, "stats": r.syncInfo}
 	node.ResetStats = r.Replicator.ResetCounts
 	return node

@@ -48,6 +48,9 @@ func (v View) line(shard *topology.Shard, node *topology.Node) string {
 		for _, r := range shard.Slots {
 			ranges += " " + r.String()
 		}
+		if node.ID == v.Self {
+			ranges += v.openSlots(shard.Migrating, "->-") + v.openSlots(shard.Importing, "-<-")
+		}
 	}
 	addr, link := fmt.Sprintf("%s:%d@%d", node.Host, node.Port, node.Port+control.BusOffset), "disconnected"
 	switch {
@@ -63,6 +66,15 @@ func (v View) line(shard *topology.Shard, node *topology.Node) string {
 		link = "connected"
 	}
 	return fmt.Sprintf("%s %s %s %s 0 %d %d %s%s", node.ID, addr, flags, master, v.NowMillis, shard.Epoch, link, ranges)
+}
+
+func (v View) openSlots(open topology.OpenSlots, arrow string) (text string) {
+	for _, o := range open {
+		if peer := v.Group.Shard(o.Peer); peer != nil {
+			text += fmt.Sprintf(" [%d%s%s]", o.Slot, arrow, peer.Master.Node)
+		}
+	}
+	return text
 }
 
 // ShardID is the reply to CLUSTER MYSHARDID.

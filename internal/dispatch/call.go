@@ -129,6 +129,9 @@ func (c *Call) FromMaster() bool { return c.Client.fromMaster }
 // Nested reports whether the command is part of a transaction or script.
 func (c *Call) Nested() bool { return c.nested }
 
+// HoldsStripes reports whether other commands may be waiting for this one to end.
+func (c *Call) HoldsStripes() bool { return c.held != 0 }
+
 // CanBlock reports whether the command may call Block or Wait.
 func (c *Call) CanBlock() bool { return !c.nested && c.Client.Conn != nil }
 

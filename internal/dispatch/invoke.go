@@ -47,7 +47,7 @@ func (c *Call) Refuse(spec *Spec, err error, reply *resp.Writer) {
 }
 
 func (c *Call) admitNested() error {
-	if c.inScript && c.state.Transit != nil {
+	if c.state.Transit != nil {
 		if err := c.checkScriptCommand(); err != nil {
 			return err
 		}

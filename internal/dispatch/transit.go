@@ -95,9 +95,10 @@ func (c *Call) checkOpenSlot(p *plan) error {
 }
 
 // checkScriptCommand keeps a script, which cannot wait, away from the slots that are held.
+// A transaction has waited before it began.
 func (c *Call) checkScriptCommand() error {
 	t := c.state.Transit
-	if t.Held == nil {
+	if t.Held == nil || c.FromMaster() {
 		return nil
 	}
 	found, _ := c.Spec.KeyArgs(c.Args, nil)

@@ -16,7 +16,7 @@ type slotSubject struct {
 }
 
 func newSlotSubject(t *testing.T) slotSubject {
-	s := slotSubject{subject: &subject{t, New(2, true), [2]map[string]record{{}, {}}, rand.New(rand.NewPCG(3, 4))}}
+	s := slotSubject{subject: &subject{T: t, data: New(2, true), model: [2]map[string]record{{}, {}}, random: rand.New(rand.NewPCG(3, 4))}}
 	for i := 0; len(s.tags) < 8; i++ {
 		if tag := fmt.Sprintf("{%d}", i); slots.Of([]byte(tag))%StripeCount < 2 {
 			s.tags = append(s.tags, tag)

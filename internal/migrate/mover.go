@@ -1,0 +1,132 @@
+package migrate
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/dispatch"
+	"github.com/holdfast-kv/holdfast/internal/log"
+	"github.com/holdfast-kv/holdfast/internal/topology"
+)
+
+const (
+	stream control.Stream = "migrate-1"
+	// retryPause keeps a lasting fault from spinning.
+	retryPause = 50 * time.Millisecond
+)
+
+var errOver = errors.New("the attempt is over")
+
+// Config holds what a Mover works with.
+type Config struct {
+	Engine    *dispatch.Engine
+	Listener  *control.Listener
+	Dialer    control.Dialer
+	Sentinels *control.Sentinels
+	Logger    *slog.Logger
+	// Offer hands the node a topology, and does not wait.
+	Offer func(*topology.Group) bool
+	// Hold makes the commands for an attempt's slots wait while the topology has the
+	// attempt, or ends that. It returns once no command runs under an earlier state.
+	Hold func(attempt topology.AttemptID, on bool)
+	// AwaitInSync returns nil once the shard's in-sync set has the log up to an offset.
+	AwaitInSync func(context.Context, log.Offset) error
+}
+
+// A Mover does a node's part in migrations: as source, as target, and afterwards.
+type Mover struct {
+	Config
+	sending atomic.Pointer[sender]
+
+	mu   sync.Mutex // guards the fields below; a leaf
+	view view
+	// learnt closes at the next change of view.
+	learnt chan struct{}
+	// target is this node's side of the attempt received.
+	received topology.AttemptID
+	target   Target
+}
+
+// A view is a topology that the engine obeys, and the shard that the node leads there, if any.
+type view struct {
+	group *topology.Group
+	shard *topology.Shard
+}
+
+// attempt returns the migration that the node's shard is in, or nil.
+func (v view) attempt() *topology.Migration {
+	if v.shard == nil {
+		return nil
+	}
+	return v.group.MigrationOf(v.shard.ID)
+}
+
+func (v view) has(id topology.AttemptID) bool { return v.attempt() != nil && v.attempt().ID == id }
+
+// New returns a Mover that answers its streams and calls on the listener.
+func New(config Config) *Mover {
+	m := &Mover{Config: config, learnt: make(chan struct{})}
+	config.Listener.HandleStream(stream, m.receive)
+	control.SlotEmpty.Handle(config.Listener, m.answerSlotEmpty)
+	return m
+}
+
+// Learn takes a topology once the engine obeys it. led is nil unless the node is a master there.
+func (m *Mover) Learn(group *topology.Group, led *topology.Shard) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.view = view{group, led}
+	close(m.learnt)
+	m.learnt = make(chan struct{})
+}
+
+// Run sends and purges what the topology asks for, until ctx ends.
+func (m *Mover) Run(ctx context.Context) error {
+	var running sync.WaitGroup
+	running.Go(func() { m.sendAll(ctx) })
+	running.Go(func() { m.purgeAll(ctx) })
+	running.Wait()
+	return nil
+}
+
+// await returns the first view that satisfies done, or why ctx ended.
+func (m *Mover) await(ctx context.Context, done func(view) bool) (view, error) {
+	for ctx.Err() == nil {
+		m.mu.Lock()
+		v, learnt := m.view, m.learnt
+		m.mu.Unlock()
+		if done(v) {
+			return v, nil
+		}
+		select {
+		case <-learnt:
+		case <-ctx.Done():
+		}
+	}
+	return view{}, context.Cause(ctx)
+}
+
+// while runs work with a context that ends once the view no longer satisfies holds.
+func (m *Mover) while(ctx context.Context, holds func(view) bool, work func(context.Context)) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		_, _ = m.await(ctx, func(v view) bool { return !holds(v) })
+		cancel(errOver)
+	})
+	work(ctx)
+	cancel(nil)
+	watching.Wait()
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+}

@@ -1,0 +1,131 @@
+// Package migrate moves slots from one shard's master to another's, while both serve.
+// topology.Migration describes the protocol. Source and Target decide its steps and do no
+// I/O; a Mover carries them out. The package never decides who owns a slot.
+package migrate
+
+import "time"
+
+const (
+	// closeEnough is how long a round of catching up may take for the next to be the
+	// last, which runs while the slots are paused.
+	closeEnough = 10 * time.Millisecond
+	// maxRounds ends the chase of a log that grows as fast as the target takes it.
+	maxRounds = 20
+)
+
+// An Action is a step that the driver takes.
+type Action string
+
+// The actions of a source. Each but Pause and Resume ends in an event.
+const (
+	// Copy sends the snapshot.
+	Copy Action = "copy"
+	// CatchUp sends the log so far, and waits for the target's acknowledgement.
+	CatchUp Action = "catch-up"
+	// Pause returns once no command can change or read the slots.
+	Pause Action = "pause"
+	// Finish sends the rest of the log, and waits for the target's confirmation.
+	Finish Action = "finish"
+	Resume Action = "resume"
+	// Commit and GiveUp ask the sentinels to end the attempt.
+	Commit Action = "commit"
+	GiveUp Action = "give-up"
+)
+
+// The actions of a target.
+const (
+	// Clear deletes what the shard has in the slots.
+	Clear Action = "clear"
+	Apply Action = "apply"
+	// Replicate waits until the in-sync set has all that was applied.
+	Replicate Action = "replicate"
+	// Hold makes commands for the slots wait until the attempt has left the topology.
+	Hold        Action = "hold"
+	Acknowledge Action = "acknowledge"
+	Refuse      Action = "refuse"
+)
+
+type phase int
+
+const (
+	fresh phase = iota
+	copying
+	catchingUp
+	paused
+	// confirmed is the point of no return: from here on the attempt may commit at any
+	// time, unknown to this node.
+	confirmed
+	failed
+)
+
+// An Outcome is how the source's last action went.
+type Outcome struct {
+	Failed bool
+	Took   time.Duration
+}
+
+// A Source is the sending side of one attempt. Its driver stops, and lets the topology say
+// who serves the slots, once the attempt has left that.
+type Source struct {
+	phase  phase
+	rounds int
+}
+
+// Step returns what follows an outcome. The first call takes an empty one.
+func (s *Source) Step(last Outcome) []Action {
+	switch {
+	case s.phase == confirmed:
+		// A proposal that seems to have failed may yet commit, so the pause stays.
+		return []Action{Commit}
+	case s.phase == paused && last.Failed:
+		s.phase = failed
+		return []Action{Resume, GiveUp}
+	case s.phase == failed || last.Failed:
+		s.phase = failed
+		return []Action{GiveUp}
+	case s.phase == fresh:
+		s.phase = copying
+		return []Action{Copy}
+	case s.phase == paused:
+		s.phase = confirmed
+		return []Action{Commit}
+	case s.phase == catchingUp && (last.Took <= closeEnough || s.rounds == maxRounds):
+		s.phase = paused
+		return []Action{Pause, Finish}
+	}
+	s.phase = catchingUp
+	s.rounds++
+	return []Action{CatchUp}
+}
+
+// A Message is what a target receives.
+type Message string
+
+// All but Data are commands of the stream, under these names.
+const (
+	Begin Message = "MIGRATION.BEGIN"
+	Data  Message = "data"
+	Mark  Message = "MIGRATION.MARK"
+	End   Message = "MIGRATION.END"
+)
+
+// A Target is the receiving side of one attempt.
+type Target struct{ phase phase }
+
+// Step returns what follows a message. After an action fails, no message follows on that stream.
+func (t *Target) Step(message Message) []Action {
+	switch {
+	case t.phase == fresh && message == Begin:
+		t.phase = copying
+		return []Action{Clear, Acknowledge}
+	case t.phase != copying || message == Begin:
+		// Above all, nothing may change what has been confirmed.
+		return []Action{Refuse}
+	case message == Mark:
+		return []Action{Replicate, Acknowledge}
+	case message == End:
+		t.phase = confirmed
+		return []Action{Replicate, Hold, Acknowledge}
+	}
+	return []Action{Apply}
+}

@@ -1,0 +1,35 @@
+package migrate
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/cockroachdb/datadriven"
+)
+
+func TestProtocol(t *testing.T) {
+	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
+		var source Source
+		var target Target
+		datadriven.RunTest(t, path, func(t *testing.T, d *datadriven.TestData) string {
+			times, millis := 1, 0
+			d.MaybeScanArgs(t, "times", &times)
+			d.MaybeScanArgs(t, "ms", &millis)
+			var actions []Action
+			for range times {
+				switch d.Cmd {
+				case "start":
+					source = Source{}
+					actions = source.Step(Outcome{})
+				case "done", "failed":
+					actions = source.Step(Outcome{Failed: d.Cmd == "failed", Took: time.Duration(millis) * time.Millisecond})
+				default:
+					actions = target.Step(map[string]Message{"begin": Begin, "data": Data, "mark": Mark, "end": End}[d.Cmd])
+				}
+			}
+			return strings.Trim(fmt.Sprint(actions), "[]")
+		})
+	})
+}

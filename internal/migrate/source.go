@@ -1,0 +1,221 @@
+package migrate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"runtime"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/keyspace"
+	"github.com/holdfast-kv/holdfast/internal/log"
+	"github.com/holdfast-kv/holdfast/internal/rebuild"
+	"github.com/holdfast-kv/holdfast/internal/topology"
+	"github.com/holdfast-kv/holdfast/slots"
+)
+
+const (
+	// keysPerSnapshot bounds, down to one slot, how long the log piles up and other
+	// snapshots wait.
+	keysPerSnapshot = 8192
+	// paceBytes is how much is sent between two looks at the rate limit.
+	paceBytes = 16 << 10
+)
+
+// A sender drives a Source.
+type sender struct {
+	*Mover
+	group   *topology.Group
+	attempt topology.Migration
+	link    *link
+	tail    *tail
+	limiter *rate.Limiter
+	unpaced int
+	// problem is why the attempt is given up.
+	problem error
+
+	keys, keysSent, bytesSent atomic.Int64
+}
+
+// Progress describes the attempt that this node sends, or is nil.
+func (m *Mover) Progress() *control.MigrationProgress {
+	s := m.sending.Load()
+	if s == nil {
+		return nil
+	}
+	return &control.MigrationProgress{Attempt: s.attempt.ID, Keys: s.keys.Load(), KeysSent: s.keysSent.Load(), BytesSent: s.bytesSent.Load()}
+}
+
+// sendAll keeps an attempt's machine through a spell in which the node does not lead,
+// so that it never runs an attempt twice.
+func (m *Mover) sendAll(ctx context.Context) {
+	var s *sender
+	var machine Source
+	for {
+		v, err := m.await(ctx, func(v view) bool { return v.attempt() != nil && v.attempt().SourceEpoch == v.shard.Epoch })
+		if err != nil {
+			return
+		}
+		var last Outcome
+		if s != nil && v.has(s.attempt.ID) {
+			last.Failed, s.problem = true, errors.New("the source was interrupted")
+		} else {
+			s, machine = &sender{Mover: m, group: v.group, attempt: *v.attempt()}, Source{}
+		}
+		m.sending.Store(s)
+		m.while(ctx, func(v view) bool { return v.has(s.attempt.ID) }, func(ctx context.Context) { s.drive(ctx, &machine, last) })
+		m.sending.Store(nil)
+	}
+}
+
+func (s *sender) drive(ctx context.Context, machine *Source, last Outcome) {
+	defer s.close()
+	for ctx.Err() == nil {
+		began := time.Now()
+		var err error
+		for _, action := range machine.Step(last) {
+			err = s.take(ctx, action)
+		}
+		last = Outcome{Failed: err != nil, Took: time.Since(began)}
+		if err != nil && s.problem == nil && ctx.Err() == nil {
+			s.problem = err
+			s.Logger.Warn("a migration has trouble", "attempt", s.attempt.ID, "cause", err)
+		}
+	}
+}
+
+func (s *sender) take(ctx context.Context, action Action) error {
+	switch action {
+	case Copy:
+		return s.copy(ctx)
+	case CatchUp:
+		return s.catchUp(Mark, s.patience())
+	case Finish:
+		// Clients wait meanwhile, so this gets no longer than a silent replica does.
+		return s.catchUp(End, s.group.DropAfter())
+	case Pause, Resume:
+		s.Hold(s.attempt.ID, action == Pause)
+		return nil
+	}
+	s.close()
+	return s.end(ctx, action == Commit)
+}
+
+// patience is how long the target may be silent. It may be waiting for a replica to be dropped.
+func (s *sender) patience() time.Duration { return max(3*s.group.DownAfter, 10*time.Second) }
+
+func (s *sender) copy(ctx context.Context) (err error) {
+	// An earlier master could still be answering reads until this one has its lease.
+	if err := s.Engine.AwaitWritable(ctx); err != nil {
+		return err
+	}
+	target := s.group.Node(s.group.Shard(s.attempt.Target).Master.Node)
+	conn, err := s.Dialer.Dial(ctx, target.Addr(), string(target.ID), stream)
+	if err != nil {
+		return fmt.Errorf("cannot reach the target: %w", err)
+	}
+	s.link = newLink(ctx, conn, s.patience())
+	if err := s.link.ask(string(Begin), fmt.Sprint(s.attempt.ID)); err != nil {
+		return err
+	}
+	s.limiter = rate.NewLimiter(rate.Limit(s.attempt.BytesPerSecond), paceBytes)
+	if s.attempt.BytesPerSecond <= 0 {
+		s.limiter.SetLimit(math.MaxFloat64)
+	}
+	s.tail = &tail{table: &s.Engine.Table, emit: s.emit}
+	for _, batch := range s.batches() {
+		if err := s.copyBatch(s.link.ctx, &batch); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// batches divides the slots among snapshots, and counts their keys.
+func (s *sender) batches() []slots.Set {
+	data := s.Engine.Data
+	batches, keys := make([]slots.Set, 1), 0
+	for slot := range slots.SetOf(s.attempt.Slots...).All() {
+		if keys >= keysPerSnapshot {
+			batches, keys = append(batches, slots.Set{}), 0
+		}
+		data.Lock(keyspace.StripeOf(slot))
+		count := data.KeysInSlot(0, slot)
+		data.Unlock(keyspace.StripeOf(slot))
+		keys += count
+		s.keys.Add(int64(count))
+		batches[len(batches)-1].Add(slot)
+	}
+	return batches
+}
+
+// copyBatch sends some slots as they are at one point, and the earlier ones' log up to there.
+func (s *sender) copyBatch(ctx context.Context, batch *slots.Set) error {
+	var point log.Offset
+	var opening error
+	snapshot, err := s.Engine.Data.SnapshotSlots(ctx, batch, func() { point, opening = s.tail.pin(s.Engine.Log) })
+	if err != nil {
+		return err
+	}
+	encoder := rebuild.Encoder{Emit: func(command []byte) error { return s.emitPaced(ctx, command) }}
+	err = snapshot.Each(func(_ int, v *keyspace.Value) error {
+		s.keysSent.Add(1)
+		return encoder.Encode(v.Key(), v.Deadline(), v)
+	})
+	if snapshot.Close(); err != nil || opening != nil {
+		return errors.Join(err, opening)
+	}
+	err = s.tail.forward(point)
+	s.tail.copied = s.tail.copied.Union(*batch)
+	return err
+}
+
+func (s *sender) emit(command []byte) error {
+	s.bytesSent.Add(int64(len(command)))
+	return s.link.send(command)
+}
+
+// emitPaced obeys the rate limit. The log does not, or it might never be caught.
+func (s *sender) emitPaced(ctx context.Context, command []byte) error {
+	for s.unpaced += len(command); s.unpaced >= paceBytes; s.unpaced -= paceBytes {
+		if s.limiter.WaitN(ctx, paceBytes) != nil {
+			return context.Cause(ctx)
+		}
+		runtime.Gosched()
+	}
+	return s.emit(command)
+}
+
+func (s *sender) catchUp(message Message, patience time.Duration) error {
+	s.link.patience = patience
+	if err := s.tail.forward(s.Engine.Log.End()); err != nil {
+		return err
+	}
+	return s.link.ask(string(message))
+}
+
+// end proposes an outcome. The topology in the reply ends ctx, if the attempt is over.
+func (s *sender) end(ctx context.Context, commit bool) error {
+	request := control.EndMigrationRequest{Group: s.group.Name, Attempt: s.attempt.ID, Commit: commit}
+	if !commit {
+		request.Problem = fmt.Sprint(s.problem)
+	}
+	group, err := control.EndMigration.Ask(ctx, s.Sentinels, request)
+	s.Offer(group)
+	sleep(ctx, retryPause)
+	return err
+}
+
+func (s *sender) close() {
+	if s.link != nil {
+		s.link.close()
+	}
+	if s.tail != nil {
+		s.tail.close()
+	}
+}

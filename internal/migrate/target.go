@@ -1,0 +1,161 @@
+package migrate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"runtime"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/holdfast-kv/holdfast/internal/dispatch"
+	"github.com/holdfast-kv/holdfast/internal/log"
+	"github.com/holdfast-kv/holdfast/internal/resp"
+	"github.com/holdfast-kv/holdfast/internal/topology"
+	"github.com/holdfast-kv/holdfast/slots"
+)
+
+const (
+	// newsPatience is how long a target waits to hear of an attempt from the sentinels.
+	newsPatience = 5 * time.Second
+	// windowBytes, twice over, bounds how far an import runs ahead of the target's
+	// replicas. The target's own clients commit behind it.
+	windowBytes = 128 << 10
+)
+
+// A receiver drives a Target.
+type receiver struct {
+	*Mover
+	conn     net.Conn
+	commands resp.Reader
+	attempt  topology.Migration
+	importer *dispatch.Applier
+	// checkpoint was the log's end when the last window closed.
+	checkpoint log.Offset
+}
+
+func (m *Mover) receive(ctx context.Context, conn net.Conn) {
+	r := &receiver{Mover: m, conn: conn}
+	err := r.open(ctx)
+	if err == nil {
+		m.while(ctx, func(v view) bool { return v.has(r.attempt.ID) }, func(ctx context.Context) {
+			defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+			err = r.serve(ctx)
+		})
+	}
+	// Closing with input unread could destroy the reason on its way.
+	var reply resp.Writer
+	reply.Error(err)
+	_ = conn.SetDeadline(time.Now().Add(time.Second))
+	_, _ = conn.Write(reply.Buffer)
+	_, _ = io.Copy(io.Discard, conn)
+}
+
+// open reads the first message, and waits until the topology has the attempt that it names.
+func (r *receiver) open(ctx context.Context) (err error) {
+	var batch []resp.Command
+	for len(batch) == 0 && err == nil {
+		if _, err = r.commands.Fill(r.conn); err == nil {
+			batch, err = r.commands.Batch(trusted)
+		}
+	}
+	if err != nil || len(batch) != 1 || len(batch[0].Args) != 2 || messageOf(batch[0]) != Begin {
+		return errors.New("the stream does not begin as a migration does")
+	}
+	number, _ := strconv.ParseUint(string(batch[0].Args[1]), 10, 64)
+	id := topology.AttemptID(number)
+	ctx, cancel := context.WithTimeout(ctx, newsPatience)
+	defer cancel()
+	v, err := r.await(ctx, func(v view) bool { return v.group != nil && v.group.LastAttempt >= id })
+	if err != nil || !v.has(id) || v.attempt().TargetEpoch != v.shard.Epoch {
+		return fmt.Errorf("this node is not the target of attempt %d", id)
+	}
+	r.attempt, r.importer = *v.attempt(), r.Engine.NewImporter(number)
+	return nil
+}
+
+func messageOf(command resp.Command) Message {
+	for _, message := range [...]Message{Begin, Mark, End} {
+		if string(command.Args[0]) == string(message) {
+			return message
+		}
+	}
+	return Data
+}
+
+func (r *receiver) serve(ctx context.Context) error {
+	err := r.handle(ctx, Begin, nil)
+	for err == nil {
+		if _, err = r.commands.Fill(r.conn); err == nil {
+			err = eachBatch(&r.commands, func(batch []resp.Command) error { return r.split(ctx, batch) })
+		}
+		runtime.Gosched()
+	}
+	return err
+}
+
+// split handles each run of data in a batch as one message.
+func (r *receiver) split(ctx context.Context, batch []resp.Command) (err error) {
+	for len(batch) > 0 && err == nil {
+		length := slices.IndexFunc(batch, func(command resp.Command) bool { return messageOf(command) != Data })
+		if length < 0 {
+			length = len(batch)
+		}
+		length = max(length, 1)
+		err, batch = r.handle(ctx, messageOf(batch[0]), batch[:length]), batch[length:]
+	}
+	return err
+}
+
+func (r *receiver) step(message Message) []Action {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.received > r.attempt.ID {
+		return []Action{Refuse}
+	}
+	if r.received < r.attempt.ID {
+		r.received, r.target = r.attempt.ID, Target{}
+	}
+	return r.target.Step(message)
+}
+
+func (r *receiver) handle(ctx context.Context, message Message, data []resp.Command) (err error) {
+	for _, action := range r.step(message) {
+		switch action {
+		case Clear:
+			err = r.apply(ctx, []resp.Command{dropCommand(slots.SetOf(r.attempt.Slots...))})
+		case Apply:
+			err = r.apply(ctx, data)
+		case Replicate:
+			err = r.AwaitInSync(ctx, r.Engine.Log.End())
+		case Hold:
+			r.Hold(r.attempt.ID, true)
+		case Acknowledge:
+			_, err = io.WriteString(r.conn, "+OK\r\n")
+		default:
+			err = fmt.Errorf("%s is out of turn", message)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *receiver) apply(ctx context.Context, data []resp.Command) error {
+	if err := r.Engine.AwaitWritable(ctx); err != nil {
+		return err
+	}
+	if err := r.importer.Apply(data); err != nil {
+		return err
+	}
+	previous, end := r.checkpoint, r.Engine.Log.End()
+	if end-previous < windowBytes {
+		return nil
+	}
+	r.checkpoint = end
+	return r.AwaitInSync(ctx, previous)
+}

@@ -1,0 +1,173 @@
+// Package rebuild words a value as the commands that build it on another server. A large
+// value comes in pieces, so that no command takes long there. It does no I/O.
+package rebuild
+
+import (
+	"iter"
+
+	"github.com/holdfast-kv/holdfast/internal/blob"
+	"github.com/holdfast-kv/holdfast/internal/hash"
+	"github.com/holdfast-kv/holdfast/internal/keyspace"
+	"github.com/holdfast-kv/holdfast/internal/list"
+	"github.com/holdfast-kv/holdfast/internal/rdb"
+	"github.com/holdfast-kv/holdfast/internal/resp"
+	"github.com/holdfast-kv/holdfast/internal/set"
+	"github.com/holdfast-kv/holdfast/internal/zset"
+)
+
+// A piece ends with the element that brings it to either limit.
+const (
+	pieceBytes = 64 << 10
+	pieceArgs  = 512
+)
+
+// An Encoder passes commands to Emit, one at a time, in RESP. The bytes are valid during
+// the call.
+type Encoder struct {
+	Emit func(command []byte) error
+
+	key []byte
+	err error
+	// command is being written. piece holds pieceSize arguments for the next one.
+	command, piece resp.Writer
+	pieceSize      int
+	dump           []byte
+}
+
+// Encode emits the commands that make a key hold v, whatever it held. A deadline of zero
+// is none.
+func (e *Encoder) Encode(key []byte, deadline int64, v *keyspace.Value) error {
+	e.key, e.err = key, nil
+	switch kind := v.Kind(); {
+	case v.Chunks() == nil && kind == keyspace.String:
+		e.set(blob.Bytes(v), deadline)
+		return e.err
+	case v.Chunks() == nil || kind > keyspace.Hash:
+		e.restore(v, deadline)
+		return e.err
+	}
+	e.begin("DEL", 0)
+	e.end()
+	e.large(v)
+	if deadline != 0 {
+		e.begin("PEXPIREAT", 1).BulkInt(deadline)
+		e.end()
+	}
+	return e.err
+}
+
+func (e *Encoder) set(text []byte, deadline int64) {
+	if deadline == 0 {
+		e.begin("SET", 1).Bulk(text)
+	} else {
+		w := e.begin("SET", 3)
+		w.Bulk(text)
+		w.BulkString("PXAT")
+		w.BulkInt(deadline)
+	}
+	e.end()
+}
+
+func (e *Encoder) restore(v *keyspace.Value, deadline int64) {
+	e.dump = rdb.Dump(resp.Recycle(e.dump), v)
+	w := e.begin("RESTORE", 4)
+	w.BulkInt(deadline)
+	w.Bulk(e.dump)
+	w.BulkString("REPLACE")
+	w.BulkString("ABSTTL")
+	e.end()
+}
+
+func (e *Encoder) large(v *keyspace.Value) {
+	switch v.Kind() {
+	case keyspace.String:
+		e.begin("SET", 1).Bulk(nil)
+		e.end()
+		for run := range blob.Runs(v, 0, blob.Len(v)) {
+			if e.begin("APPEND", 1).Bulk(run); !e.end() {
+				return
+			}
+		}
+	case keyspace.List:
+		e.elements("RPUSH", list.Of(v).All())
+	case keyspace.Set:
+		e.elements("SADD", set.Of(v).All())
+	case keyspace.SortedSet:
+		for member, score := range zset.Of(v).All() {
+			e.piece.Double(score)
+			if e.piece.Bulk(member); !e.added("ZADD", 2) {
+				break
+			}
+		}
+		e.endPiece("ZADD")
+	case keyspace.Hash:
+		e.hash(v)
+	}
+}
+
+func (e *Encoder) elements(name string, all iter.Seq[[]byte]) {
+	for element := range all {
+		if e.piece.Bulk(element); !e.added(name, 1) {
+			break
+		}
+	}
+	e.endPiece(name)
+}
+
+func (e *Encoder) hash(v *keyspace.Value) {
+	h := hash.Of(v)
+	for field, value := range h.All() {
+		e.piece.Bulk(field)
+		if e.piece.Bulk(value); !e.added("HSET", 2) {
+			break
+		}
+	}
+	if e.endPiece("HSET"); v.Alarm() == 0 {
+		return
+	}
+	for field := range h.All() {
+		if deadline := h.Deadline(field); deadline != 0 {
+			w := e.begin("HPEXPIREAT", 4)
+			w.BulkInt(deadline)
+			w.BulkString("FIELDS")
+			w.BulkInt(1)
+			if w.Bulk(field); !e.end() {
+				return
+			}
+		}
+	}
+}
+
+// added counts arguments that were written to the piece, and reports whether to go on.
+func (e *Encoder) added(name string, args int) bool {
+	if e.pieceSize += args; e.pieceSize >= pieceArgs || len(e.piece.Buffer) >= pieceBytes {
+		e.endPiece(name)
+	}
+	return e.err == nil
+}
+
+func (e *Encoder) endPiece(name string) {
+	if e.pieceSize > 0 {
+		e.begin(name, e.pieceSize).Raw(e.piece.Buffer)
+		e.end()
+	}
+	e.piece.Buffer, e.pieceSize = e.piece.Buffer[:0], 0
+}
+
+// begin starts a command on the key, with so many arguments after it.
+func (e *Encoder) begin(name string, args int) *resp.Writer {
+	w := &e.command
+	w.Buffer = w.Buffer[:0]
+	w.Array(2 + args)
+	w.BulkString(name)
+	w.Bulk(e.key)
+	return w
+}
+
+// end emits the command, unless one has failed, and reports whether to go on.
+func (e *Encoder) end() bool {
+	if e.err == nil {
+		e.err = e.Emit(e.command.Buffer)
+	}
+	return e.err == nil
+}

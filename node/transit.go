@@ -1,0 +1,129 @@
+package node
+
+import (
+	"context"
+	"errors"
+
+	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/daemon"
+	"github.com/holdfast-kv/holdfast/internal/dispatch"
+	"github.com/holdfast-kv/holdfast/internal/keyspace"
+	"github.com/holdfast-kv/holdfast/internal/migrate"
+	"github.com/holdfast-kv/holdfast/internal/resp"
+	"github.com/holdfast-kv/holdfast/internal/topology"
+	"github.com/holdfast-kv/holdfast/replication"
+	"github.com/holdfast-kv/holdfast/slots"
+)
+
+func (a *agent) newMover() *migrate.Mover {
+	return migrate.New(migrate.Config{
+		Engine: a.engine, Listener: a.listener, Dialer: daemon.Dialer(&a.settings.Get().Common), Sentinels: a.sentinels,
+		Logger: a.logger, Offer: a.offer, AwaitInSync: a.replicator.AwaitInSync,
+		Hold: func(attempt topology.AttemptID, on bool) {
+			a.update(func(p *place) {
+				if on {
+					p.holding = max(p.holding, attempt)
+				} else if p.holding == attempt {
+					p.holding = 0
+				}
+			})
+			a.engine.Quiesce()
+		},
+	})
+}
+
+// led returns the shard that the node leads, or nil.
+func (p *place) led() *topology.Shard {
+	if p.duty != leading {
+		return nil
+	}
+	return p.shard
+}
+
+// transit describes the slots that are on the move, for a node that has a shard in a cluster.
+// A hold thus ends in the very state that gives its slots their new route.
+func (p *place) transit() (*dispatch.Transit, *keyspace.Shelter) {
+	var t dispatch.Transit
+	var shelter keyspace.Shelter
+	if len(p.shard.Stale) > 0 {
+		t.Stale = new(slots.SetOf(p.shard.Stale...))
+		shelter.Hidden = *t.Stale
+	}
+	if attempt := p.group.MigrationOf(p.shard.ID); attempt != nil {
+		moving := new(slots.SetOf(attempt.Slots...))
+		if attempt.Target == p.shard.ID {
+			t.Incoming, t.Attempt, shelter.Hidden = moving, uint64(attempt.ID), shelter.Hidden.Union(*moving)
+		}
+		if attempt.ID == p.holding {
+			t.Held, shelter.Pinned = moving, *moving
+		}
+	}
+	// A replica can get imported keys from its master before it hears of the attempt.
+	if p.duty == following {
+		shelter.Hidden = shelter.Hidden.Union(p.routes.foreign)
+	}
+	t.Migrating, t.Importing = p.routes.migrating, p.routes.importing
+
+	transit, sheltered := &t, &shelter
+	if t.Stale == nil && t.Incoming == nil && t.Held == nil && len(t.Migrating)+len(t.Importing) == 0 {
+		transit = nil
+	}
+	if shelter == (keyspace.Shelter{}) {
+		sheltered = nil
+	}
+	return transit, sheltered
+}
+
+// openSlots adds the routes of the slots that move key by key.
+func (r *routes) openSlots(group *topology.Group, own *topology.Shard) {
+	r.migrating, r.importing = map[slots.Slot]error{}, map[slots.Slot]bool{}
+	for _, open := range own.Migrating {
+		r.migrating[open.Slot] = errClusterDown
+		if peer := group.Shard(open.Peer); peer != nil && redirectAddr(group, peer) != "" {
+			r.migrating[open.Slot] = resp.Errorf("ASK %d %s", open.Slot, redirectAddr(group, peer))
+		}
+	}
+	for _, open := range own.Importing {
+		r.importing[open.Slot] = true
+		r.foreign.Remove(open.Slot)
+	}
+}
+
+// Edit implements command.Managed.
+func (a *agent) Edit(ctx context.Context, request control.EditRequest) error {
+	request.Group, request.Node = a.settings.Get().Group, a.self.Node
+	group, err := control.Edit.Ask(ctx, a.sentinels, request)
+	if err == nil {
+		err = a.adopt(ctx, group)
+	}
+	if err == nil && request.Op == control.Reset {
+		a.wipe()
+	}
+	return err
+}
+
+// TakeOver implements command.Managed.
+func (a *agent) TakeOver(ctx context.Context, shard *topology.Shard) error {
+	request := control.FailoverRequest{Group: a.settings.Get().Group, Shard: shard.ID, Epoch: shard.Epoch, Target: a.self.Node}
+	group, err := control.Failover.Ask(ctx, a.sentinels, request)
+	a.offer(group)
+	return err
+}
+
+// adopt returns once the node has acted on a topology, or on a later one.
+func (a *agent) adopt(ctx context.Context, group *topology.Group) error {
+	if !a.offer(group) || !a.await(ctx, func(p place) bool { return p.group != nil && p.group.Version >= group.Version }) {
+		return errors.New("the change was made, but this node has not acted on it yet")
+	}
+	return nil
+}
+
+// wipe deletes a spare's data, and with it the history from which it could resync.
+func (a *agent) wipe() {
+	a.changing.Lock()
+	defer a.changing.Unlock()
+	if a.currentPlace().duty == spare {
+		a.engine.Adopt(a.engine.Data.Blank(), func() {})
+		a.replicator.Restore(replication.Point{ID: topology.NewID[string]()})
+	}
+}
