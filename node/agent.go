@@ -82,9 +82,7 @@ func newAgent(p *parts) (*agent, error) {
 	a.host, a.port = daemon.Announced(&settings.Common)
 	a.sentinels = control.NewSentinels(a.client, settings.Sentinels)
 
-	replicationConfig := p.replicationConfig()
-	replicationConfig.Self, replicationConfig.Fence, replicationConfig.Listener = a.self, stored.Fence, listener
-	a.replicator = replication.New(replicationConfig)
+	a.replicator = p.newReplicator(replication.Config{Self: a.self, Fence: stored.Fence, Listener: listener})
 	a.relay = relay.New(relay.Config{
 		Stream: publishStream, Listener: listener, Dialer: dialer, Logger: p.logger,
 		Deliver: func(channel, message []byte) { p.engine.Hub.Publish(pubsub.Channel, channel, message, server.Hold{}) },
@@ -123,6 +121,8 @@ func (a *agent) keep(ctx context.Context) error {
 				return nil
 			case <-a.news:
 				a.reconcile()
+			case <-a.storage.changed:
+				a.update(func(*place) {})
 			case <-a.replicator.Changed():
 				a.update(func(*place) {})
 			}
@@ -157,7 +157,7 @@ func (a *agent) update(change func(*place)) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	change(&a.place)
-	a.engine.SetState(a.place.state(a.replicator.Status()))
+	a.engine.SetState(a.place.state(a.replicator.Status(), a.storage.failure(a.place.settings)))
 	close(a.updated)
 	a.updated = make(chan struct{})
 }

@@ -99,6 +99,7 @@ func (a *agent) report() control.Report {
 		AwaitingLease: status.AwaitsLease,
 		LinkUp:        status.Link.State == replication.LinkConnected,
 		Loading:       p.activity == loading,
+		SavedBy:       a.savedBy(),
 		Keys:          a.keys.count(a.engine.Data), MemoryBytes: a.engine.UsedMemory(),
 		Migration: a.mover.Progress(),
 	}
@@ -114,8 +115,8 @@ func (a *agent) report() control.Report {
 	if p.shard != nil {
 		report.Epoch = p.shard.Epoch
 	}
-	if from := a.restored.Load(); from != nil && from.Epoch == status.Epoch && from.Offset == status.End {
-		report.SavedBy = from.finalOf
+	if err := a.storage.failure(p.settings); err != nil {
+		report.DiskError = err.Error()
 	}
 	if !p.leaving {
 		report.Priority = p.settings.ReplicaPriority

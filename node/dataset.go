@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/daemon"
@@ -31,12 +32,14 @@ type dataSet struct {
 	scripts script.Engine
 	// applier is used by one link at a time.
 	applier *dispatch.Applier
+	// finalOf is set while the node is halted, to the run whose last data this is.
+	finalOf atomic.Pointer[topology.RunID]
 }
 
 // An origin says where a snapshot comes from. It is kept in the RDB's auxiliary fields.
 type origin struct {
 	replication.Point
-	// finalOf names the run of a node that had exactly this data when it stopped.
+	// finalOf names the run of a node that acknowledged no write which this data lacks.
 	finalOf topology.RunID
 }
 
@@ -72,20 +75,33 @@ func originOf(fields map[string]string) origin {
 }
 
 func (d *dataSet) Save(ctx context.Context, w io.Writer, atPoint func() replication.Point) error {
-	return d.save(ctx, w, func() origin { return origin{Point: atPoint()} })
-}
-
-func (d *dataSet) save(ctx context.Context, w io.Writer, atPoint func() origin) error {
-	var extras rdb.Extras
+	extras := rdb.Extras{Compressed: d.engine.Settings.Get().RDBCompression}
 	snapshot, err := d.engine.Data.Snapshot(ctx, func() {
-		extras.Aux = atPoint().fields()
+		from := origin{Point: atPoint()}
+		if run := d.finalOf.Load(); run != nil {
+			from.finalOf = *run
+		}
+		extras.Aux = from.fields()
 		d.scripts.Save(&extras)
 	})
 	if err != nil {
 		return err
 	}
 	defer snapshot.Close()
-	return rdb.Save(w, snapshot, extras)
+	return rdb.Save(interruptible{ctx, w}, snapshot, extras)
+}
+
+// An interruptible writer fails once its context has ended.
+type interruptible struct {
+	ctx context.Context
+	io.Writer
+}
+
+func (w interruptible) Write(p []byte) (int, error) {
+	if err := context.Cause(w.ctx); err != nil {
+		return 0, err
+	}
+	return w.Writer.Write(p)
 }
 
 func (d *dataSet) Load(r io.Reader) (int, error) {
@@ -115,6 +131,16 @@ func (d *dataSet) load(r io.Reader) (origin, error) {
 }
 
 func (d *dataSet) Apply(db int, commands []resp.Command) (int, error) {
+	settings := d.engine.Settings.Get()
+	return d.apply(db, commands, !settings.ReplicaReadOnly && !settings.Managed())
+}
+
+// replay runs the commands of an append-only file.
+func (d *dataSet) replay(db int, commands []resp.Command) (int, error) {
+	return d.apply(db, commands, false)
+}
+
+func (d *dataSet) apply(db int, commands []resp.Command, writable bool) (int, error) {
 	if d.applier == nil || d.applier.DB() != db {
 		d.applier = d.engine.NewApplier(db)
 	}
@@ -123,7 +149,7 @@ func (d *dataSet) Apply(db int, commands []resp.Command) (int, error) {
 		if err == nil {
 			continue
 		}
-		if settings := d.engine.Settings.Get(); settings.ReplicaReadOnly || settings.Managed() {
+		if !writable {
 			d.applier = nil
 			return 0, err
 		}

@@ -10,11 +10,11 @@ import (
 	"log/slog"
 	"os"
 	"sync"
-	"sync/atomic"
 
 	"github.com/holdfast-kv/holdfast/internal/command"
 	"github.com/holdfast-kv/holdfast/internal/config"
 	"github.com/holdfast-kv/holdfast/internal/daemon"
+	"github.com/holdfast-kv/holdfast/internal/disk"
 	"github.com/holdfast-kv/holdfast/internal/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/log"
 	"github.com/holdfast-kv/holdfast/internal/server"
@@ -30,8 +30,7 @@ type parts struct {
 	engine   *dispatch.Engine
 	server   *server.Server
 	data     *dataSet
-	// restored is the origin of the snapshot that was loaded at the start, if any.
-	restored atomic.Pointer[origin]
+	storage  *storage
 }
 
 // An activity says whether a node takes up its role.
@@ -64,7 +63,9 @@ type keeper interface {
 
 // Run serves until ctx ends or a client sends SHUTDOWN. A master then first hands over
 // to a replica, or lets its replicas catch up. The caller must not change the settings.
-func Run(ctx context.Context, settings *config.Node) error {
+func Run(ctx context.Context, settings *config.Node) error { return run(ctx, settings, disk.OS{}) }
+
+func run(ctx context.Context, settings *config.Node, fs disk.FS) error {
 	p := &parts{settings: config.NewLive(settings), run: topology.NewID[topology.RunID]()}
 	common := func() *config.Common { return &p.settings.Get().Common }
 	logger, closeLog, err := daemon.OpenLog(common)
@@ -73,6 +74,9 @@ func Run(ctx context.Context, settings *config.Node) error {
 	}
 	defer closeLog()
 	p.logger = logger
+	if ignored := settings.Ignored(); len(ignored) > 0 {
+		logger.Info("these settings have no effect in Holdfast", "settings", ignored)
+	}
 	if err := os.MkdirAll(settings.Dir, 0o755); err != nil {
 		return fmt.Errorf("dir: %w", err)
 	}
@@ -80,6 +84,7 @@ func Run(ctx context.Context, settings *config.Node) error {
 	p.engine = dispatch.New(p.settings, log.New(settings.ReplBacklogSize), logger)
 	defer p.engine.Close()
 	p.data = &dataSet{engine: p.engine}
+	p.storage = newStorage(p, fs)
 	hasPassword := func() bool { return p.engine.Users.DefaultHasPassword() }
 	p.server, err = server.Listen(server.Options{Settings: common, Open: p.engine.Open, HasPassword: hasPassword, Logger: logger})
 	if err != nil {
@@ -93,6 +98,7 @@ func Run(ctx context.Context, settings *config.Node) error {
 		return err
 	}
 	defer k.close()
+	defer p.storage.close()
 	defer p.server.Close()
 	return p.serve(ctx, k)
 }
@@ -101,20 +107,26 @@ func (p *parts) serve(ctx context.Context, k keeper) error {
 	stopper := newStopper()
 	roles := k.commands()
 	roles.Settings, roles.Stopper = p.settings, stopper
+	roles.Files = command.Files{Saver: p.storage.saver, AOF: p.storage.aof, Progress: &p.storage.progress}
 	p.engine.Hooks.CloseMasterLink, p.engine.Hooks.CloseReplicaLinks = roles.Replicator.DisconnectMaster, roles.Replicator.DisconnectReplicas
 	if err := command.Install(p.engine, roles.Describe(command.Node{Server: p.server, Scripts: &p.data.scripts, RunID: func() string { return string(p.run) }})); err != nil {
 		return err
 	}
 	p.settings.OnChange(func(_, next *config.Node) error {
 		roles.Replicator.Reconfigure(next)
+		p.storage.aof.Configure(next)
 		k.configure(next)
 		return nil
 	})
-	snapshot, err := p.openSnapshot()
+	from, err := findSources(p.settings.Get())
 	if err != nil {
 		return err
 	}
-	if snapshot == nil {
+	// With nothing to load, no client should ever see LOADING.
+	if from.none() {
+		if err := p.storage.open(context.Background(), from); err != nil {
+			return err
+		}
 		k.setActivity(active)
 	}
 	p.engine.Start()
@@ -124,8 +136,8 @@ func (p *parts) serve(ctx context.Context, k keeper) error {
 	keeping, stopKeeping := context.WithCancelCause(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() { stopKeeping(k.keep(keeping)) })
-	if snapshot != nil {
-		err = p.loadSnapshot(ctx, snapshot, roles.Replicator)
+	if !from.none() {
+		err = p.storage.open(ctx, from)
 	}
 	if err == nil {
 		k.setActivity(active)
@@ -141,17 +153,27 @@ func (p *parts) serve(ctx context.Context, k keeper) error {
 	return nil
 }
 
-// replicationConfig holds what the replicators of both kinds of node need.
-func (p *parts) replicationConfig() replication.Config {
+// newReplicator adds to a configuration what both kinds of node need.
+func (p *parts) newReplicator(c replication.Config) *replication.Replicator {
 	settings := p.settings.Get()
 	port := settings.AnnouncePort
 	if port == 0 {
 		port = p.server.Addr().Port
 	}
-	return replication.Config{
-		Settings: settings, Log: p.engine.Log, Data: p.data,
-		Dialer: daemon.Dialer(&settings.Common), Logger: p.logger, Port: port,
+	c.Settings, c.Log, c.Data, c.Journal = settings, p.engine.Log, p.data, p.storage.aof
+	c.Dialer, c.Logger, c.Port = daemon.Dialer(&settings.Common), p.logger, port
+	p.storage.replicator = replication.New(c)
+	return p.storage.replicator
+}
+
+// savedBy names the earlier run, if any, all of whose acknowledged writes are what this
+// node loaded, as long as that is still all that it has.
+func (p *parts) savedBy() topology.RunID {
+	from, now := p.storage.restored.Load(), p.storage.replicator.Point()
+	if from == nil || from.Epoch != now.Epoch || from.Offset != now.Offset {
+		return ""
 	}
+	return from.finalOf
 }
 
 // signal leaves a token in a channel of capacity one.

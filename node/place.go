@@ -68,7 +68,7 @@ func (p *place) dutyIn(group *topology.Group, self topology.Member) duty {
 func (p *place) fenced() bool { return p.shard != nil && p.fence > p.shard.Epoch }
 
 // state returns what the engine may do.
-func (p *place) state(status replication.Status) dispatch.State {
+func (p *place) state(status replication.Status, diskFailure error) dispatch.State {
 	state := dispatch.State{Role: dispatch.Fenced, Patience: p.settings.DownAfter, Loading: p.activity == loading}
 	if p.group != nil {
 		state.Patience = p.group.DownAfter
@@ -80,7 +80,11 @@ func (p *place) state(status replication.Status) dispatch.State {
 	switch {
 	case p.duty == leading:
 		state.Role, state.Gate, state.Lease, state.Paused = dispatch.Master, p.gate, p.lease, p.paused
-		if status.RefuseWrites && !p.fenced() {
+		switch {
+		case p.fenced():
+		case diskFailure != nil:
+			state.RefuseWrites = diskFailure
+		case status.RefuseWrites:
 			state.RefuseWrites = errNoReplicas
 		}
 	case readable:

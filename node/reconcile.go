@@ -47,6 +47,7 @@ func (a *agent) reconcile() {
 	if next.duty == leading {
 		next.gate, next.lease = a.replicator.LeadShard(a.describeShard(next.group, next.shard))
 	}
+	a.storage.aof.Govern(next.gate)
 	a.update(func(p *place) {
 		p.group, p.shard, p.routes, p.duty, p.gate, p.lease = next.group, next.shard, next.routes, next.duty, next.gate, next.lease
 		p.paused = p.paused && p.duty == leading && p.fenced()

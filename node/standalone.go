@@ -7,6 +7,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/command"
 	"github.com/holdfast-kv/holdfast/internal/config"
 	"github.com/holdfast-kv/holdfast/internal/dispatch"
+	"github.com/holdfast-kv/holdfast/internal/log"
 	"github.com/holdfast-kv/holdfast/internal/resp"
 	"github.com/holdfast-kv/holdfast/replication"
 )
@@ -36,6 +37,8 @@ type standalone struct {
 	// leading says that the replicator is ready for this node's own writes, and linked
 	// that it may be applying a master's.
 	leading, linked bool
+	// gate holds a master's replies for the append-only file.
+	gate *log.Gate
 	// pauses counts the reasons why writes wait.
 	pauses   int
 	failover *manualFailover
@@ -43,7 +46,7 @@ type standalone struct {
 
 func newStandalone(p *parts) *standalone {
 	s := &standalone{
-		parts: p, replicator: replication.New(p.replicationConfig()),
+		parts: p, replicator: p.newReplicator(replication.Config{}),
 		ordered: make(chan struct{}, 1), configured: p.settings.Get(),
 	}
 	s.update(func() {})
@@ -61,6 +64,8 @@ func (s *standalone) keep(ctx context.Context) error {
 			return nil
 		case <-s.ordered:
 			s.reconcile()
+		case <-s.storage.changed:
+			s.update(func() {})
 		case <-s.replicator.Changed():
 			s.update(func() {})
 		}
@@ -122,10 +127,14 @@ func (s *standalone) reconcile() {
 		master.Addr = ""
 	case master.Addr == "" && !leading:
 		s.replicator.Lead()
-		s.update(func() { s.leading, s.linked = true, false })
+		gate := new(log.Gate)
+		gate.Open()
+		s.storage.aof.Govern(gate)
+		s.update(func() { s.leading, s.linked, s.gate = true, false, gate })
 		s.logger.Info("serving as master")
 	case master.Addr != s.following:
 		s.engine.Quiesce()
+		s.storage.aof.Govern(nil)
 		s.replicator.Follow(master)
 		s.update(func() {})
 		s.logger.Info("serving as replica", "master", master.Addr)
@@ -140,13 +149,21 @@ func (s *standalone) update(change func()) {
 	change()
 	status := s.replicator.Status()
 	state := dispatch.State{Role: dispatch.Master, Paused: s.pauses > 0 || s.activity == halted, Loading: s.activity == loading}
-	switch {
+	switch failure := s.storage.failure(s.configured); {
+	// An append-only file is replayed as a master's log is: nothing expires meanwhile.
+	case state.Loading:
+		state.Role = dispatch.Replica
 	case s.linked || s.configured.ReplicaOf != "":
 		state.Role, state.RefuseStale = dispatch.Replica, staleRefusal(s.configured, status)
 	case !s.leading:
-		state.Paused = state.Paused || !state.Loading
+		state.Paused = true
+	case failure != nil:
+		state.RefuseWrites = failure
 	case status.RefuseWrites:
 		state.RefuseWrites = errNoReplicas
+	}
+	if state.Role == dispatch.Master && s.configured.AppendOnly {
+		state.Gate = s.gate
 	}
 	s.engine.SetState(state)
 }

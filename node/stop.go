@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -89,7 +90,7 @@ func (p *parts) awaitStop(ctx, keeping context.Context, s *stopper, k keeper) er
 			return err
 		}
 		// As in Redis, data that could not be saved is not thrown away.
-		p.logger.Error("not stopping; SHUTDOWN NOSAVE or a second signal stops the node regardless", "cause", err)
+		p.logger.Error("not stopping; SHUTDOWN FORCE or a second signal stops the node regardless", "cause", err)
 		s.giveUp()
 	}
 }
@@ -106,11 +107,12 @@ func (p *parts) tryToStop(s *stopper, k keeper) error {
 		return err
 	}
 	k.setActivity(halted)
-	if order := s.current().order; order.NoSave || !order.Save && len(p.settings.Get().Save) == 0 {
-		return nil
-	}
-	err := p.saveSnapshot(k.commands().Replicator)
+	// A run that has had no role since it loaded its data is not the one to vouch for it.
+	run := cmp.Or(p.savedBy(), p.run)
+	p.data.finalOf.Store(&run)
+	err := p.storage.finish(s.current().order)
 	if err != nil && !s.current().order.Force {
+		p.data.finalOf.Store(nil)
 		resume()
 		k.setActivity(active)
 	}

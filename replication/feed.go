@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/log"
+	"github.com/holdfast-kv/holdfast/internal/logstream"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 )
 
@@ -238,9 +239,9 @@ func (f *feed) sendLog() error {
 
 // readAcks takes the replica's REPLCONF ACK commands, and ignores its others.
 func (r *Replicator) readAcks(f *feed) error {
-	input := newStream(f.conn, maxAckBytes, maxAckBytes)
+	input := logstream.New(f.conn, maxAckBytes, maxAckBytes)
 	for {
-		_, commands, err := input.next()
+		_, commands, err := input.Next()
 		if err != nil {
 			return err
 		}

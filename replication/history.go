@@ -1,7 +1,10 @@
 package replication
 
 import (
+	"context"
+	"io"
 	"strings"
+	"sync"
 
 	"github.com/holdfast-kv/holdfast/internal/log"
 	"github.com/holdfast-kv/holdfast/internal/topology"
@@ -70,4 +73,35 @@ func (r *Replicator) Restore(point Point) {
 		r.log.Reset(point.Offset, point.DB)
 		r.history = adopt(point.ID)
 	}
+}
+
+// markJournal is called under mu, after a change of id or epoch that keeps the log.
+func (r *Replicator) markJournal() {
+	if r.config.Journal != nil {
+		r.config.Journal.Mark(r.point())
+	}
+}
+
+// Snapshot saves the data to w once no other snapshot runs. With atPoint, the log is kept
+// from the snapshot's point on, and atPoint is called there, while the log stands still.
+func (r *Replicator) Snapshot(ctx context.Context, w io.Writer, atPoint func(Point)) error {
+	select {
+	case r.snapshotting <- struct{}{}:
+		defer func() { <-r.snapshotting }()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	r.applying.Lock()
+	resume := sync.OnceFunc(r.applying.Unlock)
+	defer resume()
+	return r.config.Data.Save(ctx, w, func() Point {
+		defer resume()
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if atPoint != nil {
+			r.log.Enable()
+			atPoint(r.point())
+		}
+		return r.point()
+	})
 }

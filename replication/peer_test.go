@@ -84,7 +84,9 @@ func (p *peer) write(word string) log.Offset {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.words = append(p.words, word)
-	return p.log.Append(0, 0, encode("ADD", word))
+	var command resp.Writer
+	command.BulkStrings("ADD", word)
+	return p.log.Append(0, 0, command.Buffer)
 }
 
 func (p *peer) data() []string {

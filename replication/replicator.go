@@ -39,14 +39,16 @@ type DataSet interface {
 	SetClockSkew(skew time.Duration)
 }
 
-// A Point is a place in a history of writes. Without an ID the log was not being kept.
-type Point struct {
-	ID     string
-	Offset log.Offset
-	// DB is the database that the log has selected there.
-	DB int
-	// Epoch is the newest in which the node was master or was synced with one.
-	Epoch topology.Epoch
+// A Point is a place in a history of writes.
+type Point = log.Point
+
+// A Journal keeps the log on disk. Its methods must not wait.
+type Journal interface {
+	// Mark says that the log has another id or epoch from a point on.
+	Mark(Point)
+	// Synced returns how much of the log is safely on disk, or -1. binding says that no
+	// more than that may be acknowledged.
+	Synced() (offset log.Offset, binding bool)
 }
 
 // Config holds what a Replicator works with.
@@ -54,8 +56,10 @@ type Config struct {
 	Settings *config.Node
 	Log      *log.Log
 	Data     DataSet
-	Dialer   control.Dialer
-	Logger   *slog.Logger
+	// Journal may be nil.
+	Journal Journal
+	Dialer  control.Dialer
+	Logger  *slog.Logger
 	// Port is the client port that a master lists this node under.
 	Port int
 
@@ -72,15 +76,17 @@ type Replicator struct {
 	current atomic.Pointer[config.Node]
 	log     *log.Log
 	changed chan struct{}
-	acks    broadcast
-	stop    context.CancelFunc
-	running sync.WaitGroup
+	// journalSynced receives a token when a replica has more to acknowledge.
+	journalSynced chan struct{}
+	acks          broadcast
+	stop          context.CancelFunc
+	running       sync.WaitGroup
 
 	// The locks are taken in the order of these fields.
 
 	// changing is held through a change of role.
 	changing sync.Mutex
-	// snapshotting holds a token during a full sync of a replica.
+	// snapshotting holds a token during a snapshot.
 	snapshotting chan struct{}
 	// applying is held while a replica's data and its log disagree. The stripe locks
 	// come next.
@@ -108,12 +114,13 @@ type Replicator struct {
 // New starts a Replicator, and registers its streams with the listener, if any.
 func New(config Config) *Replicator {
 	r := &Replicator{
-		config:       config,
-		log:          config.Log,
-		changed:      make(chan struct{}, 1),
-		snapshotting: make(chan struct{}, 1),
-		history:      newHistory(),
-		fence:        commit.NewFence(clock.Now(), config.Fence),
+		config:        config,
+		log:           config.Log,
+		changed:       make(chan struct{}, 1),
+		journalSynced: make(chan struct{}, 1),
+		snapshotting:  make(chan struct{}, 1),
+		history:       newHistory(),
+		fence:         commit.NewFence(clock.Now(), config.Fence),
 	}
 	r.Reconfigure(config.Settings)
 	if config.Listener != nil {
@@ -135,6 +142,9 @@ func (r *Replicator) Close() {
 
 // Changed receives a value after a change of Status's RefuseWrites or Link.State.
 func (r *Replicator) Changed() <-chan struct{} { return r.changed }
+
+// JournalSynced says that more of the log is on disk.
+func (r *Replicator) JournalSynced() { signal(r.journalSynced) }
 
 func (r *Replicator) notify() {
 	signal(r.changed)

@@ -42,6 +42,7 @@ func (s *session) continueAs(id []string) {
 	}
 	r.history.borrowed = true
 	r.synced = s.master.Epoch
+	r.markJournal()
 }
 
 func (s *session) fullSync(point Point) (io.Reader, error) {

@@ -48,6 +48,7 @@ func (r *Replicator) Lead() {
 	defer r.mu.Unlock()
 	if !r.leading {
 		r.takeOver()
+		r.markJournal()
 	}
 }
 
@@ -76,6 +77,7 @@ func (r *Replicator) LeadShard(shard Shard) (*log.Gate, *clock.Lease) {
 	r.fence.Raise(shard.Epoch)
 	r.term = r.beginTerm(shard, gate, lease)
 	r.synced = shard.Epoch
+	r.markJournal()
 	if !r.fence.Admits(shard.Epoch) {
 		r.frozen = true
 		r.term.giveUpLease()

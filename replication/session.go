@@ -9,19 +9,16 @@ import (
 	"io"
 	"net"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 
-	"github.com/tidwall/redcon"
-
 	"github.com/holdfast-kv/holdfast/internal/log"
+	"github.com/holdfast-kv/holdfast/internal/logstream"
 	"github.com/holdfast-kv/holdfast/internal/resp"
 )
 
-// maxTransactionBytes bounds one command or transaction from a master. It is far above
-// any client's limit, since one script may log any amount.
-const maxTransactionBytes = 64 << 30
+// readBytes is the most that a replica reads, and so applies, before it acknowledges.
+const readBytes = 64 << 10
 
 // errUnusable marks failures that an immediate retry would repeat at great cost.
 var errUnusable = errors.New("cannot use what the master sent")
@@ -38,7 +35,7 @@ type session struct {
 
 	// acking guards ack, and orders the writes to conn after the handshake.
 	acking sync.Mutex
-	ack    []byte
+	ack    resp.Writer
 }
 
 func (s *session) run(ctx context.Context) error {
@@ -80,11 +77,11 @@ func (s *session) Read(p []byte) (int, error) {
 }
 
 func (s *session) applyLog(ctx context.Context, source io.Reader) error {
-	batches := newStream(source, readBytes, maxTransactionBytes)
+	batches := logstream.New(source, readBytes, logstream.AnyLength)
 	_, db := s.r.log.Position()
 	db = max(db, 0)
 	for ctx.Err() == nil {
-		raw, commands, err := batches.next()
+		raw, commands, err := batches.Next()
 		if err != nil {
 			return err
 		}
@@ -125,32 +122,56 @@ func (r *Replicator) forgetHistory() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.history = newHistory()
+	r.markJournal()
 	r.closeFeeds()
 }
 
-// acknowledge tells the master how much of its log has been applied.
+// acknowledge tells the master how much of its log has been applied, and how much is on
+// disk. With appendfsync always, a replica of the shard vouches only for the latter.
 func (s *session) acknowledge() error {
 	s.acking.Lock()
 	defer s.acking.Unlock()
-	var digits [20]byte
-	s.ack = append(s.ack[:0], "*3\r\n$8\r\nREPLCONF\r\n$3\r\nACK\r\n"...)
-	s.ack = redcon.AppendBulk(s.ack, strconv.AppendInt(digits[:0], int64(s.r.log.End()), 10))
-	_, err := s.conn.Write(s.ack)
+	offset, synced, binding := s.r.log.End(), log.Offset(-1), false
+	if journal := s.r.config.Journal; journal != nil {
+		synced, binding = journal.Synced()
+	}
+	if binding && s.master.managed() {
+		offset = min(offset, synced)
+	}
+	w := &s.ack
+	w.Buffer = w.Buffer[:0]
+	if synced < 0 {
+		w.Array(3)
+	} else {
+		w.Array(5)
+	}
+	w.BulkString("REPLCONF")
+	w.BulkString("ACK")
+	w.BulkInt(int64(offset))
+	if synced >= 0 {
+		w.BulkString("FACK")
+		w.BulkInt(int64(synced))
+	}
+	_, err := s.conn.Write(w.Buffer)
 	return err
 }
 
-// keepAlive lets the master know each second that the replica is there. Until it is in
-// the master's history it has nothing to acknowledge, and sends a blank line.
+// keepAlive speaks to the master each second, and when more is on disk. Until the replica
+// is in the master's history it has nothing to acknowledge, and sends a blank line.
 func (s *session) keepAlive(ctx context.Context) {
-	for sleep(ctx, time.Second) {
-		var err error
+	ticker := time.NewTicker(time.Second)
+	defer ticker.Stop()
+	for err := error(nil); err == nil; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		case <-s.r.journalSynced:
+		}
 		if s.currentState() == LinkConnected {
 			err = s.acknowledge()
 		} else {
 			_, err = s.conn.Write([]byte("\n"))
-		}
-		if err != nil {
-			return
 		}
 	}
 }

@@ -112,20 +112,10 @@ func (s *fullSync) sendSized(ctx context.Context) error {
 
 // save takes the snapshot when its turn comes, and opens the feed's reader at its point.
 func (s *fullSync) save(ctx context.Context, out io.Writer) error {
-	select {
-	case s.r.snapshotting <- struct{}{}:
-		defer func() { <-s.r.snapshotting }()
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-	s.r.applying.Lock()
-	resume := sync.OnceFunc(s.r.applying.Unlock)
-	defer resume()
 	buffered := bufio.NewWriterSize(out, snapshotChunkBytes)
-	err := s.r.config.Data.Save(ctx, buffered, func() Point {
-		defer resume()
-		s.point = s.r.pin(ctx, s.feed)
-		return s.point
+	err := s.r.Snapshot(ctx, buffered, func(point Point) {
+		s.point = point
+		s.r.pin(ctx, s.feed)
 	})
 	if err != nil {
 		return err
@@ -133,11 +123,8 @@ func (s *fullSync) save(ctx context.Context, out io.Writer) error {
 	return buffered.Flush()
 }
 
-// pin starts a feed at the end of the log, while no write runs.
-func (r *Replicator) pin(ctx context.Context, f *feed) Point {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.log.Enable()
+// pin starts a feed at the end of the log, under mu and while no write runs.
+func (r *Replicator) pin(ctx context.Context, f *feed) {
 	if r.leading {
 		r.log.ForgetDB()
 	}
@@ -149,7 +136,6 @@ func (r *Replicator) pin(ctx context.Context, f *feed) Point {
 	if ctx.Err() != nil || f.request.SnapshotOnly {
 		reader.Close()
 	}
-	return r.point()
 }
 
 // announcing returns a writer to the replica that first sends the reply to PSYNC and

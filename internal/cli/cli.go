@@ -79,7 +79,7 @@ func Main(args []string) int {
 		SilenceErrors:    true,
 		PersistentPreRun: func(*cobra.Command, []string) { started = true },
 	}
-	root.AddCommand(newUp(std), newCreate(std), newStatus(std), newFailover(std), newNode(), newSentinel())
+	root.AddCommand(newUp(std), newCreate(std), newStatus(std), newFailover(std), newCheckFile(std), newNode(), newSentinel())
 	root.SetArgs(args)
 	command, err := root.ExecuteC()
 	if err == nil {

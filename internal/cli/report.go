@@ -58,6 +58,7 @@ type nodeReport struct {
 	Offset      int64           `json:"offset"`
 	Keys        int64           `json:"keys"`
 	MemoryBytes int64           `json:"memory_bytes"`
+	DiskError   string          `json:"disk_error,omitempty"`
 }
 
 func newGroupReport(status control.StatusReply) groupReport {
@@ -92,6 +93,7 @@ func newShardReport(status control.StatusReply, shard *topology.Shard) shardRepo
 	for _, id := range shard.Replicas {
 		report.Replicas = append(report.Replicas, newNodeReport(status, id))
 	}
+	troubled := slices.IndexFunc(report.Replicas, func(r nodeReport) bool { return r.DiskError != "" })
 	switch problem := status.Problems[shard.ID]; {
 	case problem != "":
 		report.State, report.Problem = healthDown, problem
@@ -99,6 +101,11 @@ func newShardReport(status control.StatusReply, shard *topology.Shard) shardRepo
 		report.State = healthFailingOver
 	case !serves(status, shard):
 		report.State, report.Problem = healthDown, fmt.Sprintf("the master %s does not serve", report.Master.Address)
+	case report.Master.DiskError != "":
+		report.State, report.Problem = healthDown, fmt.Sprintf("the master %s refuses writes: %s", report.Master.Address, report.Master.DiskError)
+	case troubled >= 0:
+		replica := report.Replicas[troubled]
+		report.State, report.Problem = healthAtRisk, fmt.Sprintf("the replica %s cannot write to its disk: %s", replica.Address, replica.DiskError)
 	case !slices.ContainsFunc(report.Replicas, func(r nodeReport) bool { return r.Up && r.InSync }):
 		report.State, report.Problem = healthAtRisk, fmt.Sprintf("no replica is in sync: %s has the only copy", report.Master.Address)
 	}
@@ -110,6 +117,6 @@ func newNodeReport(status control.StatusReply, id topology.NodeID) nodeReport {
 	report, up := status.Reports[id]
 	return nodeReport{
 		ID: id, Address: node.Addr(), Up: up, InSync: shard != nil && shard.InSync.Has(node.Member()),
-		Offset: report.Position.Offset, Keys: report.Keys, MemoryBytes: report.MemoryBytes,
+		Offset: report.Position.Offset, Keys: report.Keys, MemoryBytes: report.MemoryBytes, DiskError: report.DiskError,
 	}
 }

@@ -48,7 +48,7 @@ func (h *host) infoSections() []infoSection {
 		{title: "Server", fill: h.serverInfo},
 		{title: "Clients", fill: clientsInfo},
 		{title: "Memory", fill: h.memoryInfo},
-		{title: "Persistence", fill: h.persistenceInfo},
+		{title: "Persistence", fill: persistenceInfo},
 		{title: "Stats", fill: h.statsInfo},
 		{title: "Replication"},
 		{title: "CPU", fill: cpuInfo},

@@ -75,14 +75,9 @@ func clientsInfo(c *Call, info *Info) {
 	info.Add("total_blocking_keys_on_nokey", endWithKey)
 }
 
-func (h *host) persistenceInfo(c *Call, info *Info) {
+func persistenceInfo(c *Call, info *Info) {
 	info.Add("loading", c.State().Loading)
 	info.Add("async_loading", 0)
-	info.Add("rdb_changes_since_last_save", c.Engine.Stats.Counters().Changes)
-	info.Add("rdb_bgsave_in_progress", 0)
-	info.Add("rdb_last_save_time", h.started.Unix())
-	info.Add("aof_enabled", 0)
-	info.Add("aof_rewrite_in_progress", 0)
 }
 
 func (h *host) statsInfo(c *Call, info *Info) {

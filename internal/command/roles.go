@@ -23,6 +23,7 @@ type Roles struct {
 	Standalone Standalone
 	Managed    Managed
 	Stopper    Stopper
+	Files      Files
 }
 
 // A Standalone node changes its role when a client says so.
@@ -89,8 +90,8 @@ type StopOrder struct {
 
 // Describe adds the commands and the fields of INFO that concern roles.
 func (r Roles) Describe(node Node) Node {
-	node.Families = append(node.Families, r.replicationFamily(), r.waitFamily(), r.clusterFamily(), r.clusterEditFamily(), r.processFamily())
-	node.Info = map[string]func(*Info){"replication": r.replicationInfo, "stats": r.syncInfo}
+	node.Families = append(node.Families, r.replicationFamily(), r.waitFamily(), r.clusterFamily(), r.clusterEditFamily(), r.processFamily(), r.Files.family())
+	node.Info = map[string]func(*Info){"replication": r.replicationInfo, "stats": r.syncInfo, "persistence": r.Files.info}
 	node.ResetStats = r.Replicator.ResetCounts
 	return node
 }

@@ -6,7 +6,9 @@ import (
 	"math"
 
 	"github.com/holdfast-kv/holdfast/internal/acl"
+	"github.com/holdfast-kv/holdfast/internal/aof"
 	"github.com/holdfast-kv/holdfast/internal/dispatch"
+	"github.com/holdfast-kv/holdfast/internal/log"
 	"github.com/holdfast-kv/holdfast/internal/resp"
 	"github.com/holdfast-kv/holdfast/replication"
 )
@@ -17,8 +19,7 @@ func (r Roles) waitFamily() Family {
 		{Name: "wait", Arity: 3, Flags: blocking, Tips: fewest, Run: r.wait, Syntax: "numreplicas timeout",
 			Summary: "Waits until replicas have the connection's writes, and returns how many do."},
 		{Name: "waitaof", Arity: 4, Flags: blocking, Tips: fewest, Run: r.waitAOF, Syntax: "numlocal numreplicas timeout",
-			Summary: "Waits until the connection's writes are in append-only files.",
-			Differs: "Holdfast has no append-only file, so only Redis and Valkey replicas count."},
+			Summary: "Waits until the connection's writes are in append-only files."},
 	}}
 }
 
@@ -31,7 +32,7 @@ func (r Roles) wait(c *Call) error {
 	if err != nil {
 		return err
 	}
-	holders, err := r.awaitReplicas(c, replication.Demand{Replicas: int(replicas)}, c.Args[2])
+	holders, err := r.awaitReplicas(c, replication.Demand{Replicas: int(replicas)}, c.Args[2], nil)
 	c.Reply.Int(holders)
 	return err
 }
@@ -52,25 +53,41 @@ func (r Roles) waitAOF(c *Call) error {
 		return resp.Error("ERR WAITAOF cannot be used with replica instances. Please also note that writes to replicas " +
 			"are just local and are not propagated.")
 	}
-	if local > 0 {
-		return resp.Error("ERR WAITAOF cannot be used when numlocal is set but appendonly is disabled.")
+	if local > 0 && !c.Settings().AppendOnly {
+		return errNoAOF
 	}
-	holders, err := r.awaitReplicas(c, replication.Demand{Replicas: int(replicas), OnDisk: true}, c.Args[3])
+	offset := lastWrite(c)
+	onDisk := func(status aof.Status) bool { return status.Synced >= offset }
+	holders, err := r.awaitReplicas(c, replication.Demand{Replicas: int(replicas), OnDisk: true}, c.Args[3], func(ctx context.Context) (bool, error) {
+		if local == 0 {
+			return true, nil
+		}
+		status := r.Files.AOF.Await(ctx, func(status aof.Status) bool { return onDisk(status) || !status.Enabled })
+		if !status.Enabled {
+			return false, errNoAOF
+		}
+		return onDisk(status), nil
+	})
 	c.Reply.Array(2)
-	c.Reply.Int(0)
+	c.Reply.Flag(onDisk(r.Files.AOF.Status()))
 	c.Reply.Int(holders)
 	return err
 }
 
-// awaitReplicas returns how many replicas have the client's writes.
-func (r Roles) awaitReplicas(c *Call, demand replication.Demand, timeoutArg []byte) (holders int, err error) {
+const errNoAOF = resp.Error("ERR WAITAOF cannot be used when numlocal is set but appendonly is disabled.")
+
+// lastWrite allows for a log that has been replaced by a shorter one since the client wrote.
+func lastWrite(c *Call) log.Offset { return min(c.Client.LastWrite(), c.Engine.Log.End()) }
+
+// awaitReplicas returns how many replicas have the client's writes. It first waits for
+// local, which may be nil and reports whether it was satisfied before ctx ended.
+func (r Roles) awaitReplicas(c *Call, demand replication.Demand, timeoutArg []byte, local func(context.Context) (bool, error)) (holders int, err error) {
 	timeout, err := parseMilliseconds(c, timeoutArg)
 	if err != nil {
 		return 0, err
 	}
-	// The log may have been replaced by a shorter one since the client wrote.
-	demand.Offset = min(c.Client.LastWrite(), c.Engine.Log.End())
-	if holders = r.Replicator.Holders(demand); holders >= demand.Replicas || !c.CanBlock() {
+	demand.Offset = lastWrite(c)
+	if holders = r.Replicator.Holders(demand); holders >= demand.Replicas && local == nil || !c.CanBlock() {
 		return holders, nil
 	}
 	c.Wait(func(ctx context.Context) {
@@ -79,10 +96,16 @@ func (r Roles) awaitReplicas(c *Call, demand replication.Demand, timeoutArg []by
 			ctx, cancel = context.WithTimeout(ctx, timeout)
 			defer cancel()
 		}
-		var leading bool
-		if holders, leading = r.Replicator.Wait(ctx, demand); !leading {
+		met, leading := true, true
+		if local != nil {
+			met, err = local(ctx)
+		}
+		if err == nil {
+			holders, leading = r.Replicator.Wait(ctx, demand)
+		}
+		if cause := context.Cause(ctx); !leading {
 			err = dispatch.ErrRoleChanged
-		} else if cause := context.Cause(ctx); holders < demand.Replicas && !errors.Is(cause, context.DeadlineExceeded) {
+		} else if err == nil && (!met || holders < demand.Replicas) && !errors.Is(cause, context.DeadlineExceeded) {
 			err = cause
 		}
 	})

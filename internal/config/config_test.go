@@ -77,7 +77,6 @@ func TestAFaultIsNamedWithItsPlace(t *testing.T) {
 		`requirepass "a`:            "line 1: unbalanced quotes",
 		"sentinels a:1,b":           `"b" is not of the form host:port`,
 		"maxmemory 9999999999999gb": "argument must be a memory value",
-		"appendonly yes":            "Holdfast has no append-only file",
 		"cluster-enabled yes":       "cluster-enabled needs sentinels",
 	} {
 		if _, err := Load[Node]([]string{writeFile(t, text)}); err == nil || !strings.Contains(err.Error(), want) {

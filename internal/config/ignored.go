@@ -22,13 +22,12 @@ var ignoredEverywhere = []ignoredGroup{
 }
 
 var ignoredOnNodes = []ignoredGroup{
-	{"A node writes no data file but the snapshot that it saves when it stops.",
-		"stop-writes-on-bgsave-error=yes rdb-del-sync-files=no rdb-save-incremental-fsync=yes " +
-			"appendfsync=everysec appendfilename=appendonly.aof appenddirname=appendonlydir no-appendfsync-on-rewrite=no " +
-			"auto-aof-rewrite-percentage=100 auto-aof-rewrite-min-size=67108864 aof-load-truncated=yes " +
-			"aof-use-rdb-preamble=yes aof-timestamp-enabled=no aof-rewrite-incremental-fsync=yes"},
-	{"RDB data is always written with a checksum and without compression, and checked in full when it is read.",
-		"rdbcompression=no rdbchecksum=yes sanitize-dump-payload=yes"},
+	{"A snapshot is synced once, when it is whole, and `appendfsync` holds meanwhile.",
+		"rdb-save-incremental-fsync=no aof-rewrite-incremental-fsync=no no-appendfsync-on-rewrite=no"},
+	{"The base of an append-only file is always a snapshot, and no times are noted in it.",
+		"aof-use-rdb-preamble=yes aof-timestamp-enabled=no"},
+	{"RDB data is always written with a checksum, and checked in full when it is read.",
+		"rdbchecksum=yes sanitize-dump-payload=yes"},
 	{"A command evicts for half a millisecond at most, and a replica leaves eviction to its master.",
 		"maxmemory-eviction-tenacity=10 replica-ignore-maxmemory=yes"},
 	{"Commands run on all cores, and background work paces itself.",
@@ -40,7 +39,7 @@ var ignoredOnNodes = []ignoredGroup{
 	{"Lists are not compressed.", "list-compress-depth=0"},
 	{"Strings are sorted by their bytes.", "locale-collate="},
 	{"A full sync always streams from memory, and starts at once.",
-		"repl-diskless-sync=yes repl-diskless-sync-delay=0 repl-diskless-sync-max-replicas=0 repl-diskless-load=swapdb"},
+		"rdb-del-sync-files=no repl-diskless-sync=yes repl-diskless-sync-delay=0 repl-diskless-sync-max-replicas=0 repl-diskless-load=swapdb"},
 	{"The log is sent without delay.", "repl-disable-tcp-nodelay=no"},
 	{"The sentinels hold the topology and decide on failovers; see `down-after-milliseconds`.",
 		"cluster-config-file=nodes.conf cluster-node-timeout=15000 cluster-replica-validity-factor=10 " +

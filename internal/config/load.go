@@ -46,6 +46,8 @@ type loader struct {
 	table table
 	// open holds the files that are being read, the outermost first.
 	open []string
+	// given holds the settings that a line has set.
+	given []*setting
 }
 
 func isFlag(arg string) bool { return strings.HasPrefix(arg, "--") }
@@ -109,7 +111,13 @@ func (l *loader) apply(words []string) error {
 	case !s.value.manyWords && len(values) != 1:
 		return fmt.Errorf("%s takes one value, but has %d", s.name, len(values))
 	}
-	if err := s.value.parse(strings.Join(values, " ")); err != nil {
+	text := strings.Join(values, " ")
+	if s.value.accumulates && text != "" && slices.Contains(l.given, s) {
+		text = s.value.format() + " " + text
+	} else if !slices.Contains(l.given, s) {
+		l.given = append(l.given, s)
+	}
+	if err := s.value.parse(text); err != nil {
 		return fmt.Errorf("%s: %w", s.name, err)
 	}
 	return nil

@@ -3,9 +3,7 @@ package config
 import (
 	"errors"
 	"math"
-	"path/filepath"
 	"slices"
-	"strconv"
 	"time"
 )
 
@@ -41,9 +39,7 @@ type Node struct {
 	MinReplicasToWrite int
 	MinReplicasMaxLag  time.Duration
 
-	// Save holds pairs of seconds and changes. DBFilename is within Dir.
-	Save       []string
-	DBFilename string
+	Persistence
 
 	Encoding
 
@@ -107,7 +103,7 @@ func (n *Node) check() error {
 }
 
 func (n *Node) table() table {
-	return slices.Concat(n.commonTable("6379"), n.groupTable(), n.replicationTable(), n.snapshotTable(), n.encodingTable(),
+	return slices.Concat(n.commonTable("6379"), n.groupTable(), n.replicationTable(), n.persistenceTable(), n.encodingTable(),
 		n.commandTable(), n.memoryTable(), n.accessTable(), missingFeatures(), n.ignore(ignoredEverywhere), n.ignore(ignoredOnNodes))
 }
 
@@ -162,33 +158,6 @@ func (n *Node) replicationTable() table {
 			value: duration(&n.MinReplicasMaxLag, time.Second, 0), initial: "10",
 			help: "The lag up to which a standalone master's replica counts for `min-replicas-to-write`."},
 	}
-}
-
-func (n *Node) snapshotTable() table {
-	return table{
-		{name: "save", value: list(&n.Save, "pairs of seconds and changes", " ", checkSavePoints), initial: "3600 1 300 100 60 10000",
-			help: "Unless it is empty, the node saves a snapshot when it stops. It saves none while it runs, whatever the pairs say."},
-		{name: "dbfilename", value: checkedText(&n.DBFilename, "a file name", checkFileName), initial: "dump.rdb", access: protected,
-			help: "The snapshot in `dir` that the node loads when it starts, and saves when it stops."},
-	}
-}
-
-func checkSavePoints(numbers []string) error {
-	notCount := func(text string) bool {
-		_, err := strconv.ParseUint(text, 10, 63)
-		return err != nil
-	}
-	if len(numbers)%2 != 0 || slices.ContainsFunc(numbers, notCount) {
-		return errors.New("Invalid save parameters")
-	}
-	return nil
-}
-
-func checkFileName(name string) error {
-	if name != filepath.Base(name) {
-		return errors.New("dbfilename can't be a path, just a filename")
-	}
-	return nil
 }
 
 func (e *Encoding) encodingTable() table {
@@ -263,8 +232,6 @@ func (n *Node) accessTable() table {
 // ignore them would put data at risk.
 func missingFeatures() table {
 	return table{
-		{name: "appendonly", value: only("no", "Holdfast has no append-only file"), initial: "no",
-			help: "There is no append-only file."},
 		{name: "tls-port", value: only("0", "Holdfast does not speak TLS"), initial: "0", access: atStart,
 			help: "There is no TLS."},
 	}

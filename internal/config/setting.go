@@ -45,6 +45,8 @@ type value struct {
 	accepts string
 	// manyWords lets a line of a file give several words, or none.
 	manyWords bool
+	// accumulates makes a later line add its words to the earlier ones, unless it is empty.
+	accumulates bool
 	// addLine, if set, takes one line of a setting that may fill several, and
 	// lines returns those lines. Such a setting is hidden from CONFIG GET and SET.
 	addLine func(words []string)

@@ -119,6 +119,8 @@ type Report struct {
 	// SavedBy is set while its data is exactly what it loaded at start, if that
 	// is all that an earlier run had, as after a clean shutdown: that run's id.
 	SavedBy topology.RunID `json:"saved_by,omitempty"`
+	// DiskError says why it cannot keep its data files, so that as master it refuses writes.
+	DiskError string `json:"disk_error,omitempty"`
 	// Priority is replica-priority. A node that is shutting down reports 0.
 	Priority int `json:"priority"`
 	// Keys may be approximate, but is 0 only for an empty node.

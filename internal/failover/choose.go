@@ -64,6 +64,7 @@ func (e electorate) candidates(failover topology.Failover) []*control.Report {
 
 func byPreference(a, b *control.Report) int {
 	return cmp.Or(
+		cmp.Compare(min(len(a.DiskError), 1), min(len(b.DiskError), 1)),
 		cmp.Compare(a.Priority, b.Priority),
 		cmp.Compare(b.Position.Offset, a.Position.Offset),
 		cmp.Compare(a.Member.Run, b.Member.Run),

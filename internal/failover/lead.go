@@ -51,6 +51,7 @@ func (m *Monitor) lead() {
 			m.begin(shard)
 		} else {
 			m.substitute(shard)
+			m.relieve(shard)
 		}
 	}
 	m.migrate()
@@ -75,6 +76,23 @@ func (m *Monitor) begin(shard *topology.Shard) {
 		m.propose(subject{shard: shard.ID}, authority.Command{
 			Begin: &authority.Begin{Shard: shard.ID, InSync: shard.InSync.Version, Failover: automatic},
 		})
+	}
+}
+
+// relieve moves the role of a master that cannot write to its disk to a replica that can.
+func (m *Monitor) relieve(shard *topology.Shard) {
+	master := m.probeReport(shard.Master.Node)
+	if master == nil || master.DiskError == "" || !master.Serving || master.Epoch != shard.Epoch {
+		return
+	}
+	candidates := m.electorate(shard, m.probeReport).candidates(automatic)
+	if len(candidates) == 0 {
+		return
+	}
+	if best := slices.MinFunc(candidates, byPreference); best.DiskError == "" {
+		m.propose(subject{shard: shard.ID}, authority.Command{Begin: &authority.Begin{
+			Shard: shard.ID, InSync: shard.InSync.Version, Failover: topology.Failover{Kind: topology.Planned, Target: best.Member.Node},
+		}})
 	}
 }
 

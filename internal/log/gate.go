@@ -21,10 +21,13 @@ var (
 type Gate struct {
 	passed atomic.Int64
 
-	mu       sync.Mutex // guards the fields below and writes to passed; a leaf
-	dropping bool
-	waiters  []*waiter
-	idle     []*waiter
+	mu sync.Mutex // guards the fields below and writes to passed; a leaf
+	// passed is the lower of committed and, if capped, ceiling.
+	committed, ceiling Offset
+	capped, stuck      bool
+	dropping           bool
+	waiters            []*waiter
+	idle               []*waiter
 }
 
 type waiter struct {
@@ -42,7 +45,7 @@ func (g *Gate) Wait(offset Offset, cancel <-chan struct{}) error {
 		g.mu.Unlock()
 		return nil
 	}
-	if g.dropping {
+	if g.drops(offset) {
 		g.mu.Unlock()
 		return ErrDropped
 	}
@@ -86,26 +89,47 @@ func (g *Gate) Open() { g.Set(math.MaxInt64) }
 func (g *Gate) Set(committed Offset) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.passed.Store(int64(committed))
-	g.waiters = slices.DeleteFunc(g.waiters, func(w *waiter) bool {
-		if w.offset > committed {
-			return false
-		}
-		w.done <- nil
-		return true
-	})
+	g.committed = committed
+	g.settle()
 }
 
-// SetDropping decides whether a Wait for an offset that has not passed fails at
-// once. Switching it on also fails those that wait now.
+// Cap holds back the offsets above ceiling, committed or not, because they are not on
+// disk. If the disk is stuck, a Wait for them fails at once.
+func (g *Gate) Cap(ceiling Offset, stuck bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.ceiling, g.capped, g.stuck = ceiling, true, stuck
+	g.settle()
+}
+
+// SetDropping decides whether a Wait for an offset that is not committed fails at once.
+// Switching it on also fails those that wait now.
 func (g *Gate) SetDropping(dropping bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.dropping = dropping
-	if dropping {
-		for _, w := range g.waiters {
-			w.done <- ErrDropped
-		}
-		g.waiters = nil
+	g.settle()
+}
+
+func (g *Gate) drops(offset Offset) bool {
+	return g.dropping && offset > g.committed || g.stuck && offset > g.ceiling
+}
+
+func (g *Gate) settle() {
+	passed := g.committed
+	if g.capped {
+		passed = min(passed, g.ceiling)
 	}
+	g.passed.Store(int64(passed))
+	g.waiters = slices.DeleteFunc(g.waiters, func(w *waiter) bool {
+		switch {
+		case w.offset <= passed:
+			w.done <- nil
+		case g.drops(w.offset):
+			w.done <- ErrDropped
+		default:
+			return false
+		}
+		return true
+	})
 }

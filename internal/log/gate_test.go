@@ -51,3 +51,14 @@ func TestGateWaitCanBeCanceled(t *testing.T) {
 		t.Fatal(err)
 	}
 }
+
+func TestGateAlsoWaitsForTheDisk(t *testing.T) {
+	var g Gate
+	g.Open()
+	g.Cap(0, false)
+	early, late := waitAt(&g, 10, nil), waitAt(&g, 11, nil)
+	g.Cap(10, true)
+	if passed, held := <-early, <-late; passed != nil || !errors.Is(held, ErrDropped) {
+		t.Fatalf("%v and %v", passed, held)
+	}
+}

@@ -70,16 +70,24 @@ func (r *Reader) Next() ([]byte, error) {
 }
 
 // Wait returns when Next has bytes or an error to return.
-func (r *Reader) Wait() {
+func (r *Reader) Wait() { <-r.Ready() }
+
+// Ready is Wait for a select: the channel receives one value when Wait would return.
+func (r *Reader) Ready() <-chan struct{} {
 	r.log.mu.Lock()
-	if r.err != nil || r.next < r.log.End() {
-		r.log.mu.Unlock()
-		return
+	defer r.log.mu.Unlock()
+	select {
+	case <-r.wake:
+	default:
 	}
-	r.asleep = true
-	r.log.sleepers.Add(1)
-	r.log.mu.Unlock()
-	<-r.wake
+	if !r.asleep {
+		r.asleep = true
+		r.log.sleepers.Add(1)
+	}
+	if r.err != nil || r.next < r.log.End() {
+		r.rouse()
+	}
+	return r.wake
 }
 
 // Offset returns the offset of the first byte that Next has not returned.

@@ -16,6 +16,8 @@ type encoder struct {
 	pending []byte
 	sum     uint64
 	err     error
+	// lzf is nil if strings stay as they are.
+	lzf *compressor
 }
 
 func (e *encoder) byte(b byte) { e.pending = append(e.pending, b) }
@@ -38,6 +40,15 @@ func (e *encoder) length(n uint64) {
 func (e *encoder) count(n int) { e.length(uint64(n)) }
 
 func (e *encoder) string(text []byte) {
+	if e.lzf != nil && len(text) >= minCompressedBytes && len(text) <= maxCompressedBytes {
+		if short := e.lzf.compress(text); short != nil {
+			e.byte(stringLZF)
+			e.count(len(short))
+			e.count(len(text))
+			e.raw(short)
+			return
+		}
+	}
 	e.count(len(text))
 	e.raw(text)
 }

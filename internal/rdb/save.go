@@ -15,6 +15,8 @@ type Extras struct {
 	Aux map[string]string
 	// Functions holds the source of each function library.
 	Functions [][]byte
+	// Compressed asks Save for LZF where that shortens a string. Load leaves it unset.
+	Compressed bool
 }
 
 // Save writes a whole snapshot, in large writes. The caller closes the snapshot.
@@ -22,6 +24,9 @@ func Save(w io.Writer, snapshot *keyspace.Snapshot, extras Extras) error {
 	counts := slices.Clone(snapshot.Counts())
 	e := &encoder{sink: reporter{w, snapshot}}
 	e.header(counts, extras)
+	if extras.Compressed {
+		e.lzf = new(compressor)
+	}
 	selected := -1
 	err := snapshot.Each(func(db int, v *keyspace.Value) error {
 		if db != selected {

@@ -1,4 +1,7 @@
-package replication
+// Package logstream splits a log, from a master or from a file, into batches. Unlike the
+// reader of a client's commands, it returns the exact bytes, which must be counted and
+// passed on, and never splits a transaction.
+package logstream
 
 import (
 	"bytes"
@@ -9,16 +12,18 @@ import (
 )
 
 const (
-	// readBytes is the most that a replica reads, and so applies, before it acknowledges.
-	readBytes = 64 << 10
+	// AnyLength is a limit far above any client's, since one script may log any amount.
+	AnyLength = 64 << 30
 	// maxLengthDigits admits every length that a limit could, and overflows nothing.
 	maxLengthDigits = 15
 )
 
-// A stream splits a log into batches. Unlike the reader of a client's commands, it
-// returns the exact bytes, which a replica must count and pass on, and never splits a
-// transaction. Blank lines, which keep a link alive, are bytes without a command.
-type stream struct {
+// A Stream reads batches. Blank lines, which keep a link alive, are bytes without a command.
+type Stream struct {
+	// Annotated is for files. It admits the lines that start with '#', as commands
+	// without arguments, and no blank ones.
+	Annotated bool
+
 	source     io.Reader
 	usualBytes int
 	limitBytes int64
@@ -35,18 +40,24 @@ type stream struct {
 	commands []resp.Command
 }
 
-func newStream(source io.Reader, usualBytes int, limitBytes int64) *stream {
-	return &stream{source: source, usualBytes: usualBytes, limitBytes: limitBytes, buffer: make([]byte, 0, usualBytes)}
+// New returns a stream that reads usualBytes at a time, and refuses a command or
+// transaction of more than limitBytes.
+func New(source io.Reader, usualBytes int, limitBytes int64) *Stream {
+	return &Stream{source: source, usualBytes: usualBytes, limitBytes: limitBytes, buffer: make([]byte, 0, usualBytes)}
 }
 
-// next waits for a batch. What it returns is valid until the next call.
-func (s *stream) next() (raw []byte, commands []resp.Command, err error) {
+// Next waits for a batch, which is valid until the next call. Damage is reported after
+// the commands before it. After an error of the source, Next may be called again.
+func (s *Stream) Next() (raw []byte, commands []resp.Command, err error) {
 	s.discardBatch()
+	if err := s.scan(); err != nil && s.whole == 0 {
+		return nil, nil, err
+	}
 	for s.whole == 0 {
 		if err := s.fill(); err != nil {
 			return nil, nil, err
 		}
-		if err := s.scan(); err != nil {
+		if err := s.scan(); err != nil && s.whole == 0 {
 			return nil, nil, err
 		}
 	}
@@ -54,7 +65,16 @@ func (s *stream) next() (raw []byte, commands []resp.Command, err error) {
 	return s.buffer[:s.whole], s.commands, nil
 }
 
-func (s *stream) discardBatch() {
+// Unfinished returns, after an error, the bytes since the last batch: those that are
+// well formed so far, and the rest.
+func (s *Stream) Unfinished() (checked, rest []byte) {
+	return s.buffer[:s.scanned], s.buffer[s.scanned:]
+}
+
+func (s *Stream) discardBatch() {
+	if s.whole == 0 {
+		return
+	}
 	rest := s.buffer[s.whole:]
 	if cap(s.buffer) > 16*s.usualBytes && len(rest) < s.usualBytes && s.whole < cap(s.buffer)/4 {
 		s.buffer, s.args, s.commands = make([]byte, 0, s.usualBytes), nil, nil
@@ -64,9 +84,9 @@ func (s *stream) discardBatch() {
 	s.whole = 0
 }
 
-func (s *stream) fill() error {
+func (s *Stream) fill() error {
 	if int64(len(s.buffer)) >= s.limitBytes {
-		return fmt.Errorf("a command or transaction in the replication stream is longer than %d bytes", s.limitBytes)
+		return fmt.Errorf("a command or transaction is longer than %d bytes", s.limitBytes)
 	}
 	if len(s.buffer) == cap(s.buffer) {
 		s.buffer = append(make([]byte, 0, 2*cap(s.buffer)), s.buffer...)
@@ -79,7 +99,7 @@ func (s *stream) fill() error {
 	return err
 }
 
-func (s *stream) scan() error {
+func (s *Stream) scan() error {
 	for s.scanned < len(s.buffer) {
 		rest := s.buffer[s.scanned:]
 		var used int
@@ -87,7 +107,9 @@ func (s *stream) scan() error {
 		switch {
 		case s.argsLeft > 0:
 			used, err = s.scanArgument(rest)
-		case rest[0] == '\n' || rest[0] == '\r':
+		case s.Annotated && rest[0] == '#':
+			used = bytes.IndexByte(rest, '\n') + 1
+		case !s.Annotated && (rest[0] == '\n' || rest[0] == '\r'):
 			used = 1
 		default:
 			s.arity, used, err = header('*', rest)
@@ -104,14 +126,14 @@ func (s *stream) scan() error {
 	return nil
 }
 
-func (s *stream) scanArgument(input []byte) (used int, err error) {
+func (s *Stream) scanArgument(input []byte) (used int, err error) {
 	size, start, err := header('$', input)
 	end := start + size
 	if start == 0 || len(input) < end+2 {
 		return 0, err
 	}
 	if input[end] != '\r' || input[end+1] != '\n' {
-		return 0, fmt.Errorf("an argument in the replication stream does not end after its %d bytes", size)
+		return 0, fmt.Errorf("an argument does not end after its %d bytes", size)
 	}
 	if name := input[start:end]; s.arity == 1 {
 		s.inTransaction = bytes.EqualFold(name, []byte("multi")) || s.inTransaction && !bytes.EqualFold(name, []byte("exec"))
@@ -121,9 +143,15 @@ func (s *stream) scanArgument(input []byte) (used int, err error) {
 }
 
 // split lists the commands of a batch that scan has checked.
-func (s *stream) split(batch []byte) {
+func (s *Stream) split(batch []byte) {
 	s.args, s.commands = s.args[:0], s.commands[:0]
 	for len(batch) > 0 {
+		raw := batch
+		if batch[0] == '#' {
+			_, batch, _ = bytes.Cut(batch, []byte("\n"))
+			s.commands = append(s.commands, resp.Command{Raw: raw[:len(raw)-len(batch)]})
+			continue
+		}
 		if batch[0] != '*' {
 			batch = batch[1:]
 			continue
@@ -137,7 +165,7 @@ func (s *stream) split(batch []byte) {
 			batch = batch[start+size+2:]
 		}
 		if arity > 0 {
-			s.commands = append(s.commands, resp.Command{Args: s.args[first:len(s.args):len(s.args)]})
+			s.commands = append(s.commands, resp.Command{Args: s.args[first:len(s.args):len(s.args)], Raw: raw[:len(raw)-len(batch)]})
 		}
 	}
 }
@@ -156,5 +184,5 @@ func header(kind byte, input []byte) (length, used int, err error) {
 		}
 		length = 10*length + int(input[i]-'0')
 	}
-	return 0, 0, fmt.Errorf("the replication stream has %q where %q and a length belong", input[:min(len(input), 20)], kind)
+	return 0, 0, fmt.Errorf("there is %q where %q and a length belong", input[:min(len(input), 20)], kind)
 }

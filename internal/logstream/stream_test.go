@@ -1,7 +1,6 @@
-package replication
+package logstream
 
 import (
-	"bufio"
 	"bytes"
 	"errors"
 	"io"
@@ -50,8 +49,8 @@ func TestStreamReturnsExactBytesAndWholeTransactions(t *testing.T) {
 
 		var raw []byte
 		var got [][]string
-		for s := newStream(inPieces(input, rapid.IntRange(1, 300).Draw(t, "piece")), 16, 1<<20); ; {
-			batch, commands, err := s.next()
+		for s := New(inPieces(input, rapid.IntRange(1, 300).Draw(t, "piece")), 16, 1<<20); ; {
+			batch, commands, err := s.Next()
 			if errors.Is(err, io.EOF) {
 				break
 			} else if err != nil {
@@ -89,7 +88,7 @@ func TestStreamNamesWhatIsWrong(t *testing.T) {
 		"*1\r\n$1\r\nab\r\n":              "does not end after its 1 bytes",
 		"*1\r\n$1000000000000\r\n" + strings.Repeat("x", 2000): "longer than 1024 bytes",
 	} {
-		if _, _, err := newStream(strings.NewReader(input), 16, 1024).next(); err == nil || !strings.Contains(err.Error(), want) {
+		if _, _, err := New(strings.NewReader(input), 16, 1024).Next(); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.30q: %v", input, err)
 		}
 	}
@@ -98,8 +97,8 @@ func TestStreamNamesWhatIsWrong(t *testing.T) {
 func FuzzStream(f *testing.F) {
 	f.Add("*1\r\n$5\r\nmulti\r\n\n*2\r\n$3\r\nDEL\r\n$1\r\nk\r\n*1\r\n$4\r\nexec\r\n*0\r\n")
 	f.Fuzz(func(t *testing.T, input string) {
-		for s := newStream(iotest.HalfReader(strings.NewReader(input)), 8, 1024); ; {
-			raw, _, err := s.next()
+		for s := New(iotest.HalfReader(strings.NewReader(input)), 8, 1024); ; {
+			raw, _, err := s.Next()
 			if err != nil {
 				return
 			}
@@ -108,31 +107,6 @@ func FuzzStream(f *testing.F) {
 				t.Fatalf("got %q from %q", raw, input)
 			}
 			input = rest
-		}
-	})
-}
-
-func FuzzFrames(f *testing.F) {
-	f.Add("S\x00\x00\x00\x02abL\x00\x00\x00\x01xE\x00\x00\x00\x00")
-	f.Fuzz(func(t *testing.T, input string) {
-		in := bufio.NewReader(strings.NewReader(input))
-		frames := &frameReader{in: in, spool: newSpool(in, 16)}
-		snapshot, err := io.ReadAll(frames)
-		if err == nil && !frames.ended || len(snapshot)+int(frames.spool.bytes) > len(input) {
-			t.Fatalf("read %q and spooled %d bytes: %v", snapshot, frames.spool.bytes, err)
-		}
-	})
-}
-
-func TestMarkedSnapshotEndsAtItsMark(t *testing.T) {
-	mark := strings.Repeat("ab", 19) + "cd"
-	rapid.Check(t, func(t *rapid.T) {
-		snapshot := strings.Join(rapid.SliceOf(rapid.SampledFrom([]string{"x", "ab", mark[:39]})).Draw(t, "snapshot"), "")
-		in := bufio.NewReaderSize(inPieces([]byte(snapshot+mark+"log"), rapid.IntRange(1, 100).Draw(t, "piece")), 64)
-		got, err := io.ReadAll(&markedReader{in: in, mark: []byte(mark)})
-		rest, _ := io.ReadAll(in)
-		if err != nil || string(got) != snapshot || string(rest) != "log" {
-			t.Fatalf("read %q, left %q: %v", got, rest, err)
 		}
 	})
 }

@@ -1,0 +1,94 @@
+package aof
+
+import (
+	"errors"
+	"strconv"
+
+	"github.com/holdfast-kv/holdfast/internal/disk"
+	"github.com/holdfast-kv/holdfast/internal/log"
+	"github.com/holdfast-kv/holdfast/internal/resp"
+)
+
+// An increment is the file that the log is being copied to.
+type increment struct {
+	file disk.File
+	// note is where in the log the file ends, once pending and skipped are written.
+	note note
+	// noteDue puts the note before the next command.
+	noteDue bool
+	skipped int64
+	pending []byte
+	// unsynced says that bytes have been written since the last sync began.
+	unsynced bool
+}
+
+// begin starts a new file, which a loader reads from database 0.
+func (inc *increment) begin(db int) {
+	if db != 0 {
+		w := resp.Writer{Buffer: inc.pending}
+		w.BulkStrings("SELECT", strconv.Itoa(db))
+		inc.pending = w.Buffer
+	}
+	inc.annotate()
+}
+
+func (inc *increment) annotate() {
+	inc.pending, inc.noteDue, inc.skipped = inc.note.append(inc.pending), false, 0
+}
+
+func (inc *increment) skip(length int) {
+	inc.skipped += int64(length)
+	inc.note.Offset += log.Offset(length)
+}
+
+func (inc *increment) add(command resp.Command) {
+	switch {
+	case changesNoData(command.Args[0]):
+		inc.skip(len(command.Raw))
+		return
+	case inc.noteDue:
+		inc.annotate()
+	case inc.skipped > 0:
+		inc.pending, inc.skipped = appendSkip(inc.pending, inc.skipped), 0
+	}
+	inc.pending = append(inc.pending, command.Raw...)
+	inc.note.Offset += log.Offset(len(command.Raw))
+}
+
+// write keeps what the disk did not take, for the next attempt.
+func (inc *increment) write() (written int, err error) {
+	if len(inc.pending) == 0 {
+		return 0, nil
+	}
+	written, err = inc.file.Write(inc.pending)
+	inc.unsynced = true
+	if err != nil {
+		inc.pending = inc.pending[:copy(inc.pending, inc.pending[written:])]
+	} else if inc.pending = inc.pending[:0]; cap(inc.pending) > 4*readBytes {
+		inc.pending = nil
+	}
+	return written, err
+}
+
+var errDry = errors.New("the log has no more bytes")
+
+// A logSource reads what the log has, and does not wait for more.
+type logSource struct {
+	reader *log.Reader
+	lent   []byte
+}
+
+func (s *logSource) Read(buffer []byte) (filled int, err error) {
+	for filled < len(buffer) {
+		if len(s.lent) == 0 {
+			if s.lent, err = s.reader.Next(); err != nil {
+				return 0, err
+			} else if len(s.lent) == 0 {
+				return filled, errDry
+			}
+		}
+		n := copy(buffer[filled:], s.lent)
+		filled, s.lent = filled+n, s.lent[n:]
+	}
+	return filled, nil
+}

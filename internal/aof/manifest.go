@@ -1,0 +1,167 @@
+// Package aof owns the append-only file, in Redis's layout: a directory with a base, the
+// increments that follow it, and a manifest that lists them. It copies the write log to
+// the last increment, and knows nothing of commands or data.
+package aof
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/holdfast-kv/holdfast/internal/config"
+	"github.com/holdfast-kv/holdfast/internal/disk"
+	"github.com/holdfast-kv/holdfast/internal/quoted"
+)
+
+const (
+	// ManifestSuffix ends the name of a manifest.
+	ManifestSuffix   = ".manifest"
+	maxManifestBytes = 1 << 20
+
+	baseKind      = "b"
+	incrementKind = "i"
+	// historyKind is a file that Redis has yet to delete.
+	historyKind = "h"
+)
+
+// A Part is one file of an append-only file.
+type Part struct {
+	Path     string
+	kind     string
+	sequence int64
+}
+
+// A layout is where the parts are, and what their names start with.
+type layout struct {
+	dir, name string
+}
+
+func layoutOf(settings *config.Node) layout {
+	return layout{filepath.Join(settings.Dir, settings.AppendDirname), settings.AppendFilename}
+}
+
+func (l layout) manifest() string { return filepath.Join(l.dir, l.name+ManifestSuffix) }
+
+func (l layout) part(kind string, sequence int64) Part {
+	suffix := map[string]string{baseKind: "base.rdb", incrementKind: "incr.aof"}[kind]
+	return Part{Path: filepath.Join(l.dir, fmt.Sprint(l.name, ".", sequence, ".", suffix)), kind: kind, sequence: sequence}
+}
+
+// numbered returns the files that are named like parts, unfinished ones too, and the
+// highest of their numbers.
+func (l layout) numbered() (paths []string, highest int64) {
+	entries, _ := os.ReadDir(l.dir) // What cannot be listed cannot be written either.
+	for _, entry := range entries {
+		rest, ok := strings.CutPrefix(entry.Name(), disk.TempPrefix+l.name+".")
+		if !ok {
+			rest, ok = strings.CutPrefix(entry.Name(), l.name+".")
+		}
+		digits, suffix, _ := strings.Cut(rest, ".")
+		sequence, err := strconv.ParseInt(digits, 10, 62)
+		if ok && err == nil && slices.Contains([]string{"base.rdb", "base.aof", "incr.aof"}, suffix) {
+			paths, highest = append(paths, filepath.Join(l.dir, entry.Name())), max(highest, sequence)
+		}
+	}
+	return paths, highest
+}
+
+// Find returns the parts of a node's append-only file, or none. The single file of a
+// Redis before 7.0 counts as a base.
+func Find(settings *config.Node) ([]Part, error) {
+	l := layoutOf(settings)
+	parts, err := ReadManifest(l.manifest())
+	if !errors.Is(err, os.ErrNotExist) {
+		return parts, err
+	}
+	paths, _ := l.numbered()
+	// Only a first rewrite that was cut short leaves parts without a manifest.
+	if slices.ContainsFunc(paths, func(path string) bool { return !strings.Contains(filepath.Base(path), l.name+".1.") }) {
+		return nil, fmt.Errorf("%s is missing, but its directory has parts: restore it, or move the directory away", l.manifest())
+	}
+	single := filepath.Join(settings.Dir, l.name)
+	if _, err := os.Stat(single); errors.Is(err, os.ErrNotExist) {
+		return nil, nil
+	}
+	return []Part{{Path: single}}, nil
+}
+
+// ReadManifest returns the parts that a manifest lists, in the order in which to load them.
+func ReadManifest(path string) ([]Part, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, maxManifestBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(text) > maxManifestBytes {
+		return nil, fmt.Errorf("%s is too large for a manifest", path)
+	}
+	parts, err := parseManifest(filepath.Dir(path), string(text))
+	if err != nil {
+		return nil, fmt.Errorf("%s, %w", path, err)
+	}
+	return parts, nil
+}
+
+func parseManifest(dir, text string) ([]Part, error) {
+	var base, increments []Part
+	for i, line := range strings.Split(text, "\n") {
+		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+			continue
+		}
+		part, err := parsePart(dir, line)
+		switch {
+		case err != nil, part.kind == historyKind:
+		case part.kind == baseKind && len(base) == 0:
+			base = append(base, part)
+		case part.kind == incrementKind && (len(increments) == 0 || part.sequence > increments[len(increments)-1].sequence):
+			increments = append(increments, part)
+		default:
+			err = errors.New("it is a second base, out of order, or of an unknown type")
+		}
+		if err != nil {
+			return nil, fmt.Errorf("line %d: %w", i+1, err)
+		}
+	}
+	if len(base)+len(increments) == 0 {
+		return nil, errors.New("line 1: no file is listed")
+	}
+	return append(base, increments...), nil
+}
+
+// parsePart ignores the fields that it does not know, as Redis does.
+func parsePart(dir, line string) (Part, error) {
+	words, err := quoted.Split(line)
+	if err != nil {
+		return Part{}, err
+	}
+	fields := map[string]string{}
+	for pair := range slices.Chunk(words, 2) {
+		fields[strings.ToLower(pair[0])] = pair[len(pair)-1]
+	}
+	name := fields["file"]
+	sequence, err := strconv.ParseInt(fields["seq"], 10, 62)
+	if len(words)%2 != 0 || err != nil || name != filepath.Base(name) || !filepath.IsLocal(name) {
+		return Part{}, errors.New("it is not of the form: file NAME seq NUMBER type KIND")
+	}
+	return Part{Path: filepath.Join(dir, name), kind: fields["type"], sequence: sequence}, nil
+}
+
+func (l layout) writeManifest(fs disk.FS, parts []Part) error {
+	var text strings.Builder
+	for _, part := range parts {
+		fmt.Fprintln(&text, quoted.Join("file", filepath.Base(part.Path), "seq", fmt.Sprint(part.sequence), "type", part.kind))
+	}
+	return disk.Replace(fs, l.manifest(), func(w io.Writer) error {
+		_, err := io.WriteString(w, text.String())
+		return err
+	})
+}

@@ -1,0 +1,67 @@
+package rdb
+
+import "encoding/binary"
+
+const (
+	// Shorter strings are not worth compressing, and longer ones would need a copy too large.
+	minCompressedBytes = 21
+	maxCompressedBytes = 64 << 20
+
+	maxLiterals  = 32
+	maxDistance  = 8192
+	maxRepeat    = 264
+	lzfTableBits = 13
+)
+
+// A compressor remembers where it last saw each run of four bytes. Places in an earlier
+// string do no harm, as every candidate is compared.
+type compressor struct {
+	seen   [1 << lzfTableBits]uint32
+	output []byte
+}
+
+// compress returns text in the form that decompress reads, or nil if that saves too little.
+// The result is valid until the next call.
+func (c *compressor) compress(text []byte) []byte {
+	out, literals := c.output[:0], 0
+	// The search speeds up while it finds nothing, so random data costs little.
+	for at := 0; at+4 <= len(text); {
+		word := binary.LittleEndian.Uint32(text[at:])
+		slot := &c.seen[word*2654435761>>(32-lzfTableBits)]
+		from := int(*slot)
+		*slot = uint32(at)
+		if from >= at || at-from > maxDistance || binary.LittleEndian.Uint32(text[from:]) != word {
+			at += 1 + (at-literals)>>4
+			continue
+		}
+		length := 4
+		for limit := min(len(text)-at, maxRepeat); length < limit && text[from+length] == text[at+length]; {
+			length++
+		}
+		out = appendRepeat(appendLiterals(out, text[literals:at]), at-from, length)
+		at += length
+		literals = at
+	}
+	// The two lengths and the marker take up to eleven bytes, where one length took five.
+	if c.output = out; len(out)+len(text)-literals+(len(text)-literals)/maxLiterals+6 >= len(text) {
+		return nil
+	}
+	c.output = appendLiterals(out, text[literals:])
+	return c.output
+}
+
+func appendLiterals(out, literals []byte) []byte {
+	for len(literals) > 0 {
+		n := min(len(literals), maxLiterals)
+		out, literals = append(append(out, byte(n-1)), literals[:n]...), literals[n:]
+	}
+	return out
+}
+
+func appendRepeat(out []byte, distance, length int) []byte {
+	high, low, count := byte((distance-1)>>8), byte(distance-1), length-2
+	if count < 7 {
+		return append(out, byte(count)<<5|high, low)
+	}
+	return append(out, 7<<5|high, byte(count-7), low)
+}
