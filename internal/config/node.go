@@ -104,7 +104,8 @@ func (n *Node) check() error {
 
 func (n *Node) table() table {
 	return slices.Concat(n.commonTable("6379"), n.groupTable(), n.replicationTable(), n.persistenceTable(), n.encodingTable(),
-		n.commandTable(), n.memoryTable(), n.accessTable(), missingFeatures(), n.ignore(ignoredEverywhere), n.ignore(ignoredOnNodes))
+		n.commandTable(), n.memoryTable(), n.accessTable(), missingFeatures(), n.ignore(ignoredEverywhere), n.ignore(ignoredOnNodes),
+		n.ignore(ignoredOfOtherServers), defaultsOnly())
 }
 
 func (n *Node) groupTable() table {

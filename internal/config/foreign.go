@@ -1,0 +1,64 @@
+package config
+
+// ignoredOfOtherServers holds the settings of parts that only Redis or Valkey have, so
+// that the files which they ship and write start a node.
+var ignoredOfOtherServers = []ignoredGroup{
+	{"Holdfast has its own allocator, threads and network loop.",
+		"active-defrag-cycle-max=25 active-defrag-cycle-min=1 active-defrag-cycle-us=500 active-defrag-ignore-bytes=104857600 " +
+			"active-defrag-max-scan-fields=1000 active-defrag-threshold-lower=10 active-defrag-threshold-upper=100 " +
+			"aof-rewrite-cpulist= aof_rewrite_cpulist= bgsave-cpulist= bgsave_cpulist= bio-cpulist= bio_cpulist= " +
+			"server-cpulist= server_cpulist= lookahead=16 prefetch-batch-max-size=16 max-new-connections-per-cycle=10 " +
+			"mptcp=no repl-mptcp=no hash-seed= ignore-warnings= crash-log-enabled=yes crash-memcheck-enabled=no"},
+	{"The log has one format. It names a key or a command only in an error about it.",
+		"log-format=logfmt log-timestamp-format=iso8601 hide-user-data-from-log=no"},
+	{"Holdfast lacks the data type, command or statistic that this tunes.",
+		"array-slice-size=4096 array-sparse-kmax=10 array-sparse-kmin=5 stream-idmp-duration=100 stream-idmp-maxsize=100 " +
+			"vset-force-single-threaded-execution=no enable-module-command=no key-memory-histograms=no " +
+			"cluster-slot-stats-enabled=no cluster-compatibility-sample-ratio=0 " +
+			"commandlog-execution-slower-than=10000 commandlog-slow-execution-max-len=128 " +
+			"commandlog-request-larger-than=1048576 commandlog-large-request-max-len=128 " +
+			"commandlog-reply-larger-than=1048576 commandlog-large-reply-max-len=128 " +
+			"slowlog-entry-max-argc=32 slowlog-entry-max-string-len=128"},
+	{"Holdfast always presents itself as Redis.", "extended-redis-compatibility=yes"},
+	{"Between Holdfast nodes the log always travels beside a snapshot.", "dual-channel-replication-enabled=no"},
+	{"Data that cannot be read or applied is never skipped, and a replica outlives its disk.",
+		"aof-load-corrupt-tail-max-size=0 rdb-version-check=strict propagation-error-behavior=ignore replica-ignore-disk-write-errors=yes"},
+	{"The sentinels run failovers and migrations, and a node without a lease serves no key.",
+		"cluster-allow-reads-when-down=no cluster-allow-pubsubshard-when-down=no cluster-blacklist-ttl=60 " +
+			"cluster-config-save-behavior=sync cluster-link-sendbuf-limit=0 cluster-manual-failover-timeout=5000 " +
+			"cluster-slave-validity-factor=10 cluster-announce-human-nodename= cluster-slot-migration-log-max-len=1000 " +
+			"cluster-slot-migration-handoff-max-lag-bytes=1048576 cluster-slot-migration-write-pause-timeout=10000 " +
+			"slot-migration-max-failover-repl-bytes=0"},
+	{"There is no TLS, RDMA or Unix socket, and the settings that would open one are refused.",
+		"tls-auth-clients=yes tls-auth-clients-user=off tls-auto-reload-interval=0 tls-ca-cert-dir= tls-ca-cert-file= " +
+			"tls-cert-file= tls-key-file= tls-client-cert-file= tls-client-key-file= " +
+			"tls-ciphers= tls-ciphersuites= tls-dh-params-file= tls-prefer-server-ciphers=no tls-protocols= " +
+			"tls-session-cache-size=20480 tls-session-cache-timeout=300 tls-session-caching=yes max-new-tls-connections-per-cycle=1 " +
+			"rdma-bind= rdma-completion-vector=-1 rdma-rx-size=1048576 unixsocketgroup= unixsocketperm=0"},
+}
+
+// defaultsOnly holds settings whose users count on an effect, and which Holdfast has in
+// only one position.
+func defaultsOnly() table {
+	var rows table
+	for _, row := range [][3]string{
+		{"unixsocket", "", "Holdfast listens on TCP only"},
+		{"rdma-port", "0", "Holdfast listens on TCP only"},
+		{"socket-mark-id", "0", "Holdfast does not mark packets"},
+		{"tls-cluster", "no", "Holdfast does not speak TLS"},
+		{"tls-replication", "no", "Holdfast does not speak TLS"},
+		{"cluster-port", "0", "Nodes reach each other on the port + 10000"},
+		{"cluster-announce-bus-port", "0", "Nodes reach each other on the port + 10000"},
+		{"cluster-announce-hostname", "", "Nodes are announced by announce-ip"},
+		{"cluster-preferred-endpoint-type", "ip", "Nodes are announced by announce-ip"},
+		{"cluster-databases", "1", "A cluster has one database"},
+		{"cluster-replica-no-failover", "no", "Set replica-priority 0 instead"},
+		{"replica-announced", "yes", "The sentinels list every replica"},
+		{"import-mode", "no", "A master always expires keys"},
+		{"shutdown-on-sigint", "default", "A signal acts as SHUTDOWN without options"},
+		{"shutdown-on-sigterm", "default", "A signal acts as SHUTDOWN without options"},
+	} {
+		rows = append(rows, setting{name: row[0], value: only(row[1], row[2]), initial: row[1], access: atStart, help: row[2] + "."})
+	}
+	return rows
+}
