@@ -146,6 +146,7 @@ func TestDeposedMasterClosesConnectionsWithHeldReplies(t *testing.T) {
 	writer.expect("", "-closed")
 	master.awaitInfo("role", "slave")
 	idle.expect("GET lost", "-MOVED")
+	idle.expect("KEYS *", "-LOADING")
 	idle.expect("READONLY", "+OK")
 	idle.expect("GET lost", "-MOVED")
 
@@ -222,9 +223,28 @@ func TestLongCommandCostsNoLease(t *testing.T) {
 	master, replica := g.addNode(), g.addNode()
 	g.create([]*process{master, replica})
 	epoch := master.info("holdfast_epoch")
-	master.expect("DEBUG SLEEP 3", "+OK")
+	set := master.shard().InSync.Version
+	c := master.connect()
+	c.expect("SET k v\r\nDEBUG SLEEP 3", "+OK")
+	c.expect("", "+OK")
+	if now := master.shard().InSync.Version; now != set {
+		t.Errorf("the in-sync set went from version %d to %d", set, now)
+	}
 	master.expectInfo("holdfast_epoch", epoch)
-	master.expectInfo("holdfast_in_sync_replicas", "1")
+}
+
+func TestReplicaThatComesBackBlankDoesNotCountTwice(t *testing.T) {
+	g := startGroup(t, 3000)
+	master, replica := g.addNode(), g.addNode()
+	g.create([]*process{master, replica})
+	// Fenced, the replica exits without a word. A blank node claims its address, and never syncs.
+	call(replica, control.Fence, control.FenceRequest{Node: replica.id(), Epoch: 99})
+	replica.mustStop()
+	ask(g, control.Register, control.RegisterRequest{
+		Group: topology.DefaultGroup, Host: "127.0.0.1", Port: replica.port, CommitMode: topology.Sync,
+		Member: topology.Member{Node: topology.NewID[topology.NodeID](), Run: topology.NewID[topology.RunID]()},
+	})
+	master.await("SET k v", "+OK")
 }
 
 func TestManagedNodeTakesNoRoleFromAClient(t *testing.T) {

@@ -16,6 +16,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/holdfast-kv/holdfast/internal/config"
+	"github.com/holdfast-kv/holdfast/internal/disk"
 	"github.com/holdfast-kv/holdfast/internal/freeport"
 	"github.com/holdfast-kv/holdfast/internal/resp"
 	"github.com/holdfast-kv/holdfast/node"
@@ -31,12 +32,14 @@ type process struct {
 	t    *testing.T
 	port int
 	dir  string
+	// fs is a node's disk.
+	fs disk.FS
 	// stop ends the present run as SIGTERM does, and returns its error.
 	stop func() error
 }
 
 func newProcess(t *testing.T) *process {
-	p := &process{t: t, port: freeport.For(t), dir: t.TempDir(), stop: func() error { return nil }}
+	p := &process{t: t, port: freeport.For(t), dir: t.TempDir(), fs: disk.OS{}, stop: func() error { return nil }}
 	t.Cleanup(func() {
 		if err := p.stop(); err != nil {
 			t.Error(err)
@@ -57,7 +60,8 @@ func startNode(t *testing.T, args ...string) *process {
 
 func (p *process) start(args ...string) {
 	p.t.Helper()
-	launch(p, node.Run, append([]string{"--save", "", "--enable-debug-command", "yes", "--shutdown-timeout", "0"}, args...))
+	run := func(ctx context.Context, settings *config.Node) error { return node.RunOn(ctx, settings, p.fs) }
+	launch(p, run, append([]string{"--save", "", "--enable-debug-command", "yes", "--shutdown-timeout", "0"}, args...))
 	eventually(p.t, "the node has started", func() bool { return p.info("loading") == "0" })
 }
 

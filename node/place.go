@@ -5,10 +5,13 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/config"
 	"github.com/holdfast-kv/holdfast/internal/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/log"
+	"github.com/holdfast-kv/holdfast/internal/resp"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 	"github.com/holdfast-kv/holdfast/replication"
 	"github.com/holdfast-kv/holdfast/slots"
 )
+
+const errNotSynced = resp.Error("LOADING This replica has not yet synced with its master")
 
 // A duty is what a topology asks of a managed node.
 type duty int
@@ -90,8 +93,10 @@ func (p *place) state(status replication.Status, diskFailure error) dispatch.Sta
 	case readable:
 		state.Role, state.RefuseStale = dispatch.Replica, staleRefusal(p.settings, status)
 	case p.duty == waiting:
-	case cluster:
+	case cluster && p.duty == spare:
 		state.Role = dispatch.Replica
+	case cluster:
+		state.Role, state.RefuseReads = dispatch.Replica, errNotSynced
 	case p.duty == spare:
 		state.Patience = 0
 	default:

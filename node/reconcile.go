@@ -76,7 +76,9 @@ func (a *agent) registeredIn(group *topology.Group) bool {
 
 func (a *agent) describeShard(group *topology.Group, shard *topology.Shard) replication.Shard {
 	policy := commit.Policy{Sync: shard.CommitMode == topology.Sync, DownAfter: group.DownAfter}
-	if policy.Sync && len(shard.Replicas) >= 2 {
+	// A node that came back blank is listed twice until its old run has been dropped.
+	replaced := func(id topology.NodeID) bool { return group.Node(id).Replaced }
+	if policy.Sync && len(slices.DeleteFunc(slices.Clone(shard.Replicas), replaced)) >= 2 {
 		policy.MinReplicas = 1
 	}
 	request := control.SetInSyncRequest{Group: group.Name, Shard: shard.ID, Epoch: shard.Epoch, Master: a.self}

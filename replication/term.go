@@ -139,6 +139,8 @@ func (t *term) granted(member topology.Member, beat commit.Heartbeat) {
 func (t *term) tick() {
 	for sleep(t.ctx, t.policy().TickInterval()) {
 		t.step(func(now clock.Instant) { t.tracker.Tick(now, t.log.End()) })
+		// A batch wakes the feeds only at its end, and replicas are timed from here.
+		t.log.Wake()
 		if _, needed := t.proposal(); needed {
 			signal(t.proposals)
 		}

@@ -130,6 +130,8 @@ func (cl *Client) refusal(d *demand, state *State) error {
 		return ErrOutOfMemory
 	case d.flags.Has(Write) && cl.engine.WriteRefusal(state) != nil:
 		return cl.engine.WriteRefusal(state)
+	case state.RefuseReads != nil && d.flags.Has(ReadOnly|Scripting):
+		return state.RefuseReads
 	case state.RefuseStale != nil && d.lacks.Has(Stale):
 		return state.RefuseStale
 	case state.Loading && d.lacks.Has(Loading):

@@ -38,6 +38,8 @@ type State struct {
 	Loading bool
 	// RefuseWrites is the reply to every write, such as NOREPLICAS.
 	RefuseWrites error
+	// RefuseReads is the reply to every command that shows data.
+	RefuseReads error
 	// RefuseStale is the reply to the commands that lack the Stale flag.
 	RefuseStale error
 

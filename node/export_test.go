@@ -1,0 +1,4 @@
+package node
+
+// RunOn is Run on another disk.
+var RunOn = run
