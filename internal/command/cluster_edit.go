@@ -218,10 +218,14 @@ func (r Roles) clusterReset(c *Call) error {
 		return errSyntax
 	}
 	// A node that was forgotten still has its copy, and is reset to be rid of that.
-	if r.Managed.Membership().Shard != nil && r.hasOwnKeys(c) {
+	if !r.Managed.Membership().retired() && r.hasOwnKeys(c) {
 		return resp.Error("ERR CLUSTER RESET can't be called with master nodes containing keys")
 	}
 	return r.edit(c, control.EditRequest{Op: control.Reset})
+}
+
+func (m Membership) retired() bool {
+	return m.Group != nil && m.Group.Node(m.Self.Node) != nil && m.Group.Node(m.Self.Node).Retired
 }
 
 func (r Roles) clusterFailover(c *Call) error {

@@ -136,6 +136,10 @@ func (x *evictor) delete(victim *evict.Victim) (allowed bool) {
 		if allowed = c.state.Role == Master && c.MayExpire(); !allowed || !data.Find(victim.DB, key, v) || !victim.Unchanged(v) {
 			return
 		}
+		// The pool may have drawn the key before its slot began to move.
+		if data.Sheltered(key.Slot) {
+			return
+		}
 		v.Remove()
 		c.Counters().EvictedKeys++
 		c.logEffect("DEL", victim.Name)

@@ -57,7 +57,7 @@ func (c *Call) screenScriptKeys(spec *Spec, d demand) error {
 		return nil
 	case d.crossSlot:
 		return resp.Errorf("ERR Command '%s' in script attempted to access keys that don't hash to the same slot", spec.fullName)
-	case !c.state.Slots.Has(d.slot) || c.state.Role == Replica && !c.Client.profile.ReadsReplica:
+	case !c.Serves(d.slot) || c.state.Role == Replica && !c.Client.profile.ReadsReplica:
 		return resp.Error("ERR Script attempted to access a non local key in a cluster node")
 	case used.hasKey && used.slot != d.slot && !c.script.CrossSlot:
 		return resp.Error("ERR Script attempted to access keys that do not hash to the same slot")
