@@ -107,7 +107,7 @@ func (l *loader) item(op byte) {
 	case opFunction:
 		l.extras.Functions = append(l.extras.Functions, l.string(new([]byte)))
 	case opModuleAux:
-		l.refuseModule()
+		l.refuseModule(l.length())
 	case opFrequency:
 		l.byte()
 	case opIdle:

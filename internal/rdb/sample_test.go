@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/holdfast-kv/holdfast/internal/blob"
+	"github.com/holdfast-kv/holdfast/internal/bloom"
 	"github.com/holdfast-kv/holdfast/internal/hash"
 	"github.com/holdfast-kv/holdfast/internal/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/list"
@@ -29,6 +30,14 @@ func sample(t testing.TB, size int) *keyspace.Keyspace {
 		h.Set(text, text[1:], encoding)
 		s.Add(text, encoding)
 		z.Insert(text, 1/float64(i), encoding)
+	}
+	filter := insert(data, 0, "bloom", keyspace.Bloom, 0)
+	err := bloom.Create(filter, bloom.Plan{Capacity: 2, Expansion: 3, ErrorRate: 0.01}, bloom.MaxBytes)
+	for i := 0; i < size && err == nil; i++ {
+		_, err = bloom.Of(filter).Add(fmt.Append(nil, i), bloom.MaxBytes)
+	}
+	if err != nil {
+		t.Fatal(err)
 	}
 	fillStream(stream.Create(insert(data, 0, "stream", keyspace.Stream, 0)), size)
 	return data

@@ -34,6 +34,7 @@ func readGroup(d *decoder, s stream.Stream, layout typeCode) {
 	} else {
 		position.EntriesRead = s.Outline().AddedUpTo(position.LastID)
 	}
+	position.EntriesRead = max(position.EntriesRead, stream.Unknown)
 	if _, exists := s.Group(name); exists {
 		d.fail("the consumer group %.100q comes twice", name)
 		return

@@ -68,6 +68,8 @@ func formOf(v *keyspace.Value) form {
 		return form{typeZSet, baseVersion, writeZSet}
 	case keyspace.Hash:
 		return hashForm(v)
+	case keyspace.Bloom:
+		return form{typeModule, baseVersion, writeBloom}
 	case keyspace.Stream:
 		return form{typeStreamCounted, baseVersion, writeStream}
 	}
@@ -96,7 +98,7 @@ func (d *decoder) value(code typeCode, v *keyspace.Value) {
 		v.Reset(r.kind, 0)
 		r.read(d, v)
 	case code == typeModule:
-		d.refuseModule()
+		d.module(v)
 	default:
 		d.fail("type %d is not one that this release reads", code)
 	}

@@ -191,6 +191,13 @@ func (w *Writer) KeyedPairs(n int) { w.aggregate('%', n, n) }
 // KeyedPair starts one pair of KeyedPairs.
 func (w *Writer) KeyedPair() { w.either("*2\r\n", "") }
 
+// Titled starts a map of one value under a title. In RESP2 it is an array of the value alone.
+func (w *Writer) Titled(title string) {
+	if w.aggregate('%', 1, 1); w.RESP3 {
+		w.Status(title)
+	}
+}
+
 func (w *Writer) aggregate(kind byte, n, resp2Length int) {
 	if w.RESP3 {
 		w.prefix(kind, n)

@@ -46,10 +46,11 @@ func (o Outline) AddedUpTo(id ID) int64 {
 
 // Advance returns the position after reading the next entry, which has this ID.
 func (o Outline) Advance(from Position, id ID) Position {
-	if from.EntriesRead != Unknown && !from.LastID.Less(o.FirstID) && !o.hasGapFrom(from.LastID) {
-		return Position{id, from.EntriesRead + 1}
+	read := from.EntriesRead + 1
+	if from.EntriesRead == Unknown || from.LastID.Less(o.FirstID) || o.hasGapFrom(from.LastID) {
+		read = o.AddedUpTo(id)
 	}
-	return Position{id, o.AddedUpTo(id)}
+	return Position{id, max(read, Unknown)} // A client can set the counts so that they overflow.
 }
 
 // Lag returns the number of entries after a position, and whether that can be told.
