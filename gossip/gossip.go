@@ -106,7 +106,7 @@ func (m *Mesh) Close() {
 }
 
 func (m *Mesh) share(_ context.Context, req control.TopologyRequest) (*topology.Group, error) {
-	if group := m.group.Load(); group.ID == req.Group && group.Version > req.After {
+	if group := m.group.Load(); (group.ID == req.Group || req.Group == "") && group.Version > req.After {
 		return group, nil
 	}
 	return nil, nil

@@ -48,11 +48,18 @@ func (r *recovery) handle(listener *control.Listener, raft *consensus, stop cont
 		}
 		return none, nil
 	})
-	control.Holdings.Handle(listener, func(context.Context, control.Nothing) (control.HoldingsReply, error) {
+	holdings := func(context.Context, control.Nothing) (control.HoldingsReply, error) {
 		state, _ := raft.state.get()
 		return control.HoldingsReply{
 			ID: raft.id, HasLeader: raft.leader().ID != "", Groups: slices.Collect(maps.Values(state.Groups)), Orphans: r.orphans(state),
 		}, nil
+	}
+	control.Holdings.Handle(listener, holdings)
+	control.LeaderHoldings.Handle(listener, func(ctx context.Context, none control.Nothing) (control.HoldingsReply, error) {
+		if err := raft.requireLeader(); err != nil {
+			return control.HoldingsReply{}, err
+		}
+		return holdings(ctx, none)
 	})
 	control.StartOver.Handle(listener, func(_ context.Context, req control.StartOverRequest) (none control.Nothing, _ error) {
 		if req.ID != raft.id {

@@ -206,8 +206,7 @@ func settleJob(group *topology.Group) {
 	}
 	job.State = topology.JobDone
 	if shard != nil && len(shard.Slots) == 0 && len(shard.Importing) == 0 {
-		for _, id := range dissolve(group, shard) {
-			group.Node(id).Retired = true
-		}
+		group.Node(shard.Master.Node).Retired = true
+		dissolve(group, shard)
 	}
 }

@@ -51,7 +51,7 @@ func TestPlanKeepsAShardsCopiesOnDifferentHosts(t *testing.T) {
 		}
 		for i, shard := range plan {
 			for j, node := range shard {
-				if hasHost(shard[:j], node.Host) || i > 0 && shard[0].Host == plan[i-1][0].Host {
+				if hasZone(shard[:j], node.Host) || i > 0 && shard[0].Host == plan[i-1][0].Host {
 					t.Errorf("with %d replicas, hosts are shared in %v", replicas, plan)
 				}
 			}

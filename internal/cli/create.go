@@ -1,9 +1,9 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -24,11 +24,9 @@ const (
 type createOptions struct {
 	// shards is 0 for as many as the spares allow.
 	shards, replicas int
-	yes              bool
 }
 
 func newCreate(std streams) *cobra.Command {
-	var flags groupFlags
 	var options createOptions
 	command := &cobra.Command{
 		Use:   "create",
@@ -38,27 +36,17 @@ func newCreate(std streams) *cobra.Command {
 			"It returns when every master serves and every replica is in sync.",
 		Example: "  holdfast create --sentinels 10.0.0.1:26379,10.0.0.2:26379,10.0.0.3:26379 --replicas 1",
 		Args:    cobra.NoArgs,
-		RunE: interruptible(func(ctx context.Context, _ []string) error {
-			if options.replicas < 0 || options.shards < 0 {
-				return usagef("--replicas and --shards cannot be negative")
-			}
-			group, err := flags.connect()
-			if err != nil {
-				return err
-			}
-			defer group.close()
-			return runCreate(ctx, std, group, options)
-		}),
 	}
-	flags.addTo(command)
 	command.Flags().IntVar(&options.replicas, "replicas", 1, "replicas of each master")
 	command.Flags().IntVar(&options.shards, "shards", 0, "shards of a cluster (default: as many as the spares allow)")
-	command.Flags().BoolVarP(&options.yes, "yes", "y", false, "do not ask before creating")
-	return command
+	return changeCommand(std, command, func(ctx context.Context, c *change) error { return runCreate(ctx, c, options) })
 }
 
-func runCreate(ctx context.Context, std streams, group *remoteGroup, options createOptions) error {
-	status, err := awaitSpares(ctx, group, options)
+func runCreate(ctx context.Context, c *change, options createOptions) error {
+	if options.replicas < 0 || options.shards < 0 {
+		return usagef("--replicas and --shards cannot be negative")
+	}
+	status, err := awaitSpares(ctx, c.remoteGroup, options)
 	if err != nil {
 		return err
 	}
@@ -66,18 +54,17 @@ func runCreate(ctx context.Context, std streams, group *remoteGroup, options cre
 	if err != nil {
 		return err
 	}
-	printPlan(std, status.Group, plan)
-	if err := std.confirm(ctx, options.yes); err != nil {
+	printPlan(c, status.Group, plan)
+	if err := c.approve(ctx); err != nil {
 		return err
 	}
-	if err := createShards(ctx, group, plan); err != nil {
+	if err := createShards(ctx, c.remoteGroup, plan); err != nil {
 		return err
 	}
-	if _, err := group.await(ctx, whole); err != nil {
-		return fmt.Errorf("group %q was created, but is not whole yet\n%w", group.name, err)
+	if _, err := c.await(ctx, whole); err != nil {
+		return fmt.Errorf("group %q was created, but is not whole yet\n%w", c.name, err)
 	}
-	std.printf("Created %s: every master serves, and every replica is in sync.\n", group.name)
-	return nil
+	return c.done("Created %s: every master serves, and every replica is in sync.", c.name)
 }
 
 func awaitSpares(ctx context.Context, group *remoteGroup, options createOptions) (control.StatusReply, error) {
@@ -115,23 +102,20 @@ func createShards(ctx context.Context, group *remoteGroup, plan [][]topology.Nod
 	return err
 }
 
-func printPlan(std streams, group *topology.Group, plan [][]topology.Node) {
-	std.printf("Group %s gets %s:\n", group.Name, plural(len(plan), "shard"))
+func printPlan(c *change, group *topology.Group, plan [][]topology.Node) {
+	c.plan("Group %s gets %s:", group.Name, plural(len(plan), "shard"))
 	left := len(group.Nodes)
 	for i, share := range slots.Split(len(plan)) {
-		var replicas []string
+		var replicas string
 		for _, node := range plan[i][1:] {
-			replicas = append(replicas, node.Addr())
+			replicas = cmp.Or(replicas, ", replicas") + " " + node.Addr()
 		}
-		std.printf("  shard %d: slots %s, commit-mode %s, master %s", i+1, share, plan[i][0].CommitMode, plan[i][0].Addr())
-		if len(replicas) > 0 {
-			std.printf(", replicas %s", strings.Join(replicas, " "))
-		}
-		std.printf("\n")
+		mode := cmp.Or(group.Shared.Settings["commit-mode"], string(plan[i][0].CommitMode))
+		c.plan("  shard %d: slots %s, commit-mode %s, master %s%s", i+1, share, mode, plan[i][0].Addr(), replicas)
 		left -= len(plan[i])
 	}
 	if left > 0 {
-		std.printf("That leaves %s.\n", plural(left, "spare"))
+		c.plan("That leaves %s.", plural(left, "spare"))
 	}
 }
 

@@ -11,12 +11,11 @@ import (
 )
 
 type failoverOptions struct {
-	node                                  string
-	yes, acceptDataLoss, oldMasterStopped bool
+	node                             string
+	acceptDataLoss, oldMasterStopped bool
 }
 
 func newFailover(std streams) *cobra.Command {
-	var flags groupFlags
 	var options failoverOptions
 	command := &cobra.Command{
 		Use:   "failover [NODE]",
@@ -27,35 +26,22 @@ func newFailover(std streams) *cobra.Command {
 		Example: "  holdfast failover 10.0.0.5:7003\n" +
 			"  holdfast failover 10.0.0.5:7003 --accept-data-loss --old-master-is-stopped",
 		Args: cobra.MaximumNArgs(1),
-		RunE: interruptible(func(ctx context.Context, args []string) error {
-			if options.oldMasterStopped && !options.acceptDataLoss {
-				return usagef("--old-master-is-stopped is only for use with --accept-data-loss")
-			}
-			if len(args) == 1 {
-				options.node = args[0]
-			}
-			group, err := flags.connect()
-			if err != nil {
-				return err
-			}
-			defer group.close()
-			return runFailover(ctx, std, group, options)
-		}),
 	}
-	flags.addTo(command)
-	command.Flags().BoolVarP(&options.yes, "yes", "y", false, "do not ask before failing over")
 	command.Flags().BoolVar(&options.acceptDataLoss, "accept-data-loss", false, "promote a node that may lack acknowledged writes")
 	command.Flags().BoolVar(&options.oldMasterStopped, "old-master-is-stopped", false, "your word that a master which cannot be reached is not running")
-	return command
+	return changeCommand(std, command, func(ctx context.Context, c *change) error { return runFailover(ctx, c, options) })
 }
 
-func runFailover(ctx context.Context, std streams, group *remoteGroup, options failoverOptions) error {
-	status, err := group.status(ctx, leaderPatience)
+func runFailover(ctx context.Context, c *change, options failoverOptions) error {
+	if options.oldMasterStopped && !options.acceptDataLoss {
+		return usagef("--old-master-is-stopped is only for use with --accept-data-loss")
+	}
+	if len(c.args) == 1 {
+		options.node = c.args[0]
+	}
+	status, err := c.created(ctx)
 	if err != nil {
 		return err
-	}
-	if status.Group == nil {
-		return group.unknown(status)
 	}
 	shard, target, err := failoverSubject(status, options)
 	if err != nil {
@@ -65,29 +51,27 @@ func runFailover(ctx context.Context, std streams, group *remoteGroup, options f
 	if target != "" {
 		successor = status.Group.Node(target).Addr()
 	}
-	std.printf("Shard %d: %s is to take over from %s.\n", shard.ID, successor, status.Group.Node(shard.Master.Node).Addr())
+	c.plan("Shard %d: %s is to take over from %s.", shard.ID, successor, status.Group.Node(shard.Master.Node).Addr())
 	if options.acceptDataLoss {
-		std.printf("Acknowledged writes that it lacks will be lost for good.\n")
+		c.plan("Acknowledged writes that it lacks will be lost for good.")
 	}
-	if err := std.confirm(ctx, options.yes); err != nil {
+	if err := c.approve(ctx); err != nil {
 		return err
 	}
-	_, err = ask(ctx, group, group.timeout, control.Failover, control.FailoverRequest{
-		Group: group.name, Shard: shard.ID, Epoch: shard.Epoch, Target: target,
-		AcceptDataLoss: options.acceptDataLoss, OldMasterStopped: options.oldMasterStopped,
-	})
-	if err != nil {
+	return failOver(ctx, c, shard, control.FailoverRequest{Target: target, AcceptDataLoss: options.acceptDataLoss, OldMasterStopped: options.oldMasterStopped})
+}
+
+func failOver(ctx context.Context, c *change, shard *topology.Shard, req control.FailoverRequest) error {
+	req.Group, req.Shard, req.Epoch = c.name, shard.ID, shard.Epoch
+	if _, err := ask(ctx, c.remoteGroup, c.timeout, control.Failover, req); err != nil {
 		return err
 	}
-	return awaitSuccessor(ctx, std, group, shard, target)
+	return awaitSuccessor(ctx, c, shard, req.Target)
 }
 
 // failoverSubject returns the shard, and the node to promote if the user chose one.
 func failoverSubject(status control.StatusReply, options failoverOptions) (*topology.Shard, topology.NodeID, error) {
 	group := status.Group
-	if len(group.Shards) == 0 {
-		return nil, "", fmt.Errorf("group %q has no shards yet\nForm them with: holdfast create", group.Name)
-	}
 	if options.node == "" {
 		if len(group.Shards) > 1 {
 			return nil, "", usagef("group %q has %d shards: name a replica to promote, or a master to replace", group.Name, len(group.Shards))
@@ -110,9 +94,11 @@ func failoverSubject(status control.StatusReply, options failoverOptions) (*topo
 	return shard, node.ID, nil
 }
 
-func awaitSuccessor(ctx context.Context, std streams, group *remoteGroup, before *topology.Shard, target topology.NodeID) error {
-	status, err := group.await(ctx, func(status control.StatusReply) error {
-		if shard := status.Group.Shard(before.ID); shard.Epoch == before.Epoch || !serves(status, shard) {
+func awaitSuccessor(ctx context.Context, c *change, before *topology.Shard, target topology.NodeID) error {
+	status, err := c.await(ctx, func(status control.StatusReply) error {
+		if shard := status.Group.Shard(before.ID); shard == nil {
+			return fmt.Errorf("shard %d has been removed", before.ID)
+		} else if shard.Epoch == before.Epoch || !serves(status, shard) {
 			return notYet("the failover goes on without this command\n%s", status.Problems[before.ID])
 		}
 		return nil
@@ -128,6 +114,5 @@ func awaitSuccessor(ctx context.Context, std streams, group *remoteGroup, before
 	case target != "" && shard.Master.Node != target:
 		return fmt.Errorf("another failover came first, and made %s master", master)
 	}
-	std.printf("%s is master of shard %d, at epoch %d.\n", master, shard.ID, shard.Epoch)
-	return nil
+	return c.done("%s is master of shard %d, at epoch %d.", master, shard.ID, shard.Epoch)
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"strings"
 	"time"
@@ -38,6 +39,7 @@ func (f *groupFlags) addTo(command *cobra.Command) {
 // A remoteGroup is a group as its sentinels know it.
 type remoteGroup struct {
 	name      string
+	addrs     []string
 	timeout   time.Duration
 	client    *control.Client
 	sentinels *control.Sentinels
@@ -58,7 +60,7 @@ func (f *groupFlags) connectWith(secret string) (*remoteGroup, error) {
 		}
 	}
 	client := control.NewClient(control.Dialer{Secret: secret})
-	return &remoteGroup{name: f.group, timeout: f.timeout, client: client, sentinels: control.NewSentinels(client, addrs)}, nil
+	return &remoteGroup{name: f.group, addrs: addrs, timeout: f.timeout, client: client, sentinels: control.NewSentinels(client, addrs)}, nil
 }
 
 func (g *remoteGroup) close() { g.client.Close() }
@@ -71,10 +73,34 @@ func ask[Request, Reply any](ctx context.Context, g *remoteGroup, patience time.
 
 // status asks the leader. The reply's Group may be nil.
 func (g *remoteGroup) status(ctx context.Context, patience time.Duration) (control.StatusReply, error) {
-	return ask(ctx, g, patience, control.Status, control.StatusRequest{Group: g.name})
+	status, err := ask(ctx, g, patience, control.Status, control.StatusRequest{Group: g.name})
+	// A long command outlives the one sentinel that it may have been given.
+	g.sentinels.SetVoters(sentinelAddrs(status))
+	return status, err
+}
+
+// anyStatus settles for a sentinel that is not the leader: an old view is still of
+// use to whoever must repair the quorum.
+func (g *remoteGroup) anyStatus(ctx context.Context) (control.StatusReply, error) {
+	status, err := g.status(ctx, leaderPatience)
+	if err == nil {
+		return status, nil
+	}
+	for _, addr := range g.addrs {
+		call, cancel := context.WithTimeout(ctx, time.Second)
+		status, _ = control.Status.Do(call, g.client, addr, control.StatusRequest{Group: g.name, AnySentinel: true})
+		cancel()
+		if status.Group != nil || status.Orphaned {
+			return status, nil
+		}
+	}
+	return status, err
 }
 
 func (g *remoteGroup) unknown(status control.StatusReply) error {
+	if status.Orphaned {
+		return fmt.Errorf("the sentinels have lost group %q, but its nodes still have it\nRun: holdfast recover", g.name)
+	}
 	if len(status.Groups) > 0 {
 		return fmt.Errorf("the sentinels have no group %q\nChoose one with --group: %s", g.name, strings.Join(status.Groups, ", "))
 	}
@@ -90,21 +116,54 @@ func notYet(format string, args ...any) error {
 
 // await polls the status until check returns anything but errNotYet, or time is up.
 func (g *remoteGroup) await(ctx context.Context, check func(control.StatusReply) error) (control.StatusReply, error) {
-	deadline := time.Now().Add(g.timeout)
+	return g.poll(ctx, time.Now().Add(g.timeout), check)
+}
+
+// follow is await for work that takes as long as the data is large, in a group that exists.
+func (g *remoteGroup) follow(ctx context.Context, check func(control.StatusReply) error) (control.StatusReply, error) {
+	return g.poll(ctx, time.Now().Add(math.MaxInt64), func(status control.StatusReply) error {
+		if status.Group == nil {
+			return g.unknown(status)
+		}
+		return check(status)
+	})
+}
+
+func (g *remoteGroup) poll(ctx context.Context, deadline time.Time, check func(control.StatusReply) error) (control.StatusReply, error) {
 	for {
 		status, err := g.status(ctx, g.timeout)
 		if err == nil {
 			err = check(status)
 		}
-		if !errors.Is(err, errNotYet) || time.Now().After(deadline) {
+		if ctx.Err() == nil && (!errors.Is(err, errNotYet) || time.Now().After(deadline)) {
 			return status, err
 		}
-		select {
-		case <-time.After(pollInterval):
-		case <-ctx.Done():
+		if !sleep(ctx, pollInterval) {
 			return status, context.Cause(ctx)
 		}
 	}
+}
+
+// sleep reports whether ctx outlasted it.
+func sleep(ctx context.Context, length time.Duration) bool {
+	select {
+	case <-time.After(length):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// findShard returns the shard of the node that findNode finds.
+func findShard(group *topology.Group, text string) (*topology.Shard, error) {
+	node, err := findNode(group, text)
+	if err != nil {
+		return nil, err
+	}
+	if shard := group.ShardOf(node.ID); shard != nil {
+		return shard, nil
+	}
+	return nil, fmt.Errorf("%s is a spare, and belongs to no shard\nGive it a place with: holdfast add-node %[1]s", node.Addr())
 }
 
 // findNode takes an address, or a prefix of one node's id.

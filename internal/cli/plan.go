@@ -16,13 +16,13 @@ func readySpares(status control.StatusReply) []topology.Node {
 	}
 	return slices.DeleteFunc(status.Group.Spares(), func(node topology.Node) bool {
 		report, answers := status.Reports[node.ID]
-		return !answers || report.Loading
+		return !answers || report.Loading || node.Retired
 	})
 }
 
 // planShards returns, for each shard, its master and then its replicas.
 func planShards(status control.StatusReply, options createOptions) ([][]topology.Node, error) {
-	group, spares, size := status.Group, interleaveHosts(readySpares(status)), options.replicas+1
+	group, spares, size := status.Group, interleaveZones(readySpares(status)), options.replicas+1
 	count := cmp.Or(options.shards, max(len(spares)/size, 1))
 	if !group.Cluster {
 		if options.shards > 1 {
@@ -52,7 +52,7 @@ func planShards(status control.StatusReply, options createOptions) ([][]topology
 	return assign(spares, count, options.replicas), nil
 }
 
-// assign makes masters of the first nodes, and gives each replicas on hosts that its shard lacks.
+// assign makes masters of the first nodes, and gives each replicas in zones that its shard lacks.
 func assign(nodes []topology.Node, shards, replicas int) [][]topology.Node {
 	plan := make([][]topology.Node, shards)
 	for i := range plan {
@@ -61,7 +61,7 @@ func assign(nodes []topology.Node, shards, replicas int) [][]topology.Node {
 	rest := nodes[shards:]
 	for range replicas {
 		for i := range plan {
-			pick := max(0, slices.IndexFunc(rest, func(node topology.Node) bool { return !hasHost(plan[i], node.Host) }))
+			pick := max(0, slices.IndexFunc(rest, func(node topology.Node) bool { return !hasZone(plan[i], node.FailureZone()) }))
 			plan[i] = append(plan[i], rest[pick])
 			rest = slices.Delete(rest, pick, pick+1)
 			separate(plan[:i], plan[i])
@@ -71,27 +71,29 @@ func assign(nodes []topology.Node, shards, replicas int) [][]topology.Node {
 }
 
 // separate trades a shard's newest replica with an earlier shard's, if that gets
-// it off a host that the shard has already.
+// it out of a zone that the shard has already.
 func separate(earlier [][]topology.Node, shard []topology.Node) {
 	last := len(shard) - 1
 	for _, other := range earlier {
-		if hasHost(shard[:last], shard[last].Host) && !hasHost(shard[:last], other[last].Host) && !hasHost(other[:last], shard[last].Host) {
+		if hasZone(shard[:last], shard[last].FailureZone()) && !hasZone(shard[:last], other[last].FailureZone()) && !hasZone(other[:last], shard[last].FailureZone()) {
 			shard[last], other[last] = other[last], shard[last]
 		}
 	}
 }
 
-func hasHost(nodes []topology.Node, host string) bool {
-	return slices.ContainsFunc(nodes, func(node topology.Node) bool { return node.Host == host })
+func hasZone(nodes []topology.Node, zone string) bool {
+	return slices.ContainsFunc(nodes, func(node topology.Node) bool { return node.FailureZone() == zone })
 }
 
-// interleaveHosts orders nodes as the lowest port of each host, then the next, and so on.
-func interleaveHosts(nodes []topology.Node) []topology.Node {
-	slices.SortFunc(nodes, func(a, b topology.Node) int { return cmp.Or(cmp.Compare(a.Host, b.Host), cmp.Compare(a.Port, b.Port)) })
+// interleaveZones orders nodes as the first of each zone, then the next, and so on.
+func interleaveZones(nodes []topology.Node) []topology.Node {
+	slices.SortFunc(nodes, func(a, b topology.Node) int {
+		return cmp.Or(cmp.Compare(a.FailureZone(), b.FailureZone()), cmp.Compare(a.Host, b.Host), cmp.Compare(a.Port, b.Port))
+	})
 	round, seen := map[topology.NodeID]int{}, map[string]int{}
 	for _, node := range nodes {
-		round[node.ID] = seen[node.Host]
-		seen[node.Host]++
+		round[node.ID] = seen[node.FailureZone()]
+		seen[node.FailureZone()]++
 	}
 	slices.SortStableFunc(nodes, func(a, b topology.Node) int { return cmp.Compare(round[a.ID], round[b.ID]) })
 	return nodes

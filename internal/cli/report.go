@@ -36,12 +36,16 @@ type groupReport struct {
 	Shards    []shardReport            `json:"shards"`
 	Spares    []nodeReport             `json:"spares"`
 	Sentinels []control.SentinelStatus `json:"sentinels"`
+	// Job is the one that is running.
+	Job *jobReport `json:"job,omitempty"`
 }
 
 type shardReport struct {
 	ID         topology.ShardID    `json:"id"`
 	Epoch      topology.Epoch      `json:"epoch"`
 	Slots      string              `json:"slots"`
+	SlotCount  int                 `json:"slot_count"`
+	OneZone    bool                `json:"one_zone"`
 	CommitMode topology.CommitMode `json:"commit_mode"`
 	State      health              `json:"state"`
 	Problem    string              `json:"problem,omitempty"`
@@ -53,9 +57,11 @@ type shardReport struct {
 type nodeReport struct {
 	ID          topology.NodeID `json:"id"`
 	Address     string          `json:"address"`
+	Zone        string          `json:"zone"`
 	Up          bool            `json:"up"`
 	InSync      bool            `json:"in_sync"`
 	Offset      int64           `json:"offset"`
+	LagBytes    int64           `json:"lag_bytes"`
 	Keys        int64           `json:"keys"`
 	MemoryBytes int64           `json:"memory_bytes"`
 	DiskError   string          `json:"disk_error,omitempty"`
@@ -72,7 +78,7 @@ func newGroupReport(status control.StatusReply) groupReport {
 	}
 	if !slices.ContainsFunc(status.Sentinels, func(s control.SentinelStatus) bool { return s.Leader && !s.Down }) {
 		report.State = worse(report.State, healthAtRisk)
-		report.Problem = "the sentinels have no leader, so nothing can fail over and this view may be old\nBring back a majority of them."
+		report.Problem = "the sentinels have no leader, so nothing can fail over and this view may be old\nBring back a majority of them or, if they are gone for good, run: holdfast recover"
 	}
 	for i := range group.Shards {
 		shard := newShardReport(status, &group.Shards[i])
@@ -80,7 +86,12 @@ func newGroupReport(status control.StatusReply) groupReport {
 		report.State = worse(report.State, shard.State)
 	}
 	for _, spare := range group.Spares() {
-		report.Spares = append(report.Spares, newNodeReport(status, spare.ID))
+		if !spare.Retired {
+			report.Spares = append(report.Spares, newNodeReport(status, spare.ID))
+		}
+	}
+	if job := group.RunningJob(); job != nil {
+		report.Job = new(newJobReport(status, job))
 	}
 	return report
 }
@@ -90,9 +101,15 @@ func newShardReport(status control.StatusReply, shard *topology.Shard) shardRepo
 		ID: shard.ID, Epoch: shard.Epoch, Slots: slots.SetOf(shard.Slots...).String(), CommitMode: shard.CommitMode,
 		State: healthOK, Warning: shard.Warning, Master: newNodeReport(status, shard.Master.Node), Replicas: []nodeReport{},
 	}
+	report.SlotCount = slots.SetOf(shard.Slots...).Len()
 	for _, id := range shard.Replicas {
-		report.Replicas = append(report.Replicas, newNodeReport(status, id))
+		replica := newNodeReport(status, id)
+		if replica.Up {
+			replica.LagBytes = max(report.Master.Offset-replica.Offset, 0)
+		}
+		report.Replicas = append(report.Replicas, replica)
 	}
+	report.OneZone = len(report.Replicas) > 0 && !slices.ContainsFunc(report.Replicas, func(r nodeReport) bool { return r.Zone != report.Master.Zone })
 	troubled := slices.IndexFunc(report.Replicas, func(r nodeReport) bool { return r.DiskError != "" })
 	switch problem := status.Problems[shard.ID]; {
 	case problem != "":
@@ -106,7 +123,7 @@ func newShardReport(status control.StatusReply, shard *topology.Shard) shardRepo
 	case troubled >= 0:
 		replica := report.Replicas[troubled]
 		report.State, report.Problem = healthAtRisk, fmt.Sprintf("the replica %s cannot write to its disk: %s", replica.Address, replica.DiskError)
-	case !slices.ContainsFunc(report.Replicas, func(r nodeReport) bool { return r.Up && r.InSync }):
+	case report.SlotCount > 0 && !slices.ContainsFunc(report.Replicas, func(r nodeReport) bool { return r.Up && r.InSync }):
 		report.State, report.Problem = healthAtRisk, fmt.Sprintf("no replica is in sync: %s has the only copy", report.Master.Address)
 	}
 	return report
@@ -116,7 +133,7 @@ func newNodeReport(status control.StatusReply, id topology.NodeID) nodeReport {
 	node, shard := status.Group.Node(id), status.Group.ShardOf(id)
 	report, up := status.Reports[id]
 	return nodeReport{
-		ID: id, Address: node.Addr(), Up: up, InSync: shard != nil && shard.InSync.Has(node.Member()),
+		ID: id, Address: node.Addr(), Zone: node.FailureZone(), Up: up, InSync: shard != nil && shard.InSync.Has(node.Member()),
 		Offset: report.Position.Offset, Keys: report.Keys, MemoryBytes: report.MemoryBytes, DiskError: report.DiskError,
 	}
 }

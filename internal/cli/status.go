@@ -2,8 +2,9 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
+	"os"
+	"strings"
 	"text/tabwriter"
 	"time"
 
@@ -12,50 +13,53 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/control"
 )
 
-// shortID is how much of an id the tables show.
-const shortID = 8
+const (
+	// shortID is how much of an id the tables show.
+	shortID = 8
+	// maxSlotsText keeps a shard with scattered slots from widening the table.
+	maxSlotsText = 36
+	clearScreen  = "\x1b[H\x1b[2J"
+)
 
 func newStatus(std streams) *cobra.Command {
-	var flags groupFlags
-	var asJSON bool
+	var watch bool
 	command := &cobra.Command{
 		Use:     "status",
 		Short:   "Show a group's shards, nodes and sentinels, and what is at risk",
-		Example: "  holdfast status --sentinels 10.0.0.1:26379\n  holdfast status --json | jq -r .state",
+		Example: "  holdfast status --sentinels 10.0.0.1:26379\n  holdfast status --watch\n  holdfast status --json | jq -r .state",
 		Args:    cobra.NoArgs,
-		RunE: interruptible(func(ctx context.Context, _ []string) error {
-			group, err := flags.connect()
-			if err != nil {
+	}
+	command.Flags().BoolVarP(&watch, "watch", "w", false, "show it again every second, until Ctrl-C")
+	return viewCommand(std, command, func(ctx context.Context, v *view) error {
+		for {
+			status, err := v.anyStatus(ctx)
+			if watch && v.isTerminal() && !v.asJSON {
+				v.printf(clearScreen)
+			}
+			if err == nil {
+				err = showStatus(v, status)
+			}
+			if !watch {
 				return err
 			}
-			defer group.close()
-			return runStatus(ctx, std, group, asJSON)
-		}),
-	}
-	flags.addTo(command)
-	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	return command
+			if err != nil && ctx.Err() == nil {
+				fmt.Fprintln(os.Stderr, "holdfast:", indent(err.Error(), "  "))
+			}
+			if !sleep(ctx, time.Second) {
+				return nil
+			}
+		}
+	})
 }
 
-func runStatus(ctx context.Context, std streams, group *remoteGroup, asJSON bool) error {
-	status, err := group.status(ctx, leaderPatience)
-	if err != nil {
-		// Without a leader, an old view is still of use to whoever must repair the quorum.
-		status, _ = ask(ctx, group, time.Second, control.Status, control.StatusRequest{Group: group.name, AnySentinel: true})
-		if status.Group == nil {
-			return err
-		}
+func showStatus(v *view, status control.StatusReply) error {
+	switch {
+	case status.Group == nil:
+		return v.unknown(status)
+	case v.asJSON:
+		return v.printJSON(newGroupReport(status))
 	}
-	if status.Group == nil {
-		return group.unknown(status)
-	}
-	report := newGroupReport(status)
-	if asJSON {
-		encoder := json.NewEncoder(std.out)
-		encoder.SetIndent("", "  ")
-		return encoder.Encode(report)
-	}
-	return printReport(std, report)
+	return printReport(v.streams, newGroupReport(status))
 }
 
 func printReport(std streams, report groupReport) error {
@@ -69,20 +73,16 @@ func printReport(std streams, report groupReport) error {
 	rows := streams{out: table}
 	rows.printf("SHARD\tSLOTS\tEPOCH\tCOMMIT\tROLE\tADDRESS\tID\tKEYS\tMEMORY\tSTATE\n")
 	for _, shard := range report.Shards {
-		rows.printf("%d\t%s\t%d\t%s\tmaster\t%s\t%s\n", shard.ID, shard.Slots, shard.Epoch, shard.CommitMode, shard.Master.cells(), shard.State)
+		rows.printf("%d\t%s\t%d\t%s\tmaster\t%s\t%s\n", shard.ID, shard.slotsCell(), shard.Epoch, shard.CommitMode, shard.Master.cells(), shard.State)
 		for _, replica := range shard.Replicas {
-			rows.printf("\t\t\t\treplica\t%s\t%s\n", replica.cells(), replica.standing(shard.Master))
+			rows.printf("\t\t\t\treplica\t%s\t%s\n", replica.cells(), replica.standing())
 		}
 	}
 	for _, spare := range report.Spares {
 		rows.printf("\t\t\t\tspare\t%s\t%s\n", spare.cells(), upOrDown(spare.Up))
 	}
 	for _, sentinel := range report.Sentinels {
-		state := upOrDown(!sentinel.Down)
-		if sentinel.Leader {
-			state += ", leader"
-		}
-		rows.printf("\t\t\t\tsentinel\t%s\t%.*s\t\t\t%s\n", sentinel.Addr, shortID, sentinel.ID, state)
+		rows.printf("\t\t\t\tsentinel\t%s\t%.*s\t\t\t%s\n", sentinel.Addr, shortID, sentinel.ID, sentinelState(sentinel))
 	}
 	if err := table.Flush(); err != nil {
 		return err
@@ -101,10 +101,29 @@ func printNotes(std streams, report groupReport) {
 	if report.State == healthNotCreated {
 		note(report.Group, "it has no shards yet\nForm them with: holdfast create --replicas 1")
 	}
+	if job := report.Job; job != nil {
+		note(fmt.Sprint("job ", job.ID), fmt.Sprintf("%s: %d of %d slots moved\n%s", job.Summary, job.SlotsMoved, job.Slots, job.Problem))
+	}
+	var crowded []string
+	for _, shard := range report.Shards {
+		if shard.OneZone {
+			crowded = append(crowded, fmt.Sprintf("shard %d has all its copies in %s", shard.ID, shard.Master.Zone))
+		}
+	}
+	if len(crowded) > 0 {
+		note("zones", "one failure could take a whole shard\n"+strings.Join(crowded, "\n")+"\nAdd a replica in another zone, with: holdfast add-node NODE --replica-of NODE")
+	}
 	for _, shard := range report.Shards {
 		note(fmt.Sprint("shard ", shard.ID), shard.Problem)
 		note(fmt.Sprint("WARNING, shard ", shard.ID), shard.Warning)
 	}
+}
+
+func (s shardReport) slotsCell() string {
+	if s.Slots == "" || len(s.Slots) > maxSlotsText {
+		return plural(s.SlotCount, "slot")
+	}
+	return s.Slots
 }
 
 func (n nodeReport) cells() string {
@@ -114,16 +133,18 @@ func (n nodeReport) cells() string {
 	return fmt.Sprintf("%s\t%.*s\t%d\t%s", n.Address, shortID, n.ID, n.Keys, byteSize(n.MemoryBytes))
 }
 
-func (n nodeReport) standing(master nodeReport) string {
-	switch behind := master.Offset - n.Offset; {
-	case !n.Up:
+func (n nodeReport) standing() string {
+	if !n.Up {
 		return "down"
-	case n.InSync:
-		return "in sync"
-	case behind > 0:
-		return "not in sync, " + byteSize(behind) + " behind"
 	}
-	return "not in sync"
+	standing := "not in sync"
+	if n.InSync {
+		standing = "in sync"
+	}
+	if n.LagBytes > 0 {
+		standing += ", " + byteSize(n.LagBytes) + " behind"
+	}
+	return standing
 }
 
 func upOrDown(up bool) string {

@@ -120,3 +120,12 @@ func (l *Live[T]) Lookup(patterns ...string) []Pair {
 	}
 	return pairs
 }
+
+// CanonicalName returns the main name of a setting, given any of its names. It
+// returns an unknown name as it is.
+func CanonicalName[T Role](name string) string {
+	if s := roleOf(Default[T]()).table().find(name); s != nil {
+		return s.name
+	}
+	return name
+}

@@ -75,8 +75,10 @@ type SlotEmptyRequest struct {
 
 // SurveyRequest is the request of Survey.
 type SurveyRequest struct {
-	// Deep asks for Bytes and Digest too, which takes a pass over all the data.
-	Deep bool `json:"deep,omitempty"`
+	// Deep asks for Bytes too, and with Digests for those. It takes a pass over all
+	// the data, and is the only kind that a node outside a cluster answers.
+	Deep    bool `json:"deep,omitempty"`
+	Digests bool `json:"digests,omitempty"`
 }
 
 // A SlotSurvey describes the keys of one slot.

@@ -48,7 +48,7 @@ var (
 
 	// FetchTopology returns the peer's topology if it is of that group and newer
 	// than After, and nil otherwise. A node calls it when gossip shows it a peer
-	// with a newer version.
+	// with a newer version. An empty Group stands for any.
 	FetchTopology = NewCall[TopologyRequest, *topology.Group]("fetch-topology")
 )
 
@@ -126,6 +126,8 @@ type Report struct {
 	// Keys may be approximate, but is 0 only for an empty node.
 	Keys        int64 `json:"keys"`
 	MemoryBytes int64 `json:"memory_bytes"`
+	// SharedVersion is that of the topology.Shared that it has put into effect.
+	SharedVersion topology.Version `json:"shared_version,omitempty"`
 	// Migration is set on the source of a running attempt.
 	Migration *MigrationProgress `json:"migration,omitempty"`
 }

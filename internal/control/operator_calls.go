@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/topology"
+	"github.com/holdfast-kv/holdfast/slots"
 )
 
 // The calls that the CLI makes to the sentinels, beside Failover.
@@ -28,6 +29,9 @@ var (
 	// Holdings asks one sentinel, leader or not, for all the topology that it has.
 	Holdings = NewCall[Nothing, HoldingsReply]("holdings")
 
+	// LeaderHoldings is Holdings, asked of the leader.
+	LeaderHoldings = NewCall[Nothing, HoldingsReply]("leader-holdings")
+
 	// StartOver makes the sentinel with an id set its Raft state aside, and wait
 	// under a new id to form a quorum with the sentinels in the request.
 	StartOver = NewCall[StartOverRequest, Nothing]("start-over")
@@ -37,7 +41,30 @@ var (
 
 	// Settings asks a node for the values of the settings that match some patterns.
 	Settings = NewCall[[]string, map[string]string]("settings")
+
+	// TopKeys asks a node for its largest or most used keys.
+	TopKeys = NewCall[TopKeysRequest, []TopKey]("top-keys")
 )
+
+// MaxTopKeys bounds the Count of a TopKeysRequest.
+const MaxTopKeys = 1000
+
+// TopKeysRequest is the request of TopKeys.
+type TopKeysRequest struct {
+	Count int  `json:"count"`
+	Hot   bool `json:"hot,omitempty"`
+}
+
+// A TopKey describes one key. A very long Name is cut short.
+type TopKey struct {
+	Name  []byte     `json:"name"`
+	Slot  slots.Slot `json:"slot"`
+	DB    int        `json:"db"`
+	Type  string     `json:"type"`
+	Bytes int64      `json:"bytes"`
+	// Frequency is what OBJECT FREQ answers. It is set only if Hot was asked.
+	Frequency int `json:"frequency,omitempty"`
+}
 
 // CreateRequest is the request of Create.
 type CreateRequest struct {

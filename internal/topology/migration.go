@@ -80,7 +80,7 @@ type Job struct {
 	Summary string   `json:"summary"`
 	State   JobState `json:"state"`
 	Moves   []Move   `json:"moves"`
-	// Dissolve is a shard whose nodes leave the group once it has no slots, or 0.
+	// Dissolve is a shard that ends once it has no slots, or 0. Its master retires.
 	Dissolve       ShardID `json:"dissolve,omitempty"`
 	BytesPerSecond int64   `json:"bytes_per_second,omitempty"`
 	// Total and Moved count slots.

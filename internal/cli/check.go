@@ -1,0 +1,216 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/topology"
+	"github.com/holdfast-kv/holdfast/slots"
+)
+
+// compareRounds is how often the digests of a slot that is being written are taken.
+const compareRounds = 4
+
+// A checkReport is the output of check --json. Its fields are a promise to scripts.
+type checkReport struct {
+	OK       bool     `json:"ok"`
+	Problems []string `json:"problems"`
+	Notes    []string `json:"notes"`
+}
+
+func (r *checkReport) problem(format string, args ...any) {
+	r.Problems = append(r.Problems, fmt.Sprintf(format, args...))
+}
+
+func (r *checkReport) note(format string, args ...any) {
+	r.Notes = append(r.Notes, fmt.Sprintf(format, args...))
+}
+
+func newCheck(std streams) *cobra.Command {
+	var data bool
+	command := &cobra.Command{
+		Use:     "check",
+		Short:   "Check that every slot is served, and that all nodes agree",
+		Example: "  holdfast check\n  holdfast check --data",
+		Args:    cobra.NoArgs,
+	}
+	command.Flags().BoolVar(&data, "data", false, "also compare each replica's data with its master's")
+	return viewCommand(std, command, func(ctx context.Context, v *view) error {
+		report, err := runCheck(ctx, v.remoteGroup, data)
+		if err != nil {
+			return err
+		}
+		if v.asJSON {
+			err = v.printJSON(report)
+		} else {
+			printCheck(v.streams, report, data)
+		}
+		if err == nil && !report.OK {
+			return exitCode(exitFailed)
+		}
+		return err
+	})
+}
+
+func printCheck(std streams, report checkReport, data bool) {
+	for _, note := range report.Notes {
+		std.printf("Note: %s\n", note)
+	}
+	for _, problem := range report.Problems {
+		std.printf("PROBLEM: %s\n", indent(problem, "  "))
+	}
+	if report.OK {
+		std.printf("OK: all %d slots are served, and all nodes agree on the topology.\n", slots.Count)
+	}
+	if report.OK && data {
+		std.printf("OK: no replica's data differs from its master's.\n")
+	}
+}
+
+func runCheck(ctx context.Context, g *remoteGroup, data bool) (checkReport, error) {
+	report := checkReport{Problems: []string{}, Notes: []string{}}
+	status, err := g.created(ctx)
+	if err != nil {
+		return report, err
+	}
+	brief := *g
+	brief.timeout = min(g.timeout, leaderPatience)
+	if err := brief.awaitSpread(ctx, status.Group.Version); errors.Is(err, errNotYet) {
+		report.problem("not all nodes have the newest topology: %v", err)
+	}
+	if status, err = g.created(ctx); err != nil {
+		return report, err
+	}
+	unowned := slots.SetOf(slots.Range{Last: slots.Count - 1})
+	for i := range status.Group.Shards {
+		shard := &status.Group.Shards[i]
+		unowned = unowned.Subtract(slots.SetOf(shard.Slots...))
+		if !checkShard(&report, status, shard) {
+			continue
+		}
+		if err := checkKeys(ctx, g, &report, status, shard, data); err != nil {
+			report.problem("%v", err)
+		}
+	}
+	if unowned.Len() > 0 {
+		report.problem("slots %s have no owner\nGive them one with: redis-cli --cluster fix", unowned)
+	}
+	report.OK = len(report.Problems) == 0
+	return report, ctx.Err()
+}
+
+// checkShard reports whether the master serves.
+func checkShard(report *checkReport, status control.StatusReply, shard *topology.Shard) bool {
+	for _, open := range slices.Concat(shard.Importing, shard.Migrating) {
+		report.problem("slot %d is open in shard %d\nIf no tool is moving it, run: redis-cli --cluster fix", open.Slot, shard.ID)
+	}
+	seen := newShardReport(status, shard)
+	for _, replica := range seen.Replicas {
+		if !replica.Up {
+			report.problem("the replica %s does not answer", replica.Address)
+		} else if !replica.InSync {
+			report.problem("the replica %s is not in sync", replica.Address)
+		}
+	}
+	if !serves(status, shard) {
+		report.problem("shard %d is %s\n%s", shard.ID, seen.State, seen.Problem)
+	} else if seen.Problem != "" {
+		report.note("shard %d: %s", shard.ID, seen.Problem)
+	}
+	return serves(status, shard)
+}
+
+func checkKeys(ctx context.Context, g *remoteGroup, report *checkReport, status control.StatusReply, shard *topology.Shard, data bool) error {
+	group := status.Group
+	master := group.Node(shard.Master.Node)
+	if group.Cluster && group.RunningJob() == nil {
+		surveyed, err := g.survey(ctx, master, control.SurveyRequest{})
+		if err != nil {
+			return err
+		}
+		var stray slots.Set
+		for slot := range surveyed {
+			if shard.Importing.Peer(slot) == 0 {
+				stray.Add(slot)
+			}
+		}
+		if stray = stray.Subtract(slots.SetOf(slices.Concat(shard.Slots, shard.Stale)...)); stray.Len() > 0 {
+			report.problem("%s has keys in slots that are not its own: %s", master.Addr(), stray)
+		}
+	}
+	for _, member := range shard.InSync.Members {
+		if _, up := status.Reports[member.Node]; !data || !up || member == shard.Master {
+			continue
+		}
+		replica := group.Node(member.Node)
+		differ, busy, err := compare(func() (slotSurveys, error) {
+			return g.survey(ctx, master, control.SurveyRequest{Deep: true, Digests: true})
+		},
+			func() (slotSurveys, error) {
+				return g.survey(ctx, replica, control.SurveyRequest{Deep: true, Digests: true})
+			})
+		if err != nil {
+			return err
+		}
+		if differ.Len() > 0 {
+			report.problem("the data of %s differs from its master's in slots %s\nRestart it on an empty directory", replica.Addr(), differ)
+		}
+		if busy.Len() > 0 {
+			report.note("%s of %s changed too often to be compared", plural(busy.Len(), "slot"), replica.Addr())
+		}
+	}
+	return nil
+}
+
+type slotSurveys map[slots.Slot]control.SlotSurvey
+
+// survey has no time limit if it is deep, since that takes as long as the data is large.
+func (g *remoteGroup) survey(ctx context.Context, node *topology.Node, req control.SurveyRequest) (slotSurveys, error) {
+	if !req.Deep {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, g.timeout)
+		defer cancel()
+	}
+	list, err := control.Survey.Do(ctx, g.client, node.Addr(), req)
+	if err != nil {
+		return nil, fmt.Errorf("asking %s about its keys: %w", node.Addr(), err)
+	}
+	bySlot := slotSurveys{}
+	for _, one := range list {
+		bySlot[one.Slot] = one
+	}
+	return bySlot, nil
+}
+
+// compare clears a slot once its digests have been equal. One that never is
+// differs if it stood still on both sides throughout, and is busy if not.
+func compare(master, replica func() (slotSurveys, error)) (differ, busy slots.Set, err error) {
+	differ = slots.SetOf(slots.Range{Last: slots.Count - 1})
+	var firstOurs, firstTheirs slotSurveys
+	for round := 0; round < compareRounds && differ.Len() > 0; round++ {
+		ours, err := master()
+		if err != nil {
+			return differ, busy, err
+		}
+		theirs, err := replica()
+		if err != nil {
+			return differ, busy, err
+		}
+		if round == 0 {
+			firstOurs, firstTheirs = ours, theirs
+		}
+		for slot := range differ.All() {
+			if ours[slot].Digest == theirs[slot].Digest {
+				differ.Remove(slot)
+			} else if ours[slot].Digest != firstOurs[slot].Digest || theirs[slot].Digest != firstTheirs[slot].Digest {
+				busy.Add(slot)
+			}
+		}
+	}
+	return differ.Subtract(busy), differ.Intersect(busy), nil
+}

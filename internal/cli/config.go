@@ -1,0 +1,187 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/holdfast-kv/holdfast/internal/config"
+	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/topology"
+)
+
+func newConfig(std streams) *cobra.Command {
+	command := &cobra.Command{
+		Use: "config", Short: "Read and change the settings of all of a group's nodes",
+		Example: "  holdfast config get 'maxmemory*'\n  holdfast config set maxmemory 4gb",
+		Args:    cobra.NoArgs, RunE: func(*cobra.Command, []string) error { return usagef("say get, set or unset") },
+	}
+	command.AddCommand(
+		viewCommand(std, &cobra.Command{
+			Use: "get PATTERN…", Short: "Show the settings that match, and where nodes differ", Args: cobra.MinimumNArgs(1),
+			Example: "  holdfast config get 'maxmemory*' timeout",
+		}, getConfig),
+		changeCommand(std, &cobra.Command{
+			Use: "set NAME VALUE [NAME VALUE]…", Short: "Change settings on every node, present and future", Args: cobra.MinimumNArgs(2),
+			Example: "  holdfast config set maxmemory 4gb maxmemory-policy allkeys-lru\n  holdfast config set --yes -- slowlog-log-slower-than -1",
+		}, setConfig),
+		changeCommand(std, &cobra.Command{
+			Use: "unset NAME…", Short: "Let each node's own configuration decide again, from its next start", Args: cobra.MinimumNArgs(1),
+			Example: "  holdfast config unset maxmemory",
+		}, unsetConfig),
+	)
+	return command
+}
+
+// A settingReport is one value of a setting in JSON. Its fields are a promise to scripts.
+type settingReport struct {
+	Name  string   `json:"name"`
+	Value string   `json:"value"`
+	Nodes []string `json:"nodes"`
+	// GroupWide says that holdfast config set has given the setting a value.
+	GroupWide bool `json:"group_wide"`
+}
+
+func getConfig(ctx context.Context, v *view) error {
+	status, err := v.known(ctx)
+	if err != nil {
+		return err
+	}
+	reports, err := collectSettings(ctx, v.remoteGroup, status, v.args)
+	if err != nil {
+		return err
+	}
+	if len(reports) == 0 {
+		return fmt.Errorf("no node that is up has a setting that matches %q", strings.Join(v.args, " "))
+	}
+	if v.asJSON {
+		return v.printJSON(reports)
+	}
+	table := tabwriter.NewWriter(v.out, 0, 0, 2, ' ', 0)
+	rows := streams{out: table}
+	for _, report := range reports {
+		where := "on " + strings.Join(report.Nodes, " ")
+		if len(report.Nodes) == len(status.Reports) {
+			where = "on every node"
+		}
+		rows.printf("%s\t%q\t%s\n", report.Name, report.Value, where)
+	}
+	return table.Flush()
+}
+
+func collectSettings(ctx context.Context, g *remoteGroup, status control.StatusReply, patterns []string) (reports []settingReport, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, g.timeout)
+	defer cancel()
+	for _, node := range status.Group.Nodes {
+		if _, up := status.Reports[node.ID]; !up {
+			continue
+		}
+		values, err := control.Settings.Do(ctx, g.client, node.Addr(), patterns)
+		if err != nil {
+			return nil, fmt.Errorf("asking %s for its settings: %w", node.Addr(), err)
+		}
+		for name, value := range values {
+			i := slices.IndexFunc(reports, func(r settingReport) bool { return r.Name == name && r.Value == value })
+			if i < 0 {
+				_, groupWide := status.Group.Shared.Settings[name]
+				i, reports = len(reports), append(reports, settingReport{Name: name, Value: value, GroupWide: groupWide})
+			}
+			reports[i].Nodes = append(reports[i].Nodes, node.Addr())
+		}
+	}
+	slices.SortStableFunc(reports, func(a, b settingReport) int { return strings.Compare(a.Name, b.Name) })
+	return reports, nil
+}
+
+func setConfig(ctx context.Context, c *change) error {
+	if len(c.args)%2 != 0 {
+		return usagef("each setting needs a name and a value")
+	}
+	var pairs []config.Pair
+	for pair := range slices.Chunk(c.args, 2) {
+		pairs = append(pairs, config.Pair{Name: config.CanonicalName[config.Node](pair[0]), Value: pair[1]})
+	}
+	trial := config.NewLive(config.Default[config.Node]())
+	if err := trial.Set(pairs, false); err != nil {
+		return err
+	}
+	var names []string
+	for _, pair := range pairs {
+		names = append(names, pair.Name)
+		c.plan("Every node is to have %s %q.", pair.Name, pair.Value)
+	}
+	status, err := shareSettings(ctx, c, func(settings map[string]string) {
+		for _, pair := range pairs {
+			settings[pair.Name] = pair.Value
+		}
+	})
+	if err != nil {
+		return err
+	}
+	reports, err := collectSettings(ctx, c.remoteGroup, status, names)
+	if err != nil {
+		return err
+	}
+	for _, report := range reports {
+		if report.Value != trial.Lookup(report.Name)[0].Value {
+			return fmt.Errorf("the setting is stored, but %s is still %q on %s\nSee the logs there", report.Name, report.Value, strings.Join(report.Nodes, " "))
+		}
+	}
+	return c.done("Set on %s. Any other takes it when it starts or joins.", plural(len(status.Reports), "node"))
+}
+
+func unsetConfig(ctx context.Context, c *change) error {
+	status, err := c.known(ctx)
+	if err != nil {
+		return err
+	}
+	var names []string
+	for _, arg := range c.args {
+		name := config.CanonicalName[config.Node](arg)
+		if _, ok := status.Group.Shared.Settings[name]; !ok {
+			return fmt.Errorf("the group has no value for %q", arg)
+		}
+		names = append(names, name)
+		c.plan("Each node is to take %s from its own configuration again.", name)
+	}
+	_, err = shareSettings(ctx, c, func(settings map[string]string) {
+		maps.DeleteFunc(settings, func(name, _ string) bool { return slices.Contains(names, name) })
+	})
+	if err != nil {
+		return err
+	}
+	return c.done("Unset. Nodes keep the present value until they restart.")
+}
+
+// shareSettings asks, makes the change, and returns once the nodes have acted on it.
+func shareSettings(ctx context.Context, c *change, edit func(map[string]string)) (control.StatusReply, error) {
+	status, err := c.known(ctx)
+	if err == nil {
+		err = c.approve(ctx)
+	}
+	if err != nil {
+		return status, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	group, err := c.sentinels.ChangeShared(ctx, status.Group, func(shared *topology.Shared) error {
+		edit(shared.Settings)
+		return nil
+	})
+	if err != nil {
+		return status, err
+	}
+	return c.await(ctx, func(status control.StatusReply) error {
+		for id, report := range status.Reports {
+			if report.SharedVersion < group.Shared.Version {
+				return notYet("the change is stored, but %s has not acted on it", status.Group.Node(id).Addr())
+			}
+		}
+		return nil
+	})
+}

@@ -1,0 +1,45 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/holdfast-kv/holdfast/internal/control"
+)
+
+const followInterval = 200 * time.Millisecond
+
+func newEvents(std streams) *cobra.Command {
+	var follow bool
+	command := &cobra.Command{
+		Use:     "events",
+		Short:   "Show what has happened to a group since the leading sentinel started",
+		Example: "  holdfast events\n  holdfast events --follow --json",
+		Args:    cobra.NoArgs,
+	}
+	command.Flags().BoolVarP(&follow, "follow", "f", false, "go on printing events until Ctrl-C")
+	return viewCommand(std, command, func(ctx context.Context, v *view) error {
+		if _, err := v.known(ctx); err != nil {
+			return err
+		}
+		for req := (control.EventsRequest{Group: v.name}); ; {
+			events, err := ask(ctx, v.remoteGroup, v.timeout, control.Events, req)
+			for _, event := range events {
+				if req.After = event.Time; v.asJSON {
+					err = json.NewEncoder(v.out).Encode(event)
+				} else {
+					v.printf("%s %s %s\n", event.Time.Local().Format("2006-01-02 15:04:05.000"), event.Name, event.Text)
+				}
+			}
+			if follow && !sleep(ctx, followInterval) {
+				return nil
+			}
+			if err != nil || !follow {
+				return err
+			}
+		}
+	})
+}

@@ -1,0 +1,92 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/topology"
+	"github.com/holdfast-kv/holdfast/slots"
+)
+
+// A keyReport is a key in JSON. Its fields are a promise to scripts.
+type keyReport struct {
+	Key       string           `json:"key"`
+	DB        int              `json:"db"`
+	Shard     topology.ShardID `json:"shard"`
+	Type      string           `json:"type"`
+	Bytes     int64            `json:"bytes"`
+	Frequency int              `json:"frequency,omitempty"`
+}
+
+func newKeys(std streams) *cobra.Command {
+	var big bool
+	var req control.TopKeysRequest
+	command := &cobra.Command{
+		Use:   "keys --big|--hot",
+		Short: "List the largest or the most used keys",
+		Long: "List the largest or the most used keys of all masters.\n" +
+			"--hot reads the counters of eviction, so it needs an LFU maxmemory-policy.",
+		Example: "  holdfast keys --big\n  holdfast keys --hot --count 50",
+		Args:    cobra.NoArgs,
+	}
+	command.Flags().BoolVar(&big, "big", false, "by the memory that they take")
+	command.Flags().BoolVar(&req.Hot, "hot", false, "by how often they are used")
+	command.Flags().IntVar(&req.Count, "count", 20, "how many to list")
+	return viewCommand(std, command, func(ctx context.Context, v *view) error {
+		if big == req.Hot || req.Count < 1 || req.Count > control.MaxTopKeys {
+			return usagef("give one of --big and --hot, and a --count from 1 to %d", control.MaxTopKeys)
+		}
+		reports, err := topKeys(ctx, v.remoteGroup, req)
+		if err != nil {
+			return err
+		}
+		if v.asJSON {
+			return v.printJSON(reports)
+		}
+		table := tabwriter.NewWriter(v.out, 0, 0, 2, ' ', 0)
+		rows := streams{out: table}
+		rows.printf("MEMORY\tFREQUENCY\tTYPE\tSHARD\tDB\tKEY\n")
+		for _, key := range reports {
+			frequency := "-"
+			if req.Hot {
+				frequency = fmt.Sprint(key.Frequency)
+			}
+			rows.printf("%s\t%s\t%s\t%d\t%d\t%q\n", byteSize(key.Bytes), frequency, key.Type, key.Shard, key.DB, key.Key)
+		}
+		return table.Flush()
+	})
+}
+
+func topKeys(ctx context.Context, g *remoteGroup, req control.TopKeysRequest) ([]keyReport, error) {
+	status, err := g.created(ctx)
+	if err != nil {
+		return nil, err
+	}
+	reports := []keyReport{}
+	for _, shard := range status.Group.Shards {
+		master := status.Group.Node(shard.Master.Node)
+		if !serves(status, &shard) {
+			return nil, fmt.Errorf("the master of shard %d does not serve\nSee: holdfast status", shard.ID)
+		}
+		keys, err := control.TopKeys.Do(ctx, g.client, master.Addr(), req)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", master.Addr(), err)
+		}
+		owned := slots.SetOf(shard.Slots...)
+		for _, key := range keys {
+			if owned.Has(key.Slot) {
+				reports = append(reports, keyReport{Key: string(key.Name), DB: key.DB, Shard: shard.ID, Type: key.Type, Bytes: key.Bytes, Frequency: key.Frequency})
+			}
+		}
+	}
+	slices.SortStableFunc(reports, func(a, b keyReport) int {
+		return cmp.Or(cmp.Compare(b.Frequency, a.Frequency), cmp.Compare(b.Bytes, a.Bytes))
+	})
+	return reports[:min(len(reports), req.Count)], nil
+}

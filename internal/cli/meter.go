@@ -1,0 +1,55 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/vbauerster/mpb/v8"
+	"github.com/vbauerster/mpb/v8/decor"
+	"golang.org/x/term"
+)
+
+// A meter shows how many slots have moved: as a bar on a terminal, and elsewhere as lines.
+type meter struct {
+	streams
+	total, moved int
+	trouble      string
+	progress     *mpb.Progress
+	bar          *mpb.Bar
+}
+
+func (s streams) isTerminal() bool {
+	file, ok := s.out.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
+}
+
+func newMeter(std streams, total int) *meter {
+	m := &meter{streams: std, total: total}
+	if std.isTerminal() {
+		m.progress = mpb.New(mpb.WithOutput(std.out))
+		// With a total of its own the bar would end by itself, and could take no more lines.
+		m.bar = m.progress.AddBar(0, mpb.PrependDecorators(decor.CountersNoUnit("%d/%d slots")), mpb.AppendDecorators(decor.Elapsed(decor.ET_STYLE_GO)))
+		m.bar.SetTotal(int64(total), false)
+		m.out = m.progress
+	}
+	return m
+}
+
+func (m *meter) show(moved, inFlight int, trouble string) {
+	if trouble != m.trouble && trouble != "" {
+		_, _ = fmt.Fprintf(m.out, "Held up: %s\n", trouble)
+	}
+	if m.bar != nil {
+		m.bar.SetCurrent(int64(moved + inFlight))
+	} else if moved != m.moved {
+		m.printf("Moved %d of %s.\n", moved, plural(m.total, "slot"))
+	}
+	m.moved, m.trouble = moved, trouble
+}
+
+func (m *meter) close() {
+	if m.bar != nil {
+		m.bar.Abort(false)
+		m.progress.Wait()
+	}
+}
