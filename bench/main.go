@@ -75,6 +75,10 @@ var tables = []struct {
 }{
 	{speedHeading, speedRows, measureSpeed},
 	{memoryHeading, memoryRows, measureMemory},
+	{filesHeading, []row{{name: "Save 2M keys", fill: recordKeys}}, timed(timeSave)},
+	{filesHeading, []row{{name: "Load 2M keys", fill: recordKeys}}, timed(timeLoad)},
+	{filesHeading, []row{{name: "Full sync of 1 GB", fill: noiseOf(keyCount)}}, timed(timeFullSync)},
+	{snapshotHeading, []row{snapshotRow}, measureSnapshot},
 	{cacheHeading, cacheRows, measureHitRate},
 	{cacheHeading, shiftRows, measureShift},
 }

@@ -17,7 +17,7 @@ const speedHeading = `| Work | Throughput ratio (spread) | Thousand requests/s |
 
 // A round is one server's result in one run of the load generator.
 type round struct {
-	perSecond, cpuNanoseconds, p99Milliseconds float64
+	perSecond, cpuNanoseconds, p99Milliseconds, maxMilliseconds float64
 }
 
 // measureSpeed alternates the servers, so that both meet the same noise.
@@ -31,6 +31,9 @@ func measureSpeed(ctx context.Context, p plan, r row, servers [2]*server) (strin
 				if err := servers[side].load(ctx, r.fill); err != nil {
 					return "", err
 				}
+			}
+			if err := servers[side].append(ctx, r.appendFsync); err != nil {
+				return "", err
 			}
 			result, err := generateLoad(ctx, r, servers[side])
 			if err != nil {
@@ -83,7 +86,7 @@ func generateLoad(ctx context.Context, r row, s *server) (round, error) {
 		return round{}, fmt.Errorf("valkey-benchmark printed %q", output)
 	}
 	result := round{cpuNanoseconds: float64(after-before) / float64(r.requests)}
-	_, err = fmt.Sscan(lines[1][1]+" "+lines[1][6], &result.perSecond, &result.p99Milliseconds)
+	_, err = fmt.Sscan(lines[1][1]+" "+lines[1][6]+" "+lines[1][7], &result.perSecond, &result.p99Milliseconds, &result.maxMilliseconds)
 	return result, err
 }
 

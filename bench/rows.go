@@ -21,6 +21,8 @@ type row struct {
 	pipeline, requests int
 	// policy is the maxmemory-policy of a row about eviction.
 	policy string
+	// appendFsync, if set, switches the append-only file on.
+	appendFsync string
 }
 
 // A fill is count commands, each made from its number.
@@ -66,6 +68,11 @@ func (r row) times(requests int) row {
 	return r
 }
 
+func (r row) appending(fsync string) row {
+	r.appendFsync = fsync
+	return r
+}
+
 func (r row) unpipelined() row {
 	r.pipeline, r.requests = 1, 100_000
 	return r
@@ -92,6 +99,8 @@ var speedRows = []row{
 	pipelined("SET, pipeline 16", stringKeys, set+value).times(2 * keyCount),
 	pipelined("GET, no pipeline", stringKeys, get).unpipelined(),
 	pipelined("SET, no pipeline", stringKeys, set+value).unpipelined(),
+	pipelined("SET, appendfsync everysec", stringKeys, set+value).appending("everysec"),
+	pipelined("SET, appendfsync always", stringKeys, set+value).appending("always").times(keyCount / 2),
 	pipelined("INCR", counters, "INCR key:__rand_int__"),
 	pipelined("MSET of 10", stringKeys, "MSET"+strings.Repeat(" key:__rand_int__ "+value, 10)).times(200_000),
 	pipelined("LPUSH", fill{}, "LPUSH list item__rand_int__").refilled(),

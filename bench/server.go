@@ -22,10 +22,11 @@ const (
 
 // A server is a process under measurement.
 type server struct {
-	port     string
-	pid      int
-	client   *redis.Client
-	cleanups []func()
+	program, dir string
+	port         string
+	pid          int
+	client       *redis.Client
+	cleanups     []func()
 }
 
 func startHoldfast(ctx context.Context, binaries string, _ row) (*server, error) {
@@ -35,8 +36,8 @@ func startHoldfast(ctx context.Context, binaries string, _ row) (*server, error)
 func startValkey(ctx context.Context, _ row) (*server, error) { return start(ctx, "valkey-server") }
 
 // start returns a server that must be stopped, even with an error.
-func start(ctx context.Context, program string) (*server, error) {
-	s := new(server)
+func start(ctx context.Context, program string, flags ...string) (*server, error) {
+	s := &server{program: program}
 	if _, err := exec.LookPath(program); err != nil {
 		return s, err
 	}
@@ -49,13 +50,15 @@ func start(ctx context.Context, program string) (*server, error) {
 	if err != nil {
 		return s, err
 	}
-	s.port = strconv.Itoa(port)
-	process := exec.Command("taskset", "-c", serverCore, program, "--bind", "127.0.0.1", "--port", s.port, "--dir", dir, "--save", "")
+	s.port, s.dir = strconv.Itoa(port), dir
+	process := exec.Command("taskset", append([]string{"-c", serverCore, program,
+		"--bind", "127.0.0.1", "--port", s.port, "--dir", dir, "--save", ""}, flags...)...)
 	if err := process.Start(); err != nil {
 		return s, err
 	}
 	s.pid = process.Process.Pid
-	s.client = redis.NewClient(&redis.Options{Addr: "127.0.0.1:" + s.port, ReadTimeout: time.Minute, MaxRetries: 50})
+	s.client = redis.NewClient(&redis.Options{Addr: "127.0.0.1:" + s.port, ReadTimeout: time.Minute,
+		MaxRetries: 10_000, MinRetryBackoff: time.Millisecond, MaxRetryBackoff: 5 * time.Millisecond})
 	s.cleanups = append(s.cleanups, func() {
 		s.client.Close()
 		_ = process.Process.Kill() // It may have ended already.
@@ -69,6 +72,7 @@ func (s *server) stop() {
 	for i := len(s.cleanups) - 1; i >= 0; i-- {
 		s.cleanups[i]()
 	}
+	s.cleanups = nil
 }
 
 // load replaces the server's data.
