@@ -106,7 +106,7 @@ func (r *streamRead) open(c *Call, name, id []byte) (from streamSource, err erro
 	if from.stream, err = getStream(c, name); err != nil {
 		return from, err
 	}
-	found := false
+	var found bool
 	if from.group, found = from.stream.Group(r.group); r.hasGroup && !found {
 		return from, resp.Errorf("NOGROUP No such key '%s' or consumer group '%s' in XREADGROUP with GROUP option", name, r.group)
 	}

@@ -1,5 +1,7 @@
 package hll
 
+import "encoding/binary"
+
 const (
 	registerBits = 6
 	registerMask = 1<<registerBits - 1
@@ -26,12 +28,15 @@ func (d denseRegisters) raise(index int, value uint8) (changed bool) {
 	return true
 }
 
+// mergeDense takes eight registers at a time, as the bytes of one word.
 func (r *Registers) mergeDense(d denseRegisters) {
-	for group := range registerCount / 4 {
-		four, into := d.four(group), (*[4]uint8)(r[4*group:])
-		into[0] = max(into[0], uint8(four)&registerMask)
-		into[1] = max(into[1], uint8(four>>6)&registerMask)
-		into[2] = max(into[2], uint8(four>>12)&registerMask)
-		into[3] = max(into[3], uint8(four>>18))
+	const tops = 0x8080808080808080
+	for into := r[:]; len(into) >= 8 && len(d) >= 6; into, d = into[8:], d[6:] {
+		packed := uint64(binary.LittleEndian.Uint32(d)) | uint64(binary.LittleEndian.Uint16(d[4:]))<<32
+		packed = packed&0xFFFFFF | packed>>24<<32
+		packed = packed&0x00000FFF00000FFF | packed&0x00FFF00000FFF000<<4
+		theirs, ours := packed&0x003F003F003F003F|packed&0x0FC00FC00FC00FC0<<2, binary.LittleEndian.Uint64(into)
+		keep := ((ours | tops) - theirs) & tops >> 7 * 0xFF
+		binary.LittleEndian.PutUint64(into, ours&keep|theirs&^keep)
 	}
 }

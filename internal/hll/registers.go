@@ -21,10 +21,7 @@ func (r *Registers) Merge(s Sketch) error {
 // Estimate returns about how many distinct elements were counted, by the improved
 // estimator of Ertl's "New cardinality estimation algorithms for HyperLogLog sketches".
 func (r *Registers) Estimate() int64 {
-	var histogram [256]int32
-	for _, value := range r {
-		histogram[value]++
-	}
+	histogram := r.histogram()
 	const m = registerCount
 	sum := m * tau(1-float64(histogram[rankBits+1])/m)
 	for value := rankBits; value > 0; value-- {
@@ -33,6 +30,21 @@ func (r *Registers) Estimate() int64 {
 	sum += m * sigma(float64(histogram[0])/m)
 	const largest = math.MaxInt64 - 1023
 	return int64(min(math.Round(0.5/math.Ln2*m*m/sum), largest))
+}
+
+// histogram counts in four lanes, so that equal neighbours need not wait for each other.
+func (r *Registers) histogram() (counts [registerMask + 1]int32) {
+	var lanes [4][256]int32
+	for rest := r[:]; len(rest) >= 4; rest = rest[4:] {
+		lanes[0][rest[0]]++
+		lanes[1][rest[1]]++
+		lanes[2][rest[2]]++
+		lanes[3][rest[3]]++
+	}
+	for value := range counts {
+		counts[value] = lanes[0][value] + lanes[1][value] + lanes[2][value] + lanes[3][value]
+	}
+	return counts
 }
 
 // sigma corrects for the share of registers that are zero.

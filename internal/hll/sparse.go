@@ -55,16 +55,38 @@ func (r run) append(codes []byte) []byte {
 	}
 }
 
+// runLengths holds the length that each first byte stands for. Looking it up
+// spares a walk through the codes a branch that cannot be predicted.
+var runLengths = func() (lengths [256]uint16) {
+	for first := range lengths {
+		lengths[first] = uint16(runAt([]byte{byte(first), 0}).length)
+	}
+	return lengths
+}()
+
+// seek returns the offsets of the run with a register and of the run before it,
+// and the register's place in its run. at is -1 if the codes end too soon.
+func seek(codes []byte, index int) (previous, at, within int) {
+	for at < len(codes) {
+		length, next := int(runLengths[codes[at]]), at+1
+		if codeBytes(codes[at]) == 2 {
+			if next == len(codes) {
+				break
+			}
+			length, next = length+int(codes[next]), next+1
+		}
+		if index < length {
+			return previous, at, index
+		}
+		index, previous, at = index-length, at, next
+	}
+	return 0, -1, 0
+}
+
 // isWhole reports whether codes cover each register once. All else here relies on that.
 func isWhole(codes []byte) bool {
-	covered := 0
-	for ; len(codes) > 0; codes = codes[codeBytes(codes[0]):] {
-		if len(codes) < codeBytes(codes[0]) {
-			return false
-		}
-		covered += runAt(codes).length
-	}
-	return covered == registerCount
+	_, at, within := seek(codes, registerCount-1)
+	return at >= 0 && at+codeBytes(codes[at]) == len(codes) && within == runAt(codes[at:]).length-1
 }
 
 func (r *Registers) mergeSparse(codes []byte) {
@@ -82,11 +104,9 @@ func (s Sketch) raiseSparse(index int, value uint8, maxBytes int) (changed, fits
 	if value > maxSparseValue {
 		return false, false
 	}
-	codes, previous, at := s.body(), 0, 0
-	old := runAt(codes)
-	for ; index >= old.length; old = runAt(codes[at:]) {
-		index, previous, at = index-old.length, at, at+codeBytes(codes[at])
-	}
+	codes := s.body()
+	previous, at, index := seek(codes, index)
+	old := runAt(codes[at:])
 	if old.value >= value {
 		return false, true
 	}

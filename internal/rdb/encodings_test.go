@@ -64,6 +64,10 @@ func FuzzRestore(f *testing.F) {
 	for body := range encodings {
 		f.Add([]byte(body))
 	}
+	sample(f, 3).Scan(0, 0, 1<<30, func(v *keyspace.Value) {
+		payload := Dump(nil, v)
+		f.Add(payload[:len(payload)-footerBytes])
+	})
 	f.Fuzz(func(t *testing.T, body []byte) {
 		v, err := restore(t, body)
 		if err != nil {

@@ -83,12 +83,17 @@ func (p Page) id(at int) (ID, []byte) {
 
 // find returns the offset and index of the first record that is not before an ID.
 func (p Page) find(id ID) (at, index int) {
-	for at = p.start(); at < len(p); at, index = p.skip(at), index+1 {
-		if found, _ := p.id(at); !found.Less(id) {
-			break
+	base, rest := IDAt(p).Millis, []byte(p[p.start():])
+	for ; len(rest) > 0; index++ {
+		record, following := cutText(rest)
+		if millis, record := cutNumber(record); base+millis >= id.Millis {
+			if sequence, _ := cutNumber(record); base+millis > id.Millis || sequence >= id.Sequence {
+				break
+			}
 		}
+		rest = following
 	}
-	return at, index
+	return len(p) - len(rest), index
 }
 
 func (p Page) entry(at int) Entry {
