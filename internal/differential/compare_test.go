@@ -1,11 +1,19 @@
 package differential
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/holdfast-kv/holdfast/internal/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/resp"
+)
+
+var (
+	// streamInternals matches the sizes of the tree, the times of deliveries, and
+	// the lag, which XINFO GROUPS compares.
+	streamInternals = regexp.MustCompile(`"(radix-tree-\w+|lag)". [^,]+|:\d{13}\b`)
+	idleTime        = regexp.MustCompile(`:\d+(, :\d+\])`)
 )
 
 // canonical returns what two correct replies to a command have in common.
@@ -14,6 +22,10 @@ func canonical(spec *dispatch.Spec, reply resp.Value) string {
 	case spec == nil || reply.Type == '-':
 	case strings.HasSuffix(spec.Name, "scan") && len(reply.Elements) == 2:
 		reply = resp.Value{Type: '*', Elements: []resp.Value{reply.Elements[0], sorted(reply.Elements[1], 1)}}
+	case spec.FullName() == "xinfo|stream":
+		return streamInternals.ReplaceAllString(reply.String(), "")
+	case spec.Name == "xpending":
+		return idleTime.ReplaceAllString(reply.String(), "$1")
 	case spec.Name == "hgetall":
 		reply = sorted(reply, 2)
 	case slices.Contains(spec.Tips, "nondeterministic_output_order"):

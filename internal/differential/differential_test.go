@@ -24,12 +24,12 @@ const (
 	mostFailures    = 12
 )
 
-// A rig is Holdfast with a replica, and Valkey.
+// A rig is Holdfast with a replica, and the peers.
 type rig struct {
-	t            *testing.T
-	node         *nodetest.Node
-	mirror       *nodetest.Mirror
-	ours, valkey *nodetest.Conn
+	t                   *testing.T
+	node                *nodetest.Node
+	mirror              *nodetest.Mirror
+	ours, valkey, redis *nodetest.Conn
 	// compared counts the replies that agreed, and accepted those of them that
 	// were no errors, by command.
 	compared int
@@ -84,7 +84,7 @@ func (r *rig) run(seed uint64, steps []step) string {
 			if r.compared++; ours[i].Type != '-' {
 				r.accepted[spec]++
 			}
-		} else if !isKnown(command, want, got) {
+		} else if !isKnown(command, want, got) && !r.redisAgrees(spec, commands[:i+1], got) {
 			return fmt.Sprintf("%.200s\n  Valkey:   %.400s\n  Holdfast: %.400s", quoted.Join(command...), want, got)
 		} else if !spec.Flags.Has(dispatch.ReadOnly) {
 			break // From here on the data may differ.
@@ -96,35 +96,42 @@ func (r *rig) run(seed uint64, steps []step) string {
 	return ""
 }
 
+// redisAgrees asks Redis about the last of some commands, if it is one where Holdfast follows Redis.
+func (r *rig) redisAgrees(spec *dispatch.Spec, commands [][]string, ours string) bool {
+	return spec != nil && matches(followsRedis, spec.FullName()) && canonical(spec, r.replies(r.redis, commands)[len(commands)-1]) == ours
+}
+
 // shrink drops ever shorter runs of steps, as long as the episode still fails.
-func (r *rig) shrink(seed uint64, steps []step) []step {
+func (r *rig) shrink(seed uint64, steps []step, fault string) ([]step, string) {
 	for size := len(steps) / 2; size > 0; size /= 2 {
 		for end := len(steps); end >= size; end -= size {
-			if shorter := slices.Concat(steps[:end-size], steps[end:]); r.run(seed, shorter) != "" {
-				steps = shorter
+			shorter := slices.Concat(steps[:end-size], steps[end:])
+			if itsFault := r.run(seed, shorter); itsFault != "" {
+				steps, fault = shorter, itsFault
 			}
 		}
 	}
-	return steps
+	return steps, fault
 }
 
 func TestRandomCommandsGetValkeysRepliesAndReachTheReplica(t *testing.T) {
 	node := nodetest.Start(t)
 	r := &rig{t: t, node: node, mirror: node.Mirror(), ours: node.Dial(), accepted: map[*dispatch.Spec]int{},
-		valkey: nodetest.Dial(t, nodetest.StartPeer(t, nodetest.Valkey))}
+		valkey: nodetest.Dial(t, nodetest.StartPeer(t, nodetest.Valkey)), redis: nodetest.Dial(t, nodetest.StartPeer(t, nodetest.Redis))}
 	g, failures := readGrammar(t), 0
 	for seed := *firstSeed; seed < *firstSeed+*episodes && failures < mostFailures; seed++ {
 		steps := (&generator{grammar: g, Rand: rand.New(rand.NewPCG(seed, 0))}).episode(stepsPerEpisode)
-		if r.run(seed, steps) == "" {
+		fault := r.run(seed, steps)
+		if fault == "" {
 			continue
 		}
 		failures++
-		steps = r.shrink(seed, steps)
+		steps, fault = r.shrink(seed, steps, fault)
 		var story strings.Builder
 		for _, command := range slices.Concat(steps...) {
 			fmt.Fprintf(&story, "%.200s\n", quoted.Join(command...))
 		}
-		t.Errorf("seed %d: %s\nafter %s and:\n%s", seed, r.run(seed, steps), setUp(seed)[2:], &story)
+		t.Errorf("seed %d: %s\nafter %s and:\n%s", seed, fault, setUp(seed)[2:], &story)
 	}
 	t.Logf("%d replies agreed", r.compared)
 	if !t.Failed() && *episodes >= 300 {

@@ -42,6 +42,10 @@ func isKnown(command []string, valkey, ours string) bool {
 
 func matches(pattern, text string) bool { return regexp.MustCompile(pattern).MatchString(text) }
 
+// followsRedis matches commands whose reply may be Redis's instead: it works out
+// a group's lag and a stream's last entry in cases where Valkey gives up or errs.
+const followsRedis = `^(xinfo\|groups|xread)$`
+
 // notCompared matches the commands on keys that other tests have to cover: they
 // need a second server or a subscriber, describe internals, or are not in Valkey.
 const notCompared = `^(migrate|restore-asking|s(un)?subscribe|spublish|object\|freq|memory\|usage|pfdebug|bf\..*|fcall.*|evalsha.*)$`
