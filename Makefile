@@ -4,7 +4,7 @@ TEST = go test -tags poison $(TESTFLAGS)
 # The race detector needs a C compiler; Go turns cgo off where it finds none.
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
-.PHONY: build cluster test lint bench
+.PHONY: build cluster test test-clients lint bench
 
 build:
 	CGO_ENABLED=0 go build -o bin/holdfast ./cmd/holdfast
@@ -19,11 +19,24 @@ test:
 	$(TEST) $(RACE) $$(go list ./... | grep -v /cluster-test)
 	$(TEST) -p 1 ./cluster-test/...
 
+# Real client libraries, through a failover. Needs npm, and micromamba for Python's.
+PYTHON_CLIENTS := $(CURDIR)/.cache/tools/python-clients
+
+test-clients: $(PYTHON_CLIENTS) test-clients/javascript/node_modules
+	cd test-clients && PATH="$(PYTHON_CLIENTS)/bin:$$PATH" go test -count=1 $(TESTFLAGS) .
+
+$(PYTHON_CLIENTS):
+	micromamba create --quiet --yes --prefix $@ --override-channels --channel conda-forge python=3.12 redis-py=7.4.0 rq=2.4.1
+
+test-clients/javascript/node_modules: test-clients/javascript/package.json
+	cd $(@D) && npm install --no-package-lock --no-audit --no-fund --ignore-scripts && touch node_modules
+
 lint:
-	@unformatted=$$(gofmt -l $$(go list -f '{{.Dir}}' ./...)); \
+	@unformatted=$$(gofmt -l $$(go list -f '{{.Dir}}' ./...) test-clients/*.go); \
 	if [ -n "$$unformatted" ]; then echo "gofmt would change:"; echo "$$unformatted"; exit 1; fi
 	go vet ./...
 	golangci-lint run
+	cd test-clients && go vet . && golangci-lint run .
 
 bench: build
 	go run ./bench

@@ -1,0 +1,13 @@
+package harness
+
+import "testing"
+
+// StartStandalone starts a node without sentinels, and waits until it answers.
+func StartStandalone(t testing.TB, args ...string) *Process {
+	t.Helper()
+	p := newProcess(t, "node", 0)
+	p.Args = args
+	p.Start()
+	Eventually(t, "the node answers", func() bool { return p.Info("role") != "" })
+	return p
+}

@@ -1,0 +1,78 @@
+package clients
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// expect compares a result with how it should print.
+func expect[T any](got T, err error) func(want string) error {
+	return func(want string) error {
+		if err == nil && fmt.Sprint(got) != want {
+			return fmt.Errorf("got %v, want %s", got, want)
+		}
+		return err
+	}
+}
+
+func itemKey(n int) string { return fmt.Sprint("item:", n) }
+
+type goRedis struct {
+	redis.UniversalClient
+	ctx context.Context
+}
+
+func dialGoRedis(t *testing.T, d deployment) redis.UniversalClient {
+	options := &redis.UniversalOptions{Addrs: d.addresses}
+	if d.way == sentinel {
+		options.MasterName = group
+	}
+	client := redis.NewUniversalClient(options)
+	t.Cleanup(func() { client.Close() })
+	return client
+}
+
+func startGoRedis(t *testing.T, d deployment) application {
+	return goRedis{dialGoRedis(t, d), t.Context()}
+}
+
+func (c goRedis) put(n int) error  { return c.Set(c.ctx, itemKey(n), n, time.Hour).Err() }
+func (c goRedis) find(n int) error { return expect(c.Get(c.ctx, itemKey(n)).Result())(fmt.Sprint(n)) }
+
+func (c goRedis) exercise() error {
+	_, pipelineErr := c.Pipelined(c.ctx, func(p redis.Pipeliner) error {
+		p.HSet(c.ctx, "user", "name", "Ada", "age", 36)
+		p.ZAdd(c.ctx, "scores", redis.Z{Score: 1.5, Member: "a"})
+		p.RPush(c.ctx, "queue", "job")
+		p.Set(c.ctx, "counter", 1, 0)
+		return nil
+	})
+	increment := func(tx *redis.Tx) error {
+		_, err := tx.TxPipelined(c.ctx, func(p redis.Pipeliner) error { return p.Incr(c.ctx, "counter").Err() })
+		return err
+	}
+	return errors.Join(
+		pipelineErr,
+		expect(c.HGetAll(c.ctx, "user").Result())("map[age:36 name:Ada]"),
+		expect(c.ZRangeWithScores(c.ctx, "scores", 0, -1).Result())("[{1.5 a}]"),
+		expect(c.BLPop(c.ctx, time.Second, "queue").Result())("[queue job]"),
+		c.Watch(c.ctx, increment, "counter"),
+		expect(redis.NewScript("return redis.call('INCRBY', KEYS[1], ARGV[1])").Run(c.ctx, c, []string{"counter"}, 5).Result())("7"),
+		c.publishAndReceive(),
+	)
+}
+
+func (c goRedis) publishAndReceive() error {
+	subscription := c.Subscribe(c.ctx, "news")
+	defer subscription.Close()
+	_, err := subscription.ReceiveTimeout(c.ctx, patience)
+	if err = errors.Join(err, c.Publish(c.ctx, "news", "hello").Err()); err != nil {
+		return err
+	}
+	return expect(subscription.ReceiveTimeout(c.ctx, patience))("Message<news: hello>")
+}

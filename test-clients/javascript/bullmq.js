@@ -1,0 +1,39 @@
+import { equal, ok } from "node:assert/strict";
+import { FlowProducer, Queue, QueueEvents, Worker } from "bullmq";
+import { connectIoredis, loggingErrors, serve } from "./driven.js";
+
+// The braces keep all of the queue's keys in one slot.
+const name = "{jobs}";
+const connection = connectIoredis({ maxRetriesPerRequest: null });
+const queue = loggingErrors(new Queue(name, { connection }));
+const flows = loggingErrors(new FlowProducer({ connection }));
+const events = loggingErrors(new QueueEvents(name, { connection }));
+
+/**
+ * Adds a job's own number to its children's results. A flaky job fails once.
+ * @param {import("bullmq").Job<{n: number, flaky?: boolean}>} job
+ * @returns {Promise<number>}
+ */
+async function sum(job) {
+  if (job.data.flaky && job.attemptsMade === 0) {
+    throw new Error("once more");
+  }
+  return Object.values(await job.getChildrenValues()).reduce((a, b) => a + b, job.data.n);
+}
+
+const worker = loggingErrors(new Worker(name, sum, { connection, concurrency: 4 }));
+await Promise.all([worker.waitUntilReady(), events.waitUntilReady()]);
+
+await serve({
+  put: (n) => queue.add("item", { n }, { jobId: `item-${n}` }),
+  find: async (n) => equal((await queue.getJob(`item-${n}`)).data.n, n),
+  async exercise() {
+    const delayed = await queue.add("delayed", { n: 7, flaky: true }, { delay: 50, attempts: 2, priority: 1 });
+    equal(await delayed.waitUntilFinished(events), 7);
+    const children = [2, 3].map((n) => ({ name: "child", queueName: name, data: { n } }));
+    const { job } = await flows.add({ name: "parent", queueName: name, data: { n: 1 }, children });
+    equal(await job.waitUntilFinished(events), 6);
+    ok((await queue.getCompletedCount()) >= 4);
+    ok((await queue.getWorkers()).length > 0);
+  },
+});

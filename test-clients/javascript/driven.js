@@ -1,0 +1,51 @@
+// What the JavaScript programs share: their arguments, and the test's requests.
+import { createInterface } from "node:readline";
+import { Cluster, Redis } from "ioredis";
+
+/** @type {string} "standalone", "sentinel" or "cluster" */
+export const way = process.argv[2];
+
+/** @type {{host: string, port: number}[]} */
+export const addresses = process.argv.slice(3).map((address) => {
+  const [host, port] = address.split(":");
+  return { host, port: Number(port) };
+});
+
+/**
+ * A client without a listener for errors would end the process at a failover.
+ * @template {import("node:events").EventEmitter} T
+ * @param {T} emitter
+ * @returns {T}
+ */
+export function loggingErrors(emitter) {
+  return emitter.on("error", (error) => console.error(String(error)));
+}
+
+/**
+ * @param {import("ioredis").RedisOptions} options
+ * @returns {Redis | Cluster}
+ */
+export function connectIoredis(options = {}) {
+  if (way === "cluster") {
+    return loggingErrors(new Cluster(addresses, { redisOptions: options }));
+  }
+  const place = way === "sentinel" ? { sentinels: addresses, name: "mymaster" } : addresses[0];
+  return loggingErrors(new Redis({ ...place, ...options }));
+}
+
+/**
+ * @param {Record<"exercise" | "put" | "find", (n: number) => Promise<unknown>>} actions
+ * @returns {Promise<never>}
+ */
+export async function serve(actions) {
+  for await (const line of createInterface({ input: process.stdin })) {
+    const [verb, n] = line.split(" ");
+    try {
+      await actions[verb](Number(n));
+      console.log("ok");
+    } catch (error) {
+      console.log(JSON.stringify(error.stack));
+    }
+  }
+  process.exit();
+}

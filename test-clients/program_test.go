@@ -1,0 +1,58 @@
+package clients
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os/exec"
+	"testing"
+	"time"
+
+	"github.com/holdfast-kv/holdfast/cluster-test/harness"
+)
+
+// A process is an application in another language. Its arguments are the way and
+// the addresses. It reads the lines "exercise 0", "put N" and "find N", and
+// answers each with "ok" or a line that says what failed.
+type process struct {
+	command  *exec.Cmd
+	requests io.Writer
+	answers  *bufio.Scanner
+}
+
+func program(interpreter, script string) func(*testing.T, deployment) application {
+	return func(t *testing.T, d deployment) application {
+		command := exec.CommandContext(t.Context(), harness.Tool(t, interpreter), append([]string{script, d.way}, d.addresses...)...)
+		var log bytes.Buffer
+		command.Stderr, command.WaitDelay = &log, time.Second
+		requests, err := command.StdinPipe()
+		must(t, script, err)
+		answers, err := command.StdoutPipe()
+		must(t, script, err)
+		must(t, script, command.Start())
+		t.Cleanup(func() {
+			_ = command.Wait() // The end of the test has killed it.
+			if t.Failed() {
+				t.Logf("%s printed:\n%.4000s", script, &log)
+			}
+		})
+		return &process{command, requests, bufio.NewScanner(answers)}
+	}
+}
+
+func (p *process) ask(verb string, n int) error {
+	defer time.AfterFunc(patience, func() { _ = p.command.Process.Kill() }).Stop()
+	if _, err := fmt.Fprintln(p.requests, verb, n); err != nil || !p.answers.Scan() {
+		return fmt.Errorf("the program ended, or hung, at %q", verb)
+	}
+	if answer := p.answers.Text(); answer != "ok" {
+		return errors.New(answer)
+	}
+	return nil
+}
+
+func (p *process) exercise() error  { return p.ask("exercise", 0) }
+func (p *process) put(n int) error  { return p.ask("put", n) }
+func (p *process) find(n int) error { return p.ask("find", n) }

@@ -1,0 +1,37 @@
+"""What the Python programs share: their connection, and the test's requests."""
+
+import sys
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+import redis
+from redis.cluster import ClusterNode, RedisCluster
+
+
+def connect(**options: Any) -> redis.Redis | RedisCluster:
+    way = sys.argv[1]
+    addresses = [(host, int(port)) for host, port in (address.split(":") for address in sys.argv[2:])]
+    if way == "cluster":
+        return RedisCluster(startup_nodes=[ClusterNode(*address) for address in addresses], **options)
+    if way == "sentinel":
+        return redis.Sentinel(addresses).master_for("mymaster", **options)
+    return redis.Redis(*addresses[0], **options)
+
+
+def expect(got: object, want: object) -> None:
+    if got != want:
+        raise AssertionError(f"got {got!r}, want {want!r}")
+
+
+def serve(exercise: Callable[[], None], put: Callable[[int], None], find: Callable[[int], None]) -> None:
+    actions: dict[str, Callable[[int], None]] = {"exercise": lambda _: exercise(), "put": put, "find": find}
+    answers, sys.stdout = sys.stdout, sys.stderr
+    for line in sys.stdin:
+        verb, number = line.split()
+        try:
+            actions[verb](int(number))
+            print("ok", file=answers, flush=True)
+        except Exception as error:
+            traceback.print_exc()
+            print(type(error).__name__, repr(str(error)), file=answers, flush=True)
