@@ -42,7 +42,8 @@ func TestAFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 
 func TestAWrongFileNamesItsLineAndChangesNothing(t *testing.T) {
 	for text, want := range map[string]string{
-		"\nuser new on\nusr app on":    `users.acl:3: a line must start with "user" and a name`,
+		"\nuser new on\nusr app on":    `users.acl:3: a line must start with "user", a space and a name, not with "usr ap"`,
+		"user\u00a0new >password":      `users.acl:1: a line must start with "user", a space and a name, not with "user\u00a0n"`,
 		"user new on\nuser app +gett":  `users.acl:2: rule "+gett" of user "app": Unknown command or category name in ACL`,
 		"user new on\nuser new off":    "users.acl:2: Duplicate user 'new' found",
 		"user new on\nuser app <guess": `users.acl:2: rule "<…" of user "app": The password you are trying to remove from the user does not exist`,

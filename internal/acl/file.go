@@ -41,7 +41,7 @@ func parseFile(path, text string) ([]Declaration, error) {
 		switch words := strings.FieldsFunc(line, func(r rune) bool { return r == ' ' || r == '\t' }); {
 		case len(words) == 0 || words[0][0] == '#':
 		case len(words) < 2 || !strings.EqualFold(words[0], "user"):
-			return nil, fmt.Errorf("%s: a line must start with \"user\" and a name", where)
+			return nil, fmt.Errorf("%s: a line must start with \"user\", a space and a name, not with %+.6q", where, line)
 		default:
 			declarations = append(declarations, Declaration{where, words[1:]})
 		}
