@@ -17,7 +17,8 @@ const approximateTrimming = "With ~, whole pages go, as whole nodes do in Redis.
 var streamFamily = Family{Group: "stream", Category: acl.Stream, Commands: []Spec{
 	{Name: "xadd", Arity: -5, Flags: write | denyOOM | fast, Keys: firstKey(updates), Run: xadd, Tips: nondeterministic,
 		Syntax:  "key [NOMKSTREAM] [MAXLEN|MINID [=|~] threshold [LIMIT count]] *|id field value [field value ...]",
-		Summary: "Appends an entry, and can trim the stream.", Differs: approximateTrimming},
+		Summary: "Appends an entry, and can trim the stream.",
+		Differs: approximateTrimming + " Redis 8's IDMP is not offered, and what it remembers is dropped when a snapshot loads."},
 	{Name: "xtrim", Arity: -4, Flags: write, Keys: firstKey(deletes), Run: xtrim, Tips: nondeterministic,
 		Syntax: "key MAXLEN|MINID [=|~] threshold [LIMIT count]", Summary: "Removes the oldest entries.", Differs: approximateTrimming},
 	{Name: "xdel", Arity: -3, Flags: write | fast, Keys: firstKey(deletes), Run: xdel,
