@@ -119,7 +119,7 @@ func (cl *Client) plan(p *plan, args [][]byte) {
 	for _, found := range b.found {
 		key := cl.engine.Data.Locate(args[found.Index])
 		b.keys = append(b.keys, key)
-		p.addSlot(key.Slot)
+		p.addSlot(key.Slot())
 	}
 	p.keys = b.keys[first:]
 	switch {

@@ -68,7 +68,7 @@ func (c *Call) Block(blockage Blockage) error {
 	// Nobody else can know of this lock yet, so taking it here keeps the order.
 	w.mu.Lock()
 	for _, name := range blockage.Keys {
-		stripe := c.Engine.stripeOf(c.locate(name).Slot)
+		stripe := c.Engine.stripeOf(c.locate(name).Slot())
 		w.listings = append(w.listings, stripe.waiters.add(dbKey{c.DB(), string(name)}, w))
 		if blockage.EndsWithKey {
 			stripe.endWithKey.Add(1)
@@ -235,7 +235,7 @@ func (w *waiter) takeTurn() (ready []dbKey) {
 func (e *Engine) nextWaiter(key dbKey, after *waiter) (next *waiter) {
 	located := e.Data.Locate([]byte(key.name))
 	kind, exists := e.kindOf(key.db, located)
-	stripe := e.stripeOf(located.Slot)
+	stripe := e.stripeOf(located.Slot())
 	if !exists && stripe.endWithKey.Load() == 0 {
 		return nil
 	}
@@ -255,8 +255,8 @@ func (e *Engine) nextWaiter(key dbKey, after *waiter) (next *waiter) {
 }
 
 func (e *Engine) kindOf(db int, key keyspace.Key) (kind keyspace.Kind, exists bool) {
-	e.Data.Lock(keyspace.StripeOf(key.Slot))
-	defer e.Data.Unlock(keyspace.StripeOf(key.Slot))
+	e.Data.Lock(keyspace.StripeOf(key.Slot()))
+	defer e.Data.Unlock(keyspace.StripeOf(key.Slot()))
 	var v keyspace.Value
 	if !e.Data.Find(db, key, &v) {
 		return 0, false

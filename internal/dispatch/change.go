@@ -48,7 +48,7 @@ func (c *Call) ChangedQuietly(name []byte) {
 }
 
 func (c *Call) countChange(name []byte) slots.Slot {
-	slot := c.locate(name).Slot
+	slot := c.locate(name).Slot()
 	c.Client.stats.Changes++
 	if c.state.Gate != nil {
 		c.changedSlots = append(c.changedSlots, slot)

@@ -84,7 +84,7 @@ func TestNoOutputShowsAWriteBeforeItCommits(t *testing.T) {
 func TestAHeldReplyDelaysNeitherItsPipelineNorOtherSlots(t *testing.T) {
 	node, gate := gated(t)
 	other := "other"
-	for node.Engine.Data.Locate([]byte(other)).Slot == node.Engine.Data.Locate([]byte("n")).Slot {
+	for node.Engine.Data.Locate([]byte(other)).Slot() == node.Engine.Data.Locate([]byte("n")).Slot() {
 		other += "x"
 	}
 	writer := node.Dial()

@@ -124,13 +124,13 @@ func (c *Call) locate(name []byte) keyspace.Key {
 	key, planned := c.plannedKey(name)
 	if !planned {
 		key = c.Engine.Data.Locate(name)
-		if c.held&keyspace.StripeOf(key.Slot) == 0 {
+		if c.held&keyspace.StripeOf(key.Slot()) == 0 {
 			panic("dispatch: " + c.Spec.fullName + " used a key that it does not declare")
 		}
 	}
 	if gate := c.state.Gate; gate != nil {
-		if stripe := c.Engine.stripeOf(key.Slot); stripe.gate == gate {
-			c.dependOn(stripe.lastWrite[key.Slot/keyspace.StripeCount])
+		if stripe := c.Engine.stripeOf(key.Slot()); stripe.gate == gate {
+			c.dependOn(stripe.lastWrite[key.Slot()/keyspace.StripeCount])
 		}
 	}
 	return key

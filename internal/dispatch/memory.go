@@ -131,13 +131,13 @@ func (x *evictor) delete(victim *evict.Victim) (allowed bool) {
 	data := x.client.engine.Data
 	key := data.Locate(victim.Name)
 	x.client.profile.DB = victim.DB
-	x.client.background(keyspace.StripeOf(key.Slot), func(c *Call) {
+	x.client.background(keyspace.StripeOf(key.Slot()), func(c *Call) {
 		v := c.newHandle()
 		if allowed = c.state.Role == Master && c.MayExpire(); !allowed || !data.Find(victim.DB, key, v) || !victim.Unchanged(v) {
 			return
 		}
 		// The pool may have drawn the key before its slot began to move.
-		if data.Sheltered(key.Slot) {
+		if data.Sheltered(key.Slot()) {
 			return
 		}
 		v.Remove()

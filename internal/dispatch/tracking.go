@@ -98,7 +98,7 @@ func (c *Call) rememberRead() {
 	cl.batch.found = found
 	for _, key := range found {
 		name := c.Args[key.Index]
-		stripe := c.Engine.stripeOf(c.locate(name).Slot)
+		stripe := c.Engine.stripeOf(c.locate(name).Slot())
 		readers := stripe.readers[string(name)]
 		if _, known := readers[cl.Conn.ID()]; known {
 			continue

@@ -43,7 +43,7 @@ func (c *Call) Watch(name []byte) {
 	if t.watches == nil {
 		t.watches = map[dbKey]*watch{}
 	}
-	slot := c.locate(name).Slot
+	slot := c.locate(name).Slot()
 	w := &watch{outdated: &t.outdated, existed: c.Peek(name) != nil}
 	w.listing = c.Engine.stripeOf(slot).watchers.add(key, w)
 	t.watches[key] = w

@@ -29,11 +29,11 @@ func (cl *Client) warmElements(commands []resp.Command) {
 	cl.warm(key)
 }
 
-func sameKey(a, b keyspace.Key) bool { return a.Slot == b.Slot && bytes.Equal(a.Name, b.Name) }
+func sameKey(a, b keyspace.Key) bool { return a.Slot() == b.Slot() && bytes.Equal(a.Name, b.Name) }
 
 // warm starts loading the gathered elements of a key, unless its stripe is busy.
 func (cl *Client) warm(key keyspace.Key) {
-	b, e, stripe := &cl.batch, cl.engine, keyspace.StripeOf(key.Slot)
+	b, e, stripe := &cl.batch, cl.engine, keyspace.StripeOf(key.Slot())
 	if len(b.elements) > 1 && e.Data.TryLock(stripe) {
 		if v := &b.warmed; e.Data.Find(cl.profile.DB, key, v) && v.Chunks() != nil {
 			e.Hooks.Warm(v, b.elements)

@@ -82,22 +82,25 @@ func (k *Keyspace) Heap() *offheap.Heap { return k.heap }
 // SetFirstAccess sets the access stamp that new keys start with. It needs no lock.
 func (k *Keyspace) SetFirstAccess(stamp uint32) { k.firstAccess.Store(stamp & AccessMask) }
 
-// A Key is a name and its place in the keyspace.
+// A Key is a name and its place in the keyspace. It has four words, the most that
+// the compiler keeps in registers.
 type Key struct {
 	Name []byte
+	// hash orders the key within its table by its high bits, and holds its slot in the low ones.
 	hash uint64
-	// Slot is the key's hash slot in a cluster. Elsewhere it is a number of the
-	// same range, taken from the seeded hash.
-	Slot slots.Slot
 }
+
+// Slot returns the key's hash slot in a cluster. Elsewhere it is a number of the
+// same range, taken from the seeded hash.
+func (k Key) Slot() slots.Slot { return slots.Slot(k.hash % slots.Count) }
 
 // Locate works out where a key belongs. It needs no lock.
 func (k *Keyspace) Locate(name []byte) Key {
 	hash := maphash.Bytes(k.seed, name)
 	if k.clustered {
-		return Key{Name: name, hash: hash, Slot: slots.Of(name)}
+		hash = hash&^(slots.Count-1) | uint64(slots.Of(name))
 	}
-	return Key{Name: name, hash: hash, Slot: slots.Slot(hash % slots.Count)}
+	return Key{name, hash}
 }
 
 // StripeOf returns the stripe that guards a slot.
@@ -132,11 +135,11 @@ func (s Stripes) first() int { return bits.TrailingZeros64(uint64(s)) % StripeCo
 
 // Find points v at a key's value and reports whether there is one, expired or not.
 func (k *Keyspace) Find(db int, key Key, v *Value) bool {
-	part := k.stripes[key.Slot%StripeCount].parts[db]
+	part := k.stripes[key.Slot()%StripeCount].parts[db]
 	if part == nil {
 		return false
 	}
-	table := part.table(key.Slot)
+	table := part.table(key.Slot())
 	ref := table.segment(key.hash).find(key)
 	if ref == 0 {
 		return false
@@ -148,12 +151,12 @@ func (k *Keyspace) Find(db int, key Key, v *Value) bool {
 // Insert adds a key that is not there yet, and points v at it. The payload has
 // size bytes with any contents. A deadline of zero is none.
 func (k *Keyspace) Insert(db int, key Key, kind Kind, size int, deadline int64, v *Value) {
-	stripe := &k.stripes[key.Slot%StripeCount]
+	stripe := &k.stripes[key.Slot()%StripeCount]
 	if stripe.parts[db] == nil {
 		stripe.parts[db] = newPart(k, stripe.arena)
 	}
 	part := stripe.parts[db]
-	table := part.table(key.Slot)
+	table := part.table(key.Slot())
 	head := newHeader(kind, len(key.Name), size).with(hasDeadline, deadline != 0).with(parityBit, table.parity)
 	head |= header(k.firstAccess.Load()) << accessShift
 	total := head.entrySize(len(key.Name))
@@ -170,12 +173,12 @@ func (k *Keyspace) Insert(db int, key Key, kind Kind, size int, deadline int64, 
 // PrefetchBucket starts loading a key's place in its table. It needs no lock,
 // and does nothing if the stripe is busy.
 func (k *Keyspace) PrefetchBucket(db int, key Key) {
-	stripe := &k.stripes[key.Slot%StripeCount]
+	stripe := &k.stripes[key.Slot()%StripeCount]
 	if !stripe.mu.TryLock() {
 		return
 	}
 	if part := stripe.parts[db]; part != nil {
-		part.table(key.Slot).segment(key.hash).prefetchBucket(key.hash)
+		part.table(key.Slot()).segment(key.hash).prefetchBucket(key.hash)
 	}
 	stripe.mu.Unlock()
 }
@@ -183,12 +186,12 @@ func (k *Keyspace) PrefetchBucket(db int, key Key) {
 // PrefetchEntry starts loading a key's entry. It pays off some time after
 // PrefetchBucket, and likewise needs no lock.
 func (k *Keyspace) PrefetchEntry(db int, key Key) {
-	stripe := &k.stripes[key.Slot%StripeCount]
+	stripe := &k.stripes[key.Slot()%StripeCount]
 	if !stripe.mu.TryLock() {
 		return
 	}
 	if part := stripe.parts[db]; part != nil {
-		part.table(key.Slot).segment(key.hash).prefetchEntry(key.hash)
+		part.table(key.Slot()).segment(key.hash).prefetchEntry(key.hash)
 	}
 	stripe.mu.Unlock()
 }

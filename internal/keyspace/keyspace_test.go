@@ -61,7 +61,7 @@ func (s *subject) name() string {
 			return s.names[s.random.IntN(len(s.names))]
 		}
 		name := fmt.Sprint("{tag}", s.random.Uint32())
-		if s.data.clustered || s.data.Locate([]byte(name)).Slot%StripeCount == 0 {
+		if s.data.clustered || s.data.Locate([]byte(name)).Slot()%StripeCount == 0 {
 			s.names = append(s.names, name)
 		}
 	}
@@ -258,7 +258,7 @@ func crowd(t *testing.T, chunked bool) (snapshot *Snapshot, overwrite func()) {
 		for i := range copyBudgetBytes/size + 100 {
 			key := data.Locate(fmt.Append(nil, i))
 			data.WaitForRoom()
-			data.Lock(StripeOf(key.Slot))
+			data.Lock(StripeOf(key.Slot()))
 			var v Value
 			if !data.Find(0, key, &v) {
 				data.Insert(0, key, String, 0, 0, &v)
@@ -267,7 +267,7 @@ func crowd(t *testing.T, chunked bool) (snapshot *Snapshot, overwrite func()) {
 				v.Resize(0)
 				v.AddChunks().New(size)
 			}
-			data.Unlock(StripeOf(key.Slot))
+			data.Unlock(StripeOf(key.Slot()))
 		}
 	}
 	overwrite()
