@@ -42,7 +42,7 @@ func (c *Call) Refuse(spec *Spec, err error, reply *resp.Writer) {
 	if spec != nil {
 		c.Client.stats.Record(spec.number, stats.Rejected, 0)
 	}
-	c.Client.stats.RecordError(string(resp.AsError(err)))
+	c.Client.stats.RecordError(string(resp.AsError(err)), false)
 	reply.Error(err)
 }
 

@@ -142,7 +142,7 @@ func (c *Call) fail(err error) {
 		c.Client.failure = fmt.Errorf("the command %q failed: %w", clip(c.Args[0], maxNameBytes), err)
 	}
 	if _, counted := errors.AsType[Counted](err); !counted {
-		c.Client.stats.RecordError(string(resp.AsError(err)))
+		c.Client.stats.RecordError(string(resp.AsError(err)), c.Spec != nil && c.Spec.Flags.Has(Scripting))
 	}
 }
 

@@ -10,8 +10,9 @@ import (
 
 const (
 	shardCount = 16
-	// maxErrorCodes bounds the error codes that are counted apart, because scripts invent them.
+	// Past maxErrorCodes in a shard, the codes that scripts invent count as overflowCode.
 	maxErrorCodes = 128
+	overflowCode  = "ERRORSTATS_OVERFLOW"
 	// maxBatchSamples bounds a batch, because one script can run any number of commands.
 	maxBatchSamples = 256
 )
@@ -70,17 +71,6 @@ func (t *Totals) command(number int) *Command {
 	return t.ByCommand[number]
 }
 
-func (t *Totals) countError(code string, count int64) {
-	if t.ByError == nil {
-		t.ByError = map[string]int64{}
-	}
-	if _, known := t.ByError[code]; known {
-		t.ByError[code] += count
-	} else if len(t.ByError) < maxErrorCodes {
-		t.ByError[strings.Clone(code)] = count
-	}
-}
-
 type shard struct {
 	mu     sync.Mutex // guards totals; a leaf
 	totals Totals
@@ -94,7 +84,7 @@ type Registry struct {
 
 // Totals adds up the batches that have been flushed.
 func (r *Registry) Totals() Totals {
-	var sum Totals
+	sum := Totals{ByError: map[string]int64{}}
 	r.each(func(t *Totals) {
 		sum.add(t.Counters)
 		for number, command := range t.ByCommand {
@@ -108,7 +98,7 @@ func (r *Registry) Totals() Totals {
 			}
 		}
 		for code, count := range t.ByError {
-			sum.countError(code, count)
+			sum.ByError[code] += count
 		}
 	})
 	return sum
@@ -161,16 +151,23 @@ func (b *Batch) Record(command int, outcome Outcome, duration time.Duration) {
 	}
 }
 
-// RecordError counts an error reply under its code.
-func (b *Batch) RecordError(reply string) {
+// RecordError counts an error reply under its code, which a script may have invented.
+func (b *Batch) RecordError(reply string, fromScript bool) {
 	code, _, hasCode := strings.Cut(reply[:min(len(reply), 32)], " ")
 	if !hasCode {
 		code = "ERR"
 	}
 	b.shard.mu.Lock()
 	defer b.shard.mu.Unlock()
-	b.shard.totals.Errors++
-	b.shard.totals.countError(code, 1)
+	totals := &b.shard.totals
+	if totals.ByError == nil {
+		totals.ByError = map[string]int64{}
+	}
+	if _, known := totals.ByError[code]; !known && fromScript && len(totals.ByError) >= maxErrorCodes {
+		code = overflowCode
+	}
+	totals.Errors++
+	totals.ByError[strings.Clone(code)]++
 }
 
 // Flush adds the batch to the totals, and empties it.

@@ -25,13 +25,14 @@ func TestAPercentileIsWithinAnEighthOfTheTruth(t *testing.T) {
 	})
 }
 
-func TestInventedErrorCodesAreBounded(t *testing.T) {
+func TestInventedErrorCodesAreBoundedAndCrowdOutNoRealOne(t *testing.T) {
 	var registry Registry
+	batch := registry.NewBatch(1)
 	for i := range 1000 {
-		batch := registry.NewBatch(int64(i))
-		batch.RecordError(fmt.Sprint("CODE", i, " text"))
+		batch.RecordError(fmt.Sprint("CODE", i, " text"), true)
 	}
-	if totals := registry.Totals(); totals.Errors != 1000 || len(totals.ByError) != maxErrorCodes {
-		t.Errorf("%d errors are counted under %d codes", totals.Errors, len(totals.ByError))
+	batch.RecordError("WRONGTYPE text", false)
+	if counts := registry.Totals().ByError; counts[overflowCode] != 1000-maxErrorCodes || counts["WRONGTYPE"] != 1 || len(counts) != maxErrorCodes+2 {
+		t.Errorf("the counts are %v", counts)
 	}
 }
