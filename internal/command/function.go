@@ -109,6 +109,7 @@ func (s scripting) dumpLibraries(c *Call) error {
 
 func (s scripting) restoreLibraries(c *Call) error {
 	libraries, options := s.Libraries(), loadOptions(c)
+	options.Restores = true
 	switch {
 	case len(c.Args) > 4:
 		return errSubcommandSyntax(c)
@@ -192,7 +193,7 @@ func (s scripting) functionStats(c *Call) error {
 	w.Map(2)
 	w.BulkString("running_script")
 	shown := false
-	c.Engine.EachScript(func(running *dispatch.Script, runningFor time.Duration) {
+	c.Engine.EachScript(func(running dispatch.Script, runningFor time.Duration) {
 		if shown || !running.IsFunction {
 			return
 		}

@@ -133,7 +133,7 @@ func (s scripting) run(c *Call, p *script.Program, keyCount int, isFunction bool
 	case readOnlyCommand && !undeclared && !p.Flags.Has(script.NoWrites):
 		return resp.Error("ERR Can not execute a script with write flag using *_ro command.")
 	}
-	c.BeginScript(&dispatch.Script{
+	c.BeginScript(dispatch.Script{
 		Name: p.Name, Command: c.Args, IsFunction: isFunction, ReadOnly: readOnlyCommand || p.Flags.Has(script.NoWrites),
 		// A script with a shebang was refused already if it needs memory and there is none.
 		AllowOOM: !undeclared, CrossSlot: undeclared || p.Flags.Has(script.AllowCrossSlotKeys),

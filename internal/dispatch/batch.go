@@ -93,6 +93,7 @@ func (cl *Client) BeginBatch(commands []resp.Command) {
 
 // EndBatch publishes the batch's statistics and wakes the log's readers.
 func (cl *Client) EndBatch() {
+	cl.breakChain()
 	cl.stats.KeepLatency = cl.engine.Settings.Get().LatencyTracking
 	cl.stats.Flush()
 	if cl.lastSpec.Load() != cl.batch.current {

@@ -46,8 +46,8 @@ type Call struct {
 	invalidations []*invalidation
 	broadcasts    map[broadcast]*invalidation
 	replyAfter    <-chan struct{}
-	// script is the one that is running, if any.
-	script *Script
+	// script is the one that is running, if any. lastScript is room for the next.
+	script, lastScript *scriptRun
 }
 
 // A frame is the part of a Call that belongs to one command.

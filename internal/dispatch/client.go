@@ -33,6 +33,7 @@ type Client struct {
 	call          Call
 	batch         batch
 	stats         stats.Batch
+	chain         chain
 	transaction   transaction
 	blockedOn     *waiter
 	request       acl.Request

@@ -154,6 +154,8 @@ func (c *Call) commit(raw []byte) {
 		clear(c.afterLog)
 		c.afterLog, c.changedSlots = reuse(c.afterLog), reuse(c.changedSlots)
 	}
-	c.Engine.Data.Unlock(c.held)
+	if !c.Client.chain.holds {
+		c.Engine.Data.Unlock(c.held)
+	}
 	c.held = 0
 }

@@ -76,6 +76,7 @@ func (cl *Client) makeRoom(p *plan, limit int64) {
 	if !over && !loose || p.stripes == 0 || e.scripts.busy(0, e) != nil {
 		return
 	}
+	cl.breakChain()
 	if over && !cl.fromMaster {
 		e.evict(evictionBudget)
 		// What was evicted is invalidated before the command can read it as missing.

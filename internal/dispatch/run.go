@@ -33,6 +33,7 @@ func (cl *Client) Run(command resp.Command) {
 	err := cl.screen(p, command.Args)
 	switch {
 	case err != nil:
+		cl.breakChain()
 		cl.reject(err)
 	case cl.profile.InMulti && !p.flags.Has(Immediate):
 		cl.enqueue(p, command.Args)
@@ -112,6 +113,9 @@ func (cl *Client) attempt(p *plan, raw []byte) error {
 	err := c.run()
 	if cl.profile.Tracking.On {
 		c.rememberRead()
+	}
+	if p.flags.Has(Scripting) {
+		cl.extendChain()
 	}
 	c.commit(raw)
 	if err != nil && errors.Is(err, errBlocked) {

@@ -20,7 +20,11 @@ type Script struct {
 	// ReadOnly refuses its writes, AllowOOM lets it write when memory is full, and
 	// CrossSlot lets it use several of this node's slots.
 	ReadOnly, AllowOOM, CrossSlot bool
+}
 
+// A scriptRun is a Script and what the engine knows of it.
+type scriptRun struct {
+	Script
 	began time.Time
 	// stripes is guarded by scripts.mu.
 	stripes keyspace.Stripes
@@ -66,13 +70,16 @@ type scripts struct {
 	allowAll atomic.Bool
 
 	mu      sync.Mutex // guards running; a leaf
-	running []*Script
+	running []*scriptRun
 }
 
 // BeginScript lists a script as running, until EndScript.
-func (c *Call) BeginScript(script *Script) {
-	s := &c.Engine.scripts
-	script.began, script.stripes, script.db = c.Client.began.Add(c.Client.elapsed), c.held, c.DB()
+func (c *Call) BeginScript(described Script) {
+	if c.lastScript == nil {
+		c.lastScript = new(scriptRun)
+	}
+	s, script := &c.Engine.scripts, c.lastScript
+	*script = scriptRun{Script: described, began: c.Client.began.Add(c.Client.elapsed), stripes: c.held, db: c.DB()}
 	script.AllowOOM = script.AllowOOM || !c.Engine.OutOfMemory()
 	// It was admitted during the pause only if it could not write then.
 	script.ReadOnly = script.ReadOnly || c.state.Paused
@@ -101,9 +108,10 @@ func (c *Call) EndScript() {
 		c.ready, c.changedSlots = nil, nil
 	}
 	s.mu.Lock()
-	s.running = slices.DeleteFunc(s.running, func(other *Script) bool { return other == script })
+	s.running = slices.DeleteFunc(s.running, func(other *scriptRun) bool { return other == script })
 	s.count.Add(-1)
 	s.mu.Unlock()
+	script.Command = nil
 	s.ended.raise()
 }
 
@@ -136,7 +144,11 @@ func (e *Engine) AbandonBusyScripts(stopNow func()) {
 func (e *Engine) AllowAllInScripts(allow bool) { e.scripts.allowAll.Store(allow) }
 
 // EachScript visits the running scripts, none of which ends meanwhile. visit takes no lock.
-func (e *Engine) EachScript(visit func(script *Script, runningFor time.Duration)) {
+func (e *Engine) EachScript(visit func(script Script, runningFor time.Duration)) {
+	e.eachRun(func(run *scriptRun, runningFor time.Duration) { visit(run.Script, runningFor) })
+}
+
+func (e *Engine) eachRun(visit func(script *scriptRun, runningFor time.Duration)) {
 	e.scripts.mu.Lock()
 	defer e.scripts.mu.Unlock()
 	for _, script := range e.scripts.running {
@@ -153,7 +165,7 @@ func (c *Call) KillScripts(functions bool) error {
 	for asked := time.Now(); ; time.Sleep(killPollInterval) {
 		var outcome error = errNotBusy
 		waits := false
-		c.Engine.EachScript(func(script *Script, runningFor time.Duration) {
+		c.Engine.eachRun(func(script *scriptRun, runningFor time.Duration) {
 			switch {
 			case runningFor < c.Engine.Settings.Get().BusyReplyThreshold:
 				waits = waits || script.began.Before(asked) && c.held == 0
@@ -180,7 +192,7 @@ func (s *scripts) busy(flags Flags, e *Engine) (err error) {
 		return nil
 	}
 	threshold := e.Settings.Get().BusyReplyThreshold
-	e.EachScript(func(script *Script, runningFor time.Duration) {
+	e.eachRun(func(script *scriptRun, runningFor time.Duration) {
 		if threshold > 0 && runningFor >= threshold {
 			err = script.errBusy()
 		}
@@ -194,6 +206,10 @@ const quickTries = 16
 
 // lock takes a command's stripes, or returns BUSY instead of waiting behind a script for ever.
 func (cl *Client) lock(p *plan) error {
+	if cl.chain.holds {
+		cl.chain.holds = false
+		return nil
+	}
 	e := cl.engine
 	if p.flags.Has(Write | Scripting) {
 		e.Data.WaitForRoom()
@@ -224,7 +240,7 @@ func (cl *Client) lock(p *plan) error {
 func (e *Engine) awaitScript(p *plan) bool {
 	ended, threshold := e.scripts.ended.next(), e.Settings.Get().BusyReplyThreshold
 	var untilBusy time.Duration
-	e.EachScript(func(script *Script, runningFor time.Duration) {
+	e.eachRun(func(script *scriptRun, runningFor time.Duration) {
 		if script.stripes&p.stripes != 0 {
 			untilBusy = max(threshold-runningFor, time.Millisecond)
 		}

@@ -17,6 +17,7 @@ var tableLibrary = library{
 func joinElements(t thread) int {
 	separator, table, joined := t.StringOr(2, ""), t.Table(1), luavm.Buffer{Thread: t}
 	for i, last := t.IntOr(3, 1), t.IntOr(4, luavm.Length(table)); i <= last; i++ {
+		t.Step()
 		element := luavm.GetInt(table, i)
 		text, ok := luavm.ToString(element)
 		if !ok {
@@ -75,6 +76,7 @@ func removeElement(t thread) int {
 	}
 	removed := luavm.GetInt(table, position)
 	for i := position; i < last; i++ {
+		t.Step()
 		luavm.SetInt(table, i, luavm.GetInt(table, i+1))
 	}
 	luavm.SetInt(table, last, luavm.Nil)
@@ -84,6 +86,7 @@ func removeElement(t thread) int {
 func greatestKey(t thread) int {
 	var greatest num
 	for key := range luavm.Fields(t.Table(1)) {
+		t.Step()
 		if n, ok := key.(num); ok {
 			greatest = max(greatest, n)
 		}

@@ -13,9 +13,11 @@ import (
 const (
 	// MaxSourceBytes bounds a script, whose syntax tree takes a hundred times its size.
 	MaxSourceBytes = 4 << 20
-	// maxConstants bounds the distinct literals of a script, because gopher-lua
-	// compares each with all before it.
-	maxConstants   = 50000
+	// maxComparisons bounds the time to compile, because gopher-lua compares each name
+	// and literal with all different ones before it. It allows 50,000 of them.
+	maxComparisons = 50000 * 50000 / 2
+	// maxFunctions bounds the memory to compile, because gopher-lua takes 14 kB for each.
+	maxFunctions   = 10000
 	maxSyntaxDepth = 1000
 )
 

@@ -64,7 +64,7 @@ func assign(t Thread) int {
 		if !isTable {
 			t.misuse("index", -hop, object)
 		}
-		if t.isReadOnly(table) {
+		if !t.admitsWrite(table) {
 			t.Fail(ReadOnlyMessage)
 		}
 		if fault := KeyFault(key); fault != "" {

@@ -19,6 +19,7 @@ type rewriter struct {
 	// closures counts the function expressions so far, and temporaries the made-up locals.
 	closures, temporaries int
 	constants             map[string]struct{}
+	comparisons           int
 	plainSites            map[int]int
 }
 
@@ -142,6 +143,7 @@ func (r *rewriter) loopBody(line int, jumpedTo bool, rewrite func() []ast.Stmt) 
 	anchor := r.temporary()
 	prefix := []ast.Stmt{r.local(line, []string{anchor}, nil)}
 	if r.closures > closures {
+		r.countFunction(line)
 		capture := at(r, line, &ast.FunctionExpr{ParList: &ast.ParList{}, Stmts: []ast.Stmt{
 			at(r, line, &ast.ReturnStmt{Exprs: []ast.Expr{r.name(line, anchor)}}),
 		}})
@@ -157,7 +159,6 @@ func (r *rewriter) genericFor(s *ast.GenericForStmt) ast.Stmt {
 	line := s.Line()
 	s.Exprs = r.expressions(s.Exprs)
 	s.Stmts = r.loopBody(line, true, func() []ast.Stmt { return r.block(s.Stmts, s.Names...) })
-	// More than three variables make gopher-lua emit a LOADNIL, which is harmless here.
 	if atOwn(r, line, s); len(s.Exprs) == 1 && isMultiple(s.Exprs[0]) {
 		return s
 	}

@@ -2,6 +2,7 @@ package luavm
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 
 	lua "github.com/yuin/gopher-lua"
@@ -54,8 +55,15 @@ func (r *rewriter) name(line int, name string) ast.Expr {
 }
 
 func (r *rewriter) countConstant(line int, text string) {
-	if r.constants[text] = struct{}{}; len(r.constants) > maxConstants {
-		panic(syntaxError{line, fmt.Sprintf("the script has more than %d different names and literals", maxConstants)})
+	r.constants[text] = struct{}{}
+	if r.comparisons += len(r.constants); r.comparisons > maxComparisons {
+		panic(syntaxError{line, "the script has too many names and literals"})
+	}
+}
+
+func (r *rewriter) countFunction(line int) {
+	if r.closures++; r.closures > maxFunctions {
+		panic(syntaxError{line, fmt.Sprintf("the script has more than %d functions", maxFunctions)})
 	}
 }
 
@@ -182,7 +190,7 @@ func (r *rewriter) call(e *ast.FuncCallExpr) ast.Expr {
 }
 
 func (r *rewriter) function(e *ast.FunctionExpr) {
-	r.closures++
+	r.countFunction(e.Line())
 	r.functionDepth++
 	outer := len(r.declared)
 	if e.ParList.HasVargs {
@@ -258,8 +266,12 @@ func (r *rewriter) condition(expression ast.Expr) ast.Expr {
 	return at(r, line, &ast.RelationalOpExpr{Operator: operator, Lhs: r.null(line), Rhs: r.null(line)})
 }
 
+// countedElements is as far as gopher-lua counts the elements of a constructor with no keys,
+// and not the end of one of its batches.
+const countedElements = 24999
+
 // constructor numbers the elements of a long table itself, because gopher-lua loses
-// count after its first batch. It also keeps a call in a last named field from
+// count if a batch ends before a key or a call. It also keeps a call in a last named field from
 // adding elements, and computed keys from blowing up the array.
 func (r *rewriter) constructor(e *ast.TableExpr) ast.Expr {
 	line, long := e.Line(), len(e.Fields) >= lua.FieldsPerFlush
@@ -269,16 +281,19 @@ func (r *rewriter) constructor(e *ast.TableExpr) ast.Expr {
 			rest, e.Fields = last.Value, e.Fields[:len(e.Fields)-1]
 		}
 	}
-	elements, computed := 0, false
+	elements, counted, computed := 0, countedElements, false
+	if long && slices.ContainsFunc(e.Fields, func(field *ast.Field) bool { return field.Key != nil }) {
+		counted = 0
+	}
 	for _, field := range e.Fields {
 		if _, named := field.Key.(*ast.StringExpr); named {
 			field.Key = r.expression(field.Key)
 		} else if field.Key != nil {
 			field.Key, computed = r.apply(line, "key", field.Key), true
-		} else if elements++; long {
+		} else if elements++; elements > counted {
 			field.Key = r.number(line, float64(elements))
 		}
-		if field.Value = r.expression(field.Value); field.Key != nil {
+		if field.Value = r.expression(field.Value); field.Key != nil || long {
 			single(field.Value)
 		}
 	}

@@ -52,6 +52,8 @@ type State struct {
 	// strict is the metatable of Globals. strictShown and stringsShown are what
 	// scripts get for it and for that of strings.
 	strict, strictShown, stringsShown *Table
+	// main spares RunChunk an allocation.
+	main Function
 	// outside says that a Go panic comes from beyond the interpreter.
 	outside bool
 	budget
@@ -89,6 +91,12 @@ func (s *State) SetStringMethods(methods *Table) {
 
 // Load returns a chunk as a function of this state.
 func (s *State) Load(chunk *Chunk) *Function { return s.root.NewFunctionFromProto(chunk.proto) }
+
+// RunChunk is Run for a chunk, with no arguments.
+func (s *State) RunChunk(chunk *Chunk) (Value, *Error) {
+	s.main = Function{Env: s.Globals, Proto: chunk.proto}
+	return s.Run(&s.main)
+}
 
 // Run calls a function and returns its first result.
 func (s *State) Run(function Value, args ...Value) (Value, *Error) {

@@ -23,6 +23,8 @@ func (marker) Type() lua.LValueType { return lua.LTUserData }
 var (
 	// frozen stands in for the metatable of a read-only table.
 	frozen Value = marker(0)
+	// untouched stands in for the metatable of a table that no script has changed since Lend.
+	untouched Value = marker(2)
 	// erased is the value of a sparse key that was deleted, so that Next can go on from it.
 	erased Value = marker(1)
 )
@@ -155,14 +157,27 @@ func Fields(table *Table) func(yield func(key, v Value) bool) {
 // ReadOnlyMessage is the error of a write to a protected table.
 const ReadOnlyMessage = "Attempt to modify a readonly table"
 
-func (t Thread) isReadOnly(table *Table) bool {
-	return table.Metatable != Nil && (table.Metatable == frozen || table.Metatable == Value(t.state().strict))
+// Lend marks a table without a metatable, so that Untouched can tell whether it may be used again.
+func Lend(table *Table) *Table {
+	table.Metatable = untouched
+	return table
+}
+
+// Untouched reports whether a table is as it was at Lend. It may be nil.
+func Untouched(table *Table) bool { return table != nil && table.Metatable == untouched }
+
+// admitsWrite comes before each change that a script makes to a table.
+func (t Thread) admitsWrite(table *Table) bool {
+	if table.Metatable == untouched {
+		table.Metatable = Nil
+	}
+	return table.Metatable == Nil || table.Metatable != frozen && table.Metatable != Value(t.state().strict)
 }
 
 // WritableTable returns an argument that must be a table that scripts may change.
 func (t Thread) WritableTable(n int) *Table {
 	table := t.Table(n)
-	if t.isReadOnly(table) {
+	if !t.admitsWrite(table) {
 		raise(String(ReadOnlyMessage))
 	}
 	return table

@@ -190,7 +190,7 @@ func (t Thread) Metatable(v Value) Value {
 	case *Table:
 		if s := t.state(); v.Metatable == Value(s.strict) {
 			return s.strictShown
-		} else if v.Metatable != frozen {
+		} else if _, ok := v.Metatable.(*Table); ok {
 			return v.Metatable
 		}
 	}

@@ -136,12 +136,16 @@ func (m *machine) call(t luavm.Thread, raises bool) int {
 		if m.host.Interruption() != nil {
 			t.Check()
 		}
-		if err == nil && m.reply.Full() {
-			err = errReplyTooLarge
-		} else if err == nil {
-			return t.Return(readReply(t, m.reply.Buffer))
-		} else {
+		switch ok := m.spareOK; {
+		case err != nil:
 			m.reported = string(resp.AsError(err))
+		case m.reply.Full():
+			err = errReplyTooLarge
+		case ok != nil && string(m.reply.Buffer) == "+OK\r\n":
+			m.spareOK = nil
+			return t.Return(ok)
+		default:
+			return t.Return(readReply(t, m.reply.Buffer))
 		}
 	}
 	failure := tagged("err", luavm.String(resp.AsError(err)))

@@ -86,6 +86,8 @@ func (l *Libraries) Without(name string) (*Libraries, error) {
 type LoadOptions struct {
 	// Replace lets a library take the place of one with its name.
 	Replace bool
+	// Restores asks for the wording of FUNCTION RESTORE.
+	Restores bool
 	// Patient lifts the bounds on time and size, for libraries that another node has accepted.
 	Patient bool
 	// Log, if set, takes what a library logs as it loads.
@@ -104,6 +106,9 @@ func (l *Libraries) With(sources [][]byte, options LoadOptions) (*Libraries, err
 			return nil, err
 		}
 		if old := next.byName[library.Name]; old != nil && (!options.Replace || slices.Contains(added, old)) {
+			if options.Restores {
+				return nil, resp.Errorf("ERR Library %s already exists", library.Name)
+			}
 			return nil, resp.Errorf("ERR Library '%s' already exists", library.Name)
 		}
 		if next.remove(library.Name); len(next.byName) >= maxLibraries && !options.Patient {

@@ -37,8 +37,11 @@ type function struct {
 func (f *function) run(host Host, keys, args [][]byte, reply *resp.Writer) error {
 	f.library.mu.Lock()
 	defer f.library.mu.Unlock()
-	keyTable, argTable := argumentTables(keys, args)
-	return f.library.machine.run(f.callback, host, reply, keyTable, argTable)
+	m, keyTable, argTable := f.library.machine, luavm.NewTable(len(keys), 0), luavm.NewTable(len(args), 0)
+	fillArguments(keyTable, argTable, keys, args)
+	m.host = host
+	result, failure := m.state.Run(f.callback, keyTable, argTable)
+	return m.finish(result, failure, reply)
 }
 
 func parseLibrary(source string) (library *Library, code string, err error) {

@@ -14,6 +14,11 @@ type machine struct {
 	state *luavm.State
 	api   *luavm.Table
 
+	// arguments holds KEYS and ARGV, and ok a reply {ok="OK"}, for EVAL. spareOK is
+	// nil once the running script has been given that.
+	arguments   [2]*luavm.Table
+	ok, spareOK *luavm.Table
+
 	host Host
 	// reported is the last error that a command gave the running program.
 	reported string
@@ -27,7 +32,7 @@ func newMachine() *machine { return &machine{state: luavm.New()} }
 
 // open gives the machine what a running program sees.
 func (m *machine) open() {
-	m.state.Interrupt = nil
+	m.state.Interrupt = nil // A library has set its own, for the time of its load.
 	lualib.Open(m.state)
 	m.setAPI(m.commandAPI().Table())
 	for name, flags := range map[string]int{"NONE": 0, "AOF": 1, "SLAVE": 2, "REPLICA": 2, "ALL": replicateAll} {
@@ -36,18 +41,44 @@ func (m *machine) open() {
 	m.state.Interrupt = func() error { return m.host.Interruption() }
 }
 
+// maxKeptArguments bounds the tables KEYS and ARGV that a machine keeps between scripts.
+const maxKeptArguments = 64
+
+// eval uses the tables of the last script again if that left them alone, because
+// nothing that a script makes outlives it.
 func (m *machine) eval(chunk *luavm.Chunk, host Host, keys, args [][]byte, reply *resp.Writer) error {
-	keyTable, argTable := argumentTables(keys, args)
-	m.state.Globals.RawSetString("KEYS", keyTable)
-	m.state.Globals.RawSetString("ARGV", argTable)
-	err := m.run(m.state.Load(chunk), host, reply)
-	m.state.Globals.RawSetString("KEYS", luavm.Nil)
-	m.state.Globals.RawSetString("ARGV", luavm.Nil)
+	for i, words := range [...][][]byte{keys, args} {
+		if !luavm.Untouched(m.arguments[i]) {
+			m.arguments[i] = luavm.Lend(luavm.NewTable(len(words), 0))
+			m.state.Globals.RawSetString(argumentNames[i], m.arguments[i])
+		}
+	}
+	if !luavm.Untouched(m.ok) {
+		m.ok = luavm.Lend(tagged("ok", statusOK))
+	}
+	m.spareOK = m.ok
+	fillArguments(m.arguments[0], m.arguments[1], keys, args)
+	m.host = host
+	result, failure := m.state.RunChunk(chunk)
+	err := m.finish(result, failure, reply)
+	for i, table := range m.arguments {
+		if length := table.Len(); luavm.Untouched(table) && length <= maxKeptArguments {
+			for ; length > 0; length-- {
+				table.RawSetInt(length, luavm.Nil)
+				table.Remove(length)
+			}
+		} else {
+			m.arguments[i] = nil
+			m.state.Globals.RawSetString(argumentNames[i], luavm.Nil)
+		}
+	}
 	return err
 }
 
-// argumentTables copies all the text in one piece.
-func argumentTables(keys, args [][]byte) (keyTable, argTable *luavm.Table) {
+var argumentNames = [...]string{"KEYS", "ARGV"}
+
+// fillArguments copies all the text in one piece.
+func fillArguments(keyTable, argTable *luavm.Table, keys, args [][]byte) {
 	size := 0
 	for _, list := range [...][][]byte{keys, args} {
 		for _, word := range list {
@@ -56,21 +87,19 @@ func argumentTables(keys, args [][]byte) (keyTable, argTable *luavm.Table) {
 	}
 	var text strings.Builder
 	text.Grow(size)
-	toTable := func(words [][]byte) *luavm.Table {
-		table := luavm.NewTable(len(words), 0)
+	fill := func(table *luavm.Table, words [][]byte) {
 		for i, word := range words {
 			text.Write(word)
 			table.RawSetInt(i+1, luavm.String(text.String()[text.Len()-len(word):]))
 		}
-		return table
 	}
-	return toTable(keys), toTable(args)
+	fill(keyTable, keys)
+	fill(argTable, args)
 }
 
-func (m *machine) run(function *luavm.Function, host Host, reply *resp.Writer, args ...luavm.Value) error {
-	m.host, m.reported, m.reply.RESP3 = host, "", false
-	defer func() { m.host = nil }()
-	result, failure := m.state.Run(function, args...)
+// finish writes the outcome of a run, and makes the machine ready for the next.
+func (m *machine) finish(result luavm.Value, failure *luavm.Error, reply *resp.Writer) error {
+	defer func() { m.host, m.reported, m.reply.RESP3 = nil, "", false }()
 	if failure != nil {
 		text := errorText(failure)
 		err := resp.Error(text)
@@ -82,7 +111,7 @@ func (m *machine) run(function *luavm.Function, host Host, reply *resp.Writer, a
 	if text, failed := textField(result, "err"); failed {
 		return m.counted(text, resp.Error(firstCString(text)))
 	}
-	return writeResult(reply, result, m.reply.RESP3, host)
+	return writeResult(reply, result, m.reply.RESP3, m.host)
 }
 
 func (m *machine) counted(text string, err resp.Error) error {
