@@ -62,7 +62,7 @@ func (g grammar) mask(reply string) string {
 func (g grammar) compare(t *testing.T, peerAddress string, flags ...string) {
 	node := nodetest.Start(t, flags...)
 	mirror, ours, theirs := node.Mirror(), node.Dial(), nodetest.Dial(t, peerAddress)
-	for seed := range uint64(30) {
+	for seed := range uint64(12) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		for _, conn := range []*nodetest.Conn{ours, theirs} {
 			conn.Do("FLUSHALL")

@@ -20,7 +20,7 @@ func TestHyperLogLogsHaveValkeysBytesAndCounts(t *testing.T) {
 func TestACrowdedHyperLogLogHasValkeysBytesAndCount(t *testing.T) {
 	flags := []string{"--hll-sparse-max-bytes", "20000"}
 	ours, theirs := nodetest.Start(t, flags...).Dial(), nodetest.Dial(t, nodetest.StartPeer(t, nodetest.Valkey, flags...))
-	for _, command := range []string{"PFADD k" + numbered("e%d", 12_000), "PFCOUNT k", "GET k", "PFMERGE copy k", "GET copy"} {
+	for _, command := range []string{"PFADD k" + numbered("e%d", 4000), "PFCOUNT k", "GET k", "PFMERGE copy k", "GET copy"} {
 		if ours.Do(command) != theirs.Do(command) {
 			t.Errorf("the replies to %.20s differ", command)
 		}

@@ -14,7 +14,8 @@ import (
 var streamReadFamily = Family{Group: "stream", Category: acl.Stream, Commands: []Spec{
 	{Name: "xread", Arity: -4, Flags: readOnly | blocking, Keys: keysAfterStreams(1), Run: xread,
 		Syntax:  "[COUNT count] [BLOCK milliseconds] STREAMS key [key ...] id [id ...]",
-		Summary: "Returns the entries after some IDs, or waits for them."},
+		Summary: "Returns the entries after some IDs, or waits for them.",
+		Differs: "As in Redis and unlike Valkey, + gives the last entry that is still there."},
 	{Name: "xreadgroup", Arity: -7, Flags: write | blocking, Keys: keysAfterStreams(4), FindKeys: xreadgroupKeys, Run: xread,
 		Syntax:  "GROUP group consumer [COUNT count] [BLOCK milliseconds] [NOACK] STREAMS key [key ...] id [id ...]",
 		Summary: "Delivers a group's new entries or a consumer's pending ones, or waits for new ones."},
