@@ -81,6 +81,7 @@ var tables = []struct {
 	{snapshotHeading, []row{snapshotRow}, measureSnapshot},
 	{cacheHeading, cacheRows, measureHitRate},
 	{cacheHeading, shiftRows, measureShift},
+	{reshardHeading, reshardRows, measureReshard},
 }
 
 func runRow(ctx context.Context, p plan, r row, cells measure) (string, error) {

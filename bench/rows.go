@@ -23,6 +23,8 @@ type row struct {
 	policy string
 	// appendFsync, if set, switches the append-only file on.
 	appendFsync string
+	// replicas is how many each master has in a row about a cluster.
+	replicas int
 }
 
 // A fill is count commands, each made from its number.

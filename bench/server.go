@@ -37,6 +37,10 @@ func startValkey(ctx context.Context, _ row) (*server, error) { return start(ctx
 
 // start returns a server that must be stopped, even with an error.
 func start(ctx context.Context, program string, flags ...string) (*server, error) {
+	return startOn(ctx, serverCore, program, func(string) []string { return append([]string{"--save", ""}, flags...) })
+}
+
+func startOn(ctx context.Context, cores, program string, flags func(port string) []string) (*server, error) {
 	s := &server{program: program}
 	if _, err := exec.LookPath(program); err != nil {
 		return s, err
@@ -51,13 +55,13 @@ func start(ctx context.Context, program string, flags ...string) (*server, error
 		return s, err
 	}
 	s.port, s.dir = strconv.Itoa(port), dir
-	process := exec.Command("taskset", append([]string{"-c", serverCore, program,
-		"--bind", "127.0.0.1", "--port", s.port, "--dir", dir, "--save", ""}, flags...)...)
+	process := exec.Command("taskset", append([]string{"-c", cores, program,
+		"--bind", "127.0.0.1", "--port", s.port, "--dir", dir}, flags(s.port)...)...)
 	if err := process.Start(); err != nil {
 		return s, err
 	}
 	s.pid = process.Process.Pid
-	s.client = redis.NewClient(&redis.Options{Addr: "127.0.0.1:" + s.port, ReadTimeout: time.Minute,
+	s.client = redis.NewClient(&redis.Options{Addr: s.addr(), ReadTimeout: time.Minute,
 		MaxRetries: 10_000, MinRetryBackoff: time.Millisecond, MaxRetryBackoff: 5 * time.Millisecond})
 	s.cleanups = append(s.cleanups, func() {
 		s.client.Close()
@@ -67,6 +71,8 @@ func start(ctx context.Context, program string, flags ...string) (*server, error
 	time.Sleep(100 * time.Millisecond) // Spares the client's complaints about a closed port.
 	return s, s.client.Ping(ctx).Err()
 }
+
+func (s *server) addr() string { return "127.0.0.1:" + s.port }
 
 func (s *server) stop() {
 	for i := len(s.cleanups) - 1; i >= 0; i-- {

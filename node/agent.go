@@ -91,6 +91,7 @@ func newAgent(p *parts) (*agent, error) {
 		p.engine.Hooks.Published = a.relay.Send
 	}
 	a.mover = a.newMover()
+	a.serveTransfers()
 	control.Probe.Handle(listener, a.answerProbe)
 	control.Fence.Handle(listener, a.answerFence)
 	control.Handover.Handle(listener, a.answerHandover)

@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"errors"
+	"io"
 
 	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/daemon"
@@ -11,6 +12,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/migrate"
 	"github.com/holdfast-kv/holdfast/internal/resp"
 	"github.com/holdfast-kv/holdfast/internal/topology"
+	"github.com/holdfast-kv/holdfast/internal/transfer"
 	"github.com/holdfast-kv/holdfast/replication"
 	"github.com/holdfast-kv/holdfast/slots"
 )
@@ -30,6 +32,17 @@ func (a *agent) newMover() *migrate.Mover {
 			a.engine.Quiesce()
 		},
 	})
+}
+
+// serveTransfers lets the CLI take backups, and load data.
+func (a *agent) serveTransfers() {
+	save := func(ctx context.Context, w io.Writer, atPoint func()) error {
+		return a.data.Save(ctx, w, func() replication.Point {
+			atPoint()
+			return replication.Point{}
+		})
+	}
+	transfer.Node{Engine: a.engine, Save: save, AwaitInSync: a.replicator.AwaitInSync}.Handle(a.listener)
 }
 
 // led returns the shard that the node leads, or nil.

@@ -41,6 +41,7 @@ type remoteGroup struct {
 	name      string
 	addrs     []string
 	timeout   time.Duration
+	dialer    control.Dialer
 	client    *control.Client
 	sentinels *control.Sentinels
 }
@@ -59,8 +60,9 @@ func (f *groupFlags) connectWith(secret string) (*remoteGroup, error) {
 			return nil, usagef("--sentinels: %w", err)
 		}
 	}
-	client := control.NewClient(control.Dialer{Secret: secret})
-	return &remoteGroup{name: f.group, addrs: addrs, timeout: f.timeout, client: client, sentinels: control.NewSentinels(client, addrs)}, nil
+	dialer := control.Dialer{Secret: secret}
+	client := control.NewClient(dialer)
+	return &remoteGroup{name: f.group, addrs: addrs, timeout: f.timeout, dialer: dialer, client: client, sentinels: control.NewSentinels(client, addrs)}, nil
 }
 
 func (g *remoteGroup) close() { g.client.Close() }

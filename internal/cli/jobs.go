@@ -63,7 +63,7 @@ func planMove(c *change, group *topology.Group, move topology.Move) {
 }
 
 func awaitJob(ctx context.Context, c *change, job *topology.Job) error {
-	id, meter := job.ID, newMeter(c.streams, job.Total)
+	id, meter := job.ID, newMeter(c.streams, "Moved", "slot", job.Total)
 	status, err := c.follow(ctx, func(status control.StatusReply) error {
 		if job = status.Group.Job(id); job == nil {
 			return fmt.Errorf("the sentinels no longer know job %d", id)

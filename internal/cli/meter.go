@@ -9,9 +9,10 @@ import (
 	"golang.org/x/term"
 )
 
-// A meter shows how many slots have moved: as a bar on a terminal, and elsewhere as lines.
+// A meter shows how many slots or keys have moved: as a bar on a terminal, and elsewhere as lines.
 type meter struct {
 	streams
+	verb, noun   string
 	total, moved int
 	trouble      string
 	progress     *mpb.Progress
@@ -23,12 +24,12 @@ func (s streams) isTerminal() bool {
 	return ok && term.IsTerminal(int(file.Fd()))
 }
 
-func newMeter(std streams, total int) *meter {
-	m := &meter{streams: std, total: total}
+func newMeter(std streams, verb, noun string, total int) *meter {
+	m := &meter{streams: std, verb: verb, noun: noun, total: total}
 	if std.isTerminal() {
 		m.progress = mpb.New(mpb.WithOutput(std.out))
 		// With a total of its own the bar would end by itself, and could take no more lines.
-		m.bar = m.progress.AddBar(0, mpb.PrependDecorators(decor.CountersNoUnit("%d/%d slots")), mpb.AppendDecorators(decor.Elapsed(decor.ET_STYLE_GO)))
+		m.bar = m.progress.AddBar(0, mpb.PrependDecorators(decor.CountersNoUnit("%d/%d "+noun+"s")), mpb.AppendDecorators(decor.Elapsed(decor.ET_STYLE_GO)))
 		m.bar.SetTotal(int64(total), false)
 		m.out = m.progress
 	}
@@ -42,7 +43,7 @@ func (m *meter) show(moved, inFlight int, trouble string) {
 	if m.bar != nil {
 		m.bar.SetCurrent(int64(moved + inFlight))
 	} else if moved != m.moved {
-		m.printf("Moved %d of %s.\n", moved, plural(m.total, "slot"))
+		m.printf("%s %d of %s.\n", m.verb, moved, plural(m.total, m.noun))
 	}
 	m.moved, m.trouble = moved, trouble
 }

@@ -45,6 +45,8 @@ type Engine struct {
 	changed signal
 	// expiryOff stops active expiry.
 	expiryOff atomic.Bool
+	// loaders counts the appliers from NewLoader that are in use.
+	loaders atomic.Int32
 
 	stripes        [keyspace.StripeCount]stripe
 	scripts        scripts

@@ -33,8 +33,12 @@ func (c *Call) MayExpire() bool {
 	return !c.state.Paused && c.Engine.activePause() == nil && c.Client.hasLease(c.state)
 }
 
-// mayExpireKey spares the slots in transit, which a command can reach without naming them.
+// mayExpireKey spares the slots in transit, which a command can reach without naming them,
+// and the keys whose fate a loader may yet bring.
 func (c *Call) mayExpireKey(name []byte) bool {
+	if c.Engine.loaders.Load() > 0 && !c.Spec.Flags.Has(Write) {
+		return false
+	}
 	return c.MayExpire() && (c.state.Shelter == nil || c.Spec == expirySpec || !c.state.Shelter.Covers(slots.Of(name)))
 }
 
@@ -74,7 +78,7 @@ func (e *Engine) newExpirer() *expirer { return &expirer{client: e.newClient(0, 
 
 func (x *expirer) cycle() {
 	e := x.client.engine
-	if e.expiryOff.Load() {
+	if e.expiryOff.Load() || e.loaders.Load() > 0 {
 		return
 	}
 	start := time.Now()

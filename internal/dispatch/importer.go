@@ -3,6 +3,8 @@ package dispatch
 import (
 	"context"
 	"errors"
+	"math"
+	"slices"
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/keyspace"
@@ -11,6 +13,7 @@ import (
 
 var (
 	errNotImporting = errors.New("this node does not import that slot now")
+	errNotOwned     = errors.New("its slot has moved, or is moving")
 	errNotWritable  = errors.New("this node is not a master that takes writes")
 )
 
@@ -22,9 +25,30 @@ func (e *Engine) NewImporter(attempt uint64) *Applier {
 	return a
 }
 
+// anyOwnSlot is what a loader imports.
+const anyOwnSlot = math.MaxUint64
+
+// NewLoader returns an applier by which a master takes another server's data and log into
+// its own slots. Until done is called only writes expire keys, because that log may be
+// behind, and may yet give a key more time.
+func (e *Engine) NewLoader() (loader *Applier, done func()) {
+	e.loaders.Add(1)
+	return e.NewImporter(anyOwnSlot), func() { e.loaders.Add(-1) }
+}
+
+// ownsAll reports whether all keys of a command are in slots that the node has for good.
+func ownsAll(keys []keyspace.Key, d *demand, state *State) bool {
+	t := state.Transit
+	return state.Slots == nil || (t == nil || !t.holds(d)) && !slices.ContainsFunc(keys, func(key keyspace.Key) bool {
+		return !state.Slots.Has(key.Slot) || t != nil && (has(t.Held, key.Slot) || t.Migrating[key.Slot] != nil)
+	})
+}
+
 func (cl *Client) admitImport(d *demand, state *State) error {
 	switch t := state.Transit; {
-	case t == nil || t.Attempt != cl.imports || d.crossSlot || d.hasKey && !t.Incoming.Has(d.slot):
+	case cl.imports == anyOwnSlot && !ownsAll(cl.call.keys, d, state):
+		return errNotOwned
+	case cl.imports != anyOwnSlot && (t == nil || t.Attempt != cl.imports || d.crossSlot || d.hasKey && !t.Incoming.Has(d.slot)):
 		return errNotImporting
 	case !cl.writable(state):
 		return errNotWritable
@@ -38,9 +62,12 @@ func (cl *Client) writable(state *State) bool {
 	return state.Role == Master && !state.Paused && cl.hasLease(state)
 }
 
-// AwaitWritable returns once the node is a master with a lease and no pause.
+// Writable reports whether the node is a master with a lease and no pause.
+func (e *Engine) Writable() bool { return new(Client).writable(e.State()) && e.activePause() == nil }
+
+// AwaitWritable returns once the node is Writable.
 func (e *Engine) AwaitWritable(ctx context.Context) error {
-	for !(&Client{}).writable(e.State()) || e.activePause() != nil {
+	for !e.Writable() {
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)

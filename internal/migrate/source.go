@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/holdfast-kv/holdfast/internal/conduit"
 	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/log"
@@ -32,7 +33,7 @@ type sender struct {
 	*Mover
 	group   *topology.Group
 	attempt topology.Migration
-	link    *link
+	link    *conduit.Sender
 	tail    *tail
 	limiter *rate.Limiter
 	unpaced int
@@ -119,8 +120,8 @@ func (s *sender) copy(ctx context.Context) (err error) {
 	if err != nil {
 		return fmt.Errorf("cannot reach the target: %w", err)
 	}
-	s.link = newLink(ctx, conn, s.patience())
-	if err := s.link.ask(string(Begin), fmt.Sprint(s.attempt.ID)); err != nil {
+	s.link = conduit.NewSender(ctx, conn, s.patience())
+	if err := s.link.Ask(string(Begin), fmt.Sprint(s.attempt.ID)); err != nil {
 		return err
 	}
 	s.limiter = rate.NewLimiter(rate.Limit(s.attempt.BytesPerSecond), paceBytes)
@@ -129,7 +130,7 @@ func (s *sender) copy(ctx context.Context) (err error) {
 	}
 	s.tail = &tail{table: &s.Engine.Table, emit: s.emit}
 	for _, batch := range s.batches() {
-		if err := s.copyBatch(s.link.ctx, &batch); err != nil {
+		if err := s.copyBatch(s.link.Context(), &batch); err != nil {
 			return err
 		}
 	}
@@ -177,7 +178,7 @@ func (s *sender) copyBatch(ctx context.Context, batch *slots.Set) error {
 
 func (s *sender) emit(command []byte) error {
 	s.bytesSent.Add(int64(len(command)))
-	return s.link.send(command)
+	return s.link.Send(command)
 }
 
 // emitPaced obeys the rate limit. The log does not, or it might never be caught.
@@ -192,11 +193,11 @@ func (s *sender) emitPaced(ctx context.Context, command []byte) error {
 }
 
 func (s *sender) catchUp(message Message, patience time.Duration) error {
-	s.link.patience = patience
+	s.link.Patience = patience
 	if err := s.tail.forward(s.Engine.Log.End()); err != nil {
 		return err
 	}
-	return s.link.ask(string(message))
+	return s.link.Ask(string(message))
 }
 
 // end proposes an outcome. The topology in the reply ends ctx, if the attempt is over.
@@ -213,7 +214,7 @@ func (s *sender) end(ctx context.Context, commit bool) error {
 
 func (s *sender) close() {
 	if s.link != nil {
-		s.link.close()
+		s.link.Close()
 	}
 	if s.tail != nil {
 		s.tail.close()

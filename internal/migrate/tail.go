@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 
+	"github.com/holdfast-kv/holdfast/internal/conduit"
 	"github.com/holdfast-kv/holdfast/internal/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/log"
 	"github.com/holdfast-kv/holdfast/internal/resp"
@@ -14,9 +14,6 @@ import (
 
 // maxLagBytes is how much of the log may pile up while one snapshot is sent.
 const maxLagBytes = 512 << 20
-
-// trusted admits whatever a master has logged.
-var trusted = resp.Limits{MaxBulkBytes: math.MaxUint32}
 
 // A tail picks out of the source's log what concerns the slots that have been copied.
 // Transactions lose their MULTI and EXEC, as nobody sees the target's keys meanwhile.
@@ -52,10 +49,7 @@ func (t *tail) close() {
 // forward goes through the log up to an offset that it has reached.
 func (t *tail) forward(to log.Offset) error {
 	for t.limit = to; t.offset < to; {
-		if _, err := t.commands.Fill(t); err != nil {
-			return fmt.Errorf("cannot read the source's log: %w", err)
-		}
-		if err := eachBatch(&t.commands, t.pick); err != nil {
+		if err := conduit.ReadBatches(&t.commands, t, t.pick); err != nil {
 			return err
 		}
 	}
@@ -66,7 +60,7 @@ func (t *tail) forward(to log.Offset) error {
 func (t *tail) Read(p []byte) (n int, err error) {
 	if len(t.unread) == 0 {
 		if t.unread, err = t.reader.Next(); err != nil {
-			return 0, err
+			return 0, fmt.Errorf("cannot read the source's log: %w", err)
 		}
 	}
 	n = copy(p, t.unread[:min(len(t.unread), int(t.limit-t.offset))])
@@ -74,19 +68,6 @@ func (t *tail) Read(p []byte) (n int, err error) {
 		return 0, io.ErrNoProgress
 	}
 	return n, nil
-}
-
-// eachBatch visits the whole commands that a reader has.
-func eachBatch(reader *resp.Reader, visit func([]resp.Command) error) error {
-	for {
-		batch, err := reader.Batch(trusted)
-		if err != nil || len(batch) == 0 {
-			return err
-		}
-		if err := visit(batch); err != nil {
-			return err
-		}
-	}
 }
 
 func (t *tail) pick(batch []resp.Command) (err error) {

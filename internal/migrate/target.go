@@ -4,27 +4,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
-	"runtime"
 	"slices"
 	"strconv"
 	"time"
 
+	"github.com/holdfast-kv/holdfast/internal/conduit"
 	"github.com/holdfast-kv/holdfast/internal/dispatch"
-	"github.com/holdfast-kv/holdfast/internal/log"
 	"github.com/holdfast-kv/holdfast/internal/resp"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 	"github.com/holdfast-kv/holdfast/slots"
 )
 
-const (
-	// newsPatience is how long a target waits to hear of an attempt from the sentinels.
-	newsPatience = 5 * time.Second
-	// windowBytes, twice over, bounds how far an import runs ahead of the target's
-	// replicas. The target's own clients commit behind it.
-	windowBytes = 128 << 10
-)
+// newsPatience is how long a target waits to hear of an attempt from the sentinels.
+const newsPatience = 5 * time.Second
 
 // A receiver drives a Target.
 type receiver struct {
@@ -33,12 +26,11 @@ type receiver struct {
 	commands resp.Reader
 	attempt  topology.Migration
 	importer *dispatch.Applier
-	// checkpoint was the log's end when the last window closed.
-	checkpoint log.Offset
+	window   conduit.Window
 }
 
 func (m *Mover) receive(ctx context.Context, conn net.Conn) {
-	r := &receiver{Mover: m, conn: conn}
+	r := &receiver{Mover: m, conn: conn, window: conduit.Window{AwaitInSync: m.AwaitInSync}}
 	err := r.open(ctx)
 	if err == nil {
 		m.while(ctx, func(v view) bool { return v.has(r.attempt.ID) }, func(ctx context.Context) {
@@ -46,26 +38,24 @@ func (m *Mover) receive(ctx context.Context, conn net.Conn) {
 			err = r.serve(ctx)
 		})
 	}
-	// Closing with input unread could destroy the reason on its way.
-	var reply resp.Writer
-	reply.Error(err)
-	_ = conn.SetDeadline(time.Now().Add(time.Second))
-	_, _ = conn.Write(reply.Buffer)
-	_, _ = io.Copy(io.Discard, conn)
+	conduit.GiveUp(conn, err)
 }
 
 // open reads the first message, and waits until the topology has the attempt that it names.
 func (r *receiver) open(ctx context.Context) (err error) {
-	var batch []resp.Command
-	for len(batch) == 0 && err == nil {
-		if _, err = r.commands.Fill(r.conn); err == nil {
-			batch, err = r.commands.Batch(trusted)
-		}
+	var number uint64
+	for number == 0 && err == nil {
+		err = conduit.ReadBatches(&r.commands, r.conn, func(batch []resp.Command) (err error) {
+			if len(batch) != 1 || len(batch[0].Args) != 2 || messageOf(batch[0]) != Begin {
+				return errors.New("the stream does not begin as a migration does")
+			}
+			number, err = strconv.ParseUint(string(batch[0].Args[1]), 10, 64)
+			return err
+		})
 	}
-	if err != nil || len(batch) != 1 || len(batch[0].Args) != 2 || messageOf(batch[0]) != Begin {
-		return errors.New("the stream does not begin as a migration does")
+	if err != nil {
+		return err
 	}
-	number, _ := strconv.ParseUint(string(batch[0].Args[1]), 10, 64)
 	id := topology.AttemptID(number)
 	ctx, cancel := context.WithTimeout(ctx, newsPatience)
 	defer cancel()
@@ -89,10 +79,7 @@ func messageOf(command resp.Command) Message {
 func (r *receiver) serve(ctx context.Context) error {
 	err := r.handle(ctx, Begin, nil)
 	for err == nil {
-		if _, err = r.commands.Fill(r.conn); err == nil {
-			err = eachBatch(&r.commands, func(batch []resp.Command) error { return r.split(ctx, batch) })
-		}
-		runtime.Gosched()
+		err = conduit.ReadBatches(&r.commands, r.conn, func(batch []resp.Command) error { return r.split(ctx, batch) })
 	}
 	return err
 }
@@ -134,7 +121,7 @@ func (r *receiver) handle(ctx context.Context, message Message, data []resp.Comm
 		case Hold:
 			r.Hold(r.attempt.ID, true)
 		case Acknowledge:
-			_, err = io.WriteString(r.conn, "+OK\r\n")
+			err = conduit.Acknowledge(r.conn)
 		default:
 			err = fmt.Errorf("%s is out of turn", message)
 		}
@@ -152,10 +139,5 @@ func (r *receiver) apply(ctx context.Context, data []resp.Command) error {
 	if err := r.importer.Apply(data); err != nil {
 		return err
 	}
-	previous, end := r.checkpoint, r.Engine.Log.End()
-	if end-previous < windowBytes {
-		return nil
-	}
-	r.checkpoint = end
-	return r.AwaitInSync(ctx, previous)
+	return r.window.Advance(ctx, r.Engine.Log.End())
 }

@@ -3,6 +3,7 @@ package rdb
 import (
 	"bufio"
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 
@@ -22,7 +23,22 @@ type Options struct {
 // use data meanwhile; it usually comes from Blank. After an error, data holds a
 // part of the snapshot. Give r a buffer of 64 kB or more.
 func Load(r *bufio.Reader, data *keyspace.Keyspace, options Options) (Extras, error) {
+	return Each(r, data, options, nil)
+}
+
+// A Key is one key of a snapshot. Name and Value are valid during a visit.
+type Key struct {
+	DB       int
+	Name     []byte
+	Deadline int64
+	Value    *keyspace.Value
+}
+
+// Each is Load that keeps nothing, and gives each key to visit, whose error it returns as
+// it is. data only lends memory, so any database is allowed.
+func Each(r *bufio.Reader, data *keyspace.Keyspace, options Options, visit func(Key) error) (Extras, error) {
 	l := loader{
+		visit:   visit,
 		decoder: decoder{source: r, encoding: options.Encoding, now: options.Now},
 		data:    data,
 		staged:  data.NewValue(keyspace.String),
@@ -37,6 +53,9 @@ func Load(r *bufio.Reader, data *keyspace.Keyspace, options Options) (Extras, er
 		}
 		l.item(op)
 	}
+	if l.visitErr != nil {
+		return Extras{}, l.visitErr
+	}
 	if l.err != nil {
 		return Extras{}, fmt.Errorf("RDB data at offset %d: %w", l.offset(), l.err)
 	}
@@ -45,9 +64,11 @@ func Load(r *bufio.Reader, data *keyspace.Keyspace, options Options) (Extras, er
 
 type loader struct {
 	decoder
-	data   *keyspace.Keyspace
-	extras Extras
-	db     int
+	data     *keyspace.Keyspace
+	visit    func(Key) error
+	visitErr error
+	extras   Extras
+	db       int
 	// deadline belongs to the next key.
 	deadline int64
 	key      []byte
@@ -93,7 +114,7 @@ func (l *loader) item(op byte) {
 	switch op {
 	case opSelectDB:
 		db := l.length()
-		if db >= uint64(l.data.Databases()) {
+		if db >= uint64(l.data.Databases()) && (l.visit == nil || db > math.MaxInt32) {
 			l.fail("there is a database %d, but the setting databases allows %d", db, l.data.Databases())
 		}
 		l.db = int(db)
@@ -135,7 +156,11 @@ func (l *loader) entry(code typeCode) {
 		l.err = fmt.Errorf("key %.100q: %w", name, l.err)
 	case isEmptyCollection(l.staged):
 		// All its fields have expired, or an old server saved it so.
-	case deadline == 0 || deadline > l.now:
+	case deadline != 0 && deadline <= l.now:
+	case l.visit != nil:
+		l.visitErr = l.visit(Key{DB: l.db, Name: name, Deadline: deadline, Value: l.staged})
+		l.err = l.visitErr
+	default:
 		key := l.data.Locate(name)
 		if l.data.Find(l.db, key, &l.stored) {
 			l.fail("key %.100q comes twice", name)

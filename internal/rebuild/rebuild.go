@@ -4,14 +4,17 @@ package rebuild
 
 import (
 	"iter"
+	"strconv"
 
 	"github.com/holdfast-kv/holdfast/internal/blob"
+	"github.com/holdfast-kv/holdfast/internal/bloom"
 	"github.com/holdfast-kv/holdfast/internal/hash"
 	"github.com/holdfast-kv/holdfast/internal/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/list"
 	"github.com/holdfast-kv/holdfast/internal/rdb"
 	"github.com/holdfast-kv/holdfast/internal/resp"
 	"github.com/holdfast-kv/holdfast/internal/set"
+	"github.com/holdfast-kv/holdfast/internal/stream"
 	"github.com/holdfast-kv/holdfast/internal/zset"
 )
 
@@ -42,16 +45,14 @@ func (e *Encoder) Encode(key []byte, deadline int64, v *keyspace.Value) error {
 	case v.Chunks() == nil && kind == keyspace.String:
 		e.set(blob.Bytes(v), deadline)
 		return e.err
-	case v.Chunks() == nil || kind > keyspace.Hash:
+	case v.Chunks() == nil || kind == keyspace.Stream && stream.Of(v).Len() <= maxWholeEntries:
 		e.restore(v, deadline)
 		return e.err
 	}
-	e.begin("DEL", 0)
-	e.end()
+	e.words("DEL")
 	e.large(v)
 	if deadline != 0 {
-		e.begin("PEXPIREAT", 1).BulkInt(deadline)
-		e.end()
+		e.words("PEXPIREAT", decimal(deadline))
 	}
 	return e.err
 }
@@ -81,8 +82,7 @@ func (e *Encoder) restore(v *keyspace.Value, deadline int64) {
 func (e *Encoder) large(v *keyspace.Value) {
 	switch v.Kind() {
 	case keyspace.String:
-		e.begin("SET", 1).Bulk(nil)
-		e.end()
+		e.words("SET", "")
 		for run := range blob.Runs(v, 0, blob.Len(v)) {
 			if e.begin("APPEND", 1).Bulk(run); !e.end() {
 				return
@@ -102,6 +102,22 @@ func (e *Encoder) large(v *keyspace.Value) {
 		e.endPiece("ZADD")
 	case keyspace.Hash:
 		e.hash(v)
+	case keyspace.Stream:
+		e.stream(stream.Of(v))
+	case keyspace.Bloom:
+		e.filter(bloom.Of(v))
+	}
+}
+
+// filter follows BF.SCANDUMP, whose cursor is one more than the bytes so far.
+func (e *Encoder) filter(f bloom.Filter) {
+	for piece, offset := f.Header(), int64(0); len(piece) > 0; offset += int64(len(piece)) {
+		w := e.begin("BF.LOADCHUNK", 2)
+		w.BulkInt(1 + offset)
+		if w.Bulk(piece); !e.end() {
+			return
+		}
+		piece = f.Piece(offset)
 	}
 }
 
@@ -153,6 +169,17 @@ func (e *Encoder) endPiece(name string) {
 	}
 	e.piece.Buffer, e.pieceSize = e.piece.Buffer[:0], 0
 }
+
+// words emits a command on the key.
+func (e *Encoder) words(name string, args ...string) {
+	w := e.begin(name, len(args))
+	for _, arg := range args {
+		w.BulkString(arg)
+	}
+	e.end()
+}
+
+func decimal(n int64) string { return strconv.FormatInt(n, 10) }
 
 // begin starts a command on the key, with so many arguments after it.
 func (e *Encoder) begin(name string, args int) *resp.Writer {

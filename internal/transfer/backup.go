@@ -1,0 +1,256 @@
+package transfer
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"time"
+
+	"github.com/google/renameio/v2"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/holdfast-kv/holdfast/internal/rdb"
+	"github.com/holdfast-kv/holdfast/internal/topology"
+	"github.com/holdfast-kv/holdfast/slots"
+)
+
+const (
+	// backupFormat is the version of a backup's layout. Added fields leave it alone.
+	backupFormat = 1
+	manifestName = "manifest.json"
+)
+
+// A Backup is a directory with a snapshot of each shard. Its JSON form is the manifest,
+// which is written last.
+type Backup struct {
+	Format  int       `json:"format"`
+	Group   string    `json:"group"`
+	Created time.Time `json:"created"`
+	Parts   []Part    `json:"shards"`
+
+	dir string
+}
+
+// A Part is one shard's RDB file. Only its keys in Slots count.
+type Part struct {
+	File  string    `json:"file"`
+	Slots slots.Set `json:"slots"`
+	Keys  int64     `json:"keys"`
+}
+
+// Keys counts the keys of all parts.
+func (b *Backup) Keys() (keys int64) {
+	for _, part := range b.Parts {
+		keys += part.Keys
+	}
+	return keys
+}
+
+// CheckEmpty returns an error unless a backup can go in dir.
+func CheckEmpty(dir string) error {
+	entries, err := os.ReadDir(dir)
+	if len(entries) > 0 {
+		return fmt.Errorf("%s is not empty\nGive each backup a directory of its own", dir)
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+// BackUp saves all shards at about one moment in an empty directory, and reads the files
+// back. After an error it has removed them.
+func (g Group) BackUp(ctx context.Context, dir string) (_ *Backup, err error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	b := &Backup{Format: backupFormat, Group: g.Name, Created: time.Now().UTC().Truncate(time.Second), Parts: make([]Part, len(g.Shards)), dir: dir}
+	var created []*os.File
+	defer func() {
+		for _, file := range created {
+			if file.Close(); err != nil {
+				os.Remove(file.Name())
+			}
+		}
+	}()
+	for i, shard := range g.Shards {
+		b.Parts[i].File = fmt.Sprintf("shard-%d.rdb", shard.ID)
+		file, err := os.OpenFile(filepath.Join(dir, b.Parts[i].File), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+		if err != nil {
+			return nil, err
+		}
+		created = append(created, file)
+	}
+	saving, ctx := errgroup.WithContext(ctx)
+	for i, shard := range g.Shards {
+		saving.Go(func() (err error) {
+			part := &b.Parts[i]
+			if part.Slots, err = g.download(ctx, shard, created[i]); err == nil {
+				part.Keys, _, err = b.inspect(ctx, *part)
+			}
+			return err
+		})
+	}
+	if err := saving.Wait(); err != nil {
+		return nil, err
+	}
+	if !b.coversEachSlotOnce() {
+		return nil, errors.New("slots changed hands during the backup\nTry again")
+	}
+	return b, b.writeManifest()
+}
+
+func (g Group) download(ctx context.Context, shard topology.Shard, file *os.File) (slots.Set, error) {
+	var header backupHeader
+	conn, err := g.dial(ctx, shard, backupStream)
+	if err != nil {
+		return header.Slots, err
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	// The snapshot may have to wait for another, for however long that takes.
+	in := bufio.NewReaderSize(conn, readBufferBytes)
+	line, err := in.ReadSlice('\n')
+	if err == nil {
+		err = json.Unmarshal(line, &header)
+	}
+	if err == nil && header.Error != "" {
+		err = errors.New(header.Error)
+	}
+	if err == nil {
+		_, err = io.Copy(file, io.MultiReader(io.LimitReader(in, int64(in.Buffered())), &timedConn{conn, patience}))
+	}
+	if err != nil {
+		return header.Slots, fmt.Errorf("shard %d: %w", shard.ID, err)
+	}
+	return header.Slots, file.Sync()
+}
+
+func (b *Backup) coversEachSlotOnce() bool {
+	var all slots.Set
+	total := 0
+	for _, part := range b.Parts {
+		all, total = all.Union(part.Slots), total+part.Slots.Len()
+	}
+	return total == slots.Count && all.Len() == slots.Count
+}
+
+func (b *Backup) writeManifest() error {
+	text, err := json.MarshalIndent(b, "", "  ")
+	if err != nil {
+		return err
+	}
+	if err := renameio.WriteFile(filepath.Join(b.dir, manifestName), append(text, '\n'), 0o600); err != nil {
+		return err
+	}
+	dir, err := os.Open(b.dir)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return dir.Sync()
+}
+
+// read gives a part's file to a function.
+func (b *Backup) read(part Part, use func(*bufio.Reader) error) error {
+	file, err := os.Open(filepath.Join(b.dir, part.File))
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if err := use(bufio.NewReaderSize(file, readBufferBytes)); err != nil {
+		return fmt.Errorf("%s: %w", file.Name(), err)
+	}
+	return nil
+}
+
+// inspect reads a whole part, and returns how many keys it has and its highest database.
+func (b *Backup) inspect(ctx context.Context, part Part) (keys int64, lastDB int, err error) {
+	err = b.read(part, func(r *bufio.Reader) error {
+		_, err := eachKey(r, part.Slots, 0, func(key rdb.Key, _ slots.Slot) error {
+			keys, lastDB = keys+1, max(lastDB, key.DB)
+			return context.Cause(ctx)
+		})
+		return err
+	})
+	return keys, lastDB, err
+}
+
+// OpenBackup reads a backup's manifest.
+func OpenBackup(dir string) (*Backup, error) {
+	path := filepath.Join(dir, manifestName)
+	text, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%s is not a whole backup: it has no %s", dir, manifestName)
+	} else if err != nil {
+		return nil, err
+	}
+	b := &Backup{dir: dir}
+	switch err := json.Unmarshal(text, b); {
+	case b.Format > backupFormat:
+		return nil, fmt.Errorf("%s has format %d, and this release reads up to %d\nUse a later release", path, b.Format, backupFormat)
+	case err != nil:
+		return nil, fmt.Errorf("%s: %w", path, err)
+	case b.Format < 1 || !b.coversEachSlotOnce():
+		return nil, fmt.Errorf("%s lacks its format, or does not name each slot once", path)
+	}
+	for _, part := range b.Parts {
+		if !filepath.IsLocal(part.File) {
+			return nil, fmt.Errorf("%s names %q, which is not in the backup", path, part.File)
+		}
+	}
+	return b, nil
+}
+
+// Verify reads every file, and returns why the backup cannot go into a group, if so.
+func (b *Backup) Verify(ctx context.Context, into Group) error {
+	for _, part := range b.Parts {
+		switch keys, lastDB, err := b.inspect(ctx, part); {
+		case err != nil:
+			return err
+		case keys != part.Keys:
+			return fmt.Errorf("%s has %d keys, and the manifest says %d", filepath.Join(b.dir, part.File), keys, part.Keys)
+		case lastDB > 0 && into.Cluster:
+			return errDatabases(lastDB)
+		}
+	}
+	return nil
+}
+
+// Restore writes a backup's keys that have not expired, and counts them. It returns once
+// the in-sync sets have them, with the sources of the backup's function libraries.
+func (g Group) Restore(ctx context.Context, b *Backup, restored *atomic.Int64) (libraries [][]byte, err error) {
+	found := make([][][]byte, len(b.Parts))
+	restoring, ctx := errgroup.WithContext(ctx)
+	restoring.SetLimit(len(g.Shards) + 1)
+	for i, part := range b.Parts {
+		restoring.Go(func() error {
+			sink, err := g.openSink(ctx, part.Slots)
+			defer sink.close()
+			if err != nil {
+				return err
+			}
+			err = b.read(part, func(r *bufio.Reader) error {
+				extras, err := sink.copySnapshot(r, time.Now().UnixMilli(), restored)
+				found[i] = extras.Functions
+				return err
+			})
+			if err != nil {
+				return err
+			}
+			return sink.commit()
+		})
+	}
+	err = restoring.Wait()
+	for _, sources := range found {
+		libraries = append(libraries, sources...)
+	}
+	return libraries, err
+}
