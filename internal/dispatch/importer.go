@@ -40,7 +40,7 @@ func (e *Engine) NewLoader() (loader *Applier, done func()) {
 func ownsAll(keys []keyspace.Key, d *demand, state *State) bool {
 	t := state.Transit
 	return state.Slots == nil || (t == nil || !t.holds(d)) && !slices.ContainsFunc(keys, func(key keyspace.Key) bool {
-		return !state.Slots.Has(key.Slot) || t != nil && (has(t.Held, key.Slot) || t.Migrating[key.Slot] != nil)
+		return !state.Slots.Has(key.Slot()) || t != nil && (has(t.Held, key.Slot()) || t.Migrating[key.Slot()] != nil)
 	})
 }
 
