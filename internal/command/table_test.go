@@ -2,11 +2,15 @@ package command_test
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
+	"github.com/holdfast-kv/holdfast/internal/config"
+	"github.com/holdfast-kv/holdfast/internal/freeport"
 	"github.com/holdfast-kv/holdfast/internal/nodetest"
 	"github.com/holdfast-kv/holdfast/internal/resp"
+	"github.com/holdfast-kv/holdfast/node"
 )
 
 // routing returns what clients and ACL rely on in each command's part of COMMAND.
@@ -36,10 +40,27 @@ func routing(t *testing.T, conn *nodetest.Conn) map[string]string {
 	return described
 }
 
+// startWholeNode runs a node that has the commands of roles too, and returns its address.
+func startWholeNode(t *testing.T) string {
+	port := strconv.Itoa(freeport.For(t))
+	settings, err := config.Load[config.Node]([]string{"--port", port, "--dir", t.TempDir(), "--save", "", "--loglevel", "nothing"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	ended := make(chan error)
+	go func() { ended <- node.Run(t.Context(), settings) }()
+	t.Cleanup(func() {
+		if err := <-ended; err != nil {
+			t.Error(err)
+		}
+	})
+	return nodetest.AwaitListener(t, port)
+}
+
 func TestCommandsAreDescribedAsValkeyOrRedisDescribesThem(t *testing.T) {
 	valkey := routing(t, nodetest.Dial(t, nodetest.StartPeer(t, nodetest.Valkey)))
 	redis := routing(t, nodetest.Dial(t, nodetest.StartPeer(t, nodetest.Redis)))
-	for name, ours := range routing(t, nodetest.Start(t).Dial()) {
+	for name, ours := range routing(t, nodetest.Dial(t, startWholeNode(t))) {
 		if want, known := valkey[name]; known && ours != want && ours != redis[name] {
 			t.Errorf("%s\n got %s\nwant %s", name, ours, want)
 		}

@@ -33,6 +33,13 @@ func StartPeer(t testing.TB, program string, flags ...string) string {
 		_ = peer.Process.Kill() // It may have ended already.
 		_ = peer.Wait()
 	})
+	return AwaitListener(t, port)
+}
+
+// AwaitListener waits until a server that the test started listens on a port of
+// loopback, and returns its address.
+func AwaitListener(t testing.TB, port string) string {
+	t.Helper()
 	address := net.JoinHostPort("127.0.0.1", port)
 	for start := time.Now(); ; time.Sleep(2 * time.Millisecond) {
 		probe, err := net.Dial("tcp", address)
@@ -41,7 +48,7 @@ func StartPeer(t testing.TB, program string, flags ...string) string {
 			return address
 		}
 		if time.Since(start) > patience {
-			t.Fatalf("%s does not listen: %v", program, err)
+			t.Fatal("the server does not listen: ", err)
 		}
 	}
 }
