@@ -27,7 +27,7 @@ func (r Roles) clusterFamily() Family {
 				describes("nodes", "Returns a line for each node.", r.clusterNodes),
 				describes("slots", "Returns each range of slots with its master and in-sync replicas.", r.clusterSlots),
 				describes("shards", "Returns each shard with its slots and nodes.", r.clusterShards),
-				describes("myid", "Returns the node's id.", r.clusterMyID),
+				{Name: "myid", Arity: 2, Flags: anyTime, Run: inCluster(r.clusterMyID), Summary: "Returns the node's id."},
 				describes("myshardid", "Returns the id of the node's shard.", r.clusterMyShardID),
 				listsReplicas("replicas", "Returns a line for each replica of a master."),
 				listsReplicas("slaves", "Is the older name of REPLICAS."),

@@ -1,6 +1,7 @@
 package command
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -43,17 +44,18 @@ func (r Roles) clusterEditFamily() Family {
 		{Name: "replicate", Arity: 3, Run: r.clusterReplicate, Syntax: "node-id", Summary: "Makes this node a replica of a master."},
 		{Name: "forget", Arity: 3, Run: r.clusterForget, Syntax: "node-id", Summary: "Takes another node out of the cluster.",
 			Differs: "It holds for the whole cluster, and is refused for a master that has slots."},
-		{Name: "reset", Arity: -2, Run: r.clusterReset, Syntax: "[HARD | SOFT]", Summary: "Takes this node out of the cluster, and empties it.",
+		{Name: "reset", Arity: -2, Flags: admin | noScript | dispatch.Stale, Run: r.clusterReset, Syntax: "[HARD | SOFT]", Summary: "Takes this node out of the cluster, and empties it.",
 			Differs: "HARD is SOFT: the node keeps its id."},
 		{Name: "failover", Arity: -2, Run: r.clusterFailover, Syntax: "[FORCE | TAKEOVER]", Summary: "Begins to promote this replica.",
 			Differs: "FORCE and TAKEOVER change nothing: only holdfast failover --accept-data-loss promotes a replica that is not in sync."},
 		{Name: "set-config-epoch", Arity: 3, Run: setConfigEpoch, Syntax: "epoch", Summary: "Is accepted and ignored.",
 			Differs: "The sentinels give out the epochs."},
-		{Name: "bumpepoch", Arity: 2, Run: r.clusterBumpEpoch, Summary: "Returns the shard's epoch.",
+		{Name: "bumpepoch", Arity: 2, Run: r.clusterBumpEpoch, Tips: nondeterministic, Summary: "Returns the shard's epoch.",
 			Differs: "No two shards share an epoch, so none needs raising."},
 	}
 	for i := range specs {
-		specs[i].Flags, specs[i].Run = admin|dispatch.Stale|dispatch.NoAsyncLoading, inCluster(withoutKeys(specs[i].Run))
+		specs[i].Flags = cmp.Or(specs[i].Flags, admin|dispatch.Stale|dispatch.NoAsyncLoading)
+		specs[i].Run = inCluster(withoutKeys(specs[i].Run))
 	}
 	return Family{Group: "cluster", Commands: []Spec{{Name: "cluster", Subcommands: specs}}}
 }
