@@ -75,7 +75,8 @@ func originOf(fields map[string]string) origin {
 }
 
 func (d *dataSet) Save(ctx context.Context, w io.Writer, atPoint func() replication.Point) error {
-	extras := rdb.Extras{Compressed: d.engine.Settings.Get().RDBCompression}
+	settings := d.engine.Settings.Get()
+	extras := rdb.Extras{Compressed: settings.RDBCompression, ForValkey: settings.RDBDialect == "valkey"}
 	snapshot, err := d.engine.Data.Snapshot(ctx, func() {
 		from := origin{Point: atPoint()}
 		if run := d.finalOf.Load(); run != nil {

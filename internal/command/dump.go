@@ -23,9 +23,13 @@ var dumpFamily = Family{Group: "generic", Category: acl.Keyspace, Commands: []Sp
 		Syntax: restoreSyntax, Summary: "Is RESTORE, as MIGRATE sends it in a cluster."},
 }}
 
+func payloadOf(c *Call, v *keyspace.Value) []byte {
+	return rdb.DumpFor(nil, v, c.Settings().RDBDialect == "valkey")
+}
+
 func dump(c *Call) error {
 	if v := c.Find(c.Args[1]); v != nil {
-		c.Reply.Bulk(rdb.Dump(nil, v))
+		c.Reply.Bulk(payloadOf(c, v))
 	} else {
 		c.Reply.Null()
 	}

@@ -2,7 +2,6 @@ package command_test
 
 import (
 	"net"
-	"slices"
 	"strings"
 	"testing"
 
@@ -22,6 +21,8 @@ var everyType = [][2]string{
 	{"XADD k 5-5 a " + strings.Repeat("x", 16378) + " b " + strings.Repeat("y", 200) + " c 7", "XREVRANGE k + -"},
 	{"HSET k" + numbered("f%[1]d %[1]d", 20), "HGETALL k"},
 	{"HSET k" + numbered("f%[1]d %[1]d", 1000), "HMGET k" + numbered("f%d", 1000)},
+	{"HSETEX k EXAT 99999999999 FIELDS 2 a 1 b 2", "HPEXPIRETIME k FIELDS 2 a b"},
+	{"HSETEX k EXAT 99999999999 FIELDS 1000" + numbered("f%d v", 1000), "HPEXPIRETIME k FIELDS 1 f7"},
 }
 
 func migrateTo(address string) string {
@@ -30,10 +31,10 @@ func migrateTo(address string) string {
 }
 
 // roundTrip makes a value here, has the peer take it and give it back, and reads it at each stop.
-func roundTrip(t *testing.T, peerProgram string, values [][2]string) {
-	node, peerAddress := nodetest.Start(t), nodetest.StartPeer(t, peerProgram)
+func roundTrip(t *testing.T, peerProgram, dialect string) {
+	node, peerAddress := nodetest.Start(t, "--rdb-dialect", dialect), nodetest.StartPeer(t, peerProgram)
 	conn, peer := node.Dial(), nodetest.Dial(t, peerAddress)
-	for _, value := range values {
+	for _, value := range everyType {
 		conn.Do(value[0])
 		want := conn.Do(value[1])
 		conn.Expect(migrateTo(peerAddress)+"k 0 10000", "+OK")
@@ -45,15 +46,10 @@ func roundTrip(t *testing.T, peerProgram string, values [][2]string) {
 }
 
 func TestValkeyAndHoldfastRestoreEachOthersDumps(t *testing.T) {
-	roundTrip(t, nodetest.Valkey, everyType)
+	roundTrip(t, nodetest.Valkey, "valkey")
 }
 
-func TestRedisAndHoldfastRestoreEachOthersDumpsWithFieldDeadlines(t *testing.T) {
-	roundTrip(t, nodetest.Redis, slices.Concat(everyType, [][2]string{
-		{"HSETEX k EX 1000 FIELDS 2 a 1 b 2", "HPEXPIRETIME k FIELDS 2 a b"},
-		{"HSETEX k EX 1000 FIELDS 1000" + numbered("f%d v", 1000), "HPEXPIRETIME k FIELDS 1 f7"},
-	}))
-}
+func TestRedisAndHoldfastRestoreEachOthersDumps(t *testing.T) { roundTrip(t, nodetest.Redis, "redis") }
 
 func TestMigrateDeletesOnlyWhatTheTargetTook(t *testing.T) {
 	source, target := nodetest.Start(t), nodetest.Start(t, "--requirepass", "secret")

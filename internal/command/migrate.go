@@ -12,7 +12,6 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/acl"
 	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/dispatch"
-	"github.com/holdfast-kv/holdfast/internal/rdb"
 	"github.com/holdfast-kv/holdfast/internal/resp"
 )
 
@@ -124,7 +123,7 @@ func (m migration) transfer(c *Call, target *migrationTarget, names [][]byte) (f
 		if v.Deadline() != 0 {
 			ttl = max(v.Deadline()-c.Now(), 1)
 		}
-		args := [][]byte{name, c.IntArg(ttl), rdb.Dump(nil, v)}
+		args := [][]byte{name, c.IntArg(ttl), payloadOf(c, v)}
 		if m.replaces {
 			args = append(args, []byte("REPLACE"))
 		}

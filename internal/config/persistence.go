@@ -13,9 +13,11 @@ import (
 
 // Persistence holds the settings for a node's files, all of which are within Dir.
 type Persistence struct {
-	Save                    []SavePoint
-	DBFilename              string
-	RDBCompression          bool
+	Save           []SavePoint
+	DBFilename     string
+	RDBCompression bool
+	// RDBDialect is "redis" or "valkey".
+	RDBDialect              string
 	StopWritesOnBGSaveError bool
 
 	AppendOnly bool
@@ -39,6 +41,8 @@ func (p *Persistence) persistenceTable() table {
 			help: "Save a snapshot after so many seconds if so many keys have changed, and when the node stops. Empty means never."},
 		{name: "dbfilename", value: fileName(&p.DBFilename), initial: "dump.rdb", access: protected,
 			help: "The snapshot's file."},
+		{name: "rdb-dialect", value: oneOf(&p.RDBDialect, "redis", "valkey"), initial: "redis",
+			help: "Whose form the deadlines of hash fields take in snapshots, full syncs and DUMP. Neither server reads the other's; Holdfast reads both."},
 		{name: "rdbcompression", value: yesNo(&p.RDBCompression), initial: "yes",
 			help: "Compress the strings in snapshots with LZF."},
 		{name: "stop-writes-on-bgsave-error", value: yesNo(&p.StopWritesOnBGSaveError), initial: "yes",

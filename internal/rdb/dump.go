@@ -17,8 +17,12 @@ var (
 )
 
 // Dump appends a value's DUMP payload to dst.
-func Dump(dst []byte, v *keyspace.Value) []byte {
-	e, form := encoder{pending: dst}, formOf(v)
+func Dump(dst []byte, v *keyspace.Value) []byte { return DumpFor(dst, v, false) }
+
+// DumpFor is Dump with the choice that Extras.ForValkey gives.
+func DumpFor(dst []byte, v *keyspace.Value, valkey bool) []byte {
+	e := encoder{pending: dst, forValkey: valkey}
+	form := e.formOf(v)
 	e.byte(byte(form.code))
 	form.write(&e, v)
 	return appendFooter(e.pending, len(dst), form.version)

@@ -16,6 +16,8 @@ type encoder struct {
 	pending []byte
 	sum     uint64
 	err     error
+	// forValkey chooses between the two forms of field deadlines.
+	forValkey bool
 	// lzf is nil if strings stay as they are.
 	lzf *compressor
 }

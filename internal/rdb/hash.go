@@ -1,6 +1,8 @@
 package rdb
 
 import (
+	"cmp"
+
 	"github.com/holdfast-kv/holdfast/internal/hash"
 	"github.com/holdfast-kv/holdfast/internal/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/number"
@@ -17,11 +19,14 @@ const (
 	typeHashTimedListpack typeCode = 25
 )
 
-func hashForm(v *keyspace.Value) form {
-	if v.Alarm() != 0 {
-		return form{typeHashTimed, fieldDeadlineVersion, writeTimedHash}
+func (e *encoder) hashForm(v *keyspace.Value) form {
+	switch {
+	case v.Alarm() == 0:
+		return form{typeHash, baseVersion, writeHash}
+	case e.forValkey:
+		return form{typeHashValkey, valkeyVersion, writeValkeyHash}
 	}
-	return form{typeHash, baseVersion, writeHash}
+	return form{typeHashTimed, fieldDeadlineVersion, writeTimedHash}
 }
 
 func writeHash(e *encoder, v *keyspace.Value) {
@@ -69,12 +74,21 @@ func readTimedListpack(d *decoder, v *keyspace.Value) {
 	}
 }
 
+// writeValkeyHash writes each field's deadline after its value, or -1 for none.
+func writeValkeyHash(e *encoder, v *keyspace.Value) {
+	e.count(hash.Of(v).Len())
+	for field, value := range hash.Of(v).All() {
+		e.string(field)
+		e.string(value)
+		e.uint64(uint64(cmp.Or(hash.Of(v).Deadline(field), -1)))
+	}
+}
+
 func readValkeyHash(d *decoder, v *keyspace.Value) {
 	if d.version != valkeyVersion {
 		d.fail("this kind of hash comes from a release candidate of Redis 7.4")
 	}
 	for count := d.length(); count > 0 && d.err == nil; count-- {
-		// No deadline is -1.
 		d.addField(v, d.string(&d.first), d.string(&d.second), max(int64(d.uint(8)), 0))
 	}
 }

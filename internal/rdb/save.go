@@ -17,12 +17,14 @@ type Extras struct {
 	Functions [][]byte
 	// Compressed asks Save for LZF where that shortens a string. Load leaves it unset.
 	Compressed bool
+	// ForValkey asks Save for Valkey's form of field deadlines, not Redis's. Load leaves it unset.
+	ForValkey bool
 }
 
 // Save writes a whole snapshot, in large writes. The caller closes the snapshot.
 func Save(w io.Writer, snapshot *keyspace.Snapshot, extras Extras) error {
 	counts := slices.Clone(snapshot.Counts())
-	e := &encoder{sink: reporter{w, snapshot}}
+	e := &encoder{sink: reporter{w, snapshot}, forValkey: extras.ForValkey}
 	e.header(counts, extras)
 	if extras.Compressed {
 		e.lzf = new(compressor)
@@ -58,11 +60,14 @@ func (r reporter) Write(output []byte) (int, error) {
 }
 
 func (e *encoder) header(counts []keyspace.Counts, extras Extras) {
-	version := baseVersion
-	if slices.ContainsFunc(counts, func(c keyspace.Counts) bool { return c.WithAlarm > 0 }) {
-		version = fieldDeadlineVersion
+	switch {
+	case !slices.ContainsFunc(counts, func(c keyspace.Counts) bool { return c.WithAlarm > 0 }):
+		e.pending = fmt.Appendf(e.pending, "REDIS%04d", baseVersion)
+	case e.forValkey:
+		e.pending = fmt.Appendf(e.pending, "VALKEY%03d", valkeyVersion)
+	default:
+		e.pending = fmt.Appendf(e.pending, "REDIS%04d", fieldDeadlineVersion)
 	}
-	e.pending = fmt.Appendf(e.pending, "REDIS%04d", version)
 	for _, name := range slices.Sorted(maps.Keys(extras.Aux)) {
 		e.byte(opAux)
 		e.string([]byte(name))
@@ -90,7 +95,7 @@ func (e *encoder) entry(v *keyspace.Value) {
 		e.byte(opDeadlineMillis)
 		e.uint64(uint64(deadline))
 	}
-	form := formOf(v)
+	form := e.formOf(v)
 	e.byte(byte(form.code))
 	e.string(v.Key())
 	form.write(e, v)

@@ -56,7 +56,7 @@ type form struct {
 	write   func(e *encoder, v *keyspace.Value)
 }
 
-func formOf(v *keyspace.Value) form {
+func (e *encoder) formOf(v *keyspace.Value) form {
 	switch v.Kind() {
 	case keyspace.String:
 		return form{typeString, baseVersion, writeString}
@@ -67,7 +67,7 @@ func formOf(v *keyspace.Value) form {
 	case keyspace.SortedSet:
 		return form{typeZSet, baseVersion, writeZSet}
 	case keyspace.Hash:
-		return hashForm(v)
+		return e.hashForm(v)
 	case keyspace.Bloom:
 		return form{typeModule, baseVersion, writeBloom}
 	case keyspace.Stream:
