@@ -2,8 +2,10 @@ package command
 
 import (
 	"bytes"
+	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/holdfast-kv/holdfast/internal/acl"
 	"github.com/holdfast-kv/holdfast/internal/geo"
@@ -26,7 +28,8 @@ func parsePoint(longitude, latitude []byte) (p geo.Point, err error) {
 		p.Latitude, err = parseFloat(latitude)
 	}
 	if err == nil && !p.IsValid() {
-		err = resp.Errorf("ERR invalid longitude,latitude pair %f,%f", p.Longitude, p.Latitude)
+		// C prints "inf" where Go prints "+Inf".
+		err = resp.Error("ERR invalid longitude,latitude pair " + strings.ToLower(strings.ReplaceAll(fmt.Sprintf("%f,%f", p.Longitude, p.Latitude), "+", "")))
 	}
 	return p, err
 }

@@ -79,6 +79,9 @@ func (r *rig) run(seed uint64, steps []step) string {
 		if command[0] == "EXEC" {
 			command = commands[i-1]
 		}
+		if isUnreliable(command) {
+			break
+		}
 		spec := r.specOf(command)
 		if got, want := canonical(spec, ours[i]), canonical(spec, valkey[i]); got == want {
 			if r.compared++; ours[i].Type != '-' {

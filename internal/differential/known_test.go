@@ -27,6 +27,8 @@ var differences = []difference{
 	{`\x00`, `^-`, `^-`},
 	{`^SORT`, `\\x00`, ``},
 	{`^SORT.* BY `, ``, `^-ERR One or more scores`},
+	// Holdfast notices damage anywhere in a HyperLogLog.
+	{`^PF`, ``, `^-INVALIDOBJ`},
 	// In a large sorted set, Valkey counts a negative offset from the end.
 	{`^Z.* LIMIT -`, ``, ``},
 }
@@ -38,6 +40,12 @@ func isKnown(command []string, valkey, ours string) bool {
 		}
 	}
 	return false
+}
+
+// isUnreliable reports whether Valkey may store a wrong result and give the right
+// reply. It saturates the lowest integers upward.
+func isUnreliable(command []string) bool {
+	return command[0] == "BITFIELD" && matches(`(?i) SAT .*-92233720368547758`, strings.Join(command, " "))
 }
 
 func matches(pattern, text string) bool { return regexp.MustCompile(pattern).MatchString(text) }
