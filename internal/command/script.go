@@ -17,7 +17,7 @@ type scripting struct{ *script.Engine }
 const (
 	runsScript    = noScript | dispatch.Stale | dispatch.SkipMonitor | dispatch.NoMandatoryKeys | dispatch.Scripting
 	mayWrite      = runsScript | dispatch.MayReplicate
-	changesCache  = noScript | dispatch.Stale | dispatch.MayReplicate | dispatch.Replayable
+	changesCache  = noScript | dispatch.Stale | dispatch.ChangesCache | dispatch.Replayable
 	runSyntax     = " numkeys [key ...] [arg ...]"
 	errNoSuchSHA  = resp.Error("NOSCRIPT No matching script. Please use EVAL.")
 	scriptDiffers = "See [scripting](scripting.md)."

@@ -94,11 +94,14 @@ func (cl *Client) admit(d *demand, state *State) error {
 	if p := cl.engine.activePause(); d.flags.Has(Write|MayReplicate) && (p != nil || state.Paused) || p != nil && p.all {
 		return errPaused
 	}
+	if state.Paused && d.flags.Has(ChangesCache) {
+		return errPaused
+	}
 	if err := cl.refusal(d, state); err != nil {
 		return err
 	}
 	// In a cluster, PUBLISH goes to the other nodes and not to the log.
-	logs := d.flags.Has(MayReplicate) && state.Role == Master && (state.Slots == nil || d.hasKey || !d.flags.Has(PubSub))
+	logs := d.flags.Has(MayReplicate|ChangesCache) && state.Role == Master && (state.Slots == nil || d.hasKey || !d.flags.Has(PubSub))
 	if (logs || d.flags.Has(Write|ReadOnly|Scripting)) && !cl.hasLease(state) {
 		return errNoLease
 	}

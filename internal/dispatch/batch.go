@@ -128,7 +128,7 @@ func (cl *Client) plan(p *plan, args [][]byte) {
 		p.stripes = keyspace.AllStripes
 	case spec.Flags.Has(Scripting) && !(p.hasKey && cl.engine.Settings.Get().ClusterEnabled):
 		p.stripes = keyspace.AllStripes
-	case p.stripes == 0 && spec.Flags.Has(Write|MayReplicate):
+	case p.stripes == 0 && spec.Flags.Has(Write|MayReplicate|ChangesCache):
 		// Any one stripe orders a log entry with snapshots and changes of state.
 		p.stripes = 1
 	}

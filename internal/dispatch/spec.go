@@ -103,6 +103,9 @@ const (
 
 	// MayReplicate marks a command that is no write, but can add to the log.
 	MayReplicate
+	// ChangesCache is MayReplicate for the cache of scripts. That is no data, so
+	// CLIENT PAUSE WRITE lets it pass, as in Redis.
+	ChangesCache
 	// AllKeys locks every stripe, for a command that reaches keys it does not name.
 	AllKeys
 	// Scripting locks the keys' slot in a cluster, and every stripe elsewhere.

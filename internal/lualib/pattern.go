@@ -252,7 +252,8 @@ func (m *matcher) accepts(at int, class string) bool {
 // inSet takes a set with its brackets.
 func inSet(c byte, set string) bool {
 	members, inverted := strings.CutPrefix(set[1:len(set)-1], "^")
-	for found := false; members != ""; {
+	for members != "" {
+		var found bool
 		switch {
 		case members[0] == '%' && len(members) > 1:
 			found, members = inClass(c, members[1]), members[2:]

@@ -80,9 +80,10 @@ func (t Thread) Fail(format string, args ...any) int {
 func (t Thread) BadArgument(n int, complaint string) int {
 	_, at := t.site(1)
 	callee := at.operand(0)
-	if callee.kind == "" {
+	switch callee.kind {
+	case "":
 		callee.name = "?"
-	} else if callee.kind == "method" {
+	case "method":
 		if n--; n == 0 {
 			t.Fail("calling '%s' on bad self (%s)", callee.name, complaint)
 		}

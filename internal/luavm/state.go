@@ -62,9 +62,10 @@ type State struct {
 // New returns a state with no globals.
 func New() *State {
 	s := &State{MemoryLimitBytes: defaultMemoryLimitBytes, root: lua.NewState(lua.Options{
-		SkipOpenLibs: true, MinimizeStackMemory: true, CallStackSize: maxCalls,
+		SkipOpenLibs: true, MinimizeStackMemory: true, CallStackSize: 1,
 		RegistrySize: 256, RegistryGrowStep: 8192, RegistryMaxSize: maxStackValues,
 	})}
+	s.root.Options.CallStackSize = maxCalls // Only its threads need a stack.
 	s.Globals = s.root.Env
 	missing := Library{"__index": func(t Thread) int {
 		if _, ok := ToString(t.Arg(2)); !ok {

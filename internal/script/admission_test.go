@@ -86,3 +86,13 @@ func TestNoReplyShowsALibraryBeforeItCommits(t *testing.T) {
 		observer.Expect("", nodetest.Closed)
 	}
 }
+
+func TestAHandoverHoldsWhatWouldAddAScriptToTheLog(t *testing.T) {
+	node := nodetest.Start(t)
+	node.Engine.SetState(dispatch.State{Paused: true})
+	loader := node.Dial()
+	loader.Send("SCRIPT LOAD 'return 1'")
+	node.Dial().Await("INFO clients", `...blocked_clients:1\r...`)
+	node.Engine.SetState(dispatch.State{})
+	loader.Expect("", `"..."`)
+}

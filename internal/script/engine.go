@@ -94,7 +94,7 @@ type Usage struct {
 }
 
 // machineBytes is about what an interpreter takes with its libraries.
-const machineBytes = 80 << 10
+const machineBytes = 82 << 10
 
 // Usage returns the present figures.
 func (e *Engine) Usage() Usage {
