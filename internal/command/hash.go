@@ -54,7 +54,7 @@ func getHash(c *Call, name []byte) (hash.Hash, error) {
 		switch {
 		case v == nil || !fieldsAreDue(c, v) || c.FromMaster():
 			return hash.Of(v), err
-		case !c.Spec.Flags.Has(write):
+		case !c.Spec.Flags.Has(write) || !c.MayExpire():
 			return hash.Of(v).At(c.Now() - 1), nil
 		}
 		// Each lookup expires another batch.
@@ -218,15 +218,13 @@ func hmget(c *Call) error {
 func replyFields(c *Call, h hash.Hash, fields [][]byte) {
 	c.Reply.Array(len(fields))
 	for _, field := range fields {
-		if c.Reply.Full() {
-			return
-		}
 		replyField(c, h, field)
 	}
 }
 
 func replyField(c *Call, h hash.Hash, field []byte) {
-	if value, exists := h.Get(field); exists {
+	// A long value that is asked for many times must not fill the memory.
+	if value, exists := h.Get(field); exists && !c.Reply.Full() {
 		c.Reply.Bulk(value)
 	} else {
 		c.Reply.Null()
