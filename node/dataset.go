@@ -12,6 +12,7 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/daemon"
 	"github.com/holdfast-kv/holdfast/internal/dispatch"
+	"github.com/holdfast-kv/holdfast/internal/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/log"
 	"github.com/holdfast-kv/holdfast/internal/rdb"
 	"github.com/holdfast-kv/holdfast/internal/resp"
@@ -32,6 +33,8 @@ type dataSet struct {
 	scripts script.Engine
 	// applier is used by one link at a time.
 	applier *dispatch.Applier
+	// loadedKeys counts the keys that loads have brought. They are changes that want saving.
+	loadedKeys atomic.Int64
 	// finalOf is set while the node is halted, to the run whose last data this is.
 	finalOf atomic.Pointer[topology.RunID]
 }
@@ -89,20 +92,9 @@ func (d *dataSet) Save(ctx context.Context, w io.Writer, atPoint func() replicat
 		return err
 	}
 	defer snapshot.Close()
-	return rdb.Save(interruptible{ctx, w}, snapshot, extras)
-}
-
-// An interruptible writer fails once its context has ended.
-type interruptible struct {
-	ctx context.Context
-	io.Writer
-}
-
-func (w interruptible) Write(p []byte) (int, error) {
-	if err := context.Cause(w.ctx); err != nil {
-		return 0, err
-	}
-	return w.Writer.Write(p)
+	pacer := &pacer{ctx: ctx, engine: d.engine}
+	extras.Pace = pacer.pace
+	return rdb.Save(w, snapshot, extras)
 }
 
 func (d *dataSet) Load(r io.Reader) (int, error) {
@@ -126,6 +118,9 @@ func (d *dataSet) load(r io.Reader) (origin, error) {
 	if err != nil {
 		loaded.Discard()
 		return origin{}, err
+	}
+	for db := range loaded.Databases() {
+		d.loadedKeys.Add(int64(loaded.Count(db, keyspace.AllStripes).Keys))
 	}
 	d.engine.Adopt(loaded, adoptScripts)
 	return from, nil

@@ -4,6 +4,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -137,7 +138,7 @@ func (p *parts) serve(ctx context.Context, k keeper) error {
 	var running sync.WaitGroup
 	running.Go(func() { stopKeeping(k.keep(keeping)) })
 	if !from.none() {
-		err = p.storage.open(ctx, from)
+		err = p.load(ctx, keeping, stopper, from)
 	}
 	if err == nil {
 		k.setActivity(active)
@@ -151,6 +152,22 @@ func (p *parts) serve(ctx context.Context, k keeper) error {
 	}
 	p.logger.Info("stopped")
 	return nil
+}
+
+// load gives up, with context.Canceled, for any reason to stop. Nothing is saved then.
+func (p *parts) load(ctx, keeping context.Context, s *stopper, from sources) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	loaded := make(chan error, 1)
+	go func() { loaded <- p.storage.open(ctx, from) }()
+	select {
+	case err := <-loaded:
+		return err
+	case <-keeping.Done():
+	case <-s.requested:
+	}
+	cancel()
+	return cmp.Or(<-loaded, context.Canceled)
 }
 
 // newReplicator adds to a configuration what both kinds of node need.

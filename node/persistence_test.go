@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/holdfast-kv/holdfast/internal/config"
@@ -35,10 +37,41 @@ func TestSavePointSavesUnasked(t *testing.T) {
 	p.expectDataSurvivesARestart()
 }
 
+func TestFullSyncCountsTowardsASavePoint(t *testing.T) {
+	master, replica := startNode(t), startNode(t, "--save", "1 2")
+	master.expect("MSET a 1 b 2", "+OK")
+	replica.follow(master)
+	replica.awaitInfo("rdb_saves", "1")
+}
+
+func TestLoadingNodeRefusesKeysAndStopsWhenAsked(t *testing.T) {
+	p := newProcess(t)
+	path := filepath.Join(p.dir, "dump.rdb")
+	if err := syscall.Mkfifo(path, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	pipe, err := os.OpenFile(path, os.O_RDWR, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer pipe.Close()
+	launch(p, node.Run, nil)
+	p.awaitInfo("loading", "1")
+	p.expect("GET k", "-LOADING")
+	p.expect("SHUTDOWN", "-closed")
+	p.mustStop()
+	if info, err := os.Stat(path); err != nil || info.Mode().IsRegular() {
+		t.Fatalf("the file was replaced by what had been loaded: %v", err)
+	}
+}
+
 func TestFileIsRewrittenAsItGrowsUnderWrites(t *testing.T) {
 	p := startNode(t, "--appendonly", "yes", "--auto-aof-rewrite-min-size", "20kb")
 	stop := keepWriting(p)
-	eventually(t, "three rewrites", func() bool { return p.info("aof_rewrites") >= "4" })
+	eventually(t, "three rewrites", func() bool {
+		rewrites, _ := strconv.Atoi(p.info("aof_rewrites"))
+		return rewrites > 3
+	})
 	stop()
 	p.expect("CONFIG SET auto-aof-rewrite-percentage 0", "+OK")
 	eventually(t, "the old parts are gone", func() bool { return len(p.aofFiles()) == 3 })

@@ -50,7 +50,7 @@ func newStorage(p *parts, fs disk.FS) *storage {
 	s.saver = dumpfile.New(dumpfile.Config{
 		Settings: p.settings.Get, FS: fs, Logger: p.logger,
 		Save:    func(ctx context.Context, w io.Writer) error { return s.replicator.Snapshot(ctx, w, nil) },
-		Changes: func() int64 { return p.engine.Stats.Counters().Changes },
+		Changes: func() int64 { return p.engine.Stats.Counters().Changes + p.data.loadedKeys.Load() },
 		Changed: func() { signal(s.changed) },
 	})
 	return s

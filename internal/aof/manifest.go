@@ -160,7 +160,7 @@ func (l layout) writeManifest(fs disk.FS, parts []Part) error {
 	for _, part := range parts {
 		fmt.Fprintln(&text, quoted.Join("file", filepath.Base(part.Path), "seq", fmt.Sprint(part.sequence), "type", part.kind))
 	}
-	return disk.Replace(fs, l.manifest(), func(w io.Writer) error {
+	return disk.Replace(fs, l.manifest(), "", func(w io.Writer) error {
 		_, err := io.WriteString(w, text.String())
 		return err
 	})

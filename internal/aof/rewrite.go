@@ -99,7 +99,7 @@ func (s *scribe) saveBase(rw *rewrite, dir string) error {
 	if err := fs.SyncDir(dir); err != nil {
 		return err
 	}
-	return disk.Replace(fs, rw.base.Path, func(file io.Writer) error {
+	return disk.Replace(fs, rw.base.Path, "", func(file io.Writer) error {
 		return s.config.Save(rw.ctx, file, func(point log.Point) {
 			s.mu.Lock()
 			defer s.mu.Unlock()

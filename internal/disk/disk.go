@@ -74,10 +74,12 @@ var ErrUnsettled = errors.New("the file was replaced, but its directory was not 
 
 // Replace gives a file the content that write produces. Whenever the power fails, the
 // file has its old content or all of the new.
-func Replace(fs FS, path string, write func(io.Writer) error) error {
+//
+// The content is first written under a name that depends only on path and writer, so that
+// crashes leave no pile of files. Writers that may share a directory give different names.
+func Replace(fs FS, path, writer string, write func(io.Writer) error) error {
 	dir := filepath.Dir(path)
-	// One name for each file means that crashes leave no pile of them.
-	temp := filepath.Join(dir, TempPrefix+filepath.Base(path))
+	temp := filepath.Join(dir, TempPrefix+writer+filepath.Base(path))
 	if err := fs.Remove(temp); err != nil && !errors.Is(err, os.ErrNotExist) {
 		return err
 	}

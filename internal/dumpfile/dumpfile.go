@@ -164,9 +164,10 @@ func (s *Saver) begin() *Job {
 	s.running.Go(func() {
 		defer close(job.Done)
 		defer cancel()
-		path, changes := Path(s.config.Settings()), s.config.Changes()
-		if err := disk.Replace(s.config.FS, path, func(w io.Writer) error { return s.config.Save(ctx, w) }); err != nil {
-			job.Err = fmt.Errorf("cannot save %s: %w", path, err)
+		settings, changes := s.config.Settings(), s.config.Changes()
+		save := func(w io.Writer) error { return s.config.Save(ctx, w) }
+		if err := disk.Replace(s.config.FS, Path(settings), fmt.Sprint(settings.Port, "-"), save); err != nil {
+			job.Err = fmt.Errorf("cannot save %s: %w", Path(settings), err)
 		}
 		s.finish(job.Err, ctx.Err() != nil, changes)
 	})

@@ -6,7 +6,11 @@ import (
 	"math"
 )
 
-const flushBytes = 256 << 10
+const (
+	flushBytes = 256 << 10
+	// paceBytes of strings take some tens of microseconds.
+	paceBytes = 32 << 10
+)
 
 // An encoder writes the parts that values are made of. It keeps the first error,
 // so that codecs need not check.
@@ -18,6 +22,9 @@ type encoder struct {
 	err     error
 	// forValkey chooses between the two forms of field deadlines.
 	forValkey bool
+	// pace may be nil. unpaced counts the bytes taken in since it was called.
+	pace    func() error
+	unpaced int
 	// lzf is nil if strings stay as they are.
 	lzf *compressor
 }
@@ -42,6 +49,9 @@ func (e *encoder) length(n uint64) {
 func (e *encoder) count(n int) { e.length(uint64(n)) }
 
 func (e *encoder) string(text []byte) {
+	if e.unpaced += len(text) + 16; e.unpaced >= paceBytes && e.pace != nil && e.err == nil {
+		e.unpaced, e.err = 0, e.pace()
+	}
 	if e.lzf != nil && len(text) >= minCompressedBytes && len(text) <= maxCompressedBytes {
 		if short := e.lzf.compress(text); short != nil {
 			e.byte(stringLZF)

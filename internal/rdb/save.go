@@ -19,12 +19,14 @@ type Extras struct {
 	Compressed bool
 	// ForValkey asks Save for Valkey's form of field deadlines, not Redis's. Load leaves it unset.
 	ForValkey bool
+	// Pace, if set, is called by Save after each bit of work. Its error ends the save.
+	Pace func() error
 }
 
 // Save writes a whole snapshot, in large writes. The caller closes the snapshot.
 func Save(w io.Writer, snapshot *keyspace.Snapshot, extras Extras) error {
 	counts := slices.Clone(snapshot.Counts())
-	e := &encoder{sink: reporter{w, snapshot}, forValkey: extras.ForValkey}
+	e := &encoder{sink: reporter{w, snapshot}, forValkey: extras.ForValkey, pace: extras.Pace}
 	e.header(counts, extras)
 	if extras.Compressed {
 		e.lzf = new(compressor)

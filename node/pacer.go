@@ -1,0 +1,40 @@
+package node
+
+import (
+	"context"
+	"time"
+
+	"github.com/holdfast-kv/holdfast/internal/dispatch"
+)
+
+const (
+	// turnLength is how long a snapshot works before clients get a turn.
+	turnLength = time.Millisecond
+	// clientsLinger is how long after the last command that goes on.
+	clientsLinger = 100 * time.Millisecond
+)
+
+// A pacer keeps a snapshot from starving the clients. While every core has a goroutine
+// to run, Go looks at the sockets only every 10 ms; yielding does not help, but sleeping
+// does. On an idle node a sleep can last a millisecond, so there it is left out.
+type pacer struct {
+	ctx    context.Context
+	engine *dispatch.Engine
+
+	commands           int64
+	turnBegan, lastUse time.Time
+}
+
+func (p *pacer) pace() error {
+	if time.Since(p.turnBegan) < turnLength {
+		return nil
+	}
+	if commands := p.engine.Stats.Counters().Commands; commands != p.commands {
+		p.commands, p.lastUse = commands, time.Now()
+	}
+	if time.Since(p.lastUse) < clientsLinger {
+		time.Sleep(5 * time.Microsecond)
+	}
+	p.turnBegan = time.Now()
+	return context.Cause(p.ctx)
+}
