@@ -15,7 +15,8 @@ const module = "github.com/holdfast-kv/holdfast/"
 // held to the same rules through whoever imports it.
 var floors = [][]string{
 	{"slots", "internal/offheap"},
-	{"internal/chunk", "internal/topology", "internal/resp", "internal/log", "internal/config"},
+	{"internal/chunk", "internal/topology"},
+	{"internal/resp", "internal/log", "internal/config"},
 	{"internal/keyspace", "internal/control", "internal/commit"},
 	{"internal/server", "internal/rdb", "gossip"},
 	{"internal/dispatch", "internal/script", "replication"},
