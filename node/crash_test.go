@@ -108,6 +108,32 @@ func TestPowerCutWithEverysecLosesNothingThatWaitaofConfirmed(t *testing.T) {
 	c.restartFromEachCrash(t, "--appendonly", "yes")
 }
 
+func TestReplicaGoesOnInTheRightDatabaseAfterAnyPowerCut(t *testing.T) {
+	master := startNode(t)
+	writer := master.connect()
+	writer.expect("SELECT 5", "+OK")
+	args := []string{"--appendonly", "yes", "--replicaof", master.words()}
+	c := startCrashTest(t, args...)
+	c.awaitLogOf(master)
+	for n := range 2 {
+		writer.expect("INCR k", fmt.Sprint(":", n+1))
+		c.awaitLogOf(master)
+		c.await("BGREWRITEAOF", "+Background")
+		c.awaitInfo("aof_rewrite_in_progress", "0")
+	}
+	c.mustStop()
+	writer.expect("INCR k", ":3")
+	for _, crash := range c.crashes {
+		t.Run(crash.before, func(t *testing.T) {
+			p := newProcess(t)
+			crash.files.writeTo(t, p.dir)
+			p.fs = newTestDisk(t, p.dir)
+			p.start(args...)
+			p.awaitDataOf(master)
+		})
+	}
+}
+
 func TestPowerCutAtAnyPointOfASaveLeavesAWholeSnapshot(t *testing.T) {
 	c := startCrashTest(t)
 	for range 2 {

@@ -126,17 +126,8 @@ func (d *dataSet) load(r io.Reader) (origin, error) {
 	return from, nil
 }
 
+// Apply also replays an append-only file.
 func (d *dataSet) Apply(db int, commands []resp.Command) (int, error) {
-	settings := d.engine.Settings.Get()
-	return d.apply(db, commands, !settings.ReplicaReadOnly && !settings.Managed())
-}
-
-// replay runs the commands of an append-only file.
-func (d *dataSet) replay(db int, commands []resp.Command) (int, error) {
-	return d.apply(db, commands, false)
-}
-
-func (d *dataSet) apply(db int, commands []resp.Command, writable bool) (int, error) {
 	if d.applier == nil || d.applier.DB() != db {
 		d.applier = d.engine.NewApplier(db)
 	}
@@ -145,7 +136,7 @@ func (d *dataSet) apply(db int, commands []resp.Command, writable bool) (int, er
 		if err == nil {
 			continue
 		}
-		if !writable {
+		if settings := d.engine.Settings.Get(); settings.ReplicaReadOnly || settings.Managed() {
 			d.applier = nil
 			return 0, err
 		}

@@ -1,6 +1,9 @@
 package node_test
 
 import (
+	"errors"
+	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -65,6 +68,39 @@ func TestFailedRewriteLeavesTheFileInUse(t *testing.T) {
 			p.expectDataSurvivesARestart(appendOnly...)
 		})
 	}
+}
+
+func TestRewriteThatCannotReadItsDirectoryLeavesTheFileInUse(t *testing.T) {
+	p := startNode(t, appendOnly...)
+	p.expect("INCR k", ":1")
+	// A link to itself fails every read, as a lack of file descriptors would.
+	manifest := filepath.Join(p.dir, "appendonlydir", "appendonly.aof.manifest")
+	if err := errors.Join(os.Remove(manifest), os.Symlink(manifest, manifest)); err != nil {
+		t.Fatal(err)
+	}
+	p.expect("BGREWRITEAOF", "+Background")
+	p.awaitInfo("aof_rewrite_in_progress", "0")
+	if !strings.Contains(p.log(), "appendonly.aof.2.base.rdb") {
+		t.Fatal("the rewrite took the names of the files in use")
+	}
+	p.expect("INCR k", ":2")
+	p.expectDataSurvivesARestart(appendOnly...)
+}
+
+func TestManifestThatMayNotLastEndsTheIncrement(t *testing.T) {
+	p, d := startOnTestDisk(t, appendOnly...)
+	renamed := false
+	d.intercept(func(operation, path string) error {
+		if renamed = renamed || operation == "rename" && strings.HasSuffix(path, ".manifest"); renamed && operation == "syncdir" {
+			return syscall.EIO
+		}
+		return nil
+	})
+	p.expect("BGREWRITEAOF", "+Background")
+	p.await("INCR k", "-MISCONF")
+	d.intercept(nil)
+	p.await("INCR k", ":")
+	p.expectDataSurvivesARestart(appendOnly...)
 }
 
 func TestFailedSaveKeepsTheOldSnapshotAndRefusesWrites(t *testing.T) {

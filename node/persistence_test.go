@@ -128,6 +128,18 @@ func TestRestartFromTheFileNeedsOnlyAPartialResync(t *testing.T) {
 	replica.expectDataSurvivesARestart(appendOnly...)
 }
 
+func TestWritableReplicaStartsFromAFileWithACommandThatFailedOnIt(t *testing.T) {
+	args := []string{"--appendonly", "yes", "--replica-read-only", "no"}
+	master, replica := startNode(t), startNode(t, args...)
+	replica.follow(master)
+	replica.expect("SET k mine", "+OK")
+	replica.await("BGREWRITEAOF", "+Background")
+	replica.awaitInfo("aof_rewrite_in_progress", "0")
+	master.expect("RPUSH k theirs", ":1")
+	replica.awaitLogOf(master)
+	replica.expectDataSurvivesARestart(args...)
+}
+
 const (
 	setA = "*3\r\n$3\r\nSET\r\n$1\r\na\r\n$1\r\n1\r\n"
 	setB = "*3\r\n$3\r\nSET\r\n$1\r\nb\r\n$1\r\n2\r\n"

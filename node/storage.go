@@ -148,7 +148,7 @@ func (s *storage) loadAOF(ctx context.Context, parts []aof.Part) (origin, error)
 			from, err := s.data.load(r)
 			return from.Point, err
 		},
-		Apply: s.data.replay,
+		Apply: s.data.Apply,
 		Progress: func(bytes int) error {
 			s.progress.Loaded.Add(int64(bytes))
 			return ctx.Err()

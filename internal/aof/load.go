@@ -132,7 +132,8 @@ func (l *loader) load(file *io.SectionReader, first bool) error {
 	if err != nil {
 		return err
 	}
-	l.db = 0
+	// Each file starts in database 0, and says for itself where in the log that is.
+	l.db, l.note = 0, note{}
 	damage, err := l.replay(progress{io.NewSectionReader(file, start, end-start), l.sink.Progress}, start)
 	switch {
 	case err != nil:

@@ -54,8 +54,11 @@ func (l layout) part(kind string, sequence int64) Part {
 
 // numbered returns the files that are named like parts, unfinished ones too, and the
 // highest of their numbers.
-func (l layout) numbered() (paths []string, highest int64) {
-	entries, _ := os.ReadDir(l.dir) // What cannot be listed cannot be written either.
+func (l layout) numbered() (paths []string, highest int64, err error) {
+	entries, err := os.ReadDir(l.dir)
+	if err != nil && !errors.Is(err, os.ErrNotExist) {
+		return nil, 0, err
+	}
 	for _, entry := range entries {
 		rest, ok := strings.CutPrefix(entry.Name(), disk.TempPrefix+l.name+".")
 		if !ok {
@@ -67,7 +70,20 @@ func (l layout) numbered() (paths []string, highest int64) {
 			paths, highest = append(paths, filepath.Join(l.dir, entry.Name())), max(highest, sequence)
 		}
 	}
-	return paths, highest
+	return paths, highest, nil
+}
+
+// nextSequence returns a number that no file in use has. listed may be empty if the
+// manifest has not been loaded.
+func (l layout) nextSequence(listed []Part) (int64, error) {
+	_, highest, err := l.numbered()
+	for _, part := range listed {
+		highest = max(highest, part.sequence)
+	}
+	if _, statErr := os.Stat(l.manifest()); errors.Is(statErr, os.ErrNotExist) && len(listed) == 0 && highest == 1 {
+		highest = 0 // All that is there is a first rewrite that was cut short.
+	}
+	return highest + 1, err
 }
 
 // Find returns the parts of a node's append-only file, or none. The single file of a
@@ -78,7 +94,10 @@ func Find(settings *config.Node) ([]Part, error) {
 	if !errors.Is(err, os.ErrNotExist) {
 		return parts, err
 	}
-	paths, _ := l.numbered()
+	paths, _, err := l.numbered()
+	if err != nil {
+		return nil, err
+	}
 	// Only a first rewrite that was cut short leaves parts without a manifest.
 	if slices.ContainsFunc(paths, func(path string) bool { return !strings.Contains(filepath.Base(path), l.name+".1.") }) {
 		return nil, fmt.Errorf("%s is missing, but its directory has parts: restore it, or move the directory away", l.manifest())

@@ -67,20 +67,16 @@ func (s *scribe) overgrown() bool {
 }
 
 func (s *scribe) startRewrite(ctx context.Context, asked bool) {
-	_, sequence := s.layout.numbered()
-	for _, part := range s.parts {
-		sequence = max(sequence, part.sequence)
-	}
-	if parts, _ := ReadManifest(s.layout.manifest()); parts == nil && sequence == 1 {
-		sequence = 0 // All that is there is a first rewrite that was cut short.
-	}
-	rw := &rewrite{
-		base: s.layout.part(baseKind, sequence+1), increment: s.layout.part(incrementKind, sequence+1),
-		asked: asked, afresh: s.inc == nil, saved: make(chan struct{}),
-	}
+	sequence, err := s.layout.nextSequence(s.parts)
+	rw := &rewrite{asked: asked, afresh: s.inc == nil, saved: make(chan struct{}), err: err}
 	rw.ctx, rw.cancel = context.WithCancelCause(ctx)
 	s.rewrite = rw
 	s.update(func() { s.rewriteAsked, s.status.Rewriting, s.status.RewriteBegan = false, true, time.Now() })
+	if err != nil {
+		s.finishRewrite(rw)
+		return
+	}
+	rw.base, rw.increment = s.layout.part(baseKind, sequence), s.layout.part(incrementKind, sequence)
 	s.config.Logger.Info("rewriting the append-only file", "base", rw.base.Path)
 	dir := s.current.Dir
 	s.running.Go(func() {
@@ -124,27 +120,37 @@ func (s *scribe) beginAfresh() {
 	}
 	m, rw := s.due[i], s.rewrite
 	s.due = s.due[i+1:]
-	file, err := s.createIncrement(rw)
+	inc, _, err := s.createIncrement(rw, note{Point: m.Point, run: s.config.Run, claim: some}, m.DB)
 	if err != nil {
 		rw.cancel(err)
 		return
 	}
-	s.inc, rw.begun = &increment{file: file, note: note{Point: m.Point, run: s.config.Run, claim: some}}, true
-	s.inc.begin(m.DB)
+	s.inc, rw.begun = inc, true
 	s.follow(rw.reader)
 }
 
-func (s *scribe) createIncrement(rw *rewrite) (disk.File, error) {
+// createIncrement returns a new file and its size. The file says where in the log it
+// starts, and in which database, before any manifest lists it.
+func (s *scribe) createIncrement(rw *rewrite, start note, db int) (*increment, int, error) {
 	_ = s.config.FS.Remove(rw.increment.Path) // Usually there is none.
 	file, err := s.config.FS.Append(rw.increment.Path)
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
-	if err := s.config.FS.SyncDir(s.layout.dir); err != nil {
+	inc := &increment{file: file, note: start}
+	inc.begin(db)
+	size, err := inc.write()
+	if err == nil {
+		err = file.Sync()
+	}
+	if err == nil {
+		err = s.config.FS.SyncDir(s.layout.dir)
+	}
+	if err != nil {
 		file.Close()
-		return nil, err
+		return nil, 0, err
 	}
-	return file, nil
+	return inc, size, nil
 }
 
 // rotate moves on to a rewrite's increment. If it cannot, the present one goes on.
@@ -158,7 +164,7 @@ func (s *scribe) rotate(m mark) {
 		rw.cancel(err)
 		return
 	}
-	file, err := s.createIncrement(rw)
+	next, size, err := s.createIncrement(rw, s.inc.note, m.DB)
 	if err != nil {
 		rw.cancel(err)
 		return
@@ -166,13 +172,17 @@ func (s *scribe) rotate(m mark) {
 	parts := append(slices.Clone(s.parts), rw.increment)
 	err = s.layout.writeManifest(s.config.FS, parts)
 	if rw.exposed = err == nil || errors.Is(err, disk.ErrUnsettled); err != nil {
-		file.Close()
+		next.file.Close()
 		rw.cancel(err)
+		if rw.exposed {
+			// Either increment may turn out to be the last, so neither can go on.
+			s.breakOff(err)
+		}
 		return
 	}
 	s.inc.file.Close()
-	s.inc.file, s.parts, rw.begun = file, parts, true
-	s.inc.begin(m.DB)
+	s.inc, s.parts, rw.begun = next, parts, true
+	s.update(func() { s.status.Size += int64(size) })
 }
 
 func (s *scribe) finishRewrite(rw *rewrite) {
@@ -209,7 +219,7 @@ func (s *scribe) adopt(rw *rewrite) error {
 	if err := s.layout.writeManifest(s.config.FS, parts); err != nil {
 		return err
 	}
-	old, _ := s.layout.numbered()
+	old, _, _ := s.layout.numbered() // What is missed now goes after the next rewrite.
 	for _, part := range s.parts {
 		old = append(old, part.Path)
 	}
@@ -251,7 +261,7 @@ func (s *scribe) discard(rw *rewrite, cause error) {
 	} else if !superseded {
 		s.config.Logger.Warn("cannot rewrite the append-only file", "error", cause)
 	}
-	if errors.Is(cause, disk.ErrUnsettled) && rw.begun {
+	if rw.base.Path == "" || errors.Is(cause, disk.ErrUnsettled) && rw.begun {
 		return
 	}
 	_ = s.config.FS.Remove(rw.base.Path) // It may never have been made.
