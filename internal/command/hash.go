@@ -49,15 +49,16 @@ var hashFamily = Family{Group: "hash", Category: acl.Hash, Commands: []Spec{
 // getHash returns a key's hash without its expired fields. A write first deletes
 // them all, so that it does the same on a replica.
 func getHash(c *Call, name []byte) (hash.Hash, error) {
-	for {
+	// Each lookup expires another batch, unless the dispatcher spares the key.
+	for before := -1; ; {
 		v, err := c.Get(name, keyspace.Hash)
 		switch {
 		case v == nil || !fieldsAreDue(c, v) || c.FromMaster():
 			return hash.Of(v), err
-		case !c.Spec.Flags.Has(write) || !c.MayExpire():
+		case !c.Spec.Flags.Has(write) || hash.Of(v).Len() == before:
 			return hash.Of(v).At(c.Now() - 1), nil
 		}
-		// Each lookup expires another batch.
+		before = hash.Of(v).Len()
 	}
 }
 
