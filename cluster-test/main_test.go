@@ -45,15 +45,14 @@ func inBothShapes(t *testing.T, options harness.Options, test func(*testing.T, *
 // A load is a workload on a group.
 type load struct {
 	*workload.Run
-	t      *testing.T
-	group  *harness.Group
-	shards *topology.Group
+	t     *testing.T
+	group *harness.Group
 }
 
 // startLoad returns once every shard has acknowledged writes.
 func startLoad(t *testing.T, g *harness.Group) load {
 	t.Helper()
-	l := load{Run: workload.Start(t.Context(), "load", g.Client()), t: t, group: g, shards: g.Status().Group}
+	l := load{Run: workload.Start(t.Context(), "load", g.Client()), t: t, group: g}
 	l.awaitWrites()
 	return l
 }
@@ -61,14 +60,14 @@ func startLoad(t *testing.T, g *harness.Group) load {
 // awaitWrites waits until every shard has acknowledged writes that were sent after the call.
 func (l load) awaitWrites() {
 	l.t.Helper()
-	start := time.Now()
+	start, group := time.Now(), l.group.Status().Group
 	harness.Eventually(l.t, "every shard acknowledges writes", func() bool {
 		counts := map[topology.ShardID]int{}
 		for _, key := range l.WritesSince(start) {
-			counts[l.shards.Owner(slots.Of([]byte(key))).ID]++
+			counts[group.Owner(slots.Of([]byte(key))).ID]++
 		}
-		for _, shard := range l.shards.Shards {
-			if counts[shard.ID] < 50 {
+		for _, shard := range group.Shards {
+			if counts[shard.ID] < min(50, slots.SetOf(shard.Slots...).Len()/100) {
 				return false
 			}
 		}

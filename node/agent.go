@@ -45,6 +45,7 @@ type agent struct {
 	mover      *migrate.Mover
 	mesh       atomic.Pointer[gossip.Mesh]
 	keys       keyCounter
+	sharing    sharing
 
 	// newest is the latest topology that has arrived, or nil. The channels receive a
 	// token when it is to be acted on, stored, or answered by registering.
@@ -98,6 +99,12 @@ func newAgent(p *parts) (*agent, error) {
 
 	a.newest.Store(stored.Topology)
 	a.sentinels.Follow(stored.Topology)
+	a.answerOperator()
+	// The group's settings may decide which file is loaded.
+	a.sharing.due = make(chan struct{}, 1)
+	a.applySettings(a.Shared())
+	p.data.loaded = func() { signal(a.sharing.due) }
+	settings = p.settings.Get()
 	a.update(func(p *place) { *p = place{settings: settings, group: stored.Topology, fence: stored.Fence} })
 	return a, nil
 }
@@ -114,6 +121,7 @@ func (a *agent) keep(ctx context.Context) error {
 	running.Go(func() error { return a.register(ctx) })
 	running.Go(func() error { return a.watch(ctx) })
 	running.Go(func() error { return a.save(ctx) })
+	running.Go(func() error { return a.keepShared(ctx) })
 	running.Go(func() error { return a.mover.Run(ctx) })
 	running.Go(func() error {
 		for {

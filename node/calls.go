@@ -25,7 +25,9 @@ func (a *agent) answerProbe(ctx context.Context, request control.ProbeRequest) (
 	if a.offer(request.Topology) {
 		ctx, cancel := context.WithTimeout(ctx, adoptionPatience)
 		defer cancel()
-		a.await(ctx, func(p place) bool { return p.group != nil && p.group.Version >= request.Topology.Version })
+		a.await(ctx, func(p place) bool {
+			return p.group != nil && p.group.Version >= request.Topology.Version && p.shared >= request.Topology.Shared.Version
+		})
 	}
 	return a.report(), nil
 }
@@ -93,7 +95,7 @@ func (a *agent) raiseFence(epoch topology.Epoch) {
 func (a *agent) report() control.Report {
 	p, status := a.currentPlace(), a.replicator.Status()
 	report := control.Report{
-		Member: a.self, Role: control.RoleReplica, Fence: p.fence,
+		Member: a.self, Role: control.RoleReplica, Fence: p.fence, SharedVersion: p.shared,
 		Position:      control.Position{Epoch: status.Epoch, Offset: int64(status.End)},
 		Serving:       p.duty == leading && status.Leased,
 		AwaitingLease: status.AwaitsLease,

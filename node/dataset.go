@@ -31,6 +31,8 @@ const (
 type dataSet struct {
 	engine  *dispatch.Engine
 	scripts script.Engine
+	// loaded, if set, is told when a snapshot has replaced the data and the scripts.
+	loaded func()
 	// applier is used by one link at a time.
 	applier *dispatch.Applier
 	// loadedKeys counts the keys that loads have brought. They are changes that want saving.
@@ -123,6 +125,9 @@ func (d *dataSet) load(r io.Reader) (origin, error) {
 		d.loadedKeys.Add(int64(loaded.Count(db, keyspace.AllStripes).Keys))
 	}
 	d.engine.Adopt(loaded, adoptScripts)
+	if d.loaded != nil {
+		d.loaded()
+	}
 	return from, nil
 }
 

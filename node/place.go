@@ -47,6 +47,8 @@ type place struct {
 	// holding is the attempt whose slots are changing hands, while the topology has it.
 	holding  topology.AttemptID
 	activity activity
+	// shared is the version of the group's users, libraries and settings that is in effect.
+	shared topology.Version
 	// leaving says that the node is about to exit.
 	leaving bool
 }

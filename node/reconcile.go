@@ -23,6 +23,9 @@ func (a *agent) reconcile() {
 	if next.group == nil {
 		return
 	}
+	// No key is served before the group's users are in force.
+	a.applyUsers()
+	signal(a.sharing.due)
 	if a.registeredIn(next.group) {
 		next.shard, next.duty = next.group.ShardOf(a.self.Node), old.dutyIn(next.group, a.self)
 		if old.settings.ClusterEnabled {

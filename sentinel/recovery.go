@@ -13,8 +13,8 @@ import (
 
 const maxOrphans = 1000
 
-// A startOver ends a sentinel's life under one id, so that it begins another.
-type startOver struct{ sentinels []string }
+// A startOver ends one round of serving, so that the sentinel begins another.
+type startOver struct{ control.StartOverRequest }
 
 func (startOver) Error() string { return "starting over" }
 
@@ -41,7 +41,7 @@ func (r *recovery) orphans(state authority.State) []*topology.Group {
 	return slices.Collect(maps.Values(r.held))
 }
 
-func (r *recovery) handle(listener *control.Listener, raft *consensus, stop context.CancelCauseFunc) {
+func (r *recovery) handle(listener *control.Listener, raft *consensus, listed []string, stop context.CancelCauseFunc) {
 	control.Offer.Handle(listener, func(_ context.Context, group *topology.Group) (none control.Nothing, _ error) {
 		if group != nil {
 			r.hold(group)
@@ -51,7 +51,8 @@ func (r *recovery) handle(listener *control.Listener, raft *consensus, stop cont
 	holdings := func(context.Context, control.Nothing) (control.HoldingsReply, error) {
 		state, _ := raft.state.get()
 		return control.HoldingsReply{
-			ID: raft.id, HasLeader: raft.leader().ID != "", Groups: slices.Collect(maps.Values(state.Groups)), Orphans: r.orphans(state),
+			ID: raft.id, HasLeader: raft.leader().ID != "", Formed: len(raft.voters()) > 0, Listed: listed,
+			Groups: slices.Collect(maps.Values(state.Groups)), Orphans: r.orphans(state),
 		}, nil
 	}
 	control.Holdings.Handle(listener, holdings)
@@ -62,17 +63,17 @@ func (r *recovery) handle(listener *control.Listener, raft *consensus, stop cont
 		return holdings(ctx, none)
 	})
 	control.StartOver.Handle(listener, func(_ context.Context, req control.StartOverRequest) (none control.Nothing, _ error) {
-		if req.ID != raft.id {
+		if req.ID != raft.id || !req.Reset && slices.Equal(req.Sentinels, listed) {
 			return none, nil // It has done so already.
 		}
-		if raft.leader().ID != "" || len(req.Sentinels) == 0 {
+		if req.Reset && raft.leader().ID != "" || len(req.Sentinels) == 0 {
 			return none, control.Errorf(control.Refused, "this sentinel has a leader, so its quorum is not lost")
 		}
 		state, _ := raft.state.get()
 		for _, group := range state.Groups {
 			r.hold(group)
 		}
-		stop(startOver{req.Sentinels})
+		stop(startOver{req})
 		return none, nil
 	})
 	control.Restore.Handle(listener, func(ctx context.Context, group *topology.Group) (*topology.Group, error) {

@@ -43,18 +43,20 @@ func Run(ctx context.Context, settings *config.Sentinel) error {
 		if !ok {
 			return err
 		}
-		aside, err := setAside(settings.Dir)
-		if err != nil {
-			return err
+		if next.Reset {
+			aside, err := setAside(settings.Dir)
+			if err != nil {
+				return err
+			}
+			logger.Warn("starting over for holdfast recover", "old_state", aside)
 		}
-		logger.Warn("starting over for holdfast recover", "sentinels", next.sentinels, "old_state", aside)
 		changed := *settings
-		changed.Sentinels = next.sentinels
+		changed.Sentinels = next.Sentinels
 		settings = &changed
 	}
 }
 
-// serve runs a sentinel under one id.
+// serve runs a sentinel until it stops or starts over.
 func serve(ctx context.Context, settings *config.Sentinel, recovery *recovery, logger *slog.Logger) (err error) {
 	live := config.NewLive(settings)
 	common := func() *config.Common { return &live.Get().Common }
@@ -92,7 +94,7 @@ func serve(ctx context.Context, settings *config.Sentinel, recovery *recovery, l
 	}
 	front.quorum.handle(listener)
 	(&service{raft: raft, quorum: front.quorum, watchers: front.watchers, recovery: recovery}).handle(listener)
-	recovery.handle(listener, raft, stop)
+	recovery.handle(listener, raft, settings.Sentinels, stop)
 
 	var running sync.WaitGroup
 	front.watchers.start(ctx, &running)

@@ -13,6 +13,8 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/topology"
 )
 
+const sharePatience = time.Second
+
 // A service answers the control calls of nodes, the CLI and other sentinels.
 type service struct {
 	raft     *consensus
@@ -53,7 +55,25 @@ func (s *service) share(ctx context.Context, req control.ShareRequest) (control.
 	if errors.Is(err, authority.ErrStale) {
 		return control.ShareReply{Group: group}, nil
 	}
+	if err == nil {
+		s.awaitShared(ctx, group)
+	}
 	return control.ShareReply{Applied: true, Group: group}, err
+}
+
+// awaitShared gives the nodes that are up a moment to put a change into effect, so
+// that a user who has just been created can log in anywhere.
+func (s *service) awaitShared(ctx context.Context, group *topology.Group) {
+	ctx, cancel := context.WithTimeout(ctx, sharePatience)
+	defer cancel()
+	s.watchers.refresh()
+	behind := func(node failover.NodeView) bool {
+		return !node.Silent && (node.Report == nil || node.Report.SharedVersion < group.Shared.Version)
+	}
+	w := s.watchers.find(group.Name)
+	for ctx.Err() == nil && slices.ContainsFunc(slices.Collect(maps.Values(w.view().Nodes)), behind) {
+		time.Sleep(2 * time.Millisecond)
+	}
 }
 
 func (s *service) register(ctx context.Context, req control.RegisterRequest) (*topology.Group, error) {

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -12,6 +14,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/holdfast-kv/holdfast/internal/child"
 	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 )
@@ -43,9 +46,10 @@ type Group struct {
 	// Network is nil unless the group is Proxied.
 	Network *Network
 
-	t       testing.TB
-	options Options
-	quorum  *control.Sentinels
+	t             testing.TB
+	options       Options
+	quorum        *control.Sentinels
+	sentinelsMade int
 }
 
 // Start starts a group, creates its shards with the CLI, and waits until it is
@@ -69,18 +73,29 @@ func StartSentinels(t testing.TB, options Options) *Group {
 	if options.Proxied {
 		g.Network = newNetwork(t)
 	}
-	for i := range sentinels {
-		g.Sentinels = append(g.Sentinels, g.newProcess("sentinel", i))
+	for range sentinels {
+		g.Sentinels = append(g.Sentinels, g.NewSentinel())
 	}
-	downAfter := fmt.Sprint(cmp.Or(options.DownAfter, DownAfter).Milliseconds())
 	for _, p := range g.Sentinels {
-		p.Args = append([]string{"--sentinels", g.sentinelList(), "--down-after-milliseconds", downAfter}, options.SentinelArgs...)
-		p.Start()
+		g.StartSentinel(p)
 	}
 	client := control.NewClient(control.Dialer{})
 	t.Cleanup(client.Close)
 	g.quorum = control.NewSentinels(client, g.SentinelAddrs())
 	return g
+}
+
+// NewSentinel returns a sentinel that is not started, and not in Sentinels.
+func (g *Group) NewSentinel() *Process {
+	g.sentinelsMade++
+	return g.newProcess("sentinel", g.sentinelsMade-1)
+}
+
+// StartSentinel starts a sentinel with the present Sentinels as its list.
+func (g *Group) StartSentinel(p *Process) {
+	downAfter := fmt.Sprint(cmp.Or(g.options.DownAfter, DownAfter).Milliseconds())
+	p.Args = append([]string{"--sentinels", g.sentinelList(), "--down-after-milliseconds", downAfter}, g.options.SentinelArgs...)
+	p.Start()
 }
 
 func (g *Group) newProcess(binary string, number int) *Process {
@@ -124,6 +139,34 @@ func (g *Group) CLI(args ...string) (string, error) {
 	return string(output), err
 }
 
+// StartCLI runs a subcommand of holdfast in the background.
+func (g *Group) StartCLI(args ...string) *child.Process {
+	g.t.Helper()
+	log := filepath.Join(g.t.TempDir(), "log")
+	p, err := child.Start(slices.Concat([]string{Binary("holdfast")}, args, []string{"--sentinels", g.sentinelList()}), log)
+	if err != nil {
+		g.t.Fatal(err)
+	}
+	g.t.Cleanup(func() {
+		p.AwaitOrKill(0)
+		if output, _ := os.ReadFile(log); g.t.Failed() {
+			g.t.Logf("holdfast %s:\n%s", strings.Join(args, " "), output)
+		}
+	})
+	return p
+}
+
+// AddShard starts a master and its replicas, and makes them a shard without slots.
+func (g *Group) AddShard() (master *Process) {
+	g.t.Helper()
+	master = g.AddNode()
+	g.MustCLI("add-node", master.Addr(), "--yes")
+	for range g.options.Replicas {
+		g.MustCLI("add-node", g.AddNode().Addr(), "--replica-of", master.Addr(), "--yes")
+	}
+	return master
+}
+
 // MustCLI is CLI for a subcommand that must succeed.
 func (g *Group) MustCLI(args ...string) string {
 	g.t.Helper()
@@ -138,10 +181,11 @@ func (g *Group) MustCLI(args ...string) string {
 // timeout is not the default, so that a frozen node does not hold it for long.
 func (g *Group) Client() redis.UniversalClient {
 	var client redis.UniversalClient
+	timeout := min(2*cmp.Or(g.options.DownAfter, DownAfter), patience)
 	if g.options.Shards > 0 {
-		client = redis.NewClusterClient(&redis.ClusterOptions{Addrs: addrs(g.Nodes), ReadTimeout: 2 * DownAfter})
+		client = redis.NewClusterClient(&redis.ClusterOptions{Addrs: addrs(g.Nodes), ReadTimeout: timeout})
 	} else {
-		client = redis.NewFailoverClient(&redis.FailoverOptions{MasterName: topology.DefaultGroup, SentinelAddrs: g.SentinelAddrs(), ReadTimeout: 2 * DownAfter})
+		client = redis.NewFailoverClient(&redis.FailoverOptions{MasterName: topology.DefaultGroup, SentinelAddrs: g.SentinelAddrs(), ReadTimeout: timeout})
 	}
 	g.t.Cleanup(func() { _ = client.Close() })
 	return client
@@ -152,6 +196,7 @@ func (g *Group) Status() control.StatusReply {
 	g.t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
+	g.quorum.SetVoters(g.SentinelAddrs())
 	status, err := control.Status.Ask(ctx, g.quorum, control.StatusRequest{Group: topology.DefaultGroup})
 	if err != nil {
 		g.t.Fatal(err)

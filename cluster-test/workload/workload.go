@@ -15,7 +15,7 @@ const (
 	writers    = 4
 	contenders = 3
 	// pause leaves the machine's cores to the servers.
-	pause = time.Millisecond
+	pause = 3 * time.Millisecond
 )
 
 // An Ack is a write that a server acknowledged.
@@ -115,9 +115,9 @@ func (r *Run) record(ctx context.Context, acks *[]Ack, ack Ack, acknowledged boo
 		time.Sleep(pause)
 		return
 	}
-	// Left to itself, go-redis keeps to a dead master until its next periodic refresh.
+	// Left to itself, go-redis keeps to a master that has gone silent until its next periodic refresh.
 	if cluster, ok := r.client.(*redis.ClusterClient); ok {
 		cluster.ReloadState(ctx)
 	}
-	time.Sleep(20 * pause)
+	time.Sleep(7 * pause)
 }

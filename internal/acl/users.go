@@ -98,6 +98,25 @@ func (u *Users) Set(name string, words ...string) error {
 	return err
 }
 
+// Amend returns the rules that Set would give a user who has the rules base, and
+// changes nothing. Both are as Rules.String writes them; an empty base is a new user.
+func (u *Users) Amend(name, base string, words []string) (string, error) {
+	if hasSpace(name) {
+		return "", errUserName
+	}
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	d := u.dialect()
+	if base != "" {
+		words = append(strings.Split(base, " "), words...)
+	}
+	rules, err := d.amend(d.blank(), words)
+	if err != nil {
+		return "", err
+	}
+	return rules.String(), nil
+}
+
 func (u *Users) store(name string, rules *Rules) {
 	if u.byName[name] == nil {
 		u.byName[name] = &User{Name: name}

@@ -70,6 +70,9 @@ func addSlots(group *topology.Group, req control.EditRequest) error {
 	if shard != nil && shard.Master.Node != req.Node {
 		return refuse("a replica cannot own slots")
 	}
+	if shard != nil && claimOpenSlot(group, shard, req.Slots) {
+		return nil
+	}
 	for _, other := range group.Shards {
 		if busy := common(other.Slots, req.Slots); len(busy) > 0 && !other.Has(req.Node) {
 			return refuse("Slot %d is already busy", busy[0].First)
@@ -79,6 +82,23 @@ func addSlots(group *topology.Group, req control.EditRequest) error {
 		shard = addShard(group, req.Node)
 	}
 	return take(group, shard, req.Slots)
+}
+
+// claimOpenSlot lets the importer of a half-moved slot take it, as redis-cli --cluster
+// fix does if that has most of the keys. The old owner keeps the rest, for the tool to move.
+func claimOpenSlot(group *topology.Group, shard *topology.Shard, claimed []slots.Range) bool {
+	if len(claimed) != 1 || claimed[0].Len() != 1 {
+		return false
+	}
+	slot := claimed[0].First
+	owner := group.Owner(slot)
+	if owner == nil || shard.Importing.Peer(slot) != owner.ID || owner.Migrating.Peer(slot) != shard.ID {
+		return false
+	}
+	closeEverywhere(group, claimed)
+	owner.Slots, shard.Slots = without(owner.Slots, claimed), union(shard.Slots, claimed)
+	owner.Importing = reopen(owner.Importing, slot, shard.ID)
+	return true
 }
 
 // take gives a shard slots that no other has.
@@ -98,12 +118,9 @@ func awaitPurge(shard *topology.Shard, wanted []slots.Range) error {
 	return nil
 }
 
+// delSlots passes over the slots of other shards, of which tools send it some.
 func delSlots(group *topology.Group, shard *topology.Shard, given []slots.Range) error {
-	for _, other := range group.Shards {
-		if theirs := common(other.Slots, given); len(theirs) > 0 && other.ID != shard.ID {
-			return refuse("Slot %d belongs to another master, and only that can give it up", theirs[0].First)
-		}
-	}
+	given = common(given, shard.Slots)
 	closeEverywhere(group, given)
 	shard.Slots = without(shard.Slots, given)
 	return nil

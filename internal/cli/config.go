@@ -107,8 +107,10 @@ func setConfig(ctx context.Context, c *change) error {
 		pairs = append(pairs, config.Pair{Name: config.CanonicalName[config.Node](pair[0]), Value: pair[1]})
 	}
 	trial := config.NewLive(config.Default[config.Node]())
-	if err := trial.Set(pairs, false); err != nil {
-		return err
+	for _, pair := range pairs {
+		if err := config.SetGroupWide(trial, pair); err != nil {
+			return err
+		}
 	}
 	var names []string
 	for _, pair := range pairs {

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	pollInterval = 25 * time.Millisecond
+	pollInterval = 40 * time.Millisecond
 	// leaderPatience covers an election.
 	leaderPatience = 3 * time.Second
 )

@@ -67,14 +67,16 @@ func (r remains) add(groups ...*topology.Group) {
 
 func runRecover(ctx context.Context, c *change, options recoverOptions) error {
 	sleep(ctx, offerTime)
-	found, ids, hasLeader := remains{}, map[string]string{}, false
+	found, orders, hasLeader := remains{}, map[string]control.StartOverRequest{}, false
 	for _, addr := range c.addrs {
 		held, err := c.holdings(ctx, addr)
 		if err != nil {
 			return fmt.Errorf("%w\nList only the sentinels of the new quorum, and start them first", err)
 		}
 		found.add(append(held.Groups, held.Orphans...)...)
-		ids[addr], hasLeader = held.ID, hasLeader || held.HasLeader
+		// A new sentinel keeps its id: the others may found the quorum with it at any moment.
+		orders[addr] = control.StartOverRequest{ID: held.ID, Sentinels: c.addrs, Reset: held.Formed}
+		hasLeader = hasLeader || held.HasLeader
 	}
 	for _, addr := range options.nodes {
 		group, err := c.fetch(ctx, addr, "")
@@ -108,7 +110,7 @@ func runRecover(ctx context.Context, c *change, options recoverOptions) error {
 		return err
 	}
 	for i := 0; i < len(c.addrs) && !hasLeader; i++ {
-		if err := startOver(ctx, c, c.addrs[i], ids[c.addrs[i]]); err != nil {
+		if err := startOver(ctx, c, c.addrs[i], orders[c.addrs[i]]); err != nil {
 			return err
 		}
 	}
@@ -156,16 +158,16 @@ func consultNodes(ctx context.Context, c *change, found remains, id topology.Gro
 	return nil
 }
 
-// startOver judges by the new id, since the sentinel may hang up before it has replied.
-func startOver(ctx context.Context, c *change, addr, id string) error {
+// startOver judges by the result, since the sentinel may hang up before it has replied.
+func startOver(ctx context.Context, c *change, addr string, order control.StartOverRequest) error {
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
 	for {
-		_, err := control.StartOver.Do(ctx, c.client, addr, control.StartOverRequest{ID: id, Sentinels: c.addrs})
+		_, err := control.StartOver.Do(ctx, c.client, addr, order)
 		if control.Is(err, control.Refused) {
 			return fmt.Errorf("%s: %w", addr, err)
 		}
-		if held, err := c.holdings(ctx, addr); err == nil && held.ID != id {
+		if held, err := c.holdings(ctx, addr); err == nil && slices.Equal(held.Listed, c.addrs) && (held.ID != order.ID || !order.Reset) {
 			return nil
 		}
 		if !sleep(ctx, pollInterval) {

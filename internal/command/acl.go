@@ -11,7 +11,7 @@ import (
 )
 
 var aclFamily = Family{Group: "server", Commands: []Spec{
-	{Name: "acl", Arity: -2, Summary: "Manages this node's users.", Subcommands: []Spec{
+	{Name: "acl", Arity: -2, Summary: "Manages users: on a managed node, those of its whole group.", Subcommands: []Spec{
 		{Name: "setuser", Arity: -3, Flags: adminFlags, Run: aclSetUser, Secret: secretFrom(2), Tips: onAllNodes,
 			Syntax: "name [rule ...]", Summary: "Creates or changes a user.",
 			Differs: "`skip-sanitize-payload` is recorded, but payloads are always checked."},
@@ -49,10 +49,12 @@ func aclSetUser(c *Call) error {
 	return nil
 }
 
+const errDefaultUserStays = resp.Error("ERR The 'default' user cannot be removed")
+
 func aclDeleteUser(c *Call) error {
 	names := toStrings(c.Args[2:])
 	if slices.Contains(names, acl.DefaultUser) {
-		return resp.Error("ERR The 'default' user cannot be removed")
+		return errDefaultUserStays
 	}
 	deleted := 0
 	for _, name := range names {
@@ -183,12 +185,19 @@ const errNoACLFile = resp.Error("ERR This instance is not configured to use an A
 	"the ACL SETUSER command and then issue a CONFIG REWRITE (assuming you have a configuration file set) in order to " +
 	"store users in the configuration.")
 
-func aclLoad(c *Call) error {
+func loadACLFile(c *Call) error {
 	if c.Settings().ACLFile == "" {
 		return errNoACLFile
 	}
 	if err := c.Engine.LoadACLFile(); err != nil {
 		return resp.Errorf("ERR %v. No user was changed.", err)
+	}
+	return nil
+}
+
+func aclLoad(c *Call) error {
+	if err := loadACLFile(c); err != nil {
+		return err
 	}
 	c.EnforceUsers()
 	c.Reply.OK()

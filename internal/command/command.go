@@ -25,6 +25,8 @@ type Node struct {
 	Server *server.Server
 	// Scripts holds the scripts and functions, which the node also saves and loads.
 	Scripts *script.Engine
+	// Group is set on a managed node.
+	Group Sharer
 	// RunID returns the 40 hex digits that name this run of the process.
 	RunID func() string
 	// Info adds the node's fields to the sections of INFO, by lower-case name. The
@@ -84,12 +86,12 @@ func Install(engine *dispatch.Engine, node Node) error {
 		bloomFamily,
 		transactionFamily,
 		scripting{h.Scripts}.scriptFamily(),
-		scripting{h.Scripts}.functionFamily(),
+		h.functionFamily(),
 		pubSubFamily,
 		connectionFamily,
 		clientFamily,
 		trackingFamily,
-		aclFamily,
+		h.aclFamily(),
 		timeFamily,
 		databaseFamily,
 		diagnosticFamily,
@@ -102,5 +104,10 @@ func Install(engine *dispatch.Engine, node Node) error {
 	engine.Table.Add(append(families, node.Families...)...)
 	addHelp(&engine.Table)
 	engine.Hooks.Tick, engine.Hooks.Alarm, engine.Hooks.Warm = h.sample, expireFields, warmElements
-	return engine.LoadUsers()
+	if err := engine.LoadUsers(); err != nil || h.Group == nil {
+		return err
+	}
+	// A user that this release cannot read must not keep it from starting. The node logs it later.
+	_ = ApplyUsers(engine, h.Group.Shared())
+	return nil
 }

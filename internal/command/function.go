@@ -72,15 +72,24 @@ func loadOptions(c *Call) script.LoadOptions {
 	return script.LoadOptions{Patient: c.FromMaster(), Log: scriptHost{c}.Log}
 }
 
-func (s scripting) loadLibrary(c *Call) error {
-	options, last := loadOptions(c), len(c.Args)-1
+func parseLoad(c *Call) (replace bool, sources [][]byte, err error) {
+	last := len(c.Args) - 1
 	for _, option := range c.Args[2:last] {
-		if options.Replace = is(option, "REPLACE"); !options.Replace {
-			return resp.Errorf("ERR Unknown option given: %.128s", option)
+		if replace = is(option, "REPLACE"); !replace {
+			return false, nil, resp.Errorf("ERR Unknown option given: %.128s", option)
 		}
 	}
-	options.Loaded = c.Reply.BulkString
-	libraries, err := s.Libraries().With(c.Args[last:], options)
+	return replace, c.Args[last:], nil
+}
+
+func (s scripting) loadLibrary(c *Call) error {
+	replace, sources, err := parseLoad(c)
+	if err != nil {
+		return err
+	}
+	options := loadOptions(c)
+	options.Replace, options.Loaded = replace, c.Reply.BulkString
+	libraries, err := s.Libraries().With(sources, options)
 	return s.install(c, libraries, err)
 }
 
@@ -90,12 +99,19 @@ func (s scripting) deleteLibrary(c *Call) error {
 	return s.install(c, libraries, err)
 }
 
-func (s scripting) flushLibraries(c *Call) error {
+func checkFlushLibraries(c *Call) error {
 	if len(c.Args) > 3 {
 		return errSubcommandSyntax(c)
 	}
 	if len(c.Args) == 3 && !isFlushMode(c.Args[2]) {
 		return resp.Error("ERR FUNCTION FLUSH only supports SYNC|ASYNC option")
+	}
+	return nil
+}
+
+func (s scripting) flushLibraries(c *Call) error {
+	if err := checkFlushLibraries(c); err != nil {
+		return err
 	}
 	c.Reply.OK()
 	return s.install(c, new(script.Libraries), nil)
@@ -107,19 +123,26 @@ func (s scripting) dumpLibraries(c *Call) error {
 	return nil
 }
 
-func (s scripting) restoreLibraries(c *Call) error {
-	libraries, options := s.Libraries(), loadOptions(c)
-	options.Restores = true
+func parseRestorePolicy(c *Call) (flush, replace bool, err error) {
 	switch {
 	case len(c.Args) > 4:
-		return errSubcommandSyntax(c)
+		return false, false, errSubcommandSyntax(c)
 	case len(c.Args) == 3 || is(c.Args[3], "APPEND"):
-	case is(c.Args[3], "REPLACE"):
-		options.Replace = true
-	case is(c.Args[3], "FLUSH"):
+		return false, false, nil
+	case is(c.Args[3], "REPLACE"), is(c.Args[3], "FLUSH"):
+		return is(c.Args[3], "FLUSH"), is(c.Args[3], "REPLACE"), nil
+	}
+	return false, false, resp.Error("ERR Wrong restore policy given, value should be either FLUSH, APPEND or REPLACE.")
+}
+
+func (s scripting) restoreLibraries(c *Call) error {
+	flush, replace, err := parseRestorePolicy(c)
+	if err != nil {
+		return err
+	}
+	libraries, options := s.Libraries(), loadOptions(c)
+	if options.Restores, options.Replace = true, replace; flush {
 		libraries = new(script.Libraries)
-	default:
-		return resp.Error("ERR Wrong restore policy given, value should be either FLUSH, APPEND or REPLACE.")
 	}
 	sources, err := rdb.RestoreFunctions(c.Args[2])
 	if err != nil {

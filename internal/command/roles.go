@@ -52,6 +52,7 @@ type FailoverOrder struct {
 
 // A Managed node has its role from the sentinels.
 type Managed interface {
+	Sharer
 	Membership() Membership
 	// View is for a node of a cluster.
 	View() discovery.View
@@ -92,6 +93,9 @@ type StopOrder struct {
 func (r Roles) Describe(node Node) Node {
 	node.Families = append(node.Families, r.replicationFamily(), r.waitFamily(), r.clusterFamily(), r.clusterEditFamily(), r.processFamily(), r.Files.family())
 	node.Info = map[string]func(*Info){"replication": r.replicationInfo, "stats": r.syncInfo, "persistence": r.Files.info}
+	if r.Managed != nil {
+		node.Group = r.Managed
+	}
 	node.ResetStats = r.Replicator.ResetCounts
 	return node
 }

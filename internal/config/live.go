@@ -129,3 +129,15 @@ func CanonicalName[T Role](name string) string {
 	}
 	return name
 }
+
+// SetGroupWide is Set for a value that a node's group has given. That may also be
+// commit-mode, which one node cannot change by itself.
+func SetGroupWide(l *Live[Node], pair Pair) error {
+	if pair.Name != "commit-mode" {
+		return l.Set([]Pair{pair}, false)
+	}
+	if pair.Value != "sync" && pair.Value != "async" {
+		return setFailed(pair.Name, "argument must be sync or async")
+	}
+	return l.Update(func(next *Node) { next.CommitMode = pair.Value })
+}

@@ -32,8 +32,8 @@ var (
 	// LeaderHoldings is Holdings, asked of the leader.
 	LeaderHoldings = NewCall[Nothing, HoldingsReply]("leader-holdings")
 
-	// StartOver makes the sentinel with an id set its Raft state aside, and wait
-	// under a new id to form a quorum with the sentinels in the request.
+	// StartOver makes the sentinel with an id take another list of sentinels and,
+	// with Reset, set its Raft state aside and wait under a new id to form a quorum.
 	StartOver = NewCall[StartOverRequest, Nothing]("start-over")
 
 	// Restore brings a group from a lost quorum into the present one.
@@ -114,6 +114,9 @@ type HoldingsReply struct {
 	ID string `json:"id"`
 	// HasLeader says that the sentinel is in a quorum that works.
 	HasLeader bool `json:"has_leader"`
+	// Formed says that it has Raft state, and Listed is its sentinels setting.
+	Formed bool     `json:"formed"`
+	Listed []string `json:"listed"`
 	// Groups are in its Raft state. Orphans are not: nodes offered them, or it had them before it started over.
 	Groups  []*topology.Group `json:"groups"`
 	Orphans []*topology.Group `json:"orphans"`
@@ -123,6 +126,7 @@ type HoldingsReply struct {
 type StartOverRequest struct {
 	ID        string   `json:"id"`
 	Sentinels []string `json:"sentinels"`
+	Reset     bool     `json:"reset"`
 }
 
 // SentinelStatus describes one voter of the quorum.

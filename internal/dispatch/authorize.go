@@ -190,8 +190,15 @@ func (c *Call) logDenial(reason acl.Reason, object, user string) {
 }
 
 // EnforceUsers disconnects the clients whose user is gone, or may no longer have their subscriptions.
-func (c *Call) EnforceUsers() {
-	for _, client := range c.Engine.Clients() {
+func (c *Call) EnforceUsers() { c.Engine.enforceUsers(c.Disconnect) }
+
+// EnforceUsers is Call.EnforceUsers for a change that no client of this node made.
+func (e *Engine) EnforceUsers() {
+	e.enforceUsers(func(client *Client) { client.Conn.Close() })
+}
+
+func (e *Engine) enforceUsers(disconnect func(*Client)) {
+	for _, client := range e.Clients() {
 		user := client.Profile().User
 		forbidden := func(kind pubsub.Kind) bool {
 			return slices.ContainsFunc(client.Subscriber.Names(kind), func(name string) bool {
@@ -199,7 +206,7 @@ func (c *Call) EnforceUsers() {
 			})
 		}
 		if user.Deleted() || client.Subscriber.Active() && slices.ContainsFunc(pubsub.Kinds, forbidden) {
-			c.Disconnect(client)
+			disconnect(client)
 		}
 	}
 }

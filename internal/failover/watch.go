@@ -59,6 +59,8 @@ func (m *Monitor) learn(group *topology.Group) {
 		if watch == nil || watch.callee != callee {
 			watch = &nodeWatch{callee: callee, repliedAt: m.now, probeAt: m.now}
 		}
+		// Whoever changed what the nodes share waits for their reports.
+		watch.urgent = watch.urgent || m.group != nil && m.group.Shared.Version != group.Shared.Version
 		nodes[node.ID] = watch
 	}
 	shards := make(map[topology.ShardID]*shardWatch, len(group.Shards))

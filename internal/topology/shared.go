@@ -9,7 +9,8 @@ type Shared struct {
 	// Users maps an ACL user's name to all of its rules, with passwords as hashes.
 	// An empty text marks a user that was deleted, and that no node may have.
 	Users map[string]string `json:"users,omitempty"`
-	// Functions maps a library's name to its source.
+	// Functions maps a library's name to its source, or to nothing once it is deleted.
+	// Only clusters use it, and their spares ignore it.
 	Functions map[string]string `json:"functions,omitempty"`
 	// Settings override the nodes' own.
 	Settings map[string]string `json:"settings,omitempty"`

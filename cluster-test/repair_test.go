@@ -1,0 +1,154 @@
+package clustertest
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/holdfast-kv/holdfast/cluster-test/harness"
+)
+
+func TestSentinelsCanBeReplacedAgainAndAgain(t *testing.T) {
+	t.Parallel()
+	g := harness.Start(t, harness.Options{Replicas: 1, DownAfter: 2 * harness.DownAfter})
+	load := startLoad(t, g)
+	for round := range 10 {
+		old, next := g.Sentinels[0], g.NewSentinel()
+		if round%3 == 0 {
+			old = g.Leader()
+		}
+		// One that lists itself joins by itself.
+		if round%2 == 0 {
+			g.Sentinels = append(g.Sentinels, next)
+			g.StartSentinel(next)
+		} else {
+			g.StartSentinel(next)
+			g.Sentinels = append(g.Sentinels, next)
+		}
+		g.MustCLI("sentinels", "add", next.Addr(), "--yes")
+		if round%4 == 1 {
+			old.Kill()
+		}
+		g.MustCLI("sentinels", "remove", old.Addr(), "--yes")
+		g.Sentinels = slices.DeleteFunc(g.Sentinels, func(p *harness.Process) bool { return p == old })
+		harness.Eventually(t, "the removed sentinel has exited", func() bool { return old.Info("run_id") == "" })
+	}
+	for _, sentinel := range g.Sentinels {
+		client := sentinel.Client()
+		harness.Eventually(t, "it lists the two others", func() bool {
+			others, _ := client.Do(t.Context(), "SENTINEL", "SENTINELS", "mymaster").Slice()
+			return len(others) == 2 && sentinel.Info("raft_voters") == "3"
+		})
+	}
+	// The nodes were started with three sentinels that are all gone, and so was the client.
+	history := load.Stop()
+	for _, absent := range g.Sentinels {
+		before, master := g.Shard(1), g.Master(1)
+		absent.Kill()
+		master.Kill()
+		master.Start()
+		g.AwaitFailover(before)
+		absent.Start()
+		g.AwaitWhole()
+	}
+	mustKeep(t, g, history)
+}
+
+func TestRecoverRebuildsALostQuorum(t *testing.T) {
+	t.Parallel()
+	for name, survivors := range map[string]int{"one survivor": 1, "from the nodes alone": 0} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			g := harness.Start(t, harness.Options{Shards: 2, Replicas: 1, DownAfter: 2 * harness.DownAfter})
+			load := startLoad(t, g)
+			if output := g.MustCLI("recover", "--yes"); !strings.Contains(output, "have a leader") {
+				t.Fatalf("with a sound quorum: %s", output)
+			}
+			g.MustCLI("failover", g.Master(1).Addr(), "--yes")
+			g.AwaitWhole()
+			master, replica := g.Master(1), g.Replicas(2)[0]
+			for _, lost := range g.Sentinels[survivors:] {
+				lost.Kill()
+				lost.Wipe()
+			}
+			for _, lost := range g.Sentinels[survivors:] {
+				lost.Start()
+			}
+			harness.Eventually(t, "status points to recover", func() bool {
+				output, _ := g.CLI("status")
+				return strings.Contains(output, "holdfast recover")
+			})
+			replica.Kill()
+			if output, err := g.CLI("recover", "--yes"); err == nil || !strings.Contains(output, replica.Addr()+" is in sync") {
+				t.Fatalf("with an in-sync node down: %v\n%s", err, output)
+			}
+			replica.Start()
+			harness.Eventually(t, "the replica is back", func() bool { return replica.Info("run_id") != "" })
+			g.MustCLI("recover", "--yes")
+			g.AwaitWhole()
+
+			before := g.Shard(1)
+			if g.Master(1) != master {
+				t.Fatalf("the master is %s, not %s", g.Master(1), master)
+			}
+			master.Kill()
+			g.AwaitFailover(before)
+			load.finish()
+		})
+	}
+}
+
+func TestShardThatLostACopyGetsASpareInAnotherZone(t *testing.T) {
+	t.Parallel()
+	g := harness.Start(t, harness.Options{Replicas: 1, SentinelArgs: []string{"--replace-after-milliseconds", "1500"}})
+	if status := g.MustCLI("status"); !strings.Contains(status, "shard 1 has all its copies in 127.0.0.1") {
+		t.Errorf("status does not warn of the zone:\n%s", status)
+	}
+	g.AddNode()
+	elsewhere := g.AddNode("--zone", "b")
+	harness.Eventually(t, "both spares answer", func() bool { return len(g.Status().Reports) == 4 })
+	load := startLoad(t, g)
+	g.Master(1).Kill()
+	harness.Eventually(t, "the spare is in sync", func() bool { return g.InSync(elsewhere) })
+	g.AwaitWhole()
+	if status := g.MustCLI("status"); !strings.Contains(status, "): ok") || strings.Contains(status, "all its copies") {
+		t.Error(status)
+	}
+	load.finish()
+}
+
+func TestRemovingTheOnlyMasterHandsOverButTheLastCopyStays(t *testing.T) {
+	t.Parallel()
+	g := harness.Start(t, harness.Options{Replicas: 1, DownAfter: calm})
+	load := startLoad(t, g)
+	master, replica := g.Master(1), g.Replicas(1)[0]
+	g.MustCLI("remove-node", master.Addr(), "--yes")
+	if output, err := g.CLI("remove-node", replica.Addr(), "--yes"); err == nil || !strings.Contains(output, "last copy") {
+		t.Errorf("%v: %s", err, output)
+	}
+	load.awaitWrites()
+	g.MustCLI("add-node", master.Addr(), "--yes")
+	load.finish()
+	g.MustCLI("check", "--data")
+	if events := g.MustCLI("events"); !strings.Contains(events, "+switch-master mymaster") {
+		t.Error(events)
+	}
+}
+
+func TestRollingRestartLosesNothing(t *testing.T) {
+	t.Parallel()
+	g := harness.Start(t, harness.Options{Shards: 2, Replicas: 1, DownAfter: calm})
+	load := startLoad(t, g)
+	for _, p := range slices.Concat(g.Sentinels, g.Nodes) {
+		harness.Stop(p)
+		p.Start()
+		harness.Eventually(t, "the process is back and the check passes", func() bool {
+			if p.Info("run_id") == "" {
+				return false
+			}
+			_, err := g.CLI("check")
+			return err == nil
+		})
+	}
+	load.finish()
+}

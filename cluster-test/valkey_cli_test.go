@@ -1,0 +1,124 @@
+package clustertest
+
+import (
+	"context"
+	"fmt"
+	"os/exec"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/holdfast-kv/holdfast/cluster-test/harness"
+	"github.com/holdfast-kv/holdfast/internal/topology"
+)
+
+func clusterTool(t *testing.T) func(args ...string) string {
+	cli := harness.Tool(t, "valkey-cli")
+	return func(args ...string) string {
+		t.Helper()
+		ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
+		defer cancel()
+		command := exec.CommandContext(ctx, cli, append(append([]string{"--cluster"}, args...), "--cluster-yes")...)
+		command.Stdin = strings.NewReader("yes\n")
+		output, err := command.CombinedOutput()
+		// Some of its failures leave the exit code at 0.
+		if err != nil || strings.Contains(strings.ToLower(string(output)), "error") {
+			t.Fatalf("valkey-cli --cluster %v: %v\n%s", args, err, output[max(0, len(output)-1500):])
+		}
+		return string(output)
+	}
+}
+
+func idOf(t *testing.T, p *harness.Process) (id string) {
+	t.Helper()
+	client := p.Client()
+	harness.Eventually(t, "the node answers", func() bool {
+		id = client.ClusterMyID(t.Context()).Val()
+		return id != ""
+	})
+	return id
+}
+
+func TestValkeyCLIManagesACluster(t *testing.T) {
+	t.Parallel()
+	tool := clusterTool(t)
+	g := harness.StartSentinels(t, harness.Options{Shards: 3, DownAfter: calm})
+	create := []string{"create", "--cluster-replicas", "1"}
+	for range 8 {
+		g.AddNode()
+	}
+	harness.Eventually(t, "all have registered", func() bool { return len(g.Status().Reports) == 8 })
+	for _, node := range g.Nodes[:6] {
+		create = append(create, node.Addr())
+	}
+	tool(create...)
+	g.AwaitWhole()
+	entry, master, replica := g.Nodes[0].Addr(), g.Nodes[6], g.Nodes[7]
+	if shards := g.Status().Group.Shards; len(shards) != 3 || len(shards[0].Replicas) != 1 {
+		t.Fatalf("created %+v", shards)
+	}
+	library := "#!lua name=lib\nredis.register_function('one', function() return 1 end)"
+	if err := g.Nodes[0].Client().FunctionLoad(t.Context(), library).Err(); err != nil {
+		t.Fatal(err)
+	}
+	filled := fill(t, g, 2000)
+	load := startLoad(t, g)
+
+	tool("add-node", master.Addr(), entry)
+	tool("add-node", replica.Addr(), entry, "--cluster-replica", "--cluster-master-id", idOf(t, master))
+	g.AwaitWhole()
+	tool("reshard", entry, "--cluster-from", "all", "--cluster-to", idOf(t, master), "--cluster-slots", "30")
+	if output := tool("check", entry); !strings.Contains(output, "All 16384 slots covered") || master.Client().DBSize(t.Context()).Val() == 0 {
+		t.Fatalf("the new master has no keys, or:\n%s", output)
+	}
+	tool("rebalance", entry, "--cluster-weight", idOf(t, master)+"=0")
+	tool("del-node", entry, idOf(t, replica))
+	tool("del-node", entry, idOf(t, master))
+	if group := g.Status().Group; len(group.Shards) != 3 || len(group.Spares()) != 2 {
+		t.Errorf("left with %+v", group.Shards)
+	}
+	load.finish(filled)
+	g.MustCLI("check", "--data")
+}
+
+func TestOpenSlotRedirectsWithASKSurvivesAFailoverAndIsFixed(t *testing.T) {
+	t.Parallel()
+	g := harness.Start(t, harness.Options{Shards: 2, Replicas: 1, DownAfter: calm})
+	source, target, client, ctx := g.Master(1), g.Master(2), g.Client(), t.Context()
+	must := func(p *harness.Process, args ...any) {
+		t.Helper()
+		if err := p.Client().Do(ctx, args...).Err(); err != nil {
+			t.Fatalf("%v: %v", args, err)
+		}
+	}
+	must(source, "MSET", "{b}moved", "1", "{b}stays", "2", "{b}also", "3") // Slot 3300.
+	must(target, "CLUSTER", "SETSLOT", 3300, "IMPORTING", idOf(t, source))
+	must(source, "CLUSTER", "SETSLOT", 3300, "MIGRATING", idOf(t, target))
+	host, port, _ := strings.Cut(target.Addr(), ":")
+	must(source, "MIGRATE", host, port, "", 0, 30000, "KEYS", "{b}moved", "{b}also")
+	if err := target.Client().Do(ctx, "CLUSTER", "SETSLOT", 3300, "NODE", idOf(t, target)).Err(); err == nil || !strings.Contains(err.Error(), "still hold keys") {
+		t.Fatalf("the slot was given away with a key in it: %v", err)
+	}
+
+	for _, shard := range []topology.ShardID{1, 2} {
+		g.MustCLI("failover", g.Master(shard).Addr(), "--yes")
+	}
+	g.AwaitWhole()
+	source, target = g.Master(1), g.Master(2)
+	if err, want := source.Client().Get(ctx, "{b}moved").Err(), "ASK 3300 "+target.Addr(); fmt.Sprint(err) != want {
+		t.Fatalf("got %v, want %s", err, want)
+	}
+	if got, err := client.Get(ctx, "{b}moved").Result(); got != "1" {
+		t.Fatalf("go-redis got %q, %v", got, err)
+	}
+	if output, err := g.CLI("check"); err == nil || !strings.Contains(output, "slot 3300 is open") {
+		t.Errorf("check: %v\n%s", err, output)
+	}
+
+	must(source, "CLUSTER", "DELSLOTS", 7)
+	clusterTool(t)("fix", source.Addr())
+	g.MustCLI("check")
+	if got := fmt.Sprint(target.Client().MGet(ctx, "{b}moved", "{b}stays", "{b}also").Val()); got != "[1 2 3]" {
+		t.Errorf("after the fix the target has %s", got)
+	}
+}

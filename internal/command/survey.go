@@ -1,0 +1,85 @@
+package command
+
+import (
+	"cmp"
+	"context"
+	"encoding/hex"
+	"slices"
+	"time"
+
+	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/dispatch"
+	"github.com/holdfast-kv/holdfast/internal/evict"
+	"github.com/holdfast-kv/holdfast/internal/keyspace"
+	"github.com/holdfast-kv/holdfast/slots"
+)
+
+const maxTopKeyBytes = 1024
+
+// eachKey visits a snapshot, so no lock is held while a large value is read.
+func eachKey(ctx context.Context, data *keyspace.Keyspace, visit func(db int, v *keyspace.Value)) error {
+	snapshot, err := data.Snapshot(ctx, func() {})
+	if err != nil {
+		return err
+	}
+	defer snapshot.Close()
+	return snapshot.Each(func(db int, v *keyspace.Value) error {
+		visit(db, v)
+		return ctx.Err()
+	})
+}
+
+// Survey answers control.Survey.
+func Survey(ctx context.Context, engine *dispatch.Engine, request control.SurveyRequest) ([]control.SlotSurvey, error) {
+	surveys, digests := make([]control.SlotSurvey, slots.Count), make([]digest, slots.Count)
+	var err error
+	switch {
+	case request.Deep:
+		err = eachKey(ctx, engine.Data, func(db int, v *keyspace.Value) {
+			slot := slots.Of(v.Key())
+			surveys[slot].Keys++
+			surveys[slot].Bytes += int64(v.Bytes())
+			if request.Digests {
+				value := digestOf(v)
+				digests[slot].add(int64(db), v.Key(), value[:])
+			}
+		})
+	case engine.Settings.Get().ClusterEnabled:
+		engine.Exclusively(func() {
+			for slot := range slots.Slot(slots.Count) {
+				surveys[slot].Keys = int64(engine.Data.KeysInSlot(0, slot))
+			}
+		})
+	default:
+		err = control.Errorf(control.Refused, "only a node of a cluster counts its keys by slot")
+	}
+	for slot := range surveys {
+		if surveys[slot].Slot = slots.Slot(slot); request.Digests {
+			surveys[slot].Digest = hex.EncodeToString(digests[slot][:])
+		}
+	}
+	return slices.DeleteFunc(surveys, func(s control.SlotSurvey) bool { return s.Keys == 0 }), err
+}
+
+// TopKeys answers control.TopKeys.
+func TopKeys(ctx context.Context, engine *dispatch.Engine, request control.TopKeysRequest) (top []control.TopKey, err error) {
+	policy := evict.Policy{Eviction: &engine.Settings.Get().Eviction, Now: time.Now().UnixMilli()}
+	if request.Hot && !policy.CountsUses() {
+		return nil, control.Errorf(control.Refused, "it does not count the uses of keys\nRun: holdfast config set maxmemory-policy allkeys-lfu (or volatile-lfu)")
+	}
+	count := min(request.Count, control.MaxTopKeys)
+	err = eachKey(ctx, engine.Data, func(db int, v *keyspace.Value) {
+		key := control.TopKey{DB: db, Bytes: int64(v.Bytes())}
+		if request.Hot {
+			key.Frequency = policy.Frequency(v.Access())
+		}
+		place, _ := slices.BinarySearchFunc(top, key, func(above, key control.TopKey) int {
+			return cmp.Or(cmp.Compare(key.Frequency, above.Frequency), cmp.Compare(key.Bytes, above.Bytes), -1)
+		})
+		if name := v.Key(); place < count {
+			key.Name, key.Slot, key.Type = slices.Clone(name[:min(len(name), maxTopKeyBytes)]), slots.Of(name), v.Kind().String()
+			top = slices.Insert(top[:min(len(top), count-1)], place, key)
+		}
+	})
+	return top, err
+}

@@ -1,0 +1,123 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/holdfast-kv/holdfast/internal/command"
+	"github.com/holdfast-kv/holdfast/internal/config"
+	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/topology"
+)
+
+// sharing is how far a node has put its group's users, libraries and settings into effect.
+type sharing struct {
+	// due receives a token when that may have fallen behind.
+	due chan struct{}
+	// settings are the values that the group last gave. One goroutine at a time has them.
+	settings map[string]string
+
+	// mu orders changes of the users, and guards their version. It is a leaf.
+	mu    sync.Mutex
+	users topology.Version
+}
+
+// Shared implements command.Sharer.
+func (a *agent) Shared() topology.Shared {
+	if group := a.newest.Load(); group != nil {
+		return group.Shared
+	}
+	return topology.Shared{}
+}
+
+// Share implements command.Sharer.
+func (a *agent) Share(ctx context.Context, edit func(*topology.Shared) error) error {
+	if !a.await(ctx, func(p place) bool { return p.group != nil }) {
+		return errors.New("this node has not registered with them")
+	}
+	group, err := a.sentinels.ChangeShared(ctx, a.newest.Load(), edit)
+	if err != nil {
+		return err
+	}
+	if !a.offer(group) || !a.await(ctx, func(p place) bool { return p.shared >= group.Shared.Version }) {
+		return errors.New("it was made, but this node has not acted on it yet")
+	}
+	return nil
+}
+
+// keepShared has a goroutine of its own, as settings and libraries can wait behind a long command.
+func (a *agent) keepShared(ctx context.Context) error {
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-a.sharing.due:
+		}
+		shared := a.Shared()
+		a.applySettings(shared)
+		a.applyUsers()
+		a.applyLibraries(shared)
+		if a.currentPlace().shared != shared.Version {
+			a.update(func(p *place) { p.shared = shared.Version })
+		}
+	}
+}
+
+// applySettings leaves alone what the group has not changed, so CONFIG SET on one node holds until then.
+func (a *agent) applySettings(shared topology.Shared) {
+	for name, value := range shared.Settings {
+		if old, known := a.sharing.settings[name]; known && old == value {
+			continue
+		}
+		if err := config.SetGroupWide(a.settings, config.Pair{Name: name, Value: value}); err != nil {
+			a.logger.Warn("cannot take a setting of the group", "error", err)
+		}
+	}
+	a.sharing.settings = shared.Settings
+}
+
+func (a *agent) applyUsers() {
+	a.sharing.mu.Lock()
+	defer a.sharing.mu.Unlock()
+	shared := a.Shared()
+	if shared.Version == a.sharing.users {
+		return
+	}
+	a.sharing.users = shared.Version
+	if err := command.ApplyUsers(a.engine, shared); err != nil {
+		a.logger.Warn("cannot take a user of the group", "error", err)
+	}
+	a.engine.EnforceUsers()
+}
+
+// applyLibraries leaves a spare without any, which redis-cli --cluster add-node insists on.
+func (a *agent) applyLibraries(shared topology.Shared) {
+	if group := a.newest.Load(); group == nil || !group.Cluster || group.ShardOf(a.self.Node) == nil {
+		return
+	}
+	own := a.data.scripts.Libraries()
+	libraries, err := command.SharedLibraries(shared, own)
+	if err != nil {
+		a.logger.Warn("cannot take the libraries of the group", "error", err)
+	} else if libraries != own {
+		a.engine.Exclusively(func() { a.data.scripts.SetLibraries(libraries) })
+	}
+}
+
+// answerOperator handles the calls that the CLI makes to a node.
+func (a *agent) answerOperator() {
+	control.Survey.Handle(a.listener, func(ctx context.Context, request control.SurveyRequest) ([]control.SlotSurvey, error) {
+		return command.Survey(ctx, a.engine, request)
+	})
+	control.TopKeys.Handle(a.listener, func(ctx context.Context, request control.TopKeysRequest) ([]control.TopKey, error) {
+		return command.TopKeys(ctx, a.engine, request)
+	})
+	control.Settings.Handle(a.listener, func(_ context.Context, patterns []string) (map[string]string, error) {
+		values := map[string]string{}
+		for _, pair := range a.settings.Lookup(patterns...) {
+			values[pair.Name] = pair.Value
+		}
+		return values, nil
+	})
+}
