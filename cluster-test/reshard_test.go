@@ -191,7 +191,7 @@ func TestJobOutlivesItsCommandAndCanBeCancelled(t *testing.T) {
 
 func TestHugeKeyMovesWhileItIsWritten(t *testing.T) {
 	t.Parallel()
-	const fields, batch = 1_000_000, 10_000
+	const fields, batch = 1_000_000, 5_000
 	g := harness.Start(t, harness.Options{Shards: 2, Replicas: 1, DownAfter: 3 * harness.DownAfter})
 	before, client, ctx := g.Status().Group, g.Client(), t.Context()
 	key := keyIn(before.Shard(1))

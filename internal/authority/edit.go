@@ -92,7 +92,7 @@ func claimOpenSlot(group *topology.Group, shard *topology.Shard, claimed []slots
 	}
 	slot := claimed[0].First
 	owner := group.Owner(slot)
-	if owner == nil || shard.Importing.Peer(slot) != owner.ID || owner.Migrating.Peer(slot) != shard.ID {
+	if owner == nil || owner.Migrating.Peer(slot) != shard.ID {
 		return false
 	}
 	closeEverywhere(group, claimed)

@@ -165,16 +165,20 @@ func endMigration(group *topology.Group, req *control.EndMigrationRequest) error
 		return nil
 	}
 	source, target := group.Shard(m.Source), group.Shard(m.Target)
-	source.Slots, source.Stale = without(source.Slots, m.Slots), union(source.Stale, m.Slots)
+	source.Slots = without(source.Slots, m.Slots)
+	markStale(group, source, m.Slots)
 	target.Slots = union(target.Slots, m.Slots)
 	group.Migrations = slices.Delete(group.Migrations, i, i+1)
 	job.Moved, job.Failures, job.Problem = job.Moved+setOf(m.Slots).Len(), 0, ""
 	return nil
 }
 
+func markStale(group *topology.Group, shard *topology.Shard, stale []slots.Range) {
+	shard.Stale, shard.StaleAt = union(shard.Stale, stale), group.Version+1
+}
+
 func abort(group *topology.Group, m topology.Migration) {
-	target := group.Shard(m.Target)
-	target.Stale = union(target.Stale, m.Slots)
+	markStale(group, group.Shard(m.Target), m.Slots)
 	group.Migrations = slices.DeleteFunc(group.Migrations, func(other topology.Migration) bool { return other.ID == m.ID })
 }
 
@@ -183,7 +187,7 @@ func purged(group *topology.Group, req *control.PurgedRequest) error {
 		return err
 	}
 	shard := group.Shard(req.Shard)
-	if shard == nil || shard.Epoch != req.Epoch || len(common(shard.Stale, req.Slots)) == 0 {
+	if shard == nil || shard.Epoch != req.Epoch || shard.StaleAt > req.Version || len(common(shard.Stale, req.Slots)) == 0 {
 		return errNoChange
 	}
 	shard.Stale = without(shard.Stale, req.Slots)

@@ -118,9 +118,12 @@ func meet(group *topology.Group, req control.EditRequest) error {
 		ids = append(ids, group.Nodes[i].ID)
 	}
 	for _, id := range ids {
-		if group.ShardOf(id) == nil {
-			// Whatever it had in an earlier place is no part of this one.
-			addShard(group, id).Stale = []slots.Range{{Last: slots.Count - 1}}
+		if group.ShardOf(id) != nil {
+			continue
+		}
+		// What it had in an earlier place is no part of this one. What it came with is its user's.
+		if shard := addShard(group, id); group.Node(id).KnownEpoch != 0 {
+			markStale(group, shard, []slots.Range{{Last: slots.Count - 1}})
 		}
 	}
 	return nil

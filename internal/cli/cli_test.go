@@ -70,3 +70,21 @@ func TestPlanNeverWipesANodeThatHasData(t *testing.T) {
 		t.Errorf("got %v for two nodes with data", plan)
 	}
 }
+
+func TestCompareTellsDifferentDataFromBusySlots(t *testing.T) {
+	round := 0
+	master := func() (slotSurveys, error) {
+		round++
+		return slotSurveys{1: {Digest: "same"}, 2: {Digest: "ours"}, 3: {Digest: fmt.Sprint(round)}, 4: {Digest: "late"}}, nil
+	}
+	replica := func() (slotSurveys, error) {
+		surveys := slotSurveys{1: {Digest: "same"}, 2: {Digest: "theirs"}, 3: {Digest: fmt.Sprint(round - 1)}, 5: {Digest: "extra"}}
+		if round > 1 {
+			surveys[4] = control.SlotSurvey{Digest: "late"}
+		}
+		return surveys, nil
+	}
+	if differ, busy, err := compare(master, replica); differ.String() != "2,5" || busy.String() != "3" || err != nil {
+		t.Errorf("differ %s, busy %s, %v", differ, busy, err)
+	}
+}

@@ -13,7 +13,8 @@ var (
 	// already, nothing changes.
 	EndMigration = NewCall[EndMigrationRequest, *topology.Group]("end-migration")
 
-	// Purged takes slots out of Shard.Stale, if Epoch is still the shard's.
+	// Purged takes slots out of Shard.Stale, if Epoch is still the shard's and no
+	// slot has become stale since Version, which the master saw before it began.
 	Purged = NewCall[PurgedRequest, *topology.Group]("purged")
 
 	// StartJob adds a job, which the caller finds in the reply by its Token. It is
@@ -45,10 +46,11 @@ type EndMigrationRequest struct {
 
 // PurgedRequest is the request of Purged.
 type PurgedRequest struct {
-	Group string           `json:"group"`
-	Shard topology.ShardID `json:"shard"`
-	Epoch topology.Epoch   `json:"epoch"`
-	Slots []slots.Range    `json:"slots"`
+	Group   string           `json:"group"`
+	Shard   topology.ShardID `json:"shard"`
+	Epoch   topology.Epoch   `json:"epoch"`
+	Version topology.Version `json:"version"`
+	Slots   []slots.Range    `json:"slots"`
 }
 
 // StartJobRequest is the request of StartJob. Its fields are those of topology.Job.

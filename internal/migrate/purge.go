@@ -36,7 +36,7 @@ func (m *Mover) purge(ctx context.Context, v view) error {
 	if err := m.AwaitInSync(ctx, m.Engine.Log.End()); err != nil {
 		return err
 	}
-	request := control.PurgedRequest{Group: v.group.Name, Shard: v.shard.ID, Epoch: v.shard.Epoch, Slots: purged.Ranges()}
+	request := control.PurgedRequest{Group: v.group.Name, Shard: v.shard.ID, Epoch: v.shard.Epoch, Version: v.group.Version, Slots: purged.Ranges()}
 	group, err := control.Purged.Ask(ctx, m.Sentinels, request)
 	if err != nil {
 		return err

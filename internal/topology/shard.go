@@ -35,6 +35,8 @@ type Shard struct {
 	// in-sync set has acknowledged that, and calls control.Purged. Until then none
 	// of them comes to the shard.
 	Stale []slots.Range `json:"stale,omitempty"`
+	// StaleAt is the group's version when slots last became Stale.
+	StaleAt Version `json:"stale_at,omitempty"`
 	// Migrating are slots of its own for which a missing key gets ASK, and Importing
 	// those of others that it serves after ASKING.
 	Migrating OpenSlots `json:"migrating,omitempty"`
