@@ -39,6 +39,14 @@ func TestWriteCommitsOnlyOnceTheReplicaHasAppliedIt(t *testing.T) {
 	}
 }
 
+func TestSetHoldsNothingThatTheMastersOwnDiskRefused(t *testing.T) {
+	a, _, gate := pair(t)
+	gate.Cap(a.log.End(), true)
+	if err := a.AwaitInSync(t.Context(), a.write("x")); !errors.Is(err, log.ErrDropped) {
+		t.Fatal(err)
+	}
+}
+
 func TestFencedReplicaAcknowledgesNothingMore(t *testing.T) {
 	a, b, gate := pair(t)
 	b.Fence(2)

@@ -103,7 +103,9 @@ func (r *Replicator) AwaitInSync(ctx context.Context, offset log.Offset) error {
 		return held
 	})
 	if held {
-		return nil
+		// The gate also waits for this node's own append-only file.
+		r.log.Wake()
+		return t.gate.Wait(offset, ctx.Done())
 	}
 	return cmp.Or(context.Cause(ctx), errors.New("this node's term as master is over"))
 }
