@@ -81,7 +81,7 @@ func (f Files) bgsave(c *Call) error {
 	case cancel && f.Saver.Cancel() == nil:
 		return resp.Error("ERR Background saving is currently not in progress or scheduled")
 	case cancel:
-		c.Reply.Status("Background saving cancelled") //nolint:misspell // Valkey's spelling.
+		c.Reply.Status("Background saving cancelled")
 		return nil
 	}
 	c.FlushStats()
