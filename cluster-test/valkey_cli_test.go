@@ -115,7 +115,9 @@ func TestOpenSlotRedirectsWithASKSurvivesAFailoverAndIsFixed(t *testing.T) {
 		t.Errorf("check: %v\n%s", err, output)
 	}
 
+	clusterTool(t)("fix", source.Addr())
 	must(source, "CLUSTER", "DELSLOTS", 7)
+	g.AwaitWhole()
 	clusterTool(t)("fix", source.Addr())
 	g.MustCLI("check")
 	if got := fmt.Sprint(target.Client().MGet(ctx, "{b}moved", "{b}stays", "{b}also").Val()); got != "[1 2 3]" {
