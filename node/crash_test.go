@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"sync/atomic"
 	"testing"
+	"time"
 )
 
 // A crashTest records what a power cut would leave at each file operation of a node, and
@@ -28,6 +29,9 @@ func startCrashTest(t *testing.T, args ...string) *crashTest {
 	c := &crashTest{process: newProcess(t), crashes: map[string]crash{}}
 	d := newTestDisk(t, c.dir)
 	d.intercept(func(operation, path string) error {
+		if operation == "sync" {
+			time.Sleep(5 * time.Millisecond) // A reply that left too early has time to arrive.
+		}
 		for _, files := range d.wrecks(c.dir) {
 			c.crashes[fmt.Sprint(files)] = crash{operation + " " + filepath.Base(path), files, c.promised.Load()}
 		}
