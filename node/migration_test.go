@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/holdfast-kv/holdfast/internal/control"
@@ -87,7 +88,19 @@ func TestEveryKindOfValueMovesWhole(t *testing.T) {
 		m.fill(fmt.Sprintf(kind, "", "%d"), 3)
 		m.fill(fmt.Sprintf(kind, "-large", "element-%030d"), 3000)
 	}
+	for name, entries := range map[string]int{"{b}stream": 8, "{b}stream-large": 3000} {
+		m.fill("XADD "+name+" 1-%d field value", entries)
+		// Two of the pending entries are gone: one trimmed, and one deleted.
+		for _, command := range []string{"XGROUP CREATE %s g 0", "XREADGROUP GROUP g c COUNT 6 STREAMS %s >", "XGROUP CREATECONSUMER %s g idle",
+			"XCLAIM %s g other 0 1-2", "XTRIM %s MINID 1-1", "XDEL %s 1-3"} {
+			if reply := m.source.do(fmt.Sprintf(command, name)); reply.Type == '-' {
+				t.Fatal(command, ": ", reply)
+			}
+		}
+	}
+	m.fill("BF.ADD {b}filter %d", 3)
 	for _, command := range []string{
+		"BF.RESERVE {b}filter-large 0.001 100000", "BF.MADD {b}filter-large a b",
 		"SET {b}timed v EX 1000", "EXPIRE {b}list 1000", "EXPIRE {b}set-large 1000", "ZADD {b}zset-large -inf low 1e300 high",
 		"HEXPIRE {b}hash 1000 FIELDS 1 1", fmt.Sprintf("HEXPIRE {b}hash-large 1000 FIELDS 1 element-%030d", 7),
 	} {
@@ -96,6 +109,8 @@ func TestEveryKindOfValueMovesWhole(t *testing.T) {
 		}
 	}
 	probes := []string{"DEBUG DIGEST", "PEXPIRETIME {b}timed", "PEXPIRETIME {b}list", "PEXPIRETIME {b}set-large",
+		"XPENDING {b}stream g", "XPENDING {b}stream-large g", "XINFO GROUPS {b}stream-large", "XLEN {b}stream-large",
+		"BF.MEXISTS {b}filter-large a b c", "BF.INFO {b}filter-large",
 		"HPEXPIRETIME {b}hash FIELDS 2 1 2", fmt.Sprintf("HPEXPIRETIME {b}hash-large FIELDS 1 element-%030d", 7)}
 	var want []string
 	for _, probe := range probes {
@@ -271,7 +286,10 @@ func TestASlotMovesKeyByKey(t *testing.T) {
 		}
 	}
 	story(m.source, "GET {b}2", `"two"`, "GET {b}1", asked, "SET {b}new v", asked, "MGET {b}1 {b}2", "-TRYAGAIN",
-		"MULTI", "+OK", "SET {b}1 lost", "+QUEUED", "EXEC", asked, "SPUBLISH {b}news v", ":0")
+		"MULTI", "+OK", "SET {b}1 lost", "+QUEUED", "EXEC", asked, "SPUBLISH {b}news v", ":0",
+		`EVAL "return redis.call('INCR', '{b}1')" 1 {b}2`, "-ERR Script attempted to access a non local key",
+		`EVAL "return redis.call('SET', '{b}stranded', 'v')" 0`, "-ERR Script attempted to access a non local key",
+		`EVAL "redis.call('DEL', KEYS[1]) return redis.call('SET', KEYS[1], 'two')" 1 {b}2`, "+OK")
 	story(m.target, "GET {b}1", back, "ASKING", "+OK", "GET {b}1", `"one"`, "GET {b}1", back,
 		"ASKING", "+OK", "MGET {b}1 {b}2", "-TRYAGAIN",
 		"ASKING", "+OK", `EVAL "return redis.call('GET', KEYS[1])" 1 {b}1`, `"one"`,
@@ -323,5 +341,27 @@ func TestClusterEditsRefuseWhatMakesNoSense(t *testing.T) {
 		"CLUSTER FLUSHSLOTS", "-ERR DB must be empty",
 	}, 2) {
 		c.expect(pair[0], pair[1])
+	}
+}
+
+func TestATargetWhoseDiskFailsTakesNoSlots(t *testing.T) {
+	for _, policy := range []string{"always", "everysec"} {
+		t.Run(policy, func(t *testing.T) {
+			g := startCluster(t, calm)
+			target, d := startOnTestDisk(t, append([]string{"--appendonly", "yes", "--appendfsync", policy}, g.args...)...)
+			target.awaitInfo("holdfast_role", "spare")
+			m := move{group: g, source: g.addNode(), target: target}
+			g.create([]*process{m.source}, []*process{target})
+			m.source.expect("SET {b}1 v", "+OK")
+			mend := d.fail("sync", "", syscall.EIO)
+			job := m.begin(0)
+			eventually(t, "the job has a problem", func() bool {
+				got := m.source.topology().Job(job)
+				return got != nil && (got.Problem != "" || got.Moved > 0)
+			})
+			m.source.expect("GET {b}1", `"v"`)
+			mend()
+			target.await("GET {b}1", `"v"`)
+		})
 	}
 }

@@ -1,14 +1,17 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
 
+	"github.com/holdfast-kv/holdfast/internal/aof"
 	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/daemon"
 	"github.com/holdfast-kv/holdfast/internal/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/keyspace"
+	"github.com/holdfast-kv/holdfast/internal/log"
 	"github.com/holdfast-kv/holdfast/internal/migrate"
 	"github.com/holdfast-kv/holdfast/internal/resp"
 	"github.com/holdfast-kv/holdfast/internal/topology"
@@ -20,7 +23,7 @@ import (
 func (a *agent) newMover() *migrate.Mover {
 	return migrate.New(migrate.Config{
 		Engine: a.engine, Listener: a.listener, Dialer: daemon.Dialer(&a.settings.Get().Common), Sentinels: a.sentinels,
-		Logger: a.logger, Offer: a.offer, AwaitInSync: a.replicator.AwaitInSync,
+		Logger: a.logger, Offer: a.offer, AwaitInSync: a.awaitSafe, AwaitDisk: a.awaitDisk,
 		Hold: func(attempt topology.AttemptID, on bool) {
 			a.update(func(p *place) {
 				if on {
@@ -34,6 +37,24 @@ func (a *agent) newMover() *migrate.Mover {
 	})
 }
 
+// awaitSafe returns nil once the log up to an offset is with the in-sync set, and as far on
+// its way to this node's disk as an acknowledged write would be.
+func (a *agent) awaitSafe(ctx context.Context, offset log.Offset) error {
+	gate := a.currentPlace().gate
+	if err := a.replicator.AwaitInSync(ctx, offset); err != nil || gate == nil {
+		return err
+	}
+	return gate.Wait(offset, ctx.Done())
+}
+
+// awaitDisk waits for the next sync of an append-only file that gets one each second.
+func (a *agent) awaitDisk(ctx context.Context, offset log.Offset) error {
+	status := a.storage.aof.Await(ctx, func(s aof.Status) bool {
+		return !s.Enabled || s.Failure != nil || s.Synced >= offset || a.settings.Get().AppendFsync == "no"
+	})
+	return cmp.Or(status.Failure, context.Cause(ctx))
+}
+
 // serveTransfers lets the CLI take backups, and load data.
 func (a *agent) serveTransfers() {
 	save := func(ctx context.Context, w io.Writer, atPoint func()) error {
@@ -42,7 +63,7 @@ func (a *agent) serveTransfers() {
 			return replication.Point{}
 		})
 	}
-	transfer.Node{Engine: a.engine, Save: save, AwaitInSync: a.replicator.AwaitInSync}.Handle(a.listener)
+	transfer.Node{Engine: a.engine, Save: save, AwaitInSync: a.awaitSafe}.Handle(a.listener)
 }
 
 // led returns the shard that the node leads, or nil.

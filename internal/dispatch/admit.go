@@ -89,6 +89,10 @@ func (cl *Client) admit(d *demand, state *State) error {
 		return redirection{err}
 	}
 	if state.Transit != nil && state.Transit.holds(d) {
+		// A master that is cut off may never learn the outcome.
+		if !cl.hasLease(state) {
+			return errNoLease
+		}
 		return errHeld
 	}
 	if p := cl.engine.activePause(); d.flags.Has(Write|MayReplicate) && (p != nil || state.Paused) || p != nil && p.all {
@@ -184,6 +188,7 @@ func (cl *Client) awaitAdmission(p *plan, patience *time.Time) (refusal error) {
 			var timeout <-chan time.Time
 			switch err := cl.admit(&p.demand, state); {
 			case errors.Is(err, errHeld):
+				timeout = time.After(leaseCheck)
 			case errors.Is(err, errPaused):
 				if pause := e.pause.Load(); pause != nil {
 					timeout = time.After(time.Until(pause.until))

@@ -46,6 +46,8 @@ type Call struct {
 	invalidations []*invalidation
 	broadcasts    map[broadcast]*invalidation
 	replyAfter    <-chan struct{}
+	// settledKeys holds the keys of open slots that the command may use, there or not.
+	settledKeys map[string]bool
 	// script is the one that is running, if any. lastScript is room for the next.
 	script, lastScript *scriptRun
 }

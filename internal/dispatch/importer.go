@@ -52,6 +52,8 @@ func (cl *Client) admitImport(d *demand, state *State) error {
 		return errNotImporting
 	case !cl.writable(state):
 		return errNotWritable
+	case state.RefuseWrites != nil:
+		return state.RefuseWrites
 	case d.flags.Has(DenyOOM) && cl.engine.OutOfMemory():
 		return ErrOutOfMemory
 	}

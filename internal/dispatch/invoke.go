@@ -47,15 +47,15 @@ func (c *Call) Refuse(spec *Spec, err error, reply *resp.Writer) {
 }
 
 func (c *Call) admitNested() error {
-	if c.state.Transit != nil {
-		if err := c.checkScriptCommand(); err != nil {
+	if c.held != keyspace.AllStripes {
+		if err := c.widen(c.demandOf(c.Args).stripes &^ c.held); err != nil {
 			return err
 		}
 	}
-	if c.held == keyspace.AllStripes {
-		return nil
+	if c.state.Transit != nil {
+		return c.checkNestedKeys()
 	}
-	return c.widen(c.demandOf(c.Args).stripes &^ c.held)
+	return nil
 }
 
 // widen takes more stripes. That breaks the order of the locks, so it only tries.

@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/resp"
@@ -10,7 +11,11 @@ import (
 
 const (
 	errTryAgain = resp.Error("TRYAGAIN Multiple keys request during rehashing of slot")
-	errMoving   = resp.Error("ERR Script attempted to access a key beyond its slot that is moving to another node")
+	errNotHere  = resp.Error("ERR Script attempted to access a non local key in a cluster node")
+	// leaseCheck is how often a held command looks whether the lease has run out.
+	leaseCheck = 100 * time.Millisecond
+
+	errMoving = resp.Error("ERR Script attempted to access a key beyond its slot that is moving to another node")
 )
 
 // errHeld is a pause that only a new State ends.
@@ -59,7 +64,7 @@ func (c *Call) Serves(slot slots.Slot) bool {
 // checkOpenSlot redirects a command whose keys are not all here, if they move one by one.
 func (c *Call) checkOpenSlot(p *plan) error {
 	ask, imports := c.state.Transit.Migrating[p.slot], c.state.Transit.Importing[p.slot]
-	if ask == nil && !imports || !p.hasKey || c.FromMaster() || c.movesKeys() {
+	if c.settledKeys = nil; ask == nil && !imports || !p.hasKey || c.FromMaster() || c.movesKeys() {
 		return nil
 	}
 	present := map[string]bool{}
@@ -69,9 +74,7 @@ func (c *Call) checkOpenSlot(p *plan) error {
 		}
 		found, _ := spec.KeyArgs(args, nil)
 		for _, key := range found {
-			var v keyspace.Value
-			name := args[key.Index]
-			present[string(name)] = c.Engine.Data.Find(0, c.locate(name), &v) && !c.Expired(&v)
+			present[string(args[key.Index])] = c.exists(args[key.Index])
 		}
 	}
 	if look(p.spec, c.Args); p.flags.Has(RunsQueue) {
@@ -87,6 +90,7 @@ func (c *Call) checkOpenSlot(p *plan) error {
 	}
 	switch {
 	case missing == 0 || imports && len(present) == 1:
+		c.settledKeys = present
 		return nil
 	case imports || missing < len(present):
 		return redirection{errTryAgain}
@@ -94,21 +98,37 @@ func (c *Call) checkOpenSlot(p *plan) error {
 	return redirection{ask}
 }
 
-// checkScriptCommand keeps a script, which cannot wait, away from the slots that are held.
-// A transaction has waited before it began.
-func (c *Call) checkScriptCommand() error {
+func (c *Call) exists(name []byte) bool {
+	var v keyspace.Value
+	return c.Engine.Data.Find(0, c.locate(name), &v) && !c.Expired(&v)
+}
+
+// checkNestedKeys keeps a script, which can neither wait nor be redirected, from the keys
+// that it did not declare and that may be on another node. The caller holds their stripes.
+func (c *Call) checkNestedKeys() error {
 	t := c.state.Transit
-	if t.Held == nil || c.FromMaster() {
+	if c.FromMaster() {
 		return nil
-	}
-	found, _ := c.Spec.KeyArgs(c.Args, nil)
-	for _, key := range found {
-		if t.Held.Has(slots.Of(c.Args[key.Index])) {
-			return errMoving
-		}
 	}
 	if t.holds(&demand{flags: c.Spec.Flags}) {
 		return errMoving
+	}
+	found, _ := c.Spec.KeyArgs(c.Args, nil)
+	for _, key := range found {
+		name := c.Args[key.Index]
+		slot := slots.Of(name)
+		_, settled := c.settledKeys[string(name)]
+		switch {
+		case has(t.Held, slot):
+			return errMoving
+		case settled || t.Migrating[slot] == nil && !t.Importing[slot] || c.movesKeys() || c.Spec.Flags.Has(PubSub):
+		case !c.exists(name):
+			return errNotHere
+		case c.settledKeys == nil:
+			c.settledKeys = map[string]bool{string(name): true}
+		default:
+			c.settledKeys[string(name)] = true
+		}
 	}
 	return nil
 }

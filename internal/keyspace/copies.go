@@ -178,6 +178,9 @@ func (s *Snapshot) Sent(bytes int) {
 	s.copies.credit(bytes)
 }
 
+// Crowded reports whether writers may be waiting for a snapshot's reader. It needs no lock.
+func (k *Keyspace) Crowded() bool { return k.crowded.Load() != nil }
+
 // WaitForRoom holds a writer back while a snapshot's copies exceed their budget.
 // The caller holds no stripe.
 func (k *Keyspace) WaitForRoom() {

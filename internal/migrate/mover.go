@@ -34,8 +34,9 @@ type Config struct {
 	// Hold makes the commands for an attempt's slots wait while the topology has the
 	// attempt, or ends that. It returns once no command runs under an earlier state.
 	Hold func(attempt topology.AttemptID, on bool)
-	// AwaitInSync returns nil once the shard's in-sync set has the log up to an offset.
-	AwaitInSync func(context.Context, log.Offset) error
+	// AwaitInSync returns nil once the log up to an offset is as safe as a write that was
+	// acknowledged in sync mode. AwaitDisk waits until an append-only file is synced that far.
+	AwaitInSync, AwaitDisk func(context.Context, log.Offset) error
 }
 
 // A Mover does a node's part in migrations: as source, as target, and afterwards.

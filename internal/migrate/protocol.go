@@ -39,6 +39,8 @@ const (
 	Apply Action = "apply"
 	// Replicate waits until the in-sync set has all that was applied.
 	Replicate Action = "replicate"
+	// Persist waits for the disk, on which the source may have had the keys for long.
+	Persist Action = "persist"
 	// Hold makes commands for the slots wait until the attempt has left the topology.
 	Hold        Action = "hold"
 	Acknowledge Action = "acknowledge"
@@ -118,9 +120,12 @@ func (t *Target) Step(message Message) []Action {
 	case t.phase == fresh && message == Begin:
 		t.phase = copying
 		return []Action{Clear, Acknowledge}
-	case t.phase != copying || message == Begin:
+	case t.phase == fresh || t.phase == confirmed || message == Begin:
 		// Above all, nothing may change what has been confirmed.
 		return []Action{Refuse}
+	case message == Mark && t.phase == copying:
+		t.phase = catchingUp
+		return []Action{Replicate, Persist, Acknowledge}
 	case message == Mark:
 		return []Action{Replicate, Acknowledge}
 	case message == End:

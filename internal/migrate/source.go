@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"runtime"
 	"sync/atomic"
 	"time"
@@ -26,6 +25,8 @@ const (
 	keysPerSnapshot = 8192
 	// paceBytes is how much is sent between two looks at the rate limit.
 	paceBytes = 16 << 10
+	// paceCheck is how often a sender that waits looks whether writers wait for it.
+	paceCheck = 10 * time.Millisecond
 )
 
 // A sender drives a Source.
@@ -124,9 +125,10 @@ func (s *sender) copy(ctx context.Context) (err error) {
 	if err := s.link.Ask(string(Begin), fmt.Sprint(s.attempt.ID)); err != nil {
 		return err
 	}
-	s.limiter = rate.NewLimiter(rate.Limit(s.attempt.BytesPerSecond), paceBytes)
+	// The burst is what the rate allows in two waits, and one more step.
+	s.limiter = rate.NewLimiter(rate.Limit(s.attempt.BytesPerSecond), paceBytes+int(2*paceCheck.Seconds()*float64(s.attempt.BytesPerSecond)))
 	if s.attempt.BytesPerSecond <= 0 {
-		s.limiter.SetLimit(math.MaxFloat64)
+		s.limiter.SetLimit(rate.Inf)
 	}
 	s.tail = &tail{table: &s.Engine.Table, emit: s.emit}
 	for _, batch := range s.batches() {
@@ -163,7 +165,10 @@ func (s *sender) copyBatch(ctx context.Context, batch *slots.Set) error {
 	if err != nil {
 		return err
 	}
-	encoder := rebuild.Encoder{Emit: func(command []byte) error { return s.emitPaced(ctx, command) }}
+	encoder := rebuild.Encoder{Emit: func(command []byte) error {
+		snapshot.Sent(len(command))
+		return s.emitPaced(ctx, command)
+	}}
 	err = snapshot.Each(func(_ int, v *keyspace.Value) error {
 		s.keysSent.Add(1)
 		return encoder.Encode(v.Key(), v.Deadline(), v)
@@ -181,11 +186,14 @@ func (s *sender) emit(command []byte) error {
 	return s.link.Send(command)
 }
 
-// emitPaced obeys the rate limit. The log does not, or it might never be caught.
+// emitPaced obeys the rate limit, unless that would hold up the source's writers. The log
+// does not obey it, or it might never be caught.
 func (s *sender) emitPaced(ctx context.Context, command []byte) error {
 	for s.unpaced += len(command); s.unpaced >= paceBytes; s.unpaced -= paceBytes {
-		if s.limiter.WaitN(ctx, paceBytes) != nil {
-			return context.Cause(ctx)
+		for !s.limiter.AllowN(time.Now(), paceBytes) && !s.Engine.Data.Crowded() {
+			if sleep(ctx, paceCheck); ctx.Err() != nil {
+				return context.Cause(ctx)
+			}
 		}
 		runtime.Gosched()
 	}

@@ -118,6 +118,8 @@ func (r *receiver) handle(ctx context.Context, message Message, data []resp.Comm
 			err = r.apply(ctx, data)
 		case Replicate:
 			err = r.AwaitInSync(ctx, r.Engine.Log.End())
+		case Persist:
+			err = r.AwaitDisk(ctx, r.Engine.Log.End())
 		case Hold:
 			r.Hold(r.attempt.ID, true)
 		case Acknowledge:

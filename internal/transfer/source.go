@@ -167,6 +167,7 @@ func (l Login) masters(ctx context.Context, seed string) (map[string]slots.Set, 
 func parseMasters(nodes, self string) (map[string]slots.Set, error) {
 	const firstSlotField = 8
 	owned, total := map[string]slots.Set{}, 0
+	var all slots.Set
 	for line := range strings.Lines(nodes) {
 		fields := strings.Fields(line)
 		if len(fields) <= firstSlotField {
@@ -185,10 +186,10 @@ func parseMasters(nodes, self string) (map[string]slots.Set, error) {
 		if addr = net.JoinHostPort(addr[:colon], addr[colon+1:]); strings.Contains(fields[2], "myself") {
 			addr = self
 		}
-		owned[addr], total = set, total+set.Len()
+		owned[addr], all, total = owned[addr].Union(set), all.Union(set), total+set.Len()
 	}
-	if total != slots.Count {
-		return nil, fmt.Errorf("the source's masters have %d slots, and not %d\nRepair it first, with: redis-cli --cluster fix", total, slots.Count)
+	if total != slots.Count || all.Len() != slots.Count {
+		return nil, errors.New("the source's masters do not have each slot once\nRepair it first, with: redis-cli --cluster fix")
 	}
 	return owned, nil
 }
