@@ -17,14 +17,18 @@ import (
 const (
 	// backupStream gives a line of JSON, a backupHeader, and then a snapshot.
 	backupStream control.Stream = "backup-1"
-	// loadStream is a conduit. It starts with loadBegin, the slots that the data's source
-	// has and those that the node is taken to have. loadMark is acknowledged once the
-	// in-sync set has all before it.
+	// loadStream is a conduit, with the messages below among its commands.
 	loadStream control.Stream = "load-1"
-	loadBegin                 = "LOAD.BEGIN"
-	// loadLibrary brings a function library, to a node that is in no cluster.
+)
+
+const (
+	// loadBegin comes first, with the slots that the data's source has, and those that the
+	// node is taken to have.
+	loadBegin = "LOAD.BEGIN"
+	// loadLibrary brings a function library to a node that is in no cluster.
 	loadLibrary = "LOAD.LIBRARY"
-	loadMark    = "LOAD.MARK"
+	// loadMark is acknowledged once the in-sync set has all before it.
+	loadMark = "LOAD.MARK"
 
 	// patience is how long the other end of a transfer may be silent.
 	patience        = time.Minute
