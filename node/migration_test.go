@@ -48,7 +48,7 @@ func (m move) beginHidden(bytesPerSecond int64) topology.JobID {
 	m.fill("SET {b}bulk%d "+strings.Repeat("v", 1000), 400)
 	job := m.begin(bytesPerSecond)
 	eventually(m.t, "keys reach the target's replica", func() bool {
-		return strings.Contains(m.targetReplica.do("INFO commandstats").Text, "cmdstat_set:")
+		return strings.Contains(m.targetReplica.do("INFO commandstats").Text, "cmdstat_mset:")
 	})
 	return job
 }

@@ -165,14 +165,18 @@ func (s *sender) copyBatch(ctx context.Context, batch *slots.Set) error {
 	if err != nil {
 		return err
 	}
-	encoder := rebuild.Encoder{Emit: func(command []byte) error {
+	var batcher rebuild.Batcher
+	batcher.Emit = func(command []byte) error {
 		snapshot.Sent(len(command))
 		return s.emitPaced(ctx, command)
-	}}
+	}
 	err = snapshot.Each(func(_ int, v *keyspace.Value) error {
 		s.keysSent.Add(1)
-		return encoder.Encode(v.Key(), v.Deadline(), v)
+		return batcher.Add(v)
 	})
+	if err == nil {
+		err = batcher.Flush()
+	}
 	if snapshot.Close(); err != nil || opening != nil {
 		return errors.Join(err, opening)
 	}
