@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -14,7 +12,6 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/holdfast-kv/holdfast/internal/child"
 	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 )
@@ -137,23 +134,6 @@ func (g *Group) sentinelList() string { return strings.Join(g.SentinelAddrs(), "
 func (g *Group) CLI(args ...string) (string, error) {
 	output, err := exec.Command(Binary("holdfast"), append(args, "--sentinels", g.sentinelList())...).CombinedOutput()
 	return string(output), err
-}
-
-// StartCLI runs a subcommand of holdfast in the background.
-func (g *Group) StartCLI(args ...string) *child.Process {
-	g.t.Helper()
-	log := filepath.Join(g.t.TempDir(), "log")
-	p, err := child.Start(slices.Concat([]string{Binary("holdfast")}, args, []string{"--sentinels", g.sentinelList()}), log)
-	if err != nil {
-		g.t.Fatal(err)
-	}
-	g.t.Cleanup(func() {
-		p.AwaitOrKill(0)
-		if output, _ := os.ReadFile(log); g.t.Failed() {
-			g.t.Logf("holdfast %s:\n%s", strings.Join(args, " "), output)
-		}
-	})
-	return p
 }
 
 // AddShard starts a master and its replicas, and makes them a shard without slots.
