@@ -51,13 +51,16 @@ func (r *recovery) handle(listener *control.Listener, raft *consensus, listed []
 	holdings := func(context.Context, control.Nothing) (control.HoldingsReply, error) {
 		state, _ := raft.state.get()
 		return control.HoldingsReply{
-			ID: raft.id, HasLeader: raft.leader().ID != "", Formed: len(raft.voters()) > 0, Listed: listed,
+			ID: raft.id, Formed: len(raft.voters()) > 0, Listed: listed,
 			Groups: slices.Collect(maps.Values(state.Groups)), Orphans: r.orphans(state),
 		}, nil
 	}
 	control.Holdings.Handle(listener, holdings)
 	control.LeaderHoldings.Handle(listener, func(ctx context.Context, none control.Nothing) (control.HoldingsReply, error) {
 		if err := raft.requireLeader(); err != nil {
+			return control.HoldingsReply{}, err
+		}
+		if err := await(ctx, raft.raft.VerifyLeader()); err != nil {
 			return control.HoldingsReply{}, err
 		}
 		return holdings(ctx, none)
@@ -67,7 +70,7 @@ func (r *recovery) handle(listener *control.Listener, raft *consensus, listed []
 			return none, nil // It has done so already.
 		}
 		if req.Reset && raft.leader().ID != "" || len(req.Sentinels) == 0 {
-			return none, control.Errorf(control.Refused, "this sentinel has a leader, so its quorum is not lost")
+			return none, control.Errorf(control.Unavailable, "it has a leader, so its quorum is not lost")
 		}
 		state, _ := raft.state.get()
 		for _, group := range state.Groups {

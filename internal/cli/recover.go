@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -67,7 +68,8 @@ func (r remains) add(groups ...*topology.Group) {
 
 func runRecover(ctx context.Context, c *change, options recoverOptions) error {
 	sleep(ctx, offerTime)
-	found, orders, hasLeader := remains{}, map[string]control.StartOverRequest{}, false
+	leader, err := ask(ctx, c.remoteGroup, leaderPatience, control.LeaderHoldings, control.Nothing{})
+	found, orders, hasLeader := remains{}, map[string]control.StartOverRequest{}, err == nil
 	for _, addr := range c.addrs {
 		held, err := c.holdings(ctx, addr)
 		if err != nil {
@@ -76,7 +78,6 @@ func runRecover(ctx context.Context, c *change, options recoverOptions) error {
 		found.add(append(held.Groups, held.Orphans...)...)
 		// A new sentinel keeps its id: the others may found the quorum with it at any moment.
 		orders[addr] = control.StartOverRequest{ID: held.ID, Sentinels: c.addrs, Reset: held.Formed}
-		hasLeader = hasLeader || held.HasLeader
 	}
 	for _, addr := range options.nodes {
 		group, err := c.fetch(ctx, addr, "")
@@ -86,11 +87,7 @@ func runRecover(ctx context.Context, c *change, options recoverOptions) error {
 		found.add(group)
 	}
 	if hasLeader {
-		held, err := ask(ctx, c.remoteGroup, c.timeout, control.LeaderHoldings, control.Nothing{})
-		if err != nil {
-			return err
-		}
-		for _, group := range held.Groups {
+		for _, group := range leader.Groups {
 			delete(found, group.ID)
 		}
 		if len(found) == 0 {
@@ -164,14 +161,11 @@ func startOver(ctx context.Context, c *change, addr string, order control.StartO
 	defer cancel()
 	for {
 		_, err := control.StartOver.Do(ctx, c.client, addr, order)
-		if control.Is(err, control.Refused) {
-			return fmt.Errorf("%s: %w", addr, err)
-		}
 		if held, err := c.holdings(ctx, addr); err == nil && slices.Equal(held.Listed, c.addrs) && (held.ID != order.ID || !order.Reset) {
 			return nil
 		}
 		if !sleep(ctx, pollInterval) {
-			return fmt.Errorf("%s did not start over: see its log", addr)
+			return fmt.Errorf("%s did not start over: %w", addr, cmp.Or(err, ctx.Err()))
 		}
 	}
 }

@@ -29,7 +29,7 @@ var (
 	// Holdings asks one sentinel, leader or not, for all the topology that it has.
 	Holdings = NewCall[Nothing, HoldingsReply]("holdings")
 
-	// LeaderHoldings is Holdings, asked of the leader.
+	// LeaderHoldings is Holdings, asked of a leader that a majority still follows.
 	LeaderHoldings = NewCall[Nothing, HoldingsReply]("leader-holdings")
 
 	// StartOver makes the sentinel with an id take another list of sentinels and,
@@ -112,8 +112,6 @@ type Event struct {
 // HoldingsReply is the reply of Holdings.
 type HoldingsReply struct {
 	ID string `json:"id"`
-	// HasLeader says that the sentinel is in a quorum that works.
-	HasLeader bool `json:"has_leader"`
 	// Formed says that it has Raft state, and Listed is its sentinels setting.
 	Formed bool     `json:"formed"`
 	Listed []string `json:"listed"`
