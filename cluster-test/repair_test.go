@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/holdfast-kv/holdfast/cluster-test/harness"
 )
@@ -132,6 +133,22 @@ func TestRemovingTheOnlyMasterHandsOverButTheLastCopyStays(t *testing.T) {
 	g.MustCLI("check", "--data")
 	if events := g.MustCLI("events"); !strings.Contains(events, "+switch-master mymaster") {
 		t.Error(events)
+	}
+}
+
+func TestRemovingAReplicaFromAnIdleShardLeavesItsMasterServing(t *testing.T) {
+	t.Parallel()
+	g := harness.Start(t, harness.Options{Replicas: 2, DownAfter: 2 * harness.DownAfter})
+	before, master := g.Shard(1), g.Master(1).Client()
+	g.MustCLI("remove-node", g.Replicas(1)[0].Addr(), "--yes")
+	// Reads need the lease, and outlast the last one that the removed replica gave.
+	for start := time.Now(); time.Since(start) < 2*harness.DownAfter; time.Sleep(20 * time.Millisecond) {
+		if err := master.Exists(t.Context(), "key").Err(); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if after := g.Shard(1); after.Epoch != before.Epoch || after.InSync.Version > before.InSync.Version+3 {
+		t.Errorf("the shard went from %+v to %+v", before, after)
 	}
 }
 

@@ -103,6 +103,7 @@ func (t *term) update(shard Shard) {
 	t.step(func(now clock.Instant) {
 		t.shard = shard
 		t.tracker.SetPolicy(t.configuredPolicy())
+		t.tracker.SetReplicas(shard.Replicas)
 		t.tracker.Learn(now, shard.Set)
 	})
 }

@@ -57,6 +57,8 @@ type Tracker struct {
 	// It never falls, and never passes the end of the log.
 	committed log.Offset
 	ticked    clock.Instant
+	// dismissed are nodes that the sentinels have taken out of the shard, and so would not add to the set.
+	dismissed []topology.NodeID
 	// serving is set once the term's two conditions are met; stopped overrides it.
 	serving, stopped bool
 }
@@ -113,6 +115,17 @@ func (t *Tracker) Left(now clock.Instant, member topology.Member) {
 	t.progress(now, member).left = true
 }
 
+// SetReplicas takes the shard's replicas after a change. A node that is none of them
+// counts as silent, though it goes on acknowledging until it learns that it has left.
+func (t *Tracker) SetReplicas(replicas []topology.NodeID) {
+	t.dismissed = nil
+	for _, p := range t.replicas {
+		if !slices.Contains(replicas, p.member.Node) {
+			t.dismissed = append(t.dismissed, p.member.Node)
+		}
+	}
+}
+
 // Learn takes the in-sync set that Raft holds for this epoch. Any newer version
 // settles every proposal made so far, as each names the version that it replaces.
 func (t *Tracker) Learn(now clock.Instant, set Set) {
@@ -142,6 +155,7 @@ func (t *Tracker) Tick(now clock.Instant, end log.Offset) {
 	}
 	for _, p := range t.replicas {
 		p.observe(now, end, t.term.Policy)
+		p.silent = p.silent || slices.Contains(t.dismissed, p.member.Node)
 		switch {
 		case p.standing >= proposed:
 		case p.silent:
@@ -274,7 +288,7 @@ func (t *Tracker) awaitsAny() bool {
 func (t *Tracker) settle(now clock.Instant) {
 	lowest := Everything
 	for _, p := range t.replicas {
-		if p.standing == catchingUp && p.acked >= max(p.barrier, t.committed) {
+		if p.standing == catchingUp && !p.silent && p.acked >= max(p.barrier, t.committed) {
 			p.standing = proposed
 		}
 		if p.standing >= awaited {
