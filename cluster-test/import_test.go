@@ -145,6 +145,13 @@ func TestAnImportFromALiveValkeyClusterEndsWithEqualData(t *testing.T) {
 		t.Fatal(diff)
 	}
 	awaitGreeter(t, g.Client())
+
+	// A key that moves is deleted in one log and made in another, in no certain order.
+	mustRun(t, source, "SET b moves")
+	command = startFollowing(g, masters[1], "--merge")
+	mustRun(t, masters[1], fmt.Sprint("CLUSTER SETSLOT ", slots.Of([]byte("b")), " IMPORTING ", masters[0].ClusterMyID(t.Context()).Val()))
+	mustRun(t, masters[0], "MIGRATE "+strings.Replace(masters[1].Options().Addr, ":", " ", 1)+" b 0 10000")
+	command.AwaitOutput("slots are moving between the source's shards")
 }
 
 func TestAnImportSpreadsASingleRedisOverShards(t *testing.T) {

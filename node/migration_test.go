@@ -199,6 +199,38 @@ func TestWritesDuringAMoveArriveAsTheyWereMade(t *testing.T) {
 	m.targetReplica.awaitDataOf(m.target)
 }
 
+// held repeats a command until the node holds it, and returns its client.
+func held(t *testing.T, p *process, command string) (c *client) {
+	eventually(t, command+" is held", func() bool {
+		c = p.connect()
+		name := topology.NewID[string]()
+		c.expect("CLIENT SETNAME "+name, "+OK")
+		c.send(command + "\r\nQUIT")
+		var line string
+		eventually(t, command+" is answered or held", func() bool {
+			_, line, _ = strings.Cut(p.do("CLIENT LIST").Text, "name="+name)
+			line, _, _ = strings.Cut(line, "\n")
+			return line == "" || strings.Contains(line, "flags=b")
+		})
+		if line == "" {
+			c.Close()
+		}
+		return line != ""
+	})
+	return c
+}
+
+func TestAHeldCommandEndsWithTheLease(t *testing.T) {
+	g := startCluster(t, 3000)
+	m := move{group: g, source: g.addNode(), target: g.addNode(), sourceReplica: g.addNode(), targetReplica: g.addNode()}
+	g.create([]*process{m.source, m.sourceReplica}, []*process{m.target, m.targetReplica})
+	m.beginHidden(stroll)
+	m.sentinel.mustStop()
+	c := held(t, m.source, "EXISTS {b}bulk1")
+	m.sourceReplica.mustStop()
+	c.expect("", "-CLUSTERDOWN")
+}
+
 func TestBothSidesHoldTheSlotsUntilTheSentinelsDecide(t *testing.T) {
 	m := startMove(t)
 	blocked, subscriber := m.source.connect(), m.source.connect()
@@ -208,26 +240,9 @@ func TestBothSidesHoldTheSlotsUntilTheSentinelsDecide(t *testing.T) {
 	job := m.beginHidden(stroll)
 	m.sentinel.mustStop()
 
-	// A command that is answered closes its connection, so one that stays is held.
-	held := func(p *process, command string) (c *client) {
-		eventually(t, command+" is held", func() bool {
-			c = p.connect()
-			name := topology.NewID[string]()
-			c.expect("CLIENT SETNAME "+name, "+OK")
-			c.send(command + "\r\nQUIT")
-			var line string
-			eventually(t, command+" is answered or held", func() bool {
-				_, line, _ = strings.Cut(p.do("CLIENT LIST").Text, "name="+name)
-				line, _, _ = strings.Cut(line, "\n")
-				return line == "" || strings.Contains(line, "flags=b")
-			})
-			return line != ""
-		})
-		return c
-	}
-	read := held(m.source, "EXISTS {b}bulk1")
-	early := held(m.target, "EXISTS {b}bulk1")
-	flush := held(m.source, "FLUSHALL")
+	read := held(t, m.source, "EXISTS {b}bulk1")
+	early := held(t, m.target, "EXISTS {b}bulk1")
+	flush := held(t, m.source, "FLUSHALL")
 	m.source.expect("SET {c}other v", "+OK")
 	m.target.expect("SET {a}other v", "+OK")
 	m.source.expect(`EVAL "return redis.call('SET', '{b}bulk1', 'lost')" 1 {c}other`, "-ERR Script attempted to access a key beyond its slot")

@@ -23,7 +23,7 @@ import (
 func (a *agent) newMover() *migrate.Mover {
 	return migrate.New(migrate.Config{
 		Engine: a.engine, Listener: a.listener, Dialer: daemon.Dialer(&a.settings.Get().Common), Sentinels: a.sentinels,
-		Logger: a.logger, Offer: a.offer, AwaitInSync: a.awaitSafe, AwaitDisk: a.awaitDisk,
+		Logger: a.logger, Offer: a.offer, AwaitInSync: a.replicator.AwaitInSync, AwaitDisk: a.awaitDisk,
 		Hold: func(attempt topology.AttemptID, on bool) {
 			a.update(func(p *place) {
 				if on {
@@ -35,16 +35,6 @@ func (a *agent) newMover() *migrate.Mover {
 			a.engine.Quiesce()
 		},
 	})
-}
-
-// awaitSafe returns nil once the log up to an offset is with the in-sync set, and as far on
-// its way to this node's disk as an acknowledged write would be.
-func (a *agent) awaitSafe(ctx context.Context, offset log.Offset) error {
-	gate := a.currentPlace().gate
-	if err := a.replicator.AwaitInSync(ctx, offset); err != nil || gate == nil {
-		return err
-	}
-	return gate.Wait(offset, ctx.Done())
 }
 
 // awaitDisk waits for the next sync of an append-only file that gets one each second.
@@ -63,7 +53,7 @@ func (a *agent) serveTransfers() {
 			return replication.Point{}
 		})
 	}
-	transfer.Node{Engine: a.engine, Save: save, AwaitInSync: a.awaitSafe}.Handle(a.listener)
+	transfer.Node{Engine: a.engine, Save: save, AwaitInSync: a.replicator.AwaitInSync}.Handle(a.listener)
 }
 
 // led returns the shard that the node leads, or nil.

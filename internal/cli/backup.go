@@ -110,6 +110,9 @@ func countKeys(std streams, verb string, total int64, count *atomic.Int64) (stop
 		for {
 			select {
 			case <-stopping:
+				if std.isTerminal() {
+					meter.show(int(min(count.Load(), total)), 0, "")
+				}
 				return
 			case <-time.After(interval):
 				meter.show(int(min(count.Load(), total)), 0, "")
