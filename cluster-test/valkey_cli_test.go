@@ -44,16 +44,15 @@ func TestValkeyCLIManagesACluster(t *testing.T) {
 	tool := clusterTool(t)
 	g := harness.StartSentinels(t, harness.Options{Shards: 3, DownAfter: calm})
 	create := []string{"create", "--cluster-replicas", "1"}
-	for range 8 {
+	for range 6 {
 		g.AddNode()
 	}
-	harness.Eventually(t, "all have registered", func() bool { return len(g.Status().Reports) == 8 })
-	for _, node := range g.Nodes[:6] {
+	harness.Eventually(t, "all have registered", func() bool { return len(g.Status().Reports) == 6 })
+	for _, node := range g.Nodes {
 		create = append(create, node.Addr())
 	}
 	tool(create...)
 	g.AwaitWhole()
-	entry, master, replica := g.Nodes[0].Addr(), g.Nodes[6], g.Nodes[7]
 	if shards := g.Status().Group.Shards; len(shards) != 3 || len(shards[0].Replicas) != 1 {
 		t.Fatalf("created %+v", shards)
 	}
@@ -64,6 +63,9 @@ func TestValkeyCLIManagesACluster(t *testing.T) {
 	filled := fill(t, g, 2000)
 	load := startLoad(t, g)
 
+	// These start late, as a client that is seeded with a spare may take its empty map.
+	entry, master, replica := g.Nodes[0].Addr(), g.AddNode(), g.AddNode()
+	harness.Eventually(t, "all have registered", func() bool { return len(g.Status().Reports) == 8 })
 	tool("add-node", master.Addr(), entry)
 	tool("add-node", replica.Addr(), entry, "--cluster-replica", "--cluster-master-id", idOf(t, master))
 	g.AwaitWhole()

@@ -328,6 +328,7 @@ func TestAResetReplicaIsEmptyAndSyncsAfresh(t *testing.T) {
 	m.sourceReplica.expect("CLUSTER RESET HARD", "+OK")
 	m.sourceReplica.expect("DBSIZE", ":0")
 	m.sourceReplica.expect("GET {b}1", fmt.Sprintf("-MOVED %d %s", movingSlot, m.source.addr()))
+	m.sourceReplica.expect("CLUSTER SLOTS", "[[:0, :8191, ")
 	m.sourceReplica.expect("CLUSTER REPLICATE "+string(m.source.id()), "+OK")
 	m.sourceReplica.awaitDataOf(m.source)
 }

@@ -37,6 +37,15 @@ func (v View) shards() []topology.Shard {
 	return []topology.Shard{{Master: self, InSync: topology.InSync{Members: []topology.Member{self}}}}
 }
 
+// routed returns the shards by which clients route. A node that was removed still has
+// clients, and some would take its empty map for the cluster's.
+func (v View) routed() []topology.Shard {
+	if v.Group.Node(v.Self).Retired {
+		return v.Group.Shards
+	}
+	return v.shards()
+}
+
 // Served reports whether a shard has a master, or a replica that can soon be one.
 // A failover therefore does not take the rest of the cluster down.
 func Served(group *topology.Group, shard *topology.Shard) bool {
@@ -74,7 +83,7 @@ type ownedRange struct {
 
 func (v View) ranges() []ownedRange {
 	var owned []ownedRange
-	for _, shard := range v.shards() {
+	for _, shard := range v.routed() {
 		for _, r := range shard.Slots {
 			owned = append(owned, ownedRange{r, &shard})
 		}

@@ -32,7 +32,7 @@ func (v View) Slots(w *resp.Writer) {
 
 // Shards writes the reply to CLUSTER SHARDS.
 func (v View) Shards(w *resp.Writer) {
-	shards := v.shards()
+	shards := v.routed()
 	w.Array(len(shards))
 	for _, shard := range shards {
 		w.Map(2)
