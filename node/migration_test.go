@@ -16,8 +16,8 @@ import (
 // Of two shards, the first owns the slots of the tags {b} and {c}, and the second that of {a}.
 const (
 	movingSlot = 3300
-	// stroll, in bytes a second, lets an attempt with a few hundred kilobytes last a second or two.
-	stroll = 200 << 10
+	// stroll, in bytes a second, lets an attempt with a few hundred kilobytes last some seconds.
+	stroll = 100 << 10
 )
 
 // A move is two shards, between which the slot of {b} goes.
@@ -50,6 +50,20 @@ func (m move) beginHidden(bytesPerSecond int64) topology.JobID {
 	eventually(m.t, "keys reach the target's replica", func() bool {
 		return strings.Contains(m.targetReplica.do("INFO commandstats").Text, "cmdstat_mset:")
 	})
+	return job
+}
+
+// beginUndecided lets an attempt run as far as it can without the sentinel, which it stops.
+func (m move) beginUndecided() topology.JobID {
+	m.t.Helper()
+	m.fill("SET {b}bulk%d v", 400)
+	m.target.expect("CLIENT PAUSE 600000 WRITE", "+OK")
+	job := m.begin(0)
+	for _, p := range []*process{m.source, m.target} {
+		eventually(m.t, "the attempt is known", func() bool { return len(p.topology().Migrations) > 0 })
+	}
+	m.sentinel.mustStop()
+	m.target.expect("CLIENT UNPAUSE", "+OK")
 	return job
 }
 
@@ -224,8 +238,7 @@ func TestAHeldCommandEndsWithTheLease(t *testing.T) {
 	g := startCluster(t, 3000)
 	m := move{group: g, source: g.addNode(), target: g.addNode(), sourceReplica: g.addNode(), targetReplica: g.addNode()}
 	g.create([]*process{m.source, m.sourceReplica}, []*process{m.target, m.targetReplica})
-	m.beginHidden(stroll)
-	m.sentinel.mustStop()
+	m.beginUndecided()
 	c := held(t, m.source, "EXISTS {b}bulk1")
 	m.sourceReplica.mustStop()
 	c.expect("", "-CLUSTERDOWN")
@@ -237,8 +250,7 @@ func TestBothSidesHoldTheSlotsUntilTheSentinelsDecide(t *testing.T) {
 	blocked.send("BLPOP {b}queue 0")
 	subscriber.expect("SSUBSCRIBE {b}news", `["ssubscribe"`)
 	m.source.awaitInfo("blocked_clients", "1")
-	job := m.beginHidden(stroll)
-	m.sentinel.mustStop()
+	job := m.beginUndecided()
 
 	read := held(t, m.source, "EXISTS {b}bulk1")
 	early := held(t, m.target, "EXISTS {b}bulk1")
