@@ -47,6 +47,8 @@ type load struct {
 	*workload.Run
 	t     *testing.T
 	group *harness.Group
+	// fixed, if set, spares asking the sentinels which shards there are.
+	fixed *topology.Group
 }
 
 // startLoad returns once every shard has acknowledged writes.
@@ -60,7 +62,10 @@ func startLoad(t *testing.T, g *harness.Group) load {
 // awaitWrites waits until every shard has acknowledged writes that were sent after the call.
 func (l load) awaitWrites() {
 	l.t.Helper()
-	start, group := time.Now(), l.group.Status().Group
+	start, group := time.Now(), l.fixed
+	if group == nil {
+		group = l.group.Status().Group
+	}
 	harness.Eventually(l.t, "every shard acknowledges writes", func() bool {
 		counts := map[topology.ShardID]int{}
 		for _, key := range l.WritesSince(start) {

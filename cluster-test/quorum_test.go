@@ -56,6 +56,7 @@ func TestShardsServeWithoutSentinels(t *testing.T) {
 		before, master := g.Shard(1), g.Master(1)
 		client := master.Client()
 		load := startLoad(t, g)
+		load.fixed = g.Status().Group
 		for _, sentinel := range g.Sentinels {
 			sentinel.Kill()
 		}

@@ -33,7 +33,7 @@ func newRoutes(group *topology.Group, self topology.NodeID) *routes {
 	r := &routes{covered: discovery.Covered(group), masters: []string{""}}
 	own := group.ShardOf(self)
 	// A node that was removed still has clients, which must find the others.
-	if own == nil && !group.Node(self).Retired {
+	if own == nil && !group.Node(self).HadPlace() {
 		return r
 	}
 	for i := range group.Shards {

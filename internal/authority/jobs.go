@@ -135,7 +135,9 @@ func attempt(group *topology.Group, m topology.Migration) error {
 	if job == nil || job.ID != m.Job || !isFree(group, m.Source, m.SourceEpoch) || !isFree(group, m.Target, m.TargetEpoch) || m.Source == m.Target {
 		return ErrStale
 	}
-	asked := func(move topology.Move) bool { return move.Target == m.Target && len(without(m.Slots, move.Slots)) == 0 }
+	asked := func(move topology.Move) bool {
+		return move.Target == m.Target && len(without(m.Slots, move.Slots)) == 0
+	}
 	if len(m.Slots) == 0 || !slices.ContainsFunc(job.Moves, asked) || len(without(m.Slots, group.Shard(m.Source).Slots)) > 0 || len(common(m.Slots, group.Shard(m.Target).Stale)) > 0 {
 		return ErrStale
 	}

@@ -40,7 +40,7 @@ func (v View) shards() []topology.Shard {
 // routed returns the shards by which clients route. A node that was removed still has
 // clients, and some would take its empty map for the cluster's.
 func (v View) routed() []topology.Shard {
-	if v.Group.Node(v.Self).Retired {
+	if v.Group.Node(v.Self).HadPlace() {
 		return v.Group.Shards
 	}
 	return v.shards()

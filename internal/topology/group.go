@@ -119,6 +119,9 @@ type Node struct {
 // Addr returns host:port.
 func (n *Node) Addr() string { return net.JoinHostPort(n.Host, strconv.Itoa(n.Port)) }
 
+// HadPlace reports whether a spare has been in a shard, so that clients may still come to it.
+func (n *Node) HadPlace() bool { return n.Retired || n.KnownEpoch != 0 }
+
 // FailureZone returns Zone, or else Host.
 func (n *Node) FailureZone() string { return cmp.Or(n.Zone, n.Host) }
 
