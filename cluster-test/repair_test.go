@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/holdfast-kv/holdfast/cluster-test/harness"
+	"github.com/holdfast-kv/holdfast/internal/topology"
 )
 
 func TestSentinelsCanBeReplacedAgainAndAgain(t *testing.T) {
@@ -150,6 +151,30 @@ func TestRemovingAReplicaFromAnIdleShardLeavesItsMasterServing(t *testing.T) {
 	if after := g.Shard(1); after.Epoch != before.Epoch || after.InSync.Version > before.InSync.Version+3 {
 		t.Errorf("the shard went from %+v to %+v", before, after)
 	}
+}
+
+// Its fence is then above the epoch of the shard that it joins.
+func TestNodeOfAShardThatFailedOverCanJoinAnother(t *testing.T) {
+	t.Parallel()
+	g := harness.Start(t, harness.Options{Shards: 2, Replicas: 1, DownAfter: 2 * harness.DownAfter})
+	load, mover := startLoad(t, g), g.Master(2)
+	for _, move := range []struct {
+		to        topology.ShardID
+		forgotten bool
+	}{{1, false}, {2, true}} {
+		g.MustCLI("failover", mover.Addr(), "--yes")
+		g.MustCLI("remove-node", mover.Addr(), "--yes")
+		if move.forgotten {
+			harness.Stop(mover)
+			harness.Eventually(t, "the sentinels forget it", func() bool { return len(g.Status().Group.Nodes) == 3 })
+			mover.Start()
+		}
+		g.MustCLI("add-node", mover.Addr(), "--replica-of", g.Master(move.to).Addr(), "--yes")
+		g.MustCLI("failover", mover.Addr(), "--yes")
+		g.AwaitWhole()
+	}
+	load.finish()
+	g.MustCLI("check", "--data")
 }
 
 func TestRollingRestartLosesNothing(t *testing.T) {
