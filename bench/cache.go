@@ -24,9 +24,9 @@ var cacheRows = []row{
 var shiftRows = []row{{name: "Peak resident set at maxmemory 1 GB, shifting sizes", policy: "allkeys-lru"}}
 
 const (
-	cacheBytes    = 24 << 20
+	cacheBytes    = 64 << 20
 	traceKeys     = 10_000_000
-	traceRequests = 3_000_000
+	traceRequests = 6_000_000
 	batchSize     = 200
 )
 
@@ -41,7 +41,7 @@ func measureHitRate(ctx context.Context, p plan, r row, servers [2]*server) (str
 	if err != nil {
 		return "", err
 	}
-	holdfast, limit := servers[0], cacheBytes*7/8
+	holdfast, limit := servers[0], cacheBytes*15/16
 	for range 4 {
 		hits, bytes, err := replayTrace(ctx, holdfast, r.policy, limit)
 		if err != nil {
