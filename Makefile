@@ -38,5 +38,7 @@ lint:
 	golangci-lint run
 	cd test-clients && go vet . && golangci-lint run .
 
+# BENCHFLAGS='-rows PATTERN' runs only some rows, and leaves out the failover times.
 bench: build
-	go run ./bench
+	go run ./bench $(BENCHFLAGS)
+	$(if $(BENCHFLAGS),,go test ./cluster-test -run '^$$' -bench . -benchtime 10x)
