@@ -41,6 +41,7 @@ type Conn struct {
 	opened  time.Time
 	ctx     context.Context
 	cancel  context.CancelFunc
+	input   input
 	reader  resp.Reader
 	running *resp.Command
 	ending  bool
@@ -61,6 +62,7 @@ func newConn(s *Server, id int64, socket *net.TCPConn) (*Conn, error) {
 	if err := c.outbox.init(c); err != nil {
 		return nil, err
 	}
+	c.input.init(c.outbox.raw)
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	return c, nil
 }
@@ -170,7 +172,7 @@ func (c *Conn) serve() {
 			c.ending = true
 		case len(batch) == 0:
 			c.flush(false)
-			c.ending = c.received(c.reader.Fill(c.socket)) != nil
+			c.ending = c.received(c.reader.Fill(&c.input)) != nil
 			c.outbox.beginBatch()
 		default:
 			c.runBatch(handler, batcher, batch)

@@ -6,6 +6,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/holdfast-kv/holdfast/internal/offheap"
 	"github.com/holdfast-kv/holdfast/internal/resp"
 )
 
@@ -104,7 +105,7 @@ func (o *outbox) send(buffer *[]byte, holds []Hold, inBatch bool) int64 {
 
 func (o *outbox) writeWithoutWaiting(descriptor uintptr) bool {
 	// The sender meets any error again, and deals with it.
-	if written, err := syscall.Write(int(descriptor), o.unwritten); err == nil {
+	if written, err := offheap.WriteNow(descriptor, o.unwritten[:min(len(o.unwritten), writeBytes)]); err == nil {
 		o.unwritten = o.unwritten[written:]
 		o.conn.bytesOut.Add(int64(written))
 	}
