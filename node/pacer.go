@@ -2,14 +2,17 @@ package node
 
 import (
 	"context"
+	"runtime"
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/dispatch"
 )
 
 const (
+	// restLength must outlast the switch of goroutines, or the network is never polled.
+	restLength = 50 * time.Microsecond
 	// turnLength is how long a snapshot works before clients get a turn.
-	turnLength = time.Millisecond
+	turnLength = 500 * time.Microsecond
 	// clientsLinger is how long after the last command that goes on.
 	clientsLinger = 100 * time.Millisecond
 )
@@ -33,7 +36,9 @@ func (p *pacer) pace() error {
 		p.commands, p.lastUse = commands, time.Now()
 	}
 	if time.Since(p.lastUse) < clientsLinger {
-		time.Sleep(5 * time.Microsecond)
+		time.Sleep(restLength)
+		// A timer puts its goroutine ahead of all that wait, so go to the back.
+		runtime.Gosched()
 	}
 	p.turnBegan = time.Now()
 	return context.Cause(p.ctx)

@@ -41,7 +41,7 @@ type copies struct {
 	// mu guards the fields below. It comes after the stripes.
 	mu        sync.Mutex
 	blocks    []*block
-	spare     *block
+	spare     []*block
 	abandoned bool
 }
 
@@ -82,10 +82,10 @@ func (c *copies) add(db int, v *Value) {
 		item.large = large
 	}
 	if last := len(c.blocks) - 1; last < 0 || len(c.blocks[last].entries)+item.size > blockBytes {
-		if c.spare == nil {
-			c.spare = &block{entries: make([]byte, 0, blockBytes)}
+		if len(c.spare) == 0 {
+			c.spare = append(c.spare, &block{entries: make([]byte, 0, blockBytes)})
 		}
-		c.blocks, c.spare = append(c.blocks, c.spare), nil
+		c.blocks, c.spare = append(c.blocks, c.spare[len(c.spare)-1]), c.spare[:len(c.spare)-1]
 	}
 	b := c.blocks[len(c.blocks)-1]
 	b.entries, b.items = append(b.entries, v.entry...), append(b.items, item)
@@ -110,7 +110,7 @@ func (c *copies) next(finished *block) (*block, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if finished != nil {
-		c.spare = finished
+		c.spare = append(c.spare, finished)
 	}
 	if c.abandoned {
 		return nil, ErrSnapshotAbandoned
