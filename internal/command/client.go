@@ -140,7 +140,7 @@ func clientUnblock(c *Call) error {
 		return err
 	}
 	client := c.Engine.Client(id)
-	c.Reply.Flag(client != nil && client.Unblock(cause))
+	c.Reply.Flag(client != nil && c.Unblock(client, cause))
 	return nil
 }
 

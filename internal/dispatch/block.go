@@ -271,14 +271,26 @@ func (cl *Client) Blocked() (blocked, timed bool) {
 	return w != nil, w != nil && w.Timeout > 0
 }
 
-// Unblock ends the client's blocking command with an error, or with
-// context.DeadlineExceeded as if it had timed out. It reports whether there was
-// one. Any goroutine may call it.
-func (cl *Client) Unblock(cause error) bool {
-	w := cl.waiting.Load()
+// Unblock ends another client's blocking command with an error, or with
+// context.DeadlineExceeded as if it had timed out. It reports whether there was one.
+func (c *Call) Unblock(client *Client, cause error) bool {
+	w := client.waiting.Load()
 	if w == nil || w.cancel == nil {
 		return false
 	}
+	// A waiter's lock comes before the stripes, so under them its own goroutine must do it.
+	if w.client == nil || c.held != 0 {
+		w.cancel(cause)
+		return true
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.done {
+		return false
+	}
+	client.Conn.DeferPushes()
+	w.end(cause)
+	client.EndBatch()
 	w.cancel(cause)
 	return true
 }

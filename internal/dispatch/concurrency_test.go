@@ -60,7 +60,10 @@ func TestBlockedClientsAreServedOldestFirst(t *testing.T) {
 		waiting[i].Expect("", fmt.Sprintf(`["k", "%d"]`, i))
 		waiting[i].Expect("", "+PONG")
 	}
-	admin.Expect("CLIENT UNBLOCK 6 ERROR", ":1")
+	admin.Send("CLIENT UNBLOCK 6 ERROR", "CLIENT UNBLOCK 6", "INFO errorstats")
+	admin.Expect("", ":1")
+	admin.Expect("", ":0")
+	admin.Expect("", `...errorstat_UNBLOCKED:count=1\r...`)
 	waiting[4].Expect("", "-UNBLOCKED ...")
 }
 
