@@ -41,7 +41,7 @@ func measureHitRate(ctx context.Context, p plan, r row, servers [2]*server) (str
 	if err != nil {
 		return "", err
 	}
-	holdfast, limit := servers[0], cacheBytes*15/16
+	holdfast, limit := servers[0], cacheBytes*31/32
 	for range 4 {
 		hits, bytes, err := replayTrace(ctx, holdfast, r.policy, limit)
 		if err != nil {
@@ -51,7 +51,7 @@ func measureHitRate(ctx context.Context, p plan, r row, servers [2]*server) (str
 			return fmt.Sprintf("**%.3f** | %.1f%% in %.1f MB / %.1f%% in %.1f MB",
 				hits/valkeyHits, 100*hits, float64(bytes)/1e6, 100*valkeyHits, float64(valkeyBytes)/1e6), nil
 		}
-		limit -= bytes - valkeyBytes + cacheBytes/100
+		limit -= bytes - valkeyBytes + cacheBytes/200
 		holdfast, err = startHoldfast(ctx, p.binaries, r)
 		defer holdfast.stop()
 		if err != nil {
