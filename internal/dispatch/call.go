@@ -186,9 +186,3 @@ func (c *Call) IntArg(n int64) []byte {
 	var digits [number.MaxIntLen]byte
 	return c.Keep(strconv.AppendInt(digits[:0], n, 10))
 }
-
-// FloatArg returns a number as an argument for Effect.
-func (c *Call) FloatArg(f float64) []byte {
-	var digits [number.MaxFloatLen]byte
-	return c.Keep(number.AppendFloat(digits[:0], f))
-}

@@ -1,8 +1,6 @@
 // Package glob matches the patterns of KEYS, SCAN, PSUBSCRIBE and ACL rules.
 package glob
 
-import "bytes"
-
 // Match reports whether text matches pattern. "*" is any run of bytes, "?" any
 // byte, "[a-c]" and "[^a-c]" a class, and "\" quotes the next byte. foldCase
 // makes ASCII letters match in either case.
@@ -39,11 +37,6 @@ func Match(pattern, text []byte, foldCase bool) bool {
 		p++
 	}
 	return p == len(pattern)
-}
-
-// IsLiteral reports whether pattern matches itself and nothing else.
-func IsLiteral(pattern []byte) bool {
-	return !bytes.ContainsAny(pattern, `*?[\`)
 }
 
 // matchByte matches c against the first element of pattern, and returns that
