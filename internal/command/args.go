@@ -63,6 +63,18 @@ func parseCount(arg []byte) (int, error) {
 	return int(n), err
 }
 
+// parsePopCount reads the count that may follow the key of a pop. Without one it is 1.
+func parsePopCount(args [][]byte) (count int, counted bool, err error) {
+	switch len(args) {
+	case 0:
+		return 1, false, nil
+	case 1:
+		count, err = parseCount(args[0])
+		return count, true, err
+	}
+	return 0, false, errSyntax
+}
+
 func parseFloat(arg []byte) (float64, error) {
 	f, ok := number.ParseFloat(arg)
 	if !ok {

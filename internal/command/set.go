@@ -95,14 +95,10 @@ func smove(c *Call) error {
 	return nil
 }
 
-func spop(c *Call) (err error) {
-	count, counted := 1, len(c.Args) == 3
-	if len(c.Args) > 3 {
-		return errSyntax
-	} else if counted {
-		if count, err = parseCount(c.Args[2]); err != nil {
-			return err
-		}
+func spop(c *Call) error {
+	count, counted, err := parsePopCount(c.Args[2:])
+	if err != nil {
+		return err
 	}
 	name := c.Args[1]
 	s, err := getSet(c, name)

@@ -62,14 +62,10 @@ func removeRanks(c *Call, name []byte, s zset.Set, start, end int, event string)
 	shrank(c, name, s, config.EventSortedSet, event)
 }
 
-func (e *zsetEnd) pop(c *Call) (err error) {
-	count, counted := 1, len(c.Args) == 3
-	if len(c.Args) > 3 {
-		return errSyntax
-	} else if counted {
-		if count, err = parseCount(c.Args[2]); err != nil {
-			return err
-		}
+func (e *zsetEnd) pop(c *Call) error {
+	count, counted, err := parsePopCount(c.Args[2:])
+	if err != nil {
+		return err
 	}
 	s, err := getSortedSet(c, c.Args[1])
 	if count = min(count, s.Len()); counted {
