@@ -18,6 +18,9 @@ const binariesVariable = "HOLDFAST_TEST_BINARIES"
 
 // Main builds the binaries once and runs the tests. Call it from TestMain.
 func Main(m *testing.M) int {
+	if InSandbox() {
+		return m.Run()
+	}
 	dir, err := os.MkdirTemp("", "holdfast-binaries-")
 	if err == nil {
 		defer os.RemoveAll(dir)

@@ -33,6 +33,11 @@ type Options struct {
 	DownAfter time.Duration
 	// Proxied puts a proxy before each process, so that Network can cut links.
 	Proxied bool
+	// Firewalled lets Network cut them with nftables instead. SmallDisks gives each
+	// process a disk that can be filled. Both need a Sandbox.
+	Firewalled, SmallDisks bool
+	// NodeProgram, if set, is run in place of the node's binary.
+	NodeProgram string
 	// NodeArgs come after --save "".
 	NodeArgs, SentinelArgs []string
 }
@@ -40,7 +45,7 @@ type Options struct {
 // A Group is three sentinels and the nodes that they manage.
 type Group struct {
 	Sentinels, Nodes []*Process
-	// Network is nil unless the group is Proxied.
+	// Network is nil unless the group is Proxied or Firewalled.
 	Network *Network
 
 	t             testing.TB
@@ -68,7 +73,9 @@ func StartSentinels(t testing.TB, options Options) *Group {
 	t.Helper()
 	g := &Group{t: t, options: options}
 	if options.Proxied {
-		g.Network = newNetwork(t)
+		g.Network = newNetwork(t, newProxies(t, g.DownAfter()/2))
+	} else if options.Firewalled {
+		g.Network = newNetwork(t, newFirewall(t))
 	}
 	for range sentinels {
 		g.Sentinels = append(g.Sentinels, g.NewSentinel())
@@ -82,6 +89,9 @@ func StartSentinels(t testing.TB, options Options) *Group {
 	return g
 }
 
+// DownAfter returns the group's down-after-milliseconds.
+func (g *Group) DownAfter() time.Duration { return cmp.Or(g.options.DownAfter, DownAfter) }
+
 // NewSentinel returns a sentinel that is not started, and not in Sentinels.
 func (g *Group) NewSentinel() *Process {
 	g.sentinelsMade++
@@ -90,7 +100,7 @@ func (g *Group) NewSentinel() *Process {
 
 // StartSentinel starts a sentinel with the present Sentinels as its list.
 func (g *Group) StartSentinel(p *Process) {
-	downAfter := fmt.Sprint(cmp.Or(g.options.DownAfter, DownAfter).Milliseconds())
+	downAfter := fmt.Sprint(g.DownAfter().Milliseconds())
 	p.Args = append([]string{"--sentinels", g.sentinelList(), "--down-after-milliseconds", downAfter}, g.options.SentinelArgs...)
 	p.Start()
 }
@@ -100,6 +110,9 @@ func (g *Group) newProcess(binary string, number int) *Process {
 	if g.Network != nil {
 		g.Network.attach(p)
 	}
+	if g.options.SmallDisks {
+		p.mountSmallDisk()
+	}
 	return p
 }
 
@@ -107,6 +120,7 @@ func (g *Group) newProcess(binary string, number int) *Process {
 func (g *Group) AddNode(args ...string) *Process {
 	g.t.Helper()
 	p := g.newProcess("node", len(g.Nodes))
+	p.program = cmp.Or(g.options.NodeProgram, p.program)
 	p.Args = []string{"--sentinels", g.sentinelList(), "--save", ""}
 	if g.options.Shards > 0 {
 		p.Args = append(p.Args, "--cluster-enabled", "yes")
@@ -124,6 +138,9 @@ func addrs(processes []*Process) []string {
 	}
 	return addrs
 }
+
+// NodeAddrs returns the nodes' addresses.
+func (g *Group) NodeAddrs() []string { return addrs(g.Nodes) }
 
 // SentinelAddrs returns the sentinels' addresses.
 func (g *Group) SentinelAddrs() []string { return addrs(g.Sentinels) }
@@ -161,7 +178,7 @@ func (g *Group) MustCLI(args ...string) string {
 // timeout is not the default, so that a frozen node does not hold it for long.
 func (g *Group) Client() redis.UniversalClient {
 	var client redis.UniversalClient
-	timeout := min(2*cmp.Or(g.options.DownAfter, DownAfter), patience)
+	timeout := min(2*g.DownAfter(), patience)
 	if g.options.Shards > 0 {
 		client = redis.NewClusterClient(&redis.ClusterOptions{Addrs: addrs(g.Nodes), ReadTimeout: timeout})
 	} else {
@@ -183,6 +200,9 @@ func (g *Group) Status() control.StatusReply {
 	}
 	return status
 }
+
+// Quorum returns a client for control calls to the sentinels.
+func (g *Group) Quorum() *control.Sentinels { return g.quorum }
 
 // Shard returns a shard's present state.
 func (g *Group) Shard(id topology.ShardID) *topology.Shard {
@@ -273,6 +293,18 @@ func (g *Group) AwaitWhole() {
 			}
 		}
 		return true
+	})
+}
+
+// AwaitQuorum waits until the present run of every sentinel has a vote.
+func (g *Group) AwaitQuorum() {
+	g.t.Helper()
+	Eventually(g.t, "every sentinel votes", func() bool {
+		voters := g.Status().Sentinels
+		return len(voters) == len(g.Sentinels) && !slices.ContainsFunc(voters, func(voter control.SentinelStatus) bool {
+			id, _ := g.processAt(voter.Addr).Do("SENTINEL", "MYID")
+			return voter.Down || id != voter.ID
+		})
 	})
 }
 

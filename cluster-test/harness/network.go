@@ -1,133 +1,112 @@
 package harness
 
 import (
-	"context"
 	"fmt"
 	"net"
+	"slices"
 	"sync"
 	"testing"
-
-	"github.com/holdfast-kv/holdfast/internal/control"
-	"github.com/holdfast-kv/holdfast/internal/freeport"
 )
 
-// A Network is the proxies through which the processes of a group reach each
-// other. A link that is cut carries nothing, not even a close, and its sockets
-// stay open; once healed it delivers what was sent, as TCP would. The test's own
-// clients are never cut off.
-type Network struct {
-	t       testing.TB
-	ctx     context.Context
-	running sync.WaitGroup
+// A Harm is what happens to the traffic from one process to another.
+type Harm int
 
-	// mu guards the fields below, and goes with changed.
+// Of several harms on one link, the last of these prevails.
+const (
+	unharmed Harm = iota
+	// Slow delays the traffic: a proxy holds it back, and a firewall drops some of its packets.
+	Slow
+	// Reset breaks each connection that carries any.
+	Reset
+	// Silence carries nothing, not even a close, and leaves the sockets open. Once it
+	// ends, what was sent is delivered.
+	Silence
+)
+
+// A Network is the links between the processes of a group. The test's own clients are never cut off.
+type Network struct {
+	t      testing.TB
+	medium medium
+
+	// mu guards the fields below, and orders the calls of medium.enforce.
 	mu        sync.Mutex
-	changed   *sync.Cond
 	processes []*Process
-	cut       map[link]bool
+	rules     []*rule
 }
 
-// A link joins two processes, named by their source addresses.
-type link struct{ from, to string }
+// A medium carries a Network's traffic.
+type medium interface {
+	attach(*Process)
+	// enforce replaces the harms in force.
+	enforce(map[link]Harm)
+}
 
-func newNetwork(t testing.TB) *Network {
+// A link is one direction between two processes.
+type link struct{ from, to *Process }
+
+type rule struct {
+	harm     Harm
+	from, to []*Process
+}
+
+func newNetwork(t testing.TB, medium medium) *Network {
 	socket, err := net.Listen("tcp", "127.0.1.1:0")
 	if err != nil {
-		t.Skipf("the proxies tell processes apart by addresses in 127.0.1.0/24, which this machine lacks: %v", err)
+		t.Skipf("processes are told apart by addresses in 127.0.1.0/24, which this machine lacks: %v", err)
 	}
 	socket.Close()
-	ctx, cancel := context.WithCancel(context.Background())
-	n := &Network{t: t, ctx: ctx, cut: map[link]bool{}}
-	n.changed = sync.NewCond(&n.mu)
-	t.Cleanup(func() {
-		cancel()
-		n.Heal()
-		n.running.Wait()
-	})
+	n := &Network{t: t, medium: medium}
+	t.Cleanup(n.Heal)
 	return n
 }
 
-// Cut stops all traffic between a process and some others.
-func (n *Network) Cut(p *Process, others ...*Process) {
+func (n *Network) attach(p *Process) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	for _, other := range others {
-		n.cut[link{p.sourceIP, other.sourceIP}] = true
-		n.cut[link{other.sourceIP, p.sourceIP}] = true
-	}
+	n.processes = append(n.processes, p)
+	p.sourceIP = fmt.Sprint("127.0.1.", len(n.processes))
+	n.medium.attach(p)
 }
+
+// OneWay harms the traffic from some processes to others, until mend or Heal is called.
+func (n *Network) OneWay(harm Harm, from, to []*Process) (mend func()) {
+	return n.add(&rule{harm, from, to})
+}
+
+// Between harms the traffic between two sides, in both directions.
+func (n *Network) Between(harm Harm, side, other []*Process) (mend func()) {
+	return n.add(&rule{harm, side, other}, &rule{harm, other, side})
+}
+
+// Cut stops all traffic between a process and some others.
+func (n *Network) Cut(p *Process, others ...*Process) { n.Between(Silence, []*Process{p}, others) }
 
 // Isolate cuts a process off from all the others.
 func (n *Network) Isolate(p *Process) { n.Cut(p, n.processes...) }
 
 // Heal mends every link.
-func (n *Network) Heal() {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	clear(n.cut)
-	n.changed.Broadcast()
-}
+func (n *Network) Heal() { n.change(func() { n.rules = nil }) }
 
-func (n *Network) awaitOpen(l link) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	for n.cut[l] {
-		n.changed.Wait()
+func (n *Network) add(rules ...*rule) (remove func()) {
+	n.change(func() { n.rules = append(n.rules, rules...) })
+	return func() {
+		n.change(func() { n.rules = slices.DeleteFunc(n.rules, func(r *rule) bool { return slices.Contains(rules, r) }) })
 	}
 }
 
-func (n *Network) attach(p *Process) {
-	n.processes = append(n.processes, p)
-	p.sourceIP, p.publicPort = fmt.Sprint("127.0.1.", len(n.processes)), freeport.For(n.t)
-	for _, offset := range []int{0, control.BusOffset} {
-		socket, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", p.publicPort+offset))
-		if err != nil {
-			n.t.Fatal(err)
-		}
-		context.AfterFunc(n.ctx, func() { socket.Close() })
-		to, target := p.sourceIP, fmt.Sprint("127.0.0.1:", p.port+offset)
-		n.running.Go(func() {
-			for {
-				conn, err := socket.Accept()
-				if err != nil {
-					return
+func (n *Network) change(edit func()) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	edit()
+	harms := map[link]Harm{}
+	for _, r := range n.rules {
+		for _, from := range r.from {
+			for _, to := range r.to {
+				if from != to {
+					harms[link{from, to}] = max(harms[link{from, to}], r.harm)
 				}
-				n.running.Go(func() { n.relay(conn, to, target) })
 			}
-		})
-	}
-}
-
-func (n *Network) relay(front net.Conn, to, target string) {
-	defer front.Close()
-	l := link{from: front.RemoteAddr().(*net.TCPAddr).IP.String(), to: to}
-	n.awaitOpen(l)
-	back, err := net.Dial("tcp", target)
-	if err != nil {
-		return
-	}
-	closeBoth := func() {
-		front.Close()
-		back.Close()
-	}
-	defer context.AfterFunc(n.ctx, closeBoth)()
-	var directions sync.WaitGroup
-	for _, ends := range [][2]net.Conn{{front, back}, {back, front}} {
-		directions.Go(func() {
-			defer closeBoth()
-			n.copy(l, ends[0], ends[1])
-		})
-	}
-	directions.Wait()
-}
-
-func (n *Network) copy(l link, from, to net.Conn) {
-	buffer := make([]byte, 32<<10)
-	for {
-		size, readErr := from.Read(buffer)
-		n.awaitOpen(l)
-		if _, err := to.Write(buffer[:size]); err != nil || readErr != nil {
-			return
 		}
 	}
+	n.medium.enforce(harms)
 }

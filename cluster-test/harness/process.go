@@ -25,12 +25,14 @@ type Process struct {
 	// Args are given to each run, after the address and the directory.
 	Args []string
 
-	t            testing.TB
-	name, binary string
-	dir, log     string
+	t             testing.TB
+	name, program string
+	dir, log      string
+	// disk is where a small disk is mounted, if it has one.
+	disk string
 	// port is where it listens. Others reach it at publicPort, which differs behind a proxy.
 	port, publicPort int
-	// sourceIP tells a proxy whose connection it is.
+	// sourceIP tells a Network whose connection it is.
 	sourceIP string
 	run      *child.Process
 	killed   bool
@@ -39,7 +41,7 @@ type Process struct {
 func newProcess(t testing.TB, binary string, number int) *Process {
 	root := t.TempDir()
 	p := &Process{
-		t: t, name: fmt.Sprint(binary, "-", number), binary: binary,
+		t: t, name: fmt.Sprint(binary, "-", number), program: Binary(binary),
 		dir: filepath.Join(root, "data"), log: filepath.Join(root, "log"), port: freeport.For(t),
 	}
 	p.publicPort = p.port
@@ -51,14 +53,7 @@ func (p *Process) cleanUp() {
 	if p.run == nil {
 		return
 	}
-	select {
-	case <-p.run.Exited():
-		if !p.killed && !p.run.State().Success() {
-			p.t.Errorf("%s ended by itself: %v", p, p.run.State())
-		}
-	default:
-		p.Kill()
-	}
+	p.Kill()
 	// GOFLAGS=-race builds the binaries with the race detector too.
 	if _, report, found := strings.Cut(p.Log(), "WARNING: DATA RACE"); found {
 		p.t.Errorf("%s has a data race:%.5000s", p, report)
@@ -76,6 +71,9 @@ func (p *Process) cleanUp() {
 }
 
 func (p *Process) String() string { return p.name + " at " + p.Addr() }
+
+// Name is unique in its group.
+func (p *Process) Name() string { return p.name }
 
 // Addr is where clients and peers reach the process.
 func (p *Process) Addr() string { return fmt.Sprint("127.0.0.1:", p.publicPort) }
@@ -95,7 +93,7 @@ func (p *Process) Log() string {
 // Start starts a run, and does not wait for it to listen.
 func (p *Process) Start() {
 	p.t.Helper()
-	argv := []string{Binary(p.binary), "--bind", "127.0.0.1", "--port", fmt.Sprint(p.port), "--dir", p.dir}
+	argv := []string{p.program, "--bind", "127.0.0.1", "--port", fmt.Sprint(p.port), "--dir", p.dir}
 	if p.sourceIP != "" {
 		argv = append(argv, "--bind-source-addr", p.sourceIP, "--announce-port", fmt.Sprint(p.publicPort))
 	}
@@ -111,19 +109,39 @@ func (p *Process) Start() {
 
 // Kill sends SIGKILL, and waits for the end.
 func (p *Process) Kill() {
+	p.requireNoCrash()
 	p.killed = true
 	p.run.AwaitOrKill(0)
 }
 
-// Stop sends SIGTERM to all the processes at once, and waits for them to exit cleanly.
-func Stop(processes ...*Process) {
-	for _, p := range processes {
-		p.run.Terminate()
+func (p *Process) requireNoCrash() {
+	select {
+	case <-p.run.Exited():
+		if !p.killed && !p.run.State().Success() {
+			p.t.Errorf("%s ended by itself: %v", p, p.run.State())
+		}
+	default:
 	}
-	for _, p := range processes {
+}
+
+// Terminate sends SIGTERM, and returns what waits for the process to exit cleanly.
+func (p *Process) Terminate() (await func()) {
+	p.run.Terminate()
+	return func() {
 		if p.run.AwaitOrKill(patience); !p.run.State().Success() {
 			p.t.Fatalf("%s did not exit cleanly on SIGTERM: %v", p, p.run.State())
 		}
+	}
+}
+
+// Stop sends SIGTERM to all the processes at once, and waits for them to exit cleanly.
+func Stop(processes ...*Process) {
+	var exits []func()
+	for _, p := range processes {
+		exits = append(exits, p.Terminate())
+	}
+	for _, await := range exits {
+		await()
 	}
 }
 
@@ -154,9 +172,20 @@ func (p *Process) Client() *redis.Client {
 	return client
 }
 
+// Do sends one command on a connection of its own, and gives up after 5 s.
+func (p *Process) Do(args ...any) (any, error) {
+	client := p.briefClient()
+	defer client.Close()
+	return client.Do(context.Background(), args...).Result()
+}
+
+func (p *Process) briefClient() *redis.Client {
+	return redis.NewClient(&redis.Options{Addr: p.Addr(), MaxRetries: -1, DialerRetries: 1, ReadTimeout: 5 * time.Second})
+}
+
 // Info returns one field of INFO, or "" if the process does not answer or lacks it.
 func (p *Process) Info(field string) string {
-	client := redis.NewClient(&redis.Options{Addr: p.Addr(), MaxRetries: -1, DialerRetries: 1, ReadTimeout: 5 * time.Second})
+	client := p.briefClient()
 	defer client.Close()
 	for line := range strings.Lines(client.Info(context.Background(), "all").Val()) {
 		if value, ok := strings.CutPrefix(line, field+":"); ok {

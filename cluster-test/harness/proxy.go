@@ -1,0 +1,125 @@
+package harness
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/freeport"
+)
+
+// proxies is the medium that puts a proxy before each process.
+type proxies struct {
+	t testing.TB
+	// slowest is the longest that a Slow link holds back one read.
+	slowest time.Duration
+	ctx     context.Context
+	running sync.WaitGroup
+
+	// mu guards the fields below, and goes with changed.
+	mu       sync.Mutex
+	changed  *sync.Cond
+	bySource map[string]*Process
+	harms    map[link]Harm
+}
+
+func newProxies(t testing.TB, slowest time.Duration) *proxies {
+	ctx, cancel := context.WithCancel(context.Background())
+	x := &proxies{t: t, slowest: slowest, ctx: ctx, bySource: map[string]*Process{}}
+	x.changed = sync.NewCond(&x.mu)
+	t.Cleanup(func() {
+		cancel()
+		x.running.Wait()
+	})
+	return x
+}
+
+func (x *proxies) enforce(harms map[link]Harm) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.harms = harms
+	x.changed.Broadcast()
+}
+
+// pass waits until a link carries something, and reports whether the connection survives.
+func (x *proxies) pass(l link) bool {
+	x.mu.Lock()
+	for x.harms[l] == Silence {
+		x.changed.Wait()
+	}
+	harm := x.harms[l]
+	x.mu.Unlock()
+	if harm == Slow {
+		time.Sleep(rand.N(x.slowest))
+	}
+	return harm != Reset
+}
+
+func (x *proxies) attach(p *Process) {
+	x.mu.Lock()
+	x.bySource[p.sourceIP] = p
+	x.mu.Unlock()
+	p.publicPort = freeport.For(x.t)
+	for _, offset := range []int{0, control.BusOffset} {
+		socket, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", p.publicPort+offset))
+		if err != nil {
+			x.t.Fatal(err)
+		}
+		context.AfterFunc(x.ctx, func() { socket.Close() })
+		target := fmt.Sprint("127.0.0.1:", p.port+offset)
+		x.running.Go(func() {
+			for {
+				conn, err := socket.Accept()
+				if err != nil {
+					return
+				}
+				x.running.Go(func() { x.relay(conn, p, target) })
+			}
+		})
+	}
+}
+
+func (x *proxies) relay(front net.Conn, to *Process, target string) {
+	defer front.Close()
+	x.mu.Lock()
+	from := x.bySource[front.RemoteAddr().(*net.TCPAddr).IP.String()]
+	x.mu.Unlock()
+	if !x.pass(link{from, to}) {
+		return
+	}
+	back, err := net.Dial("tcp", target)
+	if err != nil {
+		return
+	}
+	closeBoth := func() {
+		front.Close()
+		back.Close()
+	}
+	defer context.AfterFunc(x.ctx, closeBoth)()
+	var answers sync.WaitGroup
+	answers.Go(func() {
+		x.copy(link{to, from}, back, front)
+		closeBoth()
+	})
+	x.copy(link{from, to}, front, back)
+	closeBoth()
+	answers.Wait()
+}
+
+func (x *proxies) copy(l link, from, to net.Conn) {
+	buffer := make([]byte, 32<<10)
+	for {
+		size, readErr := from.Read(buffer)
+		if !x.pass(l) {
+			return
+		}
+		if _, err := to.Write(buffer[:size]); err != nil || readErr != nil {
+			return
+		}
+	}
+}
