@@ -18,6 +18,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/disk"
 	"github.com/holdfast-kv/holdfast/internal/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/log"
+	"github.com/holdfast-kv/holdfast/internal/metrics"
 	"github.com/holdfast-kv/holdfast/internal/server"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 	"github.com/holdfast-kv/holdfast/replication"
@@ -119,6 +120,11 @@ func (p *parts) serve(ctx context.Context, k keeper) error {
 		k.configure(next)
 		return nil
 	})
+	endpoint, err := metrics.Serve(&p.settings.Get().Common, p.logger, &observer{parts: p, roles: roles})
+	if err != nil {
+		return err
+	}
+	defer endpoint.Close()
 	from, err := findSources(p.settings.Get())
 	if err != nil {
 		return err

@@ -22,6 +22,7 @@ type events struct {
 	logger *slog.Logger
 	// sentinelDown has each other sentinel that has been announced. The watchers' lock guards it.
 	sentinelDown map[string]bool
+	failovers    failoverHistory
 
 	// mu guards recent. It is a leaf.
 	mu     sync.Mutex
@@ -100,6 +101,7 @@ func (e groupEvents) groupChanged(before, after failover.View) {
 		delete(earlier, m.shard.ID)
 		if known {
 			e.masterChanged(old, m)
+			e.failovers.note(old, m)
 		} else {
 			e.publish("+monitor", fmt.Sprintf("master %s quorum %d", masterWords(m.name, m.Master), after.Quorum))
 		}

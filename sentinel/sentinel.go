@@ -17,6 +17,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/daemon"
 	"github.com/holdfast-kv/holdfast/internal/failover"
+	"github.com/holdfast-kv/holdfast/internal/metrics"
 	"github.com/holdfast-kv/holdfast/internal/pubsub"
 	"github.com/holdfast-kv/holdfast/internal/server"
 	"github.com/holdfast-kv/holdfast/internal/topology"
@@ -93,13 +94,18 @@ func serve(ctx context.Context, settings *config.Sentinel, recovery *recovery, l
 		policy: failover.Policy{DownAfter: settings.DownAfter, ManualRestart: settings.RestartRecovery == "manual", LostAfter: settings.ReplaceAfter},
 	}
 	front.quorum.handle(listener)
-	(&service{raft: raft, quorum: front.quorum, watchers: front.watchers, recovery: recovery}).handle(listener)
+	calls := &service{raft: raft, quorum: front.quorum, watchers: front.watchers, recovery: recovery}
+	calls.handle(listener)
 	recovery.handle(listener, raft, settings.Sentinels, stop)
 
 	var running sync.WaitGroup
 	front.watchers.start(ctx, &running)
 	running.Go(func() { raft.followLeadership(ctx) })
 	running.Go(func() { stop(front.quorum.run(ctx)) })
+	endpoint, err := metrics.Serve(common(), logger, observer{calls, front.server})
+	if err != nil {
+		stop(err)
+	}
 	listener.Start()
 	front.server.Start()
 	logger.Info("sentinel started", "id", store.id, "address", front.server.Addr(), "version", daemon.Version)
@@ -109,6 +115,7 @@ func serve(ctx context.Context, settings *config.Sentinel, recovery *recovery, l
 
 	<-ctx.Done()
 	logger.Info("sentinel stopping")
+	endpoint.Close()
 	err = raft.stop()
 	listener.Close() // Its handlers start work too, so they end before the wait.
 	running.Wait()

@@ -38,6 +38,8 @@ type Options struct {
 	Firewalled, SmallDisks bool
 	// NodeProgram, if set, is run in place of the node's binary.
 	NodeProgram string
+	// Metrics gives each process a metrics-port.
+	Metrics bool
 	// NodeArgs come after --save "".
 	NodeArgs, SentinelArgs []string
 }
@@ -107,6 +109,9 @@ func (g *Group) StartSentinel(p *Process) {
 
 func (g *Group) newProcess(binary string, number int) *Process {
 	p := newProcess(g.t, binary, number)
+	if g.options.Metrics {
+		p.EnableMetrics()
+	}
 	if g.Network != nil {
 		g.Network.attach(p)
 	}

@@ -32,6 +32,7 @@ type Process struct {
 	disk string
 	// port is where it listens. Others reach it at publicPort, which differs behind a proxy.
 	port, publicPort int
+	metricsPort      int
 	// sourceIP tells a Network whose connection it is.
 	sourceIP string
 	run      *child.Process
@@ -96,6 +97,9 @@ func (p *Process) Start() {
 	argv := []string{p.program, "--bind", "127.0.0.1", "--port", fmt.Sprint(p.port), "--dir", p.dir}
 	if p.sourceIP != "" {
 		argv = append(argv, "--bind-source-addr", p.sourceIP, "--announce-port", fmt.Sprint(p.publicPort))
+	}
+	if p.metricsPort != 0 {
+		argv = append(argv, "--metrics-port", fmt.Sprint(p.metricsPort))
 	}
 	err := os.MkdirAll(p.dir, 0o755)
 	if err == nil {

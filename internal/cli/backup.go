@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/health"
 	"github.com/holdfast-kv/holdfast/internal/transfer"
 )
 
@@ -19,7 +20,7 @@ func (g *remoteGroup) steady(ctx context.Context) (group transfer.Group, keys in
 	}
 	status, err := g.await(ctx, func(status control.StatusReply) error {
 		for _, shard := range status.Group.Shards {
-			if !serves(status, &shard) {
+			if !health.Serves(status, &shard) {
 				return notYet("shard %d has no master that serves\nSee: holdfast status", shard.ID)
 			}
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/health"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 	"github.com/holdfast-kv/holdfast/slots"
 )
@@ -109,7 +110,7 @@ func checkShard(report *checkReport, status control.StatusReply, shard *topology
 	for _, open := range slices.Concat(shard.Importing, shard.Migrating) {
 		report.problem("slot %d is open in shard %d\nIf no tool is moving it, run: redis-cli --cluster fix", open.Slot, shard.ID)
 	}
-	seen := newShardReport(status, shard)
+	seen := health.OfShard(status, shard)
 	for _, replica := range seen.Replicas {
 		if !replica.Up {
 			report.problem("the replica %s does not answer", replica.Address)
@@ -117,12 +118,12 @@ func checkShard(report *checkReport, status control.StatusReply, shard *topology
 			report.problem("the replica %s is not in sync", replica.Address)
 		}
 	}
-	if !serves(status, shard) {
+	if !health.Serves(status, shard) {
 		report.problem("shard %d is %s\n%s", shard.ID, seen.State, seen.Problem)
 	} else if seen.Problem != "" {
 		report.note("shard %d: %s", shard.ID, seen.Problem)
 	}
-	return serves(status, shard)
+	return health.Serves(status, shard)
 }
 
 func checkKeys(ctx context.Context, g *remoteGroup, report *checkReport, status control.StatusReply, shard *topology.Shard, data bool) error {

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/health"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 	"github.com/holdfast-kv/holdfast/slots"
 )
@@ -140,14 +141,9 @@ func serving(status control.StatusReply) error {
 		return notYet("the group has no shards")
 	}
 	for _, shard := range status.Group.Shards {
-		if !serves(status, &shard) {
+		if !health.Serves(status, &shard) {
 			return notYet("the master of shard %d does not serve\n%s", shard.ID, status.Problems[shard.ID])
 		}
 	}
 	return nil
-}
-
-func serves(status control.StatusReply, shard *topology.Shard) bool {
-	report := status.Reports[shard.Master.Node]
-	return report.Serving && report.Member == shard.Master && report.Epoch == shard.Epoch
 }

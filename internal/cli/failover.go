@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/health"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 )
 
@@ -98,7 +99,7 @@ func awaitSuccessor(ctx context.Context, c *change, before *topology.Shard, targ
 	status, err := c.await(ctx, func(status control.StatusReply) error {
 		if shard := status.Group.Shard(before.ID); shard == nil {
 			return fmt.Errorf("shard %d has been removed", before.ID)
-		} else if shard.Epoch == before.Epoch || !serves(status, shard) {
+		} else if shard.Epoch == before.Epoch || !health.Serves(status, shard) {
 			return notYet("the failover goes on without this command\n%s", status.Problems[before.ID])
 		}
 		return nil

@@ -12,6 +12,7 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/authority"
 	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/health"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 	"github.com/holdfast-kv/holdfast/slots"
 )
@@ -68,7 +69,7 @@ func awaitJob(ctx context.Context, c *change, job *topology.Job) error {
 		if job = status.Group.Job(id); job == nil {
 			return fmt.Errorf("the sentinels no longer know job %d", id)
 		}
-		meter.show(job.Moved, inFlight(status), jobTrouble(status, job))
+		meter.show(job.Moved, inFlight(status), health.OfJob(status, job).Problem)
 		if job.State == topology.JobRunning {
 			return errNotYet
 		}
@@ -98,30 +99,6 @@ func inFlight(status control.StatusReply) (sent int) {
 	return sent
 }
 
-// jobTrouble says what holds a job up, if anything.
-func jobTrouble(status control.StatusReply, job *topology.Job) string {
-	for _, shard := range status.Group.Shards {
-		if status.Problems[shard.ID] != "" && job.State == topology.JobRunning {
-			return fmt.Sprintf("shard %d is down; see holdfast status", shard.ID)
-		}
-	}
-	return job.Problem
-}
-
-// A jobReport is a job in JSON. Its fields are a promise to scripts.
-type jobReport struct {
-	ID         topology.JobID    `json:"id"`
-	State      topology.JobState `json:"state"`
-	Summary    string            `json:"summary"`
-	Slots      int               `json:"slots"`
-	SlotsMoved int               `json:"slots_moved"`
-	Problem    string            `json:"problem,omitempty"`
-}
-
-func newJobReport(status control.StatusReply, job *topology.Job) jobReport {
-	return jobReport{ID: job.ID, State: job.State, Summary: job.Summary, Slots: job.Total, SlotsMoved: job.Moved, Problem: jobTrouble(status, job)}
-}
-
 func newJobs(std streams) *cobra.Command {
 	command := viewCommand(std, &cobra.Command{
 		Use: "jobs", Short: "List the latest jobs that move slots", Example: "  holdfast jobs\n  holdfast jobs cancel 7", Args: cobra.NoArgs,
@@ -137,9 +114,9 @@ func listJobs(ctx context.Context, v *view) error {
 	if err != nil {
 		return err
 	}
-	reports := []jobReport{}
+	reports := []health.Job{}
 	for i := range status.Group.Jobs {
-		reports = append(reports, newJobReport(status, &status.Group.Jobs[i]))
+		reports = append(reports, health.OfJob(status, &status.Group.Jobs[i]))
 	}
 	if v.asJSON {
 		return v.printJSON(reports)

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/health"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 	"github.com/holdfast-kv/holdfast/slots"
 )
@@ -57,7 +58,7 @@ func newKeys(std streams) *cobra.Command {
 			if req.Hot {
 				frequency = fmt.Sprint(key.Frequency)
 			}
-			rows.printf("%s\t%s\t%s\t%d\t%d\t%q\n", byteSize(key.Bytes), frequency, key.Type, key.Shard, key.DB, key.Key)
+			rows.printf("%s\t%s\t%s\t%d\t%d\t%q\n", health.ByteSize(key.Bytes), frequency, key.Type, key.Shard, key.DB, key.Key)
 		}
 		return table.Flush()
 	})
@@ -71,7 +72,7 @@ func topKeys(ctx context.Context, g *remoteGroup, req control.TopKeysRequest) ([
 	reports := []keyReport{}
 	for _, shard := range status.Group.Shards {
 		master := status.Group.Node(shard.Master.Node)
-		if !serves(status, &shard) {
+		if !health.Serves(status, &shard) {
 			return nil, fmt.Errorf("the master of shard %d does not serve\nSee: holdfast status", shard.ID)
 		}
 		keys, err := control.TopKeys.Do(ctx, g.client, master.Addr(), req)

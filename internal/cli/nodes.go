@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/health"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 	"github.com/holdfast-kv/holdfast/slots"
 )
@@ -105,7 +106,7 @@ func addReplica(ctx context.Context, c *change, group *topology.Group, node *top
 			return fmt.Errorf("%s was added, but has gone down or left before it was in sync", node.Addr())
 		case status.Problems[shard.ID] != "":
 			return fmt.Errorf("%s was added, but cannot sync: %s", node.Addr(), status.Problems[shard.ID])
-		case !shard.InSync.Has(now.Member()) || !serves(status, shard):
+		case !shard.InSync.Has(now.Member()) || !health.Serves(status, shard):
 			return errNotYet
 		}
 		return nil
@@ -160,7 +161,7 @@ func vacate(ctx context.Context, c *change, status control.StatusReply, node *to
 	switch {
 	case shard == nil:
 		c.plan("The spare %s is to leave the group.", node.Addr())
-	case len(shard.Slots) > 0 && !serves(status, shard) && (shard.Master.Node == node.ID || !node.Down):
+	case len(shard.Slots) > 0 && !health.Serves(status, shard) && (shard.Master.Node == node.ID || !node.Down):
 		return fmt.Errorf("the master of shard %d does not serve, so %s may have the last copy of its data\nSee: holdfast status", shard.ID, node.Addr())
 	case shard.Master.Node != node.ID:
 		c.plan("%s is to leave shard %d.", node.Addr(), shard.ID)

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/health"
 )
 
 const (
@@ -57,12 +58,12 @@ func showStatus(v *view, status control.StatusReply) error {
 	case status.Group == nil:
 		return v.unknown(status)
 	case v.asJSON:
-		return v.printJSON(newGroupReport(status))
+		return v.printJSON(health.OfGroup(status))
 	}
-	return printReport(v.streams, newGroupReport(status))
+	return printReport(v.streams, health.OfGroup(status))
 }
 
-func printReport(std streams, report groupReport) error {
+func printReport(std streams, report health.Group) error {
 	kind := "one shard"
 	if report.Cluster {
 		kind = "cluster"
@@ -73,13 +74,13 @@ func printReport(std streams, report groupReport) error {
 	rows := streams{out: table}
 	rows.printf("SHARD\tSLOTS\tEPOCH\tCOMMIT\tROLE\tADDRESS\tID\tKEYS\tMEMORY\tSTATE\n")
 	for _, shard := range report.Shards {
-		rows.printf("%d\t%s\t%d\t%s\tmaster\t%s\t%s\n", shard.ID, shard.slotsCell(), shard.Epoch, shard.CommitMode, shard.Master.cells(), shard.State)
+		rows.printf("%d\t%s\t%d\t%s\tmaster\t%s\t%s\n", shard.ID, slotsCell(shard), shard.Epoch, shard.CommitMode, nodeCells(shard.Master), shard.State)
 		for _, replica := range shard.Replicas {
-			rows.printf("\t\t\t\treplica\t%s\t%s\n", replica.cells(), replica.standing())
+			rows.printf("\t\t\t\treplica\t%s\t%s\n", nodeCells(replica), replica.Standing())
 		}
 	}
 	for _, spare := range report.Spares {
-		rows.printf("\t\t\t\tspare\t%s\t%s\n", spare.cells(), upOrDown(spare.Up))
+		rows.printf("\t\t\t\tspare\t%s\t%s\n", nodeCells(spare), upOrDown(spare.Up))
 	}
 	for _, sentinel := range report.Sentinels {
 		rows.printf("\t\t\t\tsentinel\t%s\t%.*s\t\t\t%s\n", sentinel.Addr, shortID, sentinel.ID, sentinelState(sentinel))
@@ -91,14 +92,14 @@ func printReport(std streams, report groupReport) error {
 	return nil
 }
 
-func printNotes(std streams, report groupReport) {
+func printNotes(std streams, report health.Group) {
 	note := func(subject, text string) {
 		if text != "" {
 			std.printf("\n%s: %s\n", subject, indent(text, "  "))
 		}
 	}
 	note(report.Group, report.Problem)
-	if report.State == healthNotCreated {
+	if report.State == health.NotCreated {
 		note(report.Group, "it has no shards yet\nForm them with: holdfast create --replicas 1")
 	}
 	if job := report.Job; job != nil {
@@ -119,32 +120,18 @@ func printNotes(std streams, report groupReport) {
 	}
 }
 
-func (s shardReport) slotsCell() string {
+func slotsCell(s health.Shard) string {
 	if s.Slots == "" || len(s.Slots) > maxSlotsText {
 		return plural(s.SlotCount, "slot")
 	}
 	return s.Slots
 }
 
-func (n nodeReport) cells() string {
+func nodeCells(n health.Node) string {
 	if !n.Up {
 		return fmt.Sprintf("%s\t%.*s\t-\t-", n.Address, shortID, n.ID)
 	}
-	return fmt.Sprintf("%s\t%.*s\t%d\t%s", n.Address, shortID, n.ID, n.Keys, byteSize(n.MemoryBytes))
-}
-
-func (n nodeReport) standing() string {
-	if !n.Up {
-		return "down"
-	}
-	standing := "not in sync"
-	if n.InSync {
-		standing = "in sync"
-	}
-	if n.LagBytes > 0 {
-		standing += ", " + byteSize(n.LagBytes) + " behind"
-	}
-	return standing
+	return fmt.Sprintf("%s\t%.*s\t%d\t%s", n.Address, shortID, n.ID, n.Keys, health.ByteSize(n.MemoryBytes))
 }
 
 func upOrDown(up bool) string {
@@ -152,15 +139,4 @@ func upOrDown(up bool) string {
 		return "up"
 	}
 	return "down"
-}
-
-func byteSize(bytes int64) string {
-	if bytes < 1000 {
-		return fmt.Sprint(bytes, " B")
-	}
-	size, prefixes := float64(bytes)/1000, "kMGTPE"
-	for ; size >= 1000; size /= 1000 {
-		prefixes = prefixes[1:]
-	}
-	return fmt.Sprintf("%.1f %cB", size, prefixes[0])
 }

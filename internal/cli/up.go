@@ -13,6 +13,7 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/child"
 	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/health"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 )
 
@@ -180,7 +181,7 @@ func (c *localCluster) allRegistered(status control.StatusReply) error {
 }
 
 func (c *localCluster) greet(std streams, status control.StatusReply) error {
-	if err := printReport(std, newGroupReport(status)); err != nil {
+	if err := printReport(std, health.OfGroup(status)); err != nil {
 		return err
 	}
 	std.printf("\nThe cluster is ready. Data and logs are in %s.\n", c.dir)

@@ -22,6 +22,8 @@ type Common struct {
 	Dir            string
 	LogLevel       LogLevel
 	LogFile        string
+	LogFormat      string
+	MetricsPort    int
 
 	// Sentinels holds host:port addresses.
 	Sentinels []string
@@ -80,6 +82,10 @@ func (c *Common) commonTable(port string) table {
 			help: "How much to log."},
 		{name: "logfile", value: anyText(&c.LogFile), access: atStart,
 			help: "The file to append the log to, instead of the terminal."},
+		{name: "log-format", value: oneOf(&c.LogFormat, "logfmt", "json", "legacy"), initial: "logfmt",
+			help: "Log each line as `name=value` pairs, or as a JSON object. `legacy` means `logfmt`."},
+		{name: "metrics-port", value: integer(&c.MetricsPort, 0, math.MaxUint16), initial: "0", access: atStart,
+			help: "The HTTP port for [metrics, health checks and the status page](monitoring.md); 0 means none."},
 
 		{name: "sentinels", value: list(&c.Sentinels, "host:port,…", ",", checkAddresses), access: atStart,
 			help: "All sentinels of the quorum. A node without them is standalone."},

@@ -9,8 +9,8 @@ var ignoredOfOtherServers = []ignoredGroup{
 			"aof-rewrite-cpulist= aof_rewrite_cpulist= bgsave-cpulist= bgsave_cpulist= bio-cpulist= bio_cpulist= " +
 			"server-cpulist= server_cpulist= lookahead=16 prefetch-batch-max-size=16 max-new-connections-per-cycle=10 " +
 			"mptcp=no repl-mptcp=no hash-seed= ignore-warnings= crash-log-enabled=yes crash-memcheck-enabled=no"},
-	{"The log has one format. It names a key or a command only in an error about it.",
-		"log-format=logfmt log-timestamp-format=iso8601 hide-user-data-from-log=no"},
+	{"Times in the log have one format. It names a key or a command only in an error about it.",
+		"log-timestamp-format=iso8601 hide-user-data-from-log=no"},
 	{"Holdfast lacks the data type, command or statistic that this tunes.",
 		"array-slice-size=4096 array-sparse-kmax=10 array-sparse-kmin=5 stream-idmp-duration=100 stream-idmp-maxsize=100 " +
 			"vset-force-single-threaded-execution=no enable-module-command=no key-memory-histograms=no " +

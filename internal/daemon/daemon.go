@@ -5,7 +5,6 @@ package daemon
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"net"
 	"os"
 	"os/signal"
@@ -49,22 +48,6 @@ func Main[T config.Role](name string, args []string, run func(context.Context, *
 	}
 	return 0
 }
-
-// OpenLog returns the process's logger, which follows changes of loglevel.
-func OpenLog(settings func() *config.Common) (logger *slog.Logger, closeLog func(), err error) {
-	out, closeLog := os.Stdout, func() {}
-	if path := settings().LogFile; path != "" {
-		if out, err = os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o644); err != nil {
-			return nil, nil, fmt.Errorf("logfile: %w", err)
-		}
-		closeLog = func() { _ = out.Close() }
-	}
-	return slog.New(slog.NewTextHandler(out, &slog.HandlerOptions{Level: liveLevel(settings)})), closeLog, nil
-}
-
-type liveLevel func() *config.Common
-
-func (l liveLevel) Level() slog.Level { return l().LogLevel.Level() }
 
 // ListenControl binds the control port on the addresses of the bind setting.
 func ListenControl(settings *config.Common, id string) (*control.Listener, error) {

@@ -30,6 +30,7 @@ var soleImporters = map[string]string{
 	"unsafe":                          "internal/offheap",
 	"github.com/hashicorp/memberlist": "gossip",
 	"github.com/hashicorp/raft":       "sentinel",
+	"github.com/prometheus/":          "internal/metrics",
 }
 
 // list maps each of our packages to the value of a field of go list.

@@ -7,15 +7,13 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
-
-	"github.com/holdfast-kv/holdfast/internal/config"
 )
 
-// listen binds each address of the bind setting. With port 0, the first picks the port.
-func listen(settings *config.Common) ([]net.Listener, error) {
+// Bind listens on each address of the bind setting. With port 0, the first picks the
+// port. portSetting names the setting that the port came from.
+func Bind(addresses []string, port int, portSetting string) ([]net.Listener, error) {
 	var listeners []net.Listener
-	port := settings.Port
-	for _, address := range settings.Bind {
+	for _, address := range addresses {
 		host, optional := strings.CutPrefix(address, "-")
 		network := "tcp"
 		switch host {
@@ -39,12 +37,12 @@ func listen(settings *config.Common) ([]net.Listener, error) {
 			listener.Close()
 		}
 		if inUse {
-			return nil, fmt.Errorf("cannot listen on %s: %w; stop the program that has it, or choose another --port", hostPort, syscall.EADDRINUSE)
+			return nil, fmt.Errorf("cannot listen on %s: %w; stop the program that has it, or choose another --%s", hostPort, syscall.EADDRINUSE, portSetting)
 		}
 		return nil, fmt.Errorf("cannot listen for clients: %w", err)
 	}
 	if len(listeners) == 0 {
-		return nil, fmt.Errorf("this machine has none of the addresses in bind: %s", strings.Join(settings.Bind, " "))
+		return nil, fmt.Errorf("this machine has none of the addresses in bind: %s", strings.Join(addresses, " "))
 	}
 	return listeners, nil
 }

@@ -73,7 +73,7 @@ type Stats struct {
 
 // Listen binds the addresses. Clients wait until Start.
 func Listen(options Options) (*Server, error) {
-	listeners, err := listen(options.Settings())
+	listeners, err := Bind(options.Settings().Bind, options.Settings().Port, "port")
 	if err != nil {
 		return nil, err
 	}

@@ -49,6 +49,14 @@ func (h *Histogram) Percentile(percent float64) time.Duration {
 	return 0
 }
 
+// Below returns the number of durations below a power of two of nanoseconds.
+func (h *Histogram) Below(limit time.Duration) (total int64) {
+	for bucket := 0; bucket < len(h.counts) && bucketEnd(bucket) <= limit; bucket++ {
+		total += h.counts[bucket]
+	}
+	return total
+}
+
 // Cumulative yields powers of two from a microsecond up, each with the number of
 // durations below it. It leaves out those at which that number does not rise.
 func (h *Histogram) Cumulative() iter.Seq2[time.Duration, int64] {

@@ -1,0 +1,98 @@
+package sentinel
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/health"
+	"github.com/holdfast-kv/holdfast/internal/metrics"
+	"github.com/holdfast-kv/holdfast/internal/server"
+)
+
+// An observer answers for a sentinel on metrics-port, from its own view.
+type observer struct {
+	*service
+	clients *server.Server
+}
+
+// Unready implements metrics.Process.
+func (o observer) Unready() string {
+	switch {
+	case !hasVoter(o.raft.voters(), o.raft.id):
+		return "it is not in the quorum"
+	case o.raft.leader().ID == "":
+		return "the sentinels have no leader"
+	}
+	return ""
+}
+
+// ownStatus has no Group for an unknown name.
+func (o observer) ownStatus(group string) control.StatusReply {
+	status, _ := o.status(context.Background(), control.StatusRequest{Group: group, AnySentinel: true}) // Only a call for the leader fails.
+	return status
+}
+
+// Collect implements metrics.Process.
+func (o observer) Collect(s *metrics.Scrape) {
+	s.Clients(o.clients, o.quorum.settings.MaxClients)
+	quorum := o.ownStatus("")
+	var down int64
+	for _, sentinel := range quorum.Sentinels {
+		if sentinel.Down {
+			down++
+		}
+	}
+	s.Gauge("sentinels", "Voters in the quorum.", int64(len(quorum.Sentinels)))
+	s.Gauge("sentinels_down", "Voters that do not answer this sentinel.", down)
+	s.Flag("raft_leader", "Whether this sentinel leads.", o.raft.leader().ID == o.raft.id)
+	s.Flag("raft_has_leader", "Whether it knows a leader. Without one, nothing fails over.", o.raft.leader().ID != "")
+	s.Gauge("raft_term", "The Raft term, which rises with each election.", int64(o.raft.raft.CurrentTerm()))
+	for _, name := range quorum.Groups {
+		if status := o.ownStatus(name); status.Group != nil {
+			o.collectGroup(s.With("group", name), status)
+		}
+	}
+}
+
+func (o observer) collectGroup(s *metrics.Scrape, status control.StatusReply) {
+	group := health.OfGroup(status)
+	s.Gauge("group_spares", "Nodes without a place in a shard.", int64(len(group.Spares)))
+	_, counts := o.watchers.events.failovers.of(group.ID)
+	for _, kind := range health.FailoverKinds {
+		s.With("kind", string(kind)).Counter("group_failovers_total", "Failovers that this sentinel has seen end.", counts[kind])
+	}
+	var job health.Job
+	if group.Job != nil {
+		job = *group.Job
+	}
+	s.Gauge("group_job_slots", "Slots in the running job, or 0.", int64(job.Slots))
+	s.Gauge("group_job_slots_moved", "Those of them that have moved.", int64(job.SlotsMoved))
+	for _, shard := range group.Shards {
+		collectShard(s.With("shard", fmt.Sprint(shard.ID)), shard)
+	}
+}
+
+func collectShard(s *metrics.Scrape, shard health.Shard) {
+	for _, state := range []health.State{health.OK, health.AtRisk, health.FailingOver, health.Down} {
+		s.With("state", string(state)).Flag("shard_state", "1 for the state that holdfast status shows, 0 for the others.", shard.State == state)
+	}
+	var up, inSync, lag int64
+	for _, replica := range shard.Replicas {
+		if lag = max(lag, replica.LagBytes); replica.Up {
+			up++
+		}
+		if replica.Up && replica.InSync {
+			inSync++
+		}
+	}
+	s.Gauge("shard_epoch", "The epoch at which the master was appointed.", int64(shard.Epoch))
+	s.Gauge("shard_slots", "Slots that the shard owns.", int64(shard.SlotCount))
+	s.Gauge("shard_keys", "Keys on its master.", shard.Master.Keys)
+	s.Gauge("shard_memory_bytes", "Memory that its master uses.", shard.Master.MemoryBytes)
+	s.Gauge("shard_replicas", "Its replicas, up or not.", int64(len(shard.Replicas)))
+	s.Gauge("shard_replicas_up", "Those that answer.", up)
+	s.Gauge("shard_replicas_in_sync", "Those that answer and are in the in-sync set.", inSync)
+	s.Gauge("shard_lag_bytes", "How far the slowest replica that answers is behind.", lag)
+	s.Flag("shard_may_have_lost_writes", "Whether its master was appointed without proof that it has every acknowledged write.", shard.Warning != "")
+}
