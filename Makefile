@@ -4,7 +4,7 @@ TEST = go test -tags poison $(TESTFLAGS)
 # The race detector needs a C compiler; Go turns cgo off where it finds none.
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
-.PHONY: build cluster test test-clients lint bench
+.PHONY: build cluster test test-clients lint bench soak
 
 build:
 	CGO_ENABLED=0 go build -o bin/holdfast ./cmd/holdfast
@@ -42,3 +42,9 @@ lint:
 bench: build
 	go run ./bench $(BENCHFLAGS)
 	$(if $(BENCHFLAGS),,go test ./cluster-test -run '^$$' -bench . -benchtime 10x)
+
+# Fails unless memory, goroutines and file descriptors end flat. It needs Linux.
+DURATION = 1h
+
+soak:
+	go test ./cluster-test/soak -v -run '^$$' -bench Soak -benchtime 1x -timeout 0 -duration $(DURATION)
