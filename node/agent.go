@@ -69,15 +69,14 @@ func newAgent(p *parts) (*agent, error) {
 		return nil, err
 	}
 	stored := file.State()
-	listener, err := daemon.ListenControl(&settings.Common, string(stored.ID))
+	listener, err := daemon.ListenControl(&settings.Common, string(stored.ID), p.dialer.Credentials, p.logger)
 	if err != nil {
 		file.Close()
 		return nil, err
 	}
-	dialer := daemon.Dialer(&settings.Common)
 	a := &agent{
 		parts: p, self: topology.Member{Node: stored.ID, Run: p.run}, file: file, listener: listener,
-		client: control.NewClient(dialer), updated: make(chan struct{}),
+		client: control.NewClient(p.dialer), updated: make(chan struct{}),
 		news: make(chan struct{}, 1), unsaved: make(chan struct{}, 1), unregistered: make(chan struct{}, 1),
 	}
 	a.host, a.port = daemon.Announced(&settings.Common)
@@ -85,7 +84,7 @@ func newAgent(p *parts) (*agent, error) {
 
 	a.replicator = p.newReplicator(replication.Config{Self: a.self, Fence: stored.Fence, Listener: listener})
 	a.relay = relay.New(relay.Config{
-		Stream: publishStream, Listener: listener, Dialer: dialer, Logger: p.logger,
+		Stream: publishStream, Listener: listener, Dialer: p.dialer, Logger: p.logger,
 		Deliver: func(channel, message []byte) { p.engine.Hub.Publish(pubsub.Channel, channel, message, server.Hold{}) },
 	})
 	if settings.ClusterEnabled {

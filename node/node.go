@@ -14,6 +14,7 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/command"
 	"github.com/holdfast-kv/holdfast/internal/config"
+	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/daemon"
 	"github.com/holdfast-kv/holdfast/internal/disk"
 	"github.com/holdfast-kv/holdfast/internal/dispatch"
@@ -28,6 +29,7 @@ import (
 type parts struct {
 	settings *config.Live[config.Node]
 	logger   *slog.Logger
+	dialer   control.Dialer
 	run      topology.RunID
 	engine   *dispatch.Engine
 	server   *server.Server
@@ -82,13 +84,19 @@ func run(ctx context.Context, settings *config.Node, fs disk.FS) error {
 	if err := os.MkdirAll(settings.Dir, 0o755); err != nil {
 		return fmt.Errorf("dir: %w", err)
 	}
+	credentials, stopGuard, err := daemon.Guard(p.settings, logger)
+	if err != nil {
+		return err
+	}
+	defer stopGuard()
+	p.dialer = daemon.Dialer(&settings.Common, credentials)
 
 	p.engine = dispatch.New(p.settings, log.New(settings.ReplBacklogSize), logger)
 	defer p.engine.Close()
 	p.data = &dataSet{engine: p.engine}
 	p.storage = newStorage(p, fs)
 	hasPassword := func() bool { return p.engine.Users.DefaultHasPassword() }
-	p.server, err = server.Listen(server.Options{Settings: common, Open: p.engine.Open, HasPassword: hasPassword, Logger: logger})
+	p.server, err = server.Listen(server.Options{Settings: common, Open: p.engine.Open, HasPassword: hasPassword, Credentials: credentials, Logger: logger})
 	if err != nil {
 		return err
 	}
@@ -111,7 +119,7 @@ func (p *parts) serve(ctx context.Context, k keeper) error {
 	roles.Settings, roles.Stopper = p.settings, stopper
 	roles.Files = command.Files{Saver: p.storage.saver, AOF: p.storage.aof, Progress: &p.storage.progress}
 	p.engine.Hooks.CloseMasterLink, p.engine.Hooks.CloseReplicaLinks = roles.Replicator.DisconnectMaster, roles.Replicator.DisconnectReplicas
-	if err := command.Install(p.engine, roles.Describe(command.Node{Server: p.server, Scripts: &p.data.scripts, RunID: func() string { return string(p.run) }})); err != nil {
+	if err := command.Install(p.engine, roles.Describe(command.Node{Server: p.server, Dialer: p.dialer, Scripts: &p.data.scripts, RunID: func() string { return string(p.run) }})); err != nil {
 		return err
 	}
 	p.settings.OnChange(func(_, next *config.Node) error {
@@ -179,12 +187,12 @@ func (p *parts) load(ctx, keeping context.Context, s *stopper, from sources) err
 // newReplicator adds to a configuration what both kinds of node need.
 func (p *parts) newReplicator(c replication.Config) *replication.Replicator {
 	settings := p.settings.Get()
-	port := settings.AnnouncePort
-	if port == 0 {
-		port = p.server.Addr().Port
+	port := cmp.Or(settings.AnnouncePort, p.server.Addr().Port)
+	if settings.OnlyTLS() || settings.TLS.Replication && settings.TLS.Port != 0 && !settings.Managed() {
+		port = cmp.Or(settings.TLS.AnnouncePort, settings.AnnouncePort, settings.TLS.Port)
 	}
 	c.Settings, c.Log, c.Data, c.Journal = settings, p.engine.Log, p.data, p.storage.aof
-	c.Dialer, c.Logger, c.Port = daemon.Dialer(&settings.Common), p.logger, port
+	c.Dialer, c.Logger, c.Port = p.dialer, p.logger, port
 	p.storage.replicator = replication.New(c)
 	return p.storage.replicator
 }

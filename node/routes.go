@@ -1,9 +1,8 @@
 package node
 
 import (
-	"strconv"
-
 	"github.com/holdfast-kv/holdfast/internal/discovery"
+	"github.com/holdfast-kv/holdfast/internal/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/resp"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 	"github.com/holdfast-kv/holdfast/slots"
@@ -21,8 +20,8 @@ type routes struct {
 	covered bool
 	// owner holds for each slot an index into masters. 0 is a slot without a shard.
 	owner [slots.Count]uint16
-	// masters holds addresses, or "" where there is none to send a client to.
-	masters []string
+	// masters holds nil where there is none to send a client to.
+	masters []*topology.Node
 	// foreign holds the slots of other shards, except those imported key by key.
 	foreign   slots.Set
 	migrating map[slots.Slot]error
@@ -30,7 +29,7 @@ type routes struct {
 }
 
 func newRoutes(group *topology.Group, self topology.NodeID) *routes {
-	r := &routes{covered: discovery.Covered(group), masters: []string{""}}
+	r := &routes{covered: discovery.Covered(group), masters: []*topology.Node{nil}}
 	own := group.ShardOf(self)
 	// A node that was removed still has clients, which must find the others.
 	if own == nil && !group.Node(self).HadPlace() {
@@ -47,11 +46,11 @@ func newRoutes(group *topology.Group, self topology.NodeID) *routes {
 		} else {
 			r.foreign = r.foreign.Union(owned)
 		}
-		var addr string
+		var master *topology.Node
 		if shard.Master.Node != self {
-			addr = redirectAddr(group, shard)
+			master = redirectTarget(group, shard)
 		}
-		r.masters = append(r.masters, addr)
+		r.masters = append(r.masters, master)
 	}
 	if own != nil {
 		r.openSlots(group, own)
@@ -59,26 +58,33 @@ func newRoutes(group *topology.Group, self topology.NodeID) *routes {
 	return r
 }
 
-// redirectAddr returns where a shard's clients are sent, or "".
-func redirectAddr(group *topology.Group, shard *topology.Shard) string {
-	master := group.Node(shard.Master.Node)
-	if master.Displaced || !discovery.Served(group, shard) {
-		return ""
+// redirectTarget returns where a shard's clients are sent, or nil.
+func redirectTarget(group *topology.Group, shard *topology.Shard) *topology.Node {
+	if shard == nil || group.Node(shard.Master.Node).Displaced || !discovery.Served(group, shard) {
+		return nil
 	}
-	// Clients split this at its last colon, and expect no brackets around IPv6.
-	return master.Host + ":" + strconv.Itoa(master.Port)
+	return group.Node(shard.Master.Node)
+}
+
+// sendTo words a MOVED or an ASK. master may be nil.
+func sendTo(code string, slot slots.Slot, master *topology.Node) error {
+	if master == nil {
+		return errClusterDown
+	}
+	// Clients split the address at its last colon, and expect no brackets around IPv6.
+	at := func(port int) error { return resp.Errorf("%s %d %s:%d", code, slot, master.Host, port) }
+	if port := master.PortFor(true); port != master.Port {
+		return dispatch.ByPort{Plain: at(master.Port), TLS: at(port)}
+	}
+	return at(master.Port)
 }
 
 // redirect answers a command for a slot that this node does not serve.
 func (r *routes) redirect(slot slots.Slot) error {
-	switch owner := r.owner[slot]; {
-	case owner == 0:
+	if r.owner[slot] == 0 {
 		return errNotServed
-	case r.masters[owner] == "":
-		return errClusterDown
-	default:
-		return resp.Errorf("MOVED %d %s", slot, r.masters[owner])
 	}
+	return sendTo("MOVED", slot, r.masters[r.owner[slot]])
 }
 
 // refuse answers every command while the cluster lacks the coverage that it requires.

@@ -71,7 +71,8 @@ func (a *agent) registerOnce(ctx context.Context) error {
 	settings := a.settings.Get()
 	request := control.RegisterRequest{
 		Group: settings.Group, Cluster: settings.ClusterEnabled, Member: a.self,
-		Host: a.host, Port: a.port, CommitMode: topology.CommitMode(settings.CommitMode), Zone: settings.Zone,
+		Host: a.host, Port: a.port, TLSPort: daemon.AnnouncedTLSPort(&settings.Common),
+		CommitMode: topology.CommitMode(settings.CommitMode), Zone: settings.Zone,
 	}
 	if newest := a.newest.Load(); newest != nil {
 		request.GroupID = newest.ID
@@ -104,7 +105,7 @@ func (a *agent) watch(ctx context.Context) error {
 	host := cmp.Or(a.host, group.Node(a.self.Node).Host)
 	mesh, err := gossip.Start(gossip.Config{
 		Self: a.self.Node, Addr: net.JoinHostPort(host, strconv.Itoa(a.port)), Group: group,
-		Listener: a.listener, Dialer: daemon.Dialer(&a.settings.Get().Common), Logger: a.logger, Learn: offer,
+		Listener: a.listener, Dialer: a.dialer, Logger: a.logger, Learn: offer,
 	})
 	if err != nil {
 		return err
@@ -171,7 +172,9 @@ func (a *agent) View() discovery.View {
 		RequireFullCoverage: p.settings.ClusterRequireFullCoverage, NowMillis: time.Now().UnixMilli(),
 	}
 	if p.group == nil || p.group.Node(a.self.Node) == nil {
-		view.Group = &topology.Group{Nodes: []topology.Node{{ID: a.self.Node, Run: a.self.Run, Host: a.host, Port: a.port}}}
+		view.Group = &topology.Group{Nodes: []topology.Node{
+			{ID: a.self.Node, Run: a.self.Run, Host: a.host, Port: a.port, TLSPort: daemon.AnnouncedTLSPort(&p.settings.Common)},
+		}}
 	}
 	if mesh := a.mesh.Load(); mesh != nil {
 		view.Suspects = mesh.Suspects

@@ -8,12 +8,10 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/aof"
 	"github.com/holdfast-kv/holdfast/internal/control"
-	"github.com/holdfast-kv/holdfast/internal/daemon"
 	"github.com/holdfast-kv/holdfast/internal/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/log"
 	"github.com/holdfast-kv/holdfast/internal/migrate"
-	"github.com/holdfast-kv/holdfast/internal/resp"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 	"github.com/holdfast-kv/holdfast/internal/transfer"
 	"github.com/holdfast-kv/holdfast/replication"
@@ -22,7 +20,7 @@ import (
 
 func (a *agent) newMover() *migrate.Mover {
 	return migrate.New(migrate.Config{
-		Engine: a.engine, Listener: a.listener, Dialer: daemon.Dialer(&a.settings.Get().Common), Sentinels: a.sentinels,
+		Engine: a.engine, Listener: a.listener, Dialer: a.dialer, Sentinels: a.sentinels,
 		Logger: a.logger, Offer: a.offer, AwaitInSync: a.replicator.AwaitInSync, AwaitDisk: a.awaitDisk,
 		Hold: func(attempt topology.AttemptID, on bool) {
 			a.update(func(p *place) {
@@ -102,10 +100,7 @@ func (p *place) transit() (*dispatch.Transit, *keyspace.Shelter) {
 func (r *routes) openSlots(group *topology.Group, own *topology.Shard) {
 	r.migrating, r.importing = map[slots.Slot]error{}, map[slots.Slot]bool{}
 	for _, open := range own.Migrating {
-		r.migrating[open.Slot] = errClusterDown
-		if peer := group.Shard(open.Peer); peer != nil && redirectAddr(group, peer) != "" {
-			r.migrating[open.Slot] = resp.Errorf("ASK %d %s", open.Slot, redirectAddr(group, peer))
-		}
+		r.migrating[open.Slot] = sendTo("ASK", open.Slot, redirectTarget(group, group.Shard(open.Peer)))
 	}
 	for _, open := range own.Importing {
 		r.importing[open.Slot] = true

@@ -22,7 +22,7 @@ func (s *session) connect(ctx context.Context) (reply string, err error) {
 	} else {
 		dialCtx, cancel := context.WithTimeout(ctx, s.r.settings().ReplTimeout)
 		defer cancel()
-		s.conn, err = s.r.config.Dialer.DialTCP(dialCtx, s.master.Addr)
+		s.conn, err = s.r.config.Dialer.DialServer(dialCtx, s.master.Addr, s.r.settings().TLS.Replication)
 	}
 	if err != nil {
 		return "", err

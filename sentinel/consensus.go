@@ -14,7 +14,6 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/authority"
 	"github.com/holdfast-kv/holdfast/internal/config"
 	"github.com/holdfast-kv/holdfast/internal/control"
-	"github.com/holdfast-kv/holdfast/internal/daemon"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 )
 
@@ -81,7 +80,7 @@ type consensus struct {
 	seenAt sync.Map
 }
 
-func startConsensus(settings *config.Sentinel, store *store, listener *control.Listener, logger *slog.Logger) (*consensus, error) {
+func startConsensus(settings *config.Sentinel, store *store, listener *control.Listener, dialer control.Dialer, logger *slog.Logger) (*consensus, error) {
 	options := raft.DefaultConfig()
 	options.LocalID = raft.ServerID(store.id)
 	options.Logger = raftLogger(logger)
@@ -93,7 +92,7 @@ func startConsensus(settings *config.Sentinel, store *store, listener *control.L
 
 	c := &consensus{id: store.id, logger: logger}
 	transport := raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
-		Stream:  streamLayer{listener.Acceptor(control.StreamRaft, voter{ID: store.id}), daemon.Dialer(&settings.Common), &c.seenAt},
+		Stream:  streamLayer{listener.Acceptor(control.StreamRaft, voter{ID: store.id}), dialer, &c.seenAt},
 		MaxPool: 3,
 		Timeout: raftTimeout,
 		Logger:  options.Logger,

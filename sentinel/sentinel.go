@@ -61,8 +61,14 @@ func Run(ctx context.Context, settings *config.Sentinel) error {
 func serve(ctx context.Context, settings *config.Sentinel, recovery *recovery, logger *slog.Logger) (err error) {
 	live := config.NewLive(settings)
 	common := func() *config.Common { return &live.Get().Common }
+	credentials, stopGuard, err := daemon.Guard(live, logger)
+	if err != nil {
+		return err
+	}
+	defer stopGuard()
+	dialer := daemon.Dialer(common(), credentials)
 	front := &frontend{settings: live, hub: &pubsub.Hub{}, started: time.Now()}
-	if front.server, err = server.Listen(server.Options{Settings: common, Open: front.open, Logger: logger}); err != nil {
+	if front.server, err = server.Listen(server.Options{Settings: common, Open: front.open, Credentials: credentials, Logger: logger}); err != nil {
 		return err
 	}
 	defer front.server.Close()
@@ -71,14 +77,14 @@ func serve(ctx context.Context, settings *config.Sentinel, recovery *recovery, l
 		return err
 	}
 	defer store.close()
-	listener, err := daemon.ListenControl(common(), store.id)
+	listener, err := daemon.ListenControl(common(), store.id, credentials, logger)
 	if err != nil {
 		return err
 	}
 	defer listener.Close()
-	client := control.NewClient(daemon.Dialer(common()))
+	client := control.NewClient(dialer)
 	defer client.Close()
-	raft, err := startConsensus(settings, store, listener, logger)
+	raft, err := startConsensus(settings, store, listener, dialer, logger)
 	if err != nil {
 		return err
 	}

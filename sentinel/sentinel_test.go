@@ -186,11 +186,11 @@ func startAlone(t *testing.T, settings *config.Sentinel) (c *consensus, stop fun
 	if err != nil {
 		t.Fatal(err)
 	}
-	listener, err := daemon.ListenControl(&settings.Common, store.id)
+	listener, err := daemon.ListenControl(&settings.Common, store.id, nil, logger)
 	if err != nil {
 		t.Fatal(err)
 	}
-	if c, err = startConsensus(settings, store, listener, logger); err != nil {
+	if c, err = startConsensus(settings, store, listener, control.Dialer{}, logger); err != nil {
 		t.Fatal(err)
 	}
 	return c, func() {

@@ -70,6 +70,16 @@ func (u *Users) Get(name string) *User {
 	return u.byName[name]
 }
 
+// Certified returns the first enabled user among the names in a client's certificate, or nil.
+func (u *Users) Certified(names []string) *User {
+	for _, name := range names {
+		if user := u.Get(name); user != nil && user.Rules().Enabled {
+			return user
+		}
+	}
+	return nil
+}
+
 // All returns the users, by name.
 func (u *Users) All() []*User {
 	u.mu.Lock()

@@ -65,7 +65,7 @@ func (r *Register) apply(group *topology.Group) error {
 		return err
 	}
 	req := r.Request
-	node := topology.Node{ID: req.Member.Node, Run: req.Member.Run, Host: req.Host, Port: req.Port, CommitMode: req.CommitMode, Zone: req.Zone}
+	node := topology.Node{ID: req.Member.Node, Run: req.Member.Run, Host: req.Host, Port: req.Port, TLSPort: req.TLSPort, CommitMode: req.CommitMode, Zone: req.Zone}
 	known := group.Node(node.ID)
 	if known != nil {
 		node.KnownEpoch, node.Retired = known.KnownEpoch, known.Retired && known.Run == node.Run

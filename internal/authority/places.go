@@ -111,7 +111,7 @@ func renewEpoch(group *topology.Group, shard *topology.Shard) {
 func meet(group *topology.Group, req control.EditRequest) error {
 	ids := []topology.NodeID{req.Node}
 	if req.Addr != "" {
-		i := slices.IndexFunc(group.Nodes, func(n topology.Node) bool { return n.Addr() == req.Addr && !n.Displaced })
+		i := slices.IndexFunc(group.Nodes, func(n topology.Node) bool { return n.IsAt(req.Addr) && !n.Displaced })
 		if i < 0 {
 			return refuse("no node of group %q has registered at %s: start it with the same sentinels and group", group.Name, req.Addr)
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/credentials"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 )
 
@@ -60,7 +61,7 @@ func (f *groupFlags) connectWith(secret string) (*remoteGroup, error) {
 			return nil, usagef("--sentinels: %w", err)
 		}
 	}
-	dialer := control.Dialer{Secret: secret}
+	dialer := control.Dialer{Credentials: credentials.Fixed(credentials.Set{Secrets: []string{secret}})}
 	client := control.NewClient(dialer)
 	return &remoteGroup{name: f.group, addrs: addrs, timeout: f.timeout, dialer: dialer, client: client, sentinels: control.NewSentinels(client, addrs)}, nil
 }
@@ -173,7 +174,7 @@ func findNode(group *topology.Group, text string) (*topology.Node, error) {
 	var matches []*topology.Node
 	for i := range group.Nodes {
 		node := &group.Nodes[i]
-		if node.Addr() == text && !node.Displaced || text != "" && strings.HasPrefix(string(node.ID), strings.ToLower(text)) {
+		if node.IsAt(text) && !node.Displaced || text != "" && strings.HasPrefix(string(node.ID), strings.ToLower(text)) {
 			matches = append(matches, node)
 		}
 	}

@@ -2,6 +2,7 @@ package command
 
 import (
 	"github.com/holdfast-kv/holdfast/internal/acl"
+	"github.com/holdfast-kv/holdfast/internal/discovery"
 	"github.com/holdfast-kv/holdfast/internal/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/resp"
@@ -57,22 +58,22 @@ func inCluster(run func(*Call) error) func(*Call) error {
 }
 
 func (r Roles) clusterInfo(c *Call) error {
-	c.Reply.Verbatim("txt", r.Managed.View().Info(r.Managed.Membership().Relay))
+	c.Reply.Verbatim("txt", r.view(c).Info(r.Managed.Membership().Relay))
 	return nil
 }
 
 func (r Roles) clusterNodes(c *Call) error {
-	c.Reply.Verbatim("txt", r.Managed.View().Nodes())
+	c.Reply.Verbatim("txt", r.view(c).Nodes())
 	return nil
 }
 
 func (r Roles) clusterSlots(c *Call) error {
-	r.Managed.View().Slots(c.Reply)
+	r.view(c).Slots(c.Reply)
 	return nil
 }
 
 func (r Roles) clusterShards(c *Call) error {
-	r.Managed.View().Shards(c.Reply)
+	r.view(c).Shards(c.Reply)
 	return nil
 }
 
@@ -82,12 +83,12 @@ func (r Roles) clusterMyID(c *Call) error {
 }
 
 func (r Roles) clusterMyShardID(c *Call) error {
-	c.Reply.BulkString(r.Managed.View().ShardID())
+	c.Reply.BulkString(r.view(c).ShardID())
 	return nil
 }
 
 func (r Roles) clusterReplicas(c *Call) error {
-	lines, err := r.Managed.View().Replicas(topology.NodeID(c.Args[2]))
+	lines, err := r.view(c).Replicas(topology.NodeID(c.Args[2]))
 	c.Reply.BulkStrings(lines...)
 	return err
 }
@@ -162,4 +163,11 @@ func dropSlots(c *Call) error {
 	c.DropSlots(&set)
 	c.Reply.OK()
 	return nil
+}
+
+// view is the cluster with the ports of the client's kind.
+func (r Roles) view(c *Call) discovery.View {
+	view := r.Managed.View()
+	view.TLS = c.Client.Conn.IsTLS()
+	return view
 }

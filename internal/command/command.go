@@ -5,6 +5,7 @@ package command
 import (
 	"time"
 
+	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/script"
 	"github.com/holdfast-kv/holdfast/internal/server"
@@ -23,6 +24,8 @@ type (
 // A Node is what the commands about the process itself need to know of it.
 type Node struct {
 	Server *server.Server
+	// Dialer is for MIGRATE.
+	Dialer control.Dialer
 	// Scripts holds the scripts and functions, which the node also saves and loads.
 	Scripts *script.Engine
 	// Group is set on a managed node.
@@ -61,7 +64,7 @@ func Install(engine *dispatch.Engine, node Node) error {
 		scanFamily,
 		expiryFamily,
 		dumpFamily,
-		migrateFamily,
+		h.migrateFamily(),
 		sortFamily,
 		hashFamily,
 		hashExpiryFamily,

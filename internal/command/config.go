@@ -25,9 +25,7 @@ func (h *host) configFamily() Family {
 }
 
 func secretSetting(args [][]byte, index int) bool {
-	return index > 2 && index%2 == 1 && slices.ContainsFunc(
-		[]string{"REQUIREPASS", "MASTERAUTH", "PRIMARYAUTH", "MASTERUSER", "PRIMARYUSER", "CLUSTER-SECRET"},
-		func(name string) bool { return is(args[index-1], name) })
+	return index > 2 && index%2 == 1 && config.IsSecret(string(args[index-1]))
 }
 
 func configGet(c *Call) error {

@@ -10,19 +10,20 @@ import (
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/acl"
-	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/resp"
 )
 
-var migrateFamily = Family{Group: "generic", Category: acl.Keyspace, Commands: []Spec{
-	{Name: "migrate", Arity: -6, Flags: write, Categories: acl.Dangerous, Tips: nondeterministic, Run: migrate,
-		Keys:     keys(keyAt(3, pops), dispatch.KeySpec{Flags: pops | dispatch.Incomplete, Index: -2, Keyword: "KEYS", Last: -1}),
-		FindKeys: migrateKeys, Secret: isMigrateSecret,
-		Syntax:  `host port key|"" db timeout [COPY] [REPLACE] [AUTH password | AUTH2 user password] [KEYS key [key ...]]`,
-		Summary: "Moves keys to another server.",
-		Differs: "Each call opens a connection of its own. It holds up only the commands whose keys share a lock with its own."},
-}}
+func (h *host) migrateFamily() Family {
+	return Family{Group: "generic", Category: acl.Keyspace, Commands: []Spec{
+		{Name: "migrate", Arity: -6, Flags: write, Categories: acl.Dangerous, Tips: nondeterministic, Run: h.migrate,
+			Keys:     keys(keyAt(3, pops), dispatch.KeySpec{Flags: pops | dispatch.Incomplete, Index: -2, Keyword: "KEYS", Last: -1}),
+			FindKeys: migrateKeys, Secret: isMigrateSecret,
+			Syntax:  `host port key|"" db timeout [COPY] [REPLACE] [AUTH password | AUTH2 user password] [KEYS key [key ...]]`,
+			Summary: "Moves keys to another server.",
+			Differs: "Each call opens a connection of its own. It holds up only the commands whose keys share a lock with its own."},
+	}}
+}
 
 // A migration is the options of MIGRATE. Its spans are indexes of arguments.
 type migration struct {
@@ -65,7 +66,7 @@ func isMigrateSecret(args [][]byte, index int) bool {
 	return index > 6 && (is(args[index-1], "AUTH") || is(args[index-1], "AUTH2") || is(args[index-2], "AUTH2"))
 }
 
-func migrate(c *Call) error {
+func (h *host) migrate(c *Call) error {
 	m, err := parseMigration(c.Args)
 	millis, millisErr := parseInt(c.Args[5])
 	_, dbErr := parseInt(c.Args[4])
@@ -83,7 +84,7 @@ func migrate(c *Call) error {
 		return nil
 	}
 	const defaultMillis, mostMillis = 1000, 1 << 40
-	target, err := dialTarget(c, time.Duration(cmp.Or(min(max(millis, 0), mostMillis), defaultMillis))*time.Millisecond)
+	target, err := h.dialTarget(c, time.Duration(cmp.Or(min(max(millis, 0), mostMillis), defaultMillis))*time.Millisecond)
 	if err != nil {
 		return err
 	}
@@ -153,11 +154,10 @@ type migrationTarget struct {
 	broken error
 }
 
-func dialTarget(c *Call, timeout time.Duration) (*migrationTarget, error) {
+func (h *host) dialTarget(c *Call, timeout time.Duration) (*migrationTarget, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
-	dialer := control.Dialer{SourceIP: c.Settings().BindSourceAddr}
-	conn, err := dialer.DialTCP(ctx, net.JoinHostPort(string(c.Args[1]), string(c.Args[2])))
+	conn, err := h.Dialer.DialServer(ctx, net.JoinHostPort(string(c.Args[1]), string(c.Args[2])), c.Settings().TLS.Cluster)
 	if err != nil {
 		return nil, resp.Error("IOERR error or timeout connecting to the client")
 	}

@@ -1,9 +1,11 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"log/slog"
 	"math"
+	"path/filepath"
 	"time"
 )
 
@@ -32,8 +34,15 @@ type Common struct {
 	ProtectedMode bool
 	RequirePass   string
 	ClusterSecret string
+	// RequirePassFile has been read into RequirePass. ClusterSecretFile is left to its user.
+	RequirePassFile, ClusterSecretFile string
+	ACLFile                            string
+	// Users holds the words of each "user" line, the name first.
+	Users [][]string
+	TLS   TLS
 
 	MaxClients             int
+	AuthTimeout            time.Duration
 	Timeout                time.Duration
 	TCPKeepalive           time.Duration
 	ProtoMaxBulkLen        int64
@@ -42,6 +51,8 @@ type Common struct {
 
 	// ignored keeps the values of ignored settings, for CONFIG GET.
 	ignored map[string]string
+	// fetched holds the secrets that came from their own files or the environment. It never changes.
+	fetched map[string]string
 }
 
 // A LogLevel is one of Redis's names for how much to log.
@@ -62,12 +73,26 @@ func (l LogLevel) Level() slog.Level {
 
 func (c *Common) common() *Common { return c }
 
+// Path returns a file that a setting names. A relative one lies in dir, as in Redis.
+func (c *Common) Path(name string) string {
+	if name == "" || filepath.IsAbs(name) {
+		return name
+	}
+	return filepath.Join(c.Dir, name)
+}
+
+// OnlyTLS reports whether there is no port for unencrypted clients.
+func (c *Common) OnlyTLS() bool { return c.Port == 0 && c.TLS.Port != 0 }
+
+// MainPort returns the port in the process's address, from which its control port follows.
+func (c *Common) MainPort() int { return cmp.Or(c.Port, c.TLS.Port) }
+
 func (c *Common) commonTable(port string) table {
-	return table{
+	return append(table{
 		{name: "bind", value: list(&c.Bind, "addresses", " ", checkBind), initial: "127.0.0.1", access: atStart,
 			help: "The addresses to listen on."},
 		{name: "port", value: integer(&c.Port, 0, math.MaxUint16), initial: port, access: atStart,
-			help: "The port for clients. Sentinels and managed nodes also listen on this port + 10000."},
+			help: "The port for clients. Sentinels and managed nodes also listen on this port + 10000. With 0, `tls-port` takes its place."},
 		{name: "bind-source-addr", value: ipAddress(&c.BindSourceAddr), access: atStart,
 			help: "The source address of all outgoing traffic."},
 		{name: "announce-ip", aliases: []string{"cluster-announce-ip", "replica-announce-ip", "slave-announce-ip"},
@@ -94,13 +119,23 @@ func (c *Common) commonTable(port string) table {
 
 		{name: "protected-mode", value: yesNo(&c.ProtectedMode), initial: "yes",
 			help: "Refuse clients from other machines while there is no password."},
-		{name: "requirepass", value: anyText(&c.RequirePass),
+		{name: "requirepass", value: anyText(&c.RequirePass), secrecy: shownOnRequest,
 			help: "The password of the default user."},
-		{name: "cluster-secret", value: anyText(&c.ClusterSecret), access: atStart,
+		{name: "requirepass-file", value: anyText(&c.RequirePassFile), access: atStart,
+			help: "A file that holds `requirepass`."},
+		{name: "cluster-secret", value: anyText(&c.ClusterSecret), access: atStart, secrecy: neverShown,
 			help: "Authenticates gossip, Raft, replication and control calls. Required beyond loopback."},
+		{name: "cluster-secret-file", value: anyText(&c.ClusterSecretFile), access: atStart,
+			help: "A file that holds `cluster-secret`, or during a rotation two of them. It is read again when it changes."},
+		{name: "user", value: repeated(&c.Users, "a name and ACL rules"), access: atStart,
+			help: "Declares a user. Repeat it for each."},
+		{name: "aclfile", value: anyText(&c.ACLFile), access: atStart,
+			help: "The file that declares the users."},
 
 		{name: "maxclients", value: integer(&c.MaxClients, 1, math.MaxUint32), initial: "10000",
-			help: "The most clients that may be connected at once."},
+			help: "The most clients that may be connected at once. It is lowered to fit the limit on open files."},
+		{name: "auth-timeout", value: duration(&c.AuthTimeout, time.Second, 0), initial: "60",
+			help: "Close a client that must log in and has not within so long; 0 means never."},
 		{name: "timeout", value: duration(&c.Timeout, time.Second, 0), initial: "0",
 			help: "Close a client that has been idle for so long; 0 means never."},
 		{name: "tcp-keepalive", value: duration(&c.TCPKeepalive, time.Second, 0), initial: "300",
@@ -112,7 +147,7 @@ func (c *Common) commonTable(port string) table {
 		{name: "client-output-buffer-limit", value: outputLimits(&c.OutputLimits),
 			initial: "normal 0 0 0 replica 256mb 64mb 60 pubsub 32mb 8mb 60",
 			help:    "Close a client whose unsent replies reach the hard limit, or stay above the soft one; 0 means no limit."},
-	}
+	}, c.TLS.table()...)
 }
 
 func checkBind(addresses []string) error {
@@ -124,7 +159,7 @@ func checkBind(addresses []string) error {
 
 // checkPeerPort holds for processes that also listen on port + 10000.
 func (c *Common) checkPeerPort() error {
-	if c.Port+10000 > math.MaxUint16 {
+	if c.MainPort()+10000 > math.MaxUint16 {
 		return errors.New("port must be at most 55535, because port + 10000 is used too")
 	}
 	return nil

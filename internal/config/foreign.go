@@ -29,12 +29,8 @@ var ignoredOfOtherServers = []ignoredGroup{
 			"cluster-slave-validity-factor=10 cluster-announce-human-nodename= cluster-slot-migration-log-max-len=1000 " +
 			"cluster-slot-migration-handoff-max-lag-bytes=1048576 cluster-slot-migration-write-pause-timeout=10000 " +
 			"slot-migration-max-failover-repl-bytes=0"},
-	{"There is no TLS, RDMA or Unix socket, and the settings that would open one are refused.",
-		"tls-auth-clients=yes tls-auth-clients-user=off tls-auto-reload-interval=0 tls-ca-cert-dir= tls-ca-cert-file= " +
-			"tls-cert-file= tls-key-file= tls-client-cert-file= tls-client-key-file= " +
-			"tls-ciphers= tls-ciphersuites= tls-dh-params-file= tls-prefer-server-ciphers=no tls-protocols= " +
-			"tls-session-cache-size=20480 tls-session-cache-timeout=300 tls-session-caching=yes max-new-tls-connections-per-cycle=1 " +
-			"rdma-bind= rdma-completion-vector=-1 rdma-rx-size=1048576 unixsocketgroup= unixsocketperm=0"},
+	{"There is no RDMA or Unix socket, and the settings that would open one are refused.",
+		"rdma-bind= rdma-completion-vector=-1 rdma-rx-size=1048576 unixsocketgroup= unixsocketperm=0"},
 }
 
 // defaultsOnly holds settings whose users count on an effect, and which Holdfast has in
@@ -45,8 +41,6 @@ func defaultsOnly() table {
 		{"unixsocket", "", "Holdfast listens on TCP only"},
 		{"rdma-port", "0", "Holdfast listens on TCP only"},
 		{"socket-mark-id", "0", "Holdfast does not mark packets"},
-		{"tls-cluster", "no", "Holdfast does not speak TLS"},
-		{"tls-replication", "no", "Holdfast does not speak TLS"},
 		{"cluster-port", "0", "Nodes reach each other on the port + 10000"},
 		{"cluster-announce-bus-port", "0", "Nodes reach each other on the port + 10000"},
 		{"cluster-announce-hostname", "", "Nodes are announced by announce-ip"},

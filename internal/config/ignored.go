@@ -19,6 +19,7 @@ var ignoredEverywhere = []ignoredGroup{
 		"daemonize=no supervised=no pidfile= set-proc-title=no proc-title-template= always-show-logo=no " +
 			"syslog-enabled=no syslog-ident= syslog-facility=local0 oom-score-adj=no oom-score-adj-values="},
 	{"The kernel's own limit, `net.core.somaxconn`, applies.", "tcp-backlog=511"},
+	ignoredOfTLS,
 }
 
 var ignoredOnNodes = []ignoredGroup{

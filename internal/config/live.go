@@ -113,7 +113,7 @@ func (l *Live[T]) Lookup(patterns ...string) []Pair {
 	for _, s := range roleOf(l.Get()).table() {
 		for _, name := range s.names() {
 			matches := func(pattern string) bool { return glob.Match([]byte(pattern), []byte(name), true) }
-			if s.value.format != nil && slices.ContainsFunc(patterns, matches) {
+			if s.value.format != nil && s.secrecy != neverShown && slices.ContainsFunc(patterns, matches) {
 				pairs = append(pairs, Pair{name, s.value.format()})
 			}
 		}

@@ -36,6 +36,9 @@ func Load[T Role](args []string) (*T, error) {
 	if err := l.flags(args); err != nil {
 		return nil, err
 	}
+	if err := l.fetchSecrets(target.common()); err != nil {
+		return nil, err
+	}
 	if err := target.check(); err != nil {
 		return nil, err
 	}

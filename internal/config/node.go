@@ -24,6 +24,7 @@ type Node struct {
 	// ReplicaOf is host:port, or empty.
 	ReplicaOf             string
 	MasterAuth            string
+	MasterAuthFile        string
 	MasterUser            string
 	ReplicaPriority       int
 	ReplicaReadOnly       bool
@@ -61,12 +62,9 @@ type Node struct {
 	// EnableDebugCommand and EnableProtectedConfigs are "no", "yes" or "local".
 	EnableDebugCommand     string
 	EnableProtectedConfigs string
-	ACLFile                string
 	ACLLogMaxLen           int
 	// ACLPubSubDefault is "resetchannels" or "allchannels".
 	ACLPubSubDefault string
-	// Users holds the words of each "user" line, the name first.
-	Users [][]string
 }
 
 // Encoding holds the sizes at which a value leaves its packed form.
@@ -104,7 +102,7 @@ func (n *Node) check() error {
 
 func (n *Node) table() table {
 	return slices.Concat(n.commonTable("6379"), n.groupTable(), n.replicationTable(), n.persistenceTable(), n.encodingTable(),
-		n.commandTable(), n.memoryTable(), n.accessTable(), missingFeatures(), n.ignore(ignoredEverywhere), n.ignore(ignoredOnNodes),
+		n.commandTable(), n.memoryTable(), n.accessTable(), n.ignore(ignoredEverywhere), n.ignore(ignoredOnNodes),
 		n.ignore(ignoredOfOtherServers), defaultsOnly())
 }
 
@@ -129,9 +127,11 @@ func (n *Node) replicationTable() table {
 			help: "With `sync`, a reply waits for every in-sync replica. A shard keeps the mode of its first master. A standalone node is always `async`."},
 		{name: "replicaof", aliases: []string{"slaveof"}, value: hostAndPort(&n.ReplicaOf), access: atStart,
 			help: "The master that a standalone node follows."},
-		{name: "masterauth", aliases: []string{"primaryauth"}, value: anyText(&n.MasterAuth),
+		{name: "masterauth", aliases: []string{"primaryauth"}, value: anyText(&n.MasterAuth), secrecy: shownOnRequest,
 			help: "The password that a replica gives its master."},
-		{name: "masteruser", aliases: []string{"primaryuser"}, value: anyText(&n.MasterUser),
+		{name: "masterauth-file", value: anyText(&n.MasterAuthFile), access: atStart,
+			help: "A file that holds `masterauth`."},
+		{name: "masteruser", aliases: []string{"primaryuser"}, value: anyText(&n.MasterUser), secrecy: shownOnRequest,
 			help: "The user as whom a replica logs in to its master."},
 		{name: "replica-priority", aliases: []string{"slave-priority"}, value: integer(&n.ReplicaPriority, 0, math.MaxInt32), initial: "100",
 			help: "The replica with the lowest priority is promoted; 0 means never."},
@@ -218,22 +218,9 @@ func (n *Node) accessTable() table {
 			help: "Who may run DEBUG: nobody, everybody, or clients on loopback."},
 		{name: "enable-protected-configs", value: oneOf(&n.EnableProtectedConfigs, "no", "yes", "local"), initial: "no", access: atStart,
 			help: "Who may change settings that name files."},
-		{name: "user", value: repeated(&n.Users, "a name and ACL rules"), access: atStart,
-			help: "Declares a user. Repeat it for each."},
-		{name: "aclfile", value: anyText(&n.ACLFile), access: atStart,
-			help: "The file that declares the users."},
 		{name: "acllog-max-len", value: integer(&n.ACLLogMaxLen, 0, math.MaxInt), initial: "128",
 			help: "The most entries of ACL LOG."},
 		{name: "acl-pubsub-default", value: oneOf(&n.ACLPubSubDefault, "allchannels", "resetchannels"), initial: "resetchannels",
 			help: "The channels that a new user may use."},
-	}
-}
-
-// missingFeatures lists settings whose users count on an effect, so that to
-// ignore them would put data at risk.
-func missingFeatures() table {
-	return table{
-		{name: "tls-port", value: only("0", "Holdfast does not speak TLS"), initial: "0", access: atStart,
-			help: "There is no TLS."},
 	}
 }

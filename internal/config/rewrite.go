@@ -34,7 +34,7 @@ func (l *Live[T]) Rewrite() error {
 	}
 	old, err := readText(path)
 	if err == nil || errors.Is(err, fs.ErrNotExist) {
-		err = replaceFile(path, rewritten(old, current.table(), roleOf(Default[T]()).table()))
+		err = replaceFile(path, rewritten(old, forRewrite(l.Get()), roleOf(Default[T]()).table()))
 	}
 	if err != nil {
 		return fmt.Errorf("Rewriting config file: %w", err)

@@ -22,6 +22,7 @@ type setting struct {
 	value   value
 	initial string
 	access  access
+	secrecy secrecy
 	help    string
 	// ignored marks a setting that has no effect. Its help is the reason.
 	ignored bool
@@ -67,6 +68,9 @@ type role interface {
 }
 
 func roleOf[T Role](settings *T) role { return any(settings).(role) }
+
+// CommonOf returns the settings that every kind of process has.
+func CommonOf[T Role](settings *T) *Common { return roleOf(settings).common() }
 
 // Default returns the settings of a process that was started without any.
 func Default[T Role]() *T {

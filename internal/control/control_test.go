@@ -13,6 +13,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/credentials"
 	"github.com/holdfast-kv/holdfast/internal/freeport"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 )
@@ -21,9 +22,13 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 var echo = control.NewCall[string, string]("echo")
 
+func knowing(secrets ...string) *credentials.Store {
+	return credentials.Fixed(credentials.Set{Secrets: secrets})
+}
+
 func listen(t *testing.T, port int, secret string) (*control.Listener, string) {
 	t.Helper()
-	l, err := control.Listen(control.ListenConfig{Bind: []string{"127.0.0.1"}, Port: port, ID: "me", Secret: secret})
+	l, err := control.Listen(control.ListenConfig{Bind: []string{"127.0.0.1"}, Port: port, ID: "me", Credentials: knowing(secret)})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -42,11 +47,11 @@ func newClient(t *testing.T, dialer control.Dialer) *control.Client {
 func TestOnlyTheRightSecretGetsIn(t *testing.T) {
 	_, addr := listen(t, freeport.For(t), "sesame")
 	for _, secret := range []string{"", "sesam"} {
-		if _, err := echo.Do(t.Context(), newClient(t, control.Dialer{Secret: secret}), addr, "hi"); !control.Is(err, control.Refused) {
+		if _, err := echo.Do(t.Context(), newClient(t, control.Dialer{Credentials: knowing(secret)}), addr, "hi"); !control.Is(err, control.Refused) {
 			t.Errorf("with the secret %q: %v", secret, err)
 		}
 	}
-	if got, err := echo.Do(t.Context(), newClient(t, control.Dialer{Secret: "sesame"}), addr, "hi"); got != "hi" {
+	if got, err := echo.Do(t.Context(), newClient(t, control.Dialer{Credentials: knowing("sesame")}), addr, "hi"); got != "hi" {
 		t.Errorf("got %q, %v", got, err)
 	}
 }
@@ -134,7 +139,7 @@ func TestOneSentinelWithTheWrongSecretStopsNobody(t *testing.T) {
 	_, wrong := listen(t, freeport.For(t), "wrong")
 	_, right := listen(t, freeport.For(t), "sesame")
 	addrs := []string{wrong, right}
-	if _, err := echo.Ask(t.Context(), control.NewSentinels(newClient(t, control.Dialer{Secret: "sesame"}), addrs), "hi"); err != nil {
+	if _, err := echo.Ask(t.Context(), control.NewSentinels(newClient(t, control.Dialer{Credentials: knowing("sesame")}), addrs), "hi"); err != nil {
 		t.Error(err)
 	}
 	if _, err := echo.Ask(t.Context(), control.NewSentinels(newClient(t, control.Dialer{}), addrs), "hi"); !control.Is(err, control.Refused) {

@@ -2,23 +2,25 @@ package control
 
 import (
 	"context"
-	"crypto/hmac"
-	"crypto/rand"
+	"crypto/tls"
+	"errors"
 	"fmt"
 	"net"
 	"time"
+
+	"github.com/holdfast-kv/holdfast/internal/credentials"
 )
 
 // A Dialer opens connections to other processes.
 type Dialer struct {
 	// SourceIP is bind-source-addr, or empty to let the OS choose.
 	SourceIP string
-	// Secret is the cluster secret.
-	Secret string
+	// Credentials may be nil, for none.
+	Credentials *credentials.Store
 }
 
-// DialTCP connects to exactly addr, with no handshake.
-func (d Dialer) DialTCP(ctx context.Context, addr string) (net.Conn, error) {
+// DialServer connects to exactly addr, a port for clients, with no handshake but that of TLS.
+func (d Dialer) DialServer(ctx context.Context, addr string, encrypted bool) (net.Conn, error) {
 	var dialer net.Dialer
 	if d.SourceIP != "" {
 		ip := net.ParseIP(d.SourceIP)
@@ -27,25 +29,40 @@ func (d Dialer) DialTCP(ctx context.Context, addr string) (net.Conn, error) {
 		}
 		dialer.LocalAddr = &net.TCPAddr{IP: ip}
 	}
-	return dialer.DialContext(ctx, "tcp", addr)
+	if !encrypted {
+		return dialer.DialContext(ctx, "tcp", addr)
+	}
+	config := d.Credentials.Get().Outgoing
+	if config == nil {
+		return nil, errors.New("there are no certificates for TLS")
+	}
+	conn, err := (&tls.Dialer{NetDialer: &dialer, Config: config}).DialContext(ctx, "tcp", addr)
+	if err != nil {
+		return nil, err
+	}
+	return tlsConn{conn.(*tls.Conn)}, nil
 }
 
 // Dial opens a stream to the process whose client address is addr. Unless id is
 // empty, it fails if the process there has another id; that also keeps out the
 // nodes of other groups. The context bounds only the opening.
-func (d Dialer) Dial(ctx context.Context, addr, id string, stream Stream) (net.Conn, error) {
+func (d Dialer) Dial(ctx context.Context, addr, id string, stream Stream) (conn net.Conn, err error) {
 	bus, err := BusAddr(addr)
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
-	conn, err := d.DialTCP(ctx, bus)
+	socket, err := d.DialServer(ctx, bus, false)
 	if err != nil {
 		return nil, err
 	}
-	if err := within(ctx, conn, func() error { return d.greet(conn, id, stream) }); err != nil {
-		_ = conn.Close()
+	err = within(ctx, socket, func() (err error) {
+		conn, err = greet(socket, d.Credentials.Get(), id, stream)
+		return err
+	})
+	if err != nil {
+		_ = socket.Close()
 		return nil, handshakeError{fmt.Errorf("%s: %w", addr, err)}
 	}
 	return conn, nil
@@ -56,27 +73,15 @@ type handshakeError struct{ error }
 
 func (e handshakeError) Unwrap() error { return e.error }
 
-func (d Dialer) greet(conn net.Conn, id string, stream Stream) error {
-	var c challenge
-	if err := readFrame(conn, maxHandshakeBytes, &c); err != nil {
-		return err
+// explainTLS makes a refusal of an error that is one side's verdict on the other.
+func explainTLS(err error) error {
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return Errorf(Refused, "the peer's certificate is not trusted: %v", err)
 	}
-	nonce := rand.Text()
-	h := hello{Format: format, Stream: stream, To: id, Nonce: nonce, Proof: proof(d.Secret, "dialer", c.Nonce, nonce)}
-	if err := writeFrame(conn, h); err != nil {
-		return err
+	if alert, ok := errors.AsType[*net.OpError](err); ok && alert.Op == "remote error" {
+		return Errorf(Refused, "the peer refuses our certificate or version of TLS: %v", alert.Err)
 	}
-	var w welcome
-	if err := readFrame(conn, maxHandshakeBytes, &w); err != nil {
-		return err
-	}
-	if w.Error != nil {
-		return w.Error
-	}
-	if !hmac.Equal(w.Proof, proof(d.Secret, "listener", c.Nonce, nonce)) {
-		return Errorf(Refused, "the peer does not know the cluster-secret")
-	}
-	return nil
+	return err
 }
 
 // within interrupts exchange when ctx ends. After an error the connection is spoilt.

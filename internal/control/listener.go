@@ -1,19 +1,24 @@
 package control
 
 import (
+	"cmp"
 	"context"
-	"crypto/hmac"
-	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
+	"log/slog"
 	"net"
 	"strconv"
 	"sync"
 	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/holdfast-kv/holdfast/internal/credentials"
 )
 
-// maxConnections bounds the connections whose handshake or handler is running.
-const maxConnections = 16384
+// reviewInterval is how long a connection may outlive the credentials that admitted it.
+const reviewInterval = time.Second
 
 // ListenConfig describes a process's control port.
 type ListenConfig struct {
@@ -23,8 +28,12 @@ type ListenConfig struct {
 	Port int
 	// ID is the node's or sentinel's id. A stream meant for another is refused.
 	ID string
-	// Secret is the cluster secret. Without one, Bind must be loopback.
-	Secret string
+	// Credentials may be nil. Without a cluster secret, Bind must be loopback.
+	Credentials *credentials.Store
+	// Handshakes is how many may run at once. 0 means MaxHandshakes.
+	Handshakes int
+	// Logger may be nil.
+	Logger *slog.Logger
 }
 
 // A Listener serves a control port.
@@ -33,8 +42,10 @@ type Listener struct {
 	sockets []net.Listener
 	ctx     context.Context
 	cancel  context.CancelFunc
-	slots   chan struct{}
+	guests  guests
 	running sync.WaitGroup
+	// complaints paces the log lines that strangers can cause.
+	complaints rate.Sometimes
 
 	// mu guards the handlers. It is never held while one runs.
 	mu      sync.RWMutex
@@ -45,11 +56,13 @@ type Listener struct {
 // Listen binds the control port. Connections wait until Start, so that handlers
 // can be registered first.
 func Listen(config ListenConfig) (*Listener, error) {
+	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	l := &Listener{
-		config:  config,
-		slots:   make(chan struct{}, maxConnections),
-		streams: map[Stream]func(context.Context, net.Conn){},
-		calls:   map[string]callHandler{},
+		config:     config,
+		guests:     guests{maxWaiting: cmp.Or(config.Handshakes, MaxHandshakes), admitted: map[net.Conn]standing{}},
+		complaints: rate.Sometimes{Interval: 10 * time.Second},
+		streams:    map[Stream]func(context.Context, net.Conn){},
+		calls:      map[string]callHandler{},
 	}
 	l.ctx, l.cancel = context.WithCancel(context.Background())
 	l.HandleStream(streamCalls, l.serveCalls)
@@ -71,7 +84,7 @@ func (l *Listener) bind(host string) error {
 	if err != nil {
 		return err
 	}
-	if l.config.Secret == "" && !addr.IP.IsLoopback() {
+	if l.config.Credentials.Get().Secrets[0] == "" && !addr.IP.IsLoopback() {
 		return fmt.Errorf("bind %s reaches beyond loopback: set cluster-secret, to the same value on every node and sentinel", host)
 	}
 	// With "tcp", 0.0.0.0 would take the IPv6 port too, and collide with "::".
@@ -101,6 +114,7 @@ func (l *Listener) Start() {
 	for _, socket := range l.sockets {
 		l.running.Go(func() { l.accept(socket) })
 	}
+	l.running.Go(l.review)
 }
 
 // Close closes the port and every connection, and waits for the handlers.
@@ -122,47 +136,48 @@ func (l *Listener) accept(socket net.Listener) {
 			time.Sleep(10 * time.Millisecond) // Out of file descriptors, most likely.
 			continue
 		}
+		l.guests.arrive(conn)
+		l.running.Go(func() { l.serve(conn) })
+	}
+}
+
+func (l *Listener) serve(socket net.Conn) {
+	defer l.guests.leave(socket)
+	defer func() { _ = socket.Close() }()
+	defer context.AfterFunc(l.ctx, func() { _ = socket.Close() })()
+
+	_ = socket.SetDeadline(time.Now().Add(handshakeTimeout))
+	var serve func(context.Context, net.Conn)
+	conn, standing, err := answer(socket, l.config.Credentials.Get(), func(h hello) (err error) {
+		serve, err = l.handlerFor(h)
+		return err
+	})
+	// A dialer that has proved itself and is turned away is no intruder, and one that says nothing is a port check.
+	if err != nil && len(standing.secrets) == 0 && !errors.Is(err, io.EOF) && l.ctx.Err() == nil {
+		l.complaints.Do(func() {
+			l.config.Logger.Warn("refused a connection to the control port", "from", socket.RemoteAddr(), "cause", err)
+		})
+	}
+	if err == nil && l.guests.admit(socket, standing) {
+		_ = socket.SetDeadline(time.Time{})
+		serve(l.ctx, conn)
+	}
+}
+
+func (l *Listener) review() {
+	ticker := time.NewTicker(reviewInterval)
+	defer ticker.Stop()
+	for {
 		select {
-		case l.slots <- struct{}{}:
-			l.running.Go(func() {
-				l.serve(conn)
-				<-l.slots
-			})
-		default:
-			_ = conn.Close()
+		case <-l.ctx.Done():
+			return
+		case <-ticker.C:
+			l.guests.review(l.config.Credentials.Get())
 		}
 	}
 }
 
-func (l *Listener) serve(conn net.Conn) {
-	defer func() { _ = conn.Close() }()
-	defer context.AfterFunc(l.ctx, func() { _ = conn.Close() })()
-
-	_ = conn.SetDeadline(time.Now().Add(handshakeTimeout))
-	nonce := rand.Text()
-	var h hello
-	if writeFrame(conn, challenge{Format: format, Nonce: nonce}) != nil || readFrame(conn, maxHandshakeBytes, &h) != nil {
-		return
-	}
-	serve, err := l.admit(nonce, h)
-	if err != nil {
-		_ = writeFrame(conn, welcome{Error: asError(err)})
-		return
-	}
-	if writeFrame(conn, welcome{Proof: proof(l.config.Secret, "listener", nonce, h.Nonce)}) != nil {
-		return
-	}
-	_ = conn.SetDeadline(time.Time{})
-	serve(l.ctx, conn)
-}
-
-func (l *Listener) admit(nonce string, h hello) (func(context.Context, net.Conn), error) {
-	if h.Format != format {
-		return nil, Errorf(Refused, "the peer speaks control format %d, not %d", format, h.Format)
-	}
-	if !hmac.Equal(h.Proof, proof(l.config.Secret, "dialer", nonce, h.Nonce)) {
-		return nil, Errorf(Refused, "wrong cluster-secret: it must be the same on every node and sentinel, and for the CLI")
-	}
+func (l *Listener) handlerFor(h hello) (func(context.Context, net.Conn), error) {
 	if h.To != "" && h.To != l.config.ID {
 		return nil, Errorf(Refused, "the process at this address is %s, not %s", l.config.ID, h.To)
 	}

@@ -54,6 +54,7 @@ type RegisterRequest struct {
 	// other. The sentinel then takes the address from which the call came.
 	Host       string              `json:"host"`
 	Port       int                 `json:"port"`
+	TLSPort    int                 `json:"tls_port,omitempty"`
 	CommitMode topology.CommitMode `json:"commit_mode"`
 	Zone       string              `json:"zone,omitempty"`
 }

@@ -4,19 +4,16 @@
 // in this package's API is a client address; the offset is added here.
 //
 // A connection opens with a handshake in which both sides prove that they know
-// the cluster secret. What follows is not encrypted.
+// the cluster secret. What follows is encrypted if either side requires TLS.
 package control
 
 import (
-	"crypto/hmac"
-	"crypto/sha256"
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
 	"io"
 	"net"
 	"strconv"
-	"time"
 )
 
 // BusOffset is the distance from a process's client port to its control port.
@@ -27,9 +24,7 @@ const (
 	// leave it alone: unknown fields are ignored and unknown calls refused.
 	format = 1
 
-	maxHandshakeBytes = 4 << 10
-	maxMessageBytes   = 64 << 20
-	handshakeTimeout  = 5 * time.Second
+	maxMessageBytes = 64 << 20
 )
 
 // A Stream names a kind of connection.
@@ -42,25 +37,6 @@ const (
 	streamCalls  Stream = "calls"
 )
 
-// The listener sends a challenge, the dialer a hello, the listener a welcome.
-type (
-	challenge struct {
-		Format int    `json:"format"`
-		Nonce  string `json:"nonce"`
-	}
-	hello struct {
-		Format int    `json:"format"`
-		Stream Stream `json:"stream"`
-		To     string `json:"to,omitempty"`
-		Nonce  string `json:"nonce"`
-		Proof  []byte `json:"proof"`
-	}
-	welcome struct {
-		Error *Error `json:"error,omitempty"`
-		Proof []byte `json:"proof,omitempty"`
-	}
-)
-
 type (
 	request struct {
 		Call string          `json:"call"`
@@ -71,13 +47,6 @@ type (
 		Body  json.RawMessage `json:"body,omitempty"`
 	}
 )
-
-// proof includes the side so that neither side's proof can be replayed as the other's.
-func proof(secret, side, listenerNonce, dialerNonce string) []byte {
-	mac := hmac.New(sha256.New, []byte(secret))
-	_, _ = fmt.Fprintf(mac, "%s %q %q", side, listenerNonce, dialerNonce)
-	return mac.Sum(nil)
-}
 
 // writeFrame sends a 32-bit big-endian length and that much JSON.
 func writeFrame(w io.Writer, message any) error {

@@ -3,8 +3,10 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"log/slog"
 	"net"
 	"os"
 	"os/signal"
@@ -13,6 +15,7 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/config"
 	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/credentials"
 )
 
 const (
@@ -50,14 +53,17 @@ func Main[T config.Role](name string, args []string, run func(context.Context, *
 }
 
 // ListenControl binds the control port on the addresses of the bind setting.
-func ListenControl(settings *config.Common, id string) (*control.Listener, error) {
+func ListenControl(settings *config.Common, id string, own *credentials.Store, logger *slog.Logger) (*control.Listener, error) {
 	var hosts []string
 	for _, word := range settings.Bind {
 		if host, optional := bindHost(word); !optional || available(host) {
 			hosts = append(hosts, host)
 		}
 	}
-	return control.Listen(control.ListenConfig{Bind: hosts, Port: settings.Port, ID: id, Secret: settings.ClusterSecret})
+	_, reserve := descriptors()
+	return control.Listen(control.ListenConfig{
+		Bind: hosts, Port: settings.MainPort(), ID: id, Credentials: own, Handshakes: min(reserve/4, control.MaxHandshakes), Logger: logger,
+	})
 }
 
 func bindHost(word string) (host string, optional bool) {
@@ -77,16 +83,27 @@ func available(host string) bool {
 }
 
 // Dialer returns the dialer for all of a process's outgoing connections.
-func Dialer(settings *config.Common) control.Dialer {
-	return control.Dialer{SourceIP: settings.BindSourceAddr, Secret: settings.ClusterSecret}
+func Dialer(settings *config.Common, own *credentials.Store) control.Dialer {
+	return control.Dialer{SourceIP: settings.BindSourceAddr, Credentials: own}
+}
+
+// AnnouncedTLSPort returns where others reach tls-port, or 0 if there is none.
+func AnnouncedTLSPort(settings *config.Common) int {
+	switch {
+	case settings.TLS.Port == 0:
+		return 0
+	case settings.OnlyTLS():
+		return cmp.Or(settings.TLS.AnnouncePort, settings.AnnouncePort, settings.TLS.Port)
+	}
+	return cmp.Or(settings.TLS.AnnouncePort, settings.TLS.Port)
 }
 
 // Announced returns where others reach the process. The host is empty if it
 // binds every interface and announces none. Loopback is the last choice.
 func Announced(settings *config.Common) (host string, port int) {
-	host, port = settings.AnnounceIP, settings.AnnouncePort
-	if port == 0 {
-		port = settings.Port
+	host, port = settings.AnnounceIP, cmp.Or(settings.AnnouncePort, settings.Port)
+	if settings.OnlyTLS() {
+		port = AnnouncedTLSPort(settings)
 	}
 	if host != "" {
 		return host, port

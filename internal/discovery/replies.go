@@ -23,7 +23,7 @@ func (v View) Slots(w *resp.Writer) {
 		for _, node := range nodes {
 			w.Array(4)
 			w.BulkString(node.Host)
-			w.Int(node.Port)
+			w.Int(node.PortFor(v.TLS))
 			w.BulkString(string(node.ID))
 			w.Map(0)
 		}
@@ -63,9 +63,18 @@ func (v View) describe(w *resp.Writer, shard *topology.Shard, node *topology.Nod
 	if node.ID == shard.Master.Node {
 		role = "master"
 	}
-	w.Map(7)
+	if node.PortFor(true) != node.Port {
+		w.Map(8)
+	} else {
+		w.Map(7)
+	}
 	text("id", string(node.ID))
-	number("port", int64(node.Port))
+	if node.Port != node.TLSPort {
+		number("port", int64(node.Port))
+	}
+	if node.TLSPort != 0 {
+		number("tls-port", int64(node.TLSPort))
+	}
 	text("ip", node.Host)
 	text("endpoint", node.Host)
 	text("role", role)

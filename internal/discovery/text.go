@@ -52,7 +52,7 @@ func (v View) line(shard *topology.Shard, node *topology.Node) string {
 			ranges += v.openSlots(shard.Migrating, "->-") + v.openSlots(shard.Importing, "-<-")
 		}
 	}
-	addr, link := fmt.Sprintf("%s:%d@%d", node.Host, node.Port, node.Port+control.BusOffset), "disconnected"
+	addr, link := fmt.Sprintf("%s:%d@%d", node.Host, node.PortFor(v.TLS), node.Port+control.BusOffset), "disconnected"
 	switch {
 	case node.ID == v.Self:
 		flags, link = "myself,"+flags, "connected"

@@ -32,6 +32,21 @@ type redirection struct{ error }
 
 func (r redirection) Unwrap() error { return r.error }
 
+// A ByPort is a redirection to a node that has a port for TLS beside its other one.
+type ByPort struct{ Plain, TLS error }
+
+func (b ByPort) Error() string { return b.Plain.Error() }
+
+// redirection sends a client to a port of the kind that it came to.
+func (cl *Client) redirection(err error) error {
+	if both, ok := errors.AsType[ByPort](err); ok {
+		if err = both.Plain; cl.Conn.IsTLS() {
+			err = both.TLS
+		}
+	}
+	return redirection{err}
+}
+
 func withoutGenericCode(err error) string {
 	return strings.TrimPrefix(string(resp.AsError(err)), "ERR ")
 }
@@ -86,7 +101,7 @@ func (cl *Client) admit(d *demand, state *State) error {
 		return nil
 	}
 	if err := cl.route(d, state); err != nil {
-		return redirection{err}
+		return cl.redirection(err)
 	}
 	if state.Transit != nil && state.Transit.holds(d) {
 		// A master that is cut off may never learn the outcome.

@@ -166,6 +166,9 @@ func (e *Engine) Open(conn *server.Conn) server.Handler {
 	client := e.newClient(conn.ID(), &conn.Reply)
 	client.Conn, client.Subscriber = conn, e.Hub.NewSubscriber(conn)
 	client.profile.User, client.authenticated = e.Users.Default(), e.Users.Open()
+	if user := e.Users.Certified(conn.CertifiedNames()); user != nil {
+		client.profile.User, client.authenticated = user, true
+	}
 	e.clientsMu.Lock()
 	defer e.clientsMu.Unlock()
 	e.clients[conn.ID()] = client

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"io"
 	"net"
 	"os"
 	"sync/atomic"
@@ -35,9 +36,13 @@ type Conn struct {
 	// holds must all pass before Reply may leave.
 	holds []Hold
 
-	server  *Server
-	id      int64
-	socket  *net.TCPConn
+	server *Server
+	id     int64
+	socket *net.TCPConn
+	// stream and source are the socket and its input, or else tls.
+	stream  net.Conn
+	source  io.Reader
+	tls     *tlsStream
 	opened  time.Time
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -51,6 +56,8 @@ type Conn struct {
 	class                      atomic.Int32
 	closed, waiting, listening atomic.Bool
 	bytesIn, bytesOut          atomic.Int64
+	// known says that the client has logged in, or need not.
+	known atomic.Bool
 	// inputBytes and inputCapacity describe the reader at its last read.
 	inputBytes, inputCapacity atomic.Int64
 	// lastActive is in nanoseconds since opened.
@@ -63,6 +70,7 @@ func newConn(s *Server, id int64, socket *net.TCPConn) (*Conn, error) {
 		return nil, err
 	}
 	c.input.init(c.outbox.raw)
+	c.stream, c.source = socket, &c.input
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	return c, nil
 }
@@ -143,7 +151,7 @@ func (c *Conn) Wait(wait func(ctx context.Context)) {
 		defer close(watching)
 		var err error
 		for err == nil {
-			err = c.received(c.reader.ReadAhead(c.socket))
+			err = c.received(c.reader.ReadAhead(c.stream))
 		}
 		if !errors.Is(err, os.ErrDeadlineExceeded) {
 			c.Close()
@@ -164,15 +172,14 @@ func (c *Conn) serve() {
 	batcher, _ := handler.(Batcher)
 	var unread []byte
 	for !c.ending && !c.Closed() {
-		limits := resp.Limits{MaxBulkBytes: c.server.options.Settings().ProtoMaxBulkLen, Unauthenticated: !handler.Authenticated()}
-		batch, err := c.reader.Batch(limits)
+		batch, err := c.nextBatch(handler.Authenticated())
 		switch {
 		case err != nil:
 			c.Reply.Error(err)
 			c.ending = true
 		case len(batch) == 0:
 			c.flush(false)
-			c.ending = c.received(c.reader.Fill(&c.input)) != nil
+			c.ending = c.received(c.reader.Fill(c.source)) != nil
 			c.outbox.beginBatch()
 		default:
 			c.runBatch(handler, batcher, batch)
@@ -184,12 +191,15 @@ func (c *Conn) serve() {
 	if c.takeBy != nil {
 		c.flush(false)
 		c.outbox.drain()
-		c.takeBy(c.ctx, c.socket, unread)
+		c.takeBy(c.ctx, c.stream, unread)
 	}
 	// A client that has read its last reply finds itself gone from the server.
 	handler.Close()
 	c.flush(false)
 	c.outbox.drain()
+	if c.tls != nil {
+		c.tls.sayGoodbye()
+	}
 	c.Close()
 }
 

@@ -7,7 +7,37 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+
+	"github.com/holdfast-kv/holdfast/internal/config"
 )
+
+type listener struct {
+	net.Listener
+	isTLS bool
+}
+
+// listen binds port and tls-port, in that order.
+func listen(settings *config.Common) (listeners []listener, err error) {
+	add := func(port int, setting string) {
+		var sockets []net.Listener
+		sockets, err = Bind(settings.Bind, port, setting)
+		for _, socket := range sockets {
+			listeners = append(listeners, listener{socket, setting == "tls-port"})
+		}
+	}
+	if !settings.OnlyTLS() {
+		add(settings.Port, "port")
+	}
+	if err == nil && settings.TLS.Port != 0 {
+		add(settings.TLS.Port, "tls-port")
+	}
+	if err != nil {
+		for _, listener := range listeners {
+			listener.Close()
+		}
+	}
+	return listeners, err
+}
 
 // Bind listens on each address of the bind setting. With port 0, the first picks the
 // port. portSetting names the setting that the port came from.

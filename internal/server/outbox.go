@@ -84,7 +84,7 @@ func (o *outbox) send(buffer *[]byte, holds []Hold, inBatch bool) int64 {
 			holds = holds[1:]
 		}
 		o.unwritten = *buffer
-		if o.conn.Closed() || !o.sending && len(holds) == 0 && o.raw.Write(o.writeNow) != nil {
+		if o.conn.Closed() || !o.sending && len(holds) == 0 && o.writeAtOnce() != nil {
 			o.unwritten = nil
 		}
 		if len(o.unwritten) > 0 && len(o.queued.bytes) == 0 {
@@ -101,6 +101,14 @@ func (o *outbox) send(buffer *[]byte, holds []Hold, inBatch bool) int64 {
 		o.enqueuePushes()
 	}
 	return o.unsentBytes()
+}
+
+func (o *outbox) writeAtOnce() error {
+	if o.conn.tls != nil {
+		o.writeSealed()
+		return nil
+	}
+	return o.raw.Write(o.writeNow)
 }
 
 func (o *outbox) writeWithoutWaiting(descriptor uintptr) bool {
@@ -163,7 +171,7 @@ func (o *outbox) write(q queue) error {
 	sent := 0
 	writeUpTo := func(end int) error {
 		for sent < end {
-			written, err := o.conn.socket.Write(q.bytes[sent:min(end, sent+writeBytes)])
+			written, err := o.conn.stream.Write(q.bytes[sent:min(end, sent+writeBytes)])
 			sent += written
 			o.conn.bytesOut.Add(int64(written))
 			o.inFlightBytes.Add(-int64(written))

@@ -115,6 +115,9 @@ func (c *Conn) flush(inBatch bool) {
 }
 
 func (c *Conn) outputLimit() config.OutputLimit {
+	if !c.known.Load() {
+		return config.OutputLimit{Hard: maxStrangerOutputBytes}
+	}
 	limits := &c.server.options.Settings().OutputLimits
 	limit := [...]*config.OutputLimit{Normal: &limits.Normal, PubSub: &limits.PubSub, Replica: &limits.Replica}[c.Class()]
 	if limit.Hard == 0 {

@@ -6,6 +6,7 @@ package server
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"log/slog"
 	"maps"
@@ -14,7 +15,10 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/holdfast-kv/holdfast/internal/config"
+	"github.com/holdfast-kv/holdfast/internal/credentials"
 	"github.com/holdfast-kv/holdfast/internal/resp"
 )
 
@@ -45,16 +49,22 @@ type Options struct {
 	Open func(*Conn) Handler
 	// HasPassword lifts protected mode. If it is nil, requirepass does.
 	HasPassword func() bool
+	// Credentials are needed for tls-port.
+	Credentials *credentials.Store
 	Logger      *slog.Logger
 }
 
 // A Server serves clients on the configured addresses.
 type Server struct {
 	options   Options
-	listeners []net.Listener
+	listeners []listener
 	ctx       context.Context
 	stop      context.CancelFunc
 	running   sync.WaitGroup
+	// refusals holds a token for each refusal that waits for its TLS handshake.
+	refusals chan struct{}
+	// complaints paces the log lines that strangers can cause.
+	complaints rate.Sometimes
 
 	// mu guards the fields below. No other lock is taken under it.
 	mu     sync.Mutex
@@ -69,15 +79,17 @@ type Stats struct {
 	Accepted, Rejected                  int64
 	BytesIn, BytesOut                   int64
 	InputLimitCloses, OutputLimitCloses int64
+	FailedHandshakes, AuthTimeouts      int64
 }
 
 // Listen binds the addresses. Clients wait until Start.
 func Listen(options Options) (*Server, error) {
-	listeners, err := Bind(options.Settings().Bind, options.Settings().Port, "port")
+	listeners, err := listen(options.Settings())
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{options: options, listeners: listeners, conns: map[int64]*Conn{}}
+	s := &Server{options: options, listeners: listeners, conns: map[int64]*Conn{}, refusals: make(chan struct{}, maxRefusals)}
+	s.complaints.Interval = 10 * time.Second
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	return s, nil
 }
@@ -144,7 +156,7 @@ func (s *Server) count(counter *int64) {
 	*counter++
 }
 
-func (s *Server) accept(listener net.Listener) {
+func (s *Server) accept(listener listener) {
 	for {
 		socket, err := listener.Accept()
 		if errors.Is(err, net.ErrClosed) {
@@ -155,18 +167,20 @@ func (s *Server) accept(listener net.Listener) {
 			time.Sleep(100 * time.Millisecond) // Out of descriptors: some may close.
 			continue
 		}
-		conn, err := s.admit(socket.(*net.TCPConn))
+		var encryption *tls.Config
+		if listener.isTLS {
+			encryption = s.options.Credentials.Get().ForClients
+		}
+		conn, err := s.admit(socket.(*net.TCPConn), encryption)
 		if err != nil {
-			var refusal resp.Writer
-			refusal.Error(err)
-			_, _ = socket.Write(refusal.Buffer) // The client is refused either way.
-			socket.Close()
-			s.count(&s.stats.Rejected)
+			s.refuse(socket, encryption, err)
 			continue
 		}
 		s.running.Go(func() {
 			defer s.forget(conn)
-			conn.serve()
+			if conn.shakeHands() {
+				conn.serve()
+			}
 		})
 	}
 }
@@ -177,7 +191,7 @@ const (
 		"connections from this machine only. Set requirepass, or start it with --protected-mode no.")
 )
 
-func (s *Server) admit(socket *net.TCPConn) (*Conn, error) {
+func (s *Server) admit(socket *net.TCPConn, encryption *tls.Config) (*Conn, error) {
 	settings := s.options.Settings()
 	hasPassword := settings.RequirePass != ""
 	if s.options.HasPassword != nil {
@@ -201,6 +215,9 @@ func (s *Server) admit(socket *net.TCPConn) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
+	if encryption != nil {
+		conn.encrypt(encryption)
+	}
 	s.lastID++
 	s.stats.Accepted++
 	s.conns[conn.id] = conn
@@ -217,7 +234,7 @@ func (s *Server) forget(conn *Conn) {
 	s.stats.BytesOut += conn.bytesOut.Load()
 }
 
-// patrol closes the connections that are idle, or over a soft limit, for too long.
+// patrol closes the connections that are idle, not logged in, or over a soft limit, for too long.
 func (s *Server) patrol() {
 	ticker := time.NewTicker(time.Second)
 	defer ticker.Stop()
@@ -229,7 +246,10 @@ func (s *Server) patrol() {
 		}
 		timeout := s.options.Settings().Timeout
 		for _, conn := range s.Conns() {
-			if conn.patrol(timeout) {
+			if conn.overstayed() {
+				s.count(&s.stats.AuthTimeouts)
+				conn.Close()
+			} else if conn.patrol(timeout) {
 				conn.Close()
 			}
 		}

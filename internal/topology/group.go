@@ -96,6 +96,8 @@ type Node struct {
 	// Host and Port are where clients reach it.
 	Host string `json:"host"`
 	Port int    `json:"port"`
+	// TLSPort is 0 if it has none, and Port if it has no other.
+	TLSPort int `json:"tls_port,omitempty"`
 	// CommitMode is what the node was configured with. A new shard takes its
 	// first master's; from then on only Shard.CommitMode counts.
 	CommitMode CommitMode `json:"commit_mode"`
@@ -118,6 +120,19 @@ type Node struct {
 
 // Addr returns host:port.
 func (n *Node) Addr() string { return net.JoinHostPort(n.Host, strconv.Itoa(n.Port)) }
+
+// IsAt reports whether host:port is its address, or that of its port for TLS.
+func (n *Node) IsAt(addr string) bool {
+	return addr == n.Addr() || addr == net.JoinHostPort(n.Host, strconv.Itoa(n.PortFor(true)))
+}
+
+// PortFor returns the port to which a client is sent that does or does not speak TLS.
+func (n *Node) PortFor(tls bool) int {
+	if tls && n.TLSPort != 0 {
+		return n.TLSPort
+	}
+	return n.Port
+}
 
 // HadPlace reports whether a spare has been in a shard, so that clients may still come to it.
 func (n *Node) HadPlace() bool { return n.Retired || n.KnownEpoch != 0 }

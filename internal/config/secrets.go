@@ -1,0 +1,107 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+)
+
+// secrecy says who may learn a setting's value.
+type secrecy int
+
+const (
+	public secrecy = iota
+	// shownOnRequest is for CONFIG GET alone, where Redis shows it too.
+	shownOnRequest
+	// neverShown would let a client speak as a node or a sentinel.
+	neverShown
+)
+
+// IsSecret reports whether a setting's value must stay out of logs and the like.
+func IsSecret(name string) bool {
+	s := new(Node).table().find(name)
+	return s != nil && s.secrecy != public
+}
+
+// SecretVariable returns the environment variable that may hold a secret setting.
+func SecretVariable(name string) string {
+	return "HOLDFAST_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
+}
+
+// ReadSecrets returns the lines of a file of one to most secrets, without the space around them.
+func ReadSecrets(path string, most int) ([]string, error) {
+	text, err := readText(path)
+	if err != nil {
+		return nil, err
+	}
+	var secrets []string
+	for _, line := range splitLines(text) {
+		if line = strings.TrimSpace(line); line != "" {
+			secrets = append(secrets, line)
+		}
+	}
+	switch {
+	case len(secrets) == 0:
+		return nil, fmt.Errorf("%s is empty", path)
+	case len(secrets) > most:
+		return nil, fmt.Errorf("%s has %d lines, and may have at most %d", path, len(secrets), most)
+	}
+	return secrets, nil
+}
+
+// fetchSecrets gives each secret that no line or flag has set the value of its
+// file, or else of its variable.
+func (l *loader) fetchSecrets(c *Common) error {
+	if c.ClusterSecret != "" && c.ClusterSecretFile != "" {
+		return errors.New("give cluster-secret or cluster-secret-file, not both")
+	}
+	c.fetched = map[string]string{}
+	for i := range l.table {
+		s := &l.table[i]
+		if s.secrecy == public {
+			continue
+		}
+		text, path := os.Getenv(SecretVariable(s.name)), ""
+		if file := l.table.find(s.name + "-file"); file != nil {
+			path = file.value.format()
+		}
+		switch {
+		case path != "" && s.value.format() != "":
+			return fmt.Errorf("give %s or %[1]s-file, not both", s.name)
+		case path != "" && s.name == "cluster-secret":
+			continue // That file is read again and again, while the process runs.
+		case path != "":
+			lines, err := ReadSecrets(c.Path(path), 1)
+			if err != nil {
+				return fmt.Errorf("%s-file: %w", s.name, err)
+			}
+			text = lines[0]
+		case text == "" || slices.Contains(l.given, s):
+			continue
+		}
+		c.fetched[s.name] = text
+		if err := s.value.parse(text); err != nil {
+			return fmt.Errorf("%s: %w", s.name, err)
+		}
+	}
+	return nil
+}
+
+// forRewrite returns the settings as a file is to have them: without the secrets
+// that came from elsewhere, and without the file of one that has since been changed.
+func forRewrite[T Role](settings *T) table {
+	copied := roleOf(clone(settings))
+	rows := copied.table()
+	for name, text := range copied.common().fetched {
+		s := rows.find(name)
+		if s.value.format() != text {
+			s = rows.find(name + "-file")
+		}
+		if s != nil {
+			_ = s.value.parse("") // Any text is valid.
+		}
+	}
+	return rows
+}

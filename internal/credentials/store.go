@@ -1,0 +1,151 @@
+package credentials
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/holdfast-kv/holdfast/internal/config"
+)
+
+// lookInterval paces the search for replaced files.
+const lookInterval = 250 * time.Millisecond
+
+// A Store holds the present credentials. The nil Store has none.
+type Store struct {
+	current atomic.Pointer[Set]
+
+	// mu orders loads, and guards the fields below. It comes after the settings' lock.
+	mu       sync.Mutex
+	settings *config.Common
+	// seen describes the TLS files as they were before they were last read.
+	seen     []os.FileInfo
+	lookedAt time.Time
+}
+
+var none = &Set{Secrets: []string{""}}
+
+// Get returns the present credentials. It takes no lock.
+func (s *Store) Get() *Set {
+	if s == nil {
+		return none
+	}
+	return s.current.Load()
+}
+
+// Fixed returns a store that never changes.
+func Fixed(set Set) *Store {
+	s := new(Store)
+	s.current.Store(&set)
+	return s
+}
+
+// Open reads the credentials that the settings name.
+func Open(settings *config.Common) (*Store, error) {
+	secrets, err := LoadSecrets(settings.ClusterSecret, settings.Path(settings.ClusterSecretFile))
+	if err != nil {
+		return nil, err
+	}
+	s := Fixed(Set{Secrets: secrets})
+	return s, s.loadTLS(settings)
+}
+
+// Configure takes new settings, or changes nothing.
+func (s *Store) Configure(settings *config.Common) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if settings.TLS == s.settings.TLS {
+		return nil
+	}
+	return s.loadTLS(settings)
+}
+
+func (s *Store) loadTLS(settings *config.Common) error {
+	seen := describeFiles(settings)
+	set, err := loadTLS(settings)
+	if err != nil {
+		return err
+	}
+	set.Secrets = s.Get().Secrets
+	s.settings, s.seen = settings, seen
+	s.current.Store(&set)
+	return nil
+}
+
+// Watch takes up replaced files until ctx ends. While they are unusable, as when only
+// one of a certificate and its key is new, the earlier credentials hold.
+func (s *Store) Watch(ctx context.Context, logger *slog.Logger) {
+	ticker := time.NewTicker(lookInterval)
+	defer ticker.Stop()
+	var complaints [2]string
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		s.mu.Lock()
+		for i, refresh := range []func(*slog.Logger) error{s.refreshSecrets, s.refreshTLS} {
+			if err := refresh(logger); err == nil {
+				complaints[i] = ""
+			} else if err.Error() != complaints[i] {
+				complaints[i] = err.Error()
+				logger.Warn("keeping the earlier credentials", "cause", err)
+			}
+		}
+		s.mu.Unlock()
+	}
+}
+
+func (s *Store) refreshSecrets(logger *slog.Logger) error {
+	set := *s.Get()
+	secrets, err := LoadSecrets(s.settings.ClusterSecret, s.settings.Path(s.settings.ClusterSecretFile))
+	if err == nil && !slices.Equal(secrets, set.Secrets) {
+		set.Secrets = secrets
+		s.current.Store(&set)
+		logger.Info("read cluster-secret-file again", "secrets", len(secrets))
+	}
+	return err
+}
+
+func (s *Store) refreshTLS(logger *slog.Logger) error {
+	if interval := s.settings.TLS.ReloadInterval; interval == 0 || time.Since(s.lookedAt) < interval {
+		return nil
+	}
+	s.lookedAt = time.Now()
+	if slices.EqualFunc(describeFiles(s.settings), s.seen, unchanged) {
+		return nil
+	}
+	s.lookedAt = time.Time{} // After a failure, the other half of a pair is probably on its way.
+	if err := s.loadTLS(s.settings); err != nil {
+		return err
+	}
+	s.lookedAt = time.Now()
+	logger.Info("read the TLS certificates again")
+	return nil
+}
+
+// describeFiles follows symbolic links, by which Kubernetes and certbot replace files.
+func describeFiles(settings *config.Common) (infos []os.FileInfo) {
+	t := &settings.TLS
+	paths, _ := filesIn(settings.Path(t.CACertDir))
+	for _, name := range []string{t.Server.CertFile, t.Server.KeyFile, t.Client.CertFile, t.Client.KeyFile, t.CACertFile} {
+		if name != "" {
+			paths = append(paths, settings.Path(name))
+		}
+	}
+	for _, path := range paths {
+		if info, err := os.Stat(path); err == nil {
+			infos = append(infos, info)
+		}
+	}
+	return infos
+}
+
+func unchanged(a, b os.FileInfo) bool {
+	return os.SameFile(a, b) && a.ModTime().Equal(b.ModTime()) && a.Size() == b.Size()
+}
