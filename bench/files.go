@@ -4,14 +4,13 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
 )
 
-const filesHeading = `| Files | Speed ratio (spread) | Seconds |
-|---|---|---|
+const filesHeading = `| Files | Target | Speed ratio (spread) | Seconds |
+|---|---|---|---|
 `
 
 // recordKeys have values like an application's, which compress a little.
@@ -73,8 +72,7 @@ func timed(job func(context.Context, *server) (time.Duration, error)) measure {
 			}
 			ratios = append(ratios, seconds[1][n]/seconds[0][n])
 		}
-		return fmt.Sprintf("**%.2f** (%.2f to %.2f) | %.2f / %.2f",
-			median(ratios), slices.Min(ratios), slices.Max(ratios), median(seconds[0]), median(seconds[1])), nil
+		return fmt.Sprintf("%s | %.2f / %.2f", r.verdict(ratios), median(seconds[0]), median(seconds[1])), nil
 	}
 }
 

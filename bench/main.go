@@ -1,4 +1,4 @@
-// Bench runs Holdfast beside Valkey and prints their ratios as a Markdown table.
+// Bench runs Holdfast beside Valkey and prints their ratios as Markdown tables.
 //
 // It needs Linux, two cores, and taskset, valkey-server and valkey-benchmark on PATH.
 // Each server gets one core and the load generator the other.
@@ -18,16 +18,20 @@ type plan struct {
 	binaries string
 	rounds   int
 	rows     *regexp.Regexp
+	page     string
+	// ratios holds, by row, the throughput ratio of each round that has run.
+	ratios map[string][]float64
 }
 
 func main() {
-	p := plan{rows: regexp.MustCompile("")}
+	p := plan{rows: regexp.MustCompile(""), ratios: map[string][]float64{}}
 	flag.StringVar(&p.binaries, "bin", "bin", "the `directory` of Holdfast's binaries")
 	flag.IntVar(&p.rounds, "rounds", 5, "how often each server runs each row")
 	flag.Func("rows", "run only the rows that match this `pattern`", func(pattern string) (err error) {
 		p.rows, err = regexp.Compile("(?i)" + pattern)
 		return err
 	})
+	flag.StringVar(&p.page, "publish", "", "put the figures in this `page` of the manual, and draw its chart")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	err := p.run(ctx)
@@ -55,7 +59,13 @@ func (p plan) run(ctx context.Context) error {
 			if err != nil {
 				return fmt.Errorf("%s: %w", r.name, err)
 			}
-			fmt.Printf("| %s | %s |\n", r.name, cells)
+			line := fmt.Sprintf("| %s | %s |", r.name, cells)
+			fmt.Println(line)
+			if p.page != "" {
+				if err := publish(p.page, r.name, line); err != nil {
+					return err
+				}
+			}
 			ran, printed = ran+1, t.heading
 		}
 	}
@@ -74,10 +84,16 @@ var tables = []struct {
 	measure measure
 }{
 	{speedHeading, speedRows, measureSpeed},
+	{speedHeading, typeRows, measureSpeed},
+	{speedHeading, []row{{name: "Geometric mean of these types", target: "≥ 1.2"}}, meanOf(typeRows)},
+	{speedHeading, otherRows, measureSpeed},
 	{memoryHeading, memoryRows, measureMemory},
+	{stallHeading, []row{growthRow}, stalls(growKeys)},
+	{stallHeading, []row{expiryRow}, stalls(expireKeys)},
+	{stallHeading, []row{unlinkRow}, stalls(unlinkHugeKey)},
 	{filesHeading, []row{{name: "Save 2M keys", fill: recordKeys}}, timed(timeSave)},
 	{filesHeading, []row{{name: "Load 2M keys", fill: recordKeys}}, timed(timeLoad)},
-	{filesHeading, []row{{name: "Full sync of 1 GB", fill: noiseOf(keyCount)}}, timed(timeFullSync)},
+	{filesHeading, []row{{name: "Full sync of 1 GB", target: level, fill: noiseOf(keyCount)}}, timed(timeFullSync)},
 	{snapshotHeading, []row{snapshotRow}, measureSnapshot},
 	{cacheHeading, cacheRows, measureHitRate},
 	{cacheHeading, shiftRows, measureShift},

@@ -11,6 +11,9 @@ const keyCount = 1_000_000
 // A row is one kind of work.
 type row struct {
 	name string
+	// target is what the project aims for, if anything.
+	target string
+	deployment
 	// fill is the data that the row starts from. It is loaded again for each
 	// round if refill is set, because the work uses it up or piles more on.
 	fill   fill
@@ -19,6 +22,10 @@ type row struct {
 	command            []string
 	keys               int
 	pipeline, requests int
+	// dataBytes is the size of __data__ in the command.
+	dataBytes int
+	// waits sends Valkey a WAIT after each pipeline.
+	waits bool
 	// policy is the maxmemory-policy of a row about eviction.
 	policy string
 	// appendFsync, if set, switches the append-only file on.
@@ -60,6 +67,35 @@ func pipelined(name string, data fill, command string) row {
 	return row{name: name, fill: data, command: strings.Fields(command), keys: keyCount, pipeline: 16, requests: keyCount}
 }
 
+// sized returns a row on a gigabyte of large values, with 64 kB or one value to a write.
+func sized(name string, size int, command string) row {
+	const totalBytes = 1 << 30
+	keys := totalBytes / size
+	return row{name: name, target: level, fill: stringsOf(keys, strings.Repeat("v", size)), command: strings.Fields(command),
+		keys: keys, pipeline: max(64<<10/size, 1), requests: 2 * keys, dataBytes: size}
+}
+
+// on returns the row as one of the two servers runs it.
+func (r row) on(side int) row {
+	r.waits = r.waits && side == 1
+	return r
+}
+
+func (r row) aiming(target string) row {
+	r.target = target
+	return r
+}
+
+func (r row) in(d deployment) row {
+	r.deployment = d
+	return r
+}
+
+func (r row) waiting() row {
+	r.waits = true
+	return r
+}
+
 func (r row) refilled() row {
 	r.refill, r.requests = true, keyCount*8/10
 	return r
@@ -81,6 +117,8 @@ func (r row) unpipelined() row {
 }
 
 const (
+	level = "≥ 1.0"
+
 	get = "GET key:__rand_int__"
 	set = "SET key:__rand_int__ "
 
@@ -93,42 +131,70 @@ const (
 func script(name, source, argument string) row {
 	r := pipelined(name, fill{1, func(int) []any { return []any{"SCRIPT", "LOAD", source} }}, "")
 	r.command = []string{"EVALSHA", sha1Of(source), "1", "key:__rand_int__", argument}
-	return r.times(300_000)
+	return r.times(300_000).aiming("≥ 0.7")
 }
 
+var (
+	inCluster   = deployment{cluster: true}
+	besideRedis = deployment{peer: "redis-server"}
+	inAsyncMode = deployment{commitMode: "async"}
+	inSyncMode  = deployment{commitMode: "sync"}
+)
+
+func gets(name string) row { return pipelined(name, stringKeys, get).times(2 * keyCount) }
+func sets(name string) row { return pipelined(name, stringKeys, set+value).times(2 * keyCount) }
+
 var speedRows = []row{
-	pipelined("GET, pipeline 16", stringKeys, get).times(2 * keyCount),
-	pipelined("SET, pipeline 16", stringKeys, set+value).times(2 * keyCount),
-	pipelined("GET, no pipeline", stringKeys, get).unpipelined(),
-	pipelined("SET, no pipeline", stringKeys, set+value).unpipelined(),
-	pipelined("SET, appendfsync everysec", stringKeys, set+value).appending("everysec"),
-	pipelined("SET, appendfsync always", stringKeys, set+value).appending("always").times(keyCount / 2),
-	pipelined("INCR", counters, "INCR key:__rand_int__"),
-	pipelined("MSET of 10", stringKeys, "MSET"+strings.Repeat(" key:__rand_int__ "+value, 10)).times(200_000),
-	pipelined("LPUSH", fill{}, "LPUSH list item__rand_int__").refilled(),
-	pipelined("LPOP", largeList, "LPOP list").refilled(),
-	pipelined("LRANGE of 100", largeList, "LRANGE list 0 99").times(100_000),
-	pipelined("SADD", fill{}, "SADD set item__rand_int__").refilled(),
-	pipelined("SPOP", largeSet, "SPOP set").refilled(),
-	pipelined("HSET", largeHash, "HSET hash item__rand_int__ text__rand_int__"),
-	pipelined("ZADD", largeZSet, "ZADD zset __rand_int__ item__rand_int__").times(300_000),
-	pipelined("ZPOPMIN", largeZSet, "ZPOPMIN zset").refilled(),
-	pipelined("ZRANGE of 10", largeZSet, "ZRANGE zset __rand_int__ +inf BYSCORE LIMIT 0 10").times(300_000),
-	pipelined("XADD", fill{}, "XADD stream * field item__rand_int__").refilled(),
-	pipelined("PUBLISH", fill{}, "PUBLISH channel:__rand_int__ "+value),
-	pipelined("SETBIT", fill{}, "SETBIT key:__rand_int__ 100 1").refilled(),
-	pipelined("PFADD", fill{}, "PFADD visitors item__rand_int__"),
-	pipelined("GEOADD", fill{}, "GEOADD places 13.__rand_int__ 38.__rand_int__ item__rand_int__").refilled().times(300_000),
+	gets("GET, pipeline 16").aiming("≥ 1.25"),
+	sets("SET, pipeline 16").aiming("≥ 1.25"),
+	gets("GET in a cluster").in(inCluster).aiming("≥ 1.25"),
+	sets("SET in a cluster").in(inCluster).aiming("≥ 1.25"),
+	gets("GET, no pipeline").unpipelined().aiming(level),
+	sets("SET, no pipeline").unpipelined().aiming(level),
+	sized("GET of 4 KB", 4<<10, get),
+	sized("SET of 4 KB", 4<<10, set+"__data__"),
+	sized("GET of 1 MB", 1<<20, get),
+	sized("SET of 1 MB", 1<<20, set+"__data__"),
+	sets("SET with a replica, async").times(keyCount).in(inAsyncMode).aiming("≥ 1.1"),
+	sets("SET with a replica, sync; Valkey does not wait").times(keyCount).in(inSyncMode).aiming("≥ 0.8"),
+	sets("SET with a replica, sync; Valkey with WAIT").times(keyCount).in(inSyncMode).waiting().aiming(level),
+	sets("SET, appendfsync everysec").times(keyCount).appending("everysec").aiming(level),
+	sets("SET, appendfsync always").times(keyCount / 2).appending("always").aiming(level),
 	script("Lock script", lockScript, "owner"),
 	script("Rate-limit script", rateScript, "100"),
 }
 
+var typeRows = []row{
+	pipelined("INCR", counters, "INCR key:__rand_int__").aiming(level),
+	pipelined("MSET of 10", stringKeys, "MSET"+strings.Repeat(" key:__rand_int__ "+value, 10)).times(200_000).aiming(level),
+	pipelined("LPUSH", fill{}, "LPUSH list item__rand_int__").refilled().aiming(level),
+	pipelined("LPOP", largeList, "LPOP list").refilled().aiming(level),
+	pipelined("LRANGE of 100", largeList, "LRANGE list 0 99").times(100_000).aiming(level),
+	pipelined("SADD", fill{}, "SADD set item__rand_int__").refilled().aiming(level),
+	pipelined("SPOP", largeSet, "SPOP set").refilled().times(400_000).aiming(level),
+	pipelined("HSET", largeHash, "HSET hash item__rand_int__ text__rand_int__").aiming(level),
+	pipelined("ZADD", largeZSet, "ZADD zset __rand_int__ item__rand_int__").times(300_000).aiming(level),
+	pipelined("ZPOPMIN", largeZSet, "ZPOPMIN zset").refilled().aiming(level),
+	pipelined("ZRANGE of 10", largeZSet, "ZRANGE zset __rand_int__ +inf BYSCORE LIMIT 0 10").times(300_000).aiming(level),
+	pipelined("XADD", fill{}, "XADD stream * field item__rand_int__").refilled().aiming(level),
+	pipelined("PUBLISH", fill{}, "PUBLISH channel:__rand_int__ "+value).aiming(level),
+}
+
+var otherRows = []row{
+	pipelined("SETBIT", fill{}, "SETBIT key:__rand_int__ 100 1").refilled(),
+	pipelined("PFADD", fill{}, "PFADD visitors item__rand_int__"),
+	pipelined("GEOADD", fill{}, "GEOADD places 13.__rand_int__ 38.__rand_int__ item__rand_int__").refilled().times(300_000),
+	gets("GET, beside Redis").in(besideRedis),
+	sets("SET, beside Redis").in(besideRedis),
+}
+
 var memoryRows = []row{
-	{name: "Memory: 16-byte keys, 64-byte values", fill: stringKeys},
-	{name: "Memory: the same with a TTL", fill: expiringKeys},
-	{name: "Memory: hashes of 5 fields", fill: smallHashes},
-	{name: "Memory: one hash", fill: largeHash},
-	{name: "Memory: one set", fill: largeSet},
-	{name: "Memory: one sorted set", fill: largeZSet},
+	{name: "Memory: 16-byte keys, 64-byte values", target: "≤ 0.9", fill: stringKeys},
+	{name: "Memory: the same with a TTL", target: "≤ 0.9", fill: expiringKeys},
+	{name: "Memory: hashes of 5 fields", target: "≤ 0.9", fill: smallHashes},
+	{name: "Memory: one hash", target: "≤ 0.7", fill: largeHash},
+	{name: "Memory: one set", target: "≤ 0.7", fill: largeSet},
+	{name: "Memory: one sorted set", target: "≤ 0.7", fill: largeZSet},
 	{name: "Memory: one list", fill: largeList},
+	{name: "Memory: keys and values, beside Redis", fill: stringKeys, deployment: besideRedis},
 }

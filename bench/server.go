@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strconv"
 	"time"
 
@@ -28,12 +27,6 @@ type server struct {
 	client       *redis.Client
 	cleanups     []func()
 }
-
-func startHoldfast(ctx context.Context, binaries string, _ row) (*server, error) {
-	return start(ctx, filepath.Join(binaries, "holdfast-node"))
-}
-
-func startValkey(ctx context.Context, _ row) (*server, error) { return start(ctx, "valkey-server") }
 
 // start returns a server that must be stopped, even with an error.
 func start(ctx context.Context, program string, flags ...string) (*server, error) {

@@ -1,0 +1,109 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"github.com/holdfast-kv/holdfast/slots"
+)
+
+// A deployment is what surrounds the server that is measured. The zero deployment
+// is a standalone server. All other processes share the load generator's core.
+type deployment struct {
+	// cluster makes the server the master of every slot.
+	cluster bool
+	// commitMode, if set, gives the server a replica. Valkey's is always async.
+	commitMode string
+	// peer, if set, is the program that stands in for valkey-server.
+	peer string
+}
+
+func startHoldfast(ctx context.Context, binaries string, r row) (*server, error) {
+	node := filepath.Join(binaries, "holdfast-node")
+	if !r.cluster && r.commitMode == "" {
+		return start(ctx, node)
+	}
+	sentinel, err := startOn(ctx, loadCore, filepath.Join(binaries, "holdfast-sentinel"), func(port string) []string {
+		return []string{"--sentinels", "127.0.0.1:" + port}
+	})
+	if err != nil {
+		return sentinel, err
+	}
+	flags := []string{"--sentinels", sentinel.addr(), "--cluster-enabled", "yes"}
+	if !r.cluster {
+		flags = []string{"--sentinels", sentinel.addr(), "--commit-mode", r.commitMode}
+	}
+	master, err := start(ctx, node, flags...)
+	master.cleanups = append(master.cleanups, sentinel.stop)
+	holdfast := func(args ...string) error {
+		return await(ctx, fmt.Sprint("holdfast ", args), func() bool {
+			return exec.CommandContext(ctx, filepath.Join(binaries, "holdfast"), append(args, "--sentinels", sentinel.addr(), "--yes")...).Run() == nil
+		})
+	}
+	if err == nil {
+		err = holdfast("create", "--replicas", "0")
+	}
+	if err != nil || r.cluster {
+		return master, err
+	}
+	replica, err := master.startBeside(ctx, flags...)
+	if err == nil {
+		err = holdfast("add-node", replica.addr(), "--replica-of", master.addr())
+	}
+	return master, err
+}
+
+func startValkey(ctx context.Context, r row) (*server, error) {
+	switch {
+	case r.peer != "":
+		return start(ctx, r.peer)
+	case r.cluster:
+		s, err := start(ctx, "valkey-server", "--cluster-enabled", "yes")
+		if err == nil {
+			err = s.client.ClusterAddSlotsRange(ctx, 0, slots.Count-1).Err()
+		}
+		if err == nil {
+			err = await(ctx, "a whole cluster", func() bool { return strings.Contains(s.client.ClusterInfo(ctx).Val(), "cluster_state:ok") })
+		}
+		return s, err
+	case r.commitMode != "":
+		master, err := start(ctx, "valkey-server", "--repl-diskless-sync-delay", "0")
+		if err == nil {
+			_, err = master.startBeside(ctx, "--replicaof", "127.0.0.1", master.port)
+		}
+		if err == nil {
+			err = await(ctx, "a replica", func() bool { return strings.Contains(master.client.Info(ctx, "replication").Val(), "state=online") })
+		}
+		return master, err
+	}
+	return start(ctx, "valkey-server")
+}
+
+// startBeside starts the same program on the load generator's core. It stops with s.
+func (s *server) startBeside(ctx context.Context, flags ...string) (*server, error) {
+	other, err := startOn(ctx, loadCore, s.program, func(string) []string { return append([]string{"--save", ""}, flags...) })
+	s.cleanups = append(s.cleanups, other.stop)
+	return other, err
+}
+
+// catchUp waits for the replica, so that no round pays for an earlier one. It fails
+// if the replica was lost meanwhile, since the master then had less to do.
+func (s *server) catchUp(ctx context.Context) error {
+	conn := s.client.Conn()
+	defer conn.Close()
+	if err := conn.Set(ctx, "last", "write", 0).Err(); err != nil {
+		return err
+	}
+	replicas, err := conn.Wait(ctx, 1, reshardPatience/2).Result()
+	if err != nil {
+		return err
+	}
+	syncs := s.client.InfoMap(ctx, "stats").Val()["Stats"]["sync_full"]
+	if replicas != 1 || syncs != "1" {
+		return fmt.Errorf("%s has %d replicas in step, after %s full syncs", s.program, replicas, syncs)
+	}
+	return nil
+}
