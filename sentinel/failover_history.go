@@ -3,7 +3,6 @@ package sentinel
 import (
 	"cmp"
 	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -78,10 +77,14 @@ func (h *failoverHistory) group(id topology.GroupID) *groupFailovers {
 	return h.byGroup[id]
 }
 
-// of returns a group's latest failovers, newest first, and the count of each kind.
-func (h *failoverHistory) of(id topology.GroupID) ([]health.Failover, map[topology.FailoverKind]int64) {
+func (h *failoverHistory) latest(id topology.GroupID) []health.Failover {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	group := h.group(id)
-	return slices.Clip(group.ended), maps.Clone(group.counts)
+	return h.group(id).ended
+}
+
+func (h *failoverHistory) counts(id topology.GroupID) map[topology.FailoverKind]int64 {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return maps.Clone(h.group(id).counts)
 }

@@ -3,11 +3,13 @@ package sentinel
 import (
 	"context"
 	"fmt"
+	"net/http"
 
 	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/health"
 	"github.com/holdfast-kv/holdfast/internal/metrics"
 	"github.com/holdfast-kv/holdfast/internal/server"
+	"github.com/holdfast-kv/holdfast/internal/statuspage"
 )
 
 // An observer answers for a sentinel on metrics-port, from its own view.
@@ -31,6 +33,11 @@ func (o observer) Unready() string {
 func (o observer) ownStatus(group string) control.StatusReply {
 	status, _ := o.status(context.Background(), control.StatusRequest{Group: group, AnySentinel: true}) // Only a call for the leader fails.
 	return status
+}
+
+// ServeHTTP shows the status page.
+func (o observer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	statuspage.Page{Self: o.raft.id, Status: o.ownStatus, Failovers: o.watchers.events.failovers.latest}.ServeHTTP(w, r)
 }
 
 // Collect implements metrics.Process.
@@ -58,7 +65,7 @@ func (o observer) Collect(s *metrics.Scrape) {
 func (o observer) collectGroup(s *metrics.Scrape, status control.StatusReply) {
 	group := health.OfGroup(status)
 	s.Gauge("group_spares", "Nodes without a place in a shard.", int64(len(group.Spares)))
-	_, counts := o.watchers.events.failovers.of(group.ID)
+	counts := o.watchers.events.failovers.counts(group.ID)
 	for _, kind := range health.FailoverKinds {
 		s.With("kind", string(kind)).Counter("group_failovers_total", "Failovers that this sentinel has seen end.", counts[kind])
 	}

@@ -23,10 +23,12 @@ const (
 	NotCreated  State = "not-created"
 )
 
-func worse(a, b State) State {
-	order := []State{OK, AtRisk, FailingOver, Down, NotCreated}
-	return order[max(slices.Index(order, a), slices.Index(order, b))]
-}
+var bySeverity = []State{OK, AtRisk, FailingOver, Down, NotCreated}
+
+// Severity is higher for a worse state.
+func (s State) Severity() int { return slices.Index(bySeverity, s) }
+
+func worse(a, b State) State { return bySeverity[max(a.Severity(), b.Severity())] }
 
 // A Group is the output of status --json. Its fields are a promise to scripts.
 type Group struct {
