@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
-	"net"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -57,7 +56,7 @@ type Mesh struct {
 
 // Start joins the gossip in the background, and answers control.FetchTopology.
 func Start(config Config) (*Mesh, error) {
-	advertised, err := net.ResolveTCPAddr("tcp", config.Addr)
+	name, advertised, err := identify(config.Self, config.Addr)
 	if err != nil {
 		return nil, fmt.Errorf("gossip: %w", err)
 	}
@@ -65,8 +64,7 @@ func Start(config Config) (*Mesh, error) {
 	m.group.Store(config.Group)
 
 	settings := memberlist.DefaultLANConfig()
-	// With the address in its name, a node that moved is not held to its old one.
-	settings.Name = string(config.Self) + "@" + config.Addr
+	settings.Name = name
 	settings.Label = string(config.Group.ID)
 	transport := newTransport(config.Listener, config.Dialer, advertised)
 	settings.Transport = transport
@@ -130,7 +128,7 @@ func (m *Mesh) rejoin() {
 	var absent []string
 	for _, node := range m.group.Load().Nodes {
 		if node.ID != m.config.Self && !node.Displaced && !m.peers.alive(node.ID) {
-			absent = append(absent, node.Addr())
+			absent = append(absent, joinTarget(node))
 		}
 	}
 	rand.Shuffle(len(absent), func(i, j int) { absent[i], absent[j] = absent[j], absent[i] })

@@ -2,7 +2,6 @@ package gossip
 
 import (
 	"encoding/json"
-	"strings"
 	"sync"
 
 	"github.com/hashicorp/memberlist"
@@ -38,18 +37,13 @@ type peers struct {
 
 	// mu guards versions. memberlist holds its own lock when it calls in.
 	mu sync.Mutex
-	// versions has each node ever seen, and for each address at which it is
+	// versions has each node ever seen, and for each name under which it is
 	// alive now, its topology version.
 	versions map[topology.NodeID]map[string]topology.Version
 }
 
 func newPeers() *peers {
 	return &peers{changed: make(chan struct{}, 1), versions: map[topology.NodeID]map[string]topology.Version{}}
-}
-
-func splitName(node *memberlist.Node) (topology.NodeID, string) {
-	id, addr, _ := strings.Cut(node.Name, "@")
-	return topology.NodeID(id), addr
 }
 
 func (p *peers) NotifyJoin(node *memberlist.Node) { p.NotifyUpdate(node) }
@@ -59,21 +53,21 @@ func (p *peers) NotifyUpdate(node *memberlist.Node) {
 	if json.Unmarshal(node.Meta, &m) != nil || m.Format != metaFormat {
 		m.Version = 0 // Alive, but no source of topologies.
 	}
-	id, addr := splitName(node)
+	id, _ := splitName(node.Name)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.versions[id] == nil {
 		p.versions[id] = map[string]topology.Version{}
 	}
-	p.versions[id][addr] = m.Version
+	p.versions[id][node.Name] = m.Version
 	nudge(p.changed)
 }
 
 func (p *peers) NotifyLeave(node *memberlist.Node) {
-	id, addr := splitName(node)
+	id, _ := splitName(node.Name)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	delete(p.versions[id], addr)
+	delete(p.versions[id], node.Name)
 }
 
 func (p *peers) alive(id topology.NodeID) bool {
@@ -85,8 +79,8 @@ func (p *peers) alive(id topology.NodeID) bool {
 func (p *peers) suspects(id topology.NodeID) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	addrs, seen := p.versions[id]
-	return seen && len(addrs) == 0
+	names, seen := p.versions[id]
+	return seen && len(names) == 0
 }
 
 // newerThan returns the addresses of the peers that have a newer topology.
@@ -94,9 +88,9 @@ func (p *peers) newerThan(have topology.Version) []string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	var newer []string
-	for _, addrs := range p.versions {
-		for addr, version := range addrs {
-			if version > have {
+	for _, names := range p.versions {
+		for name, version := range names {
+			if _, addr := splitName(name); version > have {
 				newer = append(newer, addr)
 			}
 		}

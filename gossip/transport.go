@@ -67,6 +67,14 @@ func (t *transport) DialTimeout(addr string, timeout time.Duration) (net.Conn, e
 	return t.dial(addr, control.StreamGossip, timeout)
 }
 
+func (t *transport) DialAddressTimeout(to memberlist.Address, timeout time.Duration) (net.Conn, error) {
+	return t.DialTimeout(dialAddr(to), timeout)
+}
+
+func (t *transport) WriteToAddress(packet []byte, to memberlist.Address) (time.Time, error) {
+	return t.WriteTo(packet, dialAddr(to))
+}
+
 func (t *transport) dial(addr string, stream control.Stream, timeout time.Duration) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(t.ctx, timeout)
 	defer cancel()
