@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -36,12 +35,6 @@ func viewCommand(std streams, command *cobra.Command, run func(context.Context, 
 		return run(ctx, v)
 	})
 	return command
-}
-
-func (s streams) printJSON(value any) error {
-	encoder := json.NewEncoder(s.out)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(value)
 }
 
 // known returns the leader's status of a group that exists.

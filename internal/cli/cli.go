@@ -31,8 +31,6 @@ type streams struct {
 	interactive bool
 }
 
-func (s streams) printf(format string, args ...any) { _, _ = fmt.Fprintf(s.out, format, args...) }
-
 // confirm asks before a change, unless --yes has answered.
 func (s streams) confirm(ctx context.Context, yes bool) error {
 	if yes {
@@ -91,21 +89,12 @@ func Main(args []string) int {
 	if code, ok := errors.AsType[exitCode](err); ok {
 		return int(code)
 	}
-	fmt.Fprintln(os.Stderr, "holdfast:", indent(err.Error(), "  "))
+	printError(err)
 	if _, ok := errors.AsType[usageError](err); ok || !started {
 		fmt.Fprintf(os.Stderr, "See: %s --help\n", command.CommandPath())
 		return exitUsage
 	}
 	return exitFailed
-}
-
-// indent puts every line but the first behind a margin.
-func indent(text, margin string) string {
-	lines := strings.Split(strings.TrimSpace(text), "\n")
-	for i := 1; i < len(lines); i++ {
-		lines[i] = margin + strings.TrimSpace(lines[i])
-	}
-	return strings.Join(lines, "\n")
 }
 
 // interruptible gives a subcommand a context that ends on SIGINT, SIGTERM or SIGHUP.

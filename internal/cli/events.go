@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/quoted"
 )
 
 const followInterval = 200 * time.Millisecond
@@ -29,9 +30,9 @@ func newEvents(std streams) *cobra.Command {
 			events, err := ask(ctx, v.remoteGroup, v.timeout, control.Events, req)
 			for _, event := range events {
 				if req.After = event.Time; v.asJSON {
-					err = json.NewEncoder(v.out).Encode(event)
+					err = v.printEncoded(json.Marshal(event))
 				} else {
-					v.printf("%s %s %s\n", event.Time.Local().Format("2006-01-02 15:04:05.000"), event.Name, event.Text)
+					v.printf("%s %s %s\n", event.Time.Local().Format("2006-01-02 15:04:05.000"), event.Name, quoted.Printable(event.Text))
 				}
 			}
 			if follow && !sleep(ctx, followInterval) {

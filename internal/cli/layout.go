@@ -28,9 +28,16 @@ type layout struct {
 	Port     int `json:"port"`
 	Shards   int `json:"shards"`
 	Replicas int `json:"replicas"`
+	// metricsPort is 0 or the first of the processes' metrics ports. It may differ from run to run.
+	metricsPort int
 }
 
 func (l layout) nodes() int { return l.Shards * (l.Replicas + 1) }
+
+// metricsPortOf puts the sentinels first, so that metricsPort has the status page.
+func (l layout) metricsPortOf(process int) int {
+	return l.metricsPort + (process+upSentinels)%(l.nodes()+upSentinels)
+}
 
 func (l layout) sentinels() string {
 	var addrs []string
@@ -47,6 +54,11 @@ func (l layout) check() error {
 	if highest := 65536 - control.BusOffset - l.nodes() - upSentinels; l.Port < 1 || l.Port > highest {
 		return usagef("--port must be from 1 to %d, because each process also uses its port + %d", highest, control.BusOffset)
 	}
+	count := l.nodes() + upSentinels
+	overlaps := func(first int) bool { return l.metricsPort < first+count && first < l.metricsPort+count }
+	if l.metricsPort != 0 && (l.metricsPort < 0 || l.metricsPort > 65536-count || overlaps(l.Port) || overlaps(l.Port+control.BusOffset)) {
+		return usagef("--metrics-port must be the first of %d ports, apart from those at %d and %d", count, l.Port, l.Port+control.BusOffset)
+	}
 	return nil
 }
 
@@ -56,7 +68,7 @@ func (l layout) matches(dir string) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	var earlier layout
+	earlier := layout{metricsPort: l.metricsPort}
 	if err == nil {
 		err = json.Unmarshal(data, &earlier)
 	}

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"fmt"
 	"os"
 
 	"github.com/vbauerster/mpb/v8"
@@ -38,7 +37,7 @@ func newMeter(std streams, verb, noun string, total int) *meter {
 
 func (m *meter) show(moved, inFlight int, trouble string) {
 	if trouble != m.trouble && trouble != "" {
-		_, _ = fmt.Fprintf(m.out, "Held up: %s\n", trouble)
+		streams{out: m.out}.printf("Held up: %s\n", trouble)
 	}
 	if m.bar != nil {
 		m.bar.SetCurrent(int64(moved + inFlight))

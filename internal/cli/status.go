@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"os"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -35,7 +34,7 @@ func newStatus(std streams) *cobra.Command {
 		for {
 			status, err := v.anyStatus(ctx)
 			if watch && v.isTerminal() && !v.asJSON {
-				v.printf(clearScreen)
+				fmt.Fprint(v.out, clearScreen)
 			}
 			if err == nil {
 				err = showStatus(v, status)
@@ -44,7 +43,7 @@ func newStatus(std streams) *cobra.Command {
 				return err
 			}
 			if err != nil && ctx.Err() == nil {
-				fmt.Fprintln(os.Stderr, "holdfast:", indent(err.Error(), "  "))
+				printError(err)
 			}
 			if !sleep(ctx, time.Second) {
 				return nil

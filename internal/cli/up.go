@@ -28,7 +28,7 @@ func newUp(std streams) *cobra.Command {
 		Short: "Run a whole cluster on this machine, until Ctrl-C",
 		Long: "Run a cluster and three sentinels on 127.0.0.1, until Ctrl-C.\n" +
 			"The nodes count up from --port, and the sentinels follow them. A process that dies is not restarted.",
-		Example: "  holdfast up\n  holdfast up --dir data --shards 5 --replicas 2",
+		Example: "  holdfast up\n  holdfast up --metrics-port 7100\n  holdfast up --dir data --shards 5 --replicas 2",
 		Args:    cobra.NoArgs,
 		RunE:    interruptible(func(ctx context.Context, _ []string) error { return runUp(ctx, std, dir, shape) }),
 	}
@@ -36,6 +36,7 @@ func newUp(std streams) *cobra.Command {
 	command.Flags().IntVar(&shape.Port, "port", 7000, "the first node's port")
 	command.Flags().IntVar(&shape.Shards, "shards", 3, "shards")
 	command.Flags().IntVar(&shape.Replicas, "replicas", 1, "replicas of each master")
+	command.Flags().IntVar(&shape.metricsPort, "metrics-port", 0, "the port of the status page; the other processes' metrics count up from it (default: none)")
 	return command
 }
 
@@ -112,6 +113,9 @@ func (c *localCluster) start() error {
 		}
 		p := &localProcess{name: role + " 127.0.0.1:" + port, log: filepath.Join(dir, "log")}
 		p.command = append([]string{self, role, "--bind", "127.0.0.1", "--port", port, "--dir", dir, "--sentinels", c.layout.sentinels()}, extra...)
+		if c.metricsPort != 0 {
+			p.command = append(p.command, "--metrics-port", fmt.Sprint(c.metricsPortOf(i)))
+		}
 		if p.Process, err = child.Start(p.command, p.log); err != nil {
 			return err
 		}
@@ -187,6 +191,9 @@ func (c *localCluster) greet(std streams, status control.StatusReply) error {
 	std.printf("\nThe cluster is ready. Data and logs are in %s.\n", c.dir)
 	std.printf("  Connect:  redis-cli -c -p %d    (or valkey-cli)\n", c.Port)
 	std.printf("  Inspect:  holdfast status --sentinels %s\n", c.layout.sentinels())
+	if c.metricsPort != 0 {
+		std.printf("  Watch:    http://127.0.0.1:%d/\n", c.metricsPort)
+	}
 	std.printf("  Stop:     Ctrl-C\n")
 	return nil
 }

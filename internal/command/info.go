@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/holdfast-kv/holdfast/internal/acl"
+	"github.com/holdfast-kv/holdfast/internal/quoted"
 )
 
 func (h *host) infoFamily() Family {
@@ -32,7 +33,7 @@ func (i *Info) Add(name string, value any) {
 	case float64:
 		value = fmt.Sprintf("%.2f", v)
 	}
-	i.text.WriteString(infoLineBreaks.Replace(fmt.Sprintf("%s:%v", name, value)) + "\r\n")
+	i.text.WriteString(quoted.Printable(infoLineBreaks.Replace(fmt.Sprintf("%s:%v", name, value))) + "\r\n")
 }
 
 type infoSection struct {

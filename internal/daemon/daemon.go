@@ -16,6 +16,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/config"
 	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/credentials"
+	"github.com/holdfast-kv/holdfast/internal/quoted"
 )
 
 const (
@@ -46,7 +47,7 @@ func Main[T config.Role](name string, args []string, run func(context.Context, *
 		err = run(ctx, settings)
 	}
 	if err != nil {
-		fmt.Fprintf(os.Stderr, "%s: %v\n", name, err)
+		fmt.Fprintf(os.Stderr, "%s: %v\n", name, quoted.PrintableLines(err.Error()))
 		return 1
 	}
 	return 0

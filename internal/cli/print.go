@@ -1,0 +1,55 @@
+package cli
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"unicode/utf16"
+
+	"github.com/holdfast-kv/holdfast/internal/quoted"
+)
+
+// printf lets no control character reach the terminal, but line feeds and tabs. Text
+// that may hold those, such as a key, needs %q.
+func (s streams) printf(format string, args ...any) {
+	_, _ = io.WriteString(s.out, quoted.PrintableLines(fmt.Sprintf(format, args...)))
+}
+
+func printError(err error) {
+	streams{out: os.Stderr}.printf("holdfast: %s\n", indent(err.Error(), "  "))
+}
+
+func (s streams) printJSON(value any) error {
+	return s.printEncoded(json.MarshalIndent(value, "", "  "))
+}
+
+// printEncoded also escapes the control characters that JSON allows in a string.
+func (s streams) printEncoded(encoded []byte, err error) error {
+	if err != nil {
+		return err
+	}
+	var text []byte
+	for _, r := range string(encoded) {
+		if r == '\n' || strconv.IsGraphic(r) {
+			text = append(text, string(r)...)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			text = fmt.Appendf(text, `\u%04x`, unit)
+		}
+	}
+	_, err = s.out.Write(append(text, '\n'))
+	return err
+}
+
+// indent puts every line but the first behind a margin.
+func indent(text, margin string) string {
+	lines := strings.Split(strings.TrimSpace(text), "\n")
+	for i := 1; i < len(lines); i++ {
+		lines[i] = margin + strings.TrimSpace(lines[i])
+	}
+	return strings.Join(lines, "\n")
+}
