@@ -1,0 +1,22 @@
+# Scrapes the hosts of docs/install.md. Give each deployment one job, whose name starts
+# with "holdfast", for its nodes and its sentinels alike.
+global:
+  scrape_interval: 15s
+  evaluation_interval: 15s
+
+rule_files:
+  - alerts.yml
+
+scrape_configs:
+  - job_name: holdfast
+    static_configs:
+      - targets:
+          - 10.0.0.1:9379
+          - 10.0.0.2:9379
+          - 10.0.0.3:9379
+          - 10.0.0.1:9700
+          - 10.0.0.2:9700
+          - 10.0.0.3:9700
+          - 10.0.0.1:9701
+          - 10.0.0.2:9701
+          - 10.0.0.3:9701
