@@ -102,7 +102,7 @@ groups:
           description: Its log has the error.
 
       - alert: HoldfastOutOfMemory
-        expr: rate(holdfast_errors_total{code="OOM"}[2m]) > 0
+        expr: sum without (code) (rate(holdfast_errors_total{code="OOM"}[2m])) > 0
         for: 1m
         labels: {severity: critical}
         annotations:
