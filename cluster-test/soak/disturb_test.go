@@ -2,7 +2,9 @@ package soak
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -11,6 +13,9 @@ import (
 	"github.com/holdfast-kv/holdfast/cluster-test/harness"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 )
+
+// keyOfShard1 is in slot 3300, which never moves.
+const keyOfShard1 = "b"
 
 // A disturber kills only one node and one sentinel, so that the rest live through the run.
 type disturber struct {
@@ -42,6 +47,7 @@ func (d *disturber) all() []disturbance {
 		{"planned failover", func(context.Context) error { return d.promote(d.group.Replicas(1)[0]) }},
 		{"reshard", d.reshard},
 		{"planned failover", func(context.Context) error { return d.promote(d.group.Replicas(1)[0]) }},
+		{"full sync", d.outrunReplica},
 		{"killed sentinel", d.killSentinel},
 	}
 }
@@ -96,6 +102,25 @@ func (d *disturber) killMaster(context.Context) error {
 	}
 	d.node.Start()
 	return nil
+}
+
+// outrunReplica writes more than the backlog holds while a replica is frozen and cut off.
+func (d *disturber) outrunReplica(ctx context.Context) error {
+	master, replica := d.group.Master(1), d.group.Replicas(1)[0]
+	client := d.clients[slices.Index(d.group.Nodes, master)]
+	const fullSyncs = `holdfast_syncs_total{kind="full"}`
+	before := master.Metrics()[fullSyncs]
+	replica.Freeze()
+	err := client.ClientKillByFilter(ctx, "TYPE", "replica").Err()
+	for written := 0; written < 2*backlogBytes && err == nil; written += len(filler) {
+		err = client.Set(ctx, keyOfShard1, filler, time.Second).Err()
+	}
+	replica.Resume()
+	d.group.AwaitWhole()
+	if err == nil && master.Metrics()[fullSyncs] == before {
+		err = errors.New("a partial resync sufficed")
+	}
+	return err
 }
 
 func (d *disturber) killSentinel(context.Context) error {

@@ -26,6 +26,7 @@ var (
 )
 
 const (
+	backlogBytes   = 2 << 20
 	sampleInterval = 2 * time.Second
 	downAfter      = 3 * time.Second
 )
@@ -39,7 +40,10 @@ func TestMain(m *testing.M) {
 func BenchmarkSoak(b *testing.B) {
 	g := harness.Start(b, harness.Options{
 		Shards: 2, Replicas: 1, DownAfter: downAfter, Metrics: true,
-		NodeArgs: []string{"--maxmemory", "24mb", "--maxmemory-policy", "allkeys-lru", "--appendonly", "yes", "--notify-keyspace-events", "Exe"},
+		NodeArgs: []string{
+			"--maxmemory", "24mb", "--maxmemory-policy", "allkeys-lru", "--appendonly", "yes",
+			"--repl-backlog-size", fmt.Sprint(backlogBytes), "--notify-keyspace-events", "Exe",
+		},
 	})
 	faults := newDisturber(g)
 	histories := map[*harness.Process]*history{}
