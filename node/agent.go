@@ -17,6 +17,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/nodestate"
 	"github.com/holdfast-kv/holdfast/internal/pubsub"
 	"github.com/holdfast-kv/holdfast/internal/relay"
+	"github.com/holdfast-kv/holdfast/internal/role"
 	"github.com/holdfast-kv/holdfast/internal/server"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 	"github.com/holdfast-kv/holdfast/replication"
@@ -104,7 +105,8 @@ func newAgent(p *parts) (*agent, error) {
 	a.applySettings(a.Shared())
 	p.data.loaded = func() { signal(a.sharing.due) }
 	settings = p.settings.Get()
-	a.update(func(p *place) { *p = place{settings: settings, group: stored.Topology, fence: stored.Fence} })
+	start := role.Place{Self: a.self, Host: a.host, Port: a.port, Assignment: role.Assignment{Group: stored.Topology}, Fence: stored.Fence}
+	a.update(func(p *place) { *p = place{Place: start, settings: settings} })
 	return a, nil
 }
 
@@ -148,9 +150,9 @@ func (a *agent) close() {
 	a.file.Close()
 }
 
-func (a *agent) setActivity(activity activity) {
-	a.update(func(p *place) { p.activity = activity })
-	if activity == halted {
+func (a *agent) setActivity(activity role.Activity) {
+	a.update(func(p *place) { p.Activity = activity })
+	if activity == role.Halted {
 		ctx, cancel := context.WithTimeout(context.Background(), farewellTimeout)
 		defer cancel()
 		a.replicator.Leave(ctx)

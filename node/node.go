@@ -20,6 +20,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/log"
 	"github.com/holdfast-kv/holdfast/internal/metrics"
+	"github.com/holdfast-kv/holdfast/internal/role"
 	"github.com/holdfast-kv/holdfast/internal/server"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 	"github.com/holdfast-kv/holdfast/replication"
@@ -37,16 +38,6 @@ type parts struct {
 	storage  *storage
 }
 
-// An activity says whether a node takes up its role.
-type activity int
-
-const (
-	loading activity = iota
-	active
-	// halted comes before the last snapshot.
-	halted
-)
-
 // A keeper decides the node's role, and tells the engine and the replicator.
 type keeper interface {
 	// commands returns what the handlers of the role's commands work with.
@@ -60,7 +51,7 @@ type keeper interface {
 	stepDown(ctx context.Context) (resume func())
 	// setActivity returns, unless the node is to be active, once it neither leads nor
 	// follows and its data stands still. A keeper starts as loading.
-	setActivity(activity)
+	setActivity(role.Activity)
 	// close is called once keep has returned and no client is left.
 	close()
 }
@@ -142,7 +133,7 @@ func (p *parts) serve(ctx context.Context, k keeper) error {
 		if err := p.storage.open(context.Background(), from); err != nil {
 			return err
 		}
-		k.setActivity(active)
+		k.setActivity(role.Active)
 	}
 	p.engine.Start()
 	p.server.Start()
@@ -155,7 +146,7 @@ func (p *parts) serve(ctx context.Context, k keeper) error {
 		err = p.load(ctx, keeping, stopper, from)
 	}
 	if err == nil {
-		k.setActivity(active)
+		k.setActivity(role.Active)
 		p.logger.Info("Ready to accept connections", "addr", p.server.Addr(), "version", daemon.Version, "pid", os.Getpid())
 		err = p.awaitStop(ctx, keeping, stopper, k)
 	}
@@ -197,14 +188,20 @@ func (p *parts) newReplicator(c replication.Config) *replication.Replicator {
 	return p.storage.replicator
 }
 
-// savedBy names the earlier run, if any, all of whose acknowledged writes are what this
-// node loaded, as long as that is still all that it has.
-func (p *parts) savedBy() topology.RunID {
-	from, now := p.storage.restored.Load(), p.storage.replicator.Point()
-	if from == nil || from.Epoch != now.Epoch || from.Offset != now.Offset {
-		return ""
+// position says how far the node's data reaches.
+func (p *parts) position() control.Position { return positionOf(p.storage.replicator.Point()) }
+
+func positionOf(point replication.Point) control.Position {
+	return control.Position{Epoch: point.Epoch, Offset: int64(point.Offset)}
+}
+
+// origin describes what the node loaded at its start, if anything.
+func (p *parts) origin() role.Origin {
+	from := p.storage.restored.Load()
+	if from == nil {
+		return role.Origin{}
 	}
-	return from.finalOf
+	return role.Origin{Position: positionOf(from.Point), FinalOf: from.finalOf}
 }
 
 // signal leaves a token in a channel of capacity one.

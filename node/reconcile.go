@@ -3,12 +3,11 @@ package node
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/holdfast-kv/holdfast/internal/commit"
 	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/relay"
-	"github.com/holdfast-kv/holdfast/internal/topology"
+	"github.com/holdfast-kv/holdfast/internal/role"
 	"github.com/holdfast-kv/holdfast/replication"
 	"github.com/holdfast-kv/holdfast/slots"
 )
@@ -17,110 +16,87 @@ import (
 func (a *agent) reconcile() {
 	a.changing.Lock()
 	defer a.changing.Unlock()
-	old := a.currentPlace()
-	next := old
-	next.group, next.shard, next.routes, next.duty = a.newest.Load(), nil, nil, waiting
-	if next.group == nil {
+	old, group := a.currentPlace(), a.newest.Load()
+	if group == nil {
 		return
 	}
 	// No key is served before the group's users are in force.
 	a.applyUsers()
 	signal(a.sharing.due)
-	if a.registeredIn(next.group) {
-		next.shard, next.duty = next.group.ShardOf(a.self.Node), old.dutyIn(next.group, a.self)
-		if old.settings.ClusterEnabled {
-			next.routes = newRoutes(next.group, a.self.Node)
-		}
-	} else {
-		signal(a.unregistered)
+	assignment, steps := old.Reconcile(group)
+	next := place{Place: role.Place{Assignment: assignment}, settings: old.settings}
+	if next.Registered && old.settings.ClusterEnabled {
+		next.routes = newRoutes(group, a.self.Node)
 	}
 	a.connectPeers(next)
-
-	// A deposed master loses its lease and its held replies before all else. Its clients
-	// go before the commands that they have waiting can be answered by a replica.
-	if old.duty == leading && next.duty != leading {
-		a.replicator.Resign()
+	for _, step := range steps {
+		a.takeRoleStep(step, &next)
 	}
-	if !old.settings.ClusterEnabled && (old.duty == leading) != (next.duty == leading) {
-		for _, conn := range a.server.Conns() {
-			conn.Close()
-		}
-	}
-	next.gate, next.lease = nil, nil
-	if next.duty == leading {
-		next.gate, next.lease = a.replicator.LeadShard(a.describeShard(next.group, next.shard))
-	}
-	a.storage.aof.Govern(next.gate)
-	a.update(func(p *place) {
-		p.group, p.shard, p.routes, p.duty, p.gate, p.lease = next.group, next.shard, next.routes, next.duty, next.gate, next.lease
-		p.paused = p.paused && p.duty == leading && p.fenced()
-	})
-	if old.duty == leading && next.duty != leading {
-		a.engine.Quiesce()
-	}
-	switch next.duty {
-	case following:
-		a.replicator.Follow(replication.Master{
-			Addr: next.group.Node(next.shard.Master.Node).Addr(), Member: next.shard.Master,
-			Epoch: next.shard.Epoch, DownAfter: next.group.DownAfter,
-		})
-	case waiting, spare:
-		a.replicator.Resign()
-	}
-	a.mover.Learn(next.group, next.led())
+	a.mover.Learn(group, next.Led())
 	a.releaseSubscribers(old, next)
 	a.logChange(old, next)
 }
 
-func (a *agent) registeredIn(group *topology.Group) bool {
-	node := group.Node(a.self.Node)
-	return node != nil && node.Run == a.self.Run && !node.Displaced && node.Port == a.port && (a.host == "" || node.Host == a.host)
+func (a *agent) takeRoleStep(step role.Step, next *place) {
+	switch step {
+	case role.Register:
+		signal(a.unregistered)
+	case role.Resign:
+		a.replicator.Resign()
+	case role.CloseClients:
+		for _, conn := range a.server.Conns() {
+			conn.Close()
+		}
+	case role.Lead:
+		next.gate, next.lease = a.replicator.LeadShard(a.describeShard(next.Assignment))
+	case role.Assume:
+		a.storage.aof.Govern(next.gate)
+		a.update(func(p *place) {
+			p.Assume(next.Assignment)
+			p.routes, p.gate, p.lease = next.routes, next.gate, next.lease
+		})
+	case role.Quiesce:
+		a.engine.Quiesce()
+	case role.Follow:
+		a.replicator.Follow(replication.Master{
+			Addr: next.Group.Node(next.Shard.Master.Node).Addr(), Member: next.Shard.Master,
+			Epoch: next.Shard.Epoch, DownAfter: next.Group.DownAfter,
+		})
+	}
 }
 
-func (a *agent) describeShard(group *topology.Group, shard *topology.Shard) replication.Shard {
-	policy := commit.Policy{Sync: shard.CommitMode == topology.Sync, DownAfter: group.DownAfter}
-	// A node that came back blank is listed twice until its old run has been dropped.
-	replaced := func(id topology.NodeID) bool { return group.Node(id).Replaced }
-	if policy.Sync && len(slices.DeleteFunc(slices.Clone(shard.Replicas), replaced)) >= 2 {
-		policy.MinReplicas = 1
-	}
-	request := control.SetInSyncRequest{Group: group.Name, Shard: shard.ID, Epoch: shard.Epoch, Master: a.self}
+func (a *agent) describeShard(led role.Assignment) replication.Shard {
+	term := led.Appointment()
 	return replication.Shard{
-		Epoch: shard.Epoch, Policy: policy, Set: replicasInSync(shard), Replicas: shard.Replicas, LeaseSurrendered: shard.LeaseSurrendered,
-		Propose: func(ctx context.Context, set commit.Set) (commit.Set, error) { return a.propose(ctx, request, set) },
+		Epoch: term.Epoch, Policy: term.Policy, Set: term.Set, Replicas: term.Replicas, LeaseSurrendered: term.LeaseSurrendered,
+		Propose: func(ctx context.Context, set commit.Set) (commit.Set, error) { return a.propose(ctx, led, set) },
 	}
 }
 
-func (a *agent) propose(ctx context.Context, request control.SetInSyncRequest, set commit.Set) (commit.Set, error) {
-	request.Version, request.Members = set.Version, append([]topology.Member{a.self}, set.Replicas...)
-	group, err := control.SetInSync.Ask(ctx, a.sentinels, request)
+func (a *agent) propose(ctx context.Context, led role.Assignment, set commit.Set) (commit.Set, error) {
+	group, err := control.SetInSync.Ask(ctx, a.sentinels, led.Proposal(set))
 	if err != nil {
 		return commit.Set{}, err
 	}
 	if !a.offer(group) {
 		return commit.Set{}, errors.New("the sentinels answered for another group")
 	}
-	shard := group.Shard(request.Shard)
-	if shard == nil || shard.Epoch != request.Epoch || shard.Master != a.self {
+	current, ok := led.Outcome(group)
+	if !ok {
 		return commit.Set{}, errors.New("the epoch is over")
 	}
-	return replicasInSync(shard), nil
-}
-
-func replicasInSync(shard *topology.Shard) commit.Set {
-	isMaster := func(member topology.Member) bool { return member == shard.Master }
-	return commit.Set{Version: shard.InSync.Version, Replicas: slices.DeleteFunc(slices.Clone(shard.InSync.Members), isMaster)}
+	return current, nil
 }
 
 // connectPeers tells gossip and the publish links of a new topology.
 func (a *agent) connectPeers(p place) {
 	if mesh := a.mesh.Load(); mesh != nil {
-		mesh.Update(p.group)
+		mesh.Update(p.Group)
 	}
 	var peers []relay.Peer
-	for i := 0; p.settings.ClusterEnabled && p.shard != nil && i < len(p.group.Shards); i++ {
-		for _, id := range p.group.Shards[i].Nodes() {
-			if node := p.group.Node(id); id != a.self.Node && !node.Displaced {
+	for i := 0; p.settings.ClusterEnabled && p.Shard != nil && i < len(p.Group.Shards); i++ {
+		for _, id := range p.Group.Shards[i].Nodes() {
+			if node := p.Group.Node(id); id != a.self.Node && !node.Displaced {
 				peers = append(peers, relay.Peer{Node: id, Addr: node.Addr()})
 			}
 		}
@@ -137,17 +113,17 @@ func (a *agent) releaseSubscribers(old, next place) {
 
 func (a *agent) logChange(old, next place) {
 	switch {
-	case next.shard == nil:
-		if old.duty != next.duty {
-			a.logger.Info("changed role", "role", next.duty)
+	case next.Shard == nil:
+		if old.Duty != next.Duty {
+			a.logger.Info("changed role", "role", next.Duty)
 		}
-	case old.duty != next.duty || old.shard == nil || old.shard.Epoch != next.shard.Epoch:
-		master := next.group.Node(next.shard.Master.Node).Addr()
-		a.logger.Info("changed role", "role", next.duty, "shard", next.shard.ID, "epoch", next.shard.Epoch, "master", master)
-		if next.duty == leading && next.shard.Warning != "" {
-			a.logger.Warn(next.shard.Warning)
+	case old.Duty != next.Duty || old.Shard == nil || old.Shard.Epoch != next.Shard.Epoch:
+		master := next.Group.Node(next.Shard.Master.Node).Addr()
+		a.logger.Info("changed role", "role", next.Duty, "shard", next.Shard.ID, "epoch", next.Shard.Epoch, "master", master)
+		if next.Duty == role.Leading && next.Shard.Warning != "" {
+			a.logger.Warn(next.Shard.Warning)
 		}
-	case next.duty == leading && old.shard.InSync.Version != next.shard.InSync.Version:
-		a.logger.Info("the in-sync set changed", "version", next.shard.InSync.Version, "replicas", len(next.shard.InSync.Members)-1)
+	case next.Duty == role.Leading && old.Shard.InSync.Version != next.Shard.InSync.Version:
+		a.logger.Info("the in-sync set changed", "version", next.Shard.InSync.Version, "replicas", len(next.Shard.InSync.Members)-1)
 	}
 }

@@ -33,7 +33,7 @@ func (a *agent) Shared() topology.Shared {
 
 // Share implements command.Sharer.
 func (a *agent) Share(ctx context.Context, edit func(*topology.Shared) error) error {
-	if !a.await(ctx, func(p place) bool { return p.group != nil }) {
+	if !a.await(ctx, func(p place) bool { return p.Group != nil }) {
 		return errors.New("this node has not registered with them")
 	}
 	group, err := a.sentinels.ChangeShared(ctx, a.newest.Load(), edit)

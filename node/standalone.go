@@ -9,6 +9,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/log"
 	"github.com/holdfast-kv/holdfast/internal/resp"
+	"github.com/holdfast-kv/holdfast/internal/role"
 	"github.com/holdfast-kv/holdfast/replication"
 )
 
@@ -33,7 +34,7 @@ type standalone struct {
 	// mu guards the fields below, and orders the engine's states. It comes after the stripes.
 	mu         sync.Mutex
 	configured *config.Node
-	activity   activity
+	activity   role.Activity
 	// leading says that the replicator is ready for this node's own writes, and linked
 	// that it may be applying a master's.
 	leading, linked bool
@@ -83,7 +84,7 @@ func (s *standalone) configure(settings *config.Node) {
 	signal(s.ordered)
 }
 
-func (s *standalone) setActivity(activity activity) {
+func (s *standalone) setActivity(activity role.Activity) {
 	s.mu.Lock()
 	s.activity = activity
 	s.mu.Unlock()
@@ -115,7 +116,7 @@ func (s *standalone) reconcile() {
 	var leading, idle bool
 	s.update(func() {
 		master = replication.Master{Addr: s.configured.ReplicaOf, Failover: s.failover != nil}
-		idle = s.activity != active
+		idle = s.activity != role.Active
 		s.leading = s.leading && master.Addr == "" && !idle
 		s.linked = s.linked || master.Addr != ""
 		leading = s.leading
@@ -148,7 +149,7 @@ func (s *standalone) update(change func()) {
 	defer s.mu.Unlock()
 	change()
 	status := s.replicator.Status()
-	state := dispatch.State{Role: dispatch.Master, Paused: s.pauses > 0 || s.activity == halted, Loading: s.activity == loading}
+	state := dispatch.State{Role: dispatch.Master, Paused: s.pauses > 0 || s.activity == role.Halted, Loading: s.activity == role.Loading}
 	switch failure := s.storage.failure(s.configured); {
 	// An append-only file is replayed as a master's log is: nothing expires meanwhile.
 	case state.Loading:

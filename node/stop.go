@@ -1,12 +1,12 @@
 package node
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"sync"
 
 	"github.com/holdfast-kv/holdfast/internal/command"
+	"github.com/holdfast-kv/holdfast/internal/role"
 )
 
 var errAborted = errors.New("SHUTDOWN ABORT was sent")
@@ -106,15 +106,14 @@ func (p *parts) tryToStop(s *stopper, k keeper) error {
 		resume()
 		return err
 	}
-	k.setActivity(halted)
-	// A run that has had no role since it loaded its data is not the one to vouch for it.
-	run := cmp.Or(p.savedBy(), p.run)
+	k.setActivity(role.Halted)
+	run := p.origin().Signer(p.position(), p.run)
 	p.data.finalOf.Store(&run)
 	err := p.storage.finish(s.current().order)
 	if err != nil && !s.current().order.Force {
 		p.data.finalOf.Store(nil)
 		resume()
-		k.setActivity(active)
+		k.setActivity(role.Active)
 	}
 	return err
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/daemon"
 	"github.com/holdfast-kv/holdfast/internal/discovery"
+	"github.com/holdfast-kv/holdfast/internal/role"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 )
 
@@ -28,11 +29,8 @@ const (
 func (a *agent) offer(group *topology.Group) bool {
 	for {
 		newest := a.newest.Load()
-		if group == nil || newest == nil || group.ID != newest.ID || group.Format > topology.Format {
-			return false
-		}
-		if group.Version <= newest.Version {
-			return true
+		if ours, newer := role.Judge(newest, group); !newer {
+			return ours
 		}
 		if a.newest.CompareAndSwap(newest, group) {
 			a.sentinels.Follow(group)
@@ -51,7 +49,7 @@ func (a *agent) register(ctx context.Context) error {
 			return nil
 		case <-a.unregistered:
 		}
-		if newest := a.newest.Load(); newest != nil && a.registeredIn(newest) {
+		if p, newest := a.currentPlace(), a.newest.Load(); newest != nil && p.RegisteredIn(newest) {
 			continue
 		}
 		err := a.registerOnce(ctx)
@@ -98,10 +96,10 @@ func (a *agent) registerOnce(ctx context.Context) error {
 
 // watch learns of new topologies from the sentinels and, failing them, from peers.
 func (a *agent) watch(ctx context.Context) error {
-	if !a.await(ctx, func(p place) bool { return p.group != nil && p.group.Node(a.self.Node) != nil }) {
+	if !a.await(ctx, func(p place) bool { return p.Group != nil && p.Group.Node(a.self.Node) != nil }) {
 		return nil
 	}
-	group, offer := a.currentPlace().group, func(group *topology.Group) { a.offer(group) }
+	group, offer := a.currentPlace().Group, func(group *topology.Group) { a.offer(group) }
 	host := cmp.Or(a.host, group.Node(a.self.Node).Host)
 	mesh, err := gossip.Start(gossip.Config{
 		Self: a.self.Node, Addr: net.JoinHostPort(host, strconv.Itoa(a.port)), Group: group,
@@ -147,31 +145,31 @@ func pause(ctx context.Context, d time.Duration) {
 // master names the master of the node's shard, even while the node cannot follow it.
 func (a *agent) master() (addr string, isReplica bool) {
 	switch p := a.currentPlace(); {
-	case p.duty == leading || p.duty == spare:
+	case p.Duty == role.Leading || p.Duty == role.Spare:
 		return "", false
-	case p.shard == nil || p.shard.Master.Node == a.self.Node:
+	case p.Shard == nil || p.Shard.Master.Node == a.self.Node:
 		return "", true
 	default:
-		return p.group.Node(p.shard.Master.Node).Addr(), true
+		return p.Group.Node(p.Shard.Master.Node).Addr(), true
 	}
 }
 
 // Membership implements command.Managed.
 func (a *agent) Membership() command.Membership {
 	p := a.currentPlace()
-	return command.Membership{Self: a.self, Group: p.group, Shard: p.shard, Duty: p.duty.String(), Relay: a.relay.Stats()}
+	return command.Membership{Self: a.self, Group: p.Group, Shard: p.Shard, Duty: p.Duty.String(), Relay: a.relay.Stats()}
 }
 
 // View implements command.Managed.
 func (a *agent) View() discovery.View {
 	p, status := a.currentPlace(), a.replicator.Status()
 	view := discovery.View{
-		Group: p.group, Self: a.self.Node, Offsets: map[topology.NodeID]int64{a.self.Node: int64(status.End)},
+		Group: p.Group, Self: a.self.Node, Offsets: map[topology.NodeID]int64{a.self.Node: int64(status.End)},
 		Suspects:            func(topology.NodeID) bool { return false },
 		Registered:          p.routes != nil,
 		RequireFullCoverage: p.settings.ClusterRequireFullCoverage, NowMillis: time.Now().UnixMilli(),
 	}
-	if p.group == nil || p.group.Node(a.self.Node) == nil {
+	if p.Group == nil || p.Group.Node(a.self.Node) == nil {
 		view.Group = &topology.Group{Nodes: []topology.Node{
 			{ID: a.self.Node, Run: a.self.Run, Host: a.host, Port: a.port, TLSPort: daemon.AnnouncedTLSPort(&p.settings.Common)},
 		}}

@@ -12,6 +12,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/log"
 	"github.com/holdfast-kv/holdfast/internal/migrate"
+	"github.com/holdfast-kv/holdfast/internal/role"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 	"github.com/holdfast-kv/holdfast/internal/transfer"
 	"github.com/holdfast-kv/holdfast/replication"
@@ -23,13 +24,7 @@ func (a *agent) newMover() *migrate.Mover {
 		Engine: a.engine, Listener: a.listener, Dialer: a.dialer, Sentinels: a.sentinels,
 		Logger: a.logger, Offer: a.offer, AwaitInSync: a.replicator.AwaitInSync, AwaitDisk: a.awaitDisk,
 		Hold: func(attempt topology.AttemptID, on bool) {
-			a.update(func(p *place) {
-				if on {
-					p.holding = max(p.holding, attempt)
-				} else if p.holding == attempt {
-					p.holding = 0
-				}
-			})
+			a.update(func(p *place) { p.Hold(attempt, on) })
 			a.engine.Quiesce()
 		},
 	})
@@ -54,34 +49,25 @@ func (a *agent) serveTransfers() {
 	transfer.Node{Engine: a.engine, Save: save, AwaitInSync: a.replicator.AwaitInSync}.Handle(a.listener)
 }
 
-// led returns the shard that the node leads, or nil.
-func (p *place) led() *topology.Shard {
-	if p.duty != leading {
-		return nil
-	}
-	return p.shard
-}
-
 // transit describes the slots that are on the move, for a node that has a shard in a cluster.
-// A hold thus ends in the very state that gives its slots their new route.
 func (p *place) transit() (*dispatch.Transit, *keyspace.Shelter) {
 	var t dispatch.Transit
 	var shelter keyspace.Shelter
-	if len(p.shard.Stale) > 0 {
-		t.Stale = new(slots.SetOf(p.shard.Stale...))
+	moving := p.Transit()
+	if len(moving.Stale) > 0 {
+		t.Stale = new(slots.SetOf(moving.Stale...))
 		shelter.Hidden = *t.Stale
 	}
-	if attempt := p.group.MigrationOf(p.shard.ID); attempt != nil {
-		moving := new(slots.SetOf(attempt.Slots...))
-		if attempt.Target == p.shard.ID {
-			t.Incoming, t.Attempt, shelter.Hidden = moving, uint64(attempt.ID), shelter.Hidden.Union(*moving)
-		}
-		if attempt.ID == p.holding {
-			t.Held, shelter.Pinned = moving, *moving
-		}
+	if len(moving.Incoming) > 0 {
+		t.Incoming, t.Attempt = new(slots.SetOf(moving.Incoming...)), uint64(moving.Attempt)
+		shelter.Hidden = shelter.Hidden.Union(*t.Incoming)
+	}
+	if len(moving.Held) > 0 {
+		t.Held = new(slots.SetOf(moving.Held...))
+		shelter.Pinned = *t.Held
 	}
 	// A replica can get imported keys from its master before it hears of the attempt.
-	if p.duty == following {
+	if p.Duty == role.Following {
 		shelter.Hidden = shelter.Hidden.Union(p.routes.foreign)
 	}
 	t.Migrating, t.Importing = p.routes.migrating, p.routes.importing
@@ -131,7 +117,7 @@ func (a *agent) TakeOver(ctx context.Context, shard *topology.Shard) error {
 
 // adopt returns once the node has acted on a topology, or on a later one.
 func (a *agent) adopt(ctx context.Context, group *topology.Group) error {
-	if !a.offer(group) || !a.await(ctx, func(p place) bool { return p.group != nil && p.group.Version >= group.Version }) {
+	if !a.offer(group) || !a.await(ctx, func(p place) bool { return p.Group != nil && p.Group.Version >= group.Version }) {
 		return errors.New("the change was made, but this node has not acted on it yet")
 	}
 	return nil
@@ -141,7 +127,7 @@ func (a *agent) adopt(ctx context.Context, group *topology.Group) error {
 func (a *agent) wipe() {
 	a.changing.Lock()
 	defer a.changing.Unlock()
-	if a.currentPlace().duty == spare {
+	if a.currentPlace().Duty == role.Spare {
 		a.engine.Adopt(a.engine.Data.Blank(), func() {})
 		a.replicator.Restore(replication.Point{ID: topology.NewID[string]()})
 	}

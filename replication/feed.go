@@ -178,10 +178,10 @@ func (r *Replicator) attach(f *feed) (id string, partial bool, err error) {
 	}
 	r.feeds = append(r.feeds, f)
 	f.state, f.behindSince = feedWaiting, time.Now()
-	if from := log.Offset(f.request.Offset - 1); r.history.contains(f.request.ID, from) && !f.request.SnapshotOnly {
+	if from := log.Offset(f.request.Offset - 1); r.history.Contains(f.request.ID, from) && !f.request.SnapshotOnly {
 		if f.reader, err = r.log.NewReader(from, r.settings().OutputLimits.Replica.Hard); err == nil {
 			r.syncs.Partial++
-			return r.history.id, true, nil
+			return r.history.ID, true, nil
 		}
 	}
 	if f.request.ID != "?" && !f.request.Legacy {

@@ -45,7 +45,7 @@ func (r *Replicator) request() Request {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.log.Enabled() {
-		request.ID, request.Offset = r.history.id, int64(r.log.End())+1
+		request.ID, request.Offset = r.history.ID, int64(r.log.End())+1
 	}
 	return request
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/clock"
 	"github.com/holdfast-kv/holdfast/internal/log"
+	"github.com/holdfast-kv/holdfast/internal/topology"
 )
 
 const (
@@ -33,7 +34,7 @@ func (r *Replicator) keepHouse(ctx context.Context) {
 			fed = now
 			// A master without a lease may be deposed, and a byte that its successor
 			// lacks would cost it a full sync.
-			if now.Sub(pinged) >= settings.ReplPingReplicaPeriod && (r.term == nil || r.term.lease.Valid(clock.Now())) {
+			if now.Sub(pinged) >= settings.ReplPingReplicaPeriod && (r.term == nil || r.term.master.Lease.Valid(clock.Now())) {
 				pinged = now
 				r.inject(ping)
 			}
@@ -41,7 +42,7 @@ func (r *Replicator) keepHouse(ctx context.Context) {
 			pinged, fed = now, now
 		case now.Sub(fed) >= settings.ReplBacklogTTL && r.log.DisableIfUnread():
 			// Writes now leave the offset where it is, so it identifies nothing.
-			r.history = newHistory()
+			r.history.Forget(topology.NewID[string]())
 		default:
 			pinged = now
 		}

@@ -93,15 +93,13 @@ type Replicator struct {
 	applying sync.Mutex
 	// mu guards the fields below. Nothing waits for I/O or for data under it.
 	mu      sync.Mutex
-	history history
+	history commit.History
 	fence   commit.Fence
 	leading bool
 	// term is set while the node is the master of a shard, link while it is a replica.
-	term *term
-	link *link
-	// synced is the newest epoch whose master's history the data is a part of.
-	synced topology.Epoch
-	feeds  []*feed
+	term  *term
+	link  *link
+	feeds []*feed
 	// frozen keeps pings out of the log, whose end must stay where it is.
 	frozen bool
 	// asked is the end of the last GETACK that this master logged.
@@ -119,9 +117,9 @@ func New(config Config) *Replicator {
 		changed:       make(chan struct{}, 1),
 		journalSynced: make(chan struct{}, 1),
 		snapshotting:  make(chan struct{}, 1),
-		history:       newHistory(),
 		fence:         commit.NewFence(clock.Now(), config.Fence),
 	}
+	r.history.Forget(topology.NewID[string]())
 	r.Reconfigure(config.Settings)
 	if config.Listener != nil {
 		config.Listener.HandleStream(logStream, r.serveMember)

@@ -28,8 +28,8 @@ func TestWriteCommitsOnlyOnceTheReplicaHasAppliedIt(t *testing.T) {
 	a, b, gate := pair(t)
 	b.mu.Lock()
 	offset := a.write("x")
-	expiry := a.currentTerm().lease.Expiry()
-	await(t, "heartbeats to pass the data lock", func() bool { return a.currentTerm().lease.Expiry() > expiry })
+	expiry := a.currentTerm().master.Lease.Expiry()
+	await(t, "heartbeats to pass the data lock", func() bool { return a.currentTerm().master.Lease.Expiry() > expiry })
 	if gate.Passed(offset) {
 		t.Error("committed before the replica had it")
 	}

@@ -36,12 +36,13 @@ func (s *session) continueAs(id []string) {
 	r := s.r
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if len(id) == 1 && id[0] != r.history.id {
-		r.history.rename(id[0], r.log.End())
+	name := r.history.ID
+	if len(id) == 1 {
+		name = id[0]
+	}
+	if r.history.Continue(name, s.master.Epoch, r.log.End()) {
 		r.closeFeeds()
 	}
-	r.history.borrowed = true
-	r.synced = s.master.Epoch
 	r.markJournal()
 }
 
@@ -81,8 +82,7 @@ func (s *session) load(snapshot io.Reader, point Point) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.log.Reset(point.Offset, db)
-	r.history = adopt(point.ID)
-	r.synced = s.master.Epoch
+	r.history.Adopt(point.ID, s.master.Epoch)
 	return nil
 }
 

@@ -39,6 +39,10 @@ type Shard struct {
 	Propose func(context.Context, commit.Set) (commit.Set, error)
 }
 
+func (s Shard) appointment() commit.Appointment {
+	return commit.Appointment{Epoch: s.Epoch, Policy: s.Policy, Set: s.Set, Replicas: s.Replicas, LeaseSurrendered: s.LeaseSurrendered}
+}
+
 // Lead makes a standalone node a master. Writes may begin once it returns.
 func (r *Replicator) Lead() {
 	r.changing.Lock()
@@ -63,33 +67,24 @@ func (r *Replicator) LeadShard(shard Shard) (*log.Gate, *clock.Lease) {
 	old := r.currentTerm()
 	if old != nil && old.epoch == shard.Epoch {
 		old.update(shard)
-		return old.gate, old.lease
+		return old.master.Gate, old.master.Lease
 	}
-	gate, lease := new(log.Gate), new(clock.Lease)
 	if old != nil {
 		old.close()
-		gate, lease = old.gate, old.lease
 	}
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.takeOver()
-	r.fence.Raise(shard.Epoch)
-	r.term = r.beginTerm(shard, gate, lease)
-	r.synced = shard.Epoch
+	r.term = r.beginTerm(shard, old)
+	r.frozen = !r.fence.Admits(shard.Epoch)
 	r.markJournal()
-	if !r.fence.Admits(shard.Epoch) {
-		r.frozen = true
-		r.term.giveUpLease()
-	}
-	return gate, lease
+	return r.term.master.Gate, r.term.master.Lease
 }
 
 // takeOver lets this node add to the log. Its replicas reconnect, to learn of that.
 func (r *Replicator) takeOver() {
-	if r.history.borrowed {
-		r.history.rename(topology.NewID[string](), r.log.End())
-		r.history.borrowed = false
+	if r.history.TakeOver(topology.NewID[string](), r.log.End()) {
 		r.log.ForgetDB()
 	}
 	r.leading, r.frozen, r.asked = true, false, 0
@@ -108,12 +103,9 @@ func (r *Replicator) Follow(master Master) {
 	r.stopFollowing()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if master.managed() {
-		if r.fence.Raise(master.Epoch); !r.fence.Admits(master.Epoch) {
-			return
-		}
+	if !master.managed() || r.fence.Join(master.Epoch) {
+		r.link = r.startLink(master)
 	}
-	r.link = r.startLink(master)
 }
 
 // Resign leaves the node with its data and no role. The replies that a master holds
@@ -136,12 +128,12 @@ func (r *Replicator) Fence(epoch topology.Epoch) {
 	r.mu.Lock()
 	r.fence.Raise(epoch)
 	term, link := r.term, r.link
-	if term != nil && term.epoch < epoch {
+	if term != nil && term.fence(epoch) {
 		r.frozen = true
-		term.giveUpLease()
 	}
+	cut := link != nil && !r.fence.Admits(link.master.Epoch)
 	r.mu.Unlock()
-	if link != nil && link.master.Epoch < epoch {
+	if cut {
 		r.stopFollowing()
 	}
 }
@@ -168,8 +160,7 @@ func (r *Replicator) stopLeading() {
 	r.mu.Unlock()
 	r.acks.wake()
 	if term != nil {
-		term.close()
-		term.gate.SetDropping(true)
+		term.resign()
 	}
 }
 

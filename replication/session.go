@@ -12,9 +12,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/holdfast-kv/holdfast/internal/commit"
 	"github.com/holdfast-kv/holdfast/internal/log"
 	"github.com/holdfast-kv/holdfast/internal/logstream"
 	"github.com/holdfast-kv/holdfast/internal/resp"
+	"github.com/holdfast-kv/holdfast/internal/topology"
 )
 
 // readBytes is the most that a replica reads, and so applies, before it acknowledges.
@@ -121,7 +123,7 @@ func (s *session) apply(db int, raw []byte, commands []resp.Command) (int, error
 func (r *Replicator) forgetHistory() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.history = newHistory()
+	r.history.Forget(topology.NewID[string]())
 	r.markJournal()
 	r.closeFeeds()
 }
@@ -135,9 +137,7 @@ func (s *session) acknowledge() error {
 	if journal := s.r.config.Journal; journal != nil {
 		synced, binding = journal.Synced()
 	}
-	if binding && s.master.managed() {
-		offset = min(offset, synced)
-	}
+	offset = commit.Vouch(offset, synced, binding && s.master.managed())
 	w := &s.ack
 	w.Buffer = w.Buffer[:0]
 	if synced < 0 {

@@ -86,8 +86,8 @@ func (r *Replicator) Status() Status {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	status := Status{
-		ID: r.history.id, PreviousID: r.history.previousID, Fork: r.history.fork,
-		Start: r.log.Start(), End: r.log.End(), HasBacklog: r.log.Enabled(), Epoch: r.synced,
+		ID: r.history.ID, PreviousID: r.history.PreviousID, Fork: r.history.Fork,
+		Start: r.log.Start(), End: r.log.End(), HasBacklog: r.log.Enabled(), Epoch: r.history.Epoch,
 		RefuseWrites: r.tooFewReplicas(now), GoodReplicas: r.goodReplicas(now), Syncs: r.syncs,
 	}
 	if l := r.link; l != nil {
@@ -97,18 +97,19 @@ func (r *Replicator) Status() Status {
 		}
 	}
 	t, instant := r.term, clock.Now()
-	status.AwaitsLease = instant < r.fence.ServeAfter(commit.Policy{})
+	var master *commit.Master
 	if t != nil {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		status.Leased, status.AwaitsLease = t.lease.Valid(instant), t.tracker.AwaitsLease(instant)
-		status.RefuseWrites = t.enforced.RefuseWrites
+		master = t.master
+		status.Leased, status.RefuseWrites = master.Lease.Valid(instant), master.RefusesWrites()
 	}
-	status.Drained = t == nil || t.tracker.Drained(status.End)
+	status.AwaitsLease = r.fence.AwaitsLease(instant, master)
+	status.Drained = t == nil || t.master.Drained(status.End)
 	for _, f := range r.feeds {
 		status.Replicas = append(status.Replicas, ReplicaStatus{
 			Host: f.request.Host, Port: f.request.Port, Node: f.member.Node,
-			State: f.state, Online: f.state == feedOnline, InSync: t != nil && t.tracker.InSync(f.member),
+			State: f.state, Online: f.state == feedOnline, InSync: t != nil && t.master.InSync(f.member),
 			Acked: log.Offset(max(0, f.acked.Load())), Silence: f.silence(now),
 		})
 		if t == nil && !f.request.Legacy && log.Offset(f.acked.Load()) < status.End {

@@ -99,13 +99,13 @@ func (r *Replicator) AwaitInSync(ctx context.Context, offset log.Offset) error {
 		}
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		held = t.tracker.Holds(offset)
+		held = t.master.Holds(offset)
 		return held
 	})
 	if held {
 		// The gate also waits for this node's own append-only file.
 		r.log.Wake()
-		return t.gate.Wait(offset, ctx.Done())
+		return t.master.Gate.Wait(offset, ctx.Done())
 	}
 	return cmp.Or(context.Cause(ctx), errors.New("this node's term as master is over"))
 }

@@ -190,12 +190,12 @@ func (w *watcher) probe(ctx context.Context, probe failover.Probe) {
 }
 
 func (w *watcher) fence(ctx context.Context, fence failover.Fence) {
-	req := control.FenceRequest{Node: fence.To.Member.Node, Epoch: fence.Epoch}
+	req := fence.Request()
 	var report *control.Report
 	if fence.CatchUp > 0 {
-		report = reportOrNil(control.Handover.Do(ctx, w.all.client, fence.To.Addr, control.HandoverRequest{FenceRequest: req, CatchUp: fence.CatchUp}))
+		report = reportOrNil(control.Handover.Do(ctx, w.all.client, fence.To.Addr, req))
 	} else {
-		report = reportOrNil(control.Fence.Do(ctx, w.all.client, fence.To.Addr, req))
+		report = reportOrNil(control.Fence.Do(ctx, w.all.client, fence.To.Addr, req.FenceRequest))
 	}
 	w.step(failover.Fenced{Fence: fence, Report: report})
 }

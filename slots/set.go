@@ -32,8 +32,9 @@ func (s *Set) Remove(slot Slot) { s.words[slot/64] &^= 1 << (slot % 64) }
 
 // AddRange puts every slot of r in s.
 func (s *Set) AddRange(r Range) {
-	for slot := r.First; slot <= r.Last; slot++ {
-		s.Add(slot)
+	for first := r.First; first <= r.Last; first = (first | 63) + 1 {
+		last := min(r.Last, first|63)
+		s.words[first/64] |= ^uint64(0) >> (63 - (last - first)) << (first % 64)
 	}
 }
 
@@ -86,11 +87,17 @@ func (s Set) All() iter.Seq[Slot] {
 // Ranges returns s as the fewest ranges, in ascending order.
 func (s Set) Ranges() []Range {
 	var ranges []Range
-	for slot := range s.All() {
-		if n := len(ranges); n > 0 && ranges[n-1].Last+1 == slot {
-			ranges[n-1].Last = slot
-		} else {
-			ranges = append(ranges, Range{slot, slot})
+	for i, word := range &s.words {
+		for word != 0 {
+			skipped := bits.TrailingZeros64(word)
+			end := skipped + bits.TrailingZeros64(^(word >> skipped))
+			word &= ^uint64(0) << end
+			run := Range{Slot(i*64 + skipped), Slot(i*64 + end - 1)}
+			if n := len(ranges); n > 0 && ranges[n-1].Last+1 == run.First {
+				ranges[n-1].Last = run.Last
+			} else {
+				ranges = append(ranges, run)
+			}
 		}
 	}
 	return ranges

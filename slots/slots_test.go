@@ -108,3 +108,25 @@ func TestBadRangesAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestRangesGoInAndComeOutAsSingleSlotsDo(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var byRange, bySlot, back Set
+		for _, first := range rapid.SliceOf(rapid.IntRange(0, Count-1)).Draw(t, "firsts") {
+			r := Range{Slot(first), Slot(min(first+rapid.IntRange(0, 200).Draw(t, "more"), Count-1))}
+			byRange.AddRange(r)
+			for slot := r.First; slot <= r.Last; slot++ {
+				bySlot.Add(slot)
+			}
+		}
+		ranges := bySlot.Ranges()
+		for i, r := range ranges {
+			if back.AddRange(r); i > 0 && r.First <= ranges[i-1].Last+1 {
+				t.Fatalf("%v are not the fewest ranges in order", ranges)
+			}
+		}
+		if byRange != bySlot || back != bySlot {
+			t.Fatalf("got %v and %v, want %v", byRange, back, bySlot)
+		}
+	})
+}

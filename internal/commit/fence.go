@@ -45,6 +45,13 @@ func (f *Fence) Raise(epoch topology.Epoch) { f.epoch = max(f.epoch, epoch) }
 // Admits reports whether the node may acknowledge the master of an epoch, or be it.
 func (f *Fence) Admits(epoch topology.Epoch) bool { return epoch >= f.epoch }
 
+// Join is called before a node leads or follows in an epoch, which shuts out all
+// earlier ones. It reports whether the node may.
+func (f *Fence) Join(epoch topology.Epoch) bool {
+	f.Raise(epoch)
+	return f.Admits(epoch)
+}
+
 // Grant reports whether a heartbeat may be acknowledged, and if so records the lease.
 func (f *Fence) Grant(now clock.Instant, beat Heartbeat) bool {
 	if !f.Admits(beat.Epoch) {
@@ -58,6 +65,15 @@ func (f *Fence) Grant(now clock.Instant, beat Heartbeat) bool {
 // of the process counts as a grant, for the previous run may have made one.
 func (f *Fence) ServeAfter(policy Policy) clock.Instant {
 	return max(f.granted, surelyOver(f.started, policy.Lease()))
+}
+
+// AwaitsLease is Report.AwaitingLease. master is the node's term, or nil: a node without
+// one may have been appointed without hearing of it, and answers for what it granted.
+func (f *Fence) AwaitsLease(now clock.Instant, master *Master) bool {
+	if master != nil {
+		return master.AwaitsLease(now)
+	}
+	return now < f.ServeAfter(Policy{})
 }
 
 func surelyOver(granted clock.Instant, lease time.Duration) clock.Instant {

@@ -1,7 +1,7 @@
 // Package commit owns the two halves of the commit protocol as state machines: the
 // master's Tracker, which decides what is committed, until when the lease holds and
 // what the in-sync set should be, and the replica's Fence, which decides what may be
-// acknowledged. It reads no clock and does no I/O.
+// acknowledged. A History decides whose log continues whose. It reads no clock and does no I/O.
 package commit
 
 import "time"

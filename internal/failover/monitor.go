@@ -79,6 +79,11 @@ type (
 	Changed struct{}
 )
 
+// Request is that of control.Handover, and holds that of control.Fence.
+func (f Fence) Request() control.HandoverRequest {
+	return control.HandoverRequest{FenceRequest: control.FenceRequest{Node: f.To.Member.Node, Epoch: f.Epoch}, CatchUp: f.CatchUp}
+}
+
 // A Callee is a node as it was registered when a call to it was made.
 type Callee struct {
 	Member topology.Member

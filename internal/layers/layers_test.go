@@ -18,6 +18,8 @@ var floors = [][]string{
 	{"internal/chunk", "internal/topology"},
 	{"internal/resp", "internal/log", "internal/config"},
 	{"internal/keyspace", "internal/control", "internal/commit"},
+	{"internal/role", "internal/migration", "internal/authority"},
+	{"internal/failover"},
 	{"internal/server", "internal/rdb", "gossip"},
 	{"internal/dispatch", "internal/script", "replication"},
 	{"internal/command"},

@@ -1,3 +1,5 @@
+// Package migrate moves slots from one shard's master to another's, while both serve. It
+// carries out the steps that package migration decides.
 package migrate
 
 import (
@@ -11,6 +13,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/log"
+	"github.com/holdfast-kv/holdfast/internal/migration"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 )
 
@@ -45,29 +48,11 @@ type Mover struct {
 	sending atomic.Pointer[sender]
 
 	mu   sync.Mutex // guards the fields below; a leaf
-	view view
+	view migration.View
 	// learnt closes at the next change of view.
 	learnt chan struct{}
-	// target is this node's side of the attempt received.
-	received topology.AttemptID
-	target   Target
+	target migration.Target
 }
-
-// A view is a topology that the engine obeys, and the shard that the node leads there, if any.
-type view struct {
-	group *topology.Group
-	shard *topology.Shard
-}
-
-// attempt returns the migration that the node's shard is in, or nil.
-func (v view) attempt() *topology.Migration {
-	if v.shard == nil {
-		return nil
-	}
-	return v.group.MigrationOf(v.shard.ID)
-}
-
-func (v view) has(id topology.AttemptID) bool { return v.attempt() != nil && v.attempt().ID == id }
 
 // New returns a Mover that answers its streams and calls on the listener.
 func New(config Config) *Mover {
@@ -81,7 +66,7 @@ func New(config Config) *Mover {
 func (m *Mover) Learn(group *topology.Group, led *topology.Shard) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.view = view{group, led}
+	m.view = migration.View{Group: group, Shard: led}
 	close(m.learnt)
 	m.learnt = make(chan struct{})
 }
@@ -96,7 +81,7 @@ func (m *Mover) Run(ctx context.Context) error {
 }
 
 // await returns the first view that satisfies done, or why ctx ended.
-func (m *Mover) await(ctx context.Context, done func(view) bool) (view, error) {
+func (m *Mover) await(ctx context.Context, done func(migration.View) bool) (migration.View, error) {
 	for ctx.Err() == nil {
 		m.mu.Lock()
 		v, learnt := m.view, m.learnt
@@ -109,15 +94,15 @@ func (m *Mover) await(ctx context.Context, done func(view) bool) (view, error) {
 		case <-ctx.Done():
 		}
 	}
-	return view{}, context.Cause(ctx)
+	return migration.View{}, context.Cause(ctx)
 }
 
 // while runs work with a context that ends once the view no longer satisfies holds.
-func (m *Mover) while(ctx context.Context, holds func(view) bool, work func(context.Context)) {
+func (m *Mover) while(ctx context.Context, holds func(migration.View) bool, work func(context.Context)) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	var watching sync.WaitGroup
 	watching.Go(func() {
-		_, _ = m.await(ctx, func(v view) bool { return !holds(v) })
+		_, _ = m.await(ctx, func(v migration.View) bool { return !holds(v) })
 		cancel(errOver)
 	})
 	work(ctx)

@@ -5,16 +5,18 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/keyspace"
+	"github.com/holdfast-kv/holdfast/internal/migration"
+	"github.com/holdfast-kv/holdfast/slots"
 )
 
 // purgeAll deletes the keys of stale slots, whenever the node's shard has any.
 func (m *Mover) purgeAll(ctx context.Context) {
 	for {
-		v, err := m.await(ctx, func(v view) bool { return v.shard != nil && len(v.shard.Stale) > 0 })
+		v, err := m.await(ctx, migration.View.Purges)
 		if err != nil {
 			return
 		}
-		m.while(ctx, v.sameTerm, func(ctx context.Context) {
+		m.while(ctx, v.SameTerm, func(ctx context.Context) {
 			if err := m.purge(ctx, v); err != nil && ctx.Err() == nil {
 				m.Logger.Warn("cannot purge the slots that have left yet", "cause", err)
 				sleep(ctx, retryPause)
@@ -23,26 +25,33 @@ func (m *Mover) purgeAll(ctx context.Context) {
 	}
 }
 
-func (v view) sameTerm(now view) bool { return now.shard != nil && now.shard.Epoch == v.shard.Epoch }
+func (m *Mover) purge(ctx context.Context, v migration.View) (err error) {
+	var dropped slots.Set
+	for _, action := range migration.Purge() {
+		switch action {
+		case migration.AwaitLease:
+			err = m.Engine.AwaitWritable(ctx)
+		case migration.Drop:
+			dropped, err = m.Engine.Purge()
+		case migration.Replicate:
+			err = m.AwaitInSync(ctx, m.Engine.Log.End())
+		case migration.ReportPurge:
+			err = m.reportPurge(ctx, v.Purged(dropped.Ranges()))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
-func (m *Mover) purge(ctx context.Context, v view) error {
-	if err := m.Engine.AwaitWritable(ctx); err != nil {
-		return err
-	}
-	purged, err := m.Engine.Purge()
-	if err != nil {
-		return err
-	}
-	if err := m.AwaitInSync(ctx, m.Engine.Log.End()); err != nil {
-		return err
-	}
-	request := control.PurgedRequest{Group: v.group.Name, Shard: v.shard.ID, Epoch: v.shard.Epoch, Version: v.group.Version, Slots: purged.Ranges()}
+func (m *Mover) reportPurge(ctx context.Context, request control.PurgedRequest) error {
 	group, err := control.Purged.Ask(ctx, m.Sentinels, request)
 	if err != nil {
 		return err
 	}
 	m.Offer(group)
-	_, err = m.await(ctx, func(now view) bool { return now.group.Version >= max(group.Version, v.group.Version+1) })
+	_, err = m.await(ctx, func(now migration.View) bool { return now.Group.Version >= max(group.Version, request.Version+1) })
 	return err
 }
 
@@ -52,11 +61,11 @@ func (m *Mover) answerSlotEmpty(ctx context.Context, request control.SlotEmptyRe
 	}
 	ctx, cancel := context.WithTimeout(ctx, request.Topology.DownAfter)
 	defer cancel()
-	v, err := m.await(ctx, func(v view) bool { return v.group != nil && v.group.Version >= request.Topology.Version })
+	v, err := m.await(ctx, func(v migration.View) bool { return v.Group != nil && v.Group.Version >= request.Topology.Version })
 	if err != nil {
 		return false, err
 	}
-	if owner := request.Topology.Owner(request.Slot); v.shard == nil || owner == nil || owner.Epoch != v.shard.Epoch {
+	if owner := request.Topology.Owner(request.Slot); v.Shard == nil || owner == nil || owner.Epoch != v.Shard.Epoch {
 		return false, control.Errorf(control.Unavailable, "this node is not the master of slot %d", request.Slot)
 	}
 	if err := m.Engine.AwaitWritable(ctx); err != nil {

@@ -14,6 +14,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/log"
+	"github.com/holdfast-kv/holdfast/internal/migration"
 	"github.com/holdfast-kv/holdfast/internal/rebuild"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 	"github.com/holdfast-kv/holdfast/slots"
@@ -53,37 +54,35 @@ func (m *Mover) Progress() *control.MigrationProgress {
 	return &control.MigrationProgress{Attempt: s.attempt.ID, Keys: s.keys.Load(), KeysSent: s.keysSent.Load(), BytesSent: s.bytesSent.Load()}
 }
 
-// sendAll keeps an attempt's machine through a spell in which the node does not lead,
-// so that it never runs an attempt twice.
 func (m *Mover) sendAll(ctx context.Context) {
-	var s *sender
-	var machine Source
+	var machine migration.Source
 	for {
-		v, err := m.await(ctx, func(v view) bool { return v.attempt() != nil && v.attempt().SourceEpoch == v.shard.Epoch })
+		v, err := m.await(ctx, migration.View.Sends)
 		if err != nil {
 			return
 		}
-		var last Outcome
-		if s != nil && v.has(s.attempt.ID) {
-			last.Failed, s.problem = true, errors.New("the source was interrupted")
-		} else {
-			s, machine = &sender{Mover: m, group: v.group, attempt: *v.attempt()}, Source{}
+		s := &sender{Mover: m, group: v.Group, attempt: *v.Attempt()}
+		last := machine.Start(s.attempt.ID)
+		if last.Failed {
+			s.problem = errors.New("the source was interrupted")
 		}
 		m.sending.Store(s)
-		m.while(ctx, func(v view) bool { return v.has(s.attempt.ID) }, func(ctx context.Context) { s.drive(ctx, &machine, last) })
+		m.while(ctx, func(v migration.View) bool { return v.Has(s.attempt.ID) }, func(ctx context.Context) { s.drive(ctx, &machine, last) })
 		m.sending.Store(nil)
 	}
 }
 
-func (s *sender) drive(ctx context.Context, machine *Source, last Outcome) {
+func (s *sender) drive(ctx context.Context, machine *migration.Source, last migration.Outcome) {
 	defer s.close()
 	for ctx.Err() == nil {
 		began := time.Now()
 		var err error
 		for _, action := range machine.Step(last) {
-			err = s.take(ctx, action)
+			if err = s.take(ctx, action); err != nil {
+				break
+			}
 		}
-		last = Outcome{Failed: err != nil, Took: time.Since(began)}
+		last = migration.Outcome{Failed: err != nil, Took: time.Since(began)}
 		if err != nil && s.problem == nil && ctx.Err() == nil {
 			s.problem = err
 			s.Logger.Warn("a migration has trouble", "attempt", s.attempt.ID, "cause", err)
@@ -91,38 +90,36 @@ func (s *sender) drive(ctx context.Context, machine *Source, last Outcome) {
 	}
 }
 
-func (s *sender) take(ctx context.Context, action Action) error {
+func (s *sender) take(ctx context.Context, action migration.Action) error {
 	switch action {
-	case Copy:
+	case migration.AwaitLease:
+		return s.Engine.AwaitWritable(ctx)
+	case migration.Copy:
 		return s.copy(ctx)
-	case CatchUp:
-		return s.catchUp(Mark, s.patience())
-	case Finish:
+	case migration.CatchUp:
+		return s.catchUp(migration.Mark, s.patience())
+	case migration.Finish:
 		// Clients wait meanwhile, so this gets no longer than a silent replica does.
-		return s.catchUp(End, s.group.DropAfter())
-	case Pause, Resume:
-		s.Hold(s.attempt.ID, action == Pause)
+		return s.catchUp(migration.End, s.group.DropAfter())
+	case migration.Pause, migration.Resume:
+		s.Hold(s.attempt.ID, action == migration.Pause)
 		return nil
 	}
 	s.close()
-	return s.end(ctx, action == Commit)
+	return s.end(ctx, action == migration.Commit)
 }
 
 // patience is how long the target may be silent. It may be waiting for a replica to be dropped.
 func (s *sender) patience() time.Duration { return max(3*s.group.DownAfter, 10*time.Second) }
 
-func (s *sender) copy(ctx context.Context) (err error) {
-	// An earlier master could still be answering reads until this one has its lease.
-	if err := s.Engine.AwaitWritable(ctx); err != nil {
-		return err
-	}
+func (s *sender) copy(ctx context.Context) error {
 	target := s.group.Node(s.group.Shard(s.attempt.Target).Master.Node)
 	conn, err := s.Dialer.Dial(ctx, target.Addr(), string(target.ID), stream)
 	if err != nil {
 		return fmt.Errorf("cannot reach the target: %w", err)
 	}
 	s.link = conduit.NewSender(ctx, conn, s.patience())
-	if err := s.link.Ask(string(Begin), fmt.Sprint(s.attempt.ID)); err != nil {
+	if err := s.link.Ask(string(migration.Begin), fmt.Sprint(s.attempt.ID)); err != nil {
 		return err
 	}
 	// The burst is what the rate allows in two waits, and one more step.
@@ -204,7 +201,7 @@ func (s *sender) emitPaced(ctx context.Context, command []byte) error {
 	return s.emit(command)
 }
 
-func (s *sender) catchUp(message Message, patience time.Duration) error {
+func (s *sender) catchUp(message migration.Message, patience time.Duration) error {
 	s.link.Patience = patience
 	if err := s.tail.forward(s.Engine.Log.End()); err != nil {
 		return err

@@ -11,6 +11,7 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/conduit"
 	"github.com/holdfast-kv/holdfast/internal/dispatch"
+	"github.com/holdfast-kv/holdfast/internal/migration"
 	"github.com/holdfast-kv/holdfast/internal/resp"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 	"github.com/holdfast-kv/holdfast/slots"
@@ -33,7 +34,7 @@ func (m *Mover) receive(ctx context.Context, conn net.Conn) {
 	r := &receiver{Mover: m, conn: conn, window: conduit.Window{AwaitInSync: m.AwaitInSync}}
 	err := r.open(ctx)
 	if err == nil {
-		m.while(ctx, func(v view) bool { return v.has(r.attempt.ID) }, func(ctx context.Context) {
+		m.while(ctx, func(v migration.View) bool { return v.Has(r.attempt.ID) }, func(ctx context.Context) {
 			defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 			err = r.serve(ctx)
 		})
@@ -46,7 +47,7 @@ func (r *receiver) open(ctx context.Context) (err error) {
 	var number uint64
 	for number == 0 && err == nil {
 		err = conduit.ReadBatches(&r.commands, r.conn, func(batch []resp.Command) (err error) {
-			if len(batch) != 1 || len(batch[0].Args) != 2 || messageOf(batch[0]) != Begin {
+			if len(batch) != 1 || len(batch[0].Args) != 2 || messageOf(batch[0]) != migration.Begin {
 				return errors.New("the stream does not begin as a migration does")
 			}
 			number, err = strconv.ParseUint(string(batch[0].Args[1]), 10, 64)
@@ -59,25 +60,25 @@ func (r *receiver) open(ctx context.Context) (err error) {
 	id := topology.AttemptID(number)
 	ctx, cancel := context.WithTimeout(ctx, newsPatience)
 	defer cancel()
-	v, err := r.await(ctx, func(v view) bool { return v.group != nil && v.group.LastAttempt >= id })
-	if err != nil || !v.has(id) || v.attempt().TargetEpoch != v.shard.Epoch {
+	v, err := r.await(ctx, func(v migration.View) bool { return v.Knows(id) })
+	if err != nil || !v.Receives(id) {
 		return fmt.Errorf("this node is not the target of attempt %d", id)
 	}
-	r.attempt, r.importer = *v.attempt(), r.Engine.NewImporter(number)
+	r.attempt, r.importer = *v.Attempt(), r.Engine.NewImporter(number)
 	return nil
 }
 
-func messageOf(command resp.Command) Message {
-	for _, message := range [...]Message{Begin, Mark, End} {
+func messageOf(command resp.Command) migration.Message {
+	for _, message := range [...]migration.Message{migration.Begin, migration.Mark, migration.End} {
 		if string(command.Args[0]) == string(message) {
 			return message
 		}
 	}
-	return Data
+	return migration.Data
 }
 
 func (r *receiver) serve(ctx context.Context) error {
-	err := r.handle(ctx, Begin, nil)
+	err := r.handle(ctx, migration.Begin, nil)
 	for err == nil {
 		err = conduit.ReadBatches(&r.commands, r.conn, func(batch []resp.Command) error { return r.split(ctx, batch) })
 	}
@@ -87,7 +88,7 @@ func (r *receiver) serve(ctx context.Context) error {
 // split handles each run of data in a batch as one message.
 func (r *receiver) split(ctx context.Context, batch []resp.Command) (err error) {
 	for len(batch) > 0 && err == nil {
-		length := slices.IndexFunc(batch, func(command resp.Command) bool { return messageOf(command) != Data })
+		length := slices.IndexFunc(batch, func(command resp.Command) bool { return messageOf(command) != migration.Data })
 		if length < 0 {
 			length = len(batch)
 		}
@@ -97,32 +98,26 @@ func (r *receiver) split(ctx context.Context, batch []resp.Command) (err error) 
 	return err
 }
 
-func (r *receiver) step(message Message) []Action {
+func (r *receiver) step(message migration.Message) []migration.Action {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.received > r.attempt.ID {
-		return []Action{Refuse}
-	}
-	if r.received < r.attempt.ID {
-		r.received, r.target = r.attempt.ID, Target{}
-	}
-	return r.target.Step(message)
+	return r.target.Step(r.attempt.ID, message)
 }
 
-func (r *receiver) handle(ctx context.Context, message Message, data []resp.Command) (err error) {
+func (r *receiver) handle(ctx context.Context, message migration.Message, data []resp.Command) (err error) {
 	for _, action := range r.step(message) {
 		switch action {
-		case Clear:
+		case migration.Clear:
 			err = r.apply(ctx, []resp.Command{dropCommand(slots.SetOf(r.attempt.Slots...))})
-		case Apply:
+		case migration.Apply:
 			err = r.apply(ctx, data)
-		case Replicate:
+		case migration.Replicate:
 			err = r.AwaitInSync(ctx, r.Engine.Log.End())
-		case Persist:
+		case migration.Persist:
 			err = r.AwaitDisk(ctx, r.Engine.Log.End())
-		case Hold:
+		case migration.Hold:
 			r.Hold(r.attempt.ID, true)
-		case Acknowledge:
+		case migration.Acknowledge:
 			err = conduit.Acknowledge(r.conn)
 		default:
 			err = fmt.Errorf("%s is out of turn", message)

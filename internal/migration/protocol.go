@@ -1,9 +1,13 @@
-// Package migrate moves slots from one shard's master to another's, while both serve.
-// topology.Migration describes the protocol. Source and Target decide its steps and do no
-// I/O; a Mover carries them out. The package never decides who owns a slot.
-package migrate
+// Package migration decides the steps by which slots move from one shard's master to
+// another's, as topology.Migration describes them. It reads no clock, does no I/O and
+// never decides who owns a slot.
+package migration
 
-import "time"
+import (
+	"time"
+
+	"github.com/holdfast-kv/holdfast/internal/topology"
+)
 
 const (
 	// closeEnough is how long a round of catching up may take for the next to be the
@@ -16,8 +20,11 @@ const (
 // An Action is a step that the driver takes.
 type Action string
 
-// The actions of a source. Each but Pause and Resume ends in an event.
+// The actions of a source. The first of a Step's to fail ends them, and is the outcome.
 const (
+	// AwaitLease waits until the node takes writes. Until then an earlier master could
+	// still be answering reads.
+	AwaitLease Action = "await-lease"
 	// Copy sends the snapshot.
 	Copy Action = "copy"
 	// CatchUp sends the log so far, and waits for the target's acknowledgement.
@@ -47,6 +54,14 @@ const (
 	Refuse      Action = "refuse"
 )
 
+// The actions of a purge, beside AwaitLease and Replicate.
+const (
+	// Drop deletes the keys of the slots that are stale at that moment.
+	Drop Action = "drop"
+	// ReportPurge calls control.Purged, and waits until the node has acted on the answer.
+	ReportPurge Action = "report-purge"
+)
+
 type phase int
 
 const (
@@ -66,14 +81,25 @@ type Outcome struct {
 	Took   time.Duration
 }
 
-// A Source is the sending side of one attempt. Its driver stops, and lets the topology say
-// who serves the slots, once the attempt has left that.
+// A Source is the sending side of a node. Its driver stops, and lets the topology say who
+// serves the slots, once the attempt has left that.
 type Source struct {
-	phase  phase
-	rounds int
+	attempt topology.AttemptID
+	phase   phase
+	rounds  int
 }
 
-// Step returns what follows an outcome. The first call takes an empty one.
+// Start returns the first outcome for an attempt. One that was interrupted, by a spell in
+// which the node did not lead, has failed: an attempt never runs twice.
+func (s *Source) Start(attempt topology.AttemptID) Outcome {
+	if attempt == s.attempt {
+		return Outcome{Failed: true}
+	}
+	*s = Source{attempt: attempt}
+	return Outcome{}
+}
+
+// Step returns what follows an outcome.
 func (s *Source) Step(last Outcome) []Action {
 	switch {
 	case s.phase == confirmed:
@@ -87,7 +113,7 @@ func (s *Source) Step(last Outcome) []Action {
 		return []Action{GiveUp}
 	case s.phase == fresh:
 		s.phase = copying
-		return []Action{Copy}
+		return []Action{AwaitLease, Copy}
 	case s.phase == paused:
 		s.phase = confirmed
 		return []Action{Commit}
@@ -111,12 +137,20 @@ const (
 	End   Message = "MIGRATION.END"
 )
 
-// A Target is the receiving side of one attempt.
-type Target struct{ phase phase }
+// A Target is the receiving side of a node.
+type Target struct {
+	attempt topology.AttemptID
+	phase   phase
+}
 
 // Step returns what follows a message. After an action fails, no message follows on that stream.
-func (t *Target) Step(message Message) []Action {
+func (t *Target) Step(attempt topology.AttemptID, message Message) []Action {
+	if attempt > t.attempt {
+		*t = Target{attempt: attempt}
+	}
 	switch {
+	case attempt < t.attempt:
+		return []Action{Refuse}
 	case t.phase == fresh && message == Begin:
 		t.phase = copying
 		return []Action{Clear, Acknowledge}

@@ -1,4 +1,4 @@
-package migrate
+package migration
 
 import (
 	"fmt"
@@ -7,12 +7,15 @@ import (
 	"time"
 
 	"github.com/cockroachdb/datadriven"
+
+	"github.com/holdfast-kv/holdfast/internal/topology"
 )
 
 func TestProtocol(t *testing.T) {
 	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
 		var source Source
 		var target Target
+		var attempt topology.AttemptID
 		datadriven.RunTest(t, path, func(t *testing.T, d *datadriven.TestData) string {
 			times, millis := 1, 0
 			d.MaybeScanArgs(t, "times", &times)
@@ -21,12 +24,14 @@ func TestProtocol(t *testing.T) {
 			for range times {
 				switch d.Cmd {
 				case "start":
-					source = Source{}
-					actions = source.Step(Outcome{})
+					attempt++
+					actions = source.Step(source.Start(attempt))
+				case "resume":
+					actions = source.Step(source.Start(attempt))
 				case "done", "failed":
 					actions = source.Step(Outcome{Failed: d.Cmd == "failed", Took: time.Duration(millis) * time.Millisecond})
 				default:
-					actions = target.Step(map[string]Message{"begin": Begin, "data": Data, "mark": Mark, "end": End}[d.Cmd])
+					actions = target.Step(1, map[string]Message{"begin": Begin, "data": Data, "mark": Mark, "end": End}[d.Cmd])
 				}
 			}
 			return strings.Trim(fmt.Sprint(actions), "[]")

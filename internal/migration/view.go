@@ -1,0 +1,49 @@
+package migration
+
+import (
+	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/topology"
+	"github.com/holdfast-kv/holdfast/slots"
+)
+
+// A View is a topology that a node's commands obey, and the shard that it leads there, if any.
+type View struct {
+	Group *topology.Group
+	Shard *topology.Shard
+}
+
+// Attempt returns the migration that the node's shard is in, or nil.
+func (v View) Attempt() *topology.Migration {
+	if v.Shard == nil {
+		return nil
+	}
+	return v.Group.MigrationOf(v.Shard.ID)
+}
+
+// Has reports whether the node still takes part in an attempt. Its driver stops once it does not.
+func (v View) Has(id topology.AttemptID) bool { return v.Attempt() != nil && v.Attempt().ID == id }
+
+// Sends reports whether the node is the source of Attempt.
+func (v View) Sends() bool { return v.Attempt() != nil && v.Attempt().SourceEpoch == v.Shard.Epoch }
+
+// Knows reports whether the view is new enough for Receives to judge an attempt.
+func (v View) Knows(id topology.AttemptID) bool { return v.Group != nil && v.Group.LastAttempt >= id }
+
+// Receives reports whether the node is the target of an attempt.
+func (v View) Receives(id topology.AttemptID) bool {
+	return v.Has(id) && v.Attempt().TargetEpoch == v.Shard.Epoch
+}
+
+// Purges reports whether the node has slots to delete.
+func (v View) Purges() bool { return v.Shard != nil && len(v.Shard.Stale) > 0 }
+
+// SameTerm reports whether a purge that began in v may go on.
+func (v View) SameTerm(now View) bool { return now.Shard != nil && now.Shard.Epoch == v.Shard.Epoch }
+
+// Purge returns the actions of a purge. After one fails, it starts again from a fresh view.
+func Purge() []Action { return []Action{AwaitLease, Drop, Replicate, ReportPurge} }
+
+// Purged returns the request of ReportPurge, for a purge that began in v.
+func (v View) Purged(dropped []slots.Range) control.PurgedRequest {
+	return control.PurgedRequest{Group: v.Group.Name, Shard: v.Shard.ID, Epoch: v.Shard.Epoch, Version: v.Group.Version, Slots: dropped}
+}
