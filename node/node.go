@@ -86,7 +86,7 @@ func run(ctx context.Context, settings *config.Node, fs disk.FS) error {
 	defer p.engine.Close()
 	p.data = &dataSet{engine: p.engine}
 	p.storage = newStorage(p, fs)
-	hasPassword := func() bool { return p.engine.Users.DefaultHasPassword() }
+	hasPassword := func() bool { return p.engine.Users.Guarded() }
 	p.server, err = server.Listen(server.Options{Settings: common, Open: p.engine.Open, HasPassword: hasPassword, Credentials: credentials, Logger: logger})
 	if err != nil {
 		return err

@@ -1,11 +1,12 @@
 package sentinel
 
 import (
-	"crypto/subtle"
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
 
+	"github.com/holdfast-kv/holdfast/internal/acl"
 	"github.com/holdfast-kv/holdfast/internal/daemon"
 	"github.com/holdfast-kv/holdfast/internal/pubsub"
 	"github.com/holdfast-kv/holdfast/internal/resp"
@@ -14,24 +15,24 @@ import (
 
 func connectionCommands() []command {
 	return []command{
-		{name: "ping", arity: -1, run: (*session).ping, whileSubscribed: true},
-		{name: "hello", arity: -1, run: (*session).hello, beforeAuth: true},
-		{name: "auth", arity: -2, run: (*session).auth, beforeAuth: true},
-		{name: "quit", arity: -1, run: (*session).quit, beforeAuth: true, whileSubscribed: true},
-		{name: "shutdown", arity: -1, run: (*session).stop},
-		{name: "command", arity: -1, run: (*session).command},
-		{name: "subscribe", arity: -2, run: subscribe(pubsub.Channel), whileSubscribed: true},
-		{name: "psubscribe", arity: -2, run: subscribe(pubsub.Pattern), whileSubscribed: true},
-		{name: "unsubscribe", arity: -1, run: unsubscribe(pubsub.Channel), whileSubscribed: true},
-		{name: "punsubscribe", arity: -1, run: unsubscribe(pubsub.Pattern), whileSubscribed: true},
-		{name: "client", arity: -2, subcommands: []command{
+		{name: "ping", arity: -1, categories: acl.Fast | acl.Connection, run: (*session).ping, whileSubscribed: true},
+		{name: "hello", arity: -1, categories: acl.Fast | acl.Connection, run: (*session).hello, beforeAuth: true},
+		{name: "auth", arity: -2, categories: acl.Fast | acl.Connection, run: (*session).auth, beforeAuth: true},
+		{name: "quit", arity: -1, categories: acl.Fast | acl.Connection, run: (*session).quit, beforeAuth: true, whileSubscribed: true},
+		{name: "shutdown", arity: -1, categories: administrative, run: (*session).stop},
+		{name: "command", arity: -1, categories: acl.Slow | acl.Connection, run: (*session).command},
+		{name: "subscribe", arity: -2, categories: acl.Slow | acl.PubSub, run: subscribe(pubsub.Channel), whileSubscribed: true},
+		{name: "psubscribe", arity: -2, categories: acl.Slow | acl.PubSub, run: subscribe(pubsub.Pattern), whileSubscribed: true},
+		{name: "unsubscribe", arity: -1, categories: acl.Slow | acl.PubSub, run: unsubscribe(pubsub.Channel), whileSubscribed: true},
+		{name: "punsubscribe", arity: -1, categories: acl.Slow | acl.PubSub, run: unsubscribe(pubsub.Pattern), whileSubscribed: true},
+		{name: "client", arity: -2, categories: acl.Slow | acl.Connection, subcommands: []command{
 			{name: "id", arity: 2, run: (*session).clientID, usage: ": Returns the id of this connection."},
 			{name: "getname", arity: 2, run: (*session).clientGetName, usage: ": Returns the name of this connection."},
 			{name: "setname", arity: 3, run: (*session).clientSetName, usage: "<name>: Names this connection."},
 			{name: "setinfo", arity: 4, run: (*session).clientSetInfo, usage: "<LIB-NAME|LIB-VER> <value>: Records the client's library."},
 			{name: "tracking", arity: -3, run: (*session).clientTracking, usage: "<ON|OFF> [...]: Succeeds. A sentinel has no keys to track."},
 			{name: "info", arity: 2, run: (*session).clientInfo, usage: ": Describes this connection."},
-			{name: "list", arity: 2, run: (*session).clientList, usage: ": Describes every connection."},
+			{name: "list", arity: 2, categories: administrative, run: (*session).clientList, usage: ": Describes every connection."},
 		}},
 	}
 }
@@ -76,24 +77,15 @@ func (s *session) auth(args []string) error {
 	switch {
 	case len(args) > 2:
 		return resp.Error("ERR syntax error")
-	case len(args) == 1 && s.settings.Get().RequirePass == "":
+	case len(args) == 1 && !s.users.DefaultHasPassword():
 		return resp.Error("ERR AUTH <password> called without any password configured for the default user. Are you sure your configuration is correct?")
 	case len(args) == 1:
-		args = []string{"default", args[0]}
+		args = []string{acl.DefaultUser, args[0]}
 	}
 	if err := s.logIn(args[0], args[1]); err != nil {
 		return err
 	}
 	s.reply.OK()
-	return nil
-}
-
-func (s *session) logIn(user, password string) error {
-	required := s.settings.Get().RequirePass
-	if user != "default" || required != "" && subtle.ConstantTimeCompare([]byte(password), []byte(required)) != 1 {
-		return resp.Error("WRONGPASS invalid username-password pair or user is disabled.")
-	}
-	s.authenticated = true
 	return nil
 }
 
@@ -145,7 +137,7 @@ func (s *session) helloOptions(args []string) error {
 			return resp.Errorf("ERR Syntax error in HELLO option '%s'", args[0])
 		}
 	}
-	if !s.authenticated {
+	if s.user == nil {
 		return resp.Error("NOAUTH HELLO must be called with the client already authenticated, otherwise the HELLO <proto> AUTH <user> <pass> option can be used to authenticate the client and select the RESP protocol version at the same time")
 	}
 	return s.setLabel(&s.label.name, name, "Client names")
@@ -208,9 +200,9 @@ func (s *session) describeClients(conns ...*server.Conn) error {
 		if conn.Class() == server.PubSub {
 			flags = "P"
 		}
-		fmt.Fprintf(&text, "id=%d addr=%s laddr=%s fd=%d name=%s age=%.0f idle=%.0f flags=%s db=0 user=default lib-name=%s lib-ver=%s\n",
+		fmt.Fprintf(&text, "id=%d addr=%s laddr=%s fd=%d name=%s age=%.0f idle=%.0f flags=%s db=0 user=%s lib-name=%s lib-ver=%s\n",
 			conn.ID(), conn.RemoteAddr(), conn.LocalAddr(), info.Descriptor, label.name, info.Age.Seconds(), info.Idle.Seconds(),
-			flags, label.library, label.libraryVersion)
+			flags, cmp.Or(label.user, acl.DefaultUser), label.library, label.libraryVersion)
 	}
 	s.reply.Verbatim("txt", text.String())
 	return nil

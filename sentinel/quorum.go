@@ -10,6 +10,7 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/config"
 	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/daemon"
 )
 
 const (
@@ -31,8 +32,9 @@ type greeting struct {
 	// Formed says that the sentinel is, or has been, in a quorum.
 	Formed bool `json:"formed"`
 	// Voters and Term come from a leader only.
-	Voters []voter `json:"voters,omitempty"`
-	Term   uint64  `json:"term,omitempty"`
+	Voters  []voter `json:"voters,omitempty"`
+	Term    uint64  `json:"term,omitempty"`
+	TLSPort int     `json:"tls_port,omitempty"`
 }
 
 // A quorum gets this sentinel into the Raft configuration, and knows which of the others are up.
@@ -44,6 +46,8 @@ type quorum struct {
 	logger    *slog.Logger
 	// voters is Raft's configuration as of the last round of greetings.
 	voters latest[[]voter]
+	// tlsPorts maps the id of each sentinel that has answered to its announced tls-port.
+	tlsPorts sync.Map
 
 	// mu guards heardAt, which is keyed by id.
 	mu      sync.Mutex
@@ -61,7 +65,7 @@ func newQuorum(settings *config.Sentinel, raft *consensus, client *control.Clien
 
 func (q *quorum) handle(listener *control.Listener) {
 	callGreet.Handle(listener, func(context.Context, control.Nothing) (greeting, error) {
-		reply := greeting{ID: q.raft.id, Formed: len(q.raft.voters()) > 0}
+		reply := greeting{ID: q.raft.id, Formed: len(q.raft.voters()) > 0, TLSPort: daemon.AnnouncedTLSPort(&q.settings.Common)}
 		if term := q.raft.raft.CurrentTerm(); q.raft.requireLeader() == nil {
 			reply.Voters, reply.Term = q.raft.voters(), term
 		}
@@ -151,6 +155,7 @@ func (q *quorum) greetAll(ctx context.Context) map[string]answer {
 			answers[addr] = answer{reply, err}
 			if err == nil {
 				q.heardAt[reply.ID] = time.Now()
+				q.tlsPorts.Store(reply.ID, reply.TLSPort)
 			}
 		})
 	}

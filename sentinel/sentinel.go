@@ -67,8 +67,14 @@ func serve(ctx context.Context, settings *config.Sentinel, recovery *recovery, l
 	}
 	defer stopGuard()
 	dialer := daemon.Dialer(common(), credentials)
-	front := &frontend{settings: live, hub: &pubsub.Hub{}, started: time.Now()}
-	if front.server, err = server.Listen(server.Options{Settings: common, Open: front.open, Credentials: credentials, Logger: logger}); err != nil {
+	front := &frontend{settings: live, hub: &pubsub.Hub{}, tlsHub: &pubsub.Hub{}, started: time.Now()}
+	if err := front.loadUsers(common(), logger); err != nil {
+		return err
+	}
+	front.server, err = server.Listen(server.Options{
+		Settings: common, Open: front.open, HasPassword: front.users.Guarded, Credentials: credentials, Logger: logger,
+	})
+	if err != nil {
 		return err
 	}
 	defer front.server.Close()
@@ -98,6 +104,9 @@ func serve(ctx context.Context, settings *config.Sentinel, recovery *recovery, l
 		raft: raft, quorum: front.quorum, client: client,
 		events: &events{hub: front.hub, logger: logger},
 		policy: failover.Policy{DownAfter: settings.DownAfter, ManualRestart: settings.RestartRecovery == "manual", LostAfter: settings.ReplaceAfter},
+	}
+	if settings.TLS.Port != 0 {
+		front.watchers.tlsEvents = &events{hub: front.tlsHub, logger: slog.New(slog.DiscardHandler)}
 	}
 	front.quorum.handle(listener)
 	calls := &service{raft: raft, quorum: front.quorum, watchers: front.watchers, recovery: recovery}

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/holdfast-kv/holdfast/internal/config"
 	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/resp"
 )
@@ -34,7 +35,15 @@ func refuse(reason string) func(*session, []string) error {
 	return func(*session, []string) error { return resp.Error("ERR " + reason) }
 }
 
-func (s *session) monitored() []monitored { return monitoredIn(s.watchers.views()...) }
+func (s *session) monitored() []monitored {
+	views := s.watchers.views()
+	if s.conn.IsTLS() {
+		for i, view := range views {
+			views[i] = withTLSPorts(view)
+		}
+	}
+	return monitoredIn(views...)
+}
 
 func (s *session) find(name string) (monitored, bool) {
 	for _, m := range s.monitored() {
@@ -72,7 +81,11 @@ func writeEach[T any](s *session, items []T, describe func(T) fields) error {
 }
 
 func (s *session) otherSentinels() []control.SentinelStatus {
-	return slices.DeleteFunc(s.quorum.status(), func(peer control.SentinelStatus) bool { return peer.ID == s.quorum.raft.id })
+	status := s.quorum.status
+	if s.conn.IsTLS() {
+		status = s.quorum.statusWithTLSPorts
+	}
+	return slices.DeleteFunc(status(), func(peer control.SentinelStatus) bool { return peer.ID == s.quorum.raft.id })
 }
 
 func (s *session) masterAddr(args []string) error {
@@ -151,8 +164,7 @@ func (s *session) config(args []string) error {
 	}
 	var f fields
 	for _, pair := range s.settings.Lookup(args[1:]...) {
-		// The secret would let a client speak as a node or a sentinel.
-		if pair.Name != "cluster-secret" {
+		if !config.IsSecret(pair.Name) {
 			f.add(pair.Name, pair.Value)
 		}
 	}

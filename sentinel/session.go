@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/holdfast-kv/holdfast/internal/acl"
 	"github.com/holdfast-kv/holdfast/internal/config"
 	"github.com/holdfast-kv/holdfast/internal/pubsub"
 	"github.com/holdfast-kv/holdfast/internal/resp"
@@ -17,33 +18,47 @@ import (
 type frontend struct {
 	settings *config.Live[config.Sentinel]
 	server   *server.Server
-	hub      *pubsub.Hub
-	quorum   *quorum
-	watchers *watchers
-	started  time.Time
-	shutdown context.CancelFunc
+	// hub and tlsHub carry the same events, each with the ports of its kind of client.
+	hub, tlsHub *pubsub.Hub
+	users       *acl.Users
+	catalog     []acl.Command
+	quorum      *quorum
+	watchers    *watchers
+	started     time.Time
+	shutdown    context.CancelFunc
 	// labels maps the id of each connection to its label, for CLIENT LIST.
 	labels sync.Map
 }
 
 // A label is what a client has said of itself.
-type label struct{ name, library, libraryVersion string }
+type label struct{ name, library, libraryVersion, user string }
 
 // A session is one client's connection.
 type session struct {
 	*frontend
-	conn          *server.Conn
-	reply         *resp.Writer
-	subscriber    *pubsub.Subscriber
-	label         label
-	authenticated bool
+	conn       *server.Conn
+	reply      *resp.Writer
+	subscriber *pubsub.Subscriber
+	label      label
+	// user is nil until the client has logged in.
+	user *acl.User
 }
 
 func (f *frontend) open(conn *server.Conn) server.Handler {
-	return &session{frontend: f, conn: conn, reply: &conn.Reply, subscriber: f.hub.NewSubscriber(conn), authenticated: f.settings.Get().RequirePass == ""}
+	hub := f.hub
+	if conn.IsTLS() {
+		hub = f.tlsHub
+	}
+	s := &session{frontend: f, conn: conn, reply: &conn.Reply, subscriber: hub.NewSubscriber(conn)}
+	if user := f.users.Certified(conn.CertifiedNames()); user != nil {
+		s.become(user)
+	} else if f.users.Open() {
+		s.become(f.users.Default())
+	}
+	return s
 }
 
-func (s *session) Authenticated() bool { return s.authenticated }
+func (s *session) Authenticated() bool { return s.user != nil }
 
 func (s *session) Close() {
 	s.subscriber.Close()
@@ -58,16 +73,20 @@ type command struct {
 	// run gets the words after the name.
 	run         func(s *session, args []string) error
 	subcommands []command
+	// categories of a subcommand add to those of its container.
+	categories acl.Category
 	// usage is a subcommand's line in HELP.
 	usage                       string
 	beforeAuth, whileSubscribed bool
 }
 
+const administrative = acl.Admin | acl.Slow | acl.Dangerous
+
 func commandTable() []command {
 	return append(connectionCommands(),
-		command{name: "sentinel", arity: -2, subcommands: sentinelSubcommands()},
-		command{name: "info", arity: -1, run: (*session).info},
-		command{name: "role", arity: 1, run: (*session).role},
+		command{name: "sentinel", arity: -2, categories: administrative, subcommands: sentinelSubcommands()},
+		command{name: "info", arity: -1, categories: acl.Slow | acl.Dangerous, run: (*session).info},
+		command{name: "role", arity: 1, categories: acl.Admin | acl.Fast | acl.Dangerous, run: (*session).role},
 	)
 }
 
@@ -101,11 +120,16 @@ func (s *session) dispatch(words []string) error {
 		return unknownCommand(words)
 	case !c.accepts(len(words)):
 		return wrongArity(c.name)
-	case !s.authenticated && !c.beforeAuth:
+	case s.user == nil && !c.beforeAuth:
 		return resp.Error("NOAUTH Authentication required.")
 	case s.subscribedInRESP2() && !c.whileSubscribed:
 		return resp.Errorf("ERR Can't execute '%s': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context", c.name)
+	case c.beforeAuth:
+		return c.run(s, words[1:])
 	case c.subcommands == nil:
+		if err := s.authorize(c.name, words); err != nil {
+			return err
+		}
 		return c.run(s, words[1:])
 	}
 	sub := lookUp(c.subcommands, words[1])
@@ -117,6 +141,9 @@ func (s *session) dispatch(words []string) error {
 		return resp.Errorf("ERR unknown subcommand '%.128s'. Try %s HELP.", words[1], strings.ToUpper(c.name))
 	case !sub.accepts(len(words)):
 		return wrongArity(c.name + "|" + sub.name)
+	}
+	if err := s.authorize(c.name+"|"+sub.name, words); err != nil {
+		return err
 	}
 	return sub.run(s, words[2:])
 }

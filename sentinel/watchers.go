@@ -29,7 +29,9 @@ type watchers struct {
 	quorum *quorum
 	client *control.Client
 	events *events
-	policy failover.Policy
+	// tlsEvents tells the clients of tls-port, and is nil without one.
+	tlsEvents *events
+	policy    failover.Policy
 
 	ctx     context.Context
 	running *sync.WaitGroup
@@ -78,6 +80,9 @@ func (ws *watchers) refresh() {
 		w.step(failover.Elected{Leader: leading, Quorum: ws.quorum.size(), Sentinels: addrsOf(ws.raft.voters())})
 	}
 	ws.events.sentinelsSeen(ws.quorum.status(), ws.raft.id, state)
+	if ws.tlsEvents != nil {
+		ws.tlsEvents.sentinelsSeen(ws.quorum.statusWithTLSPorts(), ws.raft.id, stateWithTLSPorts(state))
+	}
 }
 
 // find returns nil for an unknown group.
@@ -151,6 +156,9 @@ func (w *watcher) step(event failover.Event) {
 		case failover.Changed:
 			view := w.monitor.View()
 			groupEvents{w.all.events, w.group}.groupChanged(w.published, view)
+			if w.all.tlsEvents != nil {
+				groupEvents{w.all.tlsEvents, w.group}.groupChanged(withTLSPorts(w.published), withTLSPorts(view))
+			}
 			w.published = view
 		}
 	}

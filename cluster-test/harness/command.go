@@ -22,7 +22,7 @@ func (g *Group) StartCLI(args ...string) Command {
 	g.t.Helper()
 	c := Command{t: g.t, log: filepath.Join(g.t.TempDir(), "log")}
 	var err error
-	if c.Process, err = child.Start(slices.Concat([]string{Binary("holdfast")}, args, []string{"--sentinels", g.sentinelList()}), c.log); err != nil {
+	if c.Process, err = child.Start(slices.Concat([]string{Binary("holdfast")}, args, g.cliFlags()), c.log); err != nil {
 		g.t.Fatal(err)
 	}
 	g.t.Cleanup(func() {

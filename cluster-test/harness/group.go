@@ -40,6 +40,8 @@ type Options struct {
 	NodeProgram string
 	// Metrics gives each process a metrics-port.
 	Metrics bool
+	// Secure gives the group a Security.
+	Secure bool
 	// NodeArgs come after --save "".
 	NodeArgs, SentinelArgs []string
 }
@@ -49,6 +51,8 @@ type Group struct {
 	Sentinels, Nodes []*Process
 	// Network is nil unless the group is Proxied or Firewalled.
 	Network *Network
+	// Security is nil unless the group is Secure.
+	Security *Security
 
 	t             testing.TB
 	options       Options
@@ -73,7 +77,7 @@ func Start(t testing.TB, options Options) *Group {
 // StartSentinels starts a group that has no nodes yet.
 func StartSentinels(t testing.TB, options Options) *Group {
 	t.Helper()
-	g := &Group{t: t, options: options}
+	g := &Group{t: t, options: options, Security: newSecurity(t, options)}
 	if options.Proxied {
 		g.Network = newNetwork(t, newProxies(t, g.DownAfter()/2))
 	} else if options.Firewalled {
@@ -85,7 +89,7 @@ func StartSentinels(t testing.TB, options Options) *Group {
 	for _, p := range g.Sentinels {
 		g.StartSentinel(p)
 	}
-	client := control.NewClient(control.Dialer{})
+	client := control.NewClient(g.Security.dialer())
 	t.Cleanup(client.Close)
 	g.quorum = control.NewSentinels(client, g.SentinelAddrs())
 	return g
@@ -109,6 +113,7 @@ func (g *Group) StartSentinel(p *Process) {
 
 func (g *Group) newProcess(binary string, number int) *Process {
 	p := newProcess(g.t, binary, number)
+	p.security = g.Security
 	if g.options.Metrics {
 		p.EnableMetrics()
 	}
@@ -152,9 +157,13 @@ func (g *Group) SentinelAddrs() []string { return addrs(g.Sentinels) }
 
 func (g *Group) sentinelList() string { return strings.Join(g.SentinelAddrs(), ",") }
 
+func (g *Group) cliFlags() []string {
+	return append(g.Security.cliFlags(), "--sentinels", g.sentinelList())
+}
+
 // CLI runs a subcommand of holdfast against the group, and returns all that it prints.
 func (g *Group) CLI(args ...string) (string, error) {
-	output, err := exec.Command(Binary("holdfast"), append(args, "--sentinels", g.sentinelList())...).CombinedOutput()
+	output, err := exec.Command(Binary("holdfast"), slices.Concat(args, g.cliFlags())...).CombinedOutput()
 	return string(output), err
 }
 
@@ -184,10 +193,14 @@ func (g *Group) MustCLI(args ...string) string {
 func (g *Group) Client() redis.UniversalClient {
 	var client redis.UniversalClient
 	timeout := min(2*g.DownAfter(), patience)
+	user, password, encryption := g.Security.Login()
 	if g.options.Shards > 0 {
-		client = redis.NewClusterClient(&redis.ClusterOptions{Addrs: addrs(g.Nodes), ReadTimeout: timeout})
+		client = redis.NewClusterClient(&redis.ClusterOptions{Addrs: addrs(g.Nodes), ReadTimeout: timeout, Username: user, Password: password, TLSConfig: encryption})
 	} else {
-		client = redis.NewFailoverClient(&redis.FailoverOptions{MasterName: topology.DefaultGroup, SentinelAddrs: g.SentinelAddrs(), ReadTimeout: timeout})
+		client = redis.NewFailoverClient(&redis.FailoverOptions{
+			MasterName: topology.DefaultGroup, SentinelAddrs: g.SentinelAddrs(), ReadTimeout: timeout,
+			Username: user, Password: password, SentinelUsername: user, SentinelPassword: password, TLSConfig: encryption,
+		})
 	}
 	g.t.Cleanup(func() { _ = client.Close() })
 	return client

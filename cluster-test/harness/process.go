@@ -35,6 +35,7 @@ type Process struct {
 	metricsPort      int
 	// sourceIP tells a Network whose connection it is.
 	sourceIP string
+	security *Security
 	run      *child.Process
 	killed   bool
 }
@@ -95,6 +96,7 @@ func (p *Process) Log() string {
 func (p *Process) Start() {
 	p.t.Helper()
 	argv := []string{p.program, "--bind", "127.0.0.1", "--port", fmt.Sprint(p.port), "--dir", p.dir}
+	argv = append(argv, p.security.processFlags(p.port)...)
 	if p.sourceIP != "" {
 		argv = append(argv, "--bind-source-addr", p.sourceIP, "--announce-port", fmt.Sprint(p.publicPort))
 	}
@@ -171,7 +173,7 @@ func (p *Process) Move() {
 
 // Client returns a client of this process alone, which never retries.
 func (p *Process) Client() *redis.Client {
-	client := redis.NewClient(&redis.Options{Addr: p.Addr(), MaxRetries: -1, DialerRetries: 1, ReadTimeout: patience})
+	client := p.newClient(patience)
 	p.t.Cleanup(func() { _ = client.Close() })
 	return client
 }
@@ -184,7 +186,13 @@ func (p *Process) Do(args ...any) (any, error) {
 }
 
 func (p *Process) briefClient() *redis.Client {
-	return redis.NewClient(&redis.Options{Addr: p.Addr(), MaxRetries: -1, DialerRetries: 1, ReadTimeout: 5 * time.Second})
+	return p.newClient(5 * time.Second)
+}
+
+func (p *Process) newClient(timeout time.Duration) *redis.Client {
+	options := &redis.Options{Addr: p.Addr(), MaxRetries: -1, DialerRetries: 1, ReadTimeout: timeout}
+	options.Username, options.Password, options.TLSConfig = p.security.Login()
+	return redis.NewClient(options)
 }
 
 // Info returns one field of INFO, or "" if the process does not answer or lacks it.

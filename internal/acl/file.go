@@ -60,5 +60,8 @@ func (u *Users) Lines() []string {
 
 // Save replaces an ACL file atomically.
 func (u *Users) Save(path string) error {
+	if u.Get("") != nil {
+		return errors.New("an ACL file cannot hold the user with the empty name: delete that one first")
+	}
 	return renameio.WriteFile(path, []byte(strings.Join(u.Lines(), "\n")+"\n"), 0o600)
 }

@@ -63,6 +63,9 @@ func (u *Users) Open() bool {
 	return rules.Enabled && rules.NoPassword
 }
 
+// Guarded is the opposite of Open, and lifts protected mode.
+func (u *Users) Guarded() bool { return !u.Open() }
+
 // Get returns the user with a name, or nil.
 func (u *Users) Get(name string) *User {
 	u.mu.Lock()
@@ -198,8 +201,11 @@ func (u *Users) Replace(declarations []Declaration) error {
 }
 
 func withoutPassword(rule string) string {
-	if strings.HasPrefix(rule, "<") {
-		return "<…"
+	words := strings.Split(rule, " ")
+	for i, word := range words {
+		if text := strings.TrimLeft(word, "("); text != "" && strings.IndexByte("><#!", text[0]) >= 0 {
+			return strings.Join(append(words[:i], word[:len(word)-len(text)+1]), " ") + "…"
+		}
 	}
 	return rule
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"text/tabwriter"
 
@@ -47,6 +48,9 @@ type settingReport struct {
 	GroupWide bool `json:"group_wide"`
 }
 
+// redacted stands for a secret that was not asked for by its name.
+const redacted = "(redacted)"
+
 func getConfig(ctx context.Context, v *view) error {
 	status, err := v.known(ctx)
 	if err != nil {
@@ -58,6 +62,11 @@ func getConfig(ctx context.Context, v *view) error {
 	}
 	if len(reports) == 0 {
 		return fmt.Errorf("no node that is up has a setting that matches %q", strings.Join(v.args, " "))
+	}
+	for i, report := range reports {
+		if config.IsSecret(report.Name) && report.Value != "" && !slices.Contains(v.args, report.Name) {
+			reports[i].Value = redacted
+		}
 	}
 	if v.asJSON {
 		return v.printJSON(reports)
@@ -111,11 +120,14 @@ func setConfig(ctx context.Context, c *change) error {
 		if err := config.SetGroupWide(trial, pair); err != nil {
 			return err
 		}
+		if len(trial.Lookup(pair.Name)) == 0 {
+			return fmt.Errorf("%s is not for the sentinels to store\nGive it in each node's own configuration", pair.Name)
+		}
 	}
 	var names []string
 	for _, pair := range pairs {
 		names = append(names, pair.Name)
-		c.plan("Every node is to have %s %q.", pair.Name, pair.Value)
+		c.plan("Every node is to have %s %s.", pair.Name, shownValue(pair.Name, pair.Value))
 	}
 	status, err := shareSettings(ctx, c, func(settings map[string]string) {
 		for _, pair := range pairs {
@@ -131,10 +143,18 @@ func setConfig(ctx context.Context, c *change) error {
 	}
 	for _, report := range reports {
 		if report.Value != trial.Lookup(report.Name)[0].Value {
-			return fmt.Errorf("the setting is stored, but %s is still %q on %s\nSee the logs there", report.Name, report.Value, strings.Join(report.Nodes, " "))
+			return fmt.Errorf("the setting is stored, but %s is still %s on %s\nSee the logs there",
+				report.Name, shownValue(report.Name, report.Value), strings.Join(report.Nodes, " "))
 		}
 	}
 	return c.done("Set on %s. Any other takes it when it starts or joins.", plural(len(status.Reports), "node"))
+}
+
+func shownValue(name, value string) string {
+	if config.IsSecret(name) && value != "" {
+		return redacted
+	}
+	return strconv.Quote(value)
 }
 
 func unsetConfig(ctx context.Context, c *change) error {

@@ -25,15 +25,16 @@ const (
 
 // groupFlags name a group, and the way to its sentinels.
 type groupFlags struct {
-	sentinels, group, secret string
-	timeout                  time.Duration
+	sentinels, group string
+	access           accessFlags
+	timeout          time.Duration
 }
 
 func (f *groupFlags) addTo(command *cobra.Command) {
 	flags := command.Flags()
 	flags.StringVar(&f.sentinels, "sentinels", "", "the sentinels, as host:port,… (or set HOLDFAST_SENTINELS)")
 	flags.StringVar(&f.group, "group", topology.DefaultGroup, "the group's name")
-	flags.StringVar(&f.secret, "cluster-secret", "", "the cluster secret (or set HOLDFAST_CLUSTER_SECRET)")
+	f.access.addTo(command)
 	flags.DurationVar(&f.timeout, "timeout", 30*time.Second, "how long to wait for each step")
 }
 
@@ -48,10 +49,14 @@ type remoteGroup struct {
 }
 
 func (f *groupFlags) connect() (*remoteGroup, error) {
-	return f.connectWith(cmp.Or(f.secret, os.Getenv("HOLDFAST_CLUSTER_SECRET")))
+	own, err := f.access.credentials()
+	if err != nil {
+		return nil, err
+	}
+	return f.connectWith(own)
 }
 
-func (f *groupFlags) connectWith(secret string) (*remoteGroup, error) {
+func (f *groupFlags) connectWith(own credentials.Set) (*remoteGroup, error) {
 	addrs := strings.FieldsFunc(cmp.Or(f.sentinels, os.Getenv("HOLDFAST_SENTINELS")), func(r rune) bool { return r == ',' || r == ' ' })
 	if len(addrs) == 0 {
 		return nil, usagef("name the sentinels: --sentinels host:port,… or HOLDFAST_SENTINELS")
@@ -61,7 +66,7 @@ func (f *groupFlags) connectWith(secret string) (*remoteGroup, error) {
 			return nil, usagef("--sentinels: %w", err)
 		}
 	}
-	dialer := control.Dialer{Credentials: credentials.Fixed(credentials.Set{Secrets: []string{secret}})}
+	dialer := control.Dialer{Credentials: credentials.Fixed(own)}
 	client := control.NewClient(dialer)
 	return &remoteGroup{name: f.group, addrs: addrs, timeout: f.timeout, dialer: dialer, client: client, sentinels: control.NewSentinels(client, addrs)}, nil
 }

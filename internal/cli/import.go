@@ -1,11 +1,9 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"net"
-	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -18,7 +16,7 @@ const lagInterval = time.Second
 
 type importOptions struct {
 	from   string
-	login  transfer.Login
+	login  loginFlags
 	follow bool
 	merge  mergeFlag
 }
@@ -36,25 +34,27 @@ func newImport(std streams) *cobra.Command {
 	}
 	flags := command.Flags()
 	flags.StringVar(&options.from, "from", "", "the server, or any node of the cluster")
-	flags.StringVar(&options.login.User, "from-user", "", "the source's ACL user")
-	flags.StringVar(&options.login.Password, "from-password", "", "the source's password (or set HOLDFAST_FROM_PASSWORD)")
+	options.login.addTo(command)
 	flags.BoolVar(&options.follow, "follow", false, "keep applying the source's writes until interrupted")
 	options.merge.addTo(command)
 	return changeCommand(std, command, func(ctx context.Context, c *change) error {
 		if _, _, err := net.SplitHostPort(options.from); err != nil {
 			return usagef("name the source: --from host:port")
 		}
-		options.login.Password = cmp.Or(options.login.Password, os.Getenv("HOLDFAST_FROM_PASSWORD"))
 		return runImport(ctx, c, options)
 	})
 }
 
 func runImport(ctx context.Context, c *change, options importOptions) error {
+	login, err := options.login.login()
+	if err != nil {
+		return err
+	}
 	group, keys, err := c.steady(ctx)
 	if err != nil {
 		return err
 	}
-	source, err := transfer.Discover(ctx, options.from, options.login)
+	source, err := transfer.Discover(ctx, options.from, login)
 	if err != nil {
 		return err
 	}

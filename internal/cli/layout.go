@@ -24,10 +24,11 @@ const (
 // A layout is the shape of a local cluster. It is kept in the directory, because
 // the sentinels there cannot move.
 type layout struct {
-	Format   int `json:"format"`
-	Port     int `json:"port"`
-	Shards   int `json:"shards"`
-	Replicas int `json:"replicas"`
+	Format   int  `json:"format"`
+	Port     int  `json:"port"`
+	Shards   int  `json:"shards"`
+	Replicas int  `json:"replicas"`
+	Secure   bool `json:"secure,omitempty"`
 	// metricsPort is 0 or the first of the processes' metrics ports. It may differ from run to run.
 	metricsPort int
 }
@@ -76,8 +77,8 @@ func (l layout) matches(dir string) error {
 		return fmt.Errorf("reading layout.json in %s: %w", dir, err)
 	}
 	if earlier != l {
-		return fmt.Errorf("%s holds a cluster made with --port %d --shards %d --replicas %d\nGive the same again, or another --dir",
-			dir, earlier.Port, earlier.Shards, earlier.Replicas)
+		return fmt.Errorf("%s holds a cluster made with --port %d --shards %d --replicas %d --secure=%t\nGive the same again, or another --dir",
+			dir, earlier.Port, earlier.Shards, earlier.Replicas, earlier.Secure)
 	}
 	return nil
 }

@@ -6,13 +6,16 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/holdfast-kv/holdfast/internal/child"
+	"github.com/holdfast-kv/holdfast/internal/config"
 	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/credentials"
 	"github.com/holdfast-kv/holdfast/internal/health"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 )
@@ -36,6 +39,7 @@ func newUp(std streams) *cobra.Command {
 	command.Flags().IntVar(&shape.Port, "port", 7000, "the first node's port")
 	command.Flags().IntVar(&shape.Shards, "shards", 3, "shards")
 	command.Flags().IntVar(&shape.Replicas, "replicas", 1, "replicas of each master")
+	command.Flags().BoolVar(&shape.Secure, "secure", false, "make certificates, a cluster secret and a password, and require them")
 	command.Flags().IntVar(&shape.metricsPort, "metrics-port", 0, "the port of the status page; the other processes' metrics count up from it (default: none)")
 	return command
 }
@@ -44,6 +48,7 @@ func newUp(std streams) *cobra.Command {
 type localCluster struct {
 	layout
 	dir              string
+	secrets          localSecrets
 	nodes, sentinels []*localProcess
 	// exited gets each process that ends.
 	exited chan *localProcess
@@ -98,6 +103,12 @@ func (c *localCluster) start() error {
 		return err
 	}
 	self, err := os.Executable()
+	if err == nil {
+		c.secrets, err = secretsIn(c.dir)
+	}
+	if err == nil && c.Secure {
+		err = c.secrets.create()
+	}
 	if err != nil {
 		return err
 	}
@@ -112,7 +123,11 @@ func (c *localCluster) start() error {
 			return err
 		}
 		p := &localProcess{name: role + " 127.0.0.1:" + port, log: filepath.Join(dir, "log")}
-		p.command = append([]string{self, role, "--bind", "127.0.0.1", "--port", port, "--dir", dir, "--sentinels", c.layout.sentinels()}, extra...)
+		listening := []string{"--port", port}
+		if c.Secure {
+			listening = c.secrets.processFlags(port)
+		}
+		p.command = slices.Concat([]string{self, role, "--bind", "127.0.0.1"}, listening, []string{"--dir", dir, "--sentinels", c.layout.sentinels()}, extra)
 		if c.metricsPort != 0 {
 			p.command = append(p.command, "--metrics-port", fmt.Sprint(c.metricsPortOf(i)))
 		}
@@ -148,7 +163,14 @@ func (c *localCluster) form(ctx context.Context) (status control.StatusReply, er
 }
 
 func (c *localCluster) createAndAwait(ctx context.Context) (status control.StatusReply, err error) {
-	group, err := (&groupFlags{sentinels: c.layout.sentinels(), group: topology.DefaultGroup, timeout: time.Minute}).connectWith("")
+	// The processes read that variable too.
+	own := credentials.Set{Secrets: []string{os.Getenv(config.Variable("cluster-secret"))}}
+	if c.Secure {
+		if own, err = c.secrets.credentials(); err != nil {
+			return status, err
+		}
+	}
+	group, err := (&groupFlags{sentinels: c.layout.sentinels(), group: topology.DefaultGroup, timeout: time.Minute}).connectWith(own)
 	if err != nil {
 		return status, err
 	}
@@ -189,8 +211,13 @@ func (c *localCluster) greet(std streams, status control.StatusReply) error {
 		return err
 	}
 	std.printf("\nThe cluster is ready. Data and logs are in %s.\n", c.dir)
-	std.printf("  Connect:  redis-cli -c -p %d    (or valkey-cli)\n", c.Port)
-	std.printf("  Inspect:  holdfast status --sentinels %s\n", c.layout.sentinels())
+	connect, inspect := fmt.Sprint("redis-cli -c -p ", c.Port), "holdfast status --sentinels "+c.layout.sentinels()
+	if s := c.secrets; c.Secure {
+		connect = fmt.Sprintf("REDISCLI_AUTH=$(cat %s) %s --tls --cacert %s --cert %s --key %s", s.password, connect, s.authority, s.cert, s.key)
+		inspect += " " + strings.Join(s.accessFlags(), " ")
+	}
+	std.printf("  Connect:  %s    (or valkey-cli)\n", connect)
+	std.printf("  Inspect:  %s\n", inspect)
 	if c.metricsPort != 0 {
 		std.printf("  Watch:    http://127.0.0.1:%d/\n", c.metricsPort)
 	}

@@ -189,7 +189,7 @@ func loadACLFile(c *Call) error {
 	if c.Settings().ACLFile == "" {
 		return errNoACLFile
 	}
-	if err := c.Engine.LoadACLFile(); err != nil {
+	if err := c.Engine.ReadUsers(); err != nil {
 		return resp.Errorf("ERR %v. No user was changed.", err)
 	}
 	return nil
@@ -209,5 +209,5 @@ func aclSave(c *Call) error {
 		return errNoACLFile
 	}
 	c.Reply.OK()
-	return c.Engine.Users.Save(c.Engine.ACLPath())
+	return c.Engine.Users.Save(c.Settings().Path(c.Settings().ACLFile))
 }

@@ -25,8 +25,8 @@ func IsSecret(name string) bool {
 	return s != nil && s.secrecy != public
 }
 
-// SecretVariable returns the environment variable that may hold a secret setting.
-func SecretVariable(name string) string {
+// Variable returns the environment variable that stands in for a secret setting, or a flag of the CLI.
+func Variable(name string) string {
 	return "HOLDFAST_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
 }
 
@@ -63,7 +63,7 @@ func (l *loader) fetchSecrets(c *Common) error {
 		if s.secrecy == public {
 			continue
 		}
-		text, path := os.Getenv(SecretVariable(s.name)), ""
+		text, path := os.Getenv(Variable(s.name)), ""
 		if file := l.table.find(s.name + "-file"); file != nil {
 			path = file.value.format()
 		}

@@ -12,8 +12,8 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/config"
 )
 
-// maxSecrets is the old one and the new one of a rotation.
-const maxSecrets = 2
+// MaxSecrets is the old one and the new one of a rotation.
+const MaxSecrets = 2
 
 // A Set is a process's credentials at one moment. It never changes.
 type Set struct {
@@ -33,7 +33,7 @@ func LoadSecrets(secret, file string) ([]string, error) {
 	if file == "" {
 		return []string{secret}, nil
 	}
-	secrets, err := config.ReadSecrets(file, maxSecrets)
+	secrets, err := config.ReadSecrets(file, MaxSecrets)
 	if err != nil {
 		return nil, fmt.Errorf("cluster-secret-file: %w", err)
 	}

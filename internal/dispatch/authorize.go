@@ -2,7 +2,6 @@ package dispatch
 
 import (
 	"fmt"
-	"path/filepath"
 	"slices"
 
 	"github.com/holdfast-kv/holdfast/internal/acl"
@@ -26,45 +25,17 @@ func (e *Engine) LoadUsers() error {
 		return e.requirePassword(next.RequirePass)
 	})
 
+	err := e.ReadUsers()
+	if err == nil && e.Settings.Get().RequirePass != "" && e.Users.Open() {
+		e.Logger.Warn(acl.PasswordIgnored)
+	}
+	return err
+}
+
+// ReadUsers replaces the users by those of the settings or the ACL file, or changes nothing.
+func (e *Engine) ReadUsers() error {
 	settings := e.Settings.Get()
-	var declared []acl.Declaration
-	for _, words := range settings.Users {
-		declared = append(declared, acl.Declaration{Where: "the setting \"user\"", Words: words})
-	}
-	switch {
-	case settings.ACLFile == "":
-		return e.replaceUsers(declared)
-	case len(declared) > 0:
-		return fmt.Errorf("users are declared both in the settings and in aclfile: move them all to %s", settings.ACLFile)
-	}
-	return e.LoadACLFile()
-}
-
-// ACLPath returns the ACL file, which if relative lies in the node's directory.
-func (e *Engine) ACLPath() string {
-	settings := e.Settings.Get()
-	if filepath.IsAbs(settings.ACLFile) {
-		return settings.ACLFile
-	}
-	return filepath.Join(settings.Dir, settings.ACLFile)
-}
-
-// LoadACLFile replaces the users by those of the ACL file, or changes nothing.
-func (e *Engine) LoadACLFile() error {
-	declared, err := acl.ReadFile(e.ACLPath())
-	if err != nil {
-		return err
-	}
-	return e.replaceUsers(declared)
-}
-
-// replaceUsers keeps requirepass in force unless the default user is declared.
-func (e *Engine) replaceUsers(declared []acl.Declaration) error {
-	password := e.Settings.Get().RequirePass
-	if password != "" && !slices.ContainsFunc(declared, func(d acl.Declaration) bool { return d.Words[0] == acl.DefaultUser }) {
-		declared = append(declared, acl.Declaration{Words: []string{acl.DefaultUser, "on", ">" + password, "~*", "&*", "+@all"}})
-	}
-	return e.Users.Replace(declared)
+	return e.Users.Load(acl.Sources{Lines: settings.Users, File: settings.Path(settings.ACLFile), Password: settings.RequirePass})
 }
 
 func (e *Engine) requirePassword(password string) error {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"io"
 	"math"
+	"strings"
 
 	"github.com/holdfast-kv/holdfast/internal/number"
 	"github.com/holdfast-kv/holdfast/internal/quoted"
@@ -220,6 +221,10 @@ func (r *Reader) parseInline(input []byte) (int, error) {
 	words, err := quoted.Split(string(input[:end]))
 	if err != nil {
 		return 0, Error("unbalanced quotes in request")
+	}
+	// Any web page can make a browser send a request to loopback, with commands as its body.
+	if len(words) > 0 && (strings.EqualFold(words[0], "POST") || strings.EqualFold(words[0], "Host:")) {
+		return 0, Error("this port does not speak HTTP")
 	}
 	for _, word := range words {
 		r.args = append(r.args, []byte(word))

@@ -4,13 +4,16 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"net"
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"github.com/holdfast-kv/holdfast/internal/rdb"
 	"github.com/holdfast-kv/holdfast/internal/resp"
@@ -18,7 +21,11 @@ import (
 )
 
 // A Login is what a source's servers ask for, if anything.
-type Login struct{ User, Password string }
+type Login struct {
+	User, Password string
+	// TLS is nil for none.
+	TLS *tls.Config
+}
 
 // A Server is a Redis or Valkey with the slots whose keys it has.
 type Server struct {
@@ -44,7 +51,12 @@ type session struct {
 }
 
 func (l Login) dial(ctx context.Context, addr string) (*session, error) {
-	conn, err := (&net.Dialer{Timeout: leasePatience}).DialContext(ctx, "tcp", addr)
+	dialer := &net.Dialer{Timeout: leasePatience}
+	dial := dialer.DialContext
+	if l.TLS != nil {
+		dial = (&tls.Dialer{NetDialer: dialer, Config: l.TLS}).DialContext
+	}
+	conn, err := dial(ctx, "tcp", addr)
 	if err != nil {
 		return nil, err
 	}
@@ -114,6 +126,9 @@ func (l Login) info(ctx context.Context, addr string) (map[string]string, error)
 // Discover looks at the server at addr and, if it is of a cluster, at all masters of that.
 func Discover(ctx context.Context, addr string, login Login) (*Source, error) {
 	info, err := login.info(ctx, addr)
+	if login.TLS == nil && (errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET)) {
+		return nil, fmt.Errorf("%w\nIf it speaks TLS, add --from-tls", err)
+	}
 	if err != nil {
 		return nil, err
 	}
