@@ -14,6 +14,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/log"
+	"github.com/holdfast-kv/holdfast/internal/pace"
 	"github.com/holdfast-kv/holdfast/internal/rdb"
 	"github.com/holdfast-kv/holdfast/internal/resp"
 	"github.com/holdfast-kv/holdfast/internal/script"
@@ -94,8 +95,11 @@ func (d *dataSet) Save(ctx context.Context, w io.Writer, atPoint func() replicat
 		return err
 	}
 	defer snapshot.Close()
-	pacer := &pacer{ctx: ctx, engine: d.engine}
-	extras.Pace = pacer.pace
+	var pacer pace.Pacer
+	extras.Pace = func() error {
+		pacer.Pace()
+		return context.Cause(ctx)
+	}
 	return rdb.Save(w, snapshot, extras)
 }
 

@@ -96,13 +96,7 @@ func (s *Store) PrefetchAll(ids []ID) {
 	}
 }
 
-func (at *slot) prefetch() {
-	const lineBytes = 64
-	end := at.ref + offheap.Ref(min(at.size, 1<<10))
-	for line := at.ref &^ (lineBytes - 1); line < end; line += lineBytes {
-		line.Prefetch()
-	}
-}
+func (at *slot) prefetch() { at.ref.PrefetchSpan(min(int(at.size), 1<<10)) }
 
 // Write returns a chunk's bytes for changing.
 func (s *Store) Write(id ID) []byte {
@@ -175,11 +169,15 @@ func (s *Store) Clone() *Store {
 }
 
 // Release frees the store, or ends a frozen view.
-func (s *Store) Release() {
+func (s *Store) Release() { s.ReleaseInSteps(func() {}) }
+
+// ReleaseInSteps is Release that calls pause after every few chunks.
+func (s *Store) ReleaseInSteps(pause func()) {
 	if s.isView {
 		s.frozen.end(s.arena)
 	} else {
 		for _, page := range s.pages {
+			pause()
 			for _, at := range page.slots {
 				s.freeBlock(at)
 			}

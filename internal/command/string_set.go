@@ -13,7 +13,7 @@ import (
 )
 
 var stringSetFamily = Family{Group: "string", Category: acl.String, Commands: []Spec{
-	{Name: "set", Arity: -3, Flags: write | denyOOM, Keys: firstKey(readsAndUpdates | dispatch.VariableFlags), FindKeys: setKey, Run: setString,
+	{Name: "set", Arity: -3, Flags: write | denyOOM | dispatch.Brief, Keys: firstKey(readsAndUpdates | dispatch.VariableFlags), FindKeys: setKey, Run: setString,
 		Syntax:  "key value [NX | XX | IFEQ value] [GET] [EX seconds | PX milliseconds | EXAT time | PXAT time | KEEPTTL]",
 		Summary: "Sets a key to a string, whatever it held."},
 	{Name: "setnx", Arity: 3, Flags: write | denyOOM | fast, Keys: firstKey(creates), Run: setnx,

@@ -7,8 +7,11 @@ import (
 )
 
 const (
-	// maxPrefetchedKeys is about what the processor's first cache holds.
-	maxPrefetchedKeys = 128
+	// maxPrefetchedKeys is well within what the processor's second cache holds.
+	maxPrefetchedKeys = 1024
+	// prefetchDistance is how many keys ahead of the running command entries are loaded.
+	// The processor has room for only a dozen misses at once.
+	prefetchDistance = 4
 	// maxKeptItems bounds the scratch slices that a client keeps between commands.
 	maxKeptItems = 1024
 )
@@ -19,6 +22,10 @@ type batch struct {
 	next  int
 	keys  []keyspace.Key
 	found []KeyArg
+	// leads goes with keys. The entries of the first prefetched have been asked for,
+	// and the first reached belong to commands that have begun.
+	leads               []keyspace.Lead
+	prefetched, reached int
 	// elements and warmed are scratch space for warmElements.
 	elements [][]byte
 	warmed   keyspace.Value
@@ -70,25 +77,29 @@ func (d *demand) add(other demand) {
 // cache misses overlap.
 func (cl *Client) BeginBatch(commands []resp.Command) {
 	b := &cl.batch
-	b.plans, b.keys, b.next = b.plans[:0], reuse(b.keys), 0
+	b.plans, b.keys, b.leads = b.plans[:0], reuse(b.keys), b.leads[:0]
+	b.next, b.prefetched, b.reached = 0, 0, 0
 	for i := range commands {
 		b.plans = append(b.plans, plan{})
 		cl.plan(&b.plans[i], commands[i].Args)
+		for len(b.leads) < min(len(b.keys), maxPrefetchedKeys) {
+			b.leads = append(b.leads, cl.engine.Data.PrefetchBucket(cl.profile.DB, b.keys[len(b.leads)]))
+		}
 	}
-	if keys := b.keys[:min(len(b.keys), maxPrefetchedKeys)]; len(keys) > 1 {
-		for i, key := range keys {
-			if i == 0 || !sameKey(key, keys[i-1]) {
-				cl.engine.Data.PrefetchBucket(cl.profile.DB, key)
-			}
-		}
-		for i, key := range keys {
-			if i == 0 || !sameKey(key, keys[i-1]) {
-				cl.engine.Data.PrefetchEntry(cl.profile.DB, key)
-			}
-		}
+	if len(commands) > 1 {
 		cl.warmElements(commands)
 	}
 	cl.resetClocks()
+}
+
+// advance returns the next plan, and starts loading the entries of it and the plans after it.
+func (b *batch) advance() *plan {
+	p := &b.plans[b.next]
+	b.next, b.current, b.reached = b.next+1, p.spec, b.reached+len(p.keys)
+	for end := min(b.reached+prefetchDistance, len(b.leads)); b.prefetched < end; b.prefetched++ {
+		b.leads[b.prefetched].PrefetchEntry()
+	}
+	return p
 }
 
 // EndBatch publishes the batch's statistics and wakes the log's readers.

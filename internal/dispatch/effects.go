@@ -154,7 +154,7 @@ func (c *Call) commit(raw []byte) {
 		clear(c.afterLog)
 		c.afterLog, c.changedSlots = reuse(c.afterLog), reuse(c.changedSlots)
 	}
-	if !c.Client.chain.holds {
+	if c.Client.chain.holds == 0 {
 		c.Engine.Data.Unlock(c.held)
 	}
 	c.held = 0

@@ -1,11 +1,11 @@
 package dispatch
 
 import (
-	"runtime"
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/config"
 	"github.com/holdfast-kv/holdfast/internal/keyspace"
+	"github.com/holdfast-kv/holdfast/internal/pace"
 	"github.com/holdfast-kv/holdfast/slots"
 )
 
@@ -84,6 +84,7 @@ func (x *expirer) cycle() {
 	start := time.Now()
 	defer func() { e.Spikes.Add("expire-cycle", time.Since(start), e.Settings.Get().LatencyMonitorThreshold) }()
 	var examined, due int
+	var pacer pace.Pacer
 	for rounds := 0; rounds < keyspace.StripeCount && time.Since(start) < expiryBudget; {
 		stepExamined, stepDue, done := x.step()
 		examined, due = examined+stepExamined, due+stepDue
@@ -94,9 +95,7 @@ func (x *expirer) cycle() {
 		if examined > minExamined && due*dueShare < examined {
 			return
 		}
-		if stepExamined > 0 {
-			runtime.Gosched()
-		}
+		pacer.Pace()
 	}
 }
 

@@ -2,7 +2,6 @@ package dispatch
 
 import (
 	"cmp"
-	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -11,6 +10,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/config"
 	"github.com/holdfast-kv/holdfast/internal/evict"
 	"github.com/holdfast-kv/holdfast/internal/keyspace"
+	"github.com/holdfast-kv/holdfast/internal/pace"
 	"github.com/holdfast-kv/holdfast/internal/server"
 )
 
@@ -165,14 +165,13 @@ func (e *Engine) compact(budget time.Duration) {
 			c.restUntil = start.Add(tickInterval / 2)
 		}
 	}
-	for c.running != nil {
+	for pacer := (pace.Pacer{}); c.running != nil; pacer.Pace() {
 		if !c.running.Step() {
 			c.running = nil
 		}
 		if time.Since(start) >= budget {
 			break
 		}
-		runtime.Gosched()
 	}
 	heap.TrimAbove(minSlackBytes)
 }
@@ -181,7 +180,8 @@ func (e *Engine) compact(budget time.Duration) {
 func (e *Engine) keepMemory() {
 	settings := e.Settings.Get()
 	e.Data.SetFirstAccess(evict.Policy{Eviction: &settings.Eviction, Now: time.Now().UnixMilli()}.First())
-	for start := time.Now(); time.Since(start) < upkeepBudget; runtime.Gosched() {
+	var pacer pace.Pacer
+	for start := time.Now(); time.Since(start) < upkeepBudget; pacer.Pace() {
 		before := e.UsedMemory()
 		if e.evict(evictionBudget); e.UsedMemory() >= before {
 			break

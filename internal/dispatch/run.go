@@ -19,10 +19,7 @@ var (
 
 // Run runs the next command of the batch.
 func (cl *Client) Run(command resp.Command) {
-	p := &cl.batch.plans[cl.batch.next]
-	cl.batch.next++
-	cl.batch.current = p.spec
-	c := &cl.call
+	p, c := cl.batch.advance(), &cl.call
 	c.frame = frame{Args: command.Args, Spec: p.spec, Reply: c.Reply, keys: p.keys, replyStart: c.Reply.Mark()}
 
 	// This is not planned ahead, because an earlier command of the batch may load the script.
@@ -114,14 +111,18 @@ func (cl *Client) attempt(p *plan, raw []byte) error {
 	if cl.profile.Tracking.On {
 		c.rememberRead()
 	}
-	if p.flags.Has(Scripting) {
-		cl.extendChain()
-	}
+	brief := err == nil && c.wasBrief(raw)
+	chained := (brief || p.flags.Has(Scripting)) && cl.extendChain()
 	c.commit(raw)
-	if err != nil && errors.Is(err, errBlocked) {
+	switch {
+	case brief && chained:
+		cl.stats.RecordUntimed(c.Spec.number)
+		cl.batch.finished++
+	case err != nil && errors.Is(err, errBlocked):
 		return err
+	default:
+		c.finish(err, cl.lap())
 	}
-	c.finish(err, cl.lap())
 	return nil
 }
 

@@ -206,8 +206,8 @@ const quickTries = 16
 
 // lock takes a command's stripes, or returns BUSY instead of waiting behind a script for ever.
 func (cl *Client) lock(p *plan) error {
-	if cl.chain.holds {
-		cl.chain.holds = false
+	if cl.chain.holds != 0 {
+		cl.chain.holds = 0
 		return nil
 	}
 	e := cl.engine

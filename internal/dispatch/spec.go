@@ -122,6 +122,9 @@ const (
 	AnySlot
 	// Replayable lets a master send a command that is no write, such as SELECT.
 	Replayable
+	// Brief marks a command that takes little time if its arguments and reply are short,
+	// though Redis does not call it Fast.
+	Brief
 )
 
 var flagNames = [...]string{

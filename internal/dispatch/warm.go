@@ -10,12 +10,15 @@ import (
 // LastArgument is a Spec's Element if that comes last.
 const LastArgument = -1
 
+// maxWarmedElements is about what the processor's first cache holds.
+const maxWarmedElements = 128
+
 // warmElements does for the elements of a large collection what BeginBatch does
 // for keys, wherever commands in a row name elements of one key.
 func (cl *Client) warmElements(commands []resp.Command) {
 	b := &cl.batch
 	var key keyspace.Key
-	for i := range min(len(commands), maxPrefetchedKeys) {
+	for i := range min(len(commands), maxWarmedElements) {
 		p, args := &b.plans[i], commands[i].Args
 		if len(p.keys) == 0 || p.spec.Element == 0 {
 			continue

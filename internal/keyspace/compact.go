@@ -31,7 +31,7 @@ func (c *Compaction) Step() bool {
 	k := c.keyspace
 	stripe := &k.stripes[c.stripe]
 	stripe.mu.Lock()
-	for c.db < len(stripe.parts) && (stripe.parts[c.db] == nil || !c.stepIn(stripe.parts[c.db])) {
+	for c.db < k.Databases() && !c.stepIn(k.part(c.db, c.stripe).Load()) {
 		c.db, c.at, c.ledger, c.store, c.chunk = c.db+1, 0, 0, 0, 0
 	}
 	stripe.mu.Unlock()
@@ -44,9 +44,12 @@ func (c *Compaction) Step() bool {
 	return c.stripe < StripeCount
 }
 
-// stepIn reports whether it found anything left to do in a part.
+// stepIn reports whether it found anything left to do in a part, which may be nil.
 func (c *Compaction) stepIn(p *part) bool {
-	for visited := uint32(0); c.at.table() < len(p.tables); {
+	if p == nil {
+		return false
+	}
+	for visited := 0; c.at.table() < len(p.tables); {
 		s := p.tables[c.at.table()].segment(c.at.position().hash())
 		c.at = c.at.at(c.at.position().end(s))
 		s.compact(p.arena)
@@ -75,7 +78,8 @@ func (c *Compaction) stepIn(p *part) bool {
 }
 
 func (s *segment) compact(arena *offheap.Arena) {
-	s.ref = arena.Relocate(s.ref, 8*int(s.capacity))
+	l := s.layout()
+	s.published.Store(uint64(newLayout(arena.Relocate(l.ref(), 8*l.capacity()), l.capacity(), l.depth())))
 	buckets := s.buckets()
 	for _, bucket := range buckets {
 		refIn(bucket).Prefetch()

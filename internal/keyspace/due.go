@@ -10,7 +10,7 @@ const maxSegmentsSkipped = 512
 // its key or move that time on, and may not change other keys. VisitDue returns
 // how many keys it read, and whether the round is complete.
 func (k *Keyspace) VisitDue(db, stripe int, now int64, visit func(*Value)) (examined int, done bool) {
-	p := k.stripes[stripe].parts[db]
+	p := k.part(db, stripe).Load()
 	if p == nil || p.withDeadline+p.withAlarm == 0 {
 		return 0, true
 	}

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/holdfast-kv/holdfast/internal/chunk"
+	"github.com/holdfast-kv/holdfast/internal/pace"
 )
 
 // maxInlineFreeChunks is the largest value that is freed under its stripe's lock.
@@ -18,13 +19,13 @@ type sweeper struct {
 	pending, freed atomic.Int64
 }
 
-func (s *sweeper) start(values int, free func()) <-chan struct{} {
+func (s *sweeper) start(values int, free func(pause func())) <-chan struct{} {
 	done := make(chan struct{})
 	s.pending.Add(int64(values))
 	s.running.Go(func() {
 		s.turn.Lock()
 		defer s.turn.Unlock()
-		free()
+		free(new(pace.Pacer).Pace)
 		s.freed.Add(int64(values))
 		s.pending.Add(-int64(values))
 		close(done)
@@ -37,7 +38,7 @@ func (s *sweeper) freeStore(store *chunk.Store) {
 		store.Release()
 		return
 	}
-	s.start(1, store.Release)
+	s.start(1, store.ReleaseInSteps)
 }
 
 func (s *sweeper) freeParts(parts []*part) <-chan struct{} {
@@ -45,9 +46,9 @@ func (s *sweeper) freeParts(parts []*part) <-chan struct{} {
 	for _, p := range parts {
 		values += p.keys
 	}
-	return s.start(values, func() {
+	return s.start(values, func(pause func()) {
 		for _, p := range parts {
-			p.free()
+			p.free(pause)
 		}
 	})
 }
@@ -65,18 +66,14 @@ func (k *Keyspace) Freeing() bool { return k.sweeper.pending.Load() > 0 }
 // The channel closes once the memory that no snapshot needs is free.
 func (k *Keyspace) Flush(first, last int) <-chan struct{} {
 	var garbage []*part
-	for i := range k.stripes {
-		parts := k.stripes[i].parts[first : last+1]
-		for _, p := range parts {
-			switch {
-			case p == nil:
-			case p.snapshot != nil:
-				p.dropped = true
-			default:
-				garbage = append(garbage, p)
-			}
+	for i := first * StripeCount; i < (last+1)*StripeCount; i++ {
+		switch p := k.parts[i].Swap(nil); {
+		case p == nil:
+		case p.snapshot != nil:
+			p.dropped = true
+		default:
+			garbage = append(garbage, p)
 		}
-		clear(parts)
 	}
 	return k.sweeper.freeParts(garbage)
 }
@@ -84,8 +81,7 @@ func (k *Keyspace) Flush(first, last int) <-chan struct{} {
 // Swap exchanges two databases. The caller holds all stripes.
 func (k *Keyspace) Swap(a, b int) {
 	for i := range k.stripes {
-		parts := k.stripes[i].parts
-		parts[a], parts[b] = parts[b], parts[a]
+		k.part(a, i).Store(k.part(b, i).Swap(k.part(a, i).Load()))
 	}
 }
 
@@ -101,9 +97,8 @@ func (k *Keyspace) Blank() *Keyspace {
 // Adopt replaces all data by that of a keyspace from Blank. The caller holds all stripes.
 func (k *Keyspace) Adopt(loaded *Keyspace) {
 	k.Discard()
-	for i := range k.stripes {
-		copy(k.stripes[i].parts, loaded.stripes[i].parts)
-		clear(loaded.stripes[i].parts)
+	for i := range k.parts {
+		k.parts[i].Store(loaded.parts[i].Swap(nil))
 	}
 }
 

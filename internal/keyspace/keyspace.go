@@ -27,18 +27,19 @@ type Stripes uint64
 const AllStripes = ^Stripes(0)
 
 type stripe struct {
-	// mu guards parts and all that they hold. Stripes are locked in ascending
-	// order, before any other lock of the data path.
-	mu sync.Mutex
-	// parts has an element for each database, nil until it has a key here.
-	parts []*part
+	// mu guards the stripe's parts and all that they hold. Stripes are locked in
+	// ascending order, before any other lock of the data path.
+	mu    sync.Mutex
 	arena *offheap.Arena
-	_     [24]byte // A stripe fills a cache line.
+	_     [48]byte // A stripe fills a cache line.
 }
 
 // A Keyspace is a node's data.
 type Keyspace struct {
-	stripes   [StripeCount]stripe
+	stripes [StripeCount]stripe
+	// parts has an element for each database and stripe, nil until there is a key.
+	// They are atomic for the sake of prefetching.
+	parts     []atomic.Pointer[part]
 	clustered bool
 	seed      maphash.Seed
 	heap      *offheap.Heap
@@ -61,11 +62,14 @@ func New(databases int, clustered bool) *Keyspace {
 
 func newKeyspace(databases int, clustered bool, seed maphash.Seed, heap *offheap.Heap, sweeper *sweeper) *Keyspace {
 	k := &Keyspace{clustered: clustered, seed: seed, heap: heap, sweeper: sweeper, snapshotTurn: make(chan struct{}, 1)}
+	k.parts = make([]atomic.Pointer[part], databases*StripeCount)
 	for i := range k.stripes {
-		k.stripes[i].parts, k.stripes[i].arena = make([]*part, databases), heap.Arena(i)
+		k.stripes[i].arena = heap.Arena(i)
 	}
 	return k
 }
+
+func (k *Keyspace) part(db, stripe int) *atomic.Pointer[part] { return &k.parts[db*StripeCount+stripe] }
 
 // Close frees all memory, that of keyspaces made by Blank too. No snapshot may be open.
 func (k *Keyspace) Close() {
@@ -74,7 +78,7 @@ func (k *Keyspace) Close() {
 }
 
 // Databases returns the number of databases. It needs no lock.
-func (k *Keyspace) Databases() int { return len(k.stripes[0].parts) }
+func (k *Keyspace) Databases() int { return len(k.parts) / StripeCount }
 
 // Heap returns the memory that holds the data. It needs no lock.
 func (k *Keyspace) Heap() *offheap.Heap { return k.heap }
@@ -93,6 +97,8 @@ type Key struct {
 // Slot returns the key's hash slot in a cluster. Elsewhere it is a number of the
 // same range, taken from the seeded hash.
 func (k Key) Slot() slots.Slot { return slots.Slot(k.hash % slots.Count) }
+
+func (k Key) stripe() int { return int(k.hash % StripeCount) }
 
 // Locate works out where a key belongs. It needs no lock.
 func (k *Keyspace) Locate(name []byte) Key {
@@ -135,7 +141,7 @@ func (s Stripes) first() int { return bits.TrailingZeros64(uint64(s)) % StripeCo
 
 // Find points v at a key's value and reports whether there is one, expired or not.
 func (k *Keyspace) Find(db int, key Key, v *Value) bool {
-	part := k.stripes[key.Slot()%StripeCount].parts[db]
+	part := k.part(db, key.stripe()).Load()
 	if part == nil {
 		return false
 	}
@@ -151,11 +157,11 @@ func (k *Keyspace) Find(db int, key Key, v *Value) bool {
 // Insert adds a key that is not there yet, and points v at it. The payload has
 // size bytes with any contents. A deadline of zero is none.
 func (k *Keyspace) Insert(db int, key Key, kind Kind, size int, deadline int64, v *Value) {
-	stripe := &k.stripes[key.Slot()%StripeCount]
-	if stripe.parts[db] == nil {
-		stripe.parts[db] = newPart(k, stripe.arena)
+	part := k.part(db, key.stripe()).Load()
+	if part == nil {
+		part = newPart(k, k.stripes[key.stripe()].arena)
+		k.part(db, key.stripe()).Store(part)
 	}
-	part := stripe.parts[db]
 	table := part.table(key.Slot())
 	head := newHeader(kind, len(key.Name), size).with(hasDeadline, deadline != 0).with(parityBit, table.parity)
 	head |= header(k.firstAccess.Load()) << accessShift
@@ -168,30 +174,4 @@ func (k *Keyspace) Insert(db int, key Key, kind Kind, size int, deadline int64, 
 	if deadline != 0 {
 		v.setTime(hasDeadline, deadline)
 	}
-}
-
-// PrefetchBucket starts loading a key's place in its table. It needs no lock,
-// and does nothing if the stripe is busy.
-func (k *Keyspace) PrefetchBucket(db int, key Key) {
-	stripe := &k.stripes[key.Slot()%StripeCount]
-	if !stripe.mu.TryLock() {
-		return
-	}
-	if part := stripe.parts[db]; part != nil {
-		part.table(key.Slot()).segment(key.hash).prefetchBucket(key.hash)
-	}
-	stripe.mu.Unlock()
-}
-
-// PrefetchEntry starts loading a key's entry. It pays off some time after
-// PrefetchBucket, and likewise needs no lock.
-func (k *Keyspace) PrefetchEntry(db int, key Key) {
-	stripe := &k.stripes[key.Slot()%StripeCount]
-	if !stripe.mu.TryLock() {
-		return
-	}
-	if part := stripe.parts[db]; part != nil {
-		part.table(key.Slot()).segment(key.hash).prefetchEntry(key.hash)
-	}
-	stripe.mu.Unlock()
 }

@@ -16,6 +16,7 @@ type part struct {
 	arena   *offheap.Arena
 	seed    maphash.Seed
 	sweeper *sweeper
+	_       [16]byte // Lookups read the fields above; keep writes off their cache line.
 
 	keys int
 	timeCounts
@@ -118,11 +119,11 @@ func coarse(deadline int64) int64 { return min(deadline, 1<<43) >> coarseShift }
 
 const coarseShift = 6
 
-// free releases everything. Nothing else may still reach the part.
-func (p *part) free() {
+// free releases everything, and calls pause between short steps. Nothing else may still reach the part.
+func (p *part) free(pause func()) {
 	for i := range p.tables {
 		table := &p.tables[i]
-		for at := position(0); at < endPosition; {
+		for at := position(0); at < endPosition; pause() {
 			s := table.segment(at.hash())
 			for _, bucket := range s.buckets() {
 				if bucket != 0 {
@@ -130,14 +131,14 @@ func (p *part) free() {
 					p.arena.Free(refIn(bucket), len(entry))
 				}
 			}
-			s.free(p.arena)
+			s.layout().free(p.arena)
 			at = at.end(s)
 		}
 	}
 	for i := range p.ledgers {
 		for _, store := range p.ledgers[i].stores {
 			if store != nil {
-				store.Release()
+				store.ReleaseInSteps(pause)
 			}
 		}
 	}

@@ -13,7 +13,7 @@ const maxSampledBuckets = 4096
 // round. With timedOnly, it visits only keys with a deadline. It skips sheltered
 // slots. visit only reads.
 func (k *Keyspace) Sample(db, stripe, count int, timedOnly bool, visit func(*Value)) {
-	p := k.stripes[stripe].parts[db]
+	p := k.part(db, stripe).Load()
 	if p == nil {
 		return
 	}

@@ -56,7 +56,7 @@ func (k *Keyspace) scanTable(db int, slot slots.Slot, from position, count int, 
 	if k.KeysInSlot(db, slot) == 0 {
 		return endPosition, 0
 	}
-	p := k.stripes[slot%StripeCount].parts[db]
+	p := k.part(db, int(slot%StripeCount)).Load()
 	t := p.table(slot)
 	var v Value
 	for from < endPosition && visited < count {
@@ -73,7 +73,7 @@ func (k *Keyspace) scanTable(db int, slot slots.Slot, from position, count int, 
 
 // KeysInSlot counts the keys in one slot of a clustered keyspace.
 func (k *Keyspace) KeysInSlot(db int, slot slots.Slot) int {
-	p := k.stripes[slot%StripeCount].parts[db]
+	p := k.part(db, int(slot%StripeCount)).Load()
 	if p == nil || k.Hidden(slot) {
 		return 0
 	}
@@ -89,7 +89,7 @@ func (k *Keyspace) Random(db int, v *Value) bool {
 	}
 	rank := rand.IntN(keys)
 	for i := range k.stripes {
-		p := k.stripes[i].parts[db]
+		p := k.part(db, i).Load()
 		if p == nil {
 			continue
 		}
@@ -115,7 +115,7 @@ func (k *Keyspace) Random(db int, v *Value) bool {
 func (t *table) random() offheap.Ref {
 	for {
 		s := t.segment(rand.Uint64())
-		if bucket := s.buckets()[rand.Uint32N(s.capacity)]; bucket != 0 {
+		if bucket := s.buckets()[rand.IntN(s.layout().capacity())]; bucket != 0 {
 			return refIn(bucket)
 		}
 	}
@@ -135,7 +135,7 @@ func (k *Keyspace) count(db int, set Stripes, shelter *Shelter) Counts {
 	var counts Counts
 	var deadlineSum float64
 	for ; set != 0; set &= set - 1 {
-		if p := k.stripes[set.first()].parts[db]; p != nil {
+		if p := k.part(db, set.first()).Load(); p != nil {
 			keys, times := shelter.visible(p, set.first())
 			counts.Keys += keys
 			counts.WithDeadline += times.withDeadline

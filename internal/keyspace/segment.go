@@ -3,6 +3,7 @@ package keyspace
 import (
 	"bytes"
 	"math"
+	"sync/atomic"
 
 	"github.com/holdfast-kv/holdfast/internal/offheap"
 )
@@ -33,45 +34,90 @@ func retag(bucket, tag uint64) uint64 { return bucket&(1<<tagShift-1) | tag<<tag
 // A segment is an open-addressed table of the keys whose hashes share their
 // first depth bits. It always has an empty bucket, or no buckets at all.
 type segment struct {
-	ref offheap.Ref
+	// published holds a layout. It is atomic for the sake of prefetching.
+	published atomic.Uint64
 	// earliest is no later than any deadline or alarm in the segment.
 	earliest int64
-	capacity uint32
-	count    uint32
-	depth    uint8
+	count    int
 }
 
-// newSegment makes a segment that count keys fill to five eighths.
-func newSegment(arena *offheap.Arena, count int, depth uint8, earliest int64) segment {
+// A layout says where a segment's buckets are and which is home to a hash. From its
+// highest bit it holds the segment's depth, its capacity, and its address as a bucket does.
+type layout uint64
+
+const (
+	capacityShift = offheap.RefBits - 3
+	depthShift    = 64 - 5
+)
+
+func newLayout(ref offheap.Ref, capacity int, depth uint8) layout {
+	return layout(ref>>3) | layout(capacity)<<capacityShift | layout(depth)<<depthShift
+}
+
+// allocateLayout returns empty buckets that count keys fill to five eighths.
+func allocateLayout(arena *offheap.Arena, count int, depth uint8) layout {
 	size := offheap.Capacity(8 * (count*8/5 + 1))
-	s := segment{ref: arena.Alloc(size), capacity: uint32(size / 8), depth: depth, earliest: earliest}
-	clear(s.buckets())
-	return s
+	l := newLayout(arena.Alloc(size), size/8, depth)
+	clear(l.buckets())
+	return l
 }
 
-func (s *segment) free(arena *offheap.Arena) { arena.Free(s.ref, 8*int(s.capacity)) }
+func (l layout) ref() offheap.Ref { return refIn(uint64(l)) }
+func (l layout) capacity() int    { return int(l & (1<<depthShift - 1) >> capacityShift) }
+func (l layout) depth() uint8     { return uint8(l >> depthShift) }
 
-func (s *segment) buckets() []uint64 { return s.ref.Words(int(s.capacity)) }
+func (l layout) free(arena *offheap.Arena) { arena.Free(l.ref(), 8*l.capacity()) }
 
-func (s *segment) tag(hash uint64) uint64 { return hash << s.depth >> tagShift }
+func (l layout) buckets() []uint64 { return l.ref().Words(l.capacity()) }
 
-func (s *segment) home(tag uint64) int { return int(tag * uint64(s.capacity) >> tagBits) }
+func (l layout) tag(hash uint64) uint64 { return hash << l.depth() >> tagShift }
 
-func (s *segment) next(index int) int {
-	if index+1 == int(s.capacity) {
+func (l layout) home(tag uint64) int { return int(tag * uint64(l.capacity()) >> tagBits) }
+
+func (l layout) next(index int) int {
+	if index+1 == l.capacity() {
 		return 0
 	}
 	return index + 1
 }
 
-func (s *segment) full() bool { return 5*(s.count+1) > 4*s.capacity }
+func (l layout) distance(from, to int) int {
+	if to < from {
+		return to + l.capacity() - from
+	}
+	return to - from
+}
+
+func (l layout) add(bucket uint64) {
+	buckets := l.buckets()
+	i := l.home(bucket >> tagShift)
+	for buckets[i] != 0 {
+		i = l.next(i)
+	}
+	buckets[i] = bucket
+}
+
+func (s *segment) layout() layout { return layout(s.published.Load()) }
+
+func (s *segment) set(l layout, count int, earliest int64) *segment {
+	s.published.Store(uint64(l))
+	s.count, s.earliest = count, earliest
+	return s
+}
+
+func (s *segment) buckets() []uint64 { return s.layout().buckets() }
+
+func (s *segment) depth() uint8 { return s.layout().depth() }
+
+func (s *segment) full() bool { return 5*(s.count+1) > 4*s.layout().capacity() }
 
 func (s *segment) find(key Key) offheap.Ref {
 	if s.count == 0 {
 		return 0
 	}
-	buckets, tag := s.buckets(), s.tag(key.hash)
-	for i := s.home(tag); buckets[i] != 0; i = s.next(i) {
+	l := s.layout()
+	buckets, tag := l.buckets(), l.tag(key.hash)
+	for i := l.home(tag); buckets[i] != 0; i = l.next(i) {
 		if buckets[i]>>tagShift == tag && bytes.Equal(keyAt(refIn(buckets[i])), key.Name) {
 			return refIn(buckets[i])
 		}
@@ -81,8 +127,9 @@ func (s *segment) find(key Key) offheap.Ref {
 
 // indexOf returns the bucket that holds an entry.
 func (s *segment) indexOf(hash uint64, ref offheap.Ref) int {
-	buckets := s.buckets()
-	for i := s.home(s.tag(hash)); buckets[i] != 0; i = s.next(i) {
+	l := s.layout()
+	buckets := l.buckets()
+	for i := l.home(l.tag(hash)); buckets[i] != 0; i = l.next(i) {
 		if refIn(buckets[i]) == ref {
 			return i
 		}
@@ -90,21 +137,12 @@ func (s *segment) indexOf(hash uint64, ref offheap.Ref) int {
 	panic("keyspace: a value was used after its key changed through another")
 }
 
-func (s *segment) add(bucket uint64) {
-	buckets := s.buckets()
-	i := s.home(bucket >> tagShift)
-	for buckets[i] != 0 {
-		i = s.next(i)
-	}
-	buckets[i] = bucket
-	s.count++
-}
-
 // remove empties a bucket, and moves later ones back so that no probe ends early.
 func (s *segment) remove(hole int) {
-	buckets := s.buckets()
-	for i := s.next(hole); buckets[i] != 0; i = s.next(i) {
-		if s.distance(s.home(buckets[i]>>tagShift), i) >= s.distance(hole, i) {
+	l := s.layout()
+	buckets := l.buckets()
+	for i := l.next(hole); buckets[i] != 0; i = l.next(i) {
+		if l.distance(l.home(buckets[i]>>tagShift), i) >= l.distance(hole, i) {
 			buckets[hole], hole = buckets[i], i
 		}
 	}
@@ -112,41 +150,15 @@ func (s *segment) remove(hole int) {
 	s.count--
 }
 
-func (s *segment) distance(from, to int) int {
-	if to < from {
-		return to + int(s.capacity) - from
-	}
-	return to - from
-}
-
-// resize rebuilds the segment with room for count keys.
-func (s *segment) resize(arena *offheap.Arena, count int) {
-	resized := newSegment(arena, count, s.depth, s.earliest)
-	for _, bucket := range s.buckets() {
+// resize rebuilds the segment with room for one more key.
+func (s *segment) resize(arena *offheap.Arena) {
+	old := s.layout()
+	resized := allocateLayout(arena, s.count+1, old.depth())
+	for _, bucket := range old.buckets() {
 		if bucket != 0 {
 			resized.add(bucket)
 		}
 	}
-	s.free(arena)
-	*s = resized
-}
-
-func (s *segment) prefetchBucket(hash uint64) {
-	(s.ref + offheap.Ref(8*s.home(s.tag(hash)))).Prefetch()
-}
-
-func (s *segment) prefetchEntry(hash uint64) {
-	if s.count == 0 {
-		return
-	}
-	buckets, tag := s.buckets(), s.tag(hash)
-	for i := s.home(tag); buckets[i] != 0; i = s.next(i) {
-		if buckets[i]>>tagShift == tag {
-			ref := refIn(buckets[i])
-			ref.Prefetch()
-			(ref + 64).Prefetch()
-			(ref + 88).Prefetch()
-			return
-		}
-	}
+	s.published.Store(uint64(resized))
+	old.free(arena)
 }

@@ -55,7 +55,7 @@ func (s *Shelter) visible(p *part, stripe int) (keys int, times timeCounts) {
 func (k *Keyspace) DropSlots(db int, set *slots.Set) (keys int, freed <-chan struct{}) {
 	var garbage []*part
 	for stripe := range k.stripes {
-		p := k.stripes[stripe].parts[db]
+		p := k.part(db, stripe).Load()
 		if p == nil {
 			continue
 		}
@@ -79,12 +79,11 @@ func (p *part) sever(chosen func(index int) bool) *part {
 			if !chosen(index) {
 				continue
 			}
-			t := p.tables[index]
-			p.tables[index] = table{index: t.index, parity: t.parity}
+			severed.tables = append(severed.tables, table{index: uint8(len(severed.tables))})
+			t := &severed.tables[len(severed.tables)-1]
+			t.take(&p.tables[index])
 			p.used[i] &^= 1 << (index % 64)
 			p.keys, severed.keys = p.keys-int(t.keys), severed.keys+int(t.keys)
-			t.index = uint8(len(severed.tables))
-			severed.tables = append(severed.tables, t)
 			if p.ledgers != nil {
 				p.subtract(p.ledgers[index].timeCounts)
 				severed.ledgers = append(severed.ledgers, p.ledgers[index])

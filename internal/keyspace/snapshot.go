@@ -52,7 +52,7 @@ func (k *Keyspace) SnapshotSlots(ctx context.Context, set *slots.Set, atPoint fu
 	for db := range k.Databases() {
 		s.counts = append(s.counts, k.count(db, AllStripes, nil))
 		for i := range k.stripes {
-			p := k.stripes[i].parts[db]
+			p := k.part(db, i).Load()
 			if p == nil || p.keys == 0 {
 				continue
 			}

@@ -2,6 +2,8 @@ package keyspace
 
 import (
 	"hash/maphash"
+	"math/bits"
+	"sync/atomic"
 
 	"github.com/holdfast-kv/holdfast/internal/offheap"
 )
@@ -20,35 +22,64 @@ const (
 // a hash, of segments that split and merge one at a time.
 type table struct {
 	// root is the only segment while there is no directory.
-	root      segment
-	directory []*segment
+	root segment
+	// directory has a power of two of elements. It is atomic for the sake of prefetching.
+	directory atomic.Pointer[directory]
 	keys      uint32
-	depth     uint8
 	// index is the table's place in its part.
 	index uint8
 	// parity is the parity bit of the entries that no snapshot needs.
 	parity bool
 }
 
-func (t *table) segment(hash uint64) *segment {
-	if t.depth == 0 {
-		return &t.root
+type directory []atomic.Pointer[segment]
+
+func (d directory) depth() uint8 { return uint8(bits.TrailingZeros(uint(len(d)))) }
+
+func (d directory) index(hash uint64) int {
+	index, _ := bits.Mul64(hash, uint64(len(d)))
+	return int(index)
+}
+
+// point makes s the segment of all hashes that share its prefix with hash.
+func (d directory) point(hash uint64, s *segment) {
+	span := len(d) >> s.depth()
+	first := d.index(hash) &^ (span - 1)
+	for i := range span {
+		d[first+i].Store(s)
 	}
-	return t.directory[hash>>(64-t.depth)]
+}
+
+func (t *table) segment(hash uint64) *segment {
+	if d := t.directory.Load(); d != nil {
+		return (*d)[d.index(hash)].Load()
+	}
+	return &t.root
+}
+
+// take moves all of another table's keys to this empty one.
+func (t *table) take(from *table) {
+	t.root.set(from.root.layout(), from.root.count, from.root.earliest)
+	t.directory.Store(from.directory.Swap(nil))
+	t.keys, t.parity = from.keys, from.parity
+	from.root.set(0, 0, 0)
+	from.keys = 0
 }
 
 func (t *table) insert(p *part, hash uint64, ref offheap.Ref) {
 	s := t.segment(hash)
 	if s.full() {
 		p.used[t.index/64] |= 1 << (t.index % 64)
-		if s.count*8/5 >= splitBuckets && s.depth < maxDepth {
+		if s.count*8/5 >= splitBuckets && s.depth() < maxDepth {
 			t.split(p, hash)
 			s = t.segment(hash)
 		} else {
-			s.resize(p.arena, int(s.count)+1)
+			s.resize(p.arena)
 		}
 	}
-	s.add(retag(uint64(ref>>3), s.tag(hash)))
+	l := s.layout()
+	l.add(retag(uint64(ref>>3), l.tag(hash)))
+	s.count++
 	t.keys++
 }
 
@@ -56,18 +87,18 @@ func (t *table) remove(p *part, hash uint64, ref offheap.Ref) {
 	s := t.segment(hash)
 	s.remove(s.indexOf(hash, ref))
 	t.keys--
-	for s.depth > 0 && s.count <= mergeKeys && t.merge(p, hash) {
+	for s.depth() > 0 && s.count <= mergeKeys && t.merge(p, hash) {
 		s = t.segment(hash)
 	}
-	if s.capacity > 8 && s.count < s.capacity/4 {
-		s.resize(p.arena, int(s.count)+1)
+	if capacity := s.layout().capacity(); capacity > 8 && s.count < capacity/4 {
+		s.resize(p.arena)
 	}
 }
 
 // split divides the segment of a hash in two. The tags need one more bit of
 // each hash, so this is the only rebuild that reads entries.
 func (t *table) split(p *part, hash uint64) {
-	old := *t.segment(hash)
+	old, earliest := t.segment(hash).layout(), t.segment(hash).earliest
 	var counts [2]int
 	for _, bucket := range old.buckets() {
 		if bucket != 0 {
@@ -75,14 +106,15 @@ func (t *table) split(p *part, hash uint64) {
 			refIn(bucket).Prefetch()
 		}
 	}
-	if old.depth == t.depth {
-		t.doubleDirectory()
+	d := t.directory.Load()
+	if d == nil || d.depth() == old.depth() {
+		d = doubled(d)
 	}
-	var halves [2]*segment
+	var halves [2]layout
 	for side := range halves {
-		halves[side] = new(newSegment(p.arena, counts[side]+1, old.depth+1, old.earliest))
-		sideBit := uint64(1) << (63 - old.depth)
-		t.point(hash&^sideBit|uint64(side)*sideBit, halves[side])
+		halves[side] = allocateLayout(p.arena, counts[side]+1, old.depth()+1)
+		sideBit := uint64(1) << (63 - old.depth())
+		d.point(hash&^sideBit|uint64(side)*sideBit, new(segment).set(halves[side], counts[side], earliest))
 	}
 	for _, bucket := range old.buckets() {
 		if bucket != 0 {
@@ -90,51 +122,48 @@ func (t *table) split(p *part, hash uint64) {
 			half.add(retag(bucket, half.tag(maphash.Bytes(p.seed, keyAt(refIn(bucket))))))
 		}
 	}
+	t.directory.Store(d)
+	t.root.set(0, 0, 0)
 	old.free(p.arena)
 }
 
 // merge joins the segment of a hash with its sibling, if both are small.
 func (t *table) merge(p *part, hash uint64) bool {
-	depth := t.segment(hash).depth
+	depth := t.segment(hash).depth()
 	sideBit := uint64(1) << (64 - depth)
 	halves := [2]*segment{t.segment(hash &^ sideBit), t.segment(hash | sideBit)}
-	count := int(halves[0].count + halves[1].count)
-	if halves[0].depth != halves[1].depth || count > mergeKeys {
+	count, earliest := halves[0].count+halves[1].count, min(halves[0].earliest, halves[1].earliest)
+	if halves[0].depth() != halves[1].depth() || count > mergeKeys {
 		return false
 	}
-	merged := newSegment(p.arena, count+1, depth-1, min(halves[0].earliest, halves[1].earliest))
+	merged := allocateLayout(p.arena, count+1, depth-1)
 	for side, half := range halves {
 		for _, bucket := range half.buckets() {
 			if bucket != 0 {
 				merged.add(retag(bucket, uint64(side)<<(tagBits-1)|bucket>>(tagShift+1)))
 			}
 		}
-		half.free(p.arena)
+		half.layout().free(p.arena)
 	}
-	if merged.depth == 0 {
-		t.root, t.directory, t.depth = merged, nil, 0
+	if merged.depth() == 0 {
+		t.root.set(merged, count, earliest)
+		t.directory.Store(nil)
 	} else {
-		t.point(hash, new(merged))
+		t.directory.Load().point(hash, new(segment).set(merged, count, earliest))
 	}
 	return true
 }
 
-func (t *table) doubleDirectory() {
-	doubled := make([]*segment, 2<<t.depth)
-	for i, s := range t.directory {
-		doubled[2*i], doubled[2*i+1] = s, s
+// doubled returns a directory one bit deeper than d, which may be nil.
+func doubled(d *directory) *directory {
+	if d == nil {
+		return new(make(directory, 2))
 	}
-	t.root, t.directory = segment{}, doubled
-	t.depth++
-}
-
-// point makes s the segment of all hashes that share its prefix with hash.
-func (t *table) point(hash uint64, s *segment) {
-	span := 1 << (t.depth - s.depth)
-	first := int(hash>>(64-t.depth)) &^ (span - 1)
-	for i := range span {
-		t.directory[first+i] = s
+	deeper := make(directory, 2*len(*d))
+	for i := range deeper {
+		deeper[i].Store((*d)[i/2].Load())
 	}
+	return &deeper
 }
 
 // A position is the first positionBits of a hash; endPosition follows the last.
@@ -145,7 +174,7 @@ const endPosition position = 1 << positionBits
 func (p position) hash() uint64 { return uint64(p) << (64 - positionBits) }
 
 // end returns the first position after the segment s, which holds p.
-func (p position) end(s *segment) position { return p | (endPosition-1)>>s.depth + 1 }
+func (p position) end(s *segment) position { return p | (endPosition-1)>>s.depth() + 1 }
 
 // visit calls f for the entries from a position on, in about the given number of
 // buckets of one segment, and returns the position that follows them. Across
@@ -156,12 +185,13 @@ func (t *table) visit(p *part, from position, buckets int, f func(offheap.Ref)) 
 	if s.count == 0 {
 		return from.end(s)
 	}
-	firstTag := s.tag(from.hash())
-	first := s.home(firstTag)
-	last := min(first+buckets, int(s.capacity))
-	endTag := (uint64(last)<<tagBits + uint64(s.capacity) - 1) / uint64(s.capacity)
+	l := s.layout()
+	firstTag := l.tag(from.hash())
+	first := l.home(firstTag)
+	last := min(first+buckets, l.capacity())
+	endTag := (uint64(last)<<tagBits + uint64(l.capacity()) - 1) / uint64(l.capacity())
 	words := s.buckets()
-	for i, step := first, 0; step < len(words) && (step < last-first || words[i] != 0); i, step = s.next(i), step+1 {
+	for i, step := first, 0; step < len(words) && (step < last-first || words[i] != 0); i, step = l.next(i), step+1 {
 		tag, ref := words[i]>>tagShift, refIn(words[i])
 		if ref == 0 || tag < firstTag || tag >= endTag {
 			continue
@@ -172,6 +202,6 @@ func (t *table) visit(p *part, from position, buckets int, f func(offheap.Ref)) 
 		}
 		f(ref)
 	}
-	tagSpan := maxDepth - s.depth
+	tagSpan := maxDepth - l.depth()
 	return from.end(s) - position(tagCount-endTag)<<tagSpan
 }

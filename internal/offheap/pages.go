@@ -8,6 +8,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/holdfast-kv/holdfast/internal/pace"
 )
 
 const (
@@ -85,7 +87,9 @@ func (p *pages) trim(size int) {
 	pool.resident = nil
 	p.mu.Unlock()
 
+	var pacer pace.Pacer
 	for _, slab := range slabs {
+		pacer.Pace()
 		// Otherwise the kernel would fill the hole again to rebuild the huge page.
 		adviseHugePages((slab &^ (hugePageBytes - 1)).Bytes(hugePageBytes), false)
 		_ = unix.Madvise(slab.Bytes(size), unix.MADV_DONTNEED) // The slab is usable either way.

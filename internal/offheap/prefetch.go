@@ -2,4 +2,5 @@
 
 package offheap
 
-func prefetch(address uintptr)
+// prefetch starts loading the cache lines from the address first to the address last.
+func prefetch(first, last uintptr)

@@ -2,4 +2,4 @@
 
 package offheap
 
-func prefetch(uintptr) {}
+func prefetch(_, _ uintptr) {}

@@ -25,4 +25,7 @@ func (r Ref) Words(count int) []uint64 { return unsafe.Slice((*uint64)(r.pointer
 func (r Ref) Word() *uint64 { return (*uint64)(r.pointer()) }
 
 // Prefetch asks the processor to load the cache line at r. Any address is safe.
-func (r Ref) Prefetch() { prefetch(uintptr(r)) }
+func (r Ref) Prefetch() { prefetch(uintptr(r), uintptr(r)) }
+
+// PrefetchSpan is Prefetch for the size bytes from r on.
+func (r Ref) PrefetchSpan(size int) { prefetch(uintptr(r), uintptr(r)+uintptr(max(size, 1)-1)) }

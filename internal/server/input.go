@@ -5,6 +5,7 @@ import (
 	"syscall"
 
 	"github.com/holdfast-kv/holdfast/internal/offheap"
+	"github.com/holdfast-kv/holdfast/internal/pace"
 )
 
 // An input reads a socket as net.Conn does, with a cheaper system call.
@@ -16,12 +17,21 @@ type input struct {
 	buffer []byte
 	size   int
 	err    error
+	// waited says that the last read found nothing at first. A client that never
+	// makes us wait must give way to the others as background work does.
+	waited bool
+	pacer  pace.Pacer
 }
 
 func (in *input) init(raw syscall.RawConn) { in.raw, in.attempt = raw, in.readWithoutWaiting }
 
 func (in *input) Read(buffer []byte) (int, error) {
-	in.buffer = buffer
+	if in.waited {
+		in.pacer = pace.Pacer{}
+	} else {
+		in.pacer.Pace()
+	}
+	in.buffer, in.waited = buffer, false
 	err := in.raw.Read(in.attempt)
 	switch in.buffer = nil; {
 	case err != nil:
@@ -38,5 +48,7 @@ func (in *input) readWithoutWaiting(descriptor uintptr) bool {
 	for in.err = syscall.EINTR; in.err == syscall.EINTR; { //nolint:errorlint // It is a bare Errno.
 		in.size, in.err = offheap.ReadNow(descriptor, in.buffer)
 	}
-	return in.err != syscall.EAGAIN //nolint:errorlint // It is a bare Errno.
+	empty := in.err == syscall.EAGAIN //nolint:errorlint // It is a bare Errno.
+	in.waited = in.waited || empty
+	return !empty
 }

@@ -15,10 +15,10 @@ type Histogram struct {
 	counts [8 * 32]int64
 }
 
-func (h *Histogram) record(duration time.Duration) {
+func (h *Histogram) record(duration time.Duration, count int64) {
 	nanoseconds := uint64(min(max(duration, 8), maxLatency))
 	shift := bits.Len64(nanoseconds) - 4
-	h.counts[8*shift+int(nanoseconds>>shift&7)]++
+	h.counts[8*shift+int(nanoseconds>>shift&7)] += count
 }
 
 // bucketEnd returns the first duration past a bucket.

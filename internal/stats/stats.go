@@ -133,12 +133,16 @@ type Batch struct {
 
 	shard   *shard
 	samples []sample
+	// waiting holds the calls that the next sample of their command will time.
+	waiting sample
 }
 
 type sample struct {
 	duration time.Duration
 	command  int32
-	outcome  Outcome
+	// untimed counts the calls before this one that share its duration.
+	untimed uint16
+	outcome Outcome
 }
 
 // NewBatch returns an empty batch for the connection with this id.
@@ -146,8 +150,30 @@ func (r *Registry) NewBatch(id int64) Batch { return Batch{shard: &r.shards[id%s
 
 // Record counts one call of the command with this number.
 func (b *Batch) Record(command int, outcome Outcome, duration time.Duration) {
-	if b.samples = append(b.samples, sample{duration, int32(command), outcome}); len(b.samples) == maxBatchSamples {
+	latest := sample{duration: duration, command: int32(command), outcome: outcome}
+	if b.waiting.command == latest.command && outcome != Rejected {
+		latest.untimed, b.waiting.untimed = b.waiting.untimed, 0
+	}
+	b.stopWaiting()
+	if b.samples = append(b.samples, latest); len(b.samples) >= maxBatchSamples {
 		b.Flush()
+	}
+}
+
+// RecordUntimed counts a call that succeeded. The next Record, if it is of the same
+// command, gives the duration of them all.
+func (b *Batch) RecordUntimed(command int) {
+	if b.waiting.command != int32(command) {
+		b.stopWaiting()
+	}
+	b.waiting.command = int32(command)
+	b.waiting.untimed++
+}
+
+func (b *Batch) stopWaiting() {
+	if b.waiting.untimed > 0 {
+		b.samples = append(b.samples, sample{command: b.waiting.command, untimed: b.waiting.untimed - 1})
+		b.waiting.untimed = 0
 	}
 }
 
@@ -172,6 +198,7 @@ func (b *Batch) RecordError(reply string, fromScript bool) {
 
 // Flush adds the batch to the totals, and empties it.
 func (b *Batch) Flush() {
+	b.stopWaiting()
 	totals := &b.shard.totals
 	b.shard.mu.Lock()
 	for _, sample := range b.samples {
@@ -180,12 +207,13 @@ func (b *Batch) Flush() {
 			command.Rejected++
 			continue
 		}
-		b.Commands++
-		command.Calls++
+		calls := 1 + int64(sample.untimed)
+		b.Commands += calls
+		command.Calls += calls
 		command.Failed += int64(sample.outcome)
 		command.Time += sample.duration
 		if b.KeepLatency {
-			command.Latency.record(sample.duration)
+			command.Latency.record(sample.duration/time.Duration(calls), calls)
 		}
 	}
 	totals.add(b.Counters)
