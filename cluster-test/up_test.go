@@ -27,11 +27,11 @@ type up struct {
 	log string
 }
 
-func startUp(t testing.TB, dir string, port int) up {
+func startUp(t testing.TB, dir string, port int, flags ...string) up {
 	t.Helper()
 	u := up{t: t, log: filepath.Join(t.TempDir(), "log")}
 	var err error
-	if u.Process, err = child.Start([]string{harness.Binary("holdfast"), "up", "--dir", dir, "--port", fmt.Sprint(port)}, u.log); err != nil {
+	if u.Process, err = child.Start(append([]string{harness.Binary("holdfast"), "up", "--dir", dir, "--port", fmt.Sprint(port)}, flags...), u.log); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {

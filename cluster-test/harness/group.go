@@ -40,8 +40,8 @@ type Options struct {
 	NodeProgram string
 	// Metrics gives each process a metrics-port.
 	Metrics bool
-	// Secure gives the group a Security.
-	Secure bool
+	// Secure gives the group a Security. Unencrypted leaves TLS out of that.
+	Secure, Unencrypted bool
 	// NodeArgs come after --save "".
 	NodeArgs, SentinelArgs []string
 }

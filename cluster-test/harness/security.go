@@ -25,6 +25,7 @@ type Security struct {
 	certtest.Files
 	SecretFile     string
 	User, Password string
+	Encrypted      bool
 
 	t       testing.TB
 	aclFile string
@@ -37,7 +38,7 @@ func newSecurity(t testing.TB, options Options) *Security {
 	dir := t.TempDir()
 	s := &Security{
 		Files: certtest.New(t), SecretFile: filepath.Join(dir, "cluster-secret"), User: "tester", Password: rand.Text(),
-		t: t, aclFile: filepath.Join(dir, "users.acl"),
+		Encrypted: !options.Unencrypted, t: t, aclFile: filepath.Join(dir, "users.acl"),
 	}
 	s.SetSecrets(rand.Text())
 	s.write(s.aclFile, fmt.Sprintf("user default off\nuser %s on >%s ~* &* +@all\n", s.User, s.Password))
@@ -66,6 +67,9 @@ func (s *Security) cliFlags() []string {
 	if s == nil {
 		return nil
 	}
+	if !s.Encrypted {
+		return []string{"--cluster-secret-file", s.SecretFile}
+	}
 	return append(s.Flags(), "--cluster-secret-file", s.SecretFile)
 }
 
@@ -73,13 +77,20 @@ func (s *Security) processFlags(port int) []string {
 	if s == nil {
 		return nil
 	}
-	return append(s.cliFlags(), "--port", "0", "--tls-port", fmt.Sprint(port), "--tls-cluster", "yes", "--aclfile", s.aclFile)
+	flags := append(s.cliFlags(), "--aclfile", s.aclFile)
+	if s.Encrypted {
+		flags = append(flags, "--port", "0", "--tls-port", fmt.Sprint(port), "--tls-cluster", "yes")
+	}
+	return flags
 }
 
 // Login returns what a client needs.
 func (s *Security) Login() (user, password string, _ *tls.Config) {
 	if s == nil {
 		return "", "", nil
+	}
+	if !s.Encrypted {
+		return s.User, s.Password, nil
 	}
 	return s.User, s.Password, s.Client()
 }
@@ -89,5 +100,5 @@ func (s *Security) dialer() control.Dialer {
 	if s == nil {
 		return control.Dialer{}
 	}
-	return control.Dialer{Credentials: s.Watched("--tls-cluster", "yes", "--cluster-secret-file", s.SecretFile)}
+	return control.Dialer{Credentials: s.Watched("--cluster-secret-file", s.SecretFile)}
 }

@@ -2,6 +2,7 @@ package nodetest
 
 import (
 	"bufio"
+	"crypto/tls"
 	"errors"
 	"io"
 	"net"
@@ -38,6 +39,15 @@ func Dial(t testing.TB, address string) *Conn {
 	}
 	t.Cleanup(func() { socket.Close() })
 	return &Conn{Conn: socket, t: t, reader: bufio.NewReader(socket)}
+}
+
+// DialTLS is Dial to a tls-port.
+func DialTLS(t testing.TB, address string, config *tls.Config) *Conn {
+	t.Helper()
+	c := Dial(t, address)
+	c.Conn = tls.Client(c.Conn, config)
+	c.reader.Reset(c.Conn)
+	return c
 }
 
 // Send writes commands in one piece.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/command"
 	"github.com/holdfast-kv/holdfast/internal/config"
+	"github.com/holdfast-kv/holdfast/internal/daemon"
 	"github.com/holdfast-kv/holdfast/internal/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/log"
 	"github.com/holdfast-kv/holdfast/internal/resp"
@@ -33,10 +34,15 @@ func Start(t testing.TB, flags ...string) *Node {
 		t.Fatal(err)
 	}
 	settings, logger := config.NewLive(loaded), slog.New(slog.DiscardHandler)
+	credentials, stopGuard, err := daemon.Guard(settings, logger)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(stopGuard)
 	engine := dispatch.New(settings, log.New(loaded.ReplBacklogSize), logger)
 	t.Cleanup(engine.Close)
 	clients, err := server.Listen(server.Options{
-		Settings: func() *config.Common { return &settings.Get().Common }, Open: engine.Open, Logger: logger,
+		Settings: func() *config.Common { return &settings.Get().Common }, Open: engine.Open, Credentials: credentials, Logger: logger,
 	})
 	if err != nil {
 		t.Fatal(err)

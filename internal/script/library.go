@@ -25,8 +25,9 @@ type Library struct {
 
 	// The functions share their library's local variables from call to call, so
 	// there is one machine. mu guards it, and comes after the stripes.
-	mu      sync.Mutex
-	machine *machine
+	mu       sync.Mutex
+	machine  *machine
+	weighing schedule
 }
 
 type function struct {
@@ -38,7 +39,14 @@ func (f *function) run(host Host, keys, args [][]byte, reply *resp.Writer) error
 	f.library.mu.Lock()
 	defer f.library.mu.Unlock()
 	m, keyTable, argTable := f.library.machine, luavm.NewTable(len(keys), 0), luavm.NewTable(len(args), 0)
-	fillArguments(keyTable, argTable, keys, args)
+	defer f.library.limitState(host)
+	// Each word is a copy of its own, so that one that is kept holds on to no other.
+	for i, key := range keys {
+		keyTable.RawSetInt(i+1, luavm.String(key))
+	}
+	for i, arg := range args {
+		argTable.RawSetInt(i+1, luavm.String(arg))
+	}
 	m.host = host
 	result, failure := m.state.Run(f.callback, keyTable, argTable)
 	return m.finish(result, failure, reply)
