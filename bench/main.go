@@ -98,6 +98,7 @@ var tables = []struct {
 	{cacheHeading, cacheRows, measureHitRate},
 	{cacheHeading, shiftRows, measureShift},
 	{reshardHeading, reshardRows, measureReshard},
+	{scaleHeading, scaleRows(), measureScale},
 }
 
 func runRow(ctx context.Context, p plan, r row, cells measure) (string, error) {
