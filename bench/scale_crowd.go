@@ -50,7 +50,7 @@ func withCrowd(ctx context.Context, s *server, size int, work func(*crowd) (floa
 	}
 	figure, err := work(c)
 	if c.close(); err == nil {
-		err = s.awaitClients(ctx, "connected_clients", 1)
+		err = await(ctx, "the connections to end", func() bool { return s.clients(ctx, "connected_clients") < 10 })
 	}
 	return figure, err
 }
@@ -63,10 +63,10 @@ func (c *crowd) close() {
 	c.conns = nil
 }
 
-func (s *server) awaitClients(ctx context.Context, field string, count int) error {
-	return await(ctx, fmt.Sprint(field, " of ", count), func() bool {
-		return s.client.InfoMap(ctx, "clients").Val()["Clients"][field] == strconv.Itoa(count)
-	})
+// clients returns a count from INFO, or 0.
+func (s *server) clients(ctx context.Context, field string) int {
+	count, _ := strconv.Atoi(s.client.InfoMap(ctx, "clients").Val()["Clients"][field])
+	return count
 }
 
 func encoded(words ...string) []byte {
@@ -179,7 +179,7 @@ func wakeUps(queueOf func(client int) string) cost {
 			return s.nanosecondsEach(ctx, crowdUnits, func() error {
 				for range crowdUnits / size {
 					c.send(func(client int) []byte { return encoded("BLPOP", queueOf(client), "600") })
-					if err := s.awaitClients(ctx, "blocked_clients", size); err != nil {
+					if err := await(ctx, "the clients to block", func() bool { return s.clients(ctx, "blocked_clients") == size }); err != nil {
 						return err
 					}
 					producer := s.client.Pipeline()

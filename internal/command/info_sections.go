@@ -49,7 +49,7 @@ func clientsInfo(c *Call, info *Info) {
 			*counter++
 		}
 	}
-	for _, client := range c.Engine.Clients() {
+	for _, client := range c.Engine.ClientsInAnyOrder() {
 		isBlocked, isTimed := client.Blocked()
 		count(&connected, client.Conn.Class() != server.Replica)
 		count(&blocked, isBlocked)

@@ -143,6 +143,13 @@ func (cl *Client) Close() {
 	delete(e.clients, cl.Conn.ID())
 }
 
+// Rest lets go of the scratch space, and of all that refers to earlier commands.
+func (cl *Client) Rest() {
+	cl.batch, cl.request = batch{current: cl.batch.current}, acl.Request{}
+	cl.call = Call{Engine: cl.engine, Client: cl, frame: frame{Reply: &cl.Conn.Reply}}
+	cl.stats = cl.engine.Stats.NewBatch(cl.Conn.ID())
+}
+
 // resetClocks starts the reckoning of time afresh, after a read or a wait.
 func (cl *Client) resetClocks() { cl.began, cl.elapsed, cl.leaseTime = time.Now(), 0, 0 }
 

@@ -177,10 +177,16 @@ func (e *Engine) Open(conn *server.Conn) server.Handler {
 
 // Clients returns the clients whose connections are open, oldest first.
 func (e *Engine) Clients() []*Client {
-	e.clientsMu.Lock()
-	clients := slices.Collect(maps.Values(e.clients))
-	e.clientsMu.Unlock()
+	clients := e.ClientsInAnyOrder()
 	slices.SortFunc(clients, func(a, b *Client) int { return cmp.Compare(a.Conn.ID(), b.Conn.ID()) })
+	return clients
+}
+
+// ClientsInAnyOrder spares the sorting, for work that is repeated.
+func (e *Engine) ClientsInAnyOrder() []*Client {
+	e.clientsMu.Lock()
+	clients := slices.AppendSeq(make([]*Client, 0, len(e.clients)), maps.Values(e.clients))
+	e.clientsMu.Unlock()
 	return slices.DeleteFunc(clients, func(c *Client) bool { return c.Conn.Closed() })
 }
 

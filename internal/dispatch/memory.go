@@ -204,14 +204,17 @@ func (e *Engine) evictClients(limit int64) {
 	}
 	var users []user
 	var total int64
-	for _, client := range e.Clients() {
+	for _, client := range e.ClientsInAnyOrder() {
 		if profile := client.Profile(); !profile.NoEvict && client.Conn.Class() != server.Replica {
 			bytes := bufferBytes(profile, client.Conn.Info())
 			users, total = append(users, user{client, bytes}), total+bytes
 		}
 	}
+	if limit = max(limit, minClientMemoryBytes); total <= limit {
+		return
+	}
 	slices.SortFunc(users, func(a, b user) int { return cmp.Compare(b.bytes, a.bytes) })
-	for ; total > max(limit, minClientMemoryBytes); users = users[1:] {
+	for ; total > limit; users = users[1:] {
 		e.Logger.Warn("closing a client to stay within maxmemory-clients", "client", users[0].client.Conn.RemoteAddr(), "bytes", users[0].bytes)
 		users[0].client.Conn.Close()
 		total -= users[0].bytes

@@ -46,12 +46,14 @@ type Conn struct {
 	opened  time.Time
 	ctx     context.Context
 	cancel  context.CancelFunc
+	handler Handler
 	input   input
 	reader  resp.Reader
 	running *resp.Command
 	ending  bool
 	takeBy  func(ctx context.Context, socket net.Conn, unread []byte)
 	outbox  outbox
+	repose  repose
 
 	class                      atomic.Int32
 	closed, waiting, listening atomic.Bool
@@ -167,8 +169,9 @@ func (c *Conn) Wait(wait func(ctx context.Context)) {
 	c.outbox.beginBatch()
 }
 
+// serve runs commands until the connection ends, or goes to rest on another goroutine.
 func (c *Conn) serve() {
-	handler := c.server.options.Open(c)
+	handler := c.handler
 	batcher, _ := handler.(Batcher)
 	var unread []byte
 	for !c.ending && !c.Closed() {
@@ -179,8 +182,9 @@ func (c *Conn) serve() {
 			c.ending = true
 		case len(batch) == 0:
 			c.flush(false)
-			c.ending = c.received(c.reader.Fill(c.source)) != nil
-			c.outbox.beginBatch()
+			if c.fillOrRest() {
+				return
+			}
 		default:
 			c.runBatch(handler, batcher, batch)
 			if c.takeBy != nil {
@@ -201,6 +205,7 @@ func (c *Conn) serve() {
 		c.tls.sayGoodbye()
 	}
 	c.Close()
+	c.server.forget(c)
 }
 
 func (c *Conn) runBatch(handler Handler, batcher Batcher, batch []resp.Command) {
@@ -231,7 +236,9 @@ func (c *Conn) received(size int, err error) error {
 	if capacity := int64(c.reader.Capacity()); capacity != c.inputCapacity.Load() {
 		c.inputCapacity.Store(capacity)
 	}
-	c.lastActive.Store(int64(time.Since(c.opened)))
+	if size > 0 {
+		c.lastActive.Store(int64(time.Since(c.opened)))
+	}
 	if err == nil && c.InputExceeds(0) {
 		return errInputLimit
 	}
@@ -248,13 +255,4 @@ func (c *Conn) InputExceeds(queuedBytes int) bool {
 	c.server.options.Logger.Warn("closing a client", "client", c.RemoteAddr(), "cause", errInputLimit)
 	c.Close()
 	return true
-}
-
-// patrol applies the limits that time alone can break, and reports whether the
-// connection has been idle for longer than timeout.
-func (c *Conn) patrol(timeout time.Duration) bool {
-	c.outbox.mu.Lock()
-	c.outbox.enforceLimit(0)
-	c.outbox.mu.Unlock()
-	return timeout > 0 && c.Class() == Normal && !c.waiting.Load() && !c.listening.Load() && c.Info().Idle > timeout
 }

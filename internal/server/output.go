@@ -65,9 +65,12 @@ func (c *Conn) Push(hold Hold, write func(*resp.Writer)) {
 		return
 	}
 	o.pushHolds = addHold(o.pushHolds, hold)
-	if o.inBatch {
+	switch {
+	case o.inBatch:
 		o.hasPushes.Store(true)
-	} else {
+	case !o.sending && len(o.pushHolds) == 0:
+		o.post()
+	default:
 		o.enqueuePushes()
 	}
 	o.enforceLimit(0)

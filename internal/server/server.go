@@ -11,8 +11,10 @@ import (
 	"log/slog"
 	"maps"
 	"net"
+	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -39,6 +41,9 @@ type Batcher interface {
 	BeginBatch(batch []resp.Command)
 	// EndBatch comes before the batch's replies are sent.
 	EndBatch()
+	// Rest comes between batches once the client is idle. The handler lets go of
+	// its scratch space, and of all that refers to earlier commands.
+	Rest()
 }
 
 // Options are what a Server needs from its process.
@@ -65,6 +70,9 @@ type Server struct {
 	refusals chan struct{}
 	// complaints paces the log lines that strangers can cause.
 	complaints rate.Sometimes
+	couriers   []courier
+	// releasedBytes is about what resting connections have left to the garbage collector.
+	releasedBytes atomic.Int64
 
 	// mu guards the fields below. No other lock is taken under it.
 	mu     sync.Mutex
@@ -89,6 +97,7 @@ func Listen(options Options) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{options: options, listeners: listeners, conns: map[int64]*Conn{}, refusals: make(chan struct{}, maxRefusals)}
+	s.couriers = make([]courier, runtime.GOMAXPROCS(0))
 	s.complaints.Interval = 10 * time.Second
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	return s, nil
@@ -119,11 +128,15 @@ func (s *Server) Close() {
 
 // Conns returns the open connections, oldest first.
 func (s *Server) Conns() []*Conn {
-	s.mu.Lock()
-	conns := slices.Collect(maps.Values(s.conns))
-	s.mu.Unlock()
+	conns := s.appendConns(nil)
 	slices.SortFunc(conns, func(a, b *Conn) int { return cmp.Compare(a.id, b.id) })
 	return slices.DeleteFunc(conns, (*Conn).Closed)
+}
+
+func (s *Server) appendConns(conns []*Conn) []*Conn {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.AppendSeq(conns, maps.Values(s.conns))
 }
 
 // Stats returns the server's counters.
@@ -177,10 +190,12 @@ func (s *Server) accept(listener listener) {
 			continue
 		}
 		s.running.Go(func() {
-			defer s.forget(conn)
-			if conn.shakeHands() {
-				conn.serve()
+			if !conn.shakeHands() {
+				s.forget(conn)
+				return
 			}
+			conn.handler = s.options.Open(conn)
+			conn.serve()
 		})
 	}
 }
@@ -232,26 +247,4 @@ func (s *Server) forget(conn *Conn) {
 	delete(s.conns, conn.id)
 	s.stats.BytesIn += conn.bytesIn.Load()
 	s.stats.BytesOut += conn.bytesOut.Load()
-}
-
-// patrol closes the connections that are idle, not logged in, or over a soft limit, for too long.
-func (s *Server) patrol() {
-	ticker := time.NewTicker(time.Second)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-s.ctx.Done():
-			return
-		case <-ticker.C:
-		}
-		timeout := s.options.Settings().Timeout
-		for _, conn := range s.Conns() {
-			if conn.overstayed() {
-				s.count(&s.stats.AuthTimeouts)
-				conn.Close()
-			} else if conn.patrol(timeout) {
-				conn.Close()
-			}
-		}
-	}
 }

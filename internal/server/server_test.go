@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -93,5 +94,55 @@ func TestAPortInUseIsNamedWithTheWayOut(t *testing.T) {
 	_, err = server.Listen(server.Options{Settings: func() *config.Common { return settings }})
 	if err == nil || !strings.Contains(err.Error(), taken.Addr().String()) || !strings.Contains(err.Error(), "--port") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestAnIdleClientGivesUpItsBuffersAndKeepsItsState(t *testing.T) {
+	node := nodetest.Start(t)
+	large := strings.Repeat("v", 30_000)
+	queuing, subscribed, halfway, leaving := node.Dial(), node.Dial(), node.Dial(), node.Dial()
+	fmt.Fprint(halfway, "ECHO hal")
+	leaving.Expect("PING", "+PONG")
+	subscribed.Do("SUBSCRIBE c")
+	queuing.Expect("SELECT 3", "+OK")
+	queuing.Expect("MULTI", "+OK")
+	queuing.Expect("SET k "+large, "+QUEUED")
+
+	operator := node.Dial()
+	for _, id := range []string{"1", "2", "4"} {
+		operator.Await("CLIENT LIST ID "+id, "... qbuf=0 qbuf-free=0 ...")
+	}
+	leaving.Close()
+	operator.Await("INFO clients", `...connected_clients:4\r...`)
+	operator.Expect("PUBLISH c news", ":1")
+	subscribed.Expect("", `["message", "c", "news"]`)
+	fmt.Fprint(halfway, "f\r\n")
+	halfway.Expect("", `"half"`)
+	queuing.Expect("EXEC", "[+OK]")
+	operator.Expect("SELECT 3", "+OK")
+	operator.Expect("STRLEN k", ":30000")
+}
+
+func TestASubscriberThatDoesNotReadDelaysNoOther(t *testing.T) {
+	node := nodetest.Start(t)
+	// Of so many, two share a courier.
+	subscribers := make([]*nodetest.Conn, runtime.GOMAXPROCS(0)+1)
+	for i := range subscribers {
+		subscribers[i] = node.Dial()
+		subscribers[i].Do("SUBSCRIBE c")
+	}
+	stalled, reading := subscribers[0], subscribers[len(subscribers)-1]
+	for _, other := range subscribers[1 : len(subscribers)-1] {
+		other.Do("UNSUBSCRIBE")
+	}
+	publisher := node.Dial()
+	message := func(i int) string { return fmt.Sprint(i, strings.Repeat("m", 200_000)) }
+	const count = 60 // That is more than a socket's buffers hold.
+	for i := range count {
+		publisher.Expect("PUBLISH c "+message(i), ":2")
+		reading.Expect("", `["message", "c", "`+message(i)+`"]`)
+	}
+	for i := range count {
+		stalled.Expect("", `["message", "c", "`+message(i)+`"]`)
 	}
 }

@@ -1,0 +1,55 @@
+package server
+
+import (
+	"runtime/debug"
+	"time"
+)
+
+// A collection's work grows with the connections, so there must be more to gain from it as they do.
+const (
+	minCollectedBytes  = 2 << 20
+	collectedBytesEach = 1 << 10
+)
+
+// patrol looks at every connection once a second, for what time alone can bring about.
+func (s *Server) patrol() {
+	ticker := time.NewTicker(time.Second)
+	defer ticker.Stop()
+	var conns []*Conn
+	for {
+		select {
+		case <-s.ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		conns = s.appendConns(conns[:0])
+		// An idle process allocates nothing, so it would keep its garbage for minutes.
+		if s.releasedBytes.Load() > int64(minCollectedBytes+collectedBytesEach*len(conns)) {
+			s.releasedBytes.Store(0)
+			debug.FreeOSMemory()
+		}
+		now, timeout := time.Now(), s.options.Settings().Timeout
+		for _, conn := range conns {
+			conn.patrol(now, timeout)
+		}
+		clear(conns)
+	}
+}
+
+// patrol closes a connection that has been idle, not logged in, or over a soft limit, for too long.
+func (c *Conn) patrol(now time.Time, timeout time.Duration) {
+	idle := now.Sub(c.opened) - time.Duration(c.lastActive.Load())
+	switch {
+	case c.Closed():
+	case c.overstayed():
+		c.server.count(&c.server.stats.AuthTimeouts)
+		c.Close()
+	case timeout > 0 && idle > timeout && c.Class() == Normal && !c.waiting.Load() && !c.listening.Load():
+		c.Close()
+	default:
+		c.outbox.mu.Lock()
+		defer c.outbox.mu.Unlock()
+		c.outbox.enforceLimit(0)
+		c.offerRest(idle)
+	}
+}
