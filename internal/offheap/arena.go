@@ -6,6 +6,7 @@ const (
 	slabHeaderBytes    = 64
 	maxUnreportedBytes = 1 << 10
 	poisonByte         = 0xDB
+	freedTwice         = "offheap: a block was freed twice"
 )
 
 // A slabHeader starts each slab. Slabs are aligned to their size, so a block's
@@ -43,6 +44,7 @@ type Arena struct {
 	// unreported is the change in used bytes that the heap has not been told.
 	unreported         int64
 	withRoom, draining [classCount]Ref
+	spares             [smallClasses]spares
 }
 
 // Alloc returns a block of size bytes with any contents, or zero for no bytes.
@@ -62,12 +64,26 @@ func (a *Arena) Alloc(size int) Ref {
 func (a *Arena) Free(block Ref, size int) {
 	switch {
 	case size == 0:
+	case size <= maxSmallBytes:
+		a.mu.Lock()
+		a.freeSmallAndUnlock(block, size)
 	case size <= maxSlabbedBytes:
-		slab := block &^ Ref(slabBytes(size)-1)
-		a.heap.arenas[slab.slab().arena].give(slab, block, size)
+		a.heap.freeInSlab(block, size)
 	default:
 		a.heap.pages.unmapBlock(block)
 	}
+}
+
+func (a *Arena) freeSmallAndUnlock(block Ref, size int) {
+	kept := a.keepSpare(block, size)
+	if a.mu.Unlock(); !kept {
+		a.heap.freeInSlab(block, size)
+	}
+}
+
+func (h *Heap) freeInSlab(block Ref, size int) {
+	slab := block &^ Ref(slabBytes(size)-1)
+	h.arenas[slab.slab().arena].give(slab, block, size, Capacity(size))
 }
 
 // Realloc resizes a block and keeps the bytes that fit. The block may move.
@@ -75,16 +91,34 @@ func (a *Arena) Realloc(block Ref, size, newSize int) Ref {
 	if Capacity(size) == Capacity(newSize) {
 		return block
 	}
-	moved := a.Alloc(newSize)
 	kept := min(size, newSize)
+	if kept > 0 && max(size, newSize) <= maxSmallBytes {
+		a.mu.Lock()
+		moved := a.takeLocked(newSize)
+		copy(moved.Bytes(kept), block.Bytes(kept))
+		a.freeSmallAndUnlock(block, size)
+		return moved
+	}
+	moved := a.Alloc(newSize)
 	copy(moved.Bytes(kept), block.Bytes(kept))
 	a.Free(block, size)
 	return moved
 }
 
 func (a *Arena) take(size int) Ref {
-	class, capacity := classOf(size)
 	a.mu.Lock()
+	block := a.takeLocked(size)
+	a.mu.Unlock()
+	return block
+}
+
+func (a *Arena) takeLocked(size int) Ref {
+	if size <= maxSmallBytes {
+		if block := a.takeSpare(size); block != 0 {
+			return block
+		}
+	}
+	class, capacity := classOf(size)
 	slab := a.withRoom[class]
 	if slab == 0 {
 		slab = a.heap.pages.takeSlab(slabBytes(size))
@@ -104,14 +138,14 @@ func (a *Arena) take(size int) Ref {
 		a.unlink(class, slab)
 	}
 	a.count(capacity)
-	a.mu.Unlock()
 	if poisoning {
 		poison(block, capacity)
 	}
 	return block
 }
 
-func (a *Arena) give(slab, block Ref, size int) {
+// give returns a block to its slab. usedBytes is what it still counts as.
+func (a *Arena) give(slab, block Ref, size, usedBytes int) {
 	class, capacity := classOf(size)
 	if poisoning {
 		poison(block, capacity)
@@ -119,7 +153,7 @@ func (a *Arena) give(slab, block Ref, size int) {
 	header := slab.slab()
 	a.mu.Lock()
 	if header.live == 0 {
-		panic("offheap: a block was freed twice")
+		panic(freedTwice)
 	}
 	if header.full(capacity) {
 		a.link(class, slab)
@@ -127,7 +161,7 @@ func (a *Arena) give(slab, block Ref, size int) {
 	*block.Word() = uint64(header.freed)
 	header.freed = block
 	header.live--
-	a.count(-capacity)
+	a.count(-usedBytes)
 	// A class keeps its last slab until the next trim, so that one key that
 	// comes and goes does not take the lock of the pages each time.
 	if header.live == 0 && (header.previous != 0 || header.next != 0 || header.draining) {

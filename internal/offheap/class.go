@@ -20,6 +20,7 @@ const (
 
 	// Sizes rise by 8 bytes to 128, and then in eight steps to each doubling.
 	linearClasses = 16
+	smallClasses  = linearClasses + 8*3
 	classCount    = linearClasses + 8*10
 )
 

@@ -12,6 +12,8 @@ import (
 // BeginDrain picks the slabs whose blocks fit in the free room of the others,
 // and returns the bytes that emptying them frees.
 func (h *Heap) BeginDrain() (gainBytes int64) {
+	h.isDraining.Store(true)
+	h.returnSpares()
 	for i := range h.arenas {
 		for class := range classCount {
 			gainBytes += h.arenas[i].beginDrain(class)
@@ -64,6 +66,7 @@ func (a *Arena) Relocate(block Ref, size int) Ref {
 
 // EndDrain returns the slabs that are not empty yet to service.
 func (h *Heap) EndDrain() {
+	defer h.isDraining.Store(false)
 	for i := range h.arenas {
 		a := &h.arenas[i]
 		a.mu.Lock()

@@ -1,10 +1,15 @@
 package offheap
 
+import "sync/atomic"
+
 // A Heap is memory mapped from the operating system, shared by a set of arenas.
 type Heap struct {
 	// arenas ends with the one that holds the shared slabs.
 	arenas []Arena
-	pages  pages
+	// isDraining is set from BeginDrain to EndDrain.
+	isDraining atomic.Bool
+	_          [32]byte // Every free reads the fields above; keep writes off their cache line.
+	pages      pages
 }
 
 // NewHeap returns an empty heap with the given number of arenas.
@@ -54,6 +59,7 @@ func (h *Heap) TrimAbove(bytes int) {
 
 // Trim returns the pages of empty slabs to the operating system.
 func (h *Heap) Trim() {
+	h.returnSpares()
 	for i := range h.arenas {
 		h.arenas[i].giveEmptySlabs()
 	}
