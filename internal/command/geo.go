@@ -8,12 +8,13 @@ import (
 	"strings"
 
 	"github.com/holdfast-kv/holdfast/internal/acl"
+	"github.com/holdfast-kv/holdfast/internal/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/geo"
 	"github.com/holdfast-kv/holdfast/internal/resp"
 )
 
 var geoFamily = Family{Group: "geo", Category: acl.Geo, Commands: []Spec{
-	{Name: "geoadd", Arity: -5, Flags: write | denyOOM, Keys: firstKey(updates), Run: geoadd,
+	{Name: "geoadd", Arity: -5, Flags: write | denyOOM, Keys: firstKey(updates), Run: geoadd, Element: dispatch.LastArgument,
 		Syntax: "key [NX|XX] [CH] longitude latitude member [longitude latitude member ...]", Summary: "Adds places to a sorted set."},
 	{Name: "geopos", Arity: -2, Flags: readOnly, Keys: firstKey(reads), Run: geopos,
 		Syntax: "key [member ...]", Summary: "Returns the longitudes and latitudes of places."},

@@ -94,10 +94,14 @@ func (e *listEnd) pushOnto(c *Call, l list.List, lookupErr error) error {
 // take removes from one to all of a list's elements, and writes them.
 func (e *listEnd) take(c *Call, name []byte, l list.List, count int) {
 	start := e.start(l, count)
-	for element := range l.Range(start, start+count, e.isTail) {
-		c.Reply.Bulk(element)
+	if count == 1 {
+		l.Pop(start, c.Reply.Bulk, thresholds(c))
+	} else {
+		for element := range l.Range(start, start+count, e.isTail) {
+			c.Reply.Bulk(element)
+		}
+		l.RemoveRange(start, start+count, thresholds(c))
 	}
-	l.RemoveRange(start, start+count, thresholds(c))
 	shrank(c, name, l, config.EventList, e.popEvent)
 }
 

@@ -41,12 +41,20 @@ func (e *zsetEnd) take(c *Call, name []byte, s zset.Set, count int, nested bool)
 	if e.isHigh {
 		start = s.Len() - count
 	}
-	for member, score := range s.Range(start, start+count, e.isHigh) {
+	write := func(member []byte, score float64) {
 		if nested {
 			c.Reply.Array(2)
 		}
 		c.Reply.Bulk(member)
 		c.Reply.Double(score)
+	}
+	if count == 1 && s.Len() > 1 {
+		s.Pop(start, write)
+		shrank(c, name, s, config.EventSortedSet, e.popEvent)
+		return
+	}
+	for member, score := range s.Range(start, start+count, e.isHigh) {
+		write(member, score)
 	}
 	removeRanks(c, name, s, start, start+count, e.popEvent)
 }

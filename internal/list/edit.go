@@ -107,6 +107,21 @@ func (l List) RemoveRange(start, end int, encoding *config.Encoding) {
 	l.repack(encoding)
 }
 
+// Pop visits the element with an index below Len, and removes it.
+func (l List) Pop(index int, visit func(element []byte), encoding *config.Encoding) {
+	l.value.Edit()
+	var s spot
+	l.seek(&s, index)
+	element, end := after(s.page.Records(), s.at)
+	visit(element)
+	if l.cut(&s, s.at, end, 1); s.count == 1 && s.store != nil {
+		// The page that takes the emptied one's place is likely to be popped next.
+		l.tree(s.store).Seek(&s.cursor, index)
+		s.store.Prefetch(s.cursor.ID())
+	}
+	l.repack(encoding)
+}
+
 // cut removes the count elements between two offsets of a spot's page.
 func (l List) cut(s *spot, start, end, count int) {
 	if s.store != nil && count == s.count {

@@ -54,10 +54,14 @@ func (m *model) step(grow bool) {
 		m.elements = m.elements[:index+len(rest)]
 		m.Equal("RemoveEqual", l.RemoveEqual([]byte(element), index, limit, m.Encoding), want)
 	default:
-		if choice > 2 {
-			end = min(index+1, size)
+		if choice > 2 && index < size {
+			end = index + 1
+			l.Pop(index, func(popped []byte) { m.Equal("Pop", string(popped), m.elements[index]) }, m.Encoding)
+		} else if choice > 2 {
+			end = index
+		} else {
+			l.RemoveRange(index, end, m.Encoding)
 		}
-		l.RemoveRange(index, end, m.Encoding)
 		m.elements = slices.Delete(m.elements, index, end)
 	}
 	m.Equal("Len", l.Len(), len(m.elements))

@@ -10,6 +10,9 @@ type Cursor struct {
 	tree Tree
 	// path leads from the top node down.
 	path [maxHeight]step
+	// id and count are those of the entry at the end of the path.
+	id    chunk.ID
+	count int
 }
 
 type step struct {
@@ -32,13 +35,15 @@ func (c *Cursor) edit(level int) entry {
 }
 
 // ID returns the page's chunk.
-func (c *Cursor) ID() chunk.ID { return c.entry(c.bottom()).child() }
+func (c *Cursor) ID() chunk.ID { return c.id }
+
+func (c *Cursor) arrive(at entry) { c.id, c.count = at.child(), at.count() }
 
 // Page returns the page.
 func (c *Cursor) Page() page.Page { return page.InChunk(c.tree.store, c.ID()) }
 
 // Count returns the number of elements in the page.
-func (c *Cursor) Count() int { return c.entry(c.bottom()).count() }
+func (c *Cursor) Count() int { return c.count }
 
 // Rank returns the number of elements in earlier pages.
 func (c *Cursor) Rank() (rank int) {
@@ -71,11 +76,15 @@ func (c *Cursor) move(direction int32) bool {
 		}
 		c.path[level+1] = below
 	}
+	c.arrive(c.entry(level))
 	return true
 }
 
 // AddCount accounts for elements that were added to the page, or removed.
-func (c *Cursor) AddCount(delta int) { c.addCount(c.bottom(), delta) }
+func (c *Cursor) AddCount(delta int) {
+	c.count += delta
+	c.addCount(c.bottom(), delta)
+}
 
 func (c *Cursor) addCount(level, delta int) {
 	for ; level >= -1; level-- {

@@ -98,6 +98,7 @@ func (t Tree) Seek(c *Cursor, rank int) (index int) {
 		c.path[level] = step{parent.child(), int32(at)}
 		parent = n.at(at)
 	}
+	c.arrive(parent)
 	return rank
 }
 
@@ -130,7 +131,8 @@ func (t Tree) Search(c *Cursor, isEarly func(Start) bool) {
 			return !isEarly(Start{e.key(), e.child(), depth})
 		})
 		c.path[level] = step{id, int32(at)}
-		id = n.at(at).child()
+		c.arrive(n.at(at))
+		id = c.id
 	}
 }
 

@@ -96,8 +96,10 @@ func (x index) move(hash uint32, from, to chunk.ID) {
 
 func (x index) remove(hash uint32, id chunk.ID) {
 	bucket := x.table.Of(hash)
-	at := newLink(hash, id).offsetIn(bucket.Records())
-	bucket.Splice(at, at+linkBytes, 0)
+	links := bucket.Edit()
+	last := len(links) - linkBytes
+	linkAt(links[last:]).put(links[newLink(hash, id).offsetIn(links):])
+	bucket.Splice(last, len(links), 0)
 	x.table.Changed(-1, -linkBytes, linkLayout)
 }
 

@@ -169,13 +169,32 @@ func (s Set) RemoveRange(start, end int) {
 		var c pagetree.Cursor
 		index := s.tree(store).Seek(&c, start)
 		count := min(end-start, c.Count()-index)
-		emptied := count == c.Count()
-		s.cut(store, &c, skip(c.Page().Records(), 0, index), count)
-		if end -= count; emptied {
-			// The page that takes its place is likely to go next, in this call or in later pops.
-			s.tree(store).Seek(&c, start)
-			s.index(store).warmPage(c.Page().Records())
-		}
+		s.cutAndWarm(store, &c, start, skip(c.Page().Records(), 0, index), count)
+		end -= count
+	}
+}
+
+// Pop visits the element of a rank below Len, and removes it.
+func (s Set) Pop(rank int, visit func(member []byte, score float64)) {
+	s.value.Edit()
+	var c pagetree.Cursor
+	store := s.store()
+	records, at := s.seek(store, &c, rank)
+	if visit(page.Text(store, records[at:]), scoreOf(records[at:])); store == nil {
+		s.cutPacked(at, 1)
+	} else {
+		s.cutAndWarm(store, &c, rank, at, 1)
+	}
+}
+
+// cutAndWarm is cut for elements from a rank on. If that empties their page, the one that
+// takes its place is likely to go next, in this command or in later pops.
+func (s Set) cutAndWarm(store *chunk.Store, c *pagetree.Cursor, rank, at, count int) {
+	emptied := count == c.Count()
+	if s.cut(store, c, at, count); emptied {
+		s.tree(store).Seek(c, rank)
+		store.Prefetch(c.ID())
+		s.index(store).warmPage(c.Page().Records())
 	}
 }
 

@@ -74,6 +74,11 @@ func (m *model) step(grow bool) {
 	if !grow && m.IntN(100) == 0 {
 		s.RemoveRange(start, end)
 		m.removeRange(start, end)
+	} else if !grow && start < end && m.IntN(4) == 0 {
+		s.Pop(start, func(member []byte, score float64) {
+			m.Equal("Pop", string(member) == m.sorted[start].member && score == m.sorted[start].score, true)
+		})
+		m.removeRange(start, start+1)
 	}
 }
 
