@@ -12,11 +12,19 @@ var largeBuffers sync.Pool
 // grown returns a copy of buffer with at least the given capacity.
 func grown(buffer []byte, capacity int) []byte {
 	if capacity > maxKeptBytes {
-		if lent, ok := largeBuffers.Get().(*[]byte); ok && cap(*lent) >= capacity {
-			return append((*lent)[:0], buffer...)
+		if lent := borrow(capacity); lent != nil {
+			return append(lent, buffer...)
 		}
 	}
 	return append(make([]byte, 0, capacity), buffer...)
+}
+
+// borrow returns an empty large buffer, or nil if none of this capacity is at hand.
+func borrow(capacity int) []byte {
+	if lent, ok := largeBuffers.Get().(*[]byte); ok && cap(*lent) >= capacity {
+		return (*lent)[:0]
+	}
+	return nil
 }
 
 // Recycle empties a buffer for its next use. A large one is given away instead.

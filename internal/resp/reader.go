@@ -39,8 +39,8 @@ type Limits struct {
 	Unauthenticated bool
 }
 
-// A Reader splits a stream into commands without copying them. Its memory grows
-// with the bytes that have arrived, never with a length that was announced.
+// A Reader splits a stream into commands without copying them. It allocates
+// for the bytes that have arrived, never for a length that was announced.
 type Reader struct {
 	// buffer[start:] has not been returned as commands.
 	buffer []byte
@@ -48,6 +48,10 @@ type Reader struct {
 	// checked bytes of the first command, holding checkedArgs arguments, are known
 	// to be whole, so that a long command is not parsed again at each read.
 	checked, checkedArgs int
+	// awaitsLarge says that the first command has announced a large argument. small is
+	// the buffer to go back to after it.
+	awaitsLarge bool
+	small       []byte
 
 	commands []Command
 	args     [][]byte
@@ -66,7 +70,8 @@ func (r *Reader) Fill(source io.Reader) (int, error) {
 		r.buffer, r.start = r.buffer[:copy(r.buffer, r.buffer[r.start:])], 0
 	}
 	if cap(r.buffer) > maxKeptBytes && len(r.buffer) == 0 {
-		r.buffer = Recycle(r.buffer)
+		Recycle(r.buffer)
+		r.buffer, r.small, wasFull = r.small, nil, false
 		clear(r.commands[:cap(r.commands)])
 		clear(r.args[:cap(r.args)])
 	}
@@ -89,7 +94,16 @@ func (r *Reader) ReadAhead(source io.Reader) (int, error) {
 	return n, err
 }
 
-func (r *Reader) grow() { r.buffer = grown(r.buffer, max(firstBufferBytes, 2*cap(r.buffer))) }
+func (r *Reader) grow() {
+	capacity := max(firstBufferBytes, 2*cap(r.buffer))
+	if r.awaitsLarge && cap(r.buffer) <= maxKeptBytes {
+		if lent := borrow(capacity); lent != nil {
+			r.buffer, r.small = append(lent, r.buffer...), r.buffer[:0]
+			return
+		}
+	}
+	r.buffer = grown(r.buffer, capacity)
+}
 
 // After returns the bytes that have been read beyond a command of the last batch.
 func (r *Reader) After(command Command) []byte { return r.buffer[command.end:] }
@@ -118,11 +132,13 @@ func (r *Reader) Batch(limits Limits) ([]Command, error) {
 		if len(r.args) == first {
 			continue
 		}
-		command := Command{Args: r.args[first:len(r.args):len(r.args)], end: r.start}
+		// It is filled in place, because copying what was just written stalls the processor.
+		r.commands = append(r.commands, Command{})
+		command := &r.commands[len(r.commands)-1]
+		command.Args, command.end = r.args[first:len(r.args):len(r.args)], r.start
 		if input[0] == '*' {
 			command.Raw = input[:size]
 		}
-		r.commands = append(r.commands, command)
 		if limits.Unauthenticated {
 			break
 		}
@@ -173,6 +189,7 @@ func (r *Reader) parseBulks(input []byte, at, parsed, count int, limits Limits) 
 			return 0, Error("unauthenticated bulk length")
 		}
 		if size > int64(len(input)-start-2) {
+			r.awaitsLarge = size > maxKeptBytes
 			break
 		}
 		end := start + int(size)
@@ -185,7 +202,7 @@ func (r *Reader) parseBulks(input []byte, at, parsed, count int, limits Limits) 
 		r.checked, r.checkedArgs = at, parsed
 		return 0, nil
 	}
-	r.args, r.checked = args, 0
+	r.args, r.checked, r.awaitsLarge = args, 0, false
 	return at, nil
 }
 

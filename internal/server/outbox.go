@@ -12,7 +12,7 @@ import (
 
 const (
 	// writeBytes bounds one write, so that the count of unsent bytes stays current.
-	writeBytes = 1 << 20
+	writeBytes = 2 << 20
 	// farewellTimeout is how long an ending connection waits for the client to read.
 	farewellTimeout = time.Minute
 )
@@ -51,6 +51,8 @@ type outbox struct {
 // A queue is output, and the places in it that wait for a commit.
 type queue struct {
 	bytes []byte
+	// start is how many of the bytes have left already.
+	start int
 	stops []stop
 }
 
@@ -89,9 +91,9 @@ func (o *outbox) send(buffer *[]byte, holds []Hold, inBatch bool) int64 {
 		}
 		if len(o.unwritten) > 0 && len(o.queued.bytes) == 0 {
 			// Trading buffers spares a copy of a large reply.
-			rest := (*buffer)[:copy(*buffer, o.unwritten)]
-			*buffer, o.queued.bytes = o.queued.bytes, rest
-			o.hold(0, holds)
+			o.queued.start = len(*buffer) - len(o.unwritten)
+			*buffer, o.queued.bytes = o.queued.bytes, *buffer
+			o.hold(o.queued.start, holds)
 		} else if len(o.unwritten) > 0 {
 			o.enqueue(o.unwritten, holds)
 		}
@@ -155,20 +157,20 @@ func (o *outbox) sendQueued() {
 	for len(o.queued.bytes) > 0 {
 		taken := o.queued
 		o.queued, o.spare = o.spare, queue{}
-		o.inFlightBytes.Store(int64(len(taken.bytes)))
+		o.inFlightBytes.Store(int64(len(taken.bytes) - taken.start))
 		o.mu.Unlock()
 		if o.write(taken) != nil {
 			o.conn.Close()
 		}
 		o.inFlightBytes.Store(0)
 		o.mu.Lock()
-		o.spare = queue{resp.Recycle(taken.bytes), taken.stops[:0]}
+		o.spare = queue{bytes: resp.Recycle(taken.bytes), stops: taken.stops[:0]}
 	}
 	o.sending = false
 }
 
 func (o *outbox) write(q queue) error {
-	sent := 0
+	sent := q.start
 	writeUpTo := func(end int) error {
 		for sent < end {
 			written, err := o.conn.stream.Write(q.bytes[sent:min(end, sent+writeBytes)])
@@ -204,7 +206,7 @@ func (o *outbox) drain() {
 }
 
 func (o *outbox) unsentBytes() int64 {
-	return int64(len(o.queued.bytes)+len(o.pushes.Buffer)) + o.inFlightBytes.Load()
+	return int64(len(o.queued.bytes)-o.queued.start+len(o.pushes.Buffer)) + o.inFlightBytes.Load()
 }
 
 // enforceLimit closes the connection if its output, and extra bytes, are too much.
