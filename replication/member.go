@@ -65,7 +65,7 @@ func (r *Replicator) admit(conn net.Conn) (hello, *term, error) {
 	case err != nil:
 	case greeting.Format != helloFormat:
 		err = fmt.Errorf("this node speaks replication format %d, not %d", helloFormat, greeting.Format)
-	case term == nil || term.epoch != greeting.Epoch || greeting.Master != r.config.Self:
+	case term == nil || !term.admits(greeting.Epoch) || greeting.Master != r.config.Self:
 		err = fmt.Errorf("this process is not the master of epoch %d", greeting.Epoch)
 	case !term.hasReplica(greeting.Replica.Node):
 		err = errors.New("this master does not know the node as its replica")

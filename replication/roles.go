@@ -57,15 +57,15 @@ func (r *Replicator) Lead() {
 }
 
 // LeadShard makes the node the master of a shard, or tells that master the news of
-// its epoch. It returns the gate and the lease that the node must obey. They stay the
-// same until it resigns, so a master that is appointed again loses no held reply.
+// its epoch. It returns the gate and the lease that the node must obey. The gate stays
+// the same until it resigns, so a master that is appointed again loses no held reply.
 func (r *Replicator) LeadShard(shard Shard) (*log.Gate, *clock.Lease) {
 	r.changing.Lock()
 	defer r.changing.Unlock()
 	r.stopFollowing()
 
 	old := r.currentTerm()
-	if old != nil && old.epoch == shard.Epoch {
+	if old != nil && old.admits(shard.Epoch) {
 		old.update(shard)
 		return old.master.Gate, old.master.Lease
 	}

@@ -31,7 +31,7 @@ type term struct {
 	// of the gate and the lease.
 	mu     sync.Mutex
 	master *commit.Master
-	// closed says that the gate and the lease may belong to a later term.
+	// closed says that the gate may belong to a later term.
 	closed bool
 }
 
@@ -161,6 +161,12 @@ func (t *term) heartbeat() commit.Heartbeat {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.master.Heartbeat(clock.Now())
+}
+
+func (t *term) admits(epoch topology.Epoch) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.master.Admits(epoch)
 }
 
 func (t *term) hasReplica(id topology.NodeID) bool {

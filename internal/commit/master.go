@@ -43,11 +43,12 @@ type Master struct {
 }
 
 // Lead begins the term of an appointment. A master that is appointed again keeps its gate,
-// and so loses no held reply.
+// and so loses no held reply. The lease is always new: commands that still run under the
+// topology of the term before must not find it renewed.
 func Lead(now clock.Instant, appointment Appointment, run Run) *Master {
-	m := &Master{Gate: new(log.Gate), Lease: new(clock.Lease), appointment: appointment, minReplicas: run.MinReplicas}
+	m := &Master{Gate: &log.Gate{Inherited: run.End}, Lease: new(clock.Lease), appointment: appointment, minReplicas: run.MinReplicas}
 	if run.Previous != nil {
-		m.Gate, m.Lease = run.Previous.Gate, run.Previous.Lease
+		m.Gate = run.Previous.Gate
 	}
 	term := Term{
 		Epoch: appointment.Epoch, Policy: m.policy(), Set: appointment.Set, End: run.End,
@@ -107,6 +108,9 @@ func (m *Master) policy() Policy {
 	}
 	return policy
 }
+
+// Admits reports whether this is the term of an epoch. It takes no replica, and no news, of another.
+func (m *Master) Admits(epoch topology.Epoch) bool { return epoch == m.appointment.Epoch }
 
 // Feeds reports whether a node may have the log and heartbeats of this term.
 func (m *Master) Feeds(id topology.NodeID) bool { return slices.Contains(m.appointment.Replicas, id) }

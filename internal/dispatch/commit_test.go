@@ -9,6 +9,7 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/clock"
 	"github.com/holdfast-kv/holdfast/internal/dispatch"
+	"github.com/holdfast-kv/holdfast/internal/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/log"
 	"github.com/holdfast-kv/holdfast/internal/nodetest"
 	"github.com/holdfast-kv/holdfast/internal/resp"
@@ -186,5 +187,28 @@ func TestAReplicaNoticesAFailureInsideItsMastersTransaction(t *testing.T) {
 	err := nodetest.Start(t, "--databases", "2").Engine.NewApplier(0).Apply(block)
 	if err == nil || !strings.Contains(err.Error(), "SELECT") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestAReadWaitsForTheLogThatANewMasterInherited(t *testing.T) {
+	for _, stripeWasWritten := range []bool{false, true} {
+		node, earlier := gated(t)
+		earlier.Open()
+		node.Dial().Expect("SET k v", "+OK")
+		gate := &log.Gate{Inherited: node.Engine.Log.End()}
+		node.Engine.SetState(dispatch.State{Gate: gate})
+		if stripeWasWritten {
+			slot, neighbour := node.Engine.Data.Locate([]byte("k")).Slot(), "n"
+			for s := slot; s == slot || keyspace.StripeOf(s) != keyspace.StripeOf(slot); s = node.Engine.Data.Locate([]byte(neighbour)).Slot() {
+				neighbour += "n"
+			}
+			node.Dial().Send("INCR " + neighbour)
+			awaitCalls(node, "incr", "1")
+		}
+		reader := node.Dial()
+		reader.Send("GET k")
+		awaitCalls(node, "get", "1")
+		gate.SetDropping(true)
+		reader.Expect("", nodetest.Closed)
 	}
 }

@@ -126,7 +126,9 @@ func (c *Call) appended(end log.Offset) {
 func (s *stripe) lastWrites(gate *log.Gate) []log.Offset {
 	if s.gate != gate {
 		s.gate = gate
-		clear(s.lastWrite[:])
+		for slot := range s.lastWrite {
+			s.lastWrite[slot] = gate.Inherited
+		}
 	}
 	return s.lastWrite[:]
 }

@@ -131,6 +131,8 @@ func (c *Call) locate(name []byte) keyspace.Key {
 	if gate := c.state.Gate; gate != nil {
 		if stripe := c.Engine.stripeOf(key.Slot()); stripe.gate == gate {
 			c.dependOn(stripe.lastWrite[key.Slot()/keyspace.StripeCount])
+		} else {
+			c.dependOn(gate.Inherited)
 		}
 	}
 	return key

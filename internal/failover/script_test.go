@@ -51,6 +51,8 @@ type fakeNode struct {
 	// An unreachable node answers nothing, and a deaf one only probes. A forgetful
 	// one answers a fence without raising it, and a slow one ignores topologies.
 	unreachable, deaf, forgetful, slow, leaseless bool
+	// A stuck node answers only fences, as when its probes hang on a dead connection.
+	stuck bool
 }
 
 type world struct {
@@ -193,6 +195,7 @@ func (w *world) configure(d *datadriven.TestData) {
 		"offset": &r.Position.Offset, "epoch": (*uint64)(&r.Position.Epoch), "priority": &r.Priority, "keys": &r.Keys,
 		"loading": &r.Loading, "awaiting-lease": &r.AwaitingLease,
 		"unreachable": &node.unreachable, "deaf": &node.deaf, "forgetful": &node.forgetful, "slow": &node.slow, "leaseless": &node.leaseless,
+		"stuck": &node.stuck,
 	} {
 		d.MaybeScanArgs(w.t, name, field)
 	}
@@ -270,7 +273,7 @@ func (w *world) step(first Event) {
 
 func (w *world) answerProbe(probe Probe) *control.Report {
 	node := w.nodes[probe.To.Addr[:1]]
-	if node.unreachable {
+	if node.unreachable || node.stuck {
 		return nil
 	}
 	r := &node.report

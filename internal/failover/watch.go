@@ -72,6 +72,8 @@ func (m *Monitor) learn(group *topology.Group) {
 		}
 		if watch.epoch != shard.Epoch {
 			*watch = shardWatch{epoch: shard.Epoch, learnedAt: m.now, servedAt: m.now, named: watch.named, namedEpoch: watch.namedEpoch}
+			// It has just answered a fence, though probes may still hang on a partition that has healed.
+			nodes[shard.Master.Node].repliedAt = m.now
 			// A probe carries the news, and the shard waits for it.
 			for _, id := range shard.Nodes() {
 				nodes[id].urgent = true

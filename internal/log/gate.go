@@ -19,6 +19,10 @@ var (
 // serves one term of one master: an offset must be checked against the gate that
 // was current when the command ran. The zero Gate has passed offset 0 only.
 type Gate struct {
+	// Inherited is the log's end when the gate was made. Output that shows a key depends on at
+	// least so much, for a promoted replica may not have all of that on its disk yet.
+	Inherited Offset
+
 	passed atomic.Int64
 
 	mu sync.Mutex // guards the fields below and writes to passed; a leaf
