@@ -4,7 +4,7 @@ TEST = go test -tags poison $(TESTFLAGS)
 # The race detector needs a C compiler; Go turns cgo off where it finds none.
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
-.PHONY: build cluster test test-clients lint bench soak
+.PHONY: torture-sim torture build cluster test test-clients lint bench soak
 
 build:
 	CGO_ENABLED=0 go build -o bin/holdfast ./cmd/holdfast
@@ -48,3 +48,12 @@ DURATION = 1h
 
 soak:
 	go test ./cluster-test/soak -v -run '^$$' -bench Soak -benchtime 1x -timeout 0 -duration $(DURATION)
+
+# The simulator: every seed must keep every invariant, and every broken variant must be caught.
+SEEDS = 100000
+
+torture-sim:
+	go run ./internal/sim/simulate -seeds $(SEEDS)
+	go test ./internal/sim -count=1 -timeout 0 -v -run BrokenVariants -all-variants
+
+torture: torture-sim

@@ -1,0 +1,95 @@
+package sim
+
+import (
+	"fmt"
+	"strings"
+)
+
+// A milestone is a kind of event that the runs must reach, or their checks prove little.
+type milestone int
+
+const (
+	failoverBegun milestone = iota
+	fenced
+	promotion
+	handover
+	reappointment
+	losslessRestart
+	bestEffortRestart
+	forcedPromotion
+	shardStopped
+	lossExcused
+	termBegun
+	resumedTerm
+	setProposed
+	replicaAdded
+	replicaDropped
+	spareTookPlace
+	writesRefused
+	replyDropped
+	leaseAwaitedInVain
+	partialResync
+	fullSync
+	keyExpired
+	slotsPaused
+	slotsConfirmed
+	commitAsked
+	migrationCommitted
+	migrationGivenUp
+	migrationAborted
+	slotsPurged
+	leaderChange
+	lateCommit
+	drillPassed
+	milestones
+)
+
+var milestoneNames = [milestones]string{
+	failoverBegun: "failovers begun", fenced: "nodes fenced", promotion: "promotions", handover: "planned failovers",
+	reappointment: "masters appointed again", losslessRestart: "whole-shard restarts from a complete copy",
+	bestEffortRestart: "whole-shard restarts without one", forcedPromotion: "promotions with --accept-data-loss",
+	shardStopped: "shards that waited for an operator", lossExcused: "losses that the docs allow",
+	termBegun: "terms begun", resumedTerm: "terms resumed", setProposed: "in-sync sets proposed",
+	replicaAdded: "replicas added to a set", replicaDropped: "replicas dropped from a set", spareTookPlace: "spares that took a place",
+	writesRefused: "spells of NOREPLICAS", replyDropped: "held replies dropped", leaseAwaitedInVain: "commands that got CLUSTERDOWN",
+	partialResync: "partial resyncs", fullSync: "full syncs", keyExpired: "keys expired",
+	slotsPaused: "slots paused or resumed", slotsConfirmed: "migrations confirmed", commitAsked: "requests to commit a migration",
+	migrationCommitted: "migrations committed", migrationGivenUp: "migrations given up", migrationAborted: "migrations aborted",
+	slotsPurged: "purges", leaderChange: "changes of the Raft leader", lateCommit: "entries that a later leader committed",
+	drillPassed: "drills",
+}
+
+// Counts says how often each milestone was reached.
+type Counts [milestones]int64
+
+// reach counts a milestone. With a host, a fault may follow at once.
+func (w *world) reach(m milestone, at *host) {
+	if w.reached[m]++; at != nil {
+		w.ambush(at)
+	}
+}
+
+// Add adds another run's counts.
+func (c *Counts) Add(other *Counts) {
+	for m, count := range other {
+		c[m] += count
+	}
+}
+
+// Missing names the milestones that were never reached.
+func (c *Counts) Missing() (names []string) {
+	for m, count := range c {
+		if count == 0 {
+			names = append(names, milestoneNames[m])
+		}
+	}
+	return names
+}
+
+func (c *Counts) String() string {
+	var text strings.Builder
+	for m, count := range c {
+		fmt.Fprintf(&text, "%10d %s\n", count, milestoneNames[m])
+	}
+	return text.String()
+}
