@@ -119,7 +119,9 @@ func (e electorate) restart() (authority.Appoint, error) {
 			return authority.Appoint{}, e.noCandidate()
 		}
 		isMaster := member == e.shard.Master
-		complete = complete || report.SavedBy == member.Run && (isMaster || e.shard.CommitMode == topology.Sync)
+		// In async mode a replica's files lag, and so do a promoted one's until they reach its epoch.
+		vouches := e.shard.CommitMode == topology.Sync || isMaster && report.Position.Epoch == e.shard.Epoch
+		complete = complete || vouches && report.SavedBy == member.Run
 		if best == nil || longer(report, best) || !longer(best, report) && (isMaster || e.barred(best)) {
 			best = report
 		}

@@ -194,7 +194,10 @@ func (o *oracle) checkCopies() {
 // completeCopy returns a member's files, if the docs say that a restart from them loses nothing.
 func (o *oracle) completeCopy(shard *topology.Shard, member topology.Member) *image {
 	files := o.runs[member.Run].disk.synced
-	if files == nil || files.FinalOf != member.Run || member != shard.Master && o.setup.mode != topology.Sync {
+	switch {
+	case files == nil || files.FinalOf != member.Run:
+		return nil
+	case o.setup.mode == topology.Async && (member != shard.Master || files.Position.Epoch != shard.Epoch):
 		return nil
 	}
 	return files

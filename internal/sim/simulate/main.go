@@ -6,8 +6,11 @@ import (
 	"bufio"
 	"flag"
 	"fmt"
+	"iter"
 	"os"
+	"runtime"
 	"runtime/debug"
+	"sync"
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/sim"
@@ -42,8 +45,7 @@ func trace(seed uint64, options sim.Options) (passed bool) {
 func sweep(first, seeds uint64, maxFailures int, options sim.Options) (passed bool) {
 	var reached sim.Counts
 	began, steps, failures := time.Now(), int64(0), 0
-	for seed := first; seed < first+seeds; seed++ {
-		result := sim.Run(seed, options)
+	for seed, result := range results(first, seeds, options) {
 		reached.Add(&result.Reached)
 		if steps += result.Steps; result.Violation == nil {
 			continue
@@ -60,4 +62,23 @@ func sweep(first, seeds uint64, maxFailures int, options sim.Options) (passed bo
 		return false
 	}
 	return failures == 0
+}
+
+// results yields the seeds in order, and runs a batch of them at a time on all cores.
+func results(first, seeds uint64, options sim.Options) iter.Seq2[uint64, sim.Result] {
+	return func(yield func(uint64, sim.Result) bool) {
+		for end, size := first+seeds, uint64(25*runtime.GOMAXPROCS(0)); first < end; first += size {
+			batch := make([]sim.Result, min(size, end-first))
+			var running sync.WaitGroup
+			for i := range batch {
+				running.Go(func() { batch[i] = sim.Run(first+uint64(i), options) })
+			}
+			running.Wait()
+			for i, result := range batch {
+				if !yield(first+uint64(i), result) {
+					return
+				}
+			}
+		}
+	}
 }
