@@ -4,15 +4,37 @@ TEST = go test -tags poison $(TESTFLAGS)
 # The race detector needs a C compiler; Go turns cgo off where it finds none.
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
-.PHONY: torture-sim torture build cluster test test-clients lint bench soak
+PREFIX = /usr/local
+VERSION := $(shell sed -n 's/^	Version = "\(.*\)"/\1/p' internal/daemon/daemon.go)
+PLATFORMS = linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
+RELEASE_FLAGS = -trimpath -ldflags=-s
+SHA256 = $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
+BIN = bin
+
+.PHONY: build install dist test-deploy cluster test test-clients lint bench soak torture torture-sim
 
 build:
-	CGO_ENABLED=0 go build -o bin/holdfast ./cmd/holdfast
-	CGO_ENABLED=0 go build -o bin/holdfast-node ./cmd/node
-	CGO_ENABLED=0 go build -o bin/holdfast-sentinel ./cmd/sentinel
+	CGO_ENABLED=0 go build $(BUILD_FLAGS) -o $(BIN)/holdfast ./cmd/holdfast
+	CGO_ENABLED=0 go build $(BUILD_FLAGS) -o $(BIN)/holdfast-node ./cmd/node
+	CGO_ENABLED=0 go build $(BUILD_FLAGS) -o $(BIN)/holdfast-sentinel ./cmd/sentinel
+
+install: build
+	mkdir -p "$(DESTDIR)$(PREFIX)/bin"
+	install -m 755 $(BIN)/holdfast $(BIN)/holdfast-node $(BIN)/holdfast-sentinel "$(DESTDIR)$(PREFIX)/bin"
+
+dist:
+	rm -rf dist
+	set -e; for platform in $(PLATFORMS); do \
+		name=holdfast_$(VERSION)_$$platform; \
+		GOOS=$${platform%_*} GOARCH=$${platform#*_} $(MAKE) build BIN=dist/$$name BUILD_FLAGS='$(RELEASE_FLAGS)'; \
+		cp -R README.md docs deploy dist/$$name; \
+		tar -czf dist/$$name.tar.gz -C dist $$name; \
+		rm -r dist/$$name; \
+	done
+	cd dist && $(SHA256) *.tar.gz >SHA256SUMS
 
 cluster: build
-	bin/holdfast up
+	bin/holdfast up --metrics-port 7100
 
 # The fault tests run real binaries against the clock, so they get the machine to themselves.
 test:
@@ -31,12 +53,17 @@ $(PYTHON_CLIENTS):
 test-clients/javascript/node_modules: test-clients/javascript/package.json
 	cd $(@D) && npm install --no-package-lock --no-audit --no-fund --ignore-scripts && touch node_modules
 
+# Packages, the files under deploy/, and the status page in a browser. Each test skips without its tool.
+test-deploy:
+	cd test-deploy && go test -count=1 $(TESTFLAGS) .
+
 lint:
-	@unformatted=$$(gofmt -l $$(go list -f '{{.Dir}}' ./...) test-clients/*.go); \
+	@unformatted=$$(gofmt -l $$(go list -f '{{.Dir}}' ./...) test-clients/*.go test-deploy/*.go); \
 	if [ -n "$$unformatted" ]; then echo "gofmt would change:"; echo "$$unformatted"; exit 1; fi
 	go vet ./...
 	golangci-lint run
 	cd test-clients && go vet . && golangci-lint run .
+	cd test-deploy && go vet . && golangci-lint run .
 
 # BENCHFLAGS='-rows PATTERN' runs only some rows, and leaves out the failover times.
 bench: build

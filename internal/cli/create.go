@@ -25,6 +25,7 @@ const (
 type createOptions struct {
 	// shards is 0 for as many as the spares allow.
 	shards, replicas int
+	ifMissing        bool
 }
 
 func newCreate(std streams) *cobra.Command {
@@ -40,6 +41,7 @@ func newCreate(std streams) *cobra.Command {
 	}
 	command.Flags().IntVar(&options.replicas, "replicas", 1, "replicas of each master")
 	command.Flags().IntVar(&options.shards, "shards", 0, "shards of a cluster (default: as many as the spares allow)")
+	command.Flags().BoolVar(&options.ifMissing, "if-missing", false, "succeed, and change nothing, if the group has been created already")
 	return changeCommand(std, command, func(ctx context.Context, c *change) error { return runCreate(ctx, c, options) })
 }
 
@@ -50,6 +52,12 @@ func runCreate(ctx context.Context, c *change, options createOptions) error {
 	status, err := awaitSpares(ctx, c.remoteGroup, options)
 	if err != nil {
 		return err
+	}
+	switch created := len(status.Group.Shards) > 0; {
+	case created && options.ifMissing:
+		return c.done("Group %s has been created already.", c.name)
+	case created:
+		return fmt.Errorf("group %q has been created already\nSee it with: holdfast status", c.name)
 	}
 	plan, err := planShards(status, options)
 	if err != nil {
@@ -72,7 +80,7 @@ func awaitSpares(ctx context.Context, group *remoteGroup, options createOptions)
 	count, changed := 0, time.Now()
 	return group.await(ctx, func(status control.StatusReply) error {
 		if status.Group != nil && len(status.Group.Shards) > 0 {
-			return fmt.Errorf("group %q has been created already\nSee it with: holdfast status", group.name)
+			return nil
 		}
 		if now := len(readySpares(status)); now != count {
 			count, changed = now, time.Now()

@@ -97,7 +97,7 @@ func (c *Common) commonTable(port string) table {
 			help: "The source address of all outgoing traffic."},
 		{name: "announce-ip", aliases: []string{"cluster-announce-ip", "replica-announce-ip", "slave-announce-ip"},
 			value: word(&c.AnnounceIP), access: atStart,
-			help: "The address at which others reach this process, if it is not the one it binds. A sentinel is always reached at its entry in `sentinels`."},
+			help: "The IP address or host name at which others reach this process, if it is not the one it binds. A sentinel is always reached at its entry in `sentinels`."},
 		{name: "announce-port", aliases: []string{"cluster-announce-port", "replica-announce-port", "slave-announce-port"},
 			value: integer(&c.AnnouncePort, 0, math.MaxUint16), initial: "0", access: atStart,
 			help: "The port at which others reach this process; 0 means `port`."},

@@ -78,6 +78,8 @@ func (s *Scrape) Clients(clients *server.Server, maxClients int) {
 	for buffer, closes := range map[string]int64{"input": counts.InputLimitCloses, "output": counts.OutputLimitCloses} {
 		s.With("buffer", buffer).Counter("connections_over_limit_total", "Connections closed because a buffer passed its limit.", closes)
 	}
+	s.Counter("tls_handshakes_failed_total", "TLS handshakes that failed.", counts.FailedHandshakes)
+	s.Counter("auth_timeouts_total", "Connections closed because they did not authenticate in time.", counts.AuthTimeouts)
 	s.Counter("received_bytes_total", "Bytes read from clients.", counts.BytesIn)
 	s.Counter("sent_bytes_total", "Bytes written to clients.", counts.BytesOut)
 }

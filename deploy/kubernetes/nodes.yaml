@@ -1,0 +1,98 @@
+# Where cluster clients first connect. They are then sent to the pods by name.
+apiVersion: v1
+kind: Service
+metadata: {name: holdfast}
+spec:
+  selector: {app.kubernetes.io/name: holdfast, app.kubernetes.io/component: node}
+  ports:
+    - {name: clients, port: 6379}
+---
+# Gives each pod a name that outlives its address. Pods must find each other before they are ready.
+apiVersion: v1
+kind: Service
+metadata: {name: holdfast-node}
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector: {app.kubernetes.io/name: holdfast, app.kubernetes.io/component: node}
+  ports:
+    - {name: clients, port: 6379}
+    - {name: metrics, port: 9379}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: holdfast-node}
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {app.kubernetes.io/name: holdfast, app.kubernetes.io/component: node}
+---
+apiVersion: apps/v1
+kind: StatefulSet
+metadata: {name: holdfast-node}
+spec:
+  serviceName: holdfast-node
+  replicas: 6
+  podManagementPolicy: Parallel
+  minReadySeconds: 5
+  selector:
+    matchLabels: {app.kubernetes.io/name: holdfast, app.kubernetes.io/component: node}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: holdfast, app.kubernetes.io/component: node}
+    spec:
+      enableServiceLinks: false
+      automountServiceAccountToken: false
+      securityContext: {runAsNonRoot: true, runAsUser: 65532, runAsGroup: 65532, fsGroup: 65532, seccompProfile: {type: RuntimeDefault}}
+      terminationGracePeriodSeconds: 120
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {app.kubernetes.io/name: holdfast, app.kubernetes.io/component: node}
+      containers:
+        - name: node
+          image: holdfast
+          args:
+            - node
+            - --bind=* -::*
+            - --dir=/data
+            - --sentinels=$(HOLDFAST_SENTINELS)
+            - --cluster-secret-file=$(HOLDFAST_CLUSTER_SECRET_FILE)
+            - --requirepass-file=/etc/holdfast/requirepass
+            - --metrics-port=9379
+            - --log-format=json
+            - --cluster-enabled=yes
+            - --announce-ip=$(POD).holdfast-node.$(NAMESPACE).svc
+            - --zone=$(MACHINE)
+            - --appendonly=yes
+            - --maxmemory=1gb
+          env:
+            - {name: POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+            - {name: MACHINE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+            - {name: NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+            - {name: HOLDFAST_CLUSTER_SECRET_FILE, value: /etc/holdfast/cluster-secret}
+            - name: HOLDFAST_SENTINELS
+              value: holdfast-sentinel-0.holdfast-sentinel.$(NAMESPACE).svc:26379,holdfast-sentinel-1.holdfast-sentinel.$(NAMESPACE).svc:26379,holdfast-sentinel-2.holdfast-sentinel.$(NAMESPACE).svc:26379
+          ports:
+            - {name: clients, containerPort: 6379}
+            - {name: control, containerPort: 16379}
+            - {name: metrics, containerPort: 9379}
+          livenessProbe: {httpGet: {path: /healthz, port: metrics}, timeoutSeconds: 5, failureThreshold: 6}
+          readinessProbe: {httpGet: {path: /readyz, port: metrics}, timeoutSeconds: 2, periodSeconds: 2}
+          resources:
+            # A replica holds two copies of its data at the end of a full sync.
+            requests: {cpu: 500m, memory: 3Gi}
+            limits: {memory: 3Gi}
+          securityContext: {readOnlyRootFilesystem: true, allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
+          volumeMounts:
+            - {name: data, mountPath: /data}
+            - {name: secrets, mountPath: /etc/holdfast, readOnly: true}
+      volumes:
+        - {name: secrets, secret: {secretName: holdfast, defaultMode: 0440}}
+  volumeClaimTemplates:
+    - metadata: {name: data}
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources: {requests: {storage: 10Gi}}

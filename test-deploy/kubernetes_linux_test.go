@@ -1,0 +1,166 @@
+package deploy
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"go.yaml.in/yaml/v2"
+
+	"github.com/holdfast-kv/holdfast/cluster-test/harness"
+	"github.com/holdfast-kv/holdfast/internal/daemon"
+)
+
+const namespace = "shop"
+
+// A workload is what the test needs of a StatefulSet or a Job.
+type workload struct {
+	Kind     string
+	Metadata struct{ Name string }
+	Spec     struct {
+		Replicas    int
+		ServiceName string `yaml:"serviceName"`
+		Template    struct {
+			Spec struct{ Containers []container }
+		}
+	}
+}
+
+type container struct {
+	Args []string
+	Env  []struct {
+		Name, Value string
+		From        struct {
+			Field struct {
+				Path string `yaml:"fieldPath"`
+			} `yaml:"fieldRef"`
+		} `yaml:"valueFrom"`
+	}
+	Ports []struct {
+		Name string
+		Port int `yaml:"containerPort"`
+	}
+	Mounts []struct {
+		Name string
+		Path string `yaml:"mountPath"`
+	} `yaml:"volumeMounts"`
+	Liveness  probe `yaml:"livenessProbe"`
+	Readiness probe `yaml:"readinessProbe"`
+}
+
+type probe struct {
+	Get struct{ Path, Port string } `yaml:"httpGet"`
+}
+
+func readWorkload(file string) (w workload) {
+	for decoder := yaml.NewDecoder(strings.NewReader(deployed("kubernetes/" + file))); w.Kind != "StatefulSet" && w.Kind != "Job"; {
+		check(decoder.Decode(&w))
+	}
+	return w
+}
+
+type pod struct {
+	*machine
+	container container
+	env, args []string
+}
+
+// newPod fills in fields and $(VARIABLES) as the kubelet does.
+func newPod(s *site, w workload, ordinal int) pod {
+	name := fmt.Sprint(w.Metadata.Name, "-", ordinal)
+	p := pod{machine: s.newMachine(fmt.Sprint(name, ".", w.Spec.ServiceName, ".", namespace, ".svc")), container: w.Spec.Template.Spec.Containers[0]}
+	for _, mount := range p.container.Mounts {
+		if mount.Name == "secrets" {
+			writeFile(p.path(mount.Path+"/cluster-secret"), secret)
+			writeFile(p.path(mount.Path+"/requirepass"), password)
+		} else {
+			check(os.Mkdir(p.path(mount.Path), 0o755))
+			check(os.Chown(p.path(mount.Path), owner, owner))
+		}
+	}
+	fields := map[string]string{"metadata.name": name, "metadata.namespace": namespace, "spec.nodeName": fmt.Sprint("machine-", ordinal%3)}
+	var known []string
+	expand := func(text string) string { return strings.NewReplacer(known...).Replace(text) }
+	for _, variable := range p.container.Env {
+		value := expand(variable.Value) + fields[variable.From.Field.Path]
+		known, p.env = append(known, "$("+variable.Name+")", value), append(p.env, variable.Name+"="+value)
+	}
+	for _, arg := range p.container.Args {
+		p.args = append(p.args, expand(arg))
+	}
+	return p
+}
+
+func (p pod) await(probe probe) {
+	p.site.t.Helper()
+	for _, port := range p.container.Ports {
+		if port.Name == probe.Get.Port {
+			p.awaitOK(fmt.Sprint("http://127.0.0.1:", port.Port, probe.Get.Path))
+			return
+		}
+	}
+	p.site.t.Fatalf("%s has no port named %q", p.name, probe.Get.Port)
+}
+
+func TestTheManifestsNameThisRelease(t *testing.T) {
+	if !strings.Contains(deployed("kubernetes/kustomization.yaml"), "newTag: "+daemon.Version+"}") {
+		t.Errorf("kustomization.yaml lacks the tag %s", daemon.Version)
+	}
+}
+
+func TestTheManifestsFormAClusterWhosePodsMayMove(t *testing.T) {
+	onSite(t, func(s *site) {
+		var pods []pod
+		for _, w := range []workload{readWorkload("sentinels.yaml"), readWorkload("nodes.yaml")} {
+			for ordinal := range w.Spec.Replicas {
+				pods = append(pods, newPod(s, w, ordinal))
+			}
+		}
+		job := newPod(s, readWorkload("create.yaml"), 0)
+		// A pod runs before its name resolves.
+		for _, p := range pods {
+			p.start("/", p.env, p.args)
+			p.await(p.container.Liveness)
+		}
+		s.publishNames()
+		job.succeed(job.env, job.args)
+		for _, p := range pods {
+			p.await(p.container.Readiness)
+		}
+		sentinel, nodes := pods[0], pods[3:]
+		writeKeys(t, s.clusterClient(nodes[0].name+":6379"))
+
+		named := must(s.client(sentinel.name+":26379").Do(t.Context(), "SENTINEL", "get-master-addr-by-name", "mymaster-1").StringSlice())
+		at := slices.IndexFunc(nodes, func(p pod) bool { return p.name == named[0] })
+		if at < 0 {
+			t.Fatalf("the sentinel names the master %v", named)
+		}
+		master, other := nodes[at], nodes[(at+1)%len(nodes)]
+		if err := s.client(other.name+":6379").Get(t.Context(), keys[0]).Err(); fmt.Sprint(err) != "MOVED 3300 "+master.name+":6379" {
+			t.Errorf("another node answers %v", err)
+		}
+
+		// They come back elsewhere, while their names still lead to where they were.
+		for _, p := range []pod{master, sentinel} {
+			p.halt()
+			p.boot()
+			p.start("/", p.env, p.args)
+			p.await(p.container.Liveness)
+		}
+		s.publishNames()
+		for _, p := range pods {
+			p.await(p.container.Readiness)
+		}
+		job.succeed(job.env, []string{"check"})
+		readKeys(t, s.clusterClient(master.name+":6379"))
+		for _, p := range nodes {
+			client := s.client(p.name + ":6379")
+			harness.Eventually(t, p.name+" suspects no node", func() bool {
+				return len(regexp.MustCompile(`(?m)[ ,](master|slave) `).FindAllString(client.ClusterNodes(t.Context()).Val(), -1)) == len(nodes)
+			})
+		}
+	})
+}

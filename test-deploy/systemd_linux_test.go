@@ -1,0 +1,92 @@
+package deploy
+
+import (
+	"encoding/json"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/holdfast-kv/holdfast/cluster-test/harness"
+)
+
+var units = []string{"holdfast-sentinel.service", "holdfast-node@.service"}
+
+func TestSystemdFindsNoFaultInTheUnits(t *testing.T) {
+	t.Parallel()
+	analyze, dir := harness.Tool(t, "systemd-analyze"), t.TempDir()
+	for _, unit := range units {
+		writeFile(filepath.Join(dir, unit), strings.ReplaceAll(deployed("systemd/"+unit), programPath, harness.Binary("holdfast")))
+	}
+	// It only warns of a directive that it does not know.
+	if output := run(t, dir, analyze, "verify", "./"+units[0], "./holdfast-node@7000.service"); strings.Contains(output, "holdfast") {
+		t.Error(output)
+	}
+}
+
+func directive(unit, name string) string {
+	return regexp.MustCompile(`(?m)^` + name + `=(.*)`).FindStringSubmatch(unit)[1]
+}
+
+func TestTheUnitsFormAClusterThatFillsTheDashboard(t *testing.T) {
+	prometheus := harness.Tool(t, "prometheus")
+	onSite(t, func(s *site) {
+		sentinel, node := deployed("systemd/"+units[0]), deployed("systemd/"+units[1])
+		services := []string{sentinel, strings.ReplaceAll(node, "%i", "7000"), strings.ReplaceAll(node, "%i", "7001")}
+		var state []string
+		for _, unit := range services {
+			state = append(state, "/var/lib/"+directive(unit, "StateDirectory"))
+		}
+		for range 3 {
+			m := s.newMachine("machine", state...)
+			check(os.CopyFS(m.path("/etc/holdfast"), os.DirFS("../deploy/systemd")))
+			writeFile(m.path("/etc/holdfast/cluster-secret"), secret+"\n")
+			writeFile(m.path("/etc/holdfast/requirepass"), password+"\n")
+			for _, unit := range services {
+				m.start("/", nil, strings.Fields(strings.TrimPrefix(directive(unit, "ExecStart"), programPath)))
+			}
+		}
+		dir := t.TempDir()
+		writeFile(dir+"/prometheus.yml", strings.ReplaceAll(deployed("prometheus/prometheus.yml"), "15s", "1s"))
+		writeFile(dir+"/alerts.yml", deployed("prometheus/alerts.yml"))
+		start(t, prometheus, "--config.file", dir+"/prometheus.yml", "--storage.tsdb.path", dir+"/data", "--web.listen-address", "127.0.0.1:9090")
+
+		s.machines[0].succeed(nil, strings.Fields("create --sentinels 10.0.0.1:26379 --cluster-secret-file /etc/holdfast/cluster-secret --shards 3 --yes"))
+		client := s.clusterClient("10.0.0.2:7001")
+		writeKeys(t, client)
+		for _, query := range append(dashboardQueries(t), `count(up == 1) == 9`, `absent(ALERTS{alertstate="firing"})`) {
+			harness.Eventually(t, "Prometheus has data for "+query, func() bool {
+				readKeys(t, client)
+				client.HGet(t.Context(), keys[0], "a field of a string")
+				return hasData(t, query)
+			})
+		}
+	})
+}
+
+func dashboardQueries(t *testing.T) (queries []string) {
+	var dashboard struct {
+		Panels []struct{ Targets []struct{ Expr string } }
+	}
+	if err := json.Unmarshal([]byte(deployed("grafana/holdfast.json")), &dashboard); err != nil || len(dashboard.Panels) == 0 {
+		t.Fatalf("the dashboard has no panels: %v", err)
+	}
+	for _, panel := range dashboard.Panels {
+		for _, target := range panel.Targets {
+			queries = append(queries, strings.NewReplacer("$job", "holdfast", "$__rate_interval", "1m").Replace(target.Expr))
+		}
+	}
+	return queries
+}
+
+func hasData(t *testing.T, query string) bool {
+	status, body := harness.Get("http://127.0.0.1:9090/api/v1/query?query=" + url.QueryEscape(query))
+	if status == http.StatusBadRequest {
+		t.Fatalf("%s: %s", query, body)
+	}
+	var reply struct{ Data struct{ Result []any } }
+	return json.Unmarshal([]byte(body), &reply) == nil && len(reply.Data.Result) > 0 && !strings.Contains(body, `"NaN"`)
+}
