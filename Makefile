@@ -7,16 +7,15 @@ RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 PREFIX = /usr/local
 VERSION := $(shell sed -n 's/^	Version = "\(.*\)"/\1/p' internal/daemon/daemon.go)
 PLATFORMS = linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
-RELEASE_FLAGS = -trimpath -ldflags=-s
 SHA256 = $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
 BIN = bin
 
 .PHONY: build install dist test-deploy cluster test test-clients lint bench soak torture torture-sim
 
 build:
-	CGO_ENABLED=0 go build $(BUILD_FLAGS) -o $(BIN)/holdfast ./cmd/holdfast
-	CGO_ENABLED=0 go build $(BUILD_FLAGS) -o $(BIN)/holdfast-node ./cmd/node
-	CGO_ENABLED=0 go build $(BUILD_FLAGS) -o $(BIN)/holdfast-sentinel ./cmd/sentinel
+	CGO_ENABLED=0 go build -trimpath -ldflags='$(GO_LDFLAGS)' -o $(BIN)/holdfast ./cmd/holdfast
+	CGO_ENABLED=0 go build -trimpath -ldflags='$(GO_LDFLAGS)' -o $(BIN)/holdfast-node ./cmd/node
+	CGO_ENABLED=0 go build -trimpath -ldflags='$(GO_LDFLAGS)' -o $(BIN)/holdfast-sentinel ./cmd/sentinel
 
 install: build
 	mkdir -p "$(DESTDIR)$(PREFIX)/bin"
@@ -26,7 +25,7 @@ dist:
 	rm -rf dist
 	set -e; for platform in $(PLATFORMS); do \
 		name=holdfast_$(VERSION)_$$platform; \
-		GOOS=$${platform%_*} GOARCH=$${platform#*_} $(MAKE) build BIN=dist/$$name BUILD_FLAGS='$(RELEASE_FLAGS)'; \
+		GOOS=$${platform%_*} GOARCH=$${platform#*_} $(MAKE) build BIN=dist/$$name GO_LDFLAGS=-s; \
 		cp -R README.md docs deploy dist/$$name; \
 		tar -czf dist/$$name.tar.gz -C dist $$name; \
 		rm -r dist/$$name; \

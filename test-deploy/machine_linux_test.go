@@ -36,8 +36,7 @@ func init() { runtime.LockOSThread() }
 // A site is a network of machines inside a sandbox. It stands in for Docker, Kubernetes
 // and systemd, so that their files' command lines run as they are written.
 type site struct {
-	t       *testing.T
-	program string
+	t *testing.T
 	// booted counts the addresses that have been given out, from 10.0.0.1 up.
 	booted   int
 	machines []*machine
@@ -48,14 +47,12 @@ type site struct {
 func onSite(t *testing.T, body func(*site)) {
 	t.Parallel()
 	harness.Sandbox(t, func() {
-		s := &site{t: t, program: filepath.Join(t.TempDir(), "holdfast")}
-		run(t, "..", "env", "CGO_ENABLED=0", "go", "build", "-ldflags=-s", "-o", s.program, "./cmd/holdfast")
 		run(t, "", "sh", "-ec", "ip link add name site type bridge; ip address add "+gateway+"/24 dev site; ip link set dev site up")
-		body(s)
+		body(&site{t: t})
 	})
 }
 
-// A machine is a network namespace, and a root directory with nothing in it but the program.
+// A machine is a network namespace, and a root directory with the program and little else.
 type machine struct {
 	site           *site
 	name, root, ip string
@@ -69,8 +66,11 @@ func (s *site) newMachine(name string, writable ...string) *machine {
 	m := &machine{site: s, name: name, root: s.t.TempDir()}
 	check(os.Chmod(m.root, 0o755))
 	check(os.MkdirAll(m.path(filepath.Dir(programPath)), 0o755))
-	check(os.Link(s.program, m.path(programPath)))
+	check(os.Link(harness.Binary("holdfast"), m.path(programPath)))
 	writeFile(m.path("/etc/hosts"), "")
+	check(os.Mkdir(m.path("/proc"), 0o755))
+	check(syscall.Mount("proc", m.path("/proc"), "proc", syscall.MS_RDONLY, ""))
+	s.t.Cleanup(func() { check(syscall.Unmount(m.path("/proc"), syscall.MNT_DETACH)) })
 	for _, dir := range writable {
 		check(os.MkdirAll(m.path(dir), 0o755))
 		check(os.Chown(m.path(dir), owner, owner))

@@ -20,6 +20,9 @@ import (
 
 func TestMain(m *testing.M) {
 	logging.Disable()
+	// As in make build: the binaries then run in an empty root, and a clone reuses what Go has compiled.
+	check(os.Setenv("CGO_ENABLED", "0"))
+	check(os.Setenv("GOFLAGS", "-trimpath"))
 	os.Exit(harness.Main(m))
 }
 

@@ -34,8 +34,7 @@ func TestACloneInstallsAndPacksBinariesThatServe(t *testing.T) {
 	name := "holdfast_" + daemon.Version + "_" + platform
 	run(t, clone, "git", "clone", "--quiet", "--depth=1", "file://"+repository, ".")
 	run(t, clone, "make", "install", "PREFIX="+prefix)
-	// With -trimpath, Go would compile the standard library and every dependency again.
-	run(t, clone, "make", "dist", "PLATFORMS="+platform, "RELEASE_FLAGS=-ldflags=-s")
+	run(t, clone, "make", "dist", "PLATFORMS="+platform)
 
 	archive := filepath.Join(clone, "dist", name+".tar.gz")
 	want := fmt.Sprintf("%x  %s.tar.gz\n", sha256.Sum256(must(os.ReadFile(archive))), name)

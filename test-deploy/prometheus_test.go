@@ -72,8 +72,11 @@ func TestOtherProjectsToolsReadACluster(t *testing.T) {
 					t.Errorf("%s is %v, want %v", metric, got[metric], want)
 				}
 			}
-			if strings.Contains(log(), "level=error") {
-				t.Error("the exporter logged an error")
+			for line := range strings.Lines(log()) {
+				// Valkey's sentinels lack LATENCY too.
+				if strings.Contains(line, "level=error") && !(name == "sentinel" && strings.Contains(line, "LATENCY")) {
+					t.Error(line)
+				}
 			}
 		})
 	}
