@@ -102,10 +102,14 @@ func TestMetricsAndReadinessFollowAShardThroughItsFailures(t *testing.T) {
 
 	// A sentinel that starts again goes through its Raft log, which is no news.
 	harness.Stop(leader)
+	logged := len(leader.Log())
 	leader.Start()
 	awaitMetrics(t, leader, map[string]float64{
 		shard("state", `,state="ok"`): 1, shard("epoch", ""): float64(g.Shard(1).Epoch), automatic: 0, strings.Replace(automatic, "automatic", "unknown", 1): 0,
 	})
+	if log := leader.Log()[logged:]; strings.Contains(log, "+switch-master") {
+		t.Errorf("it announces an old failover:\n%s", log)
+	}
 
 	for _, p := range g.Sentinels {
 		if p != leader {
@@ -185,7 +189,7 @@ func TestUsersTextStaysText(t *testing.T) {
 	mustBeText(t, "a sentinel's INFO", g.Leader().Client().Info(ctx).Val(), "name="+markup)
 	mustBeText(t, "CLIENT LIST", conn.ClientList(ctx).Val(), "name="+markup)
 	_, metrics := harness.Get(node.URL("/metrics"))
-	mustBeText(t, "a node's metrics", metrics, `holdfast_errors_total{code="other"} 3`)
+	mustBeText(t, "a node's metrics", metrics, `holdfast_errors_total{code="other"} 2`)
 	_, metrics = harness.Get(g.Leader().URL("/metrics"))
 	mustBeText(t, "a sentinel's metrics", metrics, `holdfast_shard_slots{group="<b>\"x\"</b>&\\n",shard="1"} 16384`)
 

@@ -97,11 +97,13 @@ func startConsensus(settings *config.Sentinel, store *store, listener *control.L
 		Timeout: raftTimeout,
 		Logger:  options.Logger,
 	})
+	c.replay.find(store.bolt)
 	var err error
 	if c.raft, err = raft.NewRaft(options, &c.fsm, store.bolt, store.bolt, store.snapshots, transport); err != nil {
 		_ = transport.Close()
 		return nil, fmt.Errorf("opening the Raft state in %s: %w", settings.Dir, err)
 	}
+	c.replay.raft.Store(c.raft)
 	return c, nil
 }
 

@@ -56,8 +56,8 @@ func (h *failoverHistory) note(old, m monitored) {
 	group.counts[failover.Kind]++
 }
 
-// replayed reports whether a change is old news: a sentinel that starts goes through
-// its Raft log again, and then no node is as far behind as it is.
+// replayed reports whether a change is old news: a sentinel that starts catches up
+// from its last snapshot, and then no node is as far behind as it was.
 func replayed(old, m monitored) bool {
 	for _, node := range m.view.Nodes {
 		if node.Report != nil && node.Report.Version != 0 && node.Report.Version <= old.view.Group.Version {

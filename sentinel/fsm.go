@@ -40,7 +40,11 @@ func (l *latest[T]) set(value T) {
 
 // An fsm feeds the Raft log to the state machine.
 type fsm struct {
-	state latest[authority.State]
+	// applied and unseen belong to Raft's goroutine. Others see state, which is behind only during a replay.
+	applied authority.State
+	unseen  bool
+	state   latest[authority.State]
+	replay  replay
 }
 
 // An outcome is a command's group afterwards, and why it was rejected, if it was.
@@ -54,18 +58,20 @@ func (f *fsm) Apply(entry *raft.Log) any {
 	if err != nil {
 		panic(err) // To skip it would be to disagree with the other sentinels for ever.
 	}
-	before, _ := f.state.get()
-	after, err := before.Apply(command)
+	after, err := f.applied.Apply(command)
 	group := after.Groups[command.Group]
-	if group != before.Groups[command.Group] {
-		f.state.set(after)
+	if group != f.applied.Groups[command.Group] {
+		f.applied, f.unseen = after, true
+	}
+	if f.unseen && !f.replay.goesOnAfter(entry.Index) {
+		f.state.set(f.applied)
+		f.unseen = false
 	}
 	return outcome{group: group, err: err}
 }
 
 func (f *fsm) Snapshot() (raft.FSMSnapshot, error) {
-	state, _ := f.state.get()
-	return snapshot{state}, nil
+	return snapshot{f.applied}, nil
 }
 
 func (f *fsm) Restore(source io.ReadCloser) error {
@@ -75,6 +81,7 @@ func (f *fsm) Restore(source io.ReadCloser) error {
 	}
 	state, err := authority.Decode[authority.State](data)
 	if err == nil {
+		f.applied = state
 		f.state.set(state)
 	}
 	return err
