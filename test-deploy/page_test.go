@@ -177,12 +177,12 @@ func TestThePageFitsAnyScreenAndKeepsTextAsText(t *testing.T) {
 			width              int64
 			scheme, background string
 		}{{1280, "light", "rgb(244, 246, 249)"}, {360, "dark", "rgb(14, 18, 24)"}} {
-			b.do(chromedp.EmulateViewport(look.width, 900))
+			b.do(chromedp.EmulateViewport(look.width, 1500))
 			must(chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: look.scheme}}}))
 			b.expect(`getComputedStyle(document.body).backgroundColor`, look.background)
 			b.expect(`document.documentElement.scrollWidth <= innerWidth`, "true")
 			if *screenshots != "" {
-				writeFile(filepath.Join(*screenshots, fmt.Sprint(name, "-", look.scheme, ".png")), string(must(chromedp.Run(b.ctx, chromedp.FullScreenshot(100)))))
+				writeFile(filepath.Join(*screenshots, fmt.Sprint(name, "-", look.scheme, ".png")), string(must(chromedp.Run(b.ctx, chromedp.CaptureScreenshot()))))
 			}
 		}
 	}

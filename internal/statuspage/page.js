@@ -31,7 +31,10 @@ function patch(shown, fresh) {
 /** @returns {Promise<void>} */
 async function refresh() {
   try {
-    const response = await fetch(location.href, { signal: AbortSignal.timeout(timeoutMillis) });
+    // Without a name the sentinel shows its first group, which may change.
+    const url = new URL(location.href), group = document.querySelector("main")?.dataset.group;
+    if (group && !url.searchParams.has("group")) url.searchParams.set("group", group);
+    const response = await fetch(url, { signal: AbortSignal.timeout(timeoutMillis) });
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
     const shown = document.querySelector("main"), fresh = page.querySelector("main");
     if (!shown || !fresh) throw new Error(response.statusText);
