@@ -1,6 +1,8 @@
 package dispatch
 
 import (
+	"slices"
+
 	"github.com/holdfast-kv/holdfast/internal/resp"
 )
 
@@ -26,11 +28,13 @@ func (a *Applier) DB() int { return a.client.profile.DB }
 // come in a later call. The error tells of the first command that failed, after
 // which the replica may differ from its master.
 func (a *Applier) Apply(commands []resp.Command) (err error) {
-	a.client.BeginBatch(commands)
 	defer a.client.EndBatch()
-	for _, command := range commands {
-		a.client.Run(command)
-		a.reply.Buffer = resp.Recycle(a.reply.Buffer)
+	for batch := range slices.Chunk(commands, resp.MaxBatch) {
+		a.client.BeginBatch(batch)
+		for _, command := range batch {
+			a.client.Run(command)
+			a.reply.Buffer = resp.Recycle(a.reply.Buffer)
+		}
 	}
 	err, a.client.failure = a.client.failure, nil
 	return err

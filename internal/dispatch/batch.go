@@ -93,11 +93,11 @@ func (cl *Client) BeginBatch(commands []resp.Command) {
 }
 
 // advance returns the next plan, and starts loading the entries of it and the plans after it.
-func (b *batch) advance() *plan {
+func (b *batch) advance(data *keyspace.Keyspace) *plan {
 	p := &b.plans[b.next]
 	b.next, b.current, b.reached = b.next+1, p.spec, b.reached+len(p.keys)
 	for end := min(b.reached+prefetchDistance, len(b.leads)); b.prefetched < end; b.prefetched++ {
-		b.leads[b.prefetched].PrefetchEntry()
+		data.PrefetchEntry(b.leads[b.prefetched])
 	}
 	return p
 }

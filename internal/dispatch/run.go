@@ -19,7 +19,7 @@ var (
 
 // Run runs the next command of the batch.
 func (cl *Client) Run(command resp.Command) {
-	p, c := cl.batch.advance(), &cl.call
+	p, c := cl.batch.advance(cl.engine.Data), &cl.call
 	c.Args, c.Spec, c.keys, c.replyStart = command.Args, p.spec, p.keys, c.Reply.Mark()
 
 	// This is not planned ahead, because an earlier command of the batch may load the script.

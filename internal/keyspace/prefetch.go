@@ -31,9 +31,10 @@ func (k *Keyspace) PrefetchBucket(db int, key Key) Lead {
 	return Lead{l, key.hash}
 }
 
-// PrefetchEntry starts loading the key's entry. It pays off some time after
+// PrefetchEntry starts loading a key's entry and its lock. It pays off some time after
 // PrefetchBucket, and likewise needs no lock.
-func (lead Lead) PrefetchEntry() {
+func (k *Keyspace) PrefetchEntry(lead Lead) {
+	offheap.PrefetchForWrite(&k.stripes[lead.hash%StripeCount])
 	l := lead.layout
 	buckets, tag := l.buckets(), l.tag(lead.hash)
 	for i, probes := l.home(tag), 0; probes < min(maxPrefetchProbes, len(buckets)); i, probes = l.next(i), probes+1 {

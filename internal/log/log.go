@@ -22,7 +22,8 @@ const (
 	maxSpareBlocks = 64
 )
 
-// A block holds the log from start on. Only the last block is not full.
+// A block holds the log from start on. Only the last block is not full, and its data
+// is up to date only while the window is shut.
 type block struct {
 	start Offset
 	data  []byte
@@ -40,7 +41,8 @@ type Log struct {
 	sleepers atomic.Int32
 	_        [56]byte // every command reads the fields above; keep writes off their cache line
 
-	end atomic.Int64
+	window window
+	_      [72]byte // Readers take mu; keep them off the writers' cache line.
 
 	// mu guards the fields below and those of every Reader. It is taken under the
 	// stripe locks, and no lock is taken under it.
@@ -54,7 +56,9 @@ type Log struct {
 
 // New returns a log that, once enabled, keeps at least its last backlogBytes.
 func New(backlogBytes int64) *Log {
-	return &Log{db: AnyDB, backlogBytes: backlogBytes}
+	l := &Log{db: AnyDB, backlogBytes: backlogBytes}
+	l.window.moveTo(0)
+	return l
 }
 
 // Enabled reports whether writes must be appended. Writers call it under their
@@ -62,27 +66,33 @@ func New(backlogBytes int64) *Log {
 func (l *Log) Enabled() bool { return l.enabled.Load() }
 
 // End returns the offset after the last byte appended.
-func (l *Log) End() Offset { return Offset(l.end.Load()) }
+func (l *Log) End() Offset { return l.window.end() }
 
 // Append copies whole commands to the log and returns the offset after them. They
 // start in firstDB, which is selected first if need be, and leave lastDB selected.
 // Readers are not woken: call Wake once the stripes are unlocked.
 func (l *Log) Append(firstDB, lastDB int, resp []byte) Offset {
-	l.mu.Lock()
-	if l.tail != nil {
-		if firstDB != l.db && firstDB != AnyDB {
-			l.writeSelect(firstDB)
-			l.db = firstDB
-		}
-		if lastDB != AnyDB {
-			l.db = lastDB
-		}
-		l.write(resp)
-		l.end.Store(int64(l.tail.end()))
+	if end, ok := l.window.append(firstDB, lastDB, resp); ok {
+		return end
 	}
-	end := l.End()
-	l.mu.Unlock()
-	return end
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.tail == nil {
+		return l.End()
+	}
+	l.window.shut(l.tail)
+	if firstDB != l.db && firstDB != AnyDB {
+		l.writeSelect(firstDB)
+		l.db = firstDB
+	}
+	if lastDB != AnyDB {
+		l.db = lastDB
+	}
+	l.write(resp)
+	if l.tail.end() > l.End() {
+		l.window.open(l.tail, l.db)
+	}
+	return l.tail.end()
 }
 
 // Wake resumes the readers that wait for new bytes.
@@ -118,6 +128,7 @@ func (l *Log) DisableIfUnread() bool {
 		return false
 	}
 	l.enabled.Store(false)
+	l.window.shut(l.tail)
 	l.head, l.tail, l.spare = nil, nil, nil
 	return true
 }
@@ -144,6 +155,7 @@ func (l *Log) Position() (end Offset, db int) {
 func (l *Log) ForgetDB() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.window.shut(l.tail)
 	l.db = AnyDB
 }
 
@@ -168,10 +180,11 @@ func (l *Log) SetBacklog(bytes int64) {
 }
 
 func (l *Log) restart(end Offset, db int) {
+	l.window.shut(l.tail)
 	l.head = l.newBlock(end)
 	l.tail = l.head
 	l.db = db
-	l.end.Store(int64(end))
+	l.window.moveTo(end)
 	l.enabled.Store(true)
 }
 

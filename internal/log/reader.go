@@ -62,6 +62,9 @@ func (r *Reader) Next() ([]byte, error) {
 	if r.next == r.block.end() && r.block.next != nil {
 		r.block = r.block.next
 	}
+	if r.block == r.log.tail && r.log.window.shut(r.block) {
+		r.log.window.reopen()
+	}
 	bytes := r.block.data[r.next-r.block.start:]
 	r.next = r.block.end()
 	r.loan = r.block

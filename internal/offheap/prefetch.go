@@ -4,3 +4,5 @@ package offheap
 
 // prefetch starts loading the cache lines from the address first to the address last.
 func prefetch(first, last uintptr)
+
+func prefetchForWrite(address uintptr)

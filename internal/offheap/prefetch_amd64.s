@@ -12,3 +12,11 @@ line:
 	CMPQ       AX, BX
 	JLS        line
 	RET
+
+// func prefetchForWrite(address uintptr)
+TEXT ·prefetchForWrite(SB), NOSPLIT, $0-8
+	MOVQ address+0(FP), AX
+
+	// PREFETCHW (AX), which the assembler does not know.
+	BYTE $0x0F; BYTE $0x0D; BYTE $0x08
+	RET

@@ -12,3 +12,9 @@ line:
 	CMP  R1, R0
 	BLS  line
 	RET
+
+// func prefetchForWrite(address uintptr)
+TEXT ·prefetchForWrite(SB), NOSPLIT, $0-8
+	MOVD address+0(FP), R0
+	PRFM (R0), PSTL1KEEP
+	RET

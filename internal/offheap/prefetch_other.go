@@ -3,3 +3,5 @@
 package offheap
 
 func prefetch(_, _ uintptr) {}
+
+func prefetchForWrite(uintptr) {}

@@ -29,3 +29,6 @@ func (r Ref) Prefetch() { prefetch(uintptr(r), uintptr(r)) }
 
 // PrefetchSpan is Prefetch for the size bytes from r on.
 func (r Ref) PrefetchSpan(size int) { prefetch(uintptr(r), uintptr(r)+uintptr(max(size, 1)-1)) }
+
+// PrefetchForWrite asks the processor to take a variable's cache line from the other cores.
+func PrefetchForWrite[T any](variable *T) { prefetchForWrite(uintptr(unsafe.Pointer(variable))) }

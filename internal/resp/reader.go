@@ -14,8 +14,8 @@ const (
 	firstBufferBytes = 2 << 10
 	// maxLineBytes bounds an inline command, and the line that gives a length.
 	maxLineBytes = 64 << 10
-	// maxBatch bounds a batch, so that what was prefetched for it stays cached.
-	maxBatch = 64
+	// MaxBatch bounds a batch, so that what was prefetched for it stays cached.
+	MaxBatch = 64
 	// maxKeptArgs is how many arguments an idle reader keeps room for.
 	maxKeptArgs = 1024
 
@@ -113,7 +113,7 @@ func (r *Reader) After(command Command) []byte { return r.buffer[command.end:] }
 // The slices of a batch, though not its bytes, are reused by the next one.
 func (r *Reader) Batch(limits Limits) ([]Command, error) {
 	r.commands, r.args = r.commands[:0], r.args[:0]
-	for r.Buffered() > 0 && len(r.commands) < maxBatch {
+	for r.Buffered() > 0 && len(r.commands) < MaxBatch {
 		var size int
 		var err error
 		first, input := len(r.args), r.buffer[r.start:]
