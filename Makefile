@@ -10,7 +10,7 @@ PLATFORMS = linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
 SHA256 = $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
 BIN = bin
 
-.PHONY: build install dist test-deploy cluster test test-clients lint bench soak torture torture-sim
+.PHONY: build install dist test-deploy cluster test test-secure test-clients lint bench soak torture torture-sim
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags='$(GO_LDFLAGS)' -o $(BIN)/holdfast ./cmd/holdfast
@@ -39,6 +39,12 @@ cluster: build
 test:
 	$(TEST) $(RACE) $$(go list ./... | grep -v /cluster-test)
 	$(TEST) -p 1 ./cluster-test/...
+
+# Every group in these files gets mutual TLS, a cluster secret and ACL users.
+SECURE_TESTS = $(shell sed -n 's/^func \(Test[A-Za-z]*\).*/\1/p' cluster-test/failover_test.go cluster-test/reshard_test.go | paste -sd '|' -)
+
+test-secure:
+	HOLDFAST_TEST_SECURE=1 $(TEST) ./cluster-test -run '^($(SECURE_TESTS))$$'
 
 # Real client libraries, through a failover. Needs npm, and micromamba for Python's.
 PYTHON_CLIENTS := $(CURDIR)/.cache/tools/python-clients

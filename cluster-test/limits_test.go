@@ -88,7 +88,22 @@ func TestNoClientTakesMoreMemoryThanItsLimits(t *testing.T) {
 
 	member().Do("SUBSCRIBE c")
 	admin.Await("PUBLISH c "+large, ":0")
+
+	admin.Expect("CONFIG SET maxmemory-clients 32mb", "+OK")
+	for sent := 0; sent < offeredBytes; sent += 7 * megabyte {
+		_, _ = member().Write([]byte("*9\r\n" + strings.Repeat(bulk, 7))) // It may be closed meanwhile.
+		if sent%(70*megabyte) == 0 {
+			// The limit is applied ten times a second, and loopback is faster than any network.
+			harness.Eventually(t, "the largest clients are closed", func() bool { return strings.Count(admin.Do("CLIENT LIST"), " laddr=") <= 6 })
+		}
+	}
 	admin.Expect("STRLEN k", fmt.Sprint(":", megabyte))
+
+	stranger := nodetest.Dial(t, addr)
+	admin.Expect("CONFIG SET auth-timeout 1", "+OK")
+	stranger.Expect("", nodetest.Closed)
+	admin.Expect("CONFIG SET timeout 1", "+OK")
+	admin.Expect("", nodetest.Closed)
 }
 
 func TestALibraryThatKeepsEverythingDoesNotEndTheNode(t *testing.T) {

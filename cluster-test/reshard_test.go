@@ -97,8 +97,7 @@ func TestGrowingAndShrinkingFailsNoCommand(t *testing.T) {
 	t.Parallel()
 	g := harness.Start(t, harness.Options{Shards: 3, Replicas: 1, DownAfter: calm})
 	filled := fill(t, g, 2000)
-	client := redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{g.Nodes[0].Addr()}})
-	defer client.Close()
+	client := g.Nodes[0].ClusterClient()
 	load := load{Run: workload.Start(t.Context(), "load", client), t: t, group: g}
 
 	g.AddShard()
@@ -255,8 +254,7 @@ func TestMasterThatDiesAtTheHandoverLosesNoWrite(t *testing.T) {
 					return status.Reports[status.Group.Shard(1).Master.Node].Migration != nil || status.Group.MigrationOf(1) == nil
 				})
 				g.Network.Cut(source, g.Sentinels...)
-				impatient := redis.NewClient(&redis.Options{Addr: source.Addr(), ReadTimeout: 300 * time.Millisecond, MaxRetries: -1})
-				defer impatient.Close()
+				impatient := source.Client().WithTimeout(300 * time.Millisecond)
 				harness.Eventually(t, "the source has paused the slots", func() bool { return impatient.Exists(t.Context(), key).Err() != nil })
 			}
 			victim.Kill()
@@ -282,8 +280,7 @@ func TestBlockedClientFollowsItsSlot(t *testing.T) {
 	list, stream := "{b}list", "{b}stream" // Slot 3300.
 	moved := "MOVED 3300 " + target.Addr()
 	direct, followed := make(chan error, 2), make(chan []string, 1)
-	pinned, following := source.Client(), redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{source.Addr()}})
-	defer following.Close()
+	pinned, following := source.Client(), source.ClusterClient()
 	go func() { direct <- pinned.BLPop(ctx, 0, list).Err() }()
 	go func() { direct <- pinned.XRead(ctx, &redis.XReadArgs{Streams: []string{stream, "$"}}).Err() }()
 	go func() { followed <- following.BLPop(ctx, 0, list).Val() }()

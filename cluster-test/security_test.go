@@ -244,3 +244,48 @@ func TestNoSecretIsShown(t *testing.T) {
 		}
 	}
 }
+
+func TestProtectedModeWantsAPasswordFromOtherMachines(t *testing.T) {
+	t.Parallel()
+	harness.Sandbox(t, func() {
+		const outside = "192.0.2.1"
+		if output, err := exec.Command("ip", "address", "add", outside, "dev", "lo").CombinedOutput(); err != nil {
+			t.Fatalf("%v: %s", err, output)
+		}
+		node := harness.StartStandalone(t, "--bind", "127.0.0.1", outside)
+		local, addr := nodetest.Dial(t, node.Addr()), outside+":"+portOf(node.Addr())
+		nodetest.Dial(t, addr).Expect("", "-DENIED ...")
+		local.Expect("CONFIG SET requirepass p", "+OK")
+		nodetest.Dial(t, addr).Expect("AUTH p", "+OK")
+		local.Expect("ACL SETUSER default nopass", "+OK")
+		nodetest.Dial(t, addr).Expect("", "-DENIED ...")
+		local.Expect("ACL SETUSER default off", "+OK")
+		nodetest.Dial(t, addr).Expect("PING", "-NOAUTH ...")
+	})
+}
+
+func TestTheManualsSentinelUserFindsTheMasterAndNoMore(t *testing.T) {
+	t.Parallel()
+	manual, err := os.ReadFile("../docs/security.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	flags := []string{"--requirepass", "root"}
+	for line := range strings.Lines(string(manual)) {
+		if strings.HasPrefix(line, "user ") {
+			flags = append(flags, strings.Fields("--"+line)...)
+		}
+	}
+	g := harness.Start(t, harness.Options{DownAfter: calm, SentinelArgs: flags})
+	client := redis.NewFailoverClient(&redis.FailoverOptions{
+		MasterName: topology.DefaultGroup, SentinelAddrs: g.SentinelAddrs(), SentinelUsername: "app", SentinelPassword: "PASSWORD",
+	})
+	defer client.Close()
+	mustRun(t, client, "SET k v")
+	sentinel := nodetest.Dial(t, g.SentinelAddrs()[0])
+	sentinel.Expect("AUTH root", "-WRONGPASS ...")
+	sentinel.Expect("AUTH app PASSWORD", "+OK")
+	sentinel.Expect("SENTINEL FAILOVER "+topology.DefaultGroup, "-NOPERM ...")
+	sentinel.Expect("SHUTDOWN", "-NOPERM ...")
+	sentinel.Expect("SUBSCRIBE +switch-master", `["subscribe", ...`)
+}

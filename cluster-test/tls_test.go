@@ -14,6 +14,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/certify/certtest"
 	"github.com/holdfast-kv/holdfast/internal/freeport"
 	"github.com/holdfast-kv/holdfast/internal/nodetest"
+	"github.com/holdfast-kv/holdfast/slots"
 )
 
 func portOf(addr string) string { return addr[strings.LastIndexByte(addr, ':')+1:] }
@@ -44,6 +45,11 @@ func TestAGroupTakesUpTLSOneProcessAtATime(t *testing.T) {
 		}
 		node, sentinel, events := dial(first), dial(g.Sentinels[0]), dial(g.Sentinels[1])
 		node.Expect("GET "+keyIn(g.Shard(2)), "-MOVED ... 127.0.0.1:"+port(second))
+		key := keyIn(g.Shard(1)) // No client writes it.
+		slot := slots.Of([]byte(key))
+		node.Expect(fmt.Sprint("CLUSTER SETSLOT ", slot, " MIGRATING ", idOf(t, second)), "+OK")
+		node.Expect("GET "+key, "-ASK ... 127.0.0.1:"+port(second))
+		node.Expect(fmt.Sprint("CLUSTER SETSLOT ", slot, " STABLE"), "+OK")
 		node.Expect("CLUSTER SLOTS", fmt.Sprintf(`...:%s, ...:%s, ...`, port(first), port(second)))
 		node.Expect("CLUSTER NODES", fmt.Sprintf(`... 127.0.0.1:%s@...`, port(second)))
 		node.Expect("CLUSTER SHARDS", fmt.Sprintf(`..."port", :%s, "tls-port", :%s...`, portOf(second.Addr()), tlsPorts[second]))
@@ -59,6 +65,8 @@ func TestAGroupTakesUpTLSOneProcessAtATime(t *testing.T) {
 		g.AwaitWhole()
 	}
 
+	next := files.Another("next")
+	g.MustCLI("config", "set", "tls-cert-file", next.Cert, "tls-key-file", next.Key, "--yes")
 	for _, p := range g.Nodes {
 		if _, err := p.Do("CONFIG", "SET", "tls-cluster", "yes"); err != nil {
 			t.Fatal(err)

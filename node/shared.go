@@ -66,13 +66,14 @@ func (a *agent) keepShared(ctx context.Context) error {
 
 // applySettings leaves alone what the group has not changed, so CONFIG SET on one node holds until then.
 func (a *agent) applySettings(shared topology.Shared) {
+	var changed []config.Pair
 	for name, value := range shared.Settings {
-		if old, known := a.sharing.settings[name]; known && old == value {
-			continue
+		if old, known := a.sharing.settings[name]; !known || old != value {
+			changed = append(changed, config.Pair{Name: name, Value: value})
 		}
-		if err := config.SetGroupWide(a.settings, config.Pair{Name: name, Value: value}); err != nil {
-			a.logger.Warn("cannot take a setting of the group", "error", err)
-		}
+	}
+	if err := config.SetGroupWide(a.settings, changed...); err != nil {
+		a.logger.Warn("cannot take a setting of the group", "error", err)
 	}
 	a.sharing.settings = shared.Settings
 }

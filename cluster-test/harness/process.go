@@ -178,6 +178,15 @@ func (p *Process) Client() *redis.Client {
 	return client
 }
 
+// ClusterClient returns a client with go-redis's defaults, that starts from this node.
+func (p *Process) ClusterClient() *redis.ClusterClient {
+	options := &redis.ClusterOptions{Addrs: []string{p.Addr()}}
+	options.Username, options.Password, options.TLSConfig = p.security.Login()
+	client := redis.NewClusterClient(options)
+	p.t.Cleanup(func() { _ = client.Close() })
+	return client
+}
+
 // Do sends one command on a connection of its own, and gives up after 5 s.
 func (p *Process) Do(args ...any) (any, error) {
 	client := p.briefClient()

@@ -1,8 +1,10 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -130,9 +132,21 @@ func CanonicalName[T Role](name string) string {
 	return name
 }
 
-// SetGroupWide is Set for a value that a node's group has given. That may also be
-// commit-mode, which one node cannot change by itself.
-func SetGroupWide(l *Live[Node], pair Pair) error {
+// SetGroupWide takes as many as it can of the values that a node's group has given. One
+// may also be commit-mode, which one node cannot change by itself.
+func SetGroupWide(l *Live[Node], pairs ...Pair) error {
+	// A certificate and its key, for one, can only change together.
+	ofTLS := slices.DeleteFunc(slices.Clone(pairs), func(pair Pair) bool { return !strings.HasPrefix(pair.Name, "tls-") })
+	err := l.Set(ofTLS, false)
+	for _, pair := range pairs {
+		if !slices.Contains(ofTLS, pair) {
+			err = errors.Join(err, setOneGroupWide(l, pair))
+		}
+	}
+	return err
+}
+
+func setOneGroupWide(l *Live[Node], pair Pair) error {
 	if pair.Name != "commit-mode" {
 		return l.Set([]Pair{pair}, false)
 	}

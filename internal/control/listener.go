@@ -152,8 +152,8 @@ func (l *Listener) serve(socket net.Conn) {
 		serve, err = l.handlerFor(h)
 		return err
 	})
-	// A dialer that has proved itself and is turned away is no intruder, and one that says nothing is a port check.
-	if err != nil && len(standing.secrets) == 0 && !errors.Is(err, io.EOF) && l.ctx.Err() == nil {
+	// A dialer that has proved itself and is turned away is no intruder.
+	if err != nil && len(standing.secrets) == 0 && !hungUp(err) {
 		l.complaints.Do(func() {
 			l.config.Logger.Warn("refused a connection to the control port", "from", socket.RemoteAddr(), "cause", err)
 		})
@@ -162,6 +162,12 @@ func (l *Listener) serve(socket net.Conn) {
 		_ = socket.SetDeadline(time.Time{})
 		serve(l.ctx, conn)
 	}
+}
+
+// hungUp reports whether a handshake merely ended, as those of port checks and cancelled calls do.
+func hungUp(err error) bool {
+	_, ofNetwork := errors.AsType[*net.OpError](explainTLS(err))
+	return ofNetwork || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
 }
 
 func (l *Listener) review() {

@@ -42,12 +42,12 @@ func write(t *testing.T, text string) string {
 
 func TestEachMistakeIsNamed(t *testing.T) {
 	f := certtest.New(t)
-	pair := "--tls-cert-file " + f.Cert + " --tls-key-file " + f.Key
+	pair := "--tls-port 1 --tls-cert-file " + f.Cert + " --tls-key-file " + f.Key
 	for flags, want := range map[string]string{
-		"--tls-port 1":                                                     "tls-cert-file and tls-key-file: TLS needs both",
-		"--tls-port 1 " + pair:                                             "or set tls-auth-clients no",
-		"--tls-cluster yes " + pair:                                        "need tls-ca-cert-file",
-		pair + " --tls-ca-cert-file " + f.Key:                              "holds no certificate",
+		"--tls-port 1":                        "tls-cert-file and tls-key-file: TLS needs both",
+		pair:                                  "or set tls-auth-clients no",
+		"--tls-cluster yes " + pair:           "need tls-ca-cert-file",
+		pair + " --tls-ca-cert-file " + f.Key: "holds no certificate",
 		pair + " --tls-ca-cert-dir " + t.TempDir():                         "holds no certificate",
 		pair + " --tls-client-cert-file " + f.Cert:                         "tls-client-key-file: TLS needs both",
 		pair + " --tls-key-file " + f.Another("other").Key:                 "does not match",
@@ -83,7 +83,7 @@ func TestEncryptedKeysNeedTheirPassphrase(t *testing.T) {
 	} {
 		f.Key = write(t, string(pem.EncodeToMemory(block)))
 		for _, passphrase := range []string{"sesame", "wrong", ""} {
-			if _, err := open(t, append(f.Flags(), "--tls-key-file-pass", passphrase)...); (err == nil) != (passphrase == "sesame") {
+			if _, err := open(t, append(f.Flags(), "--tls-port", "1", "--tls-key-file-pass", passphrase)...); (err == nil) != (passphrase == "sesame") {
 				t.Errorf("%s with %q: %v", block.Type, passphrase, err)
 			}
 		}
@@ -96,5 +96,11 @@ func TestOutgoingConnectionsShowTheClientCertificate(t *testing.T) {
 	set := must(open(t, append(f.Flags(), "--tls-client-cert-file", client.Cert, "--tls-client-key-file", client.Key)...))
 	if name := must(set.Outgoing.GetClientCertificate(nil)).Leaf.Subject.CommonName; name != "client" {
 		t.Errorf("it shows %q", name)
+	}
+}
+
+func TestFilesThatNothingNeedsDoNotStopTheStart(t *testing.T) {
+	if set, err := open(t, "--tls-cert-file", filepath.Join(t.TempDir(), "absent")); err != nil || set.ForPeers != nil {
+		t.Errorf("got %+v, %v", set, err)
 	}
 }

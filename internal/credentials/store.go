@@ -25,6 +25,8 @@ type Store struct {
 	// seen describes the TLS files as they were before they were last read.
 	seen     []os.FileInfo
 	lookedAt time.Time
+	// unread says that the files of these settings have never been usable.
+	unread bool
 }
 
 var none = &Set{Secrets: []string{""}}
@@ -51,7 +53,7 @@ func Open(settings *config.Common) (*Store, error) {
 		return nil, err
 	}
 	s := Fixed(Set{Secrets: secrets})
-	return s, s.loadTLS(settings)
+	return s, s.adopt(settings)
 }
 
 // Configure takes new settings, or changes nothing.
@@ -61,7 +63,20 @@ func (s *Store) Configure(settings *config.Common) error {
 	if settings.TLS == s.settings.TLS {
 		return nil
 	}
-	return s.loadTLS(settings)
+	return s.adopt(settings)
+}
+
+// adopt leaves it to Watch to complain of files that nothing needs yet. Redis does not read those at all.
+func (s *Store) adopt(settings *config.Common) error {
+	err := s.loadTLS(settings)
+	if err == nil || settings.TLS.Port != 0 || settings.TLS.BetweenProcesses() {
+		return err
+	}
+	set := *s.Get()
+	set.RequireTLS = false
+	s.current.Store(&set)
+	s.settings, s.unread = settings, true
+	return nil
 }
 
 func (s *Store) loadTLS(settings *config.Common) error {
@@ -71,7 +86,7 @@ func (s *Store) loadTLS(settings *config.Common) error {
 		return err
 	}
 	set.Secrets = s.Get().Secrets
-	s.settings, s.seen = settings, seen
+	s.settings, s.seen, s.unread = settings, seen, false
 	s.current.Store(&set)
 	return nil
 }
@@ -94,7 +109,7 @@ func (s *Store) Watch(ctx context.Context, logger *slog.Logger) {
 				complaints[i] = ""
 			} else if err.Error() != complaints[i] {
 				complaints[i] = err.Error()
-				logger.Warn("keeping the earlier credentials", "cause", err)
+				logger.Warn("cannot use these credentials, and keeps any earlier ones", "cause", err)
 			}
 		}
 		s.mu.Unlock()
@@ -117,7 +132,7 @@ func (s *Store) refreshTLS(logger *slog.Logger) error {
 		return nil
 	}
 	s.lookedAt = time.Now()
-	if slices.EqualFunc(describeFiles(s.settings), s.seen, unchanged) {
+	if !s.unread && slices.EqualFunc(describeFiles(s.settings), s.seen, unchanged) {
 		return nil
 	}
 	s.lookedAt = time.Time{} // After a failure, the other half of a pair is probably on its way.
