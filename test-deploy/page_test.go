@@ -157,6 +157,7 @@ func sample(shards int, text string) statuspage.Page {
 func TestThePageFitsAnyScreenAndKeepsTextAsText(t *testing.T) {
 	t.Parallel()
 	b := newBrowser(t)
+	const light, dark = "rgb(244, 246, 249)", "rgb(14, 18, 24)"
 	const hostile, shown = markup + "\x1b[2J\r\u202e\xff", markup + `\x1b[2J\r\u202e\xff`
 	for name, c := range map[string]struct {
 		shards int
@@ -176,13 +177,13 @@ func TestThePageFitsAnyScreenAndKeepsTextAsText(t *testing.T) {
 		for _, look := range []struct {
 			width              int64
 			scheme, background string
-		}{{1280, "light", "rgb(244, 246, 249)"}, {360, "dark", "rgb(14, 18, 24)"}} {
+		}{{1280, "light", light}, {1280, "dark", dark}, {360, "light", light}, {360, "dark", dark}} {
 			b.do(chromedp.EmulateViewport(look.width, 1500))
 			must(chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: look.scheme}}}))
 			b.expect(`getComputedStyle(document.body).backgroundColor`, look.background)
 			b.expect(`document.documentElement.scrollWidth <= innerWidth`, "true")
 			if *screenshots != "" {
-				writeFile(filepath.Join(*screenshots, fmt.Sprint(name, "-", look.scheme, ".png")), string(must(chromedp.Run(b.ctx, chromedp.CaptureScreenshot()))))
+				writeFile(filepath.Join(*screenshots, fmt.Sprint(name, "-", look.width, "-", look.scheme, ".png")), string(must(chromedp.Run(b.ctx, chromedp.CaptureScreenshot()))))
 			}
 		}
 	}

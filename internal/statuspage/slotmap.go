@@ -14,7 +14,7 @@ const (
 	// tints is how many colours page.css has for shards that are well.
 	tints = 5
 	// A piece has a label if it takes so many percent of its row.
-	labelledWidth = 7
+	labelledWidth = 6
 )
 
 // A slotMap is all slots in order, wrapped into rows of equal length.
