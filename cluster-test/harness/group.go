@@ -314,6 +314,12 @@ func (g *Group) AwaitWhole() {
 	})
 }
 
+// Await waits until the topology satisfies a condition.
+func (g *Group) Await(what string, holds func(*topology.Group) bool) {
+	g.t.Helper()
+	Eventually(g.t, what, func() bool { return holds(g.Status().Group) })
+}
+
 // AwaitQuorum waits until the present run of every sentinel has a vote.
 func (g *Group) AwaitQuorum() {
 	g.t.Helper()

@@ -1,0 +1,62 @@
+package fault
+
+import (
+	"context"
+	"crypto/rand"
+	"sync"
+	"time"
+
+	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/topology"
+	"github.com/holdfast-kv/holdfast/slots"
+)
+
+const (
+	jobCheck = 20 * time.Millisecond
+	// slowCopy is the rate of every other pair of jobs, so that faults meet each step of an attempt.
+	slowCopy = 200 << 10
+)
+
+// Shuttle moves some of the given slots from the cast's shard to another and back, job
+// after job, until stop is called. It returns once the first job runs; the last may still.
+func Shuttle(c Cast, used []slots.Slot, choice int) (stop func()) {
+	group := c.Status().Group
+	var others []topology.ShardID
+	for _, shard := range group.Shards {
+		if shard.ID != c.Shard {
+			others = append(others, shard.ID)
+		}
+	}
+	ends := [2]topology.ShardID{others[choice%len(others)], c.Shard}
+	// Some of each end's slots travel, and some stay.
+	var moving slots.Set
+	for i, slot := range used {
+		if owner := group.Owner(slot).ID; (owner == ends[0] || owner == ends[1]) && (choice>>i&1 == 1 || moving.Len() == 0) {
+			moving.Add(slot)
+		}
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	move := func(trip int) error {
+		request := control.StartJobRequest{
+			Group: group.Name, Token: rand.Text(), Summary: "shuttle", BytesPerSecond: int64(trip / 2 % 2 * slowCopy),
+			Moves: []topology.Move{{Slots: moving.Ranges(), Target: ends[trip%2]}},
+		}
+		_, err := control.StartJob.Ask(ctx, c.Quorum(), request)
+		return err
+	}
+	var running sync.WaitGroup
+	running.Go(func() {
+		// A job is refused while the one before it runs.
+		for trip := choice; ctx.Err() == nil; time.Sleep(jobCheck) {
+			if move(trip) == nil {
+				trip++
+			}
+		}
+	})
+	stop = func() {
+		cancel()
+		running.Wait()
+	}
+	c.Await("slots begin to move", func(now *topology.Group) bool { return now.LastAttempt > group.LastAttempt })
+	return stop
+}

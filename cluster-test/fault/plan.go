@@ -1,0 +1,106 @@
+package fault
+
+import (
+	"cmp"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/holdfast-kv/holdfast/cluster-test/harness"
+	"github.com/holdfast-kv/holdfast/cluster-test/history"
+)
+
+// A Setup is the group that faults are planned for.
+type Setup struct {
+	harness.Options
+	// AppendFsync is empty for nodes without an append-only file.
+	AppendFsync string
+}
+
+// A Round is some faults that overlap, after which the group must become whole again.
+type Round struct {
+	Steps []Step
+	// Migrate says that slots move to and from the harmed shard all the while.
+	Migrate bool
+	// Choice picks among shards, replicas and followers.
+	Choice int
+}
+
+// A Step is a fault, and its times from the start of the round.
+type Step struct {
+	Fault
+	Begin, End time.Duration
+}
+
+func (s Step) String() string {
+	return fmt.Sprintf("%s from %d to %d ms", s.Name, s.Begin.Milliseconds(), s.End.Milliseconds())
+}
+
+// Plan returns rounds with count faults in all. Each fault leads a round in turn, and
+// others join it at random. They last for times on either side of every time-out.
+func Plan(seed uint64, setup Setup, count int) (rounds []Round) {
+	random := rand.New(rand.NewPCG(seed, uint64(setup.Shards)))
+	upTo := func(downAfters float64) time.Duration {
+		return time.Duration(random.Float64() * downAfters * float64(setup.DownAfter))
+	}
+	possible := slices.DeleteFunc(All(), func(f Fault) bool { return f.needs != nil && !f.needs(setup) })
+	random.Shuffle(len(possible), func(i, j int) { possible[i], possible[j] = possible[j], possible[i] })
+	for count > 0 {
+		chosen := []Fault{possible[len(rounds)%len(possible)]}
+		for family := range families {
+			kin := slices.DeleteFunc(slices.Clone(possible), func(f Fault) bool { return f.family != family })
+			if family != chosen[0].family && len(chosen) < count && random.IntN(10) < 3 {
+				chosen = append(chosen, kin[random.IntN(len(kin))])
+			}
+		}
+		round := Round{Migrate: cluster(setup) && random.IntN(3) > 0, Choice: random.IntN(1 << 20)}
+		for _, f := range chosen {
+			begin := upTo(1.5 * random.Float64())
+			// Other faults may leave a shard with one copy in sync. Taking that one stops it for good.
+			if f.erases == disk || f.erases == memory && setup.AppendFsync == "" {
+				begin = 0
+			}
+			round.Steps = append(round.Steps, Step{f, begin, begin + upTo(4)})
+		}
+		rounds, count = append(rounds, round), count-len(chosen)
+	}
+	return rounds
+}
+
+// Only returns a round of the faults with these names, all long enough to cause a failover.
+func Only(setup Setup, names ...string) (round Round) {
+	for _, f := range All() {
+		if slices.Contains(names, f.Name) {
+			round.Steps = append(round.Steps, Step{Fault: f, End: 3 * setup.DownAfter})
+		}
+	}
+	return round
+}
+
+// Inflict begins and ends the faults at their times, and tells of each by the clock now.
+func (r Round) Inflict(cast Cast, now func() time.Duration) []history.Event {
+	type moment struct {
+		at time.Duration
+		do func()
+	}
+	var moments []moment
+	events := make([]history.Event, len(r.Steps))
+	for i, step := range r.Steps {
+		var end func()
+		moments = append(moments, moment{step.Begin, func() {
+			events[i] = history.Event{What: step.Name, Begin: now()}
+			end = step.begin(cast)
+		}}, moment{step.End, func() {
+			end()
+			events[i].End = now()
+		}})
+	}
+	slices.SortStableFunc(moments, func(a, b moment) int { return cmp.Compare(a.at, b.at) })
+	start := now()
+	for _, m := range moments {
+		time.Sleep(start + m.at - now())
+		m.do()
+	}
+	return events
+}

@@ -1,0 +1,100 @@
+package clustertest
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/holdfast-kv/holdfast/cluster-test/fault"
+	"github.com/holdfast-kv/holdfast/cluster-test/harness"
+)
+
+var (
+	faultSeed    = flag.Uint64("fault-seed", 1, "the seed of the fault suite's first run")
+	faultRuns    = flag.Int("fault-runs", 2, "how many runs a cluster and a single shard each get, on fresh groups")
+	faultsPerRun = flag.Int("faults-per-run", 8, "how many faults each run has")
+	faultReports = flag.String("fault-reports", "../.cache/fault-reports", "the directory for the reports of failed runs")
+)
+
+// hasty is the fault suite's down-after-milliseconds.
+const hasty = 500 * time.Millisecond
+
+// setupFor goes through the setups as the seed rises. Only the first works without root.
+func setupFor(seed uint64, cluster bool) fault.Setup {
+	setups := []fault.Setup{
+		{Options: harness.Options{Shards: 2, Replicas: 2, Proxied: true}},
+		{Options: harness.Options{Shards: 3, Replicas: 1, Firewalled: true, SmallDisks: true}, AppendFsync: "always"},
+		{Options: harness.Options{Shards: 2, Replicas: 1, Proxied: true, SmallDisks: true}, AppendFsync: "everysec"},
+		// Its backlog is so small that most resyncs are full ones.
+		{Options: harness.Options{Shards: 2, Replicas: 2, Firewalled: true, SmallDisks: true, NodeArgs: []string{"--repl-backlog-size", "1kb"}}, AppendFsync: "always"},
+	}
+	setup := setups[(seed-1)%uint64(len(setups))]
+	if setup.DownAfter = hasty; !cluster {
+		setup.Shards = 0
+	}
+	return setup
+}
+
+// TestFaults is the fault suite. make torture-faults gives it more and longer runs.
+func TestFaults(t *testing.T) {
+	t.Parallel()
+	for _, shape := range []string{"cluster", "single-shard"} {
+		t.Run(shape, func(t *testing.T) {
+			t.Parallel()
+			var passed []fault.Round
+			for seed := *faultSeed; seed < *faultSeed+uint64(*faultRuns); seed++ {
+				setup := setupFor(seed, shape == "cluster")
+				rounds := fault.Plan(seed, setup, *faultsPerRun)
+				replay := fmt.Sprintf("go test ./cluster-test -run TestFaults/%s -fault-seed %d -fault-runs 1 -faults-per-run %d", shape, seed, *faultsPerRun)
+				t.Run(fmt.Sprint("seed-", seed), func(t *testing.T) {
+					whereItFits(t, setup, func() { mustSurvive(startTrial(t, setup, seed, replay), rounds) })
+					passed = append(passed, rounds...)
+				})
+			}
+			if !t.Failed() && !harness.InSandbox() {
+				logTally(t, passed)
+			}
+		})
+	}
+}
+
+func whereItFits(t *testing.T, setup fault.Setup, run func()) {
+	if setup.Firewalled || setup.SmallDisks {
+		harness.Sandbox(t, run)
+	} else {
+		run()
+	}
+}
+
+func mustSurvive(r *trial, rounds []fault.Round) {
+	for _, round := range rounds {
+		for _, violation := range r.play(round) {
+			r.t.Error(violation)
+		}
+		if r.t.Failed() {
+			r.t.FailNow()
+		}
+	}
+	r.finish()
+}
+
+func logTally(t *testing.T, rounds []fault.Round) {
+	counts, migrating := map[string]int{}, map[string]int{}
+	for _, round := range rounds {
+		for _, step := range round.Steps {
+			for _, name := range []string{step.Name, "(all)"} {
+				if counts[name]++; round.Migrate {
+					migrating[name]++
+				}
+			}
+		}
+	}
+	table := "passed  while slots moved"
+	for _, name := range slices.Sorted(maps.Keys(counts)) {
+		table += fmt.Sprintf("\n%6d  %6d  %s", counts[name], migrating[name], name)
+	}
+	t.Log("\n" + table)
+}

@@ -1,0 +1,121 @@
+// Package history holds what workloads record and checkers judge.
+package history
+
+import (
+	"fmt"
+	"time"
+)
+
+// A Workload is a kind of use, with its own keys and its own checker.
+type Workload string
+
+// The workloads.
+const (
+	Register Workload = "register"
+	Counter  Workload = "counter"
+	Set      Workload = "set"
+	Lock     Workload = "lock"
+	// MultiBank makes its transfers in MULTI, and LuaBank in a script.
+	MultiBank Workload = "multi-bank"
+	LuaBank   Workload = "lua-bank"
+	Queue     Workload = "queue"
+)
+
+// Workloads lists them all.
+var Workloads = []Workload{Register, Counter, Set, Lock, MultiBank, LuaBank, Queue}
+
+// A Verb is what an operation asks for.
+type Verb string
+
+// The verbs. Each Arg that is written is unique, but for a lock's owner.
+const (
+	// Read gets the Value of a register, a counter or a lock, and a bank's balances as Values.
+	Read Verb = "read"
+	// Write puts Arg in a register. Swap also gets the old Value.
+	Write Verb = "write"
+	Swap  Verb = "swap"
+	// Increment gets a counter's new Value.
+	Increment Verb = "increment"
+	// Add puts Arg in a set. Has gets the Value "1" if it is there.
+	Add Verb = "add"
+	Has Verb = "has"
+	// Acquire takes a free lock for Arg, and gets its old holder as Value. Release frees it
+	// if Arg holds it, and then gets "1".
+	Acquire Verb = "acquire"
+	Release Verb = "release"
+	// Transfer makes the Payment in Arg, and gets "1" unless that would pass the overdraft.
+	Transfer Verb = "transfer"
+	// Push appends Arg to a queue. Pop gets its head as Value, and Move also appends that to the journal.
+	Push Verb = "push"
+	Pop  Verb = "pop"
+	Move Verb = "move"
+	// Survey gets the Values of a set, a bank or a queue, and the Journal of the last two, at one instant.
+	Survey Verb = "survey"
+)
+
+// Writes reports whether the verb may change anything.
+func (v Verb) Writes() bool { return v != Read && v != Has && v != Survey }
+
+// An Outcome is what the client learnt.
+type Outcome string
+
+const (
+	// Done took effect between its call and its return.
+	Done Outcome = "done"
+	// Refused got an error that tells clients to try again or elsewhere, and must have no effect.
+	Refused Outcome = "refused"
+	// Unknown got no reply, and may take effect at any later time, or never.
+	Unknown Outcome = "unknown"
+	// Unexpected got a reply that no fault excuses.
+	Unexpected Outcome = "unexpected"
+)
+
+// An Op is one request, which was sent once.
+type Op struct {
+	Workload Workload `json:"workload"`
+	Client   int      `json:"client"`
+	Node     string   `json:"node"`
+	Verb     Verb     `json:"verb"`
+	Key      string   `json:"key"`
+	Arg      string   `json:"arg,omitempty"`
+	// Call and Return count from the start of the run.
+	Call    time.Duration `json:"call"`
+	Return  time.Duration `json:"return"`
+	Outcome Outcome       `json:"outcome"`
+	Error   string        `json:"error,omitempty"`
+	// Value is empty for a nil reply.
+	Value   string   `json:"value,omitempty"`
+	Values  []string `json:"values,omitempty"`
+	Journal []string `json:"journal,omitempty"`
+}
+
+func (op Op) String() string {
+	return fmt.Sprintf("%s(%s) of client %d at %s from %.3fs to %.3fs: %s %s%s",
+		op.Verb, op.Arg, op.Client, op.Node, op.Call.Seconds(), op.Return.Seconds(), op.Outcome, op.Value, op.Error)
+}
+
+// A bank's accounts start at 0. Only a LuaBank keeps to the overdraft.
+const (
+	Accounts  = 4
+	Overdraft = 20
+)
+
+// A Payment is the Arg of a Transfer, and its entry in the journal.
+type Payment struct {
+	From, To, Amount int
+	ID               string
+}
+
+func (p Payment) String() string { return fmt.Sprintf("%d %d %d %s", p.From, p.To, p.Amount, p.ID) }
+
+// ParsePayment undoes Payment.String.
+func ParsePayment(text string) (p Payment, err error) {
+	_, err = fmt.Sscan(text, &p.From, &p.To, &p.Amount, &p.ID)
+	return p, err
+}
+
+// An Event is something that was done to the group, on the clock of the operations.
+type Event struct {
+	What       string
+	Begin, End time.Duration
+}

@@ -1,0 +1,149 @@
+package clustertest
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/holdfast-kv/holdfast/cluster-test/check"
+	"github.com/holdfast-kv/holdfast/cluster-test/fault"
+	"github.com/holdfast-kv/holdfast/cluster-test/harness"
+	"github.com/holdfast-kv/holdfast/cluster-test/history"
+	"github.com/holdfast-kv/holdfast/cluster-test/report"
+	"github.com/holdfast-kv/holdfast/cluster-test/workload"
+	"github.com/holdfast-kv/holdfast/internal/topology"
+	"github.com/holdfast-kv/holdfast/slots"
+)
+
+// servicePatience is how long a whole group may take to serve every workload.
+const servicePatience = 30 * time.Second
+
+// A trial joins the parts of the fault suite on one group.
+type trial struct {
+	t     *testing.T
+	group *harness.Group
+	mix   *workload.Mix
+	// used are the workloads' slots.
+	used []slots.Slot
+	// lasting are the operations of earlier rounds on keys that are still in use.
+	lasting  []history.Op
+	outcomes map[history.Outcome]int
+	failure  report.Failure
+}
+
+// startTrial keeps a report if the test fails, for whatever reason.
+func startTrial(t *testing.T, setup fault.Setup, seed uint64, replay string) *trial {
+	options := setup.Options
+	if setup.AppendFsync != "" {
+		options.NodeArgs = append(options.NodeArgs, "--appendonly", "yes", "--appendfsync", setup.AppendFsync, "--auto-aof-rewrite-min-size", "200kb")
+	}
+	g := harness.Start(t, options)
+	r := &trial{t: t, group: g, outcomes: map[history.Outcome]int{}, mix: workload.NewMix(workload.Target{
+		Name: topology.DefaultGroup, Cluster: setup.Shards > 0, Nodes: g.NodeAddrs(), Sentinels: g.SentinelAddrs(), Patience: g.DownAfter(),
+	}, seed)}
+	r.failure = report.Failure{Replay: replay, Started: r.mix.Started()}
+	t.Cleanup(func() {
+		if r.mix.Stop(); t.Failed() {
+			r.keepReport()
+		}
+	})
+	client := g.Client()
+	for _, tag := range workload.Tags() {
+		r.used = append(r.used, slots.Of([]byte(tag)))
+		// This makes a copy take some time.
+		harness.Eventually(t, "the group takes data", func() bool {
+			return client.Set(t.Context(), tag+"padding", strings.Repeat(incompressible(0), 10), 0).Err() == nil
+		})
+	}
+	return r
+}
+
+func (r *trial) keepReport() {
+	r.failure.Ops, r.failure.Logs = r.mix.Ops(), map[string]string{}
+	for _, p := range slices.Concat(r.group.Nodes, r.group.Sentinels) {
+		r.failure.Logs[p.Name()] = p.String() + "\n" + p.Log()
+	}
+	status, _ := r.group.CLI("status", "--timeout", "2s") // What it prints tells of any error.
+	r.failure.Logs["status"] = status
+	dir, err := filepath.Abs(filepath.Join(*faultReports, strings.ReplaceAll(r.t.Name(), "/", "-")+time.Now().Format("-0102-150405")))
+	if err == nil {
+		err = r.failure.Save(dir)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "cannot keep the report:", err)
+	}
+	r.t.Logf("%s\nThe report is in %s. To plan the same faults again:\n%s", r.failure.Notes[max(0, len(r.failure.Notes)-1):], dir, r.failure.Replay)
+}
+
+// play runs the workloads through one round of faults, and returns the promises that were broken.
+func (r *trial) play(round fault.Round) []check.Violation {
+	r.failure.Events, r.failure.Violations = nil, nil
+	r.mix.Begin()
+	stalled := r.awaitProgress()
+	if stalled == nil {
+		r.harm(round)
+		stalled = r.awaitProgress()
+	}
+	ctx, cancel := context.WithTimeout(r.t.Context(), servicePatience)
+	defer cancel()
+	if err := r.mix.Finish(ctx); err != nil {
+		r.t.Fatal(err)
+	}
+	ops := r.mix.Ops()
+	r.failure.Violations = append(check.History(slices.Concat(r.lasting, ops)), stalled...)
+	for _, op := range ops {
+		if r.outcomes[op.Outcome]++; op.Workload == history.Set {
+			r.lasting = append(r.lasting, op)
+		}
+	}
+	return r.failure.Violations
+}
+
+// harm returns once the group has recovered.
+func (r *trial) harm(round fault.Round) {
+	g := r.group
+	g.AwaitWhole()
+	cast := fault.NewCast(g, g.Status().Group.Owner(r.used[round.Choice%len(r.used)]).ID, round.Choice)
+	r.failure.Notes = append(r.failure.Notes, fmt.Sprintf("round %d at %.3fs: %v; migrating: %t; master %s, replica %s, leader %s, follower %s",
+		len(r.failure.Notes)+1, r.mix.Now().Seconds(), round.Steps, round.Migrate, cast.Master.Name(), cast.Replica.Name(), cast.Leader.Name(), cast.Follower.Name()))
+	func() {
+		if round.Migrate {
+			defer fault.Shuttle(cast, r.used, round.Choice)()
+		}
+		r.failure.Events = round.Inflict(cast, r.mix.Now)
+	}()
+	g.AwaitQuorum()
+	g.Await("the last job has ended", func(group *topology.Group) bool { return group.RunningJob() == nil })
+	g.AwaitWhole()
+}
+
+func (r *trial) awaitProgress() []check.Violation {
+	for since := r.mix.Now(); ; time.Sleep(20 * time.Millisecond) {
+		if stalled := check.Progress(r.mix.Ops(), since); stalled == nil || r.mix.Now() > since+servicePatience {
+			return stalled
+		}
+	}
+}
+
+// finish checks that replicas equal their masters and that no slot left keys behind.
+func (r *trial) finish() {
+	var output string
+	defer func() {
+		if r.t.Failed() {
+			r.t.Log(output)
+		}
+	}()
+	harness.Eventually(r.t, "the group passes its own check", func() bool {
+		var err error
+		output, err = r.group.CLI("check", "--data")
+		return err == nil
+	})
+	group := r.group.Status().Group
+	r.t.Logf("%d rounds; requests: %d done, %d refused, %d unknown; %d epochs; %d attempts to move slots", len(r.failure.Notes),
+		r.outcomes[history.Done], r.outcomes[history.Refused], r.outcomes[history.Unknown], group.Epoch, group.LastAttempt)
+}
