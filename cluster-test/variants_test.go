@@ -1,0 +1,82 @@
+package clustertest
+
+import (
+	"flag"
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/holdfast-kv/holdfast/cluster-test/check"
+	"github.com/holdfast-kv/holdfast/cluster-test/fault"
+	"github.com/holdfast-kv/holdfast/cluster-test/harness"
+	"github.com/holdfast-kv/holdfast/internal/variant"
+)
+
+var allVariants = flag.Bool("all-variants", false, "run the fault suite on every broken variant, and not only on two")
+
+// huntRounds is how often a fault is tried before a flaw counts as missed. Most show in the first.
+const huntRounds = 40
+
+// huntSetup has one replica, for a cheap start.
+func huntSetup(shards int) fault.Setup {
+	return fault.Setup{Options: harness.Options{Shards: shards, Replicas: 1, Proxied: true, DownAfter: hasty}}
+}
+
+// hunt repeats a round until a workload shows a kind of violation, as in "set lost-write".
+func hunt(t *testing.T, setup fault.Setup, round fault.Round, want string) {
+	r := startTrial(t, setup, 1, "go test ./cluster-test -all-variants -run "+t.Name())
+	for round.Choice = range huntRounds {
+		found := r.play(round)
+		if i := slices.IndexFunc(found, func(v check.Violation) bool { return fmt.Sprint(v.Workload, " ", v.Kind) == want }); i >= 0 {
+			t.Logf("round %d: %s", round.Choice+1, found[i])
+			return
+		}
+	}
+	t.Errorf("%d rounds showed no %s", huntRounds, want)
+}
+
+func TestFaultSuiteFindsTheLossesOfAsyncMode(t *testing.T) {
+	t.Parallel()
+	setup := huntSetup(0)
+	setup.NodeArgs = []string{"--commit-mode", "async"}
+	hunt(t, setup, fault.Only(setup, "kill the master ahead of its replicas"), "set lost-write")
+}
+
+// exposure returns a group and a round in which a variant's flaw matters.
+func exposure(name string) (fault.Setup, fault.Round) {
+	switch cluster := huntSetup(2); name {
+	case "moving-slots-not-paused", "migration-drops-the-log":
+		round := fault.Only(cluster, "slow the sentinels' links")
+		round.Migrate = true
+		return cluster, round
+	}
+	return huntSetup(0), fault.Only(huntSetup(0), "isolate the master")
+}
+
+// The simulator breaks the rules where they are decided. These break them where they are enforced.
+func TestFaultSuiteCatchesBrokenVariants(t *testing.T) {
+	t.Parallel()
+	variants, err := variant.Load("testdata/variants")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, v := range variants {
+		if _, err := v.Overlay(t.TempDir()); err != nil {
+			t.Error(err)
+		}
+		// Each takes a build of the node.
+		if !*allVariants && v.Name != "lease-not-checked" && v.Name != "read-not-held" {
+			continue
+		}
+		t.Run(v.Name, func(t *testing.T) {
+			t.Parallel()
+			program, err := v.Build(t.TempDir(), "github.com/holdfast-kv/holdfast/cmd/node")
+			if err != nil {
+				t.Fatal(err)
+			}
+			setup, round := exposure(v.Name)
+			setup.NodeProgram = program
+			hunt(t, setup, round, v.CaughtBy)
+		})
+	}
+}
