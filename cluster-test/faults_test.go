@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"testing"
 	"time"
@@ -16,6 +17,7 @@ var (
 	faultSeed    = flag.Uint64("fault-seed", 1, "the seed of the fault suite's first run")
 	faultRuns    = flag.Int("fault-runs", 2, "how many runs a cluster and a single shard each get, on fresh groups")
 	faultsPerRun = flag.Int("faults-per-run", 8, "how many faults each run has")
+	faultOnly    = flag.String("fault-only", "", "a pattern for the names of the faults to use")
 	faultReports = flag.String("fault-reports", "../.cache/fault-reports", "the directory for the reports of failed runs")
 )
 
@@ -32,7 +34,7 @@ func setupFor(seed uint64, cluster bool) fault.Setup {
 		{Options: harness.Options{Shards: 2, Replicas: 2, Firewalled: true, SmallDisks: true, NodeArgs: []string{"--repl-backlog-size", "1kb"}}, AppendFsync: "always"},
 	}
 	setup := setups[(seed-1)%uint64(len(setups))]
-	if setup.DownAfter = hasty; !cluster {
+	if setup.DownAfter, setup.Only = hasty, regexp.MustCompile(*faultOnly); !cluster {
 		setup.Shards = 0
 	}
 	return setup
@@ -48,7 +50,8 @@ func TestFaults(t *testing.T) {
 			for seed := *faultSeed; seed < *faultSeed+uint64(*faultRuns); seed++ {
 				setup := setupFor(seed, shape == "cluster")
 				rounds := fault.Plan(seed, setup, *faultsPerRun)
-				replay := fmt.Sprintf("go test ./cluster-test -run TestFaults/%s -fault-seed %d -fault-runs 1 -faults-per-run %d", shape, seed, *faultsPerRun)
+				replay := fmt.Sprintf("go test ./cluster-test -run TestFaults/%s -fault-seed %d -fault-runs 1 -faults-per-run %d -fault-only %q",
+					shape, seed, *faultsPerRun, *faultOnly)
 				t.Run(fmt.Sprint("seed-", seed), func(t *testing.T) {
 					whereItFits(t, setup, func() { mustSurvive(startTrial(t, setup, seed, replay), rounds) })
 					passed = append(passed, rounds...)

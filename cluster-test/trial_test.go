@@ -30,6 +30,8 @@ type trial struct {
 	mix   *workload.Mix
 	// used are the workloads' slots.
 	used []slots.Slot
+	// migrate keeps slots moving, in the rounds that ask for it.
+	migrate func(c fault.Cast, used []slots.Slot, choice int) (stop func())
 	// lasting are the operations of earlier rounds on keys that are still in use.
 	lasting  []history.Op
 	outcomes map[history.Outcome]int
@@ -43,7 +45,7 @@ func startTrial(t *testing.T, setup fault.Setup, seed uint64, replay string) *tr
 		options.NodeArgs = append(options.NodeArgs, "--appendonly", "yes", "--appendfsync", setup.AppendFsync, "--auto-aof-rewrite-min-size", "200kb")
 	}
 	g := harness.Start(t, options)
-	r := &trial{t: t, group: g, outcomes: map[history.Outcome]int{}, mix: workload.NewMix(workload.Target{
+	r := &trial{t: t, group: g, migrate: fault.Shuttle, outcomes: map[history.Outcome]int{}, mix: workload.NewMix(workload.Target{
 		Name: topology.DefaultGroup, Cluster: setup.Shards > 0, Nodes: g.NodeAddrs(), Sentinels: g.SentinelAddrs(), Patience: g.DownAfter(),
 	}, seed)}
 	r.failure = report.Failure{Replay: replay, Started: r.mix.Started()}
@@ -113,7 +115,7 @@ func (r *trial) harm(round fault.Round) {
 		len(r.failure.Notes)+1, r.mix.Now().Seconds(), round.Steps, round.Migrate, cast.Master.Name(), cast.Replica.Name(), cast.Leader.Name(), cast.Follower.Name()))
 	func() {
 		if round.Migrate {
-			defer fault.Shuttle(cast, r.used, round.Choice)()
+			defer r.migrate(cast, r.used, round.Choice)()
 		}
 		r.failure.Events = round.Inflict(cast, r.mix.Now)
 	}()

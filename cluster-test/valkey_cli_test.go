@@ -2,30 +2,43 @@ package clustertest
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os/exec"
+	"regexp"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
+	"github.com/holdfast-kv/holdfast/cluster-test/fault"
 	"github.com/holdfast-kv/holdfast/cluster-test/harness"
 	"github.com/holdfast-kv/holdfast/internal/topology"
+	"github.com/holdfast-kv/holdfast/slots"
 )
+
+func runClusterTool(ctx context.Context, cli string, args ...string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Minute)
+	defer cancel()
+	command := exec.CommandContext(ctx, cli, append(append([]string{"--cluster"}, args...), "--cluster-yes")...)
+	command.Stdin = strings.NewReader("yes\n")
+	output, err := command.CombinedOutput()
+	// Some of its failures leave the exit code at 0.
+	if err != nil || strings.Contains(strings.ToLower(string(output)), "error") {
+		return "", errors.Join(err, fmt.Errorf("valkey-cli --cluster %v:\n%s", args, output[max(0, len(output)-1500):]))
+	}
+	return string(output), nil
+}
 
 func clusterTool(t *testing.T) func(args ...string) string {
 	cli := harness.Tool(t, "valkey-cli")
 	return func(args ...string) string {
 		t.Helper()
-		ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
-		defer cancel()
-		command := exec.CommandContext(ctx, cli, append(append([]string{"--cluster"}, args...), "--cluster-yes")...)
-		command.Stdin = strings.NewReader("yes\n")
-		output, err := command.CombinedOutput()
-		// Some of its failures leave the exit code at 0.
-		if err != nil || strings.Contains(strings.ToLower(string(output)), "error") {
-			t.Fatalf("valkey-cli --cluster %v: %v\n%s", args, err, output[max(0, len(output)-1500):])
+		output, err := runClusterTool(t.Context(), cli, args...)
+		if err != nil {
+			t.Fatal(err)
 		}
-		return string(output)
+		return output
 	}
 }
 
@@ -125,4 +138,42 @@ func TestOpenSlotRedirectsWithASKSurvivesAFailoverAndIsFixed(t *testing.T) {
 	if got := fmt.Sprint(target.Client().MGet(ctx, "{b}moved", "{b}stays", "{b}also").Val()); got != "[1 2 3]" {
 		t.Errorf("after the fix the target has %s", got)
 	}
+}
+
+// Redis answers SETSLOT by itself, so its tool expects no trouble there, and never tries again.
+func TestValkeyCLIReshardsWhileTheSentinelsSuffer(t *testing.T) {
+	t.Parallel()
+	cli := harness.Tool(t, "valkey-cli")
+	setup := fault.Setup{Options: harness.Options{Shards: 1, Replicas: 1, Proxied: true, DownAfter: 2 * calm}}
+	r := startTrial(t, setup, *faultSeed, fmt.Sprintf("go test ./cluster-test -run %s -fault-seed %d -faults-per-run %d", t.Name(), *faultSeed, *faultsPerRun))
+	from, to := r.group.AddShard(), r.group.AddShard()
+	var used slots.Set
+	for _, slot := range r.used {
+		used.Add(slot)
+	}
+	r.group.MustCLI("reshard", "--slots", used.String(), "--to", from.Addr(), "--yes")
+	r.group.Await("the old copies are deleted", func(group *topology.Group) bool { return group.Shard(1).Stale == nil })
+	ids := map[*harness.Process]string{from: idOf(t, from), to: idOf(t, to)}
+	r.migrate = func(fault.Cast, []slots.Slot, int) func() {
+		ctx, stop := context.WithCancel(t.Context())
+		var moving sync.WaitGroup
+		moving.Go(func() {
+			for ; ctx.Err() == nil && !t.Failed(); from, to = to, from {
+				_, err := runClusterTool(t.Context(), cli, "reshard", from.Addr(), "--cluster-from", ids[from], "--cluster-to", ids[to], "--cluster-slots", fmt.Sprint(used.Len()))
+				if err != nil {
+					t.Error(err)
+				}
+			}
+		})
+		return func() {
+			stop()
+			moving.Wait()
+		}
+	}
+	setup.DownAfter, setup.Only = hasty, regexp.MustCompile("Raft|sentinels")
+	rounds := fault.Plan(*faultSeed, setup, *faultsPerRun)
+	for i := range rounds {
+		rounds[i].Migrate = true
+	}
+	mustSurvive(r, rounds)
 }

@@ -39,18 +39,18 @@ func TestFaultSuiteFindsTheLossesOfAsyncMode(t *testing.T) {
 	t.Parallel()
 	setup := huntSetup(0)
 	setup.NodeArgs = []string{"--commit-mode", "async"}
-	hunt(t, setup, fault.Only(setup, "kill the master ahead of its replicas"), "set lost-write")
+	hunt(t, setup, fault.Single(setup, "kill the master ahead of its replicas"), "set lost-write")
 }
 
 // exposure returns a group and a round in which a variant's flaw matters.
 func exposure(name string) (fault.Setup, fault.Round) {
 	switch cluster := huntSetup(2); name {
 	case "moving-slots-not-paused", "migration-drops-the-log":
-		round := fault.Only(cluster, "slow the sentinels' links")
+		round := fault.Single(cluster, "slow the sentinels' links")
 		round.Migrate = true
 		return cluster, round
 	}
-	return huntSetup(0), fault.Only(huntSetup(0), "isolate the master")
+	return huntSetup(0), fault.Single(huntSetup(0), "isolate the master")
 }
 
 // The simulator breaks the rules where they are decided. These break them where they are enforced.

@@ -139,6 +139,7 @@ func TestManyUnknownOutcomesStillGetAVerdict(t *testing.T) {
 	}
 	for workload, text := range map[history.Workload]string{
 		history.Counter:  strings.Repeat("increment = ?;", 100) + "read = 50; read = 49",
+		history.Lock:     strings.Repeat("acquire a = ?; acquire b = ?; release a = ?; release b = ?;", 20) + "acquire c; read = a",
 		history.Register: writes + "read = 50; read",
 	} {
 		if got := History(parse(workload, text)); len(got) != 1 || got[0].Kind != NotLinearizable {

@@ -16,37 +16,82 @@ import (
 // searchPatience bounds the search on one key, which can take exponential time.
 const searchPatience = time.Minute
 
-// linearizable looks for an order of the operations that their times and step allow. One
-// of unknown outcome never returns, so it may come last, where it is as good as lost.
-func linearizable[State comparable](ops []history.Op, step func(State, history.Op) (bool, State)) (v verdict) {
-	end := slices.MaxFunc(ops, func(a, b history.Op) int { return cmp.Compare(a.Return, b.Return) }).Return + time.Millisecond
-	var operations []porcupine.Operation
-	rows := map[any]int{}
+// An input is an operation as the search sees it. The zero input ends the history.
+type input struct {
+	history.Op
+	// Writes of unknown outcome that are alike share a class, and are ranked by their calls.
+	class, rank int
+}
+
+// operations gives a write of unknown outcome until after the end, where it is as good as lost.
+func operations(ops []history.Op) (all []porcupine.Operation, classes int) {
+	end := int64(slices.MaxFunc(ops, func(a, b history.Op) int { return cmp.Compare(a.Return, b.Return) }).Return + time.Millisecond)
+	// Each row of the picture holds operations that do not overlap.
+	rows, latest := map[any]int{}, map[string]input{}
 	for i, op := range ops {
-		// Each row of the picture holds operations that do not overlap.
-		var row any = op.Client
-		returned := op.Return
+		in, row, returned := input{Op: op}, any(op.Client), int64(op.Return)
 		if op.Outcome == history.Unknown && op.Verb.Writes() {
-			row, returned = &ops[i], end
+			request := fmt.Sprint(op.Verb, " ", op.Arg)
+			if before, repeated := latest[request]; repeated {
+				in.class, in.rank = before.class, before.rank+1
+			} else {
+				in.class = len(latest)
+			}
+			latest[request], row, returned = in, &ops[i], end
 		} else if op.Outcome != history.Done {
 			continue
 		}
 		if _, known := rows[row]; !known {
 			rows[row] = len(rows)
 		}
-		operations = append(operations, porcupine.Operation{ClientId: rows[row], Input: op, Call: int64(op.Call), Return: int64(returned), Metadata: op})
+		all = append(all, porcupine.Operation{ClientId: rows[row], Input: in, Call: int64(op.Call), Return: returned, Metadata: op})
 	}
-	model := porcupine.Model{
-		Init: func() any { return *new(State) },
-		Step: func(state, input, _ any) (bool, any) { return step(state.(State), input.(history.Op)) },
-		DescribeOperation: func(input, _ any) string {
-			op := input.(history.Op)
-			if op.Outcome == history.Unknown {
-				op.Value = "?"
+	return append(all, porcupine.Operation{ClientId: len(rows), Input: input{}, Call: end, Return: end}), len(latest)
+}
+
+// model spares the search the orders that others can stand for. Before the end, a write of
+// unknown outcome may come only where it changes something, and only after those like it.
+func model[Value comparable](classes int, step func(Value, history.Op) (bool, Value)) porcupine.Model {
+	type state struct {
+		value Value
+		// taken counts, in a rune for each class, the writes that have had their turn.
+		taken string
+		ended bool
+	}
+	return porcupine.Model{
+		Init: func() any { return state{taken: string(make([]rune, classes))} },
+		Step: func(current, next, _ any) (bool, any) {
+			s, in := current.(state), next.(input)
+			if s.ended || in.Verb == "" {
+				return true, state{ended: true}
 			}
-			return fmt.Sprintf("%s(%s) → %s", op.Verb, op.Arg, op.Value)
+			ok, value := step(s.value, in.Op)
+			if in.Outcome == history.Unknown {
+				taken := []rune(s.taken)
+				ok = value != s.value && int(taken[in.class]) == in.rank
+				taken[in.class]++
+				s.taken = string(taken)
+			}
+			return ok, state{value: value, taken: s.taken}
+		},
+		DescribeState: func(s any) string { return fmt.Sprint(s.(state).value) },
+		DescribeOperation: func(described, _ any) string {
+			in := described.(input)
+			if in.Verb == "" {
+				return "end"
+			} else if in.Outcome == history.Unknown {
+				in.Value = "?"
+			}
+			return fmt.Sprintf("%s(%s) → %s", in.Verb, in.Arg, in.Value)
 		},
 	}
+}
+
+// linearizable looks for an order of the operations that their times allow. step says
+// whether a value explains an operation's result, and what the operation makes of it.
+func linearizable[Value comparable](ops []history.Op, step func(Value, history.Op) (bool, Value)) (v verdict) {
+	operations, classes := operations(ops)
+	model := model(classes, step)
 	result, info := porcupine.CheckOperationsVerbose(model, operations, searchPatience)
 	switch result {
 	case porcupine.Ok:
@@ -79,12 +124,7 @@ func firstUnexplained(operations []porcupine.Operation, info porcupine.Lineariza
 			rest = append(rest, operation)
 		}
 	}
-	return slices.MinFunc(rest, func(a, b porcupine.Operation) int { return cmp.Compare(a.Return, b.Return) }).Input.(history.Op)
-}
-
-// answers reports whether the client may have been told a value.
-func answers(op history.Op, value string) bool {
-	return op.Outcome == history.Unknown || op.Value == value
+	return slices.MinFunc(rest, func(a, b porcupine.Operation) int { return cmp.Compare(a.Return, b.Return) }).Input.(input).Op
 }
 
 func register(ops []history.Op) verdict {
@@ -99,28 +139,16 @@ func register(ops []history.Op) verdict {
 		}
 	}
 	return linearizable(ops, func(value string, op history.Op) (bool, string) {
-		return op.Verb == history.Write || answers(op, value), cmp.Or(op.Arg, value)
+		return op.Verb == history.Write || op.Value == value, cmp.Or(op.Arg, value)
 	})
 }
 
 func counter(ops []history.Op) verdict {
-	// Increments of unknown outcome are all alike, so only one order of them needs trying.
-	unknown := 0
-	for i, op := range ops {
-		if op.Outcome == history.Unknown && op.Verb == history.Increment {
-			ops[i].Arg = strconv.Itoa(unknown)
-			unknown++
-		}
-	}
-	type state struct{ count, unknown int }
-	return linearizable(ops, func(s state, op history.Op) (bool, state) {
-		if op.Outcome == history.Unknown {
-			return op.Arg == strconv.Itoa(s.unknown), state{s.count + 1, s.unknown + 1}
-		}
+	return linearizable(ops, func(count int, op history.Op) (bool, int) {
 		if op.Verb == history.Increment {
-			s.count++
+			count++
 		}
-		return cmp.Or(op.Value, "0") == strconv.Itoa(s.count), s
+		return cmp.Or(op.Value, "0") == strconv.Itoa(count), count
 	})
 }
 
@@ -128,10 +156,10 @@ func lock(ops []history.Op) verdict {
 	return linearizable(ops, func(holder string, op history.Op) (bool, string) {
 		switch {
 		case op.Verb != history.Release:
-			return answers(op, holder), cmp.Or(holder, op.Arg)
+			return op.Value == holder, cmp.Or(holder, op.Arg)
 		case holder == op.Arg:
-			return answers(op, "1"), ""
+			return op.Value == "1", ""
 		}
-		return answers(op, "0"), holder
+		return op.Value == "0", holder
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"time"
 
@@ -16,6 +17,8 @@ type Setup struct {
 	harness.Options
 	// AppendFsync is empty for nodes without an append-only file.
 	AppendFsync string
+	// Only, if set, limits the plan to the faults whose names it matches.
+	Only *regexp.Regexp
 }
 
 // A Round is some faults that overlap, after which the group must become whole again.
@@ -44,13 +47,15 @@ func Plan(seed uint64, setup Setup, count int) (rounds []Round) {
 	upTo := func(downAfters float64) time.Duration {
 		return time.Duration(random.Float64() * downAfters * float64(setup.DownAfter))
 	}
-	possible := slices.DeleteFunc(All(), func(f Fault) bool { return f.needs != nil && !f.needs(setup) })
+	possible := slices.DeleteFunc(All(), func(f Fault) bool {
+		return f.needs != nil && !f.needs(setup) || setup.Only != nil && !setup.Only.MatchString(f.Name)
+	})
 	random.Shuffle(len(possible), func(i, j int) { possible[i], possible[j] = possible[j], possible[i] })
-	for count > 0 {
+	for count > 0 && len(possible) > 0 {
 		chosen := []Fault{possible[len(rounds)%len(possible)]}
 		for family := range families {
 			kin := slices.DeleteFunc(slices.Clone(possible), func(f Fault) bool { return f.family != family })
-			if family != chosen[0].family && len(chosen) < count && random.IntN(10) < 3 {
+			if family != chosen[0].family && len(kin) > 0 && len(chosen) < count && random.IntN(10) < 3 {
 				chosen = append(chosen, kin[random.IntN(len(kin))])
 			}
 		}
@@ -68,10 +73,10 @@ func Plan(seed uint64, setup Setup, count int) (rounds []Round) {
 	return rounds
 }
 
-// Only returns a round of the faults with these names, all long enough to cause a failover.
-func Only(setup Setup, names ...string) (round Round) {
+// Single returns a round of one fault, long enough to cause a failover.
+func Single(setup Setup, name string) (round Round) {
 	for _, f := range All() {
-		if slices.Contains(names, f.Name) {
+		if f.Name == name {
 			round.Steps = append(round.Steps, Step{Fault: f, End: 3 * setup.DownAfter})
 		}
 	}

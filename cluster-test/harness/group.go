@@ -79,7 +79,7 @@ func StartSentinels(t testing.TB, options Options) *Group {
 	t.Helper()
 	g := &Group{t: t, options: options, Security: newSecurity(t, options)}
 	if options.Proxied {
-		g.Network = newNetwork(t, newProxies(t, g.DownAfter()/2))
+		g.Network = newNetwork(t, newProxies(t))
 	} else if options.Firewalled {
 		g.Network = newNetwork(t, newFirewall(t))
 	}

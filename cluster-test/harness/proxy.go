@@ -13,11 +13,12 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/freeport"
 )
 
+// slowest is the longest that a Slow link holds back one read.
+const slowest = 250 * time.Millisecond
+
 // proxies is the medium that puts a proxy before each process.
 type proxies struct {
-	t testing.TB
-	// slowest is the longest that a Slow link holds back one read.
-	slowest time.Duration
+	t       testing.TB
 	ctx     context.Context
 	running sync.WaitGroup
 
@@ -28,9 +29,9 @@ type proxies struct {
 	harms    map[link]Harm
 }
 
-func newProxies(t testing.TB, slowest time.Duration) *proxies {
+func newProxies(t testing.TB) *proxies {
 	ctx, cancel := context.WithCancel(context.Background())
-	x := &proxies{t: t, slowest: slowest, ctx: ctx, bySource: map[string]*Process{}}
+	x := &proxies{t: t, ctx: ctx, bySource: map[string]*Process{}}
 	x.changed = sync.NewCond(&x.mu)
 	t.Cleanup(func() {
 		cancel()
@@ -55,7 +56,7 @@ func (x *proxies) pass(l link) bool {
 	harm := x.harms[l]
 	x.mu.Unlock()
 	if harm == Slow {
-		time.Sleep(rand.N(x.slowest))
+		time.Sleep(rand.N(slowest))
 	}
 	return harm != Reset
 }

@@ -11,7 +11,7 @@ import (
 )
 
 // refusals are the errors that faults may cause.
-var refusals = []string{"MOVED", "CLUSTERDOWN", "MASTERDOWN", "NOREPLICAS", "MISCONF", "READONLY", "LOADING", "UNBLOCKED"}
+var refusals = []string{"MOVED", "ASK", "TRYAGAIN", "CLUSTERDOWN", "MASTERDOWN", "NOREPLICAS", "MISCONF", "READONLY", "LOADING", "UNBLOCKED"}
 
 // loyalPatience outlasts any round's faults.
 const loyalPatience = 20 * time.Second
@@ -29,8 +29,10 @@ type client struct {
 
 	// master is where the next request goes, or empty if that is to be found out.
 	master string
-	conns  map[string]*conn
-	made   int
+	// asked says that an ASK sent the client there.
+	asked bool
+	conns map[string]*conn
+	made  int
 }
 
 // unique returns a text that no other call in the run does.
@@ -53,6 +55,9 @@ func (c *client) do(verb history.Verb, arg string, parse func(*history.Op, reply
 	conn := c.connect()
 	if conn == nil {
 		return op
+	}
+	if c.asked {
+		c.asked, commands = false, append([]command{{"ASKING"}}, commands...)
 	}
 	op.Node, op.Call = c.master, c.mix.Now()
 	replies, err := conn.exchange(c.patience(), commands...)
@@ -88,8 +93,8 @@ func judge(replies []reply) (history.Outcome, string) {
 }
 
 func (c *client) heed(refusal string) {
-	if words := strings.Fields(refusal); words[0] == "MOVED" {
-		c.master = words[2]
+	if words := strings.Fields(refusal); words[0] == "MOVED" || words[0] == "ASK" {
+		c.master, c.asked = words[2], words[0] == "ASK"
 	} else {
 		c.doubt()
 	}
