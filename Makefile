@@ -70,7 +70,7 @@ lint:
 	cd test-clients && go vet . && golangci-lint run .
 	cd test-deploy && go vet . && golangci-lint run .
 
-# BENCHFLAGS='-rows PATTERN' runs only some rows, and leaves out the failover times.
+# BENCHFLAGS='-rows PATTERN' runs only some rows, and leaves out the time that holdfast up takes.
 bench: build
 	go run ./bench $(BENCHFLAGS)
 	$(if $(BENCHFLAGS),,go test ./cluster-test -run '^$$' -bench . -benchtime 10x)

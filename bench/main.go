@@ -98,6 +98,8 @@ var tables = []struct {
 	{cacheHeading, cacheRows, measureHitRate},
 	{cacheHeading, shiftRows, measureShift},
 	{reshardHeading, reshardRows, measureReshard},
+	{crashHeading, []row{crashRow}, measureCrash},
+	{handoverHeading, handoverRows, measureHandover},
 	{scaleHeading, scaleRows(), measureScale},
 }
 

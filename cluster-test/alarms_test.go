@@ -45,7 +45,7 @@ func TestHardWorkStartsNoFailover(t *testing.T) {
 			if got := master.Client().ConfigGet(t.Context(), downAfter).Val()[downAfter]; got != fmt.Sprint(defaultDownAfter.Milliseconds()) {
 				t.Fatalf("the default is now %s", got)
 			}
-			longestLapse := watchLease(t, master)
+			longestLapse := watchLease(t, g, master)
 			if err := c.strain(t.Context(), g, master.Client()); err != nil {
 				t.Error(err)
 			}
@@ -64,15 +64,13 @@ func TestHardWorkStartsNoFailover(t *testing.T) {
 
 // watchLease probes a master as a sentinel does, and returns what stops that and gives the
 // longest time between two answers in which it had its lease.
-func watchLease(t *testing.T, master *harness.Process) (longest func() time.Duration) {
+func watchLease(t *testing.T, g *harness.Group, master *harness.Process) (longest func() time.Duration) {
 	ctx, stop := context.WithCancel(t.Context())
 	result := make(chan time.Duration, 1)
 	go func() {
-		client := control.NewClient(control.Dialer{})
-		defer client.Close()
 		var longest time.Duration
 		for served := time.Now(); ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
-			report, _ := control.Probe.Do(ctx, client, master.Addr(), control.ProbeRequest{}) // No answer shows no lease.
+			report, _ := control.Probe.Do(ctx, g.Control, master.Addr(), control.ProbeRequest{}) // No answer shows no lease.
 			if longest = max(longest, time.Since(served)); report.Serving {
 				served = time.Now()
 			}

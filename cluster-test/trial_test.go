@@ -31,7 +31,7 @@ type trial struct {
 	// used are the workloads' slots.
 	used []slots.Slot
 	// migrate keeps slots moving, in the rounds that ask for it.
-	migrate func(c fault.Cast, used []slots.Slot, choice int) (stop func())
+	migrate func(g *harness.Group, shard topology.ShardID, used []slots.Slot, choice int) (stop func())
 	// lasting are the operations of earlier rounds on keys that are still in use.
 	lasting  []history.Op
 	outcomes map[history.Outcome]int
@@ -47,6 +47,7 @@ func startTrial(t *testing.T, setup fault.Setup, seed uint64, replay string) *tr
 	g := harness.Start(t, options)
 	r := &trial{t: t, group: g, migrate: fault.Shuttle, outcomes: map[history.Outcome]int{}, mix: workload.NewMix(workload.Target{
 		Name: topology.DefaultGroup, Cluster: setup.Shards > 0, Nodes: g.NodeAddrs(), Sentinels: g.SentinelAddrs(), Patience: g.DownAfter(),
+		Login: g.Security.Login,
 	}, seed)}
 	r.failure = report.Failure{Replay: replay, Started: r.mix.Started()}
 	t.Cleanup(func() {
@@ -109,14 +110,14 @@ func (r *trial) play(round fault.Round) []check.Violation {
 // harm returns once the group has recovered.
 func (r *trial) harm(round fault.Round) {
 	g := r.group
-	g.AwaitWhole()
-	cast := fault.NewCast(g, g.Status().Group.Owner(r.used[round.Choice%len(r.used)]).ID, round.Choice)
-	r.failure.Notes = append(r.failure.Notes, fmt.Sprintf("round %d at %.3fs: %v; migrating: %t; master %s, replica %s, leader %s, follower %s",
-		len(r.failure.Notes)+1, r.mix.Now().Seconds(), round.Steps, round.Migrate, cast.Master.Name(), cast.Replica.Name(), cast.Leader.Name(), cast.Follower.Name()))
+	shard := g.Status().Group.Owner(r.used[round.Choice%len(r.used)]).ID
 	func() {
 		if round.Migrate {
-			defer r.migrate(cast, r.used, round.Choice)()
+			defer r.migrate(g, shard, r.used, round.Choice)()
 		}
+		cast := fault.NewCast(g, shard, round.Choice)
+		r.failure.Notes = append(r.failure.Notes, fmt.Sprintf("round %d at %.3fs: %v; migrating: %t; %s",
+			len(r.failure.Notes)+1, r.mix.Now().Seconds(), round.Steps, round.Migrate, cast))
 		r.failure.Events = round.Inflict(cast, r.mix.Now)
 	}()
 	g.AwaitQuorum()

@@ -154,7 +154,7 @@ func TestValkeyCLIReshardsWhileTheSentinelsSuffer(t *testing.T) {
 	r.group.MustCLI("reshard", "--slots", used.String(), "--to", from.Addr(), "--yes")
 	r.group.Await("the old copies are deleted", func(group *topology.Group) bool { return group.Shard(1).Stale == nil })
 	ids := map[*harness.Process]string{from: idOf(t, from), to: idOf(t, to)}
-	r.migrate = func(fault.Cast, []slots.Slot, int) func() {
+	r.migrate = func(*harness.Group, topology.ShardID, []slots.Slot, int) func() {
 		ctx, stop := context.WithCancel(t.Context())
 		var moving sync.WaitGroup
 		moving.Go(func() {

@@ -17,18 +17,20 @@ var allVariants = flag.Bool("all-variants", false, "run the fault suite on every
 // huntRounds is how often a fault is tried before a flaw counts as missed. Most show in the first.
 const huntRounds = 40
 
-// huntSetup has one replica, for a cheap start.
+// huntSetup has one replica, for a cheap start, and a lease in which clients get much done.
 func huntSetup(shards int) fault.Setup {
-	return fault.Setup{Options: harness.Options{Shards: shards, Replicas: 1, Proxied: true, DownAfter: hasty}}
+	return fault.Setup{Options: harness.Options{Shards: shards, Replicas: 1, Proxied: true, DownAfter: harness.DownAfter}}
 }
 
 // hunt repeats a round until a workload shows a kind of violation, as in "set lost-write".
 func hunt(t *testing.T, setup fault.Setup, round fault.Round, want string) {
 	r := startTrial(t, setup, 1, "go test ./cluster-test -all-variants -run "+t.Name())
-	for round.Choice = range huntRounds {
+	for n := range huntRounds {
+		// With its high bits set, a migration takes the slots of the sets.
+		round.Choice = 1<<20 - 1 - n
 		found := r.play(round)
 		if i := slices.IndexFunc(found, func(v check.Violation) bool { return fmt.Sprint(v.Workload, " ", v.Kind) == want }); i >= 0 {
-			t.Logf("round %d: %s", round.Choice+1, found[i])
+			t.Logf("round %d: %s", n+1, found[i])
 			return
 		}
 	}
@@ -39,7 +41,7 @@ func TestFaultSuiteFindsTheLossesOfAsyncMode(t *testing.T) {
 	t.Parallel()
 	setup := huntSetup(0)
 	setup.NodeArgs = []string{"--commit-mode", "async"}
-	hunt(t, setup, fault.Single(setup, "kill the master ahead of its replicas"), "set lost-write")
+	hunt(t, setup, fault.Single(setup, "isolate the master"), "set lost-write")
 }
 
 // exposure returns a group and a round in which a variant's flaw matters.

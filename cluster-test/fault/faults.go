@@ -4,6 +4,7 @@ package fault
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -55,12 +56,21 @@ type Cast struct {
 	Leader, Follower *harness.Process
 }
 
-// NewCast picks a replica and a follower by a number.
+// NewCast waits until all of a shard's copies are in sync, so that it can spare any one.
+// It picks a replica and a follower by a number.
 func NewCast(g *harness.Group, shard topology.ShardID, choice int) Cast {
+	g.Await("every copy is in sync", func(group *topology.Group) bool {
+		s := group.Shard(shard)
+		return s.Failover == nil && len(s.InSync.Members) == len(s.Nodes())
+	})
 	c := Cast{Group: g, Shard: shard, Master: g.Master(shard), Leader: g.Leader()}
 	replicas, followers := g.Replicas(shard), without(g.Sentinels, c.Leader)
 	c.Replica, c.Follower, c.Copies = replicas[choice%len(replicas)], followers[choice%len(followers)], append(replicas, c.Master)
 	return c
+}
+
+func (c Cast) String() string {
+	return fmt.Sprintf("master %s, replica %s, leader %s, follower %s", c.Master.Name(), c.Replica.Name(), c.Leader.Name(), c.Follower.Name())
 }
 
 func without(all processes, some ...*harness.Process) processes {

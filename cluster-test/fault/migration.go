@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/holdfast-kv/holdfast/cluster-test/harness"
 	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 	"github.com/holdfast-kv/holdfast/slots"
@@ -17,17 +18,17 @@ const (
 	slowCopy = 200 << 10
 )
 
-// Shuttle moves some of the given slots from the cast's shard to another and back, job
+// Shuttle moves some of the given slots from a shard to another and back, job
 // after job, until stop is called. It returns once the first job runs; the last may still.
-func Shuttle(c Cast, used []slots.Slot, choice int) (stop func()) {
-	group := c.Status().Group
+func Shuttle(g *harness.Group, home topology.ShardID, used []slots.Slot, choice int) (stop func()) {
+	group := g.Status().Group
 	var others []topology.ShardID
 	for _, shard := range group.Shards {
-		if shard.ID != c.Shard {
+		if shard.ID != home {
 			others = append(others, shard.ID)
 		}
 	}
-	ends := [2]topology.ShardID{others[choice%len(others)], c.Shard}
+	ends := [2]topology.ShardID{others[choice%len(others)], home}
 	// Some of each end's slots travel, and some stay.
 	var moving slots.Set
 	for i, slot := range used {
@@ -35,13 +36,13 @@ func Shuttle(c Cast, used []slots.Slot, choice int) (stop func()) {
 			moving.Add(slot)
 		}
 	}
-	ctx, cancel := context.WithCancel(context.Background())
+	ctx, cancel := context.WithCancel(g.Context())
 	move := func(trip int) error {
 		request := control.StartJobRequest{
 			Group: group.Name, Token: rand.Text(), Summary: "shuttle", BytesPerSecond: int64(trip / 2 % 2 * slowCopy),
 			Moves: []topology.Move{{Slots: moving.Ranges(), Target: ends[trip%2]}},
 		}
-		_, err := control.StartJob.Ask(ctx, c.Quorum(), request)
+		_, err := control.StartJob.Ask(ctx, g.Quorum(), request)
 		return err
 	}
 	var running sync.WaitGroup
@@ -57,6 +58,6 @@ func Shuttle(c Cast, used []slots.Slot, choice int) (stop func()) {
 		cancel()
 		running.Wait()
 	}
-	c.Await("slots begin to move", func(now *topology.Group) bool { return now.LastAttempt > group.LastAttempt })
+	g.Await("slots begin to move", func(now *topology.Group) bool { return now.LastAttempt > group.LastAttempt })
 	return stop
 }

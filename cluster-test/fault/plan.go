@@ -77,7 +77,7 @@ func Plan(seed uint64, setup Setup, count int) (rounds []Round) {
 func Single(setup Setup, name string) (round Round) {
 	for _, f := range All() {
 		if f.Name == name {
-			round.Steps = append(round.Steps, Step{Fault: f, End: 3 * setup.DownAfter})
+			round.Steps = append(round.Steps, Step{Fault: f, End: 2 * setup.DownAfter})
 		}
 	}
 	return round

@@ -53,6 +53,8 @@ type Group struct {
 	Network *Network
 	// Security is nil unless the group is Secure.
 	Security *Security
+	// Control makes control calls to single processes.
+	Control *control.Client
 
 	t             testing.TB
 	options       Options
@@ -89,9 +91,9 @@ func StartSentinels(t testing.TB, options Options) *Group {
 	for _, p := range g.Sentinels {
 		g.StartSentinel(p)
 	}
-	client := control.NewClient(g.Security.dialer())
-	t.Cleanup(client.Close)
-	g.quorum = control.NewSentinels(client, g.SentinelAddrs())
+	g.Control = control.NewClient(g.Security.dialer())
+	t.Cleanup(g.Control.Close)
+	g.quorum = control.NewSentinels(g.Control, g.SentinelAddrs())
 	return g
 }
 
@@ -218,6 +220,9 @@ func (g *Group) Status() control.StatusReply {
 	}
 	return status
 }
+
+// Context ends with the test.
+func (g *Group) Context() context.Context { return g.t.Context() }
 
 // Quorum returns a client for control calls to the sentinels.
 func (g *Group) Quorum() *control.Sentinels { return g.quorum }

@@ -152,7 +152,7 @@ func (c *client) ask(addr string, question command) []string {
 
 func (c *client) open(addr string) *conn {
 	if c.conns[addr] == nil {
-		conn, err := dial(addr, c.mix.target.Patience)
+		conn, err := dial(addr, c.mix.target)
 		if err != nil {
 			return nil
 		}

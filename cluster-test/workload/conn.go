@@ -2,6 +2,7 @@ package workload
 
 import (
 	"bufio"
+	"crypto/tls"
 	"fmt"
 	"io"
 	"net"
@@ -33,9 +34,23 @@ func (r reply) texts() []string {
 	return texts
 }
 
-func dial(addr string, patience time.Duration) (*conn, error) {
-	socket, err := net.DialTimeout("tcp", addr, patience)
-	return &conn{socket, bufio.NewReader(socket)}, err
+func dial(addr string, target Target) (*conn, error) {
+	var socket net.Conn
+	var err error
+	user, password, encryption := target.Login()
+	if dialer := (&net.Dialer{Timeout: target.Patience}); encryption != nil {
+		socket, err = tls.DialWithDialer(dialer, "tcp", addr, encryption)
+	} else {
+		socket, err = dialer.Dial("tcp", addr)
+	}
+	c := &conn{socket, bufio.NewReader(socket)}
+	if err == nil && user != "" {
+		// A refusal shows in the reply to the first request.
+		if _, err = c.exchange(target.Patience, command{"AUTH", user, password}); err != nil {
+			_ = socket.Close()
+		}
+	}
+	return c, err
 }
 
 // exchange sends commands in one write. After an error the connection is spoilt.

@@ -2,6 +2,7 @@ package workload
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -21,6 +22,8 @@ type Target struct {
 	Nodes, Sentinels []string
 	// Patience is how long most clients wait for a reply.
 	Patience time.Duration
+	// Login returns no user and no TLS for a group that needs none.
+	Login func() (user, password string, _ *tls.Config)
 }
 
 // A Mix runs every workload at once, in rounds. Each round has fresh keys, but for the sets.
