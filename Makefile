@@ -10,7 +10,7 @@ PLATFORMS = linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
 SHA256 = $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
 BIN = bin
 
-.PHONY: build install dist test-deploy cluster test test-secure test-clients lint bench soak torture torture-sim
+.PHONY: build install dist test-deploy cluster test test-secure test-clients lint bench soak torture torture-sim torture-faults
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags='$(GO_LDFLAGS)' -o $(BIN)/holdfast ./cmd/holdfast
@@ -88,4 +88,12 @@ torture-sim:
 	go run ./internal/sim/simulate -seeds $(SEEDS)
 	go test ./internal/sim -count=1 -timeout 0 -v -run BrokenVariants -all-variants
 
-torture: torture-sim
+# The fault suite: runs of 50 faults, on a cluster and on a single shard side by side. It needs root and nft.
+FAULT_SEED = 1
+FAULT_RUNS = 10
+
+torture-faults:
+	go test ./cluster-test -count=1 -timeout 0 -v -run 'TestFaults$$' -fault-seed $(FAULT_SEED) -fault-runs $(FAULT_RUNS) -faults-per-run 50
+	go test ./cluster-test -count=1 -timeout 0 -v -run TestFaultSuite -all-variants
+
+torture: torture-sim torture-faults
