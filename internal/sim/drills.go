@@ -24,10 +24,7 @@ var drills = []drill{
 	{name: "master-dies", pause: 1.25, strike: func(h *host) { h.crash(powerCut) }},
 	{name: "master-freezes", pause: 1.25, strike: (*host).pause},
 	{name: "master-is-isolated", pause: 1.25, strike: func(h *host) { h.partition([]*host{h}, h.hosts) }},
-	{name: "master-restarts", pause: 0.75, strike: func(h *host) {
-		h.process.exit(true)
-		h.restart()
-	}},
+	{name: "master-restarts", pause: 0.75, strike: (*host).bounce},
 	{name: "master-loses-its-replicas", pause: 1.8, replicas: 2, minReplicas: 1, strike: func(h *host) { h.partition([]*host{h}, h.nodeHosts) }},
 	{name: "replica-dies", pause: 0.5, steady: true, strike: func(h *host) { h.runs[h.node.place.Shard.InSync.Members[1].Run].crash(powerCut) }},
 	{name: "replica-stops", pause: 0.15, steady: true, strike: func(h *host) { h.runs[h.node.place.Shard.InSync.Members[1].Run].stop(true) }},

@@ -18,6 +18,7 @@ func inCluster(s *setup) bool { return s.shards > 1 }
 
 var faults = []fault{
 	{name: "kill", share: 0.5, strike: func(h *host) { h.crash(killed) }},
+	{name: "bounce", share: 0.1, strike: (*host).bounce},
 	{name: "power-cut", share: 0.3, strike: func(h *host) { h.crash(powerCut) }},
 	{name: "lost-disk", share: 0.2, strike: func(h *host) { h.crash(diskLost) }},
 	{name: "terminate", share: 0.3, strike: func(h *host) { h.stop(true) }},
@@ -31,6 +32,7 @@ var faults = []fault{
 	{name: "stall-stream", share: 0.4, strike: func(h *host) {
 		h.withStream("stalls", func(c *conn) { c.frozenUntil = h.now + h.outage() })
 	}},
+	{name: "old-requests", share: 0.3, strike: func(h *host) { h.echo() }},
 	{name: "full-disk", share: 0.1, strike: (*host).fillDisk},
 	{name: "clocks", share: 0.2, strike: (*host).upsetClocks},
 	{name: "new-leader", share: 0.3, strike: func(h *host) { h.raft.depose() }},
@@ -42,9 +44,12 @@ var faults = []fault{
 }
 
 func (w *world) runFaults() {
-	w.faulty, w.ambushes = true, 6
+	w.faulty, w.ambushes = true, pick(w, 3, 6, 12)
 	if w.setup.shards > 1 && w.chance(0.7) {
 		w.reshard()
+	}
+	if w.setup.theme != nil {
+		w.setup.theme.open(w.masterIn(w.group(), 0))
 	}
 	pace := w.span(pick(w, 0.3, 1, 2))
 	for end := w.now + w.span(1.5) + w.upTo(w.span(5)); w.now < end; {
@@ -88,7 +93,9 @@ func (w *world) ambush(at *host) {
 func (w *world) outage() time.Duration { return w.upTo(w.span(pick(w, 0.05, 0.5, 1.5, 2, 4))) }
 
 // lasts undoes a fault after an outage, or when all faults end.
-func (w *world) lasts(undo func()) {
+func (w *world) lasts(undo func()) { w.lastsFor(w.outage(), undo) }
+
+func (w *world) lastsFor(span time.Duration, undo func()) {
 	once := func() {
 		if undo != nil {
 			undo()
@@ -97,7 +104,7 @@ func (w *world) lasts(undo func()) {
 	}
 	w.mends = append(w.mends, once)
 	if w.faulty {
-		w.after(w.outage(), once)
+		w.after(span, once)
 	}
 }
 
@@ -132,6 +139,15 @@ func (h *host) crash(how crash) {
 		h.rebootClock()
 	}
 	h.restartLater()
+}
+
+// bounce is a kill, and a supervisor that is quick.
+func (h *host) bounce() {
+	if !h.process.dead {
+		h.logf(h.process, "is killed")
+		h.process.exit(true)
+		h.restart()
+	}
 }
 
 func (h *host) restartLater() {
@@ -192,7 +208,9 @@ func (w *world) someHosts() []*host {
 }
 
 // partition parts some hosts from others, in both directions or in one.
-func (w *world) partition(some, others []*host) {
+func (w *world) partition(some, others []*host) { w.partitionFor(w.outage(), some, others) }
+
+func (w *world) partitionFor(span time.Duration, some, others []*host) {
 	others = slices.DeleteFunc(slices.Clone(others), func(h *host) bool { return slices.Contains(some, h) })
 	direction := "<->"
 	if w.faulty {
@@ -206,12 +224,22 @@ func (w *world) partition(some, others []*host) {
 		mends = append(mends, w.cut(others, some))
 	}
 	w.logf(nil, "cut: %v %s %v", some, direction, others)
-	w.lasts(func() {
+	w.lastsFor(span, func() {
 		w.logf(nil, "mended: %v %s %v", some, direction, others)
 		for _, mend := range mends {
 			mend()
 		}
 	})
+}
+
+// echo delivers some of the latest requests again, however long ago their senders gave up.
+func (w *world) echo() {
+	echoes := w.network.echoes
+	for _, deliver := range echoes[max(0, len(echoes)-20):] {
+		if w.chance(0.3) {
+			w.after(w.upTo(w.setup.latency), deliver)
+		}
+	}
 }
 
 func (h *host) withStream(what string, harm func(*conn)) {

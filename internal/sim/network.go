@@ -13,6 +13,8 @@ type network struct {
 	cuts [maxHosts][maxHosts]int
 	// stalled are the ends of streams whose data waits for a partition to heal.
 	stalled []*conn
+	// echoes deliver again the requests that have been made to change something.
+	echoes []func()
 }
 
 func (w *world) reaches(from, to *host) bool { return w.network.cuts[from.index][to.index] == 0 }

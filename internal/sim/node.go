@@ -110,7 +110,7 @@ func (n *node) adopt(group *topology.Group) {
 }
 
 func (n *node) gossip() {
-	if peer, group := pick(n.world, n.nodeHosts...).node, n.newest; group != nil && peer != nil && peer.newest != group {
+	if peer, group := pick(n.world, n.nodeHosts...).node, n.newest; n.setup.gossips && group != nil && peer != nil && peer.newest != group {
 		n.send(n.host, peer.process, func() { peer.offer(group) })
 	}
 	n.after(n.span(0.4), n.gossip)

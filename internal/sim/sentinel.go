@@ -127,6 +127,13 @@ func (s *sentinel) probe(probe failover.Probe) {
 
 func (s *sentinel) fence(fence failover.Fence) {
 	to := s.hostAt(fence.To.Addr)
+	if to != nil {
+		s.network.echoes = append(s.network.echoes, func() {
+			n := to.node
+			n.logf(n.process, "gets an old fence")
+			n.do(func() { n.answerFence(fence.Request(), func(*control.Report) {}) })
+		})
+	}
 	call(s.process, to, fence.Timeout,
 		func(reply func(*control.Report)) { to.node.answerFence(fence.Request(), reply) },
 		func(report *control.Report) {
@@ -166,12 +173,22 @@ func toFailOver(request control.FailoverRequest) question {
 
 // askOnce puts a question to a sentinel that takes itself for the leader, if one does.
 func (p *process) askOnce(q question, done func(answer)) {
-	first := p.rng.IntN(len(p.sentinelHosts))
-	to := p.sentinelHosts[first]
-	for i := 1; i < len(p.sentinelHosts) && !(to.sentinel.leading && !to.process.dead); i++ {
-		to = p.sentinelHosts[(first+i)%len(p.sentinelHosts)]
-	}
+	to := p.anyLeader()
 	call(p, to, p.span(0.25), func(reply func(answer)) { q(to.sentinel, reply) }, done)
+	p.network.echoes = append(p.network.echoes, func() {
+		s := p.anyLeader().sentinel
+		s.logf(s.process, "gets an old request of %s", p.name)
+		s.do(func() { q(s, func(answer) {}) })
+	})
+}
+
+func (w *world) anyLeader() *host {
+	first := w.rng.IntN(len(w.sentinelHosts))
+	h := w.sentinelHosts[first]
+	for i := 1; i < len(w.sentinelHosts) && (!h.sentinel.leading || h.process.dead); i++ {
+		h = w.sentinelHosts[(first+i)%len(w.sentinelHosts)]
+	}
+	return h
 }
 
 // ask repeats a question until it is answered or refused, or the task is cancelled.

@@ -33,6 +33,9 @@ type setup struct {
 	// ambush is the chance that a milestone sets off a fault at once.
 	ambush float64
 	faults []*fault
+	// gossips says that nodes pass topologies on. Gossip may fail, so nothing may need it.
+	gossips bool
+	theme   *theme
 	// drill is set in place of all faults.
 	drill *drill
 }
@@ -67,6 +70,10 @@ func drawSetup(w *world) setup {
 	s.latency, s.slack = s.downAfter/pick[time.Duration](w, 1000, 200, 40), s.downAfter/pick[time.Duration](w, 10, 5, 5)
 	s.loss, s.lag, s.stumble = pick(w, 0, 0, 0.01, 0.1), pick(w, 0, 0.005, 0.05), pick(w, 0, 0.05, 0.3)
 	s.ambush = pick(w, 0, 0.1, 0.4)
+	s.gossips = w.chance(0.5)
+	if w.chance(0.3) {
+		s.adopt(w, &themes[w.rng.IntN(len(themes))])
+	}
 	for len(s.faults) == 0 {
 		for i := range faults {
 			if f := &faults[i]; w.chance(f.share) && (f.fits == nil || f.fits(&s)) {
