@@ -11,8 +11,8 @@ type excuses struct {
 	// accepted are the epochs that an operator has asked to end with --accept-data-loss.
 	accepted []topology.Epoch
 	answers  []fenceAnswer
-	// abandoned are the epochs whose masters' further writes count for nothing.
-	abandoned []topology.Epoch
+	// abandoned has, for a shard, the last epoch whose master's further replies count for nothing.
+	abandoned [maxHosts]topology.Epoch
 	// rearranged says that an operator has moved replicas, and rewound that a shard has
 	// gone on from old files or from a copy outside its set.
 	rearranged, rewound bool
@@ -70,7 +70,7 @@ func (o *oracle) onDisks(shard *topology.Shard, k key) (best *value) {
 
 // pardon gives up the writes that the new master lacks, but none that must survive.
 func (o *oracle) pardon(old, next *topology.Shard, survives func(key) *value) {
-	o.abandoned = append(o.abandoned, old.Epoch)
+	o.abandoned[old.ID] = old.Epoch
 	winner := o.runs[next.Master.Run]
 	for k := range key(keyCount) {
 		if !keysIn(old.Slots).has(k) {

@@ -38,7 +38,7 @@ var faults = []fault{
 	{name: "new-leader", share: 0.3, strike: func(h *host) { h.raft.depose() }},
 	{name: "planned-failover", share: 0.4, strike: func(h *host) { h.failOver(h, false) }},
 	{name: "forced-failover", share: 0.07, strike: func(h *host) { h.failOver(h, true) }},
-	{name: "move-replica", share: 0.1, strike: func(h *host) { h.moveReplica(h) }},
+	{name: "move-replica", share: 0.15, fits: func(s *setup) bool { return s.minReplicas <= 0 }, strike: func(h *host) { h.moveReplica(h) }},
 	{name: "reshard", share: 0.9, fits: inCluster, strike: func(h *host) { h.reshard() }},
 	{name: "cancel-job", share: 0.2, fits: inCluster, strike: func(h *host) { h.cancelJob() }},
 }

@@ -108,7 +108,7 @@ func (o *oracle) ran(n *node, c *command) {
 	if pardons := o.keys[c.key].pardons; pardons != c.claim.pardons {
 		c.claim = claim{pardons: pardons}
 	}
-	c.claim.void = slices.Contains(o.abandoned, n.place.Shard.Epoch)
+	c.claim.void = n.place.Shard.Epoch <= o.abandoned[n.place.Shard.ID]
 	o.tookPart(n, n.place.Shard.Epoch)
 }
 

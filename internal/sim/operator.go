@@ -2,7 +2,6 @@ package sim
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/holdfast-kv/holdfast/internal/authority"
 	"github.com/holdfast-kv/holdfast/internal/control"
@@ -53,24 +52,29 @@ func (w *world) rescue() {
 	group, leader := w.group(), w.raft.leader
 	for i := range group.Shards {
 		shard := &group.Shards[i]
-		if !w.runs[shard.Master.Run].dead || leader == nil || leader.known() != group || !w.oracle.mayStop(shard) {
+		if w.refill(shard); !w.runs[shard.Master.Run].dead || leader == nil || leader.known() != group || !w.oracle.mayStop(shard) {
 			continue
 		}
 		if problem := leader.monitor.View().Shards[shard.ID].Problem; problem != "" && w.chance(0.2) {
 			w.logf(w.operator, "reads: %s", problem)
 			w.reach(shardStopped, nil)
-			w.refill(shard)
 			w.operator.askOnce(toFailOver(w.failoverRequest(shard, "", true)), func(answer) {})
 		}
 	}
 }
 
-// refill gives a spare to a shard whose nodes are all gone for good.
+// refill gives a spare to a shard that has too few nodes left to take writes.
 func (w *world) refill(shard *topology.Shard) {
-	if slices.ContainsFunc(w.nodeHosts, func(h *host) bool { return shard.Has(h.disk.id) }) {
-		return
+	missing := 1 + max(w.setup.minReplicas, 0)
+	if w.setup.minReplicas < 0 && len(shard.Replicas) >= 2 {
+		missing++
 	}
-	if h := pick(w, w.nodeHosts...); w.group().ShardOf(h.disk.id) == nil {
+	for _, h := range w.nodeHosts {
+		if shard.Has(h.disk.id) {
+			missing--
+		}
+	}
+	if h := pick(w, w.nodeHosts...); missing > 0 && w.group().ShardOf(h.disk.id) == nil {
 		w.operator.askOnce(toEdit(control.EditRequest{Op: control.Replicate, Node: h.disk.id, Peer: shard.Master.Node}), func(answer) {})
 	}
 }
@@ -83,7 +87,7 @@ func toEdit(request control.EditRequest) question {
 func (w *world) moveReplica(h *host) {
 	group, id := w.group(), h.disk.id
 	from, to := group.ShardOf(id), pick(w, group.Shards...)
-	if h.node == nil || group.Node(id) == nil || from != nil && (from.Master.Node == id || len(from.Replicas) <= max(1, w.setup.minReplicas)) {
+	if h.node == nil || group.Node(id) == nil || from != nil && (from.Master.Node == id || len(from.Replicas) == 1) {
 		return
 	}
 	w.logf(w.operator, "moves %s to shard %d", h.name, to.ID)

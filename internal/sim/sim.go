@@ -125,6 +125,8 @@ func (w *world) unwell() string {
 			return "a failover has not ended"
 		case master.dead || !master.writable() || master.view.Shard == nil || master.view.Group != group:
 			return "a master does not serve"
+		case master.refusesWrites():
+			return "a master refuses writes"
 		case len(shard.Stale) > 0:
 			return "stale slots have not been purged"
 		}
