@@ -15,7 +15,7 @@ type clients struct {
 	stopped bool
 	// writes numbers the writes.
 	writes int
-	// served is where each key was last served. A client that is behind goes there.
+	// served is where each key was served some time ago. A client that is behind goes there.
 	served [keyCount]*host
 	// failures and bounces count the commands that got an error, or a second redirection.
 	failures, bounces int
@@ -48,6 +48,7 @@ func (w *world) startClients() {
 	case w.faulty && w.chance(0.25):
 		c.send(pick(w, w.nodeHosts...))
 	case w.faulty && last != nil && w.chance(0.4):
+		c.isWrite = c.isWrite && w.chance(0.3)
 		c.send(last)
 	default:
 		c.send(w.lookUp(c.key))
@@ -97,7 +98,9 @@ func (c *command) answered(by *node) {
 	if c.options.Trace != nil {
 		c.logf(by.process, "%s %v = %v", map[bool]string{true: "acknowledges", false: "reads"}[c.isWrite], c.key, c.result)
 	}
-	c.clients.served[c.key] = by.host
+	if c.clients.served[c.key] == nil || c.chance(0.15) {
+		c.clients.served[c.key] = by.host
+	}
 	c.oracle.answered(by, c)
 	if c.done != nil {
 		c.done()
