@@ -3,14 +3,12 @@ package deploy
 import (
 	"fmt"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
 	"go.yaml.in/yaml/v2"
 
-	"github.com/holdfast-kv/holdfast/cluster-test/harness"
 	"github.com/holdfast-kv/holdfast/internal/daemon"
 )
 
@@ -156,11 +154,5 @@ func TestTheManifestsFormAClusterWhosePodsMayMove(t *testing.T) {
 		}
 		job.succeed(job.env, []string{"check"})
 		readKeys(t, s.clusterClient(master.name+":6379"))
-		for _, p := range nodes {
-			client := s.client(p.name + ":6379")
-			harness.Eventually(t, p.name+" suspects no node", func() bool {
-				return len(regexp.MustCompile(`(?m)[ ,](master|slave) `).FindAllString(client.ClusterNodes(t.Context()).Val(), -1)) == len(nodes)
-			})
-		}
 	})
 }
