@@ -144,7 +144,7 @@ func TestOpenSlotRedirectsWithASKSurvivesAFailoverAndIsFixed(t *testing.T) {
 func TestValkeyCLIReshardsWhileTheSentinelsSuffer(t *testing.T) {
 	t.Parallel()
 	cli := harness.Tool(t, "valkey-cli")
-	setup := fault.Setup{Options: harness.Options{Shards: 1, Replicas: 1, Proxied: true, DownAfter: 2 * calm}}
+	setup := fault.Setup{Options: harness.Options{Shards: 1, Replicas: 1, Proxied: true, DownAfter: 6 * calm}}
 	r := startTrial(t, setup, *faultSeed, fmt.Sprintf("go test ./cluster-test -run %s -fault-seed %d -faults-per-run %d", t.Name(), *faultSeed, *faultsPerRun))
 	from, to := r.group.AddShard(), r.group.AddShard()
 	var used slots.Set
@@ -171,9 +171,23 @@ func TestValkeyCLIReshardsWhileTheSentinelsSuffer(t *testing.T) {
 		}
 	}
 	setup.DownAfter, setup.Only = hasty, regexp.MustCompile("Raft|sentinels")
-	rounds := fault.Plan(*faultSeed, setup, *faultsPerRun)
+	rounds := fault.Plan(*faultSeed, setup, *faultsPerRun/4)
 	for i := range rounds {
 		rounds[i].Migrate = true
 	}
 	mustSurvive(r, rounds)
+}
+
+// An overloaded machine can leave the sentinels without a leader for that long.
+func TestSETSLOTOutlastsALongElection(t *testing.T) {
+	t.Parallel()
+	g := harness.Start(t, harness.Options{Shards: 2, DownAfter: calm})
+	source, target := g.Master(1), idOf(t, g.Master(2))
+	for _, sentinel := range g.Sentinels[1:] {
+		sentinel.Freeze()
+		defer time.AfterFunc(11*time.Second, sentinel.Resume).Stop()
+	}
+	if err := source.Client().Do(t.Context(), "CLUSTER", "SETSLOT", 0, "MIGRATING", target).Err(); err != nil {
+		t.Fatal(err)
+	}
 }

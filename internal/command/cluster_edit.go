@@ -17,8 +17,9 @@ import (
 )
 
 const (
-	// editPatience outlasts an election among the sentinels.
-	editPatience = 10 * time.Second
+	// editPatience is long because tools never try again, and leave their slot open. In a
+	// transaction, whose wait nothing can interrupt, it is only enough for an election.
+	editPatience, transactionEditPatience = time.Minute, 10 * time.Second
 
 	errInvalidSlot = resp.Error("ERR Invalid or out of range slot")
 )
@@ -72,15 +73,15 @@ func withoutKeys(run func(*Call) error) func(*Call) error {
 
 // askSentinels answers OK if a call succeeds. Tools send these commands in transactions too.
 func askSentinels(c *Call, ask func(context.Context) error) (err error) {
-	within := func(ctx context.Context) {
-		ctx, cancel := context.WithTimeout(ctx, editPatience)
+	within := func(ctx context.Context, patience time.Duration) {
+		ctx, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()
 		err = ask(ctx)
 	}
 	if c.CanBlock() {
-		c.Wait(within)
+		c.Wait(func(ctx context.Context) { within(ctx, editPatience) })
 	} else {
-		within(context.Background())
+		within(context.Background(), transactionEditPatience)
 	}
 	if err != nil && !control.Is(err, control.Refused) {
 		return fmt.Errorf("the change may or may not take effect: %w", err)
