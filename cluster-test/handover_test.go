@@ -1,12 +1,14 @@
 package clustertest
 
 import (
+	"bufio"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"os"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -99,6 +101,53 @@ func TestDemotedMasterOfASingleShardClosesItsClients(t *testing.T) {
 			t.Errorf("the connection that sent %s is still open", command)
 		}
 	}
+}
+
+// A Sentinel client asks for the role once, when it connects. If it were then left on a
+// replica, it would read stale data for as long as it sent no write.
+func TestClientThatReconnectsDuringADemotionIsNotLeftOnTheReplica(t *testing.T) {
+	t.Parallel()
+	g := harness.Start(t, harness.Options{Replicas: 1, DownAfter: calm})
+	master := g.Master(1).Client()
+	var attached, sentAway sync.WaitGroup
+	// The oldest are back while the others are still being closed.
+	for range 2000 {
+		attached.Add(1)
+		told := sync.OnceFunc(attached.Done)
+		sentAway.Go(func() {
+			defer told()
+			for staysWhileMaster(t, master.Options(), told) {
+			}
+		})
+	}
+	attached.Wait()
+	g.MustCLI("failover", "--yes")
+	if sentAway.Wait(); t.Failed() {
+		t.Log("connections that were told of a master are still open")
+	}
+}
+
+// staysWhileMaster connects and, if the node says that it is master, waits to be closed.
+func staysWhileMaster(t *testing.T, options *redis.Options, told func()) (again bool) {
+	conn, err := options.Dialer(t.Context(), "tcp", options.Addr)
+	if err != nil {
+		return false
+	}
+	defer conn.Close()
+	_ = conn.SetDeadline(time.Now().Add(45 * time.Second))
+	if options.Username != "" {
+		fmt.Fprintf(conn, "AUTH %s %s\r\n", options.Username, options.Password)
+	}
+	fmt.Fprint(conn, "ROLE\r\n")
+	lines := bufio.NewScanner(conn)
+	for lines.Scan() && lines.Text() != "slave" {
+		told()
+	}
+	if errors.Is(lines.Err(), os.ErrDeadlineExceeded) {
+		t.Fail()
+		return false
+	}
+	return lines.Text() != "slave"
 }
 
 func TestDemotedMasterOfAClusterRedirects(t *testing.T) {

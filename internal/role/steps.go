@@ -65,6 +65,11 @@ func (p *Place) Reconcile(group *topology.Group) (Assignment, []Step) {
 	if steps = append(steps, Assume); deposed {
 		steps = append(steps, Quiesce)
 	}
+	// Until Assume, ROLE said "master", as it does on a spare. Sentinel clients ask only
+	// once, so those that came meanwhile would go on to read a replica's stale data.
+	if !group.Cluster && (deposed || p.Duty == Spare && next.Duty != Spare) {
+		steps = append(steps, CloseClients)
+	}
 	if next.Duty == Following {
 		return next, append(steps, Follow)
 	}
