@@ -98,15 +98,20 @@ func repeat(ctx context.Context, g *harness.Group, workers int, work func() erro
 	return running.Wait()
 }
 
-// spin is a script that writes, and then computes for ARGV[1] microseconds.
-const spin = `local function now() local t = redis.call('TIME') return t[1] * 1e6 + t[2] end
-local start = now()
-redis.call('INCR', KEYS[1])
-while now() - start < tonumber(ARGV[1]) do for i = 1, 1000 do end end
-return 1`
-
+// runLongScript ends it from outside, as time stands still in a script.
 func runLongScript(ctx context.Context, _ *harness.Group, master *redis.Client) error {
-	return master.Eval(ctx, spin, []string{"key"}, (10 * time.Second).Microseconds()).Err()
+	ended := make(chan error, 1)
+	go func() { ended <- master.Eval(ctx, "while true do end", nil).Err() }()
+	select {
+	case err := <-ended:
+		return fmt.Errorf("the script ended early: %w", err)
+	case <-time.After(10 * time.Second):
+	}
+	if err := master.ScriptKill(ctx).Err(); err != nil {
+		return err
+	}
+	<-ended
+	return nil
 }
 
 // saturateCPU gives the master many times more work than it has cores, while the test burns them too.
@@ -115,7 +120,7 @@ func saturateCPU(ctx context.Context, g *harness.Group, master *redis.Client) er
 	defer burning.Wait()
 	burning.Go(func() { _ = repeat(ctx, g, runtime.NumCPU(), func() error { return nil }) })
 	return repeat(ctx, g, 8*runtime.GOMAXPROCS(0), func() error {
-		return master.Eval(ctx, spin, []string{fmt.Sprint(time.Now().UnixNano())}, 20_000).Err()
+		return master.Eval(ctx, "for i = 1, 5e5 do end return redis.call('INCR', KEYS[1])", []string{fmt.Sprint(time.Now().UnixNano())}).Err()
 	})
 }
 
