@@ -104,10 +104,8 @@ func TestTheComposeFileFormsAClusterBehindNAT(t *testing.T) {
 		s.names.Clear() // A client outside resolves no service's name.
 		client := s.clusterClient(gateway + ":7001")
 		writeKeys(t, client)
-		for _, shard := range client.ClusterSlots(t.Context()).Val() {
-			if addr := shard.Nodes[0].Addr; !strings.HasPrefix(addr, gateway+":") {
-				t.Errorf("clients are sent to %s", addr)
-			}
+		if nodes := client.ClusterNodes(t.Context()).Val(); strings.Count(nodes, " "+gateway+":") != 6 {
+			t.Errorf("clients are sent to:\n%s", nodes)
 		}
 		creator.succeed(create.env(), []string{"failover", gateway + ":7001", "--yes"})
 		readKeys(t, client)
