@@ -70,10 +70,11 @@ lint:
 	cd test-clients && go vet . && golangci-lint run .
 	cd test-deploy && go vet . && golangci-lint run .
 
-# BENCHFLAGS='-rows PATTERN' runs only some rows, and leaves out the time that holdfast up takes.
+# BENCHFLAGS='-rows PATTERN' runs only some rows, and leaves out the control plane and the time that holdfast up takes.
 bench: build
 	go run ./bench $(BENCHFLAGS)
 	$(if $(BENCHFLAGS),,go test ./cluster-test -run '^$$' -bench . -benchtime 10x)
+	$(if $(BENCHFLAGS),,go test -p 1 ./sentinel ./gossip -run '^$$' -bench . -benchtime 1x)
 
 # Fails unless memory, goroutines and file descriptors end flat. It needs Linux.
 DURATION = 1h

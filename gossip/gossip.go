@@ -111,15 +111,13 @@ func (m *Mesh) share(_ context.Context, req control.TopologyRequest) (*topology.
 }
 
 func (m *Mesh) announce(ctx context.Context) {
-	for {
-		select {
-		case <-m.changed:
+	h := herald{announced: m.config.Group.Version}
+	repeat(ctx, m.changed, func() {
+		if group := m.group.Load(); h.volunteers(group, len(m.peers.newerThan(group.Version-1))) {
 			// The wait is only for the broadcast, which goes on after a time-out.
 			_ = m.list.UpdateNode(10 * time.Millisecond)
-		case <-ctx.Done():
-			return
 		}
-	}
+	})
 }
 
 // rejoin dials nodes that the topology has and gossip lacks, which memberlist

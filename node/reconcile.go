@@ -20,6 +20,7 @@ func (a *agent) reconcile() {
 	if group == nil {
 		return
 	}
+	group = group.Indexed()
 	// No key is served before the group's users are in force.
 	a.applyUsers()
 	signal(a.sharing.due)

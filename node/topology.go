@@ -111,7 +111,7 @@ func (a *agent) watch(ctx context.Context) error {
 	defer mesh.Close()
 	a.mesh.Store(mesh)
 	signal(a.news)
-	a.sentinels.Watch(ctx, group.ID, group.Version, offer)
+	a.sentinels.Watch(ctx, group, offer)
 	return nil
 }
 

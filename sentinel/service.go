@@ -21,6 +21,7 @@ type service struct {
 	quorum   *quorum
 	watchers *watchers
 	recovery *recovery
+	journals journals
 }
 
 func (s *service) handle(listener *control.Listener) {
@@ -80,12 +81,18 @@ func (s *service) register(ctx context.Context, req control.RegisterRequest) (*t
 	if req.Host == "" {
 		req.Host = control.CallerHost(ctx)
 	}
-	return s.raft.apply(ctx, authority.Command{Group: req.Group, Register: &authority.Register{
+	command := authority.Command{Group: req.Group, Register: &authority.Register{
 		Request: req, NewGroupID: topology.NewID[topology.GroupID](), DownAfter: s.watchers.policy.DownAfter,
-	}})
+	}}
+	group, err := s.raft.apply(ctx, command)
+	if errors.Is(err, authority.ErrNeedsRoom) {
+		command.Register.Roomy = true
+		return s.raft.apply(ctx, command)
+	}
+	return group, err
 }
 
-func (s *service) watch(ctx context.Context, req control.TopologyRequest) (*topology.Group, error) {
+func (s *service) watch(ctx context.Context, req control.WatchRequest) (*control.News, error) {
 	timeout := time.After(control.WatchWait)
 	for {
 		state, changed := s.raft.state.get()
@@ -93,8 +100,8 @@ func (s *service) watch(ctx context.Context, req control.TopologyRequest) (*topo
 		if group == nil {
 			return nil, control.Errorf(control.UnknownGroup, "no group has the id %s", req.Group)
 		}
-		if group.Version > req.After {
-			return group, nil
+		if news := s.journals.newsFor(req, group); news != nil {
+			return news, nil
 		}
 		select {
 		case <-changed:

@@ -201,7 +201,31 @@ func TestFormatOneStillReplays(t *testing.T) {
 }
 
 func TestLaterFormatIsRefused(t *testing.T) {
-	if _, err := Decode[Command]([]byte(`{"format":2,"value":{"group":7}}`)); err == nil || !strings.Contains(err.Error(), "upgrade") {
+	if _, err := Decode[Command]([]byte(`{"format":3,"value":{"group":7}}`)); err == nil || !strings.Contains(err.Error(), "upgrade") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestOnlyTheNodesPastAThousandNeedFormatTwo(t *testing.T) {
+	register := &Register{Request: control.RegisterRequest{
+		Member: topology.Member{Node: topology.NewID[topology.NodeID](), Run: topology.NewID[topology.RunID]()},
+		Host:   "host", Port: 1, CommitMode: topology.Sync,
+	}}
+	for _, c := range []struct {
+		nodes        int
+		roomy        bool
+		format, want string
+	}{
+		{999, false, `{"format":1,`, "<nil>"},
+		{1000, false, `{"format":1,`, ErrNeedsRoom.Error()},
+		{1999, true, `{"format":2,`, "<nil>"},
+		{2000, true, `{"format":2,`, "2000 nodes, which is the limit"},
+	} {
+		register.Roomy = c.roomy
+		command := Command{Group: "g", Register: register}
+		_, err := State{Groups: map[string]*topology.Group{"g": {Nodes: make([]topology.Node, c.nodes)}}}.Apply(command)
+		if entry, _ := Encode(command); !strings.HasPrefix(string(entry), c.format) || !strings.Contains(fmt.Sprint(err), c.want) {
+			t.Errorf("%+v: got %v from %.12s", c, err, entry)
+		}
 	}
 }

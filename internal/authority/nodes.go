@@ -1,6 +1,7 @@
 package authority
 
 import (
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -10,10 +11,16 @@ import (
 )
 
 const (
-	maxGroups    = 1000
-	maxNodes     = 1000
-	maxNameBytes = 255
+	maxGroups = 1000
+	maxShards = 1000
+	maxNodes  = 2000
+	// maxNodesInFormatOne holds for a Register that is not Roomy.
+	maxNodesInFormatOne = 1000
+	maxNameBytes        = 255
 )
+
+// ErrNeedsRoom rejects a Register that must be Roomy to succeed.
+var ErrNeedsRoom = errors.New("the group has outgrown the first format of commands")
 
 // Register records a node's run and address.
 type Register struct {
@@ -21,6 +28,9 @@ type Register struct {
 	// NewGroupID and DownAfter are used if the node is the first of its group.
 	NewGroupID topology.GroupID `json:"new_group_id"`
 	DownAfter  time.Duration    `json:"down_after_ns"`
+	// Roomy admits more nodes than a sentinel that knows only format 1 would. Such a
+	// sentinel stops at this command, so it is set only after ErrNeedsRoom.
+	Roomy bool `json:"roomy,omitempty"`
 }
 
 // isWord holds for text that can stand in events, INFO and CLUSTER NODES, which
@@ -56,6 +66,8 @@ func (r *Register) check(group *topology.Group) error {
 		return refuse("group %q is a cluster: start the node with cluster-enabled yes, or in another group", group.Name)
 	case group.Node(req.Member.Node) == nil && len(group.Nodes) >= maxNodes:
 		return refuse("group %q already has %d nodes, which is the limit", group.Name, maxNodes)
+	case group.Node(req.Member.Node) == nil && len(group.Nodes) >= maxNodesInFormatOne && !r.Roomy:
+		return ErrNeedsRoom
 	}
 	return nil
 }
@@ -78,7 +90,7 @@ func (r *Register) apply(group *topology.Group) error {
 	var inherited *topology.Shard
 	for i := range group.Nodes {
 		previous := &group.Nodes[i]
-		if previous.ID == node.ID || previous.Displaced || previous.Addr() != node.Addr() {
+		if previous.ID == node.ID || previous.Displaced || previous.Port != node.Port || previous.Host != node.Host {
 			continue
 		}
 		previous.Displaced = true

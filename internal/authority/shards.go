@@ -16,8 +16,8 @@ type Create struct {
 
 func (c *Create) apply(group *topology.Group) error {
 	switch {
-	case len(c.Shards) == 0 || len(c.Shards) > maxNodes:
-		return refuse("a group has from 1 to %d shards", maxNodes)
+	case len(c.Shards) == 0 || len(c.Shards) > maxShards:
+		return refuse("a group has from 1 to %d shards", maxShards)
 	case slices.EqualFunc(group.Shards, c.Shards, func(s topology.Shard, ids []topology.NodeID) bool { return slices.Equal(s.Nodes(), ids) }):
 		return errNoChange // The same request, delivered twice.
 	case len(group.Shards) > 0:

@@ -15,8 +15,9 @@ import (
 )
 
 // Format versions commands and snapshots. It must rise whenever an older
-// sentinel would apply a command differently, so that it stops instead.
-const Format = 1
+// sentinel would apply a command differently, so that it stops instead. Each
+// is written in the lowest format that holds it: 2 only for a Roomy Register.
+const Format = 2
 
 // ErrStale rejects a command whose author saw an epoch or version that has passed.
 var ErrStale = errors.New("the shard has changed meanwhile")
@@ -147,7 +148,11 @@ type envelope[T any] struct {
 
 // Encode returns the stored form of a command or a state.
 func Encode[T Command | State](value T) ([]byte, error) {
-	return json.Marshal(envelope[T]{Format: Format, Value: value})
+	format := 1
+	if command, ok := any(value).(Command); ok && command.Register != nil && command.Register.Roomy {
+		format = 2
+	}
+	return json.Marshal(envelope[T]{Format: format, Value: value})
 }
 
 // Decode reads what Encode wrote, in this release or an earlier one.

@@ -161,18 +161,18 @@ func TestWatchDeliversEachVersionOnceAndInOrder(t *testing.T) {
 	var addrs []string
 	for _, newest := range []topology.Version{5, 9, 9} {
 		l, addr := listen(t, freeport.For(t), "")
-		control.Watch.Handle(l, func(ctx context.Context, req control.TopologyRequest) (*topology.Group, error) {
+		control.Watch.Handle(l, func(ctx context.Context, req control.WatchRequest) (*control.News, error) {
 			if req.After >= newest {
 				<-ctx.Done()
 			}
-			return &topology.Group{Version: req.After + 1}, ctx.Err()
+			return &control.News{Group: &topology.Group{Version: req.After + 1}}, ctx.Err()
 		})
 		addrs = append(addrs, addr)
 	}
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	var got []topology.Version
-	control.NewSentinels(newClient(t, control.Dialer{}), addrs).Watch(ctx, "g", 3, func(group *topology.Group) {
+	control.NewSentinels(newClient(t, control.Dialer{}), addrs).Watch(ctx, &topology.Group{ID: "g", Version: 3}, func(group *topology.Group) {
 		if got = append(got, group.Version); group.Version == 9 {
 			cancel()
 		}
@@ -180,4 +180,21 @@ func TestWatchDeliversEachVersionOnceAndInOrder(t *testing.T) {
 	if fmt.Sprint(got) != "[4 5 6 7 8 9]" {
 		t.Errorf("got %v", got)
 	}
+}
+
+func TestWatchAsksForAWholeGroupAfterAChangeThatDoesNotFit(t *testing.T) {
+	l, addr := listen(t, freeport.For(t), "")
+	control.Watch.Handle(l, func(_ context.Context, req control.WatchRequest) (*control.News, error) {
+		if req.TakesChange {
+			return &control.News{Change: &topology.Change{Head: topology.Group{Name: "change", Version: req.After + 1}}}, nil
+		}
+		return &control.News{Group: &topology.Group{Name: "whole", Version: req.After + 1}}, nil
+	})
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	control.NewSentinels(newClient(t, control.Dialer{}), []string{addr}).Watch(ctx, &topology.Group{}, func(group *topology.Group) {
+		if cancel(); group.Name != "whole" {
+			t.Errorf("got the %s", group.Name)
+		}
+	})
 }

@@ -13,9 +13,9 @@ var (
 	// message and exits.
 	Register = NewCall[RegisterRequest, *topology.Group]("register")
 
-	// Watch returns the group once its version is above After, or nil after
+	// Watch returns news of the group once its version is above After, or nil after
 	// WatchWait. Any sentinel answers. Nodes use Sentinels.Watch.
-	Watch = NewCall[TopologyRequest, *topology.Group]("watch")
+	Watch = NewCall[WatchRequest, *News]("watch")
 
 	// Offer gives a node's topology to a sentinel that answered Watch with
 	// UnknownGroup, which keeps it in memory for holdfast recover.
@@ -57,6 +57,19 @@ type RegisterRequest struct {
 	TLSPort    int                 `json:"tls_port,omitempty"`
 	CommitMode topology.CommitMode `json:"commit_mode"`
 	Zone       string              `json:"zone,omitempty"`
+}
+
+// WatchRequest is the request of Watch.
+type WatchRequest struct {
+	TopologyRequest
+	// TakesChange says that the caller has version After, and can apply a Change to it.
+	TakesChange bool `json:"takes_change,omitempty"`
+}
+
+// News is a whole group, with that group's JSON form, or else a change.
+type News struct {
+	*topology.Group
+	Change *topology.Change `json:"change,omitempty"`
 }
 
 // SetInSyncRequest is the request of SetInSync.

@@ -15,12 +15,12 @@ const (
 	reofferAfter = time.Second
 )
 
-// Watch calls deliver with each newer version of the group that any sentinel
+// Watch calls deliver with each newer version of a known group that any sentinel
 // learns of, one call at a time and in rising order, until ctx ends. It watches
 // all sentinels at once, so one that is frozen or cut off delays nothing. Only
 // one Watch may run at a time.
-func (s *Sentinels) Watch(ctx context.Context, id topology.GroupID, after topology.Version, deliver func(*topology.Group)) {
-	w := &watch{sentinels: s, id: id, after: after, deliver: deliver}
+func (s *Sentinels) Watch(ctx context.Context, known *topology.Group, deliver func(*topology.Group)) {
+	w := &watch{sentinels: s, newest: known, deliver: deliver}
 	var running sync.WaitGroup
 	defer running.Wait()
 	stops := map[string]context.CancelFunc{}
@@ -50,23 +50,36 @@ func (s *Sentinels) Watch(ctx context.Context, id topology.GroupID, after topolo
 
 type watch struct {
 	sentinels *Sentinels
-	id        topology.GroupID
 	deliver   func(*topology.Group)
 
-	// mu guards after, and serialises deliver.
-	mu    sync.Mutex
-	after topology.Version
+	// mu guards the fields below, and serialises deliver.
+	mu     sync.Mutex
+	newest *topology.Group
+	// mismatched says that a change did not fit, so that a whole group is needed.
+	mismatched bool
 }
 
-// advance delivers a group if it is news, and returns the newest version.
-func (w *watch) advance(group *topology.Group) topology.Version {
+// request returns the next request, and the version that a change in its reply is for.
+func (w *watch) request() (WatchRequest, *topology.Group) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if group != nil && group.Version > w.after {
-		w.after = group.Version
+	return WatchRequest{TopologyRequest{Group: w.newest.ID, After: w.newest.Version}, !w.mismatched}, w.newest
+}
+
+// advance delivers the group that news leads to, if that is newer.
+func (w *watch) advance(earlier *topology.Group, news *News) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	group := news.Group
+	if news.Change != nil && news.Change.Head.Version > w.newest.Version {
+		var err error
+		group, err = news.Change.Apply(earlier)
+		w.mismatched = err != nil
+	}
+	if group != nil && group.Version > w.newest.Version {
+		w.newest, w.mismatched = group, false
 		w.deliver(group)
 	}
-	return w.after
 }
 
 func (w *watch) poll(ctx context.Context, addr string) {
@@ -83,9 +96,12 @@ func (w *watch) pollOnce(ctx context.Context, addr string) time.Duration {
 	s := w.sentinels
 	ctx, cancel := context.WithTimeout(ctx, WatchWait+attemptTimeout)
 	defer cancel()
-	group, err := Watch.Do(ctx, s.client, addr, TopologyRequest{Group: w.id, After: w.advance(nil)})
+	request, earlier := w.request()
+	news, err := Watch.Do(ctx, s.client, addr, request)
 	if err == nil {
-		w.advance(group)
+		if news != nil {
+			w.advance(earlier, news)
+		}
 		return 0
 	}
 	s.mu.Lock()

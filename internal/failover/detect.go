@@ -20,11 +20,17 @@ type Opinion struct {
 type heardOpinion struct {
 	Opinion
 	at clock.Instant
+	// silent holds the members of Silent, which may be a whole zone.
+	silent map[topology.Member]bool
 }
 
 func (m *Monitor) heard(e Heard) {
 	if last, ok := m.opinions[e.Sentinel]; !ok || e.Opinion.Sequence >= last.Sequence {
-		m.opinions[e.Sentinel] = heardOpinion{Opinion: e.Opinion, at: m.now}
+		heard := heardOpinion{Opinion: e.Opinion, at: m.now, silent: map[topology.Member]bool{}}
+		for _, member := range e.Opinion.Silent {
+			heard.silent[member] = true
+		}
+		m.opinions[e.Sentinel] = heard
 	}
 }
 
@@ -39,13 +45,13 @@ func (m *Monitor) judge() {
 		node := &m.group.Nodes[i]
 		watch := m.nodes[node.ID]
 		m.set(&watch.silent, node.Displaced || m.reached(watch.repliedAt.Add(m.group.DownAfter)))
-		m.set(&watch.down, m.agreed(watch.silent, func(o Opinion) bool { return slices.Contains(o.Silent, watch.callee.Member) }))
+		m.set(&watch.down, m.agreed(watch.silent, func(o heardOpinion) bool { return o.silent[watch.callee.Member] }))
 	}
 	for i := range m.group.Shards {
 		shard := &m.group.Shards[i]
 		watch := m.shards[shard.ID]
 		m.set(&watch.failing, m.masterFailing(shard))
-		m.set(&watch.failed, m.agreed(watch.failing, func(o Opinion) bool { return slices.Contains(o.Failing, shard.Epoch) }))
+		m.set(&watch.failed, m.agreed(watch.failing, func(o heardOpinion) bool { return slices.Contains(o.Failing, shard.Epoch) }))
 	}
 }
 
@@ -55,13 +61,13 @@ func (m *Monitor) masterFailing(shard *topology.Shard) bool {
 	return master.silent || restarted || m.reached(m.shards[shard.ID].servedAt.Add(m.group.DownAfter))
 }
 
-func (m *Monitor) agreed(own bool, holds func(Opinion) bool) bool {
+func (m *Monitor) agreed(own bool, holds func(heardOpinion) bool) bool {
 	votes := 0
 	if own {
 		votes++
 	}
 	for _, heard := range m.opinions {
-		if holds(heard.Opinion) {
+		if holds(heard) {
 			votes++
 		}
 	}

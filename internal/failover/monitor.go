@@ -123,6 +123,7 @@ type Monitor struct {
 
 	nodes  map[topology.NodeID]*nodeWatch
 	shards map[topology.ShardID]*shardWatch
+	spares []topology.Node
 	// opinions has what each other sentinel said last.
 	opinions map[string]heardOpinion
 	told     heardOpinion
@@ -160,7 +161,10 @@ func (m *Monitor) Step(now clock.Instant, event Event) []Action {
 	case Elected:
 		m.leader, m.quorum, m.sentinels = e.Leader, e.Quorum, e.Sentinels
 	case Probed:
-		m.probed(e)
+		// A pass looks at every node, so one for each answer would cost their square.
+		if routine := m.probed(e); routine && now < m.wake {
+			return nil
+		}
 	case Heard:
 		m.heard(e)
 	case Fenced:

@@ -31,12 +31,20 @@ func (m *Monitor) migrate() {
 	if !m.reached(m.attemptAt) {
 		return
 	}
+	var movable slots.Set
+	for i := range m.group.Shards {
+		if source := &m.group.Shards[i]; m.mayMigrate(source) {
+			for _, owned := range source.Slots {
+				movable.AddRange(owned)
+			}
+		}
+	}
 	for _, move := range job.Moves {
 		target := m.group.Shard(move.Target)
 		if !m.mayMigrate(target) || m.awaitsReplica(target) {
 			continue
 		}
-		wanted := slots.SetOf(authority.Pending(m.group, move)...).Subtract(slots.SetOf(target.Stale...))
+		wanted := slots.SetOf(authority.Pending(m.group, move)...).Subtract(slots.SetOf(target.Stale...)).Intersect(movable)
 		for i := 0; i < len(m.group.Shards) && wanted.Len() > 0; i++ {
 			source := &m.group.Shards[i]
 			if batch := wanted.Intersect(slots.SetOf(source.Slots...)); batch.Len() > 0 && m.mayMigrate(source) {
@@ -83,7 +91,7 @@ func (m *Monitor) substitute(shard *topology.Shard) {
 
 // bestSpare prefers a zone that the shard lacks, and passes over a spare that came with data of its own.
 func (m *Monitor) bestSpare(shard *topology.Shard, lost topology.NodeID) (best topology.NodeID) {
-	for _, spare := range m.group.Spares() {
+	for _, spare := range m.spares {
 		report := m.probeReport(spare.ID)
 		if spare.Retired || report == nil || report.Keys > 0 && spare.KnownEpoch == 0 {
 			continue

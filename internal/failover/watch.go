@@ -8,8 +8,14 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/topology"
 )
 
-// maxProbeInterval is how much earlier than a crash a node was last heard from, at worst.
-const maxProbeInterval = 100 * time.Millisecond
+const (
+	// usualProbeInterval is how much earlier than a crash a node was last heard from, at worst.
+	usualProbeInterval = 100 * time.Millisecond
+	// probeTimeEach lengthens that in a group of hundreds of nodes.
+	probeTimeEach = 500 * time.Microsecond
+	// probeRounds is how many ticks an interval has at most, each for the probes that are due.
+	probeRounds = 10
+)
 
 // A nodeWatch is what is known of one run of a node at one address.
 type nodeWatch struct {
@@ -22,6 +28,10 @@ type nodeWatch struct {
 	probeAt clock.Instant
 	// urgent asks for another probe as soon as the present one ends.
 	urgent bool
+	// answered says that the last probe brought report.
+	answered bool
+	// asked and overdue are the group's versions at the last probe and the one before.
+	asked, overdue topology.Version
 	// silent is this sentinel's opinion, and down the quorum's.
 	silent, down bool
 
@@ -51,6 +61,7 @@ type shardWatch struct {
 }
 
 func (m *Monitor) learn(group *topology.Group) {
+	group = group.Indexed()
 	nodes := make(map[topology.NodeID]*nodeWatch, len(group.Nodes))
 	for i := range group.Nodes {
 		node := &group.Nodes[i]
@@ -81,7 +92,7 @@ func (m *Monitor) learn(group *topology.Group) {
 		}
 		shards[shard.ID] = watch
 	}
-	m.group, m.nodes, m.shards, m.changed = group, nodes, shards, true
+	m.group, m.nodes, m.shards, m.spares, m.changed = group, nodes, shards, group.Spares(), true
 }
 
 // advance moves the time on. A sentinel that was itself paused holds the pause
@@ -99,7 +110,9 @@ func (m *Monitor) advance(now clock.Instant) {
 	m.now = now
 }
 
-func (m *Monitor) probeInterval() time.Duration { return min(maxProbeInterval, m.group.DownAfter/10) }
+func (m *Monitor) probeInterval() time.Duration {
+	return min(max(usualProbeInterval, probeTimeEach*time.Duration(len(m.group.Nodes))), m.group.DownAfter/10)
+}
 
 func (m *Monitor) probe() {
 	for i := range m.group.Nodes {
@@ -109,28 +122,53 @@ func (m *Monitor) probe() {
 			continue
 		}
 		probe := Probe{To: watch.callee, Timeout: m.group.DownAfter}
-		if watch.report == nil || watch.report.Version < m.group.Version {
+		if m.needsTopology(watch) {
 			probe.Topology = m.group
 		}
+		watch.asked, watch.overdue = m.group.Version, watch.asked
 		watch.probeAt, watch.urgent = clock.Never, false
 		m.actions = append(m.actions, probe)
 	}
 }
 
-func (m *Monitor) probed(e Probed) {
+// needsTopology spares a large group a whole topology for each node and version. There
+// it goes only to a node whose role may have changed, or whose own watch has failed.
+func (m *Monitor) needsTopology(watch *nodeWatch) bool {
+	report := watch.report
+	behind := report == nil || report.Version < m.group.Version
+	if !behind || !m.group.IsLarge() {
+		return behind
+	}
+	shard := m.group.ShardOf(watch.callee.Member.Node)
+	return watch.answered && (report.Version < watch.overdue || shard != nil && report.Epoch < shard.Epoch)
+}
+
+// probed reports whether the outcome is routine: nothing follows from it that
+// cannot wait for the node's next probe.
+func (m *Monitor) probed(e Probed) (routine bool) {
 	id := e.Probe.To.Member.Node
 	watch := m.nodes[id]
 	if watch == nil || watch.callee != e.Probe.To {
-		return
+		return true
 	}
 	watch.probeAt = m.now.Add(m.probeInterval())
-	if e.Report == nil || e.Report.Member.Node != id {
-		return
+	watch.probeAt -= watch.probeAt % clock.Instant(m.probeInterval()/probeRounds)
+	m.reached(watch.probeAt)
+	if watch.answered = e.Report != nil && e.Report.Member.Node == id; !watch.answered {
+		return !watch.urgent
 	}
+	routine = !watch.urgent && !watch.silent && watch.report != nil && standing(*watch.report) == standing(*e.Report)
 	watch.report, watch.repliedAt = e.Report, m.now
 	if shard := m.group.ShardOf(id); shard != nil && e.Report.Member == shard.Master && e.Report.Epoch == shard.Epoch && e.Report.Serving {
 		m.shards[shard.ID].servedAt = m.now
 	}
+	return routine
+}
+
+// standing is a report without the figures that change all the time.
+func standing(r control.Report) control.Report {
+	r.Version, r.SharedVersion, r.Position.Offset, r.Keys, r.MemoryBytes, r.Migration = 0, 0, 0, 0, 0, nil
+	return r
 }
 
 // name lets clients know of a master once it knows its own role, so that none

@@ -71,7 +71,7 @@ func (c *Conn) Push(hold Hold, write func(*resp.Writer)) {
 	case !o.sending && len(o.pushHolds) == 0:
 		o.post()
 	default:
-		o.enqueuePushes()
+		o.join()
 	}
 	o.enforceLimit(0)
 }

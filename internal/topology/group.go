@@ -87,6 +87,9 @@ type Group struct {
 	LastShard   ShardID   `json:"last_shard,omitempty"`
 	LastAttempt AttemptID `json:"last_attempt,omitempty"`
 	Shared      Shared    `json:"shared,omitzero"`
+
+	// Index is nil unless the group came from Indexed.
+	Index *Index `json:"-"`
 }
 
 // A Node is what the sentinels last heard from a node about itself, and its place.
@@ -145,16 +148,25 @@ func (n *Node) Member() Member { return Member{Node: n.ID, Run: n.Run} }
 
 // Node returns the node with that id, or nil.
 func (g *Group) Node(id NodeID) *Node {
+	if g.Index != nil {
+		return g.Index.nodes[id]
+	}
 	return find(g.Nodes, func(n *Node) bool { return n.ID == id })
 }
 
 // Shard returns the shard with that id, or nil.
 func (g *Group) Shard(id ShardID) *Shard {
+	if g.Index != nil {
+		return g.Index.shards[id]
+	}
 	return find(g.Shards, func(s *Shard) bool { return s.ID == id })
 }
 
 // ShardOf returns the shard of a node, or nil for a spare or a stranger.
 func (g *Group) ShardOf(id NodeID) *Shard {
+	if g.Index != nil {
+		return g.Index.shardOf[id]
+	}
 	return find(g.Shards, func(s *Shard) bool { return s.Has(id) })
 }
 
@@ -168,7 +180,8 @@ func (g *Group) Owner(slot slots.Slot) *Shard {
 
 // Spares returns the nodes that belong to no shard.
 func (g *Group) Spares() []Node {
-	return slices.DeleteFunc(slices.Clone(g.Nodes), func(n Node) bool { return g.ShardOf(n.ID) != nil })
+	indexed := g.Indexed()
+	return slices.DeleteFunc(slices.Clone(g.Nodes), func(n Node) bool { return indexed.ShardOf(n.ID) != nil })
 }
 
 // Lease is how long a replica's acknowledgement of a heartbeat lets its master serve.
@@ -181,6 +194,7 @@ func (g *Group) DropAfter() time.Duration { return g.DownAfter / 3 }
 // what is replaced whole: Shared's maps, and the slots of jobs and migrations.
 func (g *Group) Clone() *Group {
 	clone := *g
+	clone.Index = nil
 	clone.Nodes = slices.Clone(g.Nodes)
 	clone.Shards = slices.Clone(g.Shards)
 	clone.Migrations = slices.Clone(g.Migrations)
