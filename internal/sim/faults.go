@@ -22,6 +22,7 @@ var faults = []fault{
 	{name: "power-cut", share: 0.3, strike: func(h *host) { h.crash(powerCut) }},
 	{name: "lost-disk", share: 0.2, strike: func(h *host) { h.crash(diskLost) }},
 	{name: "terminate", share: 0.3, strike: func(h *host) { h.stop(true) }},
+	{name: "failed-stop", share: 0.1, strike: (*host).failToStop},
 	{name: "shard-outage", share: 0.2, strike: (*host).stopShard},
 	{name: "pause", share: 0.4, strike: (*host).pause},
 	{name: "isolate", share: 0.4, strike: func(h *host) { h.partition([]*host{h}, h.hosts) }},
@@ -172,6 +173,12 @@ func (h *host) restart() {
 func (h *host) stop(handOver bool) {
 	if n := h.node; n != nil {
 		n.after(0, func() { n.terminate(handOver, h.restartLater) })
+	}
+}
+
+func (h *host) failToStop() {
+	if n := h.node; n != nil {
+		n.after(0, func() { n.terminate(n.chance(0.3), nil) })
 	}
 }
 

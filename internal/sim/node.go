@@ -59,7 +59,7 @@ func (w *world) startNode(h *host) {
 	n.settle, h.node, w.runs[n.place.Self.Run] = n.wakeWaiting, n, n
 	w.logf(n.process, "starts")
 	n.register()
-	n.gossip()
+	n.seekNews()
 	n.after(w.delay(), func() {
 		n.load()
 		n.setActivity(role.Active)
@@ -109,11 +109,15 @@ func (n *node) adopt(group *topology.Group) {
 	n.reconcile()
 }
 
-func (n *node) gossip() {
+// seekNews stands for gossip, and for a watch that is renewed.
+func (n *node) seekNews() {
 	if peer, group := pick(n.world, n.nodeHosts...).node, n.newest; n.setup.gossips && group != nil && peer != nil && peer.newest != group {
 		n.send(n.host, peer.process, func() { peer.offer(group) })
 	}
-	n.after(n.span(0.4), n.gossip)
+	if s := pick(n.world, n.sentinelHosts...).sentinel; !s.dead && !s.paused {
+		s.inform(n)
+	}
+	n.after(n.span(0.4), n.seekNews)
 }
 
 func (n *node) register() {
@@ -277,7 +281,7 @@ func (n *node) setActivity(activity role.Activity) {
 	n.reconcile()
 }
 
-// terminate is SIGTERM. exited is called unless the node goes on, or is killed first.
+// terminate is SIGTERM. Without exited, its last save fails and it goes on.
 func (n *node) terminate(handOver bool, exited func()) {
 	if n.place.Leaving || n.place.Activity != role.Active {
 		return
@@ -307,7 +311,7 @@ func (n *node) halt(exited func()) {
 	n.plan(func(finished func()) {
 		finished()
 		n.after(n.delay(), func() {
-			if n.diskFails() || n.faulty && n.chance(0.1) {
+			if n.diskFails() || exited == nil {
 				n.logf(n.process, "cannot save, and goes on")
 				n.place.Leaving = false
 				n.setActivity(role.Active)

@@ -55,9 +55,13 @@ func (s *sentinel) apply(length int) {
 	}
 	s.step(failover.Learned{Group: group})
 	for _, h := range s.nodeHosts {
-		if n := h.node; n.newest != nil && n.newest.Version < group.Version {
-			s.send(s.host, n.process, func() { n.offer(group) })
-		}
+		s.inform(h.node)
+	}
+}
+
+func (s *sentinel) inform(n *node) {
+	if group := s.known(); group != nil && n.newest != nil && n.newest.Version < group.Version {
+		s.send(s.host, n.process, func() { n.offer(group) })
 	}
 }
 

@@ -29,7 +29,7 @@ var themes = []theme{
 	},
 	// Replicas come and go while proposals are slow.
 	{
-		faults: []string{"stall-stream", "old-requests", "new-leader", "planned-failover", "no-sentinels", "pause", "terminate"},
+		faults: []string{"stall-stream", "old-requests", "new-leader", "planned-failover", "no-sentinels", "pause", "failed-stop", "failed-stop"},
 		fit:    func(w *world, s *setup) { s.shards, s.minReplicas, s.lag = 1, pick(w, 0, 0, 1), 0.05 },
 		open:   func(master *host) { pick(master.world, master.nodeHosts[1:]...).pause() },
 	},
