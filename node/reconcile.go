@@ -69,7 +69,7 @@ func (a *agent) takeRoleStep(step role.Step, next *place) {
 func (a *agent) describeShard(led role.Assignment) replication.Shard {
 	term := led.Appointment()
 	return replication.Shard{
-		Epoch: term.Epoch, Policy: term.Policy, Set: term.Set, Replicas: term.Replicas, LeaseSurrendered: term.LeaseSurrendered,
+		Epoch: term.Epoch, Policy: term.Policy, Set: term.Set, Replicas: term.Replicas, LeaseSurrendered: term.LeaseSurrendered, Outsider: term.Outsider,
 		Propose: func(ctx context.Context, set commit.Set) (commit.Set, error) { return a.propose(ctx, led, set) },
 	}
 }

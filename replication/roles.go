@@ -34,13 +34,17 @@ type Shard struct {
 	Replicas []topology.NodeID
 	// LeaseSurrendered says that no earlier master can still be serving.
 	LeaseSurrendered bool
+	// Outsider says that this master may not have been in the set, and so waits out a whole lease.
+	Outsider bool
 	// Propose asks the sentinels to replace a version of the in-sync set, and returns
 	// the set that they hold afterwards for this epoch.
 	Propose func(context.Context, commit.Set) (commit.Set, error)
 }
 
 func (s Shard) appointment() commit.Appointment {
-	return commit.Appointment{Epoch: s.Epoch, Policy: s.Policy, Set: s.Set, Replicas: s.Replicas, LeaseSurrendered: s.LeaseSurrendered}
+	return commit.Appointment{
+		Epoch: s.Epoch, Policy: s.Policy, Set: s.Set, Replicas: s.Replicas, LeaseSurrendered: s.LeaseSurrendered, Outsider: s.Outsider,
+	}
 }
 
 // Lead makes a standalone node a master. Writes may begin once it returns.

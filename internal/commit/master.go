@@ -16,6 +16,9 @@ type Appointment struct {
 	Replicas []topology.NodeID
 	// LeaseSurrendered says that no earlier master can still be serving.
 	LeaseSurrendered bool
+	// Outsider says that this master may not have been in the set, so that its own grants
+	// tell nothing of the leases that others gave.
+	Outsider bool
 }
 
 // A Run is what one process brings to a term. Lead updates Fence and History.
@@ -56,6 +59,9 @@ func Lead(now clock.Instant, appointment Appointment, run Run) *Master {
 	}
 	if !appointment.LeaseSurrendered {
 		term.ServeAfter = run.Fence.ServeAfter(appointment.Policy)
+		if appointment.Outsider {
+			term.ServeAfter = max(term.ServeAfter, surelyOver(now, appointment.Policy.Lease()))
+		}
 	}
 	m.Tracker, run.History.Epoch = NewTracker(now, term), appointment.Epoch
 	if !run.Fence.Join(appointment.Epoch) {

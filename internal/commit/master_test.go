@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/holdfast-kv/holdfast/internal/clock"
 	"github.com/holdfast-kv/holdfast/internal/log"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 )
@@ -25,5 +26,16 @@ func TestAMasterThatIsAppointedAgainKeepsItsGateButNotItsLease(t *testing.T) {
 	}
 	if first.Lease.Valid(1) || !second.Lease.Valid(1) {
 		t.Errorf("the old lease ends at %d, and the new one at %d", first.Lease.Expiry(), second.Lease.Expiry())
+	}
+}
+
+func TestAMasterFromOutsideTheSetWaitsOutAWholeLease(t *testing.T) {
+	appointed := clock.Instant(time.Hour)
+	for outsider, wait := range map[bool]time.Duration{false: 0, true: 510 * time.Millisecond} {
+		appointment := Appointment{Epoch: 2, Policy: Policy{DownAfter: time.Second}, Outsider: outsider}
+		m := Lead(appointed, appointment, Run{Fence: new(Fence), History: new(History)})
+		if m.AwaitsLease(appointed.Add(wait)) || outsider && !m.AwaitsLease(appointed.Add(wait-1)) {
+			t.Errorf("outsider=%t: it does not wait for exactly %v", outsider, wait)
+		}
 	}
 }

@@ -19,6 +19,7 @@ func (a Assignment) Appointment() commit.Appointment {
 	}
 	return commit.Appointment{
 		Epoch: shard.Epoch, Policy: policy, Set: replicasInSync(shard), Replicas: shard.Replicas, LeaseSurrendered: shard.LeaseSurrendered,
+		Outsider: shard.Warning != "",
 	}
 }
 

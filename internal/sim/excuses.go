@@ -13,35 +13,42 @@ type excuses struct {
 	answers  []fenceAnswer
 	// abandoned has, for a shard, the last epoch whose master's further replies count for nothing.
 	abandoned [maxHosts]topology.Epoch
-	// rearranged says that an operator has moved replicas, and rewound that a shard has
-	// gone on from old files or from a copy outside its set.
-	rearranged, rewound bool
+	// thinned marks the shards from which an operator has taken a replica.
+	thinned [maxHosts]bool
+	// rewound says that a shard has gone on from old files, or from a copy outside its set.
+	rewound bool
 }
 
 type fenceAnswer struct {
 	to    *sentinel
 	from  topology.Member
 	epoch topology.Epoch
+	// late says that the sentinel had proposed a master already.
+	late bool
 }
 
 func (o *oracle) fenceAnswered(to *sentinel, from topology.Member, epoch topology.Epoch) {
-	if !slices.ContainsFunc(to.proposals, func(p *proposal) bool { return p.command.Appoint != nil && p.command.Appoint.Epoch == epoch }) {
-		o.answers = append(o.answers, fenceAnswer{to, from, epoch})
-	}
+	chosen := slices.ContainsFunc(to.proposals, func(p *proposal) bool { return p.command.Appoint != nil && p.command.Appoint.Epoch == epoch })
+	o.answers = append(o.answers, fenceAnswer{to, from, epoch, chosen})
 }
 
 // appointed decides what an appointment may lose. Unless a case below applies, that is nothing.
 func (o *oracle) appointed(old, next *topology.Shard, by *sentinel) {
-	alive := func(m topology.Member) bool { return !o.runs[m.Run].dead }
-	handedOver := old.Failover.Kind == topology.Planned && slices.Contains(o.answers, fenceAnswer{by, old.Master, next.Epoch})
+	// A member is back once a later run on its own directory has answered this failover's fence.
+	notBack := func(m topology.Member) bool {
+		return !o.runs[m.Run].dead || !slices.ContainsFunc(o.answers, func(a fenceAnswer) bool {
+			return a.epoch == next.Epoch && a.from.Node == m.Node && a.from.Run != m.Run
+		})
+	}
+	handedOver := old.Failover.Kind == topology.Planned && slices.Contains(o.answers, fenceAnswer{by, old.Master, next.Epoch, false})
 	switch warned := next.Warning != ""; {
 	// An operator accepted the loss.
 	case warned && slices.Contains(o.accepted, old.Epoch) && old.Failover.Kind == topology.Forced:
 		o.rewound = true
 		o.pardon(old, next, func(key) *value { return nil })
 
-	// Every in-sync process has died. What is left in their directories must survive.
-	case warned && !o.setup.manualRestart && !slices.ContainsFunc(old.InSync.Members, alive):
+	// Every in-sync process has died, and its node is back. What is left in their directories must survive.
+	case warned && !o.setup.manualRestart && !slices.ContainsFunc(old.InSync.Members, notBack):
 		o.rewound = true
 		o.pardon(old, next, func(k key) *value { return o.onDisks(old, k) })
 

@@ -93,7 +93,8 @@ type claim struct {
 	floor   *value
 	pardons int
 	// void says that it ran on a master whose writes were already given up.
-	void bool
+	void  bool
+	shard topology.ShardID
 }
 
 func newOracle(w *world) *oracle {
@@ -108,6 +109,7 @@ func (o *oracle) ran(n *node, c *command) {
 	if pardons := o.keys[c.key].pardons; pardons != c.claim.pardons {
 		c.claim = claim{pardons: pardons}
 	}
+	c.claim.shard = n.place.Shard.ID
 	c.claim.void = n.place.Shard.Epoch <= o.abandoned[n.place.Shard.ID]
 	o.tookPart(n, n.place.Shard.Epoch)
 }
@@ -129,18 +131,20 @@ func (o *oracle) answered(n *node, c *command) {
 	if c.isWrite && c.result.holds(p.acknowledged) {
 		p.acknowledged = c.result
 	}
-	if c.isWrite && c.result.copies <= o.minReplicas() {
+	if c.isWrite && c.result.copies <= o.minReplicas(c.claim.shard) {
 		o.violate(TooFewCopies, "%s acknowledged %v, of which there are %d copies", n.name, c.result, c.result.copies)
 	}
 }
 
-// minReplicas is the documented minimum. An operator who removes replicas overrides it.
-func (o *oracle) minReplicas() int {
+// minReplicas is the documented minimum. The default falls with the number of replicas.
+func (o *oracle) minReplicas(shard topology.ShardID) int {
 	switch {
-	case o.setup.mode != topology.Sync || o.rearranged:
+	case o.setup.mode != topology.Sync:
 		return 0
 	case o.setup.minReplicas >= 0:
 		return o.setup.minReplicas
+	case o.thinned[shard]:
+		return 0
 	}
 	return min(1, o.setup.replicas-1)
 }
@@ -239,6 +243,9 @@ func (o *oracle) committed(before, after *topology.Group, p *proposal) {
 		old := before.Shard(shard.ID)
 		if old == nil {
 			continue
+		}
+		if p.command.Edit != nil && len(shard.Replicas) < len(old.Replicas) {
+			o.thinned[shard.ID] = true
 		}
 		if shard.Master != old.Master || shard.Epoch != old.Epoch {
 			if shard.Epoch <= old.Epoch || slices.ContainsFunc(before.Shards, func(s topology.Shard) bool { return s.Epoch == shard.Epoch }) {

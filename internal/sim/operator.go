@@ -5,6 +5,7 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/authority"
 	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/role"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 	"github.com/holdfast-kv/holdfast/slots"
 )
@@ -74,7 +75,7 @@ func (w *world) refill(shard *topology.Shard) {
 			missing--
 		}
 	}
-	if h := pick(w, w.nodeHosts...); missing > 0 && w.group().ShardOf(h.disk.id) == nil {
+	if h := pick(w, w.nodeHosts...); missing > 0 && h.node.place.Duty == role.Spare && w.group().ShardOf(h.disk.id) == nil {
 		w.operator.askOnce(toEdit(control.EditRequest{Op: control.Replicate, Node: h.disk.id, Peer: shard.Master.Node}), func(answer) {})
 	}
 }
@@ -91,7 +92,6 @@ func (w *world) moveReplica(h *host) {
 		return
 	}
 	w.logf(w.operator, "moves %s to shard %d", h.name, to.ID)
-	w.oracle.rearranged = true
 	replicate := func(answer) {
 		w.request(toEdit(control.EditRequest{Op: control.Replicate, Node: id, Peer: to.Master.Node}))
 	}

@@ -20,11 +20,11 @@ var themes = []theme{
 			s.minReplicas = pick(w, 0, 0, -1)
 		},
 		open: func(master *host) {
-			master.partitionFor(master.span(3), []*host{master}, master.sentinelHosts)
-			if master.chance(0.5) {
-				replica := pick(master.world, master.nodeHosts[1:]...)
-				master.partitionFor(master.span(0.9)+master.upTo(master.span(0.4)), []*host{replica}, []*host{master})
+			if master.setup.replicas > 1 && master.chance(0.5) {
+				master.partitionFor(master.span(3), []*host{master.nodeHosts[1]}, master.nodeHosts)
+				master.runFor(master.span(0.5))
 			}
+			master.partitionFor(master.span(3), []*host{master}, master.sentinelHosts)
 		},
 	},
 	// Replicas come and go while proposals are slow.

@@ -18,7 +18,7 @@ func (w *world) logf(p *process, format string, args ...any) {
 	if p != nil {
 		who = p.name
 	}
-	fmt.Fprintf(w.options.Trace, "%8.4f %-8s %s\n", w.now.Seconds(), who, fmt.Sprintf(format, args...))
+	fmt.Fprintf(w.options.Trace, "%8.4f %-8s %s\n", w.now.Seconds(), who, strings.ReplaceAll(fmt.Sprintf(format, args...), "\n", " | "))
 }
 
 func (h *host) String() string { return h.name }
