@@ -101,7 +101,7 @@ func (cl *Client) admit(d *demand, state *State) error {
 		return nil
 	}
 	if err := cl.route(d, state); err != nil {
-		return cl.redirection(err)
+		return err
 	}
 	if state.Transit != nil && state.Transit.holds(d) {
 		// A master that is cut off may never learn the outcome.
@@ -127,12 +127,13 @@ func (cl *Client) admit(d *demand, state *State) error {
 	return nil
 }
 
+// route returns nil if this node serves a demand's slot, and else a redirection.
 func (cl *Client) route(d *demand, state *State) error {
 	if state.Slots == nil || !d.hasKey {
 		return nil
 	}
 	if d.crossSlot {
-		return errCrossSlot
+		return redirection{errCrossSlot}
 	}
 	served := state.Slots.Has(d.slot)
 	if state.Role == Replica {
@@ -142,7 +143,7 @@ func (cl *Client) route(d *demand, state *State) error {
 	if served || d.flags.Has(AnySlot) && !d.lacks.Has(AnySlot) || cl.visits(d, state) {
 		return nil
 	}
-	return state.Redirect(d.slot)
+	return cl.redirection(state.Redirect(d.slot))
 }
 
 // refusal returns why the node's condition rules a demand out, if it does.

@@ -212,3 +212,18 @@ func TestAReadWaitsForTheLogThatANewMasterInherited(t *testing.T) {
 		reader.Expect("", nodetest.Closed)
 	}
 }
+
+func TestQueuedAndBlockedCommandsAreRedirectedToANodeWithTwoPorts(t *testing.T) {
+	node := nodetest.Start(t, "--cluster-enabled", "yes", "--sentinels", "127.0.0.1:1")
+	node.Engine.SetState(dispatch.State{Slots: new(slots.SetOf(slots.Range{Last: slots.Count - 1}))})
+	blocked, queued := node.Dial(), node.Dial()
+	blocked.Send("BLPOP a 0")
+	queued.Await("INFO clients", `...blocked_clients:1\r...`)
+
+	node.Engine.SetState(dispatch.State{Slots: new(slots.Set), Redirect: func(slots.Slot) error {
+		return dispatch.ByPort{Plain: resp.Error("MOVED 15495 plain:1"), TLS: resp.Error("MOVED 15495 tls:2")}
+	}})
+	blocked.Expect("", "-MOVED 15495 plain:1")
+	queued.Expect("MULTI", "+OK")
+	queued.Expect("GET a", "-MOVED 15495 plain:1")
+}
