@@ -76,6 +76,7 @@ func TestAReplicaHidesExpiredFieldsUntilItsMasterDeletesThem(t *testing.T) {
 	replica.Expect("HRANDFIELD h -3", `["stays", "stays", "stays"]`)
 	replica.Expect("HSCAN h 0", `["0", ["stays", "1"]]`)
 	conn.Expect("HINCRBY h goes 1", ":1")
+	conn.Expect("INFO stats", `...expired_subkeys:1\r...`)
 	if err := mirror.Check(); err != nil {
 		t.Error(err)
 	}

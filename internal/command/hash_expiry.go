@@ -77,6 +77,7 @@ func expireFields(c *Call, v *keyspace.Value) {
 		v.SetAlarm(0)
 		v.SetAlarm(next)
 	}
+	c.Counters().ExpiredFields += int64(len(fields))
 	logDeletedFields(c, name, fields)
 	shrank(c, name, h, config.EventHash, "hexpired")
 }
