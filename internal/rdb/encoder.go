@@ -27,6 +27,8 @@ type encoder struct {
 	unpaced int
 	// lzf is nil if strings stay as they are.
 	lzf *compressor
+	// joined is room for a long string in one piece, which lzf needs.
+	joined []byte
 }
 
 func (e *encoder) byte(b byte) { e.pending = append(e.pending, b) }

@@ -166,3 +166,17 @@ func FuzzLoad(f *testing.F) {
 		}
 	})
 }
+
+func TestCompressionShortensStringValues(t *testing.T) {
+	for _, length := range []int{1000, 3 * blob.PieceBytes} {
+		data := newData(t)
+		blob.Set(insert(data, 0, "k", keyspace.String, 0), bytes.Repeat([]byte("ab"), length/2))
+		plain, compressed := save(t, data, Extras{}), save(t, data, Extras{Compressed: true})
+		if len(plain) < length || len(compressed) > length/10 {
+			t.Errorf("%d bytes were saved in %d, and compressed in %d", length, len(plain), len(compressed))
+		}
+		if got, err := load(t, compressed, keepAll); err != nil || !cmp.Equal(got, contents(data)) {
+			t.Errorf("%d bytes did not come back: %v", length, err)
+		}
+	}
+}

@@ -1,6 +1,8 @@
 package rdb
 
 import (
+	"slices"
+
 	"github.com/holdfast-kv/holdfast/internal/blob"
 	"github.com/holdfast-kv/holdfast/internal/keyspace"
 )
@@ -9,6 +11,16 @@ const typeString typeCode = 0
 
 func writeString(e *encoder, v *keyspace.Value) {
 	length := blob.Len(v)
+	if text, ok := blob.Short(v); ok {
+		e.string(text)
+		return
+	}
+	if e.lzf != nil && length <= maxCompressedBytes {
+		e.joined = slices.Grow(e.joined[:0], length)[:length]
+		blob.ReadAt(v, e.joined, 0)
+		e.string(e.joined)
+		return
+	}
 	e.count(length)
 	for run := range blob.Runs(v, 0, length) {
 		e.raw(run)
