@@ -144,6 +144,8 @@ func (l *loader) pick(command resp.Command) error {
 		if l.theirs.Len() < slots.Count {
 			command = resp.Command{Args: [][]byte{[]byte("HOLDFAST"), []byte("DROPSLOTS"), []byte(l.theirs.Intersect(l.ours).String())}}
 		}
+	case spec.Flags.Has(dispatch.Scripting):
+		return errors.New("the source sends scripts, and not their writes\nUse Redis 5 or later, with lua-replicate-commands yes")
 	case !spec.Flags.Has(dispatch.Write) || spec.Group() == "scripting":
 		return nil
 	default:
