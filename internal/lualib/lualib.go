@@ -22,8 +22,7 @@ type (
 
 // Open adds every library to a state's globals.
 func Open(s *luavm.State) {
-	strings, opened := stringLibrary.Table(), time.Now()
-	s.SetStringMethods(strings)
+	strings, opened := OpenStringMethods(s), time.Now()
 	openBase(s.Globals)
 	s.Globals.RawSetString("string", strings)
 	s.Globals.RawSetString("table", tableLibrary.Table())
@@ -34,4 +33,11 @@ func Open(s *luavm.State) {
 	s.Globals.RawSetString("cmsgpack", newMessagePack())
 	s.Globals.RawSetString("struct", structLibrary.Table())
 	s.Globals.RawSetString("bit", bitLibrary.Table())
+}
+
+// OpenStringMethods gives strings their methods, and returns the table of those. It adds no global.
+func OpenStringMethods(s *luavm.State) *luavm.Table {
+	methods := stringLibrary.Table()
+	s.SetStringMethods(methods)
+	return methods
 }

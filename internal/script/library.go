@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/holdfast-kv/holdfast/internal/lualib"
 	"github.com/holdfast-kv/holdfast/internal/luavm"
 	"github.com/holdfast-kv/holdfast/internal/resp"
 )
@@ -89,6 +90,7 @@ func (l *Library) load(code string, options LoadOptions) error {
 	}
 	m, r := newMachine(), &registrar{library: l, names: map[string]bool{}}
 	api := luavm.Library{"register_function": r.register, "log": func(t luavm.Thread) int { return logFor(t, options.Log) }}.Table()
+	lualib.OpenStringMethods(m.state)
 	m.state.MakeStrict(api)
 	m.setAPI(api)
 	if deadline := time.Now().Add(loadTimeout); !options.Patient {
