@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"runtime/metrics"
 	"strconv"
 	"strings"
 
@@ -57,9 +56,8 @@ func assert(t thread) int {
 }
 
 func heapKilobytes() float64 {
-	sample := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
-	metrics.Read(sample)
-	return float64(sample[0].Value.Uint64()) / 1024
+	used, _ := luavm.HeapBytes()
+	return float64(used) / 1024
 }
 
 // collectGarbage does not let a script steer the collector, which serves the whole node.
@@ -202,7 +200,7 @@ func selectArguments(t thread) int {
 func toNumber(t thread) int {
 	base := t.IntOr(2, 10)
 	if base == 10 {
-		if n, ok := luavm.ToNumber(t.Any(1)); ok && n >= 1 && n < 256 && n == math.Floor(n) {
+		if n, ok := luavm.ToNumber(t.Any(1)); ok && n >= 1 && n < 256 && n == math.Floor(n) { // These do not allocate.
 			return t.Return(luavm.Int(int(n)))
 		} else if ok {
 			return t.Return(num(n))

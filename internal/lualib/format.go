@@ -77,20 +77,20 @@ func (d *directive) write(result *luavm.Buffer, t thread, arg int) {
 	case 'c':
 		start := len(result.Bytes)
 		d.pad(result, "", string([]byte{byte(t.Int(arg))}), false)
-		result.Bytes = result.Bytes[:start+len(beforeZero(string(result.Bytes[start:])))]
+		result.Bytes = result.Bytes[:start+len(luavm.BeforeZero(string(result.Bytes[start:])))]
 	case 's':
 		// Lua copies a long string, and gives the others to C.
 		text := t.String(arg)
 		if d.precision >= 0 {
-			text = beforeZero(text[:min(len(text), d.precision)])
+			text = luavm.BeforeZero(text[:min(len(text), d.precision)])
 		} else if len(text) < 100 {
-			text = beforeZero(text)
+			text = luavm.BeforeZero(text)
 		}
 		d.pad(result, "", text, false)
 	case 'q':
 		writeQuoted(result, t.String(arg))
 	default:
-		t.Fail("invalid option '%%%s' to 'format'", beforeZero(string([]byte{d.verb})))
+		t.Fail("invalid option '%%%s' to 'format'", luavm.BeforeZero(string([]byte{d.verb})))
 	}
 }
 

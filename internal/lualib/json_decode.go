@@ -50,7 +50,7 @@ func (s *jsonSettings) decode(t thread) int {
 	if len(text) >= 2 && (text[0] == 0 || text[1] == 0) {
 		t.Fail("JSON parser does not support UTF-16 or UTF-32")
 	}
-	d := jsonDecoder{thread: t, jsonSettings: s, text: beforeZero(text)}
+	d := jsonDecoder{thread: t, jsonSettings: s, text: luavm.BeforeZero(text)}
 	d.scan()
 	result := d.value(1)
 	d.expect(endToken, "the end")

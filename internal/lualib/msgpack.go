@@ -116,10 +116,7 @@ func (p *packer) table(table *luavm.Table, depth int) {
 		}
 		return
 	}
-	count := 0
-	for range luavm.Fields(table) {
-		count++
-	}
+	count := luavm.CountFields(table)
 	p.header(packFixMap, 16, packMap16, 2, count)
 	for key, v := range luavm.Fields(table) {
 		p.value(key, depth+1)

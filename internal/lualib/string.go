@@ -101,14 +101,14 @@ func repeat(t thread) int {
 func search(t thread, wantsPosition bool) int {
 	text, pattern := t.String(1), t.String(2)
 	from := min(max(fromStart(t.IntOr(3, 1), text)-1, 0), len(text))
-	if wantsPosition && (luavm.Truthy(t.Arg(4)) || !strings.ContainsAny(beforeZero(pattern), "^$*+?.([%-")) {
+	if wantsPosition && (luavm.Truthy(t.Arg(4)) || !strings.ContainsAny(luavm.BeforeZero(pattern), "^$*+?.([%-")) {
 		if at := strings.Index(text[from:], pattern); at >= 0 {
 			return t.Return(luavm.Int(from+at+1), luavm.Int(from+at+len(pattern)))
 		}
 		return t.Return(luavm.Nil)
 	}
 	m := matcher{thread: t, text: text}
-	m.pattern, m.anchored = strings.CutPrefix(beforeZero(pattern), "^")
+	m.pattern, m.anchored = strings.CutPrefix(luavm.BeforeZero(pattern), "^")
 	switch {
 	case !m.find(from):
 		return t.Return(luavm.Nil)
@@ -120,14 +120,8 @@ func search(t thread, wantsPosition bool) int {
 	return t.Return(luavm.Int(m.start+1), luavm.Int(m.end)) + m.pushCaptures()
 }
 
-// beforeZero returns what C takes a string to be.
-func beforeZero(text string) string {
-	text, _, _ = strings.Cut(text, "\x00")
-	return text
-}
-
 func eachMatch(t thread) int {
-	text, pattern, from := t.String(1), beforeZero(t.String(2)), 0
+	text, pattern, from := t.String(1), luavm.BeforeZero(t.String(2)), 0
 	return t.Return(luavm.Func(func(t thread) int {
 		m := matcher{thread: t, text: text, pattern: pattern}
 		if !m.find(from) {
@@ -140,7 +134,7 @@ func eachMatch(t thread) int {
 
 func substitute(t thread) int {
 	m := matcher{thread: t, text: t.String(1)}
-	m.pattern, m.anchored = strings.CutPrefix(beforeZero(t.String(2)), "^")
+	m.pattern, m.anchored = strings.CutPrefix(luavm.BeforeZero(t.String(2)), "^")
 	most := t.IntOr(4, len(m.text)+1)
 	if m.anchored {
 		most = min(most, 1)

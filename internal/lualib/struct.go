@@ -57,7 +57,7 @@ type layout struct {
 }
 
 func newLayout(t thread) layout {
-	return layout{thread: t, format: beforeZero(t.String(1)), alignment: 1}
+	return layout{thread: t, format: luavm.BeforeZero(t.String(1)), alignment: 1}
 }
 
 // next moves to the next field, and reports whether there is one.

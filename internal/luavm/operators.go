@@ -219,18 +219,3 @@ func spread(t Thread) int {
 	}
 	return t.Return(table)
 }
-
-var smallNumbers = func() (numbers [256]Value) {
-	for i := range numbers {
-		numbers[i] = Number(i)
-	}
-	return numbers
-}()
-
-// Int returns an integer as a value. A small one does not allocate.
-func Int(n int) Value {
-	if uint(n) < uint(len(smallNumbers)) {
-		return smallNumbers[n]
-	}
-	return Number(n)
-}

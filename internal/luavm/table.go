@@ -1,6 +1,7 @@
 package luavm
 
 import (
+	"iter"
 	"math"
 
 	lua "github.com/yuin/gopher-lua"
@@ -146,12 +147,20 @@ func Next(table *Table, key Value) (Value, Value) {
 }
 
 // Fields iterates as Next does.
-func Fields(table *Table) func(yield func(key, v Value) bool) {
+func Fields(table *Table) iter.Seq2[Value, Value] {
 	return func(yield func(key, v Value) bool) {
 		for key, v := Next(table, Nil); key != Nil && yield(key, v); {
 			key, v = Next(table, key)
 		}
 	}
+}
+
+// CountFields returns how many fields a table has, its elements included.
+func CountFields(table *Table) (count int) {
+	for range Fields(table) {
+		count++
+	}
+	return count
 }
 
 // ReadOnlyMessage is the error of a write to a protected table.

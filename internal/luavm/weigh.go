@@ -2,7 +2,6 @@ package luavm
 
 import (
 	"reflect"
-	"runtime/metrics"
 
 	lua "github.com/yuin/gopher-lua"
 )
@@ -14,13 +13,6 @@ const (
 	// keyBytes covers the three places in which gopher-lua keeps a key.
 	keyBytes = 112
 )
-
-// HeapBytes returns what the whole process has on the Go heap, garbage too, and the size at which it next collects.
-func HeapBytes() (used, goal int64) {
-	samples := [...]metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}, {Name: "/gc/heap/goal:bytes"}}
-	metrics.Read(samples[:])
-	return int64(samples[0].Value.Uint64()), int64(samples[1].Value.Uint64())
-}
 
 // Weigh returns about how much the roots reach, and stops looking once that passes limit
 // bytes. A coroutine counts as a new one, whatever its variables hold.

@@ -239,7 +239,7 @@ func statusReply(t luavm.Thread) int {
 // errorReply takes the first of several words for the code.
 func errorReply(t luavm.Thread) int {
 	return replyFrom(t, func(text string) *luavm.Table {
-		code, message, hasCode := strings.Cut(strings.TrimPrefix(firstCString(text), "-"), " ")
+		code, message, hasCode := strings.Cut(strings.TrimPrefix(luavm.BeforeZero(text), "-"), " ")
 		if !hasCode {
 			code, message = "ERR", code
 		}

@@ -109,7 +109,7 @@ func (m *machine) finish(result luavm.Value, failure *luavm.Error, reply *resp.W
 		return m.counted(text, err)
 	}
 	if text, failed := textField(result, "err"); failed {
-		return m.counted(text, resp.Error(firstCString(text)))
+		return m.counted(text, resp.Error(luavm.BeforeZero(text)))
 	}
 	return writeResult(reply, result, m.reply.RESP3, m.host)
 }

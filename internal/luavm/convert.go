@@ -57,8 +57,7 @@ func ParseNumber(text string) (float64, bool) {
 	if n, ok := parseDigits(text); ok {
 		return n, true
 	}
-	text, _, _ = strings.Cut(text, "\x00")
-	text = strings.ToLower(strings.Trim(text, Spaces))
+	text = strings.ToLower(strings.Trim(BeforeZero(text), Spaces))
 	switch {
 	case strings.Contains(text, "_"):
 		return 0, false
@@ -96,4 +95,25 @@ func Truncate(n float64) int64 {
 		return int64(n)
 	}
 	return math.MinInt64
+}
+
+// BeforeZero returns what C takes a string to be.
+func BeforeZero(text string) string {
+	text, _, _ = strings.Cut(text, "\x00")
+	return text
+}
+
+var smallNumbers = func() (numbers [256]Value) {
+	for i := range numbers {
+		numbers[i] = Number(i)
+	}
+	return numbers
+}()
+
+// Int returns an integer as a value. A small one does not allocate.
+func Int(n int) Value {
+	if uint(n) < uint(len(smallNumbers)) {
+		return smallNumbers[n]
+	}
+	return Number(n)
 }
