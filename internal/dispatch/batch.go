@@ -53,6 +53,8 @@ type demand struct {
 	// slot is that of the first key, if there is one.
 	slot              slots.Slot
 	hasKey, crossSlot bool
+	// anyStripe says of one command that it needs a stripe, and not the one in stripes.
+	anyStripe bool
 }
 
 func (d *demand) addSlot(slot slots.Slot) {
@@ -141,7 +143,7 @@ func (cl *Client) plan(p *plan, args [][]byte) {
 		p.stripes = keyspace.AllStripes
 	case p.stripes == 0 && spec.Flags.Has(Write|MayReplicate|ChangesCache):
 		// Any one stripe orders a log entry with snapshots and changes of state.
-		p.stripes = 1
+		p.stripes, p.anyStripe = 1, true
 	}
 }
 

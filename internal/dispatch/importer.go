@@ -92,22 +92,3 @@ func (e *Engine) Purge() (purged slots.Set, err error) {
 	})
 	return purged, err
 }
-
-// DropSlots deletes the keys of some slots and logs that, in a command with AllKeys. The
-// channel closes once their memory is free.
-func (c *Call) DropSlots(set *slots.Set) <-chan struct{} {
-	e := c.Engine
-	keys, freed := e.Data.DropSlots(0, set)
-	c.Client.stats.Changes += int64(keys)
-	c.Effect("HOLDFAST", []byte("DROPSLOTS"), []byte(set.String()))
-	// Caches go whole, as a search for the slots' keys in them could take long.
-	c.invalidateAll()
-	for i := range e.stripes {
-		for _, key := range e.stripes[i].watchers.keys(0, 0) {
-			if name := []byte(key.name); set.Has(slots.Of(name)) {
-				c.touched(name, false)
-			}
-		}
-	}
-	return freed
-}

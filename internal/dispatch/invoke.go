@@ -25,13 +25,7 @@ func (c *Call) Invoke(spec *Spec, args [][]byte, reply *resp.Writer) error {
 		return err
 	}
 	start := time.Since(cl.began)
-	if spec.Flags.Has(AllKeys) && spec.Flags.Has(Write|ReadOnly) {
-		c.dependOn(c.Engine.Log.End())
-	}
-	err := c.run()
-	if cl.profile.Tracking.On {
-		c.rememberRead()
-	}
+	err := c.run(spec.Flags)
 	c.logAsSent()
 	c.finish(err, time.Since(cl.began)-start)
 	return err
@@ -48,7 +42,7 @@ func (c *Call) Refuse(spec *Spec, err error, reply *resp.Writer) {
 
 func (c *Call) admitNested() error {
 	if c.held != keyspace.AllStripes {
-		if err := c.widen(c.demandOf(c.Args).stripes &^ c.held); err != nil {
+		if err := c.widen(c.demandOf(c.Args)); err != nil {
 			return err
 		}
 	}
@@ -58,13 +52,11 @@ func (c *Call) admitNested() error {
 	return nil
 }
 
-// widen takes more stripes. That breaks the order of the locks, so it only tries.
-func (c *Call) widen(more keyspace.Stripes) error {
-	if more == 0 {
+// widen takes the stripes that a demand lacks. That breaks the order of the locks, so it only tries.
+func (c *Call) widen(d demand) error {
+	more := d.stripes &^ c.held
+	if more == 0 || d.anyStripe && c.held != 0 {
 		return nil
-	}
-	if c.held != 0 && more == 1 && len(c.Spec.Keys) == 0 && !c.Spec.Flags.Has(AllKeys) {
-		return nil // It needs one stripe, and any will do.
 	}
 	for start := time.Now(); !c.Engine.Data.TryLock(more); time.Sleep(50 * time.Microsecond) {
 		if time.Since(start) > widenPatience {

@@ -104,13 +104,7 @@ func (cl *Client) attempt(p *plan, raw []byte) error {
 			return nil
 		}
 	}
-	if p.flags.Has(AllKeys) && p.flags.Has(Write|ReadOnly) {
-		c.dependOn(cl.engine.Log.End())
-	}
-	err := c.run()
-	if cl.profile.Tracking.On {
-		c.rememberRead()
-	}
+	err := c.run(p.flags)
 	brief := err == nil && c.wasBrief(raw)
 	chained := (brief || p.flags.Has(Scripting)) && cl.extendChain()
 	c.commit(raw)
@@ -124,6 +118,22 @@ func (cl *Client) attempt(p *plan, raw []byte) error {
 		c.finish(err, cl.lap())
 	}
 	return nil
+}
+
+// run calls the handler of a command that was admitted with these flags, nested or not.
+func (c *Call) run(flags Flags) (err error) {
+	if flags.Has(AllKeys) && flags.Has(Write|ReadOnly) {
+		c.DependOnLog()
+	}
+	if c.Engine.monitors.Load() == nil || c.Client.blockedOn != nil {
+		err = c.Spec.Run(c)
+	} else {
+		err = c.runMonitored()
+	}
+	if c.Client.profile.Tracking.On {
+		c.rememberRead()
+	}
+	return err
 }
 
 // finish writes a handler's error, and counts the call.
