@@ -110,7 +110,7 @@ func (p *parts) serve(ctx context.Context, k keeper) error {
 	roles.Settings, roles.Stopper = p.settings, stopper
 	roles.Files = command.Files{Saver: p.storage.saver, AOF: p.storage.aof, Progress: &p.storage.progress}
 	p.engine.Hooks.CloseMasterLink, p.engine.Hooks.CloseReplicaLinks = roles.Replicator.DisconnectMaster, roles.Replicator.DisconnectReplicas
-	if err := command.Install(p.engine, roles.Describe(command.Node{Server: p.server, Dialer: p.dialer, Scripts: &p.data.scripts, RunID: func() string { return string(p.run) }})); err != nil {
+	if err := command.Install(p.engine, roles.Extend(command.Node{Server: p.server, Dialer: p.dialer, Scripts: &p.data.scripts, RunID: func() string { return string(p.run) }})); err != nil {
 		return err
 	}
 	p.settings.OnChange(func(_, next *config.Node) error {

@@ -2,7 +2,6 @@ package command
 
 import (
 	"math"
-	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/number"
 	"github.com/holdfast-kv/holdfast/internal/resp"
@@ -83,46 +82,6 @@ func parseFloat(arg []byte) (float64, error) {
 	return f, nil
 }
 
-// parseSeconds reads the timeout of a blocking command, which may have a fraction.
-func parseSeconds(c *Call, arg []byte) (time.Duration, error) {
-	seconds, ok := number.ParseFloat(arg)
-	if !ok {
-		// Redis reads a long double here, which has more spellings and a wider range.
-		long, isLong := number.ParseLong(arg)
-		if !isLong {
-			return 0, resp.Error("ERR timeout is not a float or out of range")
-		}
-		seconds = long.Float64()
-	}
-	milliseconds := math.Ceil(seconds * 1000)
-	if milliseconds >= math.MaxInt64 {
-		return 0, errTimeoutRange
-	}
-	return timeoutOf(c, int64(max(milliseconds, -1)))
-}
-
-// parseMilliseconds reads the timeout of a blocking command that takes whole milliseconds.
-func parseMilliseconds(c *Call, arg []byte) (time.Duration, error) {
-	milliseconds, ok := number.ParseInt(arg)
-	if !ok {
-		return 0, resp.Error("ERR timeout is not an integer or out of range")
-	}
-	return timeoutOf(c, milliseconds)
-}
-
-const errTimeoutRange = resp.Error("ERR timeout is out of range")
-
-func timeoutOf(c *Call, milliseconds int64) (time.Duration, error) {
-	switch {
-	case milliseconds < 0:
-		return 0, resp.Error("ERR timeout is negative")
-	case milliseconds > math.MaxInt64-c.Now():
-		return 0, errTimeoutRange
-	}
-	// A Duration ends at 292 years; a century is as good as more.
-	return time.Duration(min(milliseconds, 100*365*24*3600*1000)) * time.Millisecond, nil
-}
-
 // options walks through the optional arguments of a command.
 type options struct {
 	rest [][]byte
@@ -155,4 +114,25 @@ func toStrings(args [][]byte) []string {
 		texts[i] = string(arg)
 	}
 	return texts
+}
+
+// parseUpTo reads an integer, and answers one outside 0 to high with outOfRange.
+func parseUpTo(arg []byte, high int64, outOfRange resp.Error) (int64, error) {
+	n, err := parseInt(arg)
+	if err == nil && (n < 0 || n > high) {
+		return 0, outOfRange
+	}
+	return n, err
+}
+
+// choose takes the next option if it is one of a group's keywords, and the group
+// has no other yet.
+func (o *options) choose(chosen *string, keywords ...string) bool {
+	for _, keyword := range keywords {
+		if (*chosen == "" || *chosen == keyword) && o.flag(keyword) {
+			*chosen = keyword
+			return true
+		}
+	}
+	return false
 }

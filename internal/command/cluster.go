@@ -152,19 +152,6 @@ func asking(c *Call) error {
 	return nil
 }
 
-func dropSlots(c *Call) error {
-	if !c.FromMaster() {
-		return resp.Error("ERR HOLDFAST DROPSLOTS is only for a master's log")
-	}
-	var set slots.Set
-	if err := set.UnmarshalText(c.Args[2]); err != nil {
-		return err
-	}
-	c.DropSlots(&set)
-	c.Reply.OK()
-	return nil
-}
-
 // view is the cluster with the ports of the client's kind.
 func (r Roles) view(c *Call) discovery.View {
 	view := r.Managed.View()

@@ -7,8 +7,6 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/config"
 )
 
-const adminFlags = admin | noScript | anyTime
-
 func (h *host) configFamily() Family {
 	return Family{Group: "server", Commands: []Spec{
 		{Name: "config", Arity: -2, Summary: "Reads and changes this node's settings.", Subcommands: []Spec{

@@ -1,6 +1,8 @@
 package command
 
 import (
+	"bytes"
+
 	"github.com/holdfast-kv/holdfast/internal/acl"
 	"github.com/holdfast-kv/holdfast/internal/daemon"
 	"github.com/holdfast-kv/holdfast/internal/dispatch"
@@ -31,34 +33,12 @@ var connectionFamily = Family{Group: "connection", Category: acl.Connection, Com
 		Summary: "Closes the connection."},
 }}
 
-var timeFamily = Family{Group: "server", Commands: []Spec{
-	{Name: "time", Arity: 1, Flags: anyTime | fast, Run: serverTime, Tips: nondeterministic,
-		Summary: "Returns the time in Unix seconds and microseconds."},
-}}
-
-// secretFrom hides the arguments from an index on.
-func secretFrom(first int) func([][]byte, int) bool {
-	return func(_ [][]byte, index int) bool { return index >= first }
-}
-
-// secretAfter hides so many arguments after a keyword.
-func secretAfter(keyword string, count int) func([][]byte, int) bool {
-	return func(args [][]byte, index int) bool {
-		for _, arg := range args[max(0, index-count):index] {
-			if is(arg, keyword) {
-				return true
-			}
-		}
-		return false
-	}
-}
-
 func ping(c *Call) error {
 	switch {
 	case len(c.Args) > 2:
 		return c.Spec.WrongArity()
 	case !c.FromMaster() && !c.Reply.RESP3 && c.Client.Subscriber.Active():
-		c.Reply.BulkStrings(append(append([]string{"pong"}, toStrings(c.Args[1:])...), "")[:2]...)
+		replyArray(c.Reply, "pong", bytes.Join(c.Args[1:], nil))
 	case len(c.Args) == 2:
 		c.Reply.Bulk(c.Args[1])
 	default:
@@ -69,14 +49,6 @@ func ping(c *Call) error {
 
 func echo(c *Call) error {
 	c.Reply.Bulk(c.Args[1])
-	return nil
-}
-
-func serverTime(c *Call) error {
-	now := c.Time()
-	c.Reply.Array(2)
-	c.Reply.BulkInt(now.Unix())
-	c.Reply.BulkInt(int64(now.Nanosecond() / 1000))
 	return nil
 }
 

@@ -109,7 +109,7 @@ func debugReload(c *Call) (err error) {
 			var v keyspace.Value
 			data.Find(db, data.Locate(name), &v)
 			restored := data.NewValue(v.Kind())
-			if err = rdb.Restore(rdb.Dump(nil, &v), restored, rdb.Options{Encoding: &c.Settings().Encoding}); err == nil {
+			if err = rdb.Restore(rdb.Dump(nil, &v), restored, rdb.Options{Encoding: thresholds(c)}); err == nil {
 				v.Take(restored)
 			}
 			if restored.Remove(); err != nil {

@@ -2,20 +2,9 @@ package command
 
 import (
 	"fmt"
-	"maps"
-	"math"
-	"slices"
-	"strings"
-	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/daemon"
 	"github.com/holdfast-kv/holdfast/internal/resp"
-	"github.com/holdfast-kv/holdfast/internal/stats"
-)
-
-var (
-	perNode         = []string{"nondeterministic_output", "request_policy:all_nodes", "response_policy:special"}
-	summedOverNodes = []string{"request_policy:all_nodes", "response_policy:agg_sum"}
 )
 
 var diagnosticFamily = Family{Group: "server", Commands: []Spec{
@@ -27,28 +16,8 @@ var diagnosticFamily = Family{Group: "server", Commands: []Spec{
 		{Name: "list", Arity: 2, Flags: admin | noScript, Run: moduleList, Tips: unordered,
 			Summary: "Lists no modules.", Differs: "Modules cannot be loaded. Bloom filters are built in."},
 	}},
-	{Name: "slowlog", Arity: -2, Summary: "Manages the log of slow commands.", Subcommands: []Spec{
-		{Name: "get", Arity: -2, Flags: admin | anyTime, Run: slowlogGet, Tips: []string{"request_policy:all_nodes", "nondeterministic_output"},
-			Syntax: "[count]", Summary: "Returns the latest slow commands."},
-		{Name: "len", Arity: 2, Flags: admin | anyTime, Run: slowlogLen, Tips: append(slices.Clip(summedOverNodes), nondeterministic...),
-			Summary: "Counts the slow commands."},
-		{Name: "reset", Arity: 2, Flags: admin | anyTime, Run: slowlogReset, Tips: onAllNodes,
-			Summary: "Empties the slow log."},
-	}},
-	{Name: "latency", Arity: -2, Summary: "Reports on latency.", Subcommands: []Spec{
-		{Name: "latest", Arity: 2, Flags: adminFlags, Run: latencyLatest, Tips: perNode,
-			Summary: "Returns the latest spike of each event."},
-		{Name: "history", Arity: 3, Flags: adminFlags, Run: latencyHistory, Tips: perNode,
-			Syntax: "event", Summary: "Returns the spikes of an event."},
-		{Name: "graph", Arity: 3, Flags: adminFlags, Run: latencyGraph, Tips: perNode,
-			Syntax: "event", Summary: "Draws the spikes of an event."},
-		{Name: "doctor", Arity: 2, Flags: adminFlags, Run: latencyDoctor, Tips: perNode,
-			Summary: "Describes the spikes in words."},
-		{Name: "reset", Arity: -2, Flags: adminFlags, Run: latencyReset, Tips: summedOverNodes,
-			Syntax: "[event ...]", Summary: "Forgets spikes."},
-		{Name: "histogram", Arity: -2, Flags: adminFlags, Run: latencyHistogram, Tips: perNode,
-			Syntax: "[command ...]", Summary: "Returns how long commands took."},
-	}},
+	{Name: "time", Arity: 1, Flags: anyTime | fast, Run: serverTime, Tips: nondeterministic,
+		Summary: "Returns the time in Unix seconds and microseconds."},
 }}
 
 func monitor(c *Call) error {
@@ -72,131 +41,10 @@ func moduleList(c *Call) error {
 	return nil
 }
 
-func slowlogGet(c *Call) (err error) {
-	count := int64(10)
-	if len(c.Args) > 3 {
-		return errSubcommandSyntax(c)
-	}
-	if len(c.Args) == 3 {
-		count, err = parseIntIn(c.Args[2], -1, math.MaxInt64, resp.Error("ERR count should be greater than or equal to -1"))
-	}
-	if count < 0 {
-		count = math.MaxInt64
-	}
-	entries := c.Engine.SlowLog.Latest(int(count))
-	c.Reply.Array(len(entries))
-	for _, e := range entries {
-		replyArray(c.Reply, e.ID, e.At.Unix(), e.Duration.Microseconds(), e.Args, e.ClientAddress, e.ClientName)
-	}
-	return err
-}
-
-func slowlogLen(c *Call) error {
-	c.Reply.Int(c.Engine.SlowLog.Len())
-	return nil
-}
-
-func slowlogReset(c *Call) error {
-	c.Engine.SlowLog.Clear()
-	c.Reply.OK()
-	return nil
-}
-
-func latencyLatest(c *Call) error {
-	all := c.Engine.Spikes.All()
-	c.Reply.Array(len(all))
-	for _, event := range slices.Sorted(maps.Keys(all)) {
-		history := all[event]
-		latest := history.Spikes[len(history.Spikes)-1]
-		replyArray(c.Reply, event, latest.Second, latest.Duration.Milliseconds(), history.Longest.Milliseconds())
-	}
-	return nil
-}
-
-func latencyHistory(c *Call) error {
-	spikes := c.Engine.Spikes.All()[string(c.Args[2])].Spikes
-	c.Reply.Array(len(spikes))
-	for _, spike := range spikes {
-		replyArray(c.Reply, spike.Second, spike.Duration.Milliseconds())
-	}
-	return nil
-}
-
-func spikeRange(spikes []stats.Spike) (low, high time.Duration) {
-	low = math.MaxInt64
-	for _, spike := range spikes {
-		low, high = min(low, spike.Duration), max(high, spike.Duration)
-	}
-	return low, high
-}
-
-const graphWidth = 60
-
-func latencyGraph(c *Call) error {
-	history, known := c.Engine.Spikes.All()[string(c.Args[2])]
-	if !known {
-		return resp.Errorf("ERR No samples available for event '%s'", c.Args[2])
-	}
-	low, high := spikeRange(history.Spikes)
-	var graph strings.Builder
-	fmt.Fprintf(&graph, "%s - high %d ms, low %d ms (all time high %d ms)\n",
-		c.Args[2], high.Milliseconds(), low.Milliseconds(), history.Longest.Milliseconds())
-	for _, spike := range history.Spikes {
-		fmt.Fprintf(&graph, "%6ds ago %6d ms %s\n", time.Now().Unix()-spike.Second, spike.Duration.Milliseconds(),
-			strings.Repeat("#", int(graphWidth*spike.Duration/high)))
-	}
-	c.Reply.Verbatim("txt", graph.String())
-	return nil
-}
-
-func latencyDoctor(c *Call) error {
-	all := c.Engine.Spikes.All()
-	var report strings.Builder
-	for _, event := range slices.Sorted(maps.Keys(all)) {
-		low, high := spikeRange(all[event].Spikes)
-		fmt.Fprintf(&report, "%s: %d spikes of %d to %d ms.\n", event, len(all[event].Spikes), low.Milliseconds(), high.Milliseconds())
-	}
-	switch {
-	case len(all) > 0:
-		report.WriteString("SLOWLOG GET names the slow commands.\n")
-	case c.Settings().LatencyMonitorThreshold == 0:
-		report.WriteString("Latency monitoring is off. Turn it on with CONFIG SET latency-monitor-threshold <milliseconds>.\n")
-	default:
-		report.WriteString("Nothing has taken as long as latency-monitor-threshold.\n")
-	}
-	c.Reply.Verbatim("txt", report.String())
-	return nil
-}
-
-func latencyReset(c *Call) error {
-	c.Reply.Int(c.Engine.Spikes.Forget(toStrings(c.Args[2:])...))
-	return nil
-}
-
-func latencyHistogram(c *Call) error {
-	c.FlushStats()
-	wanted := map[*Spec]bool{}
-	for _, spec := range namedCommands(c) {
-		if spec != nil {
-			for _, covered := range append(spec.Children(), spec) {
-				wanted[covered] = true
-			}
-		}
-	}
-	start, listed := c.Reply.Mark(), 0
-	for spec, totals := range usedCommands(c.Engine, c.Engine.Stats.Totals()) {
-		if !wanted[spec] || totals.Latency.Count() == 0 {
-			continue
-		}
-		var buckets []any
-		for below, count := range totals.Latency.Cumulative() {
-			// Redis calls 1024 nanoseconds a microsecond here, so that the bounds are round.
-			buckets = append(buckets, int64(below/1024), count)
-		}
-		c.Reply.BulkString(spec.FullName())
-		replyMap(c.Reply, "calls", totals.Latency.Count(), "histogram_usec", func() { replyMap(c.Reply, buckets...) })
-		listed++
-	}
-	c.Reply.StartAt(start, (*resp.Writer).Map, listed)
+func serverTime(c *Call) error {
+	now := c.Time()
+	c.Reply.Array(2)
+	c.Reply.BulkInt(now.Unix())
+	c.Reply.BulkInt(int64(now.Nanosecond() / 1000))
 	return nil
 }

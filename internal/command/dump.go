@@ -60,15 +60,6 @@ func parseRestoreOptions(o options) (r restoreOptions, err error) {
 	return r, err
 }
 
-// parseUpTo reads an integer, and answers one outside 0 to high with outOfRange.
-func parseUpTo(arg []byte, high int64, outOfRange resp.Error) (int64, error) {
-	n, err := parseInt(arg)
-	if err == nil && (n < 0 || n > high) {
-		return 0, outOfRange
-	}
-	return n, err
-}
-
 func (r restoreOptions) deadline(c *Call, ttl []byte) (int64, error) {
 	deadline, err := parseUpTo(ttl, math.MaxInt64, "ERR Invalid TTL value, must be >= 0")
 	if err != nil || deadline == 0 || r.absolute {

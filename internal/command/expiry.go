@@ -45,11 +45,11 @@ var (
 	atMillisecond  = timeUnit{"PXAT", 1, false}
 )
 
-// timeUnit takes the next argument if it is a unit's keyword with a time after it.
-func (o *options) timeUnit(found *timeUnit) bool {
+// chooseUnit is choose for the keyword of a unit, with a time after it.
+func (o *options) chooseUnit(chosen *string, found *timeUnit) bool {
 	for _, unit := range [...]timeUnit{inSeconds, inMilliseconds, atSecond, atMillisecond} {
-		if o.with(unit.keyword, 1) {
-			*found = unit
+		if (*chosen == "" || *chosen == unit.keyword) && o.with(unit.keyword, 1) {
+			*chosen, *found = unit.keyword, unit
 			return true
 		}
 	}

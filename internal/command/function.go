@@ -39,7 +39,7 @@ func (s scripting) functionFamily() Family {
 			{Name: "kill", Arity: 2, Flags: noScript | allowBusy, Tips: onAnyOfShard, Run: kill(true),
 				Summary: "Ends a busy function that has not written."},
 			{Name: "stats", Arity: 2, Flags: noScript | allowBusy, Run: s.functionStats,
-				Tips:    []string{"nondeterministic_output", "request_policy:all_shards", "response_policy:special"},
+				Tips:    perShard,
 				Summary: "Describes the function that has run longest, and counts the libraries."},
 		}},
 	}}
@@ -181,67 +181,37 @@ func (s scripting) listLibraries(c *Call) error {
 }
 
 func replyLibrary(w *resp.Writer, library *script.Library, withCode bool) {
-	if withCode {
-		w.Map(4)
-	} else {
-		w.Map(3)
-	}
-	for _, text := range []string{"library_name", library.Name, "engine", "LUA", "functions"} {
-		w.BulkString(text)
-	}
-	w.Array(len(library.Functions))
-	for _, f := range library.Functions {
-		w.Map(3)
-		w.BulkString("name")
-		w.BulkString(f.Name)
-		if w.BulkString("description"); f.Description == nil {
-			w.Null()
-		} else {
-			w.BulkString(*f.Description)
+	pairs := []any{"library_name", library.Name, "engine", "LUA", "functions", func() {
+		w.Array(len(library.Functions))
+		for _, f := range library.Functions {
+			var description any
+			if f.Description != nil {
+				description = *f.Description
+			}
+			replyMap(w, "name", f.Name, "description", description, "flags", func() { replyStatuses(w, "", f.Flags.Names()) })
 		}
-		w.BulkString("flags")
-		w.Set(len(f.Flags.Names()))
-		for _, flag := range f.Flags.Names() {
-			w.Status(flag)
-		}
-	}
+	}}
 	if withCode {
-		w.BulkString("library_code")
-		w.BulkString(library.Source)
+		pairs = append(pairs, "library_code", library.Source)
 	}
+	replyMap(w, pairs...)
 }
 
 func (s scripting) functionStats(c *Call) error {
 	w, usage := c.Reply, s.Usage()
-	w.Map(2)
-	w.BulkString("running_script")
-	shown := false
+	var longest []any
 	c.Engine.EachScript(func(running dispatch.Script, runningFor time.Duration) {
-		if shown || !running.IsFunction {
-			return
+		if longest == nil && running.IsFunction {
+			longest = []any{"name", running.Name, "command", toStrings(running.Command), "duration_ms", runningFor.Milliseconds()}
 		}
-		shown = true
-		w.Map(3)
-		w.BulkString("name")
-		w.BulkString(running.Name)
-		w.BulkString("command")
-		w.Command(running.Command...)
-		w.BulkString("duration_ms")
-		w.Int64(runningFor.Milliseconds())
 	})
-	if !shown {
-		w.Null()
+	var running any
+	if longest != nil {
+		running = func() { replyMap(w, longest...) }
+	} else if err := c.Engine.Busy(); err != nil {
+		return err
 	}
-	w.BulkString("engines")
-	w.Map(1)
-	w.BulkString("LUA")
-	w.Map(2)
-	w.BulkString("libraries_count")
-	w.Int(usage.Libraries)
-	w.BulkString("functions_count")
-	w.Int(usage.Functions)
-	if !shown {
-		return c.Engine.Busy()
-	}
+	counts := func() { replyMap(w, "libraries_count", usage.Libraries, "functions_count", usage.Functions) }
+	replyMap(w, "running_script", running, "engines", func() { replyMap(w, "LUA", counts) })
 	return nil
 }

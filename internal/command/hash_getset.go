@@ -18,18 +18,6 @@ type fieldRequest struct {
 	deadline int64
 }
 
-// choose takes the next option if it is one of a group's keywords, and the group
-// has no other yet.
-func (o *options) choose(chosen *string, keywords ...string) bool {
-	for _, keyword := range keywords {
-		if (*chosen == "" || *chosen == keyword) && o.flag(keyword) {
-			*chosen = keyword
-			return true
-		}
-	}
-	return false
-}
-
 func (r *fieldRequest) parse(c *Call, sets bool) error {
 	width, timeless := 1, "PERSIST"
 	if sets {
@@ -40,11 +28,8 @@ func (r *fieldRequest) parse(c *Call, sets bool) error {
 	var when []byte
 	for o.more() {
 		switch {
-		case o.timeUnit(&unit):
-			if r.expiry != "" && r.expiry != unit.keyword {
-				return errSyntax
-			}
-			r.expiry, when = unit.keyword, o.next()
+		case o.chooseUnit(&r.expiry, &unit):
+			when = o.next()
 		case o.choose(&r.expiry, timeless):
 		case sets && (o.choose(&r.onKey, "NX", "XX") || o.choose(&r.onFields, "FNX", "FXX")):
 		default:

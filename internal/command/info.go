@@ -12,7 +12,7 @@ import (
 func (h *host) infoFamily() Family {
 	return Family{Group: "server", Commands: []Spec{
 		{Name: "info", Arity: -1, Flags: anyTime | allKeys, Categories: acl.Dangerous, Run: h.info,
-			Tips:   []string{"nondeterministic_output", "request_policy:all_shards", "response_policy:special"},
+			Tips:   perShard,
 			Syntax: "[section ...]", Summary: "Describes the node.",
 			Differs: "It adds `holdfast_version`, and leaves out the fields about forks, jemalloc and the event loop."},
 	}}
@@ -34,6 +34,12 @@ func (i *Info) Add(name string, value any) {
 		value = fmt.Sprintf("%.2f", v)
 	}
 	i.text.WriteString(quoted.Printable(infoLineBreaks.Replace(fmt.Sprintf("%s:%v", name, value))) + "\r\n")
+}
+
+// addBytes writes a size, and a second field that shows it to people.
+func (i *Info) addBytes(name string, bytes int64) {
+	i.Add(name, bytes)
+	i.Add(name+"_human", humanBytes(bytes))
 }
 
 type infoSection struct {

@@ -105,14 +105,13 @@ func (e *listEnd) take(c *Call, name []byte, l list.List, count int) {
 	shrank(c, name, l, config.EventList, e.popEvent)
 }
 
-func (e *listEnd) pop(c *Call) (err error) {
-	count, counted := 1, len(c.Args) == 3
+func (e *listEnd) pop(c *Call) error {
 	if len(c.Args) > 3 {
 		return c.Spec.WrongArity()
-	} else if counted {
-		if count, err = parseCount(c.Args[2]); err != nil {
-			return err
-		}
+	}
+	count, counted, err := parsePopCount(c.Args[2:])
+	if err != nil {
+		return err
 	}
 	l, err := getList(c, c.Args[1])
 	switch count = min(count, l.Len()); {

@@ -30,7 +30,7 @@ const (
 func wholeTable(t *testing.T) *dispatch.Table {
 	engine := dispatch.New(config.NewLive(config.Default[config.Node]()), log.New(1), slog.New(slog.DiscardHandler))
 	t.Cleanup(engine.Close)
-	if err := command.Install(engine, command.Roles{}.Describe(command.Node{})); err != nil {
+	if err := command.Install(engine, command.Roles{}.Extend(command.Node{})); err != nil {
 		t.Fatal(err)
 	}
 	return &engine.Table

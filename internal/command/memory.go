@@ -9,8 +9,6 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/keyspace"
 )
 
-var perShard = []string{"nondeterministic_output", "request_policy:all_shards", "response_policy:special"}
-
 func (h *host) memoryFamily() Family {
 	return Family{Group: "server", Commands: []Spec{
 		{Name: "memory", Arity: -2, Summary: "Reports on memory.", Subcommands: []Spec{
@@ -67,21 +65,17 @@ func humanBytes(bytes int64) string {
 
 func (h *host) memoryInfo(c *Call, info *Info) {
 	m := h.memoryFigures()
-	addBytes := func(name string, bytes int64) {
-		info.Add(name, bytes)
-		info.Add(name+"_human", humanBytes(bytes))
-	}
 	pending, freed := c.Engine.Data.BackgroundFrees()
-	addBytes("used_memory", m.used)
-	addBytes("used_memory_rss", m.resident)
-	addBytes("used_memory_peak", m.peak)
+	info.addBytes("used_memory", m.used)
+	info.addBytes("used_memory_rss", m.resident)
+	info.addBytes("used_memory_peak", m.peak)
 	info.Add("used_memory_overhead", m.used-m.data)
 	info.Add("used_memory_dataset", m.data)
 	info.Add("used_memory_go_heap", m.goHeap)
 	info.Add("allocator_allocated", m.data)
 	info.Add("allocator_resident", m.slabs)
 	scripting{h.Scripts}.memoryInfo(info)
-	addBytes("maxmemory", c.Settings().MaxMemory)
+	info.addBytes("maxmemory", c.Settings().MaxMemory)
 	info.Add("maxmemory_policy", c.Settings().Eviction.Policy)
 	info.Add("mem_fragmentation_ratio", float64(m.resident)/float64(m.used))
 	info.Add("mem_fragmentation_bytes", m.resident-m.used)

@@ -53,3 +53,10 @@ func replyStatuses(reply *resp.Writer, prefix string, names []string) {
 		reply.Status(prefix + name)
 	}
 }
+
+func replyBulkSet(reply *resp.Writer, texts []string) {
+	reply.Set(len(texts))
+	for _, text := range texts {
+		reply.BulkString(text)
+	}
+}

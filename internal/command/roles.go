@@ -89,9 +89,10 @@ type StopOrder struct {
 	Now, Force bool
 }
 
-// Describe adds the commands and the fields of INFO that concern roles.
-func (r Roles) Describe(node Node) Node {
-	node.Families = append(node.Families, r.replicationFamily(), r.waitFamily(), r.clusterFamily(), r.clusterEditFamily(), r.processFamily(), r.Files.family())
+// Extend returns a node with the commands and the fields of INFO that concern roles.
+func (r Roles) Extend(node Node) Node {
+	node.Families = append(node.Families, r.replicationFamily(), r.syncFamily(), r.waitFamily(),
+		r.clusterFamily(), r.clusterEditFamily(), r.shutdownFamily(), r.holdfastFamily(), r.Files.family())
 	node.Info = map[string]func(*Info){"replication": r.replicationInfo, "stats": r.syncInfo, "persistence": r.Files.info}
 	if r.Managed != nil {
 		node.Group = r.Managed

@@ -24,9 +24,8 @@ const (
 )
 
 var (
-	writtenKeys  = keys(countedKeys(2, readsAndUpdates))
-	readKeys     = keys(countedKeys(2, reads))
-	onAnyOfShard = []string{"request_policy:all_shards", "response_policy:one_succeeded"}
+	writtenKeys = keys(countedKeys(2, readsAndUpdates))
+	readKeys    = keys(countedKeys(2, reads))
 )
 
 func (s scripting) scriptFamily() Family {
@@ -231,18 +230,14 @@ func scriptDebug(c *Call) error {
 
 func (s scripting) memoryInfo(info *Info) {
 	u := s.Usage()
-	addBytes := func(name string, bytes int64) {
-		info.Add(name, bytes)
-		info.Add(name+"_human", humanBytes(bytes))
-	}
-	addBytes("used_memory_lua", u.EvalMachineBytes)
+	info.addBytes("used_memory_lua", u.EvalMachineBytes)
 	info.Add("used_memory_vm_eval", u.EvalMachineBytes)
 	info.Add("used_memory_scripts_eval", u.ScriptBytes)
 	info.Add("number_of_cached_scripts", u.Scripts)
 	info.Add("number_of_functions", u.Functions)
 	info.Add("number_of_libraries", u.Libraries)
 	info.Add("used_memory_vm_functions", u.LibraryMachineBytes)
-	addBytes("used_memory_vm_total", u.EvalMachineBytes+u.LibraryMachineBytes)
+	info.addBytes("used_memory_vm_total", u.EvalMachineBytes+u.LibraryMachineBytes)
 	info.Add("used_memory_functions", u.LibraryBytes)
-	addBytes("used_memory_scripts", u.ScriptBytes+u.LibraryBytes)
+	info.addBytes("used_memory_scripts", u.ScriptBytes+u.LibraryBytes)
 }

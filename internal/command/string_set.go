@@ -37,8 +37,6 @@ var stringSetFamily = Family{Group: "string", Category: acl.String, Commands: []
 		Summary: "Sets several keys with one deadline."},
 }}
 
-var splitByShard = []string{"request_policy:multi_shard", "response_policy:all_succeeded"}
-
 func keysOfPairs(flags dispatch.KeyFlags) []dispatch.KeySpec {
 	return keys(dispatch.KeySpec{Flags: flags, Index: 1, Last: -1, Step: 2})
 }
@@ -82,42 +80,28 @@ type setOptions struct {
 // repeated, but not joined by another of its group.
 func parseSetOptions(c *Call, args [][]byte) (o setOptions, err error) {
 	var condition, lifetime string
-	var conflict bool
-	choose := func(group *string, keyword string) {
-		conflict = conflict || *group != "" && *group != keyword
-		*group = keyword
-	}
 	var unit timeUnit
 	var time []byte
 	isSet, isGetex := c.Spec.Name == "set", c.Spec.Name == "getex"
-	for rest := (options{args}); rest.more() && !conflict; {
+	for rest := (options{args}); rest.more(); {
 		switch {
-		case !isGetex && rest.flag("NX"):
-			choose(&condition, "NX")
-		case !isGetex && rest.flag("XX"):
-			choose(&condition, "XX")
+		case !isGetex && rest.choose(&condition, "NX", "XX"):
 		case isSet && condition == "" && rest.with("IFEQ", 1):
 			condition, o.expected = "IFEQ", rest.next()
 		case isSet && rest.flag("GET"):
 			o.get = true
-		case !isGetex && rest.flag("KEEPTTL"):
-			choose(&lifetime, "KEEPTTL")
+		case !isGetex && rest.choose(&lifetime, "KEEPTTL"):
 			o.deadline = keepDeadline
-		case isGetex && rest.flag("PERSIST"):
-			choose(&lifetime, "PERSIST")
+		case isGetex && rest.choose(&lifetime, "PERSIST"):
 			o.persist = true
-		case rest.timeUnit(&unit):
-			choose(&lifetime, unit.keyword)
+		case rest.chooseUnit(&lifetime, &unit):
 			time = rest.next()
 		default:
 			return o, errSyntax
 		}
 	}
-	if conflict {
-		return o, errSyntax
-	}
 	o.ifAbsent, o.ifPresent, o.ifEqual = condition == "NX", condition == "XX", condition == "IFEQ"
-	if time != nil {
+	if unit.keyword != "" {
 		o.deadline, err = unit.positiveDeadline(c, time)
 	}
 	return o, err

@@ -2,31 +2,18 @@ package command
 
 import (
 	"context"
-	"encoding/json"
-	"github.com/holdfast-kv/holdfast/internal/acl"
 
 	"github.com/holdfast-kv/holdfast/internal/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/resp"
 )
 
-const (
-	errNotManaged = resp.Error("ERR This node is standalone: it was started without sentinels")
-	errNoShutdown = resp.Error("ERR Errors trying to SHUTDOWN. Check logs.")
-)
+const errNoShutdown = resp.Error("ERR Errors trying to SHUTDOWN. Check logs.")
 
-func (r Roles) processFamily() Family {
+func (r Roles) shutdownFamily() Family {
 	return Family{Group: "server", Commands: []Spec{
 		{Name: "shutdown", Arity: -1, Flags: admin | noScript | anyTime | dispatch.NoMulti | allowBusy, Run: r.shutdown,
 			Syntax: "[NOSAVE | SAVE] [NOW] [FORCE] [ABORT]", Summary: "Stops the node.",
 			Differs: "A managed master first hands over to a replica, unless NOW is given."},
-		{Name: "holdfast", Arity: -2, Summary: "Holds the commands that only Holdfast has.", Subcommands: []Spec{
-			{Name: "id", Arity: 2, Flags: anyTime, Run: r.nodeID,
-				Summary: "Returns the id by which the sentinels know this node."},
-			{Name: "topology", Arity: 2, Flags: admin | anyTime, Tips: nondeterministic, Run: r.topology,
-				Summary: "Returns the newest topology that this node has acted on, as JSON."},
-			{Name: "dropslots", Arity: 3, Flags: write | allKeys, Categories: acl.Dangerous, Run: inCluster(dropSlots), Syntax: "ranges",
-				Summary: "Deletes the keys of some slots. It stands in a master's log, and clients may not send it."},
-		}},
 	}}
 }
 
@@ -70,21 +57,4 @@ func (r Roles) shutdown(c *Call) error {
 		}
 	})
 	return errNoShutdown
-}
-
-func (r Roles) nodeID(c *Call) error {
-	if r.Managed == nil {
-		return errNotManaged
-	}
-	c.Reply.BulkString(string(r.Managed.Membership().Self.Node))
-	return nil
-}
-
-func (r Roles) topology(c *Call) error {
-	if r.Managed == nil {
-		return errNotManaged
-	}
-	text, err := json.Marshal(r.Managed.Membership().Group)
-	c.Reply.Verbatim("txt", string(text))
-	return err
 }

@@ -16,7 +16,8 @@ const (
 	whileSubscribed = dispatch.WhileSubscribed
 	loading         = dispatch.Loading
 	// anyTime allows a command while data is loading or stale.
-	anyTime = dispatch.Loading | dispatch.Stale
+	anyTime    = dispatch.Loading | dispatch.Stale
+	adminFlags = admin | noScript | anyTime
 )
 
 // What a command does with a key, in the combinations that Redis uses.
@@ -42,7 +43,12 @@ var (
 	unordered        = []string{"nondeterministic_output_order"}
 	onAllShards      = []string{"request_policy:all_shards", "response_policy:all_succeeded"}
 	onAllNodes       = []string{"request_policy:all_nodes", "response_policy:all_succeeded"}
+	onAnyOfShard     = []string{"request_policy:all_shards", "response_policy:one_succeeded"}
+	splitByShard     = []string{"request_policy:multi_shard", "response_policy:all_succeeded"}
 	summedOverShards = []string{"request_policy:multi_shard", "response_policy:agg_sum"}
+	summedOverNodes  = []string{"request_policy:all_nodes", "response_policy:agg_sum"}
+	perShard         = []string{"nondeterministic_output", "request_policy:all_shards", "response_policy:special"}
+	perNode          = []string{"nondeterministic_output", "request_policy:all_nodes", "response_policy:special"}
 )
 
 func keys(specs ...dispatch.KeySpec) []dispatch.KeySpec { return specs }
@@ -61,4 +67,21 @@ func keysFrom(index int, flags dispatch.KeyFlags) dispatch.KeySpec {
 // countedKeys covers the keys that follow their number, which is at index.
 func countedKeys(index int, flags dispatch.KeyFlags) dispatch.KeySpec {
 	return dispatch.KeySpec{Flags: flags, Index: index, Counted: true}
+}
+
+// secretFrom hides the arguments from an index on.
+func secretFrom(first int) func([][]byte, int) bool {
+	return func(_ [][]byte, index int) bool { return index >= first }
+}
+
+// secretAfter hides so many arguments after a keyword.
+func secretAfter(keyword string, count int) func([][]byte, int) bool {
+	return func(args [][]byte, index int) bool {
+		for _, arg := range args[max(0, index-count):index] {
+			if is(arg, keyword) {
+				return true
+			}
+		}
+		return false
+	}
 }

@@ -67,13 +67,6 @@ func describeCommands(reply *resp.Writer, specs []*Spec) {
 	}
 }
 
-func replyBulkSet(reply *resp.Writer, texts []string) {
-	reply.Set(len(texts))
-	for _, text := range texts {
-		reply.BulkString(text)
-	}
-}
-
 // keyRange returns a command's keys in the old form of one range, and whether that misses some.
 func keyRange(spec *Spec) (first, last, step int, movable bool) {
 	for _, k := range spec.Keys {
