@@ -7,7 +7,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/google/renameio/v2"
+	"github.com/holdfast-kv/holdfast/internal/disk"
 )
 
 // maxFileBytes is room for some hundred thousand users.
@@ -63,5 +63,5 @@ func (u *Users) Save(path string) error {
 	if u.Get("") != nil {
 		return errors.New("an ACL file cannot hold the user with the empty name: delete that one first")
 	}
-	return renameio.WriteFile(path, []byte(strings.Join(u.Lines(), "\n")+"\n"), 0o600)
+	return disk.WriteFile(path, []byte(strings.Join(u.Lines(), "\n")+"\n"))
 }

@@ -4,13 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/google/renameio/v2"
-
+	"github.com/holdfast-kv/holdfast/internal/disk"
 	"github.com/holdfast-kv/holdfast/internal/quoted"
 )
 
@@ -34,7 +32,7 @@ func (l *Live[T]) Rewrite() error {
 	}
 	old, err := readText(path)
 	if err == nil || errors.Is(err, fs.ErrNotExist) {
-		err = replaceFile(path, rewritten(old, forRewrite(l.Get()), roleOf(Default[T]()).table()))
+		err = disk.WriteFile(path, []byte(rewritten(old, forRewrite(l.Get()), roleOf(Default[T]()).table())))
 	}
 	if err != nil {
 		return fmt.Errorf("Rewriting config file: %w", err)
@@ -85,16 +83,4 @@ func (s *setting) fileText() string {
 		words = strings.Split(words[0], " ")
 	}
 	return s.name + " " + quoted.Join(words...)
-}
-
-func replaceFile(path, text string) error {
-	if err := renameio.WriteFile(path, []byte(text), 0o600); err != nil {
-		return err
-	}
-	dir, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return dir.Sync()
 }

@@ -8,6 +8,8 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+
+	"github.com/google/renameio/v2"
 )
 
 // An FS changes files.
@@ -101,4 +103,12 @@ func Replace(fs FS, path, writer string, write func(io.Writer) error) error {
 		return fmt.Errorf("%w: %w", ErrUnsettled, err)
 	}
 	return nil
+}
+
+// WriteFile is Replace for a small file that needs no FS. A new one is for its owner alone.
+func WriteFile(path string, content []byte) error {
+	if err := renameio.WriteFile(path, content, 0o600); err != nil {
+		return err
+	}
+	return syncPath(filepath.Dir(path))
 }

@@ -13,9 +13,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/google/renameio/v2"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/holdfast-kv/holdfast/internal/disk"
 	"github.com/holdfast-kv/holdfast/internal/rdb"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 	"github.com/holdfast-kv/holdfast/slots"
@@ -147,15 +147,7 @@ func (b *Backup) writeManifest() error {
 	if err != nil {
 		return err
 	}
-	if err := renameio.WriteFile(filepath.Join(b.dir, manifestName), append(text, '\n'), 0o600); err != nil {
-		return err
-	}
-	dir, err := os.Open(b.dir)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return dir.Sync()
+	return disk.WriteFile(filepath.Join(b.dir, manifestName), append(text, '\n'))
 }
 
 // read gives a part's file to a function.
