@@ -3,44 +3,11 @@ package cli
 import (
 	"context"
 	"fmt"
-	"sync/atomic"
-	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/holdfast-kv/holdfast/internal/control"
-	"github.com/holdfast-kv/holdfast/internal/health"
 	"github.com/holdfast-kv/holdfast/internal/transfer"
 )
-
-// steady returns a group whose slots are all owned and at rest, and how many keys it has.
-func (g *remoteGroup) steady(ctx context.Context) (group transfer.Group, keys int64, err error) {
-	if _, err := g.created(ctx); err != nil {
-		return group, 0, err
-	}
-	status, err := g.await(ctx, func(status control.StatusReply) error {
-		for _, shard := range status.Group.Shards {
-			if !health.Serves(status, &shard) {
-				return notYet("shard %d has no master that serves\nSee: holdfast status", shard.ID)
-			}
-		}
-		return nil
-	})
-	if err != nil {
-		return group, 0, err
-	}
-	group = transfer.Group{Group: status.Group, Dialer: g.dialer}
-	for _, shard := range group.Shards {
-		// The sentinels' reports may be older than the latest writes.
-		asking, cancel := context.WithTimeout(ctx, g.timeout)
-		report, err := control.Probe.Do(asking, g.client, group.Node(shard.Master.Node).Addr(), control.ProbeRequest{})
-		if cancel(); err != nil {
-			return group, 0, fmt.Errorf("cannot reach the master of shard %d: %w", shard.ID, err)
-		}
-		keys += report.Keys
-	}
-	return group, keys, group.Steady()
-}
 
 func newBackup(std streams) *cobra.Command {
 	command := &cobra.Command{
@@ -73,61 +40,4 @@ func newBackup(std streams) *cobra.Command {
 		v.printf("Saved %s in %s.\n", plural(int(backup.Keys()), "key"), dir)
 		return nil
 	})
-}
-
-// A mergeFlag lets data go into a group that has keys.
-type mergeFlag bool
-
-func (m *mergeFlag) addTo(command *cobra.Command) {
-	command.Flags().BoolVar((*bool)(m), "merge", false, "write into a group that has keys, and overwrite those of the same name")
-}
-
-func (m mergeFlag) plan(c *change, keys int64) error {
-	if keys > 0 && !m {
-		return fmt.Errorf("group %q has %s already\nEmpty it with FLUSHALL on each master, or add --merge", c.name, plural(int(keys), "key"))
-	}
-	if keys > 0 {
-		c.plan("Of the group's own %s, those with the same names are overwritten.", plural(int(keys), "key"))
-	}
-	return nil
-}
-
-// errPartial says what a failed restore or import has left.
-func errPartial(cause error) error {
-	return fmt.Errorf("%w\nThe group may hold a part of the data: empty it with FLUSHALL on each master, and start again", cause)
-}
-
-// countKeys shows a counter until stop is called.
-func countKeys(std streams, verb string, total int64, count *atomic.Int64) (stop func()) {
-	meter := newMeter(std, verb, "key", int(total))
-	interval := time.Second
-	if std.isTerminal() {
-		interval /= 10
-	}
-	stopping, stopped := make(chan struct{}), make(chan struct{})
-	go func() {
-		defer close(stopped)
-		defer meter.close()
-		for {
-			select {
-			case <-stopping:
-				if std.isTerminal() {
-					meter.show(int(min(count.Load(), total)), 0, "")
-				}
-				return
-			case <-time.After(interval):
-				meter.show(int(min(count.Load(), total)), 0, "")
-			}
-		}
-	}()
-	return func() {
-		close(stopping)
-		<-stopped
-	}
-}
-
-func (g *remoteGroup) addLibraries(ctx context.Context, group transfer.Group, sources [][]byte) error {
-	ctx, cancel := context.WithTimeout(ctx, g.timeout)
-	defer cancel()
-	return group.AddLibraries(ctx, g.sentinels, sources)
 }

@@ -37,24 +37,6 @@ func viewCommand(std streams, command *cobra.Command, run func(context.Context, 
 	return command
 }
 
-// known returns the leader's status of a group that exists.
-func (g *remoteGroup) known(ctx context.Context) (control.StatusReply, error) {
-	status, err := g.status(ctx, g.timeout)
-	if err == nil && status.Group == nil {
-		err = g.unknown(status)
-	}
-	return status, err
-}
-
-// created is known for a group that has shards.
-func (g *remoteGroup) created(ctx context.Context) (control.StatusReply, error) {
-	status, err := g.known(ctx)
-	if err == nil && len(status.Group.Shards) == 0 {
-		err = fmt.Errorf("group %q has no shards yet\nForm them with: holdfast create", g.name)
-	}
-	return status, err
-}
-
 // A change is one run of a subcommand that changes something: it plans, asks and acts.
 type change struct {
 	*view
@@ -121,17 +103,4 @@ func (c *change) done(format string, args ...any) error {
 func (c *change) edit(ctx context.Context, req control.EditRequest) (*topology.Group, error) {
 	req.Group = c.name
 	return ask(ctx, c.remoteGroup, c.timeout, control.Edit, req)
-}
-
-// awaitSpread waits until every node that is up has acted on a version.
-func (g *remoteGroup) awaitSpread(ctx context.Context, version topology.Version) error {
-	_, err := g.await(ctx, func(status control.StatusReply) error {
-		for id, report := range status.Reports {
-			if report.Version < version {
-				return notYet("the change is made, but %s has not acted on it", status.Group.Node(id).Addr())
-			}
-		}
-		return nil
-	})
-	return err
 }

@@ -149,12 +149,12 @@ func checkKeys(ctx context.Context, g *remoteGroup, report *checkReport, status 
 			continue
 		}
 		replica := group.Node(member.Node)
-		differ, busy, err := compare(func() (slotSurveys, error) {
-			return g.survey(ctx, master, control.SurveyRequest{Deep: true, Digests: true})
-		},
-			func() (slotSurveys, error) {
-				return g.survey(ctx, replica, control.SurveyRequest{Deep: true, Digests: true})
-			})
+		digests := func(node *topology.Node) func() (slotSurveys, error) {
+			return func() (slotSurveys, error) {
+				return g.survey(ctx, node, control.SurveyRequest{Deep: true, Digests: true})
+			}
+		}
+		differ, busy, err := compare(digests(master), digests(replica))
 		if err != nil {
 			return err
 		}

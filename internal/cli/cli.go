@@ -105,10 +105,3 @@ func interruptible(run func(ctx context.Context, args []string) error) func(*cob
 		return run(ctx, args)
 	}
 }
-
-func plural(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
-}

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -71,8 +70,7 @@ func getConfig(ctx context.Context, v *view) error {
 	if v.asJSON {
 		return v.printJSON(reports)
 	}
-	table := tabwriter.NewWriter(v.out, 0, 0, 2, ' ', 0)
-	rows := streams{out: table}
+	rows, flush := v.table()
 	for _, report := range reports {
 		where := "on " + strings.Join(report.Nodes, " ")
 		if len(report.Nodes) == len(status.Reports) {
@@ -80,7 +78,7 @@ func getConfig(ctx context.Context, v *view) error {
 		}
 		rows.printf("%s\t%q\t%s\n", report.Name, report.Value, where)
 	}
-	return table.Flush()
+	return flush()
 }
 
 func collectSettings(ctx context.Context, g *remoteGroup, status control.StatusReply, patterns []string) (reports []settingReport, _ error) {

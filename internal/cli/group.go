@@ -162,32 +162,41 @@ func sleep(ctx context.Context, length time.Duration) bool {
 	}
 }
 
-// findShard returns the shard of the node that findNode finds.
-func findShard(group *topology.Group, text string) (*topology.Shard, error) {
-	node, err := findNode(group, text)
-	if err != nil {
-		return nil, err
+// known returns the leader's status of a group that exists.
+func (g *remoteGroup) known(ctx context.Context) (control.StatusReply, error) {
+	status, err := g.status(ctx, g.timeout)
+	if err == nil && status.Group == nil {
+		err = g.unknown(status)
 	}
-	if shard := group.ShardOf(node.ID); shard != nil {
-		return shard, nil
-	}
-	return nil, fmt.Errorf("%s is a spare, and belongs to no shard\nGive it a place with: holdfast add-node %[1]s", node.Addr())
+	return status, err
 }
 
-// findNode takes an address, or a prefix of one node's id.
-func findNode(group *topology.Group, text string) (*topology.Node, error) {
-	var matches []*topology.Node
-	for i := range group.Nodes {
-		node := &group.Nodes[i]
-		if node.IsAt(text) && !node.Displaced || text != "" && strings.HasPrefix(string(node.ID), strings.ToLower(text)) {
-			matches = append(matches, node)
+// created is known for a group that has shards.
+func (g *remoteGroup) created(ctx context.Context) (control.StatusReply, error) {
+	status, err := g.known(ctx)
+	if err == nil && len(status.Group.Shards) == 0 {
+		err = fmt.Errorf("group %q has no shards yet\nForm them with: holdfast create", g.name)
+	}
+	return status, err
+}
+
+// awaitSpread waits until every node that is up has acted on a version.
+func (g *remoteGroup) awaitSpread(ctx context.Context, version topology.Version) error {
+	_, err := g.await(ctx, func(status control.StatusReply) error {
+		for id, report := range status.Reports {
+			if report.Version < version {
+				return notYet("the change is made, but %s has not acted on it", status.Group.Node(id).Addr())
+			}
 		}
+		return nil
+	})
+	return err
+}
+
+func (g *remoteGroup) cluster(ctx context.Context) (control.StatusReply, error) {
+	status, err := g.created(ctx)
+	if err == nil && !status.Group.Cluster {
+		err = fmt.Errorf("group %q is no cluster, so its slots cannot move", g.name)
 	}
-	switch len(matches) {
-	case 0:
-		return nil, fmt.Errorf("group %q has no node %q\nGive an address or an id, as holdfast status shows them", group.Name, text)
-	case 1:
-		return matches[0], nil
-	}
-	return nil, fmt.Errorf("%d nodes have an id that starts with %q: give more of it", len(matches), text)
+	return status, err
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -50,8 +49,7 @@ func newKeys(std streams) *cobra.Command {
 		if v.asJSON {
 			return v.printJSON(reports)
 		}
-		table := tabwriter.NewWriter(v.out, 0, 0, 2, ' ', 0)
-		rows := streams{out: table}
+		rows, flush := v.table()
 		rows.printf("MEMORY\tFREQUENCY\tTYPE\tSHARD\tDB\tKEY\n")
 		for _, key := range reports {
 			frequency := "-"
@@ -60,7 +58,7 @@ func newKeys(std streams) *cobra.Command {
 			}
 			rows.printf("%s\t%s\t%s\t%d\t%d\t%q\n", health.ByteSize(key.Bytes), frequency, key.Type, key.Shard, key.DB, key.Key)
 		}
-		return table.Flush()
+		return flush()
 	})
 }
 

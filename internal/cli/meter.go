@@ -1,11 +1,11 @@
 package cli
 
 import (
-	"os"
+	"sync/atomic"
+	"time"
 
 	"github.com/vbauerster/mpb/v8"
 	"github.com/vbauerster/mpb/v8/decor"
-	"golang.org/x/term"
 )
 
 // A meter shows how many slots or keys have moved: as a bar on a terminal, and elsewhere as lines.
@@ -16,11 +16,6 @@ type meter struct {
 	trouble      string
 	progress     *mpb.Progress
 	bar          *mpb.Bar
-}
-
-func (s streams) isTerminal() bool {
-	file, ok := s.out.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd()))
 }
 
 func newMeter(std streams, verb, noun string, total int) *meter {
@@ -51,5 +46,34 @@ func (m *meter) close() {
 	if m.bar != nil {
 		m.bar.Abort(false)
 		m.progress.Wait()
+	}
+}
+
+// countKeys shows a counter until stop is called.
+func countKeys(std streams, verb string, total int64, count *atomic.Int64) (stop func()) {
+	meter := newMeter(std, verb, "key", int(total))
+	interval := time.Second
+	if std.isTerminal() {
+		interval /= 10
+	}
+	stopping, stopped := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(stopped)
+		defer meter.close()
+		for {
+			select {
+			case <-stopping:
+				if std.isTerminal() {
+					meter.show(int(min(count.Load(), total)), 0, "")
+				}
+				return
+			case <-time.After(interval):
+				meter.show(int(min(count.Load(), total)), 0, "")
+			}
+		}
+	}()
+	return func() {
+		close(stopping)
+		<-stopped
 	}
 }

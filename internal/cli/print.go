@@ -7,7 +7,10 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"text/tabwriter"
 	"unicode/utf16"
+
+	"golang.org/x/term"
 
 	"github.com/holdfast-kv/holdfast/internal/quoted"
 )
@@ -16,6 +19,12 @@ import (
 // that may hold those, such as a key, needs %q.
 func (s streams) printf(format string, args ...any) {
 	_, _ = io.WriteString(s.out, quoted.PrintableLines(fmt.Sprintf(format, args...)))
+}
+
+// table returns where to print rows with tabs between their cells. flush lines them up.
+func (s streams) table() (rows streams, flush func() error) {
+	table := tabwriter.NewWriter(s.out, 0, 0, 2, ' ', 0)
+	return streams{out: table}, table.Flush
 }
 
 func printError(err error) {
@@ -52,4 +61,16 @@ func indent(text, margin string) string {
 		lines[i] = margin + strings.TrimSpace(lines[i])
 	}
 	return strings.Join(lines, "\n")
+}
+
+func plural(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}
+
+func (s streams) isTerminal() bool {
+	file, ok := s.out.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -38,13 +37,12 @@ func listSentinels(ctx context.Context, v *view) error {
 	if v.asJSON {
 		return v.printJSON(status.Sentinels)
 	}
-	table := tabwriter.NewWriter(v.out, 0, 0, 2, ' ', 0)
-	rows := streams{out: table}
+	rows, flush := v.table()
 	rows.printf("ADDRESS\tID\tSTATE\n")
 	for _, sentinel := range status.Sentinels {
 		rows.printf("%s\t%s\t%s\n", sentinel.Addr, sentinel.ID, sentinelState(sentinel))
 	}
-	return table.Flush()
+	return flush()
 }
 
 func sentinelState(sentinel control.SentinelStatus) string {

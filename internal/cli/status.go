@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -69,8 +68,7 @@ func printReport(std streams, report health.Group) error {
 	}
 	std.printf("%s (%s): %s\n\n", report.Group, kind, report.State)
 
-	table := tabwriter.NewWriter(std.out, 0, 0, 2, ' ', 0)
-	rows := streams{out: table}
+	rows, flush := std.table()
 	rows.printf("SHARD\tSLOTS\tEPOCH\tCOMMIT\tROLE\tADDRESS\tID\tKEYS\tMEMORY\tSTATE\n")
 	for _, shard := range report.Shards {
 		rows.printf("%d\t%s\t%d\t%s\tmaster\t%s\t%s\n", shard.ID, slotsCell(shard), shard.Epoch, shard.CommitMode, nodeCells(shard.Master), shard.State)
@@ -84,7 +82,7 @@ func printReport(std streams, report health.Group) error {
 	for _, sentinel := range report.Sentinels {
 		rows.printf("\t\t\t\tsentinel\t%s\t%.*s\t\t\t%s\n", sentinel.Addr, shortID, sentinel.ID, sentinelState(sentinel))
 	}
-	if err := table.Flush(); err != nil {
+	if err := flush(); err != nil {
 		return err
 	}
 	printNotes(std, report)

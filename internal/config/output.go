@@ -48,8 +48,8 @@ func (l *OutputLimits) parse(text string) error {
 		if !known {
 			return errors.New("Invalid client class specified in buffer limit configuration.")
 		}
-		hard, hardOK := parseSize(group[1])
-		soft, softOK := parseSize(group[2])
+		hard, hardOK := ParseSize(group[1])
+		soft, softOK := ParseSize(group[2])
 		seconds, err := strconv.ParseUint(group[3], 10, 31)
 		if !hardOK || !softOK || err != nil {
 			return errors.New("Error in hard, soft or soft_seconds setting in buffer limit configuration.")

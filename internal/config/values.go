@@ -98,12 +98,11 @@ func checkBounds(n, least, most int64) error {
 	return nil
 }
 
-// size reads a number of bytes, such as "100", "1k" (1000) or "1kb" (1024).
 func size[N int | int64](field *N, least N) value {
 	return value{
 		accepts: fmt.Sprintf("bytes, from %d", least),
 		parse: func(text string) error {
-			n, ok := parseSize(text)
+			n, ok := ParseSize(text)
 			if !ok {
 				return errors.New("argument must be a memory value")
 			}
@@ -116,7 +115,8 @@ func size[N int | int64](field *N, least N) value {
 
 var sizeUnits = map[string]int64{"": 1, "b": 1, "k": 1e3, "kb": 1 << 10, "m": 1e6, "mb": 1 << 20, "g": 1e9, "gb": 1 << 30}
 
-func parseSize(text string) (int64, bool) {
+// ParseSize reads a number of bytes, such as "100", "1k" (1000) or "1kb" (1024).
+func ParseSize(text string) (int64, bool) {
 	suffix := strings.TrimLeft(text, "0123456789")
 	n, err := strconv.ParseInt(strings.TrimSuffix(text, suffix), 10, 64)
 	unit, known := sizeUnits[strings.ToLower(suffix)]

@@ -118,16 +118,6 @@ func (f *follower) run(ctx context.Context, into Group) (err error) {
 	return f.sink.commit()
 }
 
-// readLine skips the blank lines of a server that is not ready yet.
-func (s *session) readLine() (string, error) {
-	for {
-		line, err := s.in.ReadSlice('\n')
-		if text := strings.TrimSpace(string(line)); text != "" || err != nil {
-			return text, err
-		}
-	}
-}
-
 func (f *follower) copy() error {
 	s := f.session
 	// An older server refuses these, and serves all the same. Valkey sends deadlines of

@@ -1,0 +1,71 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/health"
+	"github.com/holdfast-kv/holdfast/internal/transfer"
+)
+
+// This file holds what backup, restore and import share.
+
+// steady returns a group whose slots are all owned and at rest, and how many keys it has.
+func (g *remoteGroup) steady(ctx context.Context) (group transfer.Group, keys int64, err error) {
+	if _, err := g.created(ctx); err != nil {
+		return group, 0, err
+	}
+	status, err := g.await(ctx, func(status control.StatusReply) error {
+		for _, shard := range status.Group.Shards {
+			if !health.Serves(status, &shard) {
+				return notYet("shard %d has no master that serves\nSee: holdfast status", shard.ID)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return group, 0, err
+	}
+	group = transfer.Group{Group: status.Group, Dialer: g.dialer}
+	for _, shard := range group.Shards {
+		// The sentinels' reports may be older than the latest writes.
+		asking, cancel := context.WithTimeout(ctx, g.timeout)
+		report, err := control.Probe.Do(asking, g.client, group.Node(shard.Master.Node).Addr(), control.ProbeRequest{})
+		if cancel(); err != nil {
+			return group, 0, fmt.Errorf("cannot reach the master of shard %d: %w", shard.ID, err)
+		}
+		keys += report.Keys
+	}
+	return group, keys, group.Steady()
+}
+
+// A mergeFlag lets data go into a group that has keys.
+type mergeFlag bool
+
+func (m *mergeFlag) addTo(command *cobra.Command) {
+	command.Flags().BoolVar((*bool)(m), "merge", false, "write into a group that has keys, and overwrite those of the same name")
+}
+
+func (m mergeFlag) plan(c *change, keys int64) error {
+	if keys > 0 && !m {
+		return fmt.Errorf("group %q has %s already\nEmpty it with FLUSHALL on each master, or add --merge", c.name, plural(int(keys), "key"))
+	}
+	if keys > 0 {
+		c.plan("Of the group's own %s, those with the same names are overwritten.", plural(int(keys), "key"))
+	}
+	return nil
+}
+
+// errPartial says what a failed restore or import has left.
+func errPartial(cause error) error {
+	return fmt.Errorf("%w\nThe group may hold a part of the data: empty it with FLUSHALL on each master, and start again", cause)
+}
+
+func (g *remoteGroup) addLibraries(ctx context.Context, group transfer.Group, sources [][]byte) error {
+	ctx, cancel := context.WithTimeout(ctx, g.timeout)
+	defer cancel()
+	return group.AddLibraries(ctx, g.sentinels, sources)
+}
