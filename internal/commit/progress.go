@@ -46,8 +46,9 @@ type progress struct {
 	prompt bool
 
 	// replaced says that a later run of the same node has been heard from, and left
-	// that this one has said that it exits.
+	// that this one said at leftAt that it exits.
 	replaced, left bool
+	leftAt         clock.Instant
 	// A silent replica is dropped if it may be. One that is only slow is otherwise
 	// waited for; a lost one, which is also silent, is not.
 	silent, lost bool

@@ -90,7 +90,8 @@ func (t *Tracker) Granted(now clock.Instant, member topology.Member, beat Heartb
 		return
 	}
 	p := t.progress(now, member)
-	p.heard, p.left = now, false
+	// The last acknowledgement of a replica that exits may arrive after its farewell.
+	p.heard, p.left = now, p.left && beat.Sent < p.leftAt
 	p.lease = max(p.lease, beat.Sent.Add(beat.Lease))
 	for _, other := range t.replicas {
 		if other.member.Node == member.Node {
@@ -112,7 +113,8 @@ func (t *Tracker) Acknowledged(now clock.Instant, member topology.Member, epoch 
 
 // Left records that a replica has exited, so that it is silent from the next tick on.
 func (t *Tracker) Left(now clock.Instant, member topology.Member) {
-	t.progress(now, member).left = true
+	p := t.progress(now, member)
+	p.left, p.leftAt = true, now
 }
 
 // SetReplicas takes the shard's replicas after a change. A node that is none of them

@@ -161,7 +161,8 @@ func (m *Monitor) probed(e Probed) (routine bool) {
 	watch.report, watch.repliedAt = e.Report, m.now
 	// A fence freezes the data, but not the priority: an operator may raise it, or a stop may fail.
 	if watch.fenceReport != nil && watch.fenceReport.Priority != e.Report.Priority {
-		watch.fenceAt, watch.fenceReport = m.now, nil
+		watch.fenceReport = new(*watch.fenceReport)
+		watch.fenceReport.Priority = e.Report.Priority
 	}
 	if shard := m.group.ShardOf(id); shard != nil && e.Report.Member == shard.Master && e.Report.Epoch == shard.Epoch && e.Report.Serving {
 		m.shards[shard.ID].servedAt = m.now

@@ -40,7 +40,8 @@ func (o *oracle) appointed(old, next *topology.Shard, by *sentinel) {
 			return a.epoch == next.Epoch && a.from.Node == m.Node && a.from.Run != m.Run
 		})
 	}
-	handedOver := old.Failover.Kind == topology.Planned && slices.Contains(o.answers, fenceAnswer{by, old.Master, next.Epoch, false})
+	handedOver := old.Failover.Kind == topology.Planned && !o.runs[old.Master.Run].dead &&
+		slices.Contains(o.answers, fenceAnswer{by, old.Master, next.Epoch, false})
 	switch warned := next.Warning != ""; {
 	// An operator accepted the loss.
 	case warned && slices.Contains(o.accepted, old.Epoch) && old.Failover.Kind == topology.Forced:
@@ -52,7 +53,7 @@ func (o *oracle) appointed(old, next *topology.Shard, by *sentinel) {
 		o.rewound = true
 		o.pardon(old, next, func(k key) *value { return o.onDisks(old, k) })
 
-	// In async mode a replica took over from a master that did not hand over.
+	// In async mode a replica took over from a master that did not hand over, or did not live to the end of that.
 	case o.setup.mode == topology.Async && next.Master != old.Master && old.InSync.Has(next.Master) && !handedOver && o.unplanned(old):
 		o.pardon(old, next, func(k key) *value { return o.keys[k].replicated })
 	}
