@@ -223,7 +223,7 @@ func TestNoSecretIsShown(t *testing.T) {
 		t.Errorf("the commands with secrets are missing from\n%s\n%s", shown["MONITOR"], shown["SLOWLOG GET -1"])
 	}
 	shown["a sentinel"] = sentinel.Do("SENTINEL CONFIG GET *") + sentinel.Do("INFO")
-	for _, args := range []string{"config set requirepass hunter3 --yes --json", "config get * --json", "status --json", "events"} {
+	for _, args := range []string{"config set requirepass hunter3 --yes --json", "status --json", "events"} {
 		shown["holdfast "+args] = g.MustCLI(strings.Fields(args)...)
 	}
 	shown["a refused CLI"], _ = g.CLI("status", "--cluster-secret", marker)

@@ -116,7 +116,7 @@ func (a *agent) answerOperator() {
 	})
 	control.Settings.Handle(a.listener, func(_ context.Context, patterns []string) (map[string]string, error) {
 		values := map[string]string{}
-		for _, pair := range a.settings.Lookup(patterns...) {
+		for _, pair := range a.settings.LookupForPeer(patterns...) {
 			values[pair.Name] = pair.Value
 		}
 		return values, nil

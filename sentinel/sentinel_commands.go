@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/holdfast-kv/holdfast/internal/config"
 	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/resp"
 )
@@ -164,9 +163,7 @@ func (s *session) config(args []string) error {
 	}
 	var f fields
 	for _, pair := range s.settings.Lookup(args[1:]...) {
-		if !config.IsSecret(pair.Name) {
-			f.add(pair.Name, pair.Value)
-		}
+		f.add(pair.Name, pair.Value)
 	}
 	s.writeFields(f)
 	return nil

@@ -53,6 +53,7 @@ func TestPasswordGuardsEverythingButTheHandshake(t *testing.T) {
 	c.expect("AUTH wrong", "-WRONGPASS…")
 	c.expect("AUTH somebody sesame", "-WRONGPASS…")
 	c.expect("AUTH sesame", "+OK")
+	c.expect("SENTINEL CONFIG GET requirepass cluster-secret", `["requirepass", "sesame"]`)
 	c.expect("SENTINEL masters", "[]")
 	q.connect(0).expect("HELLO 3 AUTH default sesame", `{"server": …}`)
 }

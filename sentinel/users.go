@@ -24,7 +24,7 @@ func (f *frontend) loadUsers(settings *config.Common, logger *slog.Logger) error
 	f.catalog = catalog()
 	f.users = acl.NewUsers(f.catalog, func() bool { return false })
 	err := f.users.Load(acl.Sources{Lines: settings.Users, File: settings.Path(settings.ACLFile), Password: settings.RequirePass})
-	if err == nil && settings.RequirePass != "" && f.users.Open() {
+	if err == nil && f.users.Ignores(settings.RequirePass) {
 		logger.Warn(acl.PasswordIgnored)
 	}
 	return err

@@ -34,5 +34,11 @@ func (u *Users) Load(from Sources) (err error) {
 	return u.Replace(declared)
 }
 
-// PasswordIgnored is the warning for a process that has requirepass and is Open all the same.
-const PasswordIgnored = "requirepass has no effect, because the default user is declared with nopass: anybody can connect"
+// Ignores reports whether requirepass is set, and is not what lets the default user in.
+func (u *Users) Ignores(password string) bool {
+	return password != "" && (u.Open() || !u.Default().Rules().Admits([]byte(password)))
+}
+
+// PasswordIgnored is the warning for that.
+const PasswordIgnored = "requirepass has no effect, because the default user is declared otherwise: " +
+	"remove the line \"user default\", which CONFIG REWRITE or ACL SAVE may have written"

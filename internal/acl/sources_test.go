@@ -25,3 +25,14 @@ func TestTheUserWithoutANameIsNotSaved(t *testing.T) {
 		t.Error("it was saved")
 	}
 }
+
+func TestRequirepassIsIgnoredIfTheDefaultUserIsDeclaredOtherwise(t *testing.T) {
+	for line, want := range map[string]bool{
+		"app on": false, "default on >new": false, "default on >old": true, "default on nopass": true, "default off >new": true,
+	} {
+		users := NewUsers(nil, func() bool { return false })
+		if err := users.Load(Sources{Lines: [][]string{strings.Fields(line)}, Password: "new"}); err != nil || users.Ignores("new") != want {
+			t.Errorf("user %s: got %v, %v", line, !want, err)
+		}
+	}
+}

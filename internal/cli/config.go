@@ -47,9 +47,6 @@ type settingReport struct {
 	GroupWide bool `json:"group_wide"`
 }
 
-// redacted stands for a secret that was not asked for by its name.
-const redacted = "(redacted)"
-
 func getConfig(ctx context.Context, v *view) error {
 	status, err := v.known(ctx)
 	if err != nil {
@@ -61,11 +58,6 @@ func getConfig(ctx context.Context, v *view) error {
 	}
 	if len(reports) == 0 {
 		return fmt.Errorf("no node that is up has a setting that matches %q", strings.Join(v.args, " "))
-	}
-	for i, report := range reports {
-		if config.IsSecret(report.Name) && report.Value != "" && !slices.Contains(v.args, report.Name) {
-			reports[i].Value = redacted
-		}
 	}
 	if v.asJSON {
 		return v.printJSON(reports)
@@ -150,7 +142,7 @@ func setConfig(ctx context.Context, c *change) error {
 
 func shownValue(name, value string) string {
 	if config.IsSecret(name) && value != "" {
-		return redacted
+		return "(redacted)"
 	}
 	return strconv.Quote(value)
 }

@@ -110,12 +110,19 @@ func (l *Live[T]) publish(next *T) error {
 
 // Lookup returns the settings whose names or aliases match any of the glob
 // patterns, as CONFIG GET does.
-func (l *Live[T]) Lookup(patterns ...string) []Pair {
+func (l *Live[T]) Lookup(patterns ...string) []Pair { return l.lookup(patterns, "") }
+
+// LookupForPeer is Lookup for a caller that has proved the cluster secret, and so may see it.
+func (l *Live[T]) LookupForPeer(patterns ...string) []Pair {
+	return l.lookup(patterns, "cluster-secret")
+}
+
+func (l *Live[T]) lookup(patterns []string, revealed string) []Pair {
 	var pairs []Pair
 	for _, s := range roleOf(l.Get()).table() {
 		for _, name := range s.names() {
 			matches := func(pattern string) bool { return glob.Match([]byte(pattern), []byte(name), true) }
-			if s.value.format != nil && s.secrecy != neverShown && slices.ContainsFunc(patterns, matches) {
+			if s.value.format != nil && (s.secrecy != neverShown || s.name == revealed) && slices.ContainsFunc(patterns, matches) {
 				pairs = append(pairs, Pair{name, s.value.format()})
 			}
 		}

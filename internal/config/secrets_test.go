@@ -40,6 +40,9 @@ func TestRewriteCopiesNoSecretFromElsewhere(t *testing.T) {
 
 func TestClientsCannotReadWhatWouldMakeThemAPeer(t *testing.T) {
 	live := mustLoad[Node](t, "--cluster-secret", "hunter", "--tls-key-file-pass", "hunter", "--tls-client-key-file-pass", "hunter")
+	if got := live.LookupForPeer("cluster-secret", "*-pass"); len(got) != 1 || got[0].Value != "hunter" {
+		t.Errorf("a peer sees %v", got)
+	}
 	for _, pair := range live.Lookup("*") {
 		if pair.Value == "hunter" {
 			t.Error("CONFIG GET shows ", pair.Name)

@@ -57,14 +57,16 @@ func (d Dialer) Dial(ctx context.Context, addr, id string, stream Stream) (conn 
 	if err != nil {
 		return nil, err
 	}
+	var peer standing
 	err = within(ctx, socket, func() (err error) {
-		conn, err = greet(socket, d.Credentials.Get(), id, stream)
+		conn, peer, err = greet(socket, d.Credentials.Get(), id, stream)
 		return err
 	})
 	if err != nil {
 		_ = socket.Close()
 		return nil, handshakeError{fmt.Errorf("%s: %w", addr, err)}
 	}
+	d.Credentials.CloseWhenDistrusted(socket.(*net.TCPConn), func(own *credentials.Set) bool { return peer.check(own) == nil })
 	return conn, nil
 }
 

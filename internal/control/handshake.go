@@ -43,8 +43,9 @@ type (
 		NextProof []byte `json:"next_proof,omitempty"`
 	}
 	welcome struct {
-		Error *Error `json:"error,omitempty"`
-		Proof []byte `json:"proof,omitempty"`
+		Error     *Error `json:"error,omitempty"`
+		Proof     []byte `json:"proof,omitempty"`
+		NextProof []byte `json:"next_proof,omitempty"`
 	}
 )
 
@@ -87,20 +88,21 @@ type tlsConn struct{ *tls.Conn }
 func (c tlsConn) Close() error { return c.NetConn().Close() }
 
 // greet is the dialer's side. It returns the connection to go on with.
-func greet(conn net.Conn, own *credentials.Set, id string, stream Stream) (_ net.Conn, err error) {
+func greet(conn net.Conn, own *credentials.Set, id string, stream Stream) (_ net.Conn, s standing, err error) {
 	var c challenge
 	if err := readFrame(conn, maxHandshakeBytes, &c); err != nil {
-		return nil, err
+		return nil, s, err
 	}
 	t := transcript{listenerNonce: c.Nonce, dialerNonce: rand.Text()}
 	switch {
 	case own.RequireTLS && !c.HasTLS:
-		return nil, Errorf(Refused, "the peer has no TLS: give it tls-cert-file, tls-key-file and tls-ca-cert-file")
+		return nil, s, Errorf(Refused, "the peer has no TLS: give it tls-cert-file, tls-key-file and tls-ca-cert-file")
 	case c.NeedsTLS && own.Outgoing == nil:
-		return nil, errNeedsTLS
+		return nil, s, errNeedsTLS
 	case c.NeedsTLS || own.RequireTLS:
+		s.encrypted = true
 		if conn, err = t.encrypt(tls.Client(conn, own.Outgoing)); err != nil {
-			return nil, explainTLS(err)
+			return nil, s, explainTLS(err)
 		}
 	}
 	h := hello{Format: format, Stream: stream, To: id, Nonce: t.dialerNonce, Proof: t.proof(own.Secrets[0], "dialer")}
@@ -112,16 +114,17 @@ func greet(conn net.Conn, own *credentials.Set, id string, stream Stream) (_ net
 	var w welcome
 	switch err := readFrame(conn, maxHandshakeBytes, &w); {
 	case err != nil:
-		return nil, explainTLS(err)
+		return nil, s, explainTLS(err)
 	case w.Error != nil:
-		return nil, w.Error
-	case len(t.proven(own.Secrets, "listener", w.Proof)) == 0:
-		return nil, Errorf(Refused, "the peer does not know the cluster-secret")
+		return nil, s, w.Error
 	}
-	return conn, writeErr
+	if s.secrets = t.proven(own.Secrets, "listener", w.Proof, w.NextProof); len(s.secrets) == 0 {
+		return nil, s, Errorf(Refused, "the peer does not know the cluster-secret")
+	}
+	return conn, s, writeErr
 }
 
-// A standing is what a dialer has shown.
+// A standing is what the other side has shown.
 type standing struct {
 	secrets   []string
 	encrypted bool
@@ -132,7 +135,7 @@ var (
 	errWrongSecret = Errorf(Refused, "wrong cluster-secret: it must be the same on every node and sentinel, and for the CLI")
 )
 
-// check returns why the standing is not enough for a listener's credentials.
+// check returns why the standing is not enough for this side's credentials.
 func (s standing) check(own *credentials.Set) error {
 	switch {
 	case own.RequireTLS && !s.encrypted:
@@ -175,7 +178,11 @@ func answer(conn net.Conn, own *credentials.Set, accept func(hello) error) (_ ne
 		_ = writeFrame(conn, welcome{Error: asError(err)})
 		return nil, s, err
 	}
-	return conn, s, writeFrame(conn, welcome{Proof: t.proof(s.secrets[0], "listener")})
+	w := welcome{Proof: t.proof(s.secrets[0], "listener")}
+	if len(s.secrets) > 1 {
+		w.NextProof = t.proof(s.secrets[1], "listener")
+	}
+	return conn, s, writeFrame(conn, w)
 }
 
 // A rereadConn starts with input that has been looked at.

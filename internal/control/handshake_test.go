@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -172,6 +173,33 @@ func TestWithdrawingASecretClosesItsConnections(t *testing.T) {
 	}
 	if err := echoes(current); err != nil {
 		t.Error("the connection of both secrets: ", err)
+	}
+}
+
+func TestWithdrawingASecretClosesWhatWasDialledWithIt(t *testing.T) {
+	t.Parallel()
+	path := filepath.Join(t.TempDir(), "secret")
+	if err := os.WriteFile(path, []byte("old\nnew\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	own := certtest.New(t).Watched("--cluster-secret-file", path)
+	rotating := serveEcho(t, control.ListenConfig{Credentials: knowing("old", "new")})
+	outdated, err := dialEcho(t, own, serveEcho(t, control.ListenConfig{Credentials: knowing("old")}))
+	current, currentErr := dialEcho(t, own, rotating)
+	for range 20 { // The store forgets these, and must not forget the others with them.
+		if brief, err := dialEcho(t, own, rotating); err == nil {
+			brief.Close()
+		}
+	}
+	if err != nil || currentErr != nil || renameio.WriteFile(path, []byte("new"), 0o600) != nil {
+		t.Fatal(err, currentErr)
+	}
+	_ = outdated.SetReadDeadline(time.Now().Add(30 * time.Second))
+	if _, err := io.ReadAll(outdated); !errors.Is(err, net.ErrClosed) {
+		t.Error("the connection to a peer with the old secret: ", err)
+	}
+	if err := echoes(current); err != nil {
+		t.Error("the connection to a peer with both: ", err)
 	}
 }
 

@@ -51,7 +51,7 @@ func FuzzNoScriptPassesTheHandshake(f *testing.F) {
 		if _, _, err := answer(scriptedConn{script: bytes.NewReader(script)}, own, func(hello) error { return nil }); err == nil {
 			t.Error("the listener let it in")
 		}
-		if _, err := greet(scriptedConn{script: bytes.NewReader(script)}, own, "", streamCalls); err == nil {
+		if _, _, err := greet(scriptedConn{script: bytes.NewReader(script)}, own, "", streamCalls); err == nil {
 			t.Error("the dialer believed it")
 		}
 	})

@@ -27,6 +27,10 @@ type Store struct {
 	lookedAt time.Time
 	// unread says that the files of these settings have never been usable.
 	unread bool
+
+	// dialledMu guards dialled, and orders changes of current. It comes after mu.
+	dialledMu sync.Mutex
+	dialled   []dialled
 }
 
 var none = &Set{Secrets: []string{""}}
@@ -42,7 +46,7 @@ func (s *Store) Get() *Set {
 // Fixed returns a store that never changes.
 func Fixed(set Set) *Store {
 	s := new(Store)
-	s.current.Store(&set)
+	s.publish(&set)
 	return s
 }
 
@@ -74,7 +78,7 @@ func (s *Store) adopt(settings *config.Common) error {
 	}
 	set := *s.Get()
 	set.RequireTLS = false
-	s.current.Store(&set)
+	s.publish(&set)
 	s.settings, s.unread = settings, true
 	return nil
 }
@@ -87,7 +91,7 @@ func (s *Store) loadTLS(settings *config.Common) error {
 	}
 	set.Secrets = s.Get().Secrets
 	s.settings, s.seen, s.unread = settings, seen, false
-	s.current.Store(&set)
+	s.publish(&set)
 	return nil
 }
 
@@ -121,7 +125,7 @@ func (s *Store) refreshSecrets(logger *slog.Logger) error {
 	secrets, err := LoadSecrets(s.settings.ClusterSecret, s.settings.Path(s.settings.ClusterSecretFile))
 	if err == nil && !slices.Equal(secrets, set.Secrets) {
 		set.Secrets = secrets
-		s.current.Store(&set)
+		s.publish(&set)
 		logger.Info("read cluster-secret-file again", "secrets", len(secrets))
 	}
 	return err

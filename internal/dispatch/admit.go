@@ -37,14 +37,16 @@ type ByPort struct{ Plain, TLS error }
 
 func (b ByPort) Error() string { return b.Plain.Error() }
 
-// redirection sends a client to a port of the kind that it came to.
-func (cl *Client) redirection(err error) error {
-	if both, ok := errors.AsType[ByPort](err); ok {
-		if err = both.Plain; cl.Conn.IsTLS() {
-			err = both.TLS
-		}
+// onOwnPort sends a client to a port of the kind that it came to.
+func (cl *Client) onOwnPort(err error) error {
+	both, ok := errors.AsType[ByPort](err)
+	switch {
+	case !ok:
+		return err
+	case cl.Conn.IsTLS():
+		return both.TLS
 	}
-	return redirection{err}
+	return both.Plain
 }
 
 func withoutGenericCode(err error) string {
@@ -101,7 +103,7 @@ func (cl *Client) admit(d *demand, state *State) error {
 		return nil
 	}
 	if err := cl.route(d, state); err != nil {
-		return err
+		return redirection{err}
 	}
 	if state.Transit != nil && state.Transit.holds(d) {
 		// A master that is cut off may never learn the outcome.
@@ -133,7 +135,7 @@ func (cl *Client) route(d *demand, state *State) error {
 		return nil
 	}
 	if d.crossSlot {
-		return redirection{errCrossSlot}
+		return errCrossSlot
 	}
 	served := state.Slots.Has(d.slot)
 	if state.Role == Replica {
@@ -143,7 +145,7 @@ func (cl *Client) route(d *demand, state *State) error {
 	if served || d.flags.Has(AnySlot) && !d.lacks.Has(AnySlot) || cl.visits(d, state) {
 		return nil
 	}
-	return cl.redirection(state.Redirect(d.slot))
+	return cl.onOwnPort(state.Redirect(d.slot))
 }
 
 // refusal returns why the node's condition rules a demand out, if it does.

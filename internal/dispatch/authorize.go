@@ -26,7 +26,7 @@ func (e *Engine) LoadUsers() error {
 	})
 
 	err := e.ReadUsers()
-	if err == nil && e.Settings.Get().RequirePass != "" && e.Users.Open() {
+	if err == nil && e.Users.Ignores(e.Settings.Get().RequirePass) {
 		e.Logger.Warn(acl.PasswordIgnored)
 	}
 	return err

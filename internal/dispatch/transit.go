@@ -95,7 +95,7 @@ func (c *Call) checkOpenSlot(p *plan) error {
 	case imports || missing < len(present):
 		return redirection{errTryAgain}
 	}
-	return c.Client.redirection(ask)
+	return redirection{c.Client.onOwnPort(ask)}
 }
 
 func (c *Call) exists(name []byte) bool {
