@@ -108,7 +108,10 @@ func (d *data) apply(e entry) {
 		}
 	case d[e.key] == e.from:
 		d[e.key] = e.to
-		e.to.copies++
+		// A migration brings many writes in one entry.
+		for v := e.to; v != e.from; v = v.before {
+			v.copies++
+		}
 	default:
 		// The same command on other data gives a value that its author never had.
 		d[e.key] = d[e.key].append(e.to.write)
