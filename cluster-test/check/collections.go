@@ -169,39 +169,3 @@ func audit(read history.Op, states []balances, oldest int, v *verdict) {
 		v.add(StaleRead, "%s shows %v, from before entry %d of the journal", read, shown, oldest)
 	}
 }
-
-// queue checks that each element is in one place: with a consumer, in the journal or in the queue.
-func queue(ops []history.Op) (v verdict) {
-	survey, ok := lastSurvey(ops, &v)
-	if !ok {
-		return v
-	}
-	pushes, kept := byArg(ops, history.Push), slices.Concat(survey.Journal, survey.Values)
-	inOrder(kept, pushes, &v)
-	var moved []string
-	// A pop whose reply was lost may have taken an element with it.
-	excused := 0
-	for _, op := range ops {
-		switch {
-		case op.Verb == history.Pop && op.Outcome == history.Unknown:
-			excused++
-		case op.Value == "":
-		case op.Verb == history.Pop:
-			kept = append(kept, op.Value)
-		case op.Verb == history.Move:
-			if moved = append(moved, op.Value); !slices.Contains(survey.Journal, op.Value) {
-				v.add(LostWrite, "the journal lacks %s", op)
-			}
-		}
-	}
-	accountFor(moved, pushes, &v)
-	present := accountFor(kept, pushes, &v)
-	for _, push := range done(ops, history.Push) {
-		if !present[push.Arg] {
-			if excused--; excused < 0 {
-				v.add(LostWrite, "more elements are gone than pops went unanswered, among them %s", push)
-			}
-		}
-	}
-	return v
-}
