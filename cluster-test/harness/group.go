@@ -71,6 +71,8 @@ func Start(t testing.TB, options Options) *Group {
 	for range shards * (options.Replicas + 1) {
 		g.AddNode()
 	}
+	// create itself waits only some seconds for each.
+	Eventually(t, "every node has registered", func() bool { return len(g.Status().Reports) == len(g.Nodes) })
 	g.MustCLI("create", "--shards", fmt.Sprint(shards), "--replicas", fmt.Sprint(options.Replicas), "--yes")
 	g.AwaitWhole()
 	return g

@@ -13,9 +13,8 @@ type Harm int
 
 // Of several harms on one link, the last of these prevails.
 const (
-	unharmed Harm = iota
 	// Slow delays the traffic: a proxy holds it back, and a firewall drops some of its packets.
-	Slow
+	Slow Harm = iota + 1
 	// Reset breaks each connection that carries any.
 	Reset
 	// Silence carries nothing, not even a close, and leaves the sockets open. Once it

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"strconv"
+	"syscall"
 
 	"github.com/holdfast-kv/holdfast/internal/control"
 )
@@ -71,9 +72,18 @@ func reserveBlock(count int) (first int, release func(), err error) {
 	return 0, nil, errors.New("found no free port on loopback")
 }
 
+// isFree keeps other goroutines from starting a process meanwhile. Until its exec, such a
+// child would hold a copy of the socket, and so the port.
 func isFree(port int) bool {
-	socket, err := net.Listen("tcp", loopback(port))
-	return err == nil && socket.Close() == nil
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	socket, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
+	if err != nil {
+		return false
+	}
+	defer syscall.Close(socket)
+	return syscall.SetsockoptInt(socket, syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1) == nil &&
+		syscall.Bind(socket, &syscall.SockaddrInet4{Port: port, Addr: [4]byte{127, 0, 0, 1}}) == nil
 }
 
 func loopback(port int) string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(port)) }
