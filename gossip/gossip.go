@@ -18,6 +18,7 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/topology"
+	"github.com/holdfast-kv/holdfast/internal/wakeup"
 )
 
 const (
@@ -89,7 +90,7 @@ func Start(config Config) (*Mesh, error) {
 // Update tells the mesh of the node's new topology. It does not block.
 func (m *Mesh) Update(group *topology.Group) {
 	m.group.Store(group)
-	nudge(m.changed)
+	wakeup.Nudge(m.changed)
 }
 
 // Suspects reports whether a node was seen and has since gone silent: the flag "fail?".
@@ -155,12 +156,5 @@ func repeat(ctx context.Context, nudged <-chan struct{}, work func()) {
 		case <-time.After(upkeepInterval):
 		case <-ctx.Done():
 		}
-	}
-}
-
-func nudge(signal chan<- struct{}) {
-	select {
-	case signal <- struct{}{}:
-	default:
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/hashicorp/memberlist"
 
 	"github.com/holdfast-kv/holdfast/internal/topology"
+	"github.com/holdfast-kv/holdfast/internal/wakeup"
 )
 
 // metaFormat versions meta. Added fields leave it alone.
@@ -60,7 +61,7 @@ func (p *peers) NotifyUpdate(node *memberlist.Node) {
 		p.versions[id] = map[string]topology.Version{}
 	}
 	p.versions[id][node.Name] = m.Version
-	nudge(p.changed)
+	wakeup.Nudge(p.changed)
 }
 
 func (p *peers) NotifyLeave(node *memberlist.Node) {

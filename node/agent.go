@@ -20,6 +20,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/role"
 	"github.com/holdfast-kv/holdfast/internal/server"
 	"github.com/holdfast-kv/holdfast/internal/topology"
+	"github.com/holdfast-kv/holdfast/internal/wakeup"
 	"github.com/holdfast-kv/holdfast/replication"
 )
 
@@ -103,7 +104,7 @@ func newAgent(p *parts) (*agent, error) {
 	// The group's settings may decide which file is loaded.
 	a.sharing.due = make(chan struct{}, 1)
 	a.applySettings(a.Shared())
-	p.data.loaded = func() { signal(a.sharing.due) }
+	p.data.loaded = func() { wakeup.Nudge(a.sharing.due) }
 	settings = p.settings.Get()
 	start := role.Place{Self: a.self, Host: a.host, Port: a.port, Assignment: role.Assignment{Group: stored.Topology}, Fence: stored.Fence}
 	a.update(func(p *place) { *p = place{Place: start, settings: settings} })
@@ -117,7 +118,7 @@ func (a *agent) commands() command.Roles {
 func (a *agent) keep(ctx context.Context) error {
 	a.logger.Info("joining the group", "group", a.settings.Get().Group, "node", a.self.Node)
 	a.listener.Start()
-	signal(a.unregistered)
+	wakeup.Nudge(a.unregistered)
 	running, ctx := errgroup.WithContext(ctx)
 	running.Go(func() error { return a.register(ctx) })
 	running.Go(func() error { return a.watch(ctx) })

@@ -10,6 +10,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/role"
+	"github.com/holdfast-kv/holdfast/internal/wakeup"
 	"github.com/holdfast-kv/holdfast/replication"
 )
 
@@ -125,7 +126,7 @@ func (a *agent) stepDown(ctx context.Context) (resume func()) {
 	if err == nil {
 		a.offer(group)
 		a.await(ctx, func(now place) bool { return now.SteppedDown(request) })
-		pause(ctx, redirectTime)
+		wakeup.Sleep(ctx, redirectTime)
 	}
 	if a.currentPlace().Duty == role.Leading {
 		a.logger.Warn("stopping as master: no replica took over", "cause", cmp.Or(err, ctx.Err()))

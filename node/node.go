@@ -203,11 +203,3 @@ func (p *parts) origin() role.Origin {
 	}
 	return role.Origin{Position: positionOf(from.Point), FinalOf: from.finalOf}
 }
-
-// signal leaves a token in a channel of capacity one.
-func signal(tokens chan<- struct{}) {
-	select {
-	case tokens <- struct{}{}:
-	default:
-	}
-}

@@ -8,6 +8,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/relay"
 	"github.com/holdfast-kv/holdfast/internal/role"
+	"github.com/holdfast-kv/holdfast/internal/wakeup"
 	"github.com/holdfast-kv/holdfast/replication"
 	"github.com/holdfast-kv/holdfast/slots"
 )
@@ -23,7 +24,7 @@ func (a *agent) reconcile() {
 	group = group.Indexed()
 	// No key is served before the group's users are in force.
 	a.applyUsers()
-	signal(a.sharing.due)
+	wakeup.Nudge(a.sharing.due)
 	assignment, steps := old.Reconcile(group)
 	next := place{Place: role.Place{Assignment: assignment}, settings: old.settings}
 	if next.Registered && old.settings.ClusterEnabled {
@@ -41,7 +42,7 @@ func (a *agent) reconcile() {
 func (a *agent) takeRoleStep(step role.Step, next *place) {
 	switch step {
 	case role.Register:
-		signal(a.unregistered)
+		wakeup.Nudge(a.unregistered)
 	case role.Resign:
 		a.replicator.Resign()
 	case role.CloseClients:

@@ -10,6 +10,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/log"
 	"github.com/holdfast-kv/holdfast/internal/resp"
 	"github.com/holdfast-kv/holdfast/internal/role"
+	"github.com/holdfast-kv/holdfast/internal/wakeup"
 	"github.com/holdfast-kv/holdfast/replication"
 )
 
@@ -81,7 +82,7 @@ func (s *standalone) close() {
 
 func (s *standalone) configure(settings *config.Node) {
 	s.update(func() { s.configured = settings })
-	signal(s.ordered)
+	wakeup.Nudge(s.ordered)
 }
 
 func (s *standalone) setActivity(activity role.Activity) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/command"
 	"github.com/holdfast-kv/holdfast/internal/role"
+	"github.com/holdfast-kv/holdfast/internal/wakeup"
 )
 
 var errAborted = errors.New("SHUTDOWN ABORT was sent")
@@ -38,7 +39,7 @@ func (s *stopper) Stop(order command.StopOrder) (aborted <-chan struct{}) {
 	if s.attempt == nil {
 		s.attempt = &stopAttempt{aborted: make(chan struct{})}
 		s.attempt.ctx, s.attempt.cancel = context.WithCancelCause(context.Background())
-		signal(s.requested)
+		wakeup.Nudge(s.requested)
 	}
 	if order != (command.StopOrder{}) {
 		s.attempt.order = order

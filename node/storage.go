@@ -18,6 +18,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/dumpfile"
 	"github.com/holdfast-kv/holdfast/internal/log"
 	"github.com/holdfast-kv/holdfast/internal/resp"
+	"github.com/holdfast-kv/holdfast/internal/wakeup"
 	"github.com/holdfast-kv/holdfast/replication"
 )
 
@@ -45,13 +46,13 @@ func newStorage(p *parts, fs disk.FS) *storage {
 			return s.replicator.Snapshot(ctx, w, atPoint)
 		},
 		Synced:  func() { s.replicator.JournalSynced() },
-		Changed: func() { signal(s.changed) },
+		Changed: func() { wakeup.Nudge(s.changed) },
 	})
 	s.saver = dumpfile.New(dumpfile.Config{
 		Settings: p.settings.Get, FS: fs, Logger: p.logger,
 		Save:    func(ctx context.Context, w io.Writer) error { return s.replicator.Snapshot(ctx, w, nil) },
 		Changes: func() int64 { return p.engine.Stats.Counters().Changes + p.data.loadedKeys.Load() },
-		Changed: func() { signal(s.changed) },
+		Changed: func() { wakeup.Nudge(s.changed) },
 	})
 	return s
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/discovery"
 	"github.com/holdfast-kv/holdfast/internal/role"
 	"github.com/holdfast-kv/holdfast/internal/topology"
+	"github.com/holdfast-kv/holdfast/internal/wakeup"
 )
 
 const (
@@ -34,8 +35,8 @@ func (a *agent) offer(group *topology.Group) bool {
 		}
 		if a.newest.CompareAndSwap(newest, group) {
 			a.sentinels.Follow(group)
-			signal(a.news)
-			signal(a.unsaved)
+			wakeup.Nudge(a.news)
+			wakeup.Nudge(a.unsaved)
 			return true
 		}
 	}
@@ -57,11 +58,11 @@ func (a *agent) register(ctx context.Context) error {
 			return fmt.Errorf("the sentinels refuse this node: %w", err)
 		}
 		if err == nil {
-			pause(ctx, retryPause)
+			wakeup.Sleep(ctx, retryPause)
 		} else if ctx.Err() == nil {
 			a.logger.Warn("cannot register yet", "cause", err)
 		}
-		signal(a.unregistered)
+		wakeup.Nudge(a.unregistered)
 	}
 }
 
@@ -86,8 +87,8 @@ func (a *agent) registerOnce(ctx context.Context) error {
 	// Only the node's own sentinels can tell it which group it is in.
 	case a.newest.CompareAndSwap(nil, group):
 		a.sentinels.Follow(group)
-		signal(a.news)
-		signal(a.unsaved)
+		wakeup.Nudge(a.news)
+		wakeup.Nudge(a.unsaved)
 	default:
 		a.offer(group)
 	}
@@ -110,7 +111,7 @@ func (a *agent) watch(ctx context.Context) error {
 	}
 	defer mesh.Close()
 	a.mesh.Store(mesh)
-	signal(a.news)
+	wakeup.Nudge(a.news)
 	a.sentinels.Watch(ctx, group, offer)
 	return nil
 }
@@ -128,18 +129,11 @@ func (a *agent) save(ctx context.Context) error {
 		}
 		if err := a.file.SetTopology(newest); err != nil {
 			a.logger.Warn("cannot store the topology", "error", err)
-			pause(ctx, retryPause)
-			signal(a.unsaved)
+			wakeup.Sleep(ctx, retryPause)
+			wakeup.Nudge(a.unsaved)
 		}
 	}
 	return nil
-}
-
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
 }
 
 // master names the master of the node's shard, even while the node cannot follow it.

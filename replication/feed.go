@@ -17,6 +17,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/log"
 	"github.com/holdfast-kv/holdfast/internal/logstream"
 	"github.com/holdfast-kv/holdfast/internal/topology"
+	"github.com/holdfast-kv/holdfast/internal/wakeup"
 )
 
 // maxAckBytes bounds one command from a replica.
@@ -207,7 +208,7 @@ func (r *Replicator) setFeedState(f *feed, state string) {
 	f.state = state
 	f.heard.Store(time.Now().UnixMilli())
 	r.judgeMinReplicas(time.Now())
-	r.acks.wake()
+	r.acks.Wake()
 }
 
 func (f *feed) sendContinue(id string) error {
@@ -267,8 +268,8 @@ func (r *Replicator) readAcks(f *feed) error {
 		if f.term != nil {
 			f.term.acknowledged(f.member, log.Offset(offset))
 		}
-		signal(f.firstAck)
-		r.acks.wake()
+		wakeup.Nudge(f.firstAck)
+		r.acks.Wake()
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/clock"
 	"github.com/holdfast-kv/holdfast/internal/commit"
+	"github.com/holdfast-kv/holdfast/internal/wakeup"
 )
 
 // A beat is a heartbeat on the wire: four big-endian numbers of 64 bits. The replica
@@ -44,7 +45,7 @@ func (r *Replicator) serveHeartbeats(_ context.Context, conn net.Conn) {
 		defer cancel()
 		for term.hasReplica(greeting.Replica.Node) {
 			next := beat{Heartbeat: term.heartbeat(), WallNanos: time.Now().UnixNano()}
-			if binary.Write(conn, binary.BigEndian, next) != nil || !sleep(ctx, term.policy().HeartbeatInterval()) {
+			if binary.Write(conn, binary.BigEndian, next) != nil || !wakeup.Sleep(ctx, term.policy().HeartbeatInterval()) {
 				return
 			}
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/clock"
 	"github.com/holdfast-kv/holdfast/internal/log"
 	"github.com/holdfast-kv/holdfast/internal/topology"
+	"github.com/holdfast-kv/holdfast/internal/wakeup"
 )
 
 const (
@@ -20,7 +21,7 @@ const (
 // backlog that nobody has come back for.
 func (r *Replicator) keepHouse(ctx context.Context) {
 	pinged, fed := time.Now(), time.Now()
-	for sleep(ctx, housekeepingInterval) {
+	for wakeup.Sleep(ctx, housekeepingInterval) {
 		now, settings := time.Now(), r.settings()
 		r.mu.Lock()
 		for _, f := range r.feeds {
@@ -47,7 +48,7 @@ func (r *Replicator) keepHouse(ctx context.Context) {
 			pinged = now
 		}
 		r.mu.Unlock()
-		r.acks.wake() // A replica that has turned silent no longer holds up a handover.
+		r.acks.Wake() // A replica that has turned silent no longer holds up a handover.
 	}
 }
 

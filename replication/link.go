@@ -7,6 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/holdfast-kv/holdfast/internal/wakeup"
 )
 
 // A LinkState is how far a replica has come with its master, as ROLE words it.
@@ -80,7 +82,7 @@ func (l *link) repeat(attempt func() (worked bool, err error)) {
 		if errors.Is(err, errUnusable) {
 			pause = longestRetry
 		}
-		if !sleep(l.ctx, pause) {
+		if !wakeup.Sleep(l.ctx, pause) {
 			return
 		}
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/log"
 	"github.com/holdfast-kv/holdfast/internal/resp"
 	"github.com/holdfast-kv/holdfast/internal/topology"
+	"github.com/holdfast-kv/holdfast/internal/wakeup"
 )
 
 // A DataSet is the data that the log describes.
@@ -78,7 +79,7 @@ type Replicator struct {
 	changed chan struct{}
 	// journalSynced receives a token when a replica has more to acknowledge.
 	journalSynced chan struct{}
-	acks          broadcast
+	acks          wakeup.Broadcast
 	stop          context.CancelFunc
 	running       sync.WaitGroup
 
@@ -142,11 +143,11 @@ func (r *Replicator) Close() {
 func (r *Replicator) Changed() <-chan struct{} { return r.changed }
 
 // JournalSynced says that more of the log is on disk.
-func (r *Replicator) JournalSynced() { signal(r.journalSynced) }
+func (r *Replicator) JournalSynced() { wakeup.Nudge(r.journalSynced) }
 
 func (r *Replicator) notify() {
-	signal(r.changed)
-	r.acks.wake()
+	wakeup.Nudge(r.changed)
+	r.acks.Wake()
 }
 
 // Reconfigure replaces the settings. A link keeps its hard limit and its password.
@@ -162,35 +163,3 @@ func (r *Replicator) Reconfigure(settings *config.Node) {
 }
 
 func (r *Replicator) settings() *config.Node { return r.current.Load() }
-
-// signal leaves a token in a channel of capacity one.
-func signal(tokens chan<- struct{}) {
-	select {
-	case tokens <- struct{}{}:
-	default:
-	}
-}
-
-// A broadcast wakes any number of waiters, and costs little when there are none.
-type broadcast struct {
-	mu   sync.Mutex
-	next chan struct{}
-}
-
-func (b *broadcast) wait() <-chan struct{} {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.next == nil {
-		b.next = make(chan struct{})
-	}
-	return b.next
-}
-
-func (b *broadcast) wake() {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.next != nil {
-		close(b.next)
-		b.next = nil
-	}
-}

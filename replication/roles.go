@@ -162,7 +162,7 @@ func (r *Replicator) stopLeading() {
 	}
 	r.leading, r.term = false, nil
 	r.mu.Unlock()
-	r.acks.wake()
+	r.acks.Wake()
 	if term != nil {
 		term.resign()
 	}

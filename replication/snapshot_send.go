@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/topology"
+	"github.com/holdfast-kv/holdfast/internal/wakeup"
 )
 
 // snapshotChunkBytes is how much of a snapshot goes out in one write.
@@ -32,7 +33,7 @@ func (r *Replicator) sendSnapshot(ctx context.Context, f *feed) error {
 	var waitCtx context.Context
 	waitCtx, s.stopWaiting = context.WithCancel(ctx)
 	s.waiting.Go(func() {
-		for sleep(waitCtx, time.Second) {
+		for wakeup.Sleep(waitCtx, time.Second) {
 			if _, err := f.conn.Write([]byte("\n")); err != nil {
 				return
 			}

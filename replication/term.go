@@ -5,12 +5,12 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/clock"
 	"github.com/holdfast-kv/holdfast/internal/commit"
 	"github.com/holdfast-kv/holdfast/internal/log"
 	"github.com/holdfast-kv/holdfast/internal/topology"
+	"github.com/holdfast-kv/holdfast/internal/wakeup"
 )
 
 // A term drives a commit.Master through one epoch of a master: it supplies the clock,
@@ -107,12 +107,12 @@ func (t *term) granted(member topology.Member, beat commit.Heartbeat) {
 }
 
 func (t *term) tick() {
-	for sleep(t.ctx, t.policy().TickInterval()) {
+	for wakeup.Sleep(t.ctx, t.policy().TickInterval()) {
 		t.step(func(now clock.Instant) { t.master.Tick(now, t.log.End()) })
 		// A batch wakes the feeds only at its end, and replicas are timed from here.
 		t.log.Wake()
 		if _, needed := t.proposal(); needed {
-			signal(t.proposals)
+			wakeup.Nudge(t.proposals)
 		}
 	}
 }
@@ -173,14 +173,4 @@ func (t *term) hasReplica(id topology.NodeID) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.master.Feeds(id)
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

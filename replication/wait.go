@@ -117,7 +117,7 @@ func (r *Replicator) Await(ctx context.Context, done func(Status) bool) {
 
 func (r *Replicator) awaitAcks(ctx context.Context, done func() bool) {
 	for {
-		acked := r.acks.wait()
+		acked := r.acks.Next()
 		if done() {
 			return
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/config"
 	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/daemon"
+	"github.com/holdfast-kv/holdfast/internal/wakeup"
 )
 
 const (
@@ -122,10 +123,7 @@ func (q *quorum) run(ctx context.Context) error {
 		}
 		q.voters.set(q.raft.voters())
 		q.sentinels.SetVoters(addrsOf(q.raft.voters()))
-		select {
-		case <-ctx.Done():
-		case <-time.After(pause):
-		}
+		wakeup.Sleep(ctx, pause)
 	}
 	return nil
 }

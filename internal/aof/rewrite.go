@@ -10,6 +10,7 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/disk"
 	"github.com/holdfast-kv/holdfast/internal/log"
+	"github.com/holdfast-kv/holdfast/internal/wakeup"
 )
 
 const (
@@ -80,7 +81,7 @@ func (s *scribe) startRewrite(ctx context.Context, asked bool) {
 	s.config.Logger.Info("rewriting the append-only file", "base", rw.base.Path)
 	dir := s.current.Dir
 	s.running.Go(func() {
-		defer signal(s.wake)
+		defer wakeup.Nudge(s.wake)
 		defer close(rw.saved)
 		rw.err = s.saveBase(rw, dir)
 	})

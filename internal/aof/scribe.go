@@ -11,6 +11,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/log"
 	"github.com/holdfast-kv/holdfast/internal/logstream"
 	"github.com/holdfast-kv/holdfast/internal/resp"
+	"github.com/holdfast-kv/holdfast/internal/wakeup"
 )
 
 const (
@@ -94,7 +95,7 @@ func (s *scribe) run(ctx context.Context) {
 			ready = s.reader.Ready()
 		}
 		if more {
-			signal(s.wake)
+			wakeup.Nudge(s.wake)
 		}
 		select {
 		case <-ctx.Done():

@@ -13,6 +13,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/disk"
 	"github.com/holdfast-kv/holdfast/internal/log"
 	"github.com/holdfast-kv/holdfast/internal/topology"
+	"github.com/holdfast-kv/holdfast/internal/wakeup"
 )
 
 // nothing is the offset up to which a file that cannot be loaded has the log.
@@ -134,7 +135,7 @@ func (w *Writer) Seal() error {
 // Configure replaces the settings. A stricter appendfsync applies when it returns.
 func (w *Writer) Configure(settings *config.Node) {
 	w.update(func() { w.settings = settings })
-	signal(w.wake)
+	wakeup.Nudge(w.wake)
 }
 
 // Rewrite asks for a new base.
@@ -145,7 +146,7 @@ func (w *Writer) Rewrite() error {
 		return errors.New("Background append only file rewriting already in progress")
 	}
 	w.rewriteAsked = true
-	signal(w.wake)
+	wakeup.Nudge(w.wake)
 	return nil
 }
 
@@ -158,7 +159,7 @@ func (w *Writer) Mark(point log.Point) {
 
 func (w *Writer) queue(m mark) {
 	w.marks = append(w.marks, m)
-	signal(w.wake)
+	wakeup.Nudge(w.wake)
 }
 
 // Govern makes a master's gate hold each reply until its writes are in the file, and with
@@ -267,11 +268,4 @@ func (w *Writer) ceiling() log.Offset {
 		return w.written
 	}
 	return math.MaxInt64
-}
-
-func signal(tokens chan<- struct{}) {
-	select {
-	case tokens <- struct{}{}:
-	default:
-	}
 }

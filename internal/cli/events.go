@@ -9,6 +9,7 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/quoted"
+	"github.com/holdfast-kv/holdfast/internal/wakeup"
 )
 
 const followInterval = 200 * time.Millisecond
@@ -35,7 +36,7 @@ func newEvents(std streams) *cobra.Command {
 					v.printf("%s %s %s\n", event.Time.Local().Format("2006-01-02 15:04:05.000"), event.Name, quoted.Printable(event.Text))
 				}
 			}
-			if follow && !sleep(ctx, followInterval) {
+			if follow && !wakeup.Sleep(ctx, followInterval) {
 				return nil
 			}
 			if err != nil || !follow {

@@ -15,6 +15,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/credentials"
 	"github.com/holdfast-kv/holdfast/internal/topology"
+	"github.com/holdfast-kv/holdfast/internal/wakeup"
 )
 
 const (
@@ -146,19 +147,9 @@ func (g *remoteGroup) poll(ctx context.Context, deadline time.Time, check func(c
 		if ctx.Err() == nil && (!errors.Is(err, errNotYet) || time.Now().After(deadline)) {
 			return status, err
 		}
-		if !sleep(ctx, pollInterval) {
+		if !wakeup.Sleep(ctx, pollInterval) {
 			return status, context.Cause(ctx)
 		}
-	}
-}
-
-// sleep reports whether ctx outlasted it.
-func sleep(ctx context.Context, length time.Duration) bool {
-	select {
-	case <-time.After(length):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/topology"
+	"github.com/holdfast-kv/holdfast/internal/wakeup"
 )
 
 // offerTime is how long nodes take to offer their topology to a sentinel that lacks it.
@@ -49,7 +50,7 @@ func (g *remoteGroup) holdings(ctx context.Context, addr string) (control.Holdin
 		if err == nil {
 			return reply, nil
 		}
-		if control.Is(err, control.Refused) || !sleep(ctx, pollInterval) {
+		if control.Is(err, control.Refused) || !wakeup.Sleep(ctx, pollInterval) {
 			return reply, fmt.Errorf("no sentinel answers at %s: %w", addr, err)
 		}
 	}
@@ -67,7 +68,7 @@ func (r remains) add(groups ...*topology.Group) {
 }
 
 func runRecover(ctx context.Context, c *change, options recoverOptions) error {
-	sleep(ctx, offerTime)
+	wakeup.Sleep(ctx, offerTime)
 	leader, err := ask(ctx, c.remoteGroup, leaderPatience, control.LeaderHoldings, control.Nothing{})
 	found, orders, hasLeader := remains{}, map[string]control.StartOverRequest{}, err == nil
 	for _, addr := range c.addrs {
@@ -164,7 +165,7 @@ func startOver(ctx context.Context, c *change, addr string, order control.StartO
 		if held, err := c.holdings(ctx, addr); err == nil && slices.Equal(held.Listed, c.addrs) && (held.ID != order.ID || !order.Reset) {
 			return nil
 		}
-		if !sleep(ctx, pollInterval) {
+		if !wakeup.Sleep(ctx, pollInterval) {
 			return fmt.Errorf("%s did not start over: %w", addr, cmp.Or(err, ctx.Err()))
 		}
 	}

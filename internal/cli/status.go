@@ -10,6 +10,7 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/health"
+	"github.com/holdfast-kv/holdfast/internal/wakeup"
 )
 
 const (
@@ -44,7 +45,7 @@ func newStatus(std streams) *cobra.Command {
 			if err != nil && ctx.Err() == nil {
 				printError(err)
 			}
-			if !sleep(ctx, time.Second) {
+			if !wakeup.Sleep(ctx, time.Second) {
 				return nil
 			}
 		}

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/holdfast-kv/holdfast/internal/credentials"
+	"github.com/holdfast-kv/holdfast/internal/wakeup"
 )
 
 // reviewInterval is how long a connection may outlive the credentials that admitted it.
@@ -171,16 +172,7 @@ func hungUp(err error) bool {
 }
 
 func (l *Listener) review() {
-	ticker := time.NewTicker(reviewInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-l.ctx.Done():
-			return
-		case <-ticker.C:
-			l.guests.review(l.config.Credentials.Get())
-		}
-	}
+	wakeup.Every(l.ctx, reviewInterval, func() { l.guests.review(l.config.Credentials.Get()) })
 }
 
 func (l *Listener) handlerFor(h hello) (func(context.Context, net.Conn), error) {

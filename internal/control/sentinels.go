@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/topology"
+	"github.com/holdfast-kv/holdfast/internal/wakeup"
 )
 
 const (
@@ -57,10 +58,7 @@ func (s *Sentinels) setVoters(addrs []string) {
 		return
 	}
 	s.voters = addrs
-	select {
-	case s.moved <- struct{}{}:
-	default:
-	}
+	wakeup.Nudge(s.moved)
 }
 
 // Follow takes each topology that a node learns, the stored one too. The client

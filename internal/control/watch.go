@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/topology"
+	"github.com/holdfast-kv/holdfast/internal/wakeup"
 )
 
 const (
@@ -84,10 +85,7 @@ func (w *watch) advance(earlier *topology.Group, news *News) {
 
 func (w *watch) poll(ctx context.Context, addr string) {
 	for ctx.Err() == nil {
-		select {
-		case <-ctx.Done():
-		case <-time.After(w.pollOnce(ctx, addr)):
-		}
+		wakeup.Sleep(ctx, w.pollOnce(ctx, addr))
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/config"
+	"github.com/holdfast-kv/holdfast/internal/wakeup"
 )
 
 // lookInterval paces the search for replaced files.
@@ -98,16 +99,10 @@ func (s *Store) loadTLS(settings *config.Common) error {
 // Watch takes up replaced files until ctx ends. While they are unusable, as when only
 // one of a certificate and its key is new, the earlier credentials hold.
 func (s *Store) Watch(ctx context.Context, logger *slog.Logger) {
-	ticker := time.NewTicker(lookInterval)
-	defer ticker.Stop()
 	var complaints [2]string
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
+	wakeup.Every(ctx, lookInterval, func() {
 		s.mu.Lock()
+		defer s.mu.Unlock()
 		for i, refresh := range []func(*slog.Logger) error{s.refreshSecrets, s.refreshTLS} {
 			if err := refresh(logger); err == nil {
 				complaints[i] = ""
@@ -116,8 +111,7 @@ func (s *Store) Watch(ctx context.Context, logger *slog.Logger) {
 				logger.Warn("cannot use these credentials, and keeps any earlier ones", "cause", err)
 			}
 		}
-		s.mu.Unlock()
-	}
+	})
 }
 
 func (s *Store) refreshSecrets(logger *slog.Logger) error {

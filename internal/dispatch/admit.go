@@ -197,7 +197,7 @@ func (cl *Client) awaitAdmission(p *plan, patience *time.Time) (refusal error) {
 	defer cl.waiting.Store(nil)
 	cl.wait(func(ctx context.Context) {
 		for {
-			changed, state := e.changed.next(), e.State()
+			changed, state := e.changed.Next(), e.State()
 			var renewed <-chan struct{}
 			if state.Lease != nil {
 				renewed = state.Lease.Renewed()

@@ -10,6 +10,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/resp"
 	"github.com/holdfast-kv/holdfast/internal/server"
+	"github.com/holdfast-kv/holdfast/internal/wakeup"
 )
 
 const (
@@ -95,7 +96,7 @@ func (cl *Client) park(p *plan, raw []byte) {
 		defer w.cancel(nil)
 		cl.waiting.Store(w)
 		for !w.done {
-			changed := cl.engine.changed.next()
+			changed := cl.engine.changed.Next()
 			if w.review(); w.done {
 				break
 			}
@@ -223,10 +224,7 @@ func (w *waiter) takeTurn() (ready []dbKey) {
 	w.retry()
 	ready, w.client.call.ready = w.client.call.ready, nil
 	if w.done || w.held {
-		select {
-		case w.nudge <- struct{}{}:
-		default:
-		}
+		wakeup.Nudge(w.nudge)
 	}
 	return ready
 }

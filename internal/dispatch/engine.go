@@ -17,6 +17,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/pubsub"
 	"github.com/holdfast-kv/holdfast/internal/server"
 	"github.com/holdfast-kv/holdfast/internal/stats"
+	"github.com/holdfast-kv/holdfast/internal/wakeup"
 	"github.com/holdfast-kv/holdfast/slots"
 )
 
@@ -41,8 +42,8 @@ type Engine struct {
 	state     atomic.Pointer[State]
 	pause     atomic.Pointer[pause]
 	clockSkew atomic.Int64
-	// changed is raised when state or pause is replaced.
-	changed signal
+	// changed wakes its waiters when state or pause is replaced.
+	changed wakeup.Broadcast
 	// expiryOff stops active expiry.
 	expiryOff atomic.Bool
 	// loaders counts the appliers from NewLoader that are in use.
@@ -137,18 +138,7 @@ func (e *Engine) Start() {
 }
 
 func (e *Engine) every(ctx context.Context, interval time.Duration, work func()) {
-	e.running.Go(func() {
-		ticker := time.NewTicker(interval)
-		defer ticker.Stop()
-		for {
-			select {
-			case <-ticker.C:
-				work()
-			case <-ctx.Done():
-				return
-			}
-		}
-	})
+	e.running.Go(func() { wakeup.Every(ctx, interval, work) })
 }
 
 // Close stops the background work and frees the data. All connections, appliers

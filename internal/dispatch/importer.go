@@ -5,9 +5,9 @@ import (
 	"errors"
 	"math"
 	"slices"
-	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/keyspace"
+	"github.com/holdfast-kv/holdfast/internal/wakeup"
 	"github.com/holdfast-kv/holdfast/slots"
 )
 
@@ -70,10 +70,8 @@ func (e *Engine) Writable() bool { return new(Client).writable(e.State()) && e.a
 // AwaitWritable returns once the node is Writable.
 func (e *Engine) AwaitWritable(ctx context.Context) error {
 	for !e.Writable() {
-		select {
-		case <-ctx.Done():
+		if !wakeup.Sleep(ctx, heldRetry) {
 			return context.Cause(ctx)
-		case <-time.After(heldRetry):
 		}
 	}
 	return nil

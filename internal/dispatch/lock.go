@@ -43,7 +43,7 @@ func (cl *Client) lock(p *plan) error {
 
 // awaitScript waits until a script ends or is busy. It returns false if none is in a command's way.
 func (e *Engine) awaitScript(p *plan) bool {
-	ended, threshold := e.scripts.ended.next(), e.Settings.Get().BusyReplyThreshold
+	ended, threshold := e.scripts.ended.Next(), e.Settings.Get().BusyReplyThreshold
 	var untilBusy time.Duration
 	e.eachRun(func(script *scriptRun, runningFor time.Duration) {
 		if script.stripes&p.stripes != 0 {

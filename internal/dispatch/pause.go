@@ -23,7 +23,7 @@ func (e *Engine) Pause(until time.Time, all bool) {
 // Unpause ends what Pause began.
 func (e *Engine) Unpause() {
 	e.pause.Store(nil)
-	e.changed.raise()
+	e.changed.Wake()
 }
 
 func (e *Engine) activePause() *pause {

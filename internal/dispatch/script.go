@@ -8,6 +8,7 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/resp"
+	"github.com/holdfast-kv/holdfast/internal/wakeup"
 )
 
 // A Script is a script that is running, and so may hold its stripes for long.
@@ -62,7 +63,7 @@ func (s *Script) errBusy() error {
 // scripts lists the running scripts. A cluster runs several at once.
 type scripts struct {
 	count atomic.Int32
-	ended signal
+	ended wakeup.Broadcast
 	// stopNow is set while the node is to stop without saving.
 	stopNow atomic.Pointer[func()]
 	// allowAll lets scripts run the commands with NoScript.
@@ -111,7 +112,7 @@ func (c *Call) EndScript() {
 	s.count.Add(-1)
 	s.mu.Unlock()
 	script.Command = nil
-	s.ended.raise()
+	s.ended.Wake()
 }
 
 // ScriptInterruption returns the error with which the running script must end, or nil.

@@ -1,7 +1,6 @@
 package dispatch
 
 import (
-	"sync"
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/clock"
@@ -63,7 +62,7 @@ func (e *Engine) State() *State { return e.state.Load() }
 func (e *Engine) SetState(state State) {
 	e.Data.SetShelter(state.Shelter)
 	e.state.Store(&state)
-	e.changed.raise()
+	e.changed.Wake()
 }
 
 // Quiesce waits for the commands that hold stripes now. After it, nothing runs
@@ -81,29 +80,3 @@ func (e *Engine) Exclusively(f func()) {
 // SetClockSkew sets how far the master's wall clock is ahead of this node's, so
 // that a replica judges deadlines as its master does.
 func (e *Engine) SetClockSkew(skew time.Duration) { e.clockSkew.Store(int64(skew)) }
-
-// A signal wakes all who wait for its next raising.
-type signal struct {
-	mu     sync.Mutex // guards raised; a leaf
-	raised chan struct{}
-}
-
-// next returns a channel that the next raise closes. Take it before looking at
-// what the signal announces.
-func (s *signal) next() <-chan struct{} {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.raised == nil {
-		s.raised = make(chan struct{})
-	}
-	return s.raised
-}
-
-func (s *signal) raise() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.raised != nil {
-		close(s.raised)
-		s.raised = nil
-	}
-}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/config"
 	"github.com/holdfast-kv/holdfast/internal/disk"
+	"github.com/holdfast-kv/holdfast/internal/wakeup"
 )
 
 const (
@@ -91,18 +92,11 @@ func (s *Saver) Start() {
 	s.savedChanges = s.config.Changes()
 	s.mu.Unlock()
 	s.running.Go(func() {
-		ticker := time.NewTicker(checkInterval)
-		defer ticker.Stop()
-		for {
-			select {
-			case <-s.ctx.Done():
-				return
-			case <-ticker.C:
-			}
+		wakeup.Every(s.ctx, checkInterval, func() {
 			if due(s.config.Settings().Save, s.Status()) {
 				_, _ = s.Begin(false) // One that runs already will do.
 			}
-		}
+		})
 	})
 }
 

@@ -14,7 +14,7 @@ const module = "github.com/holdfast-kv/holdfast/"
 // package may import one from a higher layer. One that is not named here is
 // held to the same rules through whoever imports it.
 var floors = [][]string{
-	{"slots", "internal/offheap"},
+	{"slots", "internal/offheap", "internal/wakeup"},
 	{"internal/chunk", "internal/topology"},
 	{"internal/resp", "internal/log", "internal/config"},
 	{"internal/keyspace", "internal/control", "internal/commit"},

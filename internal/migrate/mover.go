@@ -109,10 +109,3 @@ func (m *Mover) while(ctx context.Context, holds func(migration.View) bool, work
 	cancel(nil)
 	watching.Wait()
 }
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-}

@@ -6,6 +6,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/migration"
+	"github.com/holdfast-kv/holdfast/internal/wakeup"
 	"github.com/holdfast-kv/holdfast/slots"
 )
 
@@ -19,7 +20,7 @@ func (m *Mover) purgeAll(ctx context.Context) {
 		m.while(ctx, v.SameTerm, func(ctx context.Context) {
 			if err := m.purge(ctx, v); err != nil && ctx.Err() == nil {
 				m.Logger.Warn("cannot purge the slots that have left yet", "cause", err)
-				sleep(ctx, retryPause)
+				wakeup.Sleep(ctx, retryPause)
 			}
 		})
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/migration"
 	"github.com/holdfast-kv/holdfast/internal/rebuild"
 	"github.com/holdfast-kv/holdfast/internal/topology"
+	"github.com/holdfast-kv/holdfast/internal/wakeup"
 	"github.com/holdfast-kv/holdfast/slots"
 )
 
@@ -192,7 +193,7 @@ func (s *sender) emit(command []byte) error {
 func (s *sender) emitPaced(ctx context.Context, command []byte) error {
 	for s.unpaced += len(command); s.unpaced >= paceBytes; s.unpaced -= paceBytes {
 		for !s.limiter.AllowN(time.Now(), paceBytes) && !s.Engine.Data.Crowded() {
-			if sleep(ctx, paceCheck); ctx.Err() != nil {
+			if wakeup.Sleep(ctx, paceCheck); ctx.Err() != nil {
 				return context.Cause(ctx)
 			}
 		}
@@ -217,7 +218,7 @@ func (s *sender) end(ctx context.Context, commit bool) error {
 	}
 	group, err := control.EndMigration.Ask(ctx, s.Sentinels, request)
 	s.Offer(group)
-	sleep(ctx, retryPause)
+	wakeup.Sleep(ctx, retryPause)
 	return err
 }
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/log"
+	"github.com/holdfast-kv/holdfast/internal/wakeup"
 )
 
 const (
@@ -31,10 +32,7 @@ func (r *Relay) startLink(peer Peer) context.CancelFunc {
 			r.mu.Lock()
 			reader = r.fromNowOn()
 			r.mu.Unlock()
-			select {
-			case <-ctx.Done():
-			case <-time.After(retryAfter):
-			}
+			wakeup.Sleep(ctx, retryAfter)
 		}
 		reader.Close()
 	})
