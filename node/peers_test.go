@@ -2,13 +2,14 @@ package node_test
 
 import (
 	"fmt"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/holdfast-kv/holdfast/internal/nodetest"
 )
 
-var peers = []string{"valkey-server", "redis-server"}
+var peers = []string{nodetest.Valkey, nodetest.Redis}
 
 func startPeer(t *testing.T, name string, args ...string) *process {
 	t.Helper()
@@ -19,24 +20,13 @@ func startPeer(t *testing.T, name string, args ...string) *process {
 
 // startAsPeer runs Valkey or Redis in the process's directory.
 func (p *process) startAsPeer(name string, args ...string) {
-	t := p.t
-	t.Helper()
-	program, err := exec.LookPath(name)
-	if err != nil {
-		t.Skip(name, "is not on PATH")
-	}
-	server := exec.Command(program, append([]string{
-		"--bind", "127.0.0.1", "--port", fmt.Sprint(p.port), "--dir", p.dir, "--logfile", filepath.Join(p.dir, "log"),
-		"--save", "", "--repl-diskless-sync-delay", "0", "--enable-debug-command", "yes",
-	}, args...)...)
-	if err := server.Start(); err != nil {
-		t.Fatal(err)
-	}
+	p.t.Helper()
+	flags := []string{"--logfile", filepath.Join(p.dir, "log"), "--repl-diskless-sync-delay", "0"}
+	kill := nodetest.RunPeer(p.t, name, p.port, p.dir, append(flags, args...)...)
 	p.stop = func() error {
 		p.stop = func() error { return nil }
 		p.do("SHUTDOWN NOW")
-		_ = server.Process.Kill() // It has usually ended.
-		_ = server.Wait()
+		kill()
 		return nil
 	}
 	p.await("PING", "+PONG")

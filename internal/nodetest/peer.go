@@ -20,20 +20,27 @@ const (
 // address. It skips the test if the program is not on PATH.
 func StartPeer(t testing.TB, program string, flags ...string) string {
 	t.Helper()
+	port := freeport.For(t)
+	t.Cleanup(RunPeer(t, program, port, t.TempDir(), flags...))
+	return AwaitListener(t, strconv.Itoa(port))
+}
+
+// RunPeer is StartPeer for a test that chooses the port and the directory, waits
+// for the server itself, and must call kill.
+func RunPeer(t testing.TB, program string, port int, dir string, flags ...string) (kill func()) {
+	t.Helper()
 	if _, err := exec.LookPath(program); err != nil {
 		t.Skipf("this test compares with %s, which is not on PATH", program)
 	}
-	port := strconv.Itoa(freeport.For(t))
-	peer := exec.Command(program, append([]string{"--bind", "127.0.0.1", "--port", port, "--save", "",
-		"--dir", t.TempDir(), "--enable-debug-command", "yes"}, flags...)...)
+	peer := exec.Command(program, append([]string{"--bind", "127.0.0.1", "--port", strconv.Itoa(port), "--save", "",
+		"--dir", dir, "--enable-debug-command", "yes"}, flags...)...)
 	if err := peer.Start(); err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() {
+	return func() {
 		_ = peer.Process.Kill() // It may have ended already.
 		_ = peer.Wait()
-	})
-	return AwaitListener(t, port)
+	}
 }
 
 // AwaitListener waits until a server that the test started listens on a port of
