@@ -3,11 +3,9 @@ package node
 import (
 	"cmp"
 	"context"
-	"errors"
 	"io"
 
 	"github.com/holdfast-kv/holdfast/internal/aof"
-	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/log"
@@ -91,44 +89,5 @@ func (r *routes) openSlots(group *topology.Group, own *topology.Shard) {
 	for _, open := range own.Importing {
 		r.importing[open.Slot] = true
 		r.foreign.Remove(open.Slot)
-	}
-}
-
-// Edit implements command.Managed.
-func (a *agent) Edit(ctx context.Context, request control.EditRequest) error {
-	request.Group, request.Node = a.settings.Get().Group, a.self.Node
-	group, err := control.Edit.Ask(ctx, a.sentinels, request)
-	if err == nil {
-		err = a.adopt(ctx, group)
-	}
-	if err == nil && request.Op == control.Reset {
-		a.wipe()
-	}
-	return err
-}
-
-// TakeOver implements command.Managed.
-func (a *agent) TakeOver(ctx context.Context, shard *topology.Shard) error {
-	request := control.FailoverRequest{Group: a.settings.Get().Group, Shard: shard.ID, Epoch: shard.Epoch, Target: a.self.Node}
-	group, err := control.Failover.Ask(ctx, a.sentinels, request)
-	a.offer(group)
-	return err
-}
-
-// adopt returns once the node has acted on a topology, or on a later one.
-func (a *agent) adopt(ctx context.Context, group *topology.Group) error {
-	if !a.offer(group) || !a.await(ctx, func(p place) bool { return p.Group != nil && p.Group.Version >= group.Version }) {
-		return errors.New("the change was made, but this node has not acted on it yet")
-	}
-	return nil
-}
-
-// wipe deletes a spare's data, and with it the history from which it could resync.
-func (a *agent) wipe() {
-	a.changing.Lock()
-	defer a.changing.Unlock()
-	if a.currentPlace().Duty == role.Spare {
-		a.engine.Adopt(a.engine.Data.Blank(), func() {})
-		a.replicator.Restore(replication.Point{ID: topology.NewID[string]()})
 	}
 }

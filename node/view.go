@@ -1,0 +1,52 @@
+package node
+
+import (
+	"time"
+
+	"github.com/holdfast-kv/holdfast/internal/command"
+	"github.com/holdfast-kv/holdfast/internal/daemon"
+	"github.com/holdfast-kv/holdfast/internal/discovery"
+	"github.com/holdfast-kv/holdfast/internal/role"
+	"github.com/holdfast-kv/holdfast/internal/topology"
+)
+
+// master names the master of the node's shard, even while the node cannot follow it.
+func (a *agent) master() (addr string, isReplica bool) {
+	switch p := a.currentPlace(); {
+	case p.Duty == role.Leading || p.Duty == role.Spare:
+		return "", false
+	case p.Shard == nil || p.Shard.Master.Node == a.self.Node:
+		return "", true
+	default:
+		return p.Group.Node(p.Shard.Master.Node).Addr(), true
+	}
+}
+
+// Membership implements command.Managed.
+func (a *agent) Membership() command.Membership {
+	p := a.currentPlace()
+	return command.Membership{Self: a.self, Group: p.Group, Shard: p.Shard, Duty: p.Duty.String(), Relay: a.relay.Stats()}
+}
+
+// View implements command.Managed.
+func (a *agent) View() discovery.View {
+	p, status := a.currentPlace(), a.replicator.Status()
+	view := discovery.View{
+		Group: p.Group, Self: a.self.Node, Offsets: map[topology.NodeID]int64{a.self.Node: int64(status.End)},
+		Suspects:            func(topology.NodeID) bool { return false },
+		Registered:          p.routes != nil,
+		RequireFullCoverage: p.settings.ClusterRequireFullCoverage, NowMillis: time.Now().UnixMilli(),
+	}
+	if p.Group == nil || p.Group.Node(a.self.Node) == nil {
+		view.Group = &topology.Group{Nodes: []topology.Node{
+			{ID: a.self.Node, Run: a.self.Run, Host: a.host, Port: a.port, TLSPort: daemon.AnnouncedTLSPort(&p.settings.Common)},
+		}}
+	}
+	if mesh := a.mesh.Load(); mesh != nil {
+		view.Suspects = mesh.Suspects
+	}
+	for _, replica := range status.Replicas {
+		view.Offsets[replica.Node] = int64(replica.Acked)
+	}
+	return view
+}
