@@ -37,8 +37,14 @@ func ReadSecrets(path string, most int) ([]string, error) {
 		return nil, err
 	}
 	var secrets []string
-	for _, line := range splitLines(text) {
-		if line = strings.TrimSpace(line); line != "" {
+	for i, line := range splitLines(text) {
+		line = strings.TrimSpace(line)
+		// Taken for a secret, a comment would be one that anybody can guess. A generated
+		// secret may start with # too, but is one word that has more than those.
+		if strings.HasPrefix(line, "#") && (len(strings.Fields(line)) > 1 || strings.Trim(line, "#") == "") {
+			return nil, fmt.Errorf("%s, line %d, looks like a comment: remove it, since every line is a secret", path, i+1)
+		}
+		if line != "" {
 			secrets = append(secrets, line)
 		}
 	}

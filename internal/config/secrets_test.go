@@ -2,6 +2,7 @@ package config
 
 import (
 	"os"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -20,6 +21,19 @@ func TestASecretComesFromItsSettingOrElseItsFileOrElseItsVariable(t *testing.T) 
 		if _, err := Load[Node]([]string{name, "a", name + "-file", file}); err == nil || !strings.Contains(err.Error(), "not both") {
 			t.Errorf("%s with its file: %v", name, err)
 		}
+	}
+}
+
+func TestACommentIsNotTakenForASecret(t *testing.T) {
+	for _, comment := range []string{"# The cluster secret", "  #old one", "#", "###"} {
+		got, err := ReadSecrets(writeFile(t, "hunter\n"+comment+"\n"), 2)
+		if err == nil || !strings.Contains(err.Error(), "line 2, looks like a comment") {
+			t.Errorf("%q gave %q, %v", comment, got, err)
+		}
+	}
+	got, err := ReadSecrets(writeFile(t, "#x7!q\ncorrect # horse\n"), 2)
+	if err != nil || !slices.Equal(got, []string{"#x7!q", "correct # horse"}) {
+		t.Errorf("secrets with # gave %q, %v", got, err)
 	}
 }
 
