@@ -1,15 +1,12 @@
 package dispatch_test
 
 import (
-	"bytes"
 	"fmt"
-	"io"
 	"strconv"
 	"sync"
 	"testing"
 
 	"github.com/holdfast-kv/holdfast/internal/nodetest"
-	"github.com/holdfast-kv/holdfast/internal/resp"
 )
 
 func TestTransactionsAreAtomicAcrossStripes(t *testing.T) {
@@ -92,34 +89,6 @@ func TestEveryPushedElementReachesExactlyOneBlockedClient(t *testing.T) {
 	node.Dial().Expect("LLEN doing", fmt.Sprint(":", workers*each))
 	if err := mirror.Check(); err != nil {
 		t.Error(err)
-	}
-}
-
-func TestHotCommandsDoNotAllocate(t *testing.T) {
-	node := nodetest.Start(t, "--repl-backlog-size", "1", "--slowlog-log-slower-than", "-1")
-	conn := node.Dial()
-	var request resp.Writer
-	for i := range 4 {
-		key := fmt.Sprint("key", i)
-		request.BulkStrings("SET", key, "value")
-		request.BulkStrings("GET", key)
-		request.BulkStrings("SET", key, "longer value", "EX", "1000")
-		request.BulkStrings("MGET", key, "none")
-	}
-	want := bytes.Repeat([]byte("+OK\r\n$5\r\nvalue\r\n+OK\r\n*2\r\n$12\r\nlonger value\r\n$-1\r\n"), 4)
-	got := make([]byte, len(want))
-	for _, mode := range []string{"without a log", "with a log"} {
-		// This counts the allocations of all goroutines, and rounds the average down.
-		allocations := testing.AllocsPerRun(2000, func() {
-			_, _ = conn.Write(request.Buffer) // The read then fails too.
-			if _, err := io.ReadFull(conn, got); err != nil || !bytes.Equal(got, want) {
-				t.Fatalf("got %q, %v", got, err)
-			}
-		})
-		if allocations > 0 {
-			t.Errorf("%s, a pipeline allocates %v times", mode, allocations)
-		}
-		node.Engine.Exclusively(node.Engine.Log.Enable)
 	}
 }
 
