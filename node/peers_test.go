@@ -76,6 +76,20 @@ func testChain(t *testing.T, name string) {
 	}
 }
 
+func TestAPeersDeadlinesOfFieldsArriveInAFullSyncAndAfterIt(t *testing.T) {
+	for _, name := range peers {
+		t.Run(name, func(t *testing.T) {
+			master, replica := startPeer(t, name), startNode(t)
+			master.expect("HSET h before 1 after 1", ":2")
+			master.expect("HEXPIREAT h 4000000000 FIELDS 1 before", "[:1]")
+			replica.expect("REPLICAOF "+master.words(), "+OK")
+			replica.awaitInfo("master_link_status", "up")
+			master.expect("HEXPIREAT h 4000000001 FIELDS 1 after", "[:1]")
+			replica.await("HEXPIRETIME h FIELDS 2 before after", "[:4000000000, :4000000001]")
+		})
+	}
+}
+
 // writeEveryType makes small and large values of the types that all three servers have.
 func writeEveryType(p *process, prefix string) {
 	p.t.Helper()

@@ -56,7 +56,8 @@ func (s *session) shakeHands(request Request) (string, error) {
 		return "", err
 	}
 	// A master may lack any of these options, so its errors do not matter.
-	options := [][]string{{"REPLCONF", "listening-port", strconv.Itoa(request.Port)}}
+	// Valkey sends the deadlines of hash fields only to a replica that claims its version 9.
+	options := [][]string{{"REPLCONF", "listening-port", strconv.Itoa(request.Port)}, {"REPLCONF", "version", "9.0.0"}}
 	if request.Host != "" {
 		options = append(options, []string{"REPLCONF", "ip-address", request.Host})
 	}
