@@ -29,7 +29,7 @@ func TestConcurrentEntriesLieWholeAtTheirOffsetsAndInTheirDatabases(t *testing.T
 	}
 	var read []byte
 	for seen := 0; seen < writers*entries; runtime.Gosched() {
-		more := []byte(drain(t, r))
+		more := drain(t, r)
 		read, seen = append(read, more...), seen+bytes.Count(more, []byte(">"))
 	}
 	writing.Wait()

@@ -95,7 +95,7 @@ func (c *Conn) sleep() {
 func hasInput(descriptor uintptr) bool {
 	var first [1]byte
 	_, _, err := syscall.Recvfrom(int(descriptor), first[:], syscall.MSG_PEEK)
-	return err != syscall.EAGAIN //nolint:errorlint // It is a bare Errno.
+	return err != syscall.EAGAIN
 }
 
 // release gives up the empty buffers, if together they are larger than keptBytes.
