@@ -181,7 +181,7 @@ func (c *Conn) serve() {
 			c.Reply.Error(err)
 			c.ending = true
 		case len(batch) == 0:
-			c.flush(false)
+			c.flushLast()
 			if c.fillOrRest() {
 				return
 			}

@@ -1,6 +1,8 @@
 package server
 
 import (
+	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,22 +18,78 @@ const (
 	gatherTimeEach = 10 * time.Microsecond
 )
 
-// A courier sends pushes to idle connections, so that a message to thousands of
-// subscribers starts no goroutine for each. It never waits for a client, and its
+const (
+	// probeEvery is how often a connection tries a courier that has had no company.
+	probeEvery = 64
+	// patienceRounds is how many rounds for one connection alone a courier makes before
+	// connections go back to writing for themselves.
+	patienceRounds = 8
+	// maxGatheredBytes leaves larger replies to be written while they are in the cache.
+	maxGatheredBytes = 8 << 10
+
+	// minLingering is how many connections make a round long beside lingerStep.
+	minLingering = 256
+	lingerStep   = 50 * time.Microsecond
+	// lingerTimeEach is about what a write takes, so lingering at most doubles a round's delay.
+	lingerTimeEach = 10 * time.Microsecond
+)
+
+// A courier writes for many connections in one round, after all that are ready have run.
+// A client with many connections is then woken once, and a message to thousands of
+// subscribers starts no goroutine for each. A courier never waits for a client, and its
 // own goroutine exists only while it has work.
 type courier struct {
+	// patience is above zero while replies should go with the courier.
+	patience atomic.Int32
 	// joined says that a push has joined others that wait to be sent.
 	joined atomic.Bool
+	// start is a method value, made once so that rounds do not allocate.
+	start func()
+	// spare belongs to the courier's goroutine.
+	spare []*outbox
 
 	// mu guards the fields below. It comes after an outbox's.
-	mu         sync.Mutex
-	due, spare []*outbox
-	running    bool
+	mu      sync.Mutex
+	due     []*outbox
+	running bool
+	_       [48]byte // Neighbours do not share a cache line.
+}
+
+func newCouriers() []courier {
+	couriers := make([]courier, runtime.GOMAXPROCS(0))
+	for i := range couriers {
+		couriers[i].start = couriers[i].run
+	}
+	return couriers
 }
 
 func (o *outbox) courier() *courier {
 	couriers := o.conn.server.couriers
 	return &couriers[o.conn.id%int64(len(couriers))]
+}
+
+// gathers reports whether a batch's replies should go with the courier.
+func (o *outbox) gathers() bool {
+	if o.batches++; o.courier().patience.Load() > 0 {
+		return true
+	}
+	return o.batches%probeEvery == 0 && o.courier().patience.CompareAndSwap(0, 1)
+}
+
+// gather hands the replies of a batch to the courier, if that is worth while.
+func (o *outbox) gather(replies *[]byte) bool {
+	if len(*replies) == 0 || len(*replies) > maxGatheredBytes || !o.gathers() {
+		return false
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.sending || len(o.pushes.Buffer) > 0 {
+		return false
+	}
+	o.inBatch = false
+	o.enforceLimit(len(*replies))
+	o.post(replies)
+	return true
 }
 
 // join adds the pushes to output that has a sender already.
@@ -42,9 +100,9 @@ func (o *outbox) join() {
 	o.enqueuePushes()
 }
 
-// post makes a courier the outbox's sender, with the pushes as its queue.
-func (o *outbox) post() {
-	o.queued.bytes, o.pushes.Buffer = o.pushes.Buffer, o.queued.bytes
+// post makes a courier the outbox's sender, and trades buffer for the empty queue.
+func (o *outbox) post(buffer *[]byte) {
+	o.queued.bytes, *buffer = *buffer, o.queued.bytes
 	o.sending = true
 	o.sender.Add(1)
 
@@ -53,38 +111,47 @@ func (o *outbox) post() {
 	defer c.mu.Unlock()
 	if c.due = append(c.due, o); !c.running {
 		c.running = true
-		go c.run()
+		go c.start()
 	}
 }
 
 func (c *courier) run() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for len(c.due) > 0 {
-		if count := len(c.due); count >= minGathering {
-			c.mu.Unlock()
-			c.gather(time.Duration(count) * gatherTimeEach)
-			c.mu.Lock()
-		}
-		round := c.due
-		c.due = c.spare
-		c.mu.Unlock()
-		for _, o := range round {
-			o.sendPosted()
-		}
-		clear(round)
-		c.mu.Lock()
-		c.spare = round[:0]
+	for runtime.Gosched(); c.makeRound(); {
 	}
-	c.running = false
 }
 
-// gather waits while pushes keep coming, so that a pipeline of messages to many
+// makeRound reports whether there was anything to send.
+func (c *courier) makeRound() bool {
+	c.mu.Lock()
+	round := c.due
+	if c.running = len(round) > 0; !c.running {
+		c.mu.Unlock()
+		return false
+	}
+	c.due = c.spare
+	c.mu.Unlock()
+	if len(round) >= minLingering {
+		c.linger(time.Duration(len(round)) * lingerTimeEach)
+	}
+	if len(round) > 1 {
+		c.patience.Store(patienceRounds)
+	} else if c.patience.Load() > 0 {
+		c.patience.Add(-1)
+	}
+	// Go runs the connections that became ready last first, so this is the order of arrival.
+	for _, o := range slices.Backward(round) {
+		o.sendPosted()
+	}
+	clear(round)
+	c.spare = round[:0]
+	return true
+}
+
+// linger waits while pushes keep coming, so that a pipeline of messages to many
 // subscribers costs each of them one write.
-func (c *courier) gather(patience time.Duration) {
-	c.joined.Store(true)
-	for start := time.Now(); c.joined.Swap(false) && time.Since(start) < patience; {
-		time.Sleep(gatherStep)
+func (c *courier) linger(longest time.Duration) {
+	for start := time.Now(); c.joined.Swap(false) && time.Since(start) < longest; {
+		time.Sleep(lingerStep)
 	}
 }
 

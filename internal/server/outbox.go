@@ -28,6 +28,9 @@ type outbox struct {
 	sendAll  func()
 	sender   sync.WaitGroup
 
+	// batches belongs to the connection's goroutine.
+	batches uint
+
 	hasPushes atomic.Bool
 	// inFlightBytes is what the sender has taken and not yet written.
 	inFlightBytes atomic.Int64

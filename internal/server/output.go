@@ -69,7 +69,7 @@ func (c *Conn) Push(hold Hold, write func(*resp.Writer)) {
 	case o.inBatch:
 		o.hasPushes.Store(true)
 	case !o.sending && len(o.pushHolds) == 0:
-		o.post()
+		o.post(&o.pushes.Buffer)
 	default:
 		o.join()
 	}
@@ -99,6 +99,13 @@ func (c *Conn) takePushes() {
 		c.Hold(hold)
 	}
 	o.clearPushes()
+}
+
+// flushLast is flush before a read, when nothing needs the replies to have left.
+func (c *Conn) flushLast() {
+	if len(c.holds) > 0 || !c.outbox.gather(&c.Reply.Buffer) {
+		c.flush(false)
+	}
 }
 
 // flush sends Reply, or queues what cannot leave at once.

@@ -11,7 +11,6 @@ import (
 	"log/slog"
 	"maps"
 	"net"
-	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -97,7 +96,7 @@ func Listen(options Options) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{options: options, listeners: listeners, conns: map[int64]*Conn{}, refusals: make(chan struct{}, maxRefusals)}
-	s.couriers = make([]courier, runtime.GOMAXPROCS(0))
+	s.couriers = newCouriers()
 	s.complaints.Interval = 10 * time.Second
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	return s, nil
