@@ -9,13 +9,14 @@ VERSION := $(shell sed -n 's/^	Version = "\(.*\)"/\1/p' internal/daemon/daemon.g
 PLATFORMS = linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
 SHA256 = $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
 BIN = bin
+PROFILE = cmd/holdfast.pgo
 
-.PHONY: build install dist test-deploy cluster test test-secure test-clients lint bench soak torture torture-sim torture-faults
+.PHONY: build install dist test-deploy cluster test test-secure test-clients lint bench pgo soak torture torture-sim torture-faults
 
 build:
-	CGO_ENABLED=0 go build -trimpath -ldflags='$(GO_LDFLAGS)' -o $(BIN)/holdfast ./cmd/holdfast
-	CGO_ENABLED=0 go build -trimpath -ldflags='$(GO_LDFLAGS)' -o $(BIN)/holdfast-node ./cmd/node
-	CGO_ENABLED=0 go build -trimpath -ldflags='$(GO_LDFLAGS)' -o $(BIN)/holdfast-sentinel ./cmd/sentinel
+	CGO_ENABLED=0 go build -trimpath -pgo=$(PROFILE) -ldflags='$(GO_LDFLAGS)' -o $(BIN)/holdfast ./cmd/holdfast
+	CGO_ENABLED=0 go build -trimpath -pgo=$(PROFILE) -ldflags='$(GO_LDFLAGS)' -o $(BIN)/holdfast-node ./cmd/node
+	CGO_ENABLED=0 go build -trimpath -pgo=$(PROFILE) -ldflags='$(GO_LDFLAGS)' -o $(BIN)/holdfast-sentinel ./cmd/sentinel
 
 install: build
 	mkdir -p "$(DESTDIR)$(PREFIX)/bin"
@@ -70,11 +71,16 @@ lint:
 	cd test-clients && go vet . && golangci-lint run .
 	cd test-deploy && go vet . && golangci-lint run .
 
-# BENCHFLAGS='-rows PATTERN' runs only some rows, and leaves out the control plane and the time that holdfast up takes.
+# BENCHFLAGS='-rows PATTERN' only prints some rows, and leaves out the control plane and the time that holdfast up takes.
 bench: build
-	go run ./bench $(BENCHFLAGS)
+	go run ./bench $(or $(BENCHFLAGS),-publish docs/performance.md)
+	$(if $(BENCHFLAGS),,go test ./internal/dispatch -run '^$$' -bench Parallel -benchtime 9x)
 	$(if $(BENCHFLAGS),,go test ./cluster-test -run '^$$' -bench . -benchtime 10x)
 	$(if $(BENCHFLAGS),,go test -p 1 ./sentinel ./gossip -run '^$$' -bench . -benchtime 1x)
+
+# Records the profile that guides the compiler. One that is out of date only gains less.
+pgo:
+	go test -trimpath ./internal/dispatch -run '^$$' -bench Pipeline -benchtime 400ms -o $(BIN)/dispatch.test -cpuprofile $(PROFILE)
 
 # Fails unless memory, goroutines and file descriptors end flat. It needs Linux.
 DURATION = 1h

@@ -4,7 +4,7 @@ WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
-RUN CGO_ENABLED=0 go build -trimpath -ldflags=-s -o /holdfast ./cmd/holdfast
+RUN CGO_ENABLED=0 go build -trimpath -pgo=cmd/holdfast.pgo -ldflags=-s -o /holdfast ./cmd/holdfast
 
 FROM alpine:3.22
 RUN mkdir /data && chown 65532:65532 /data

@@ -1,7 +1,6 @@
 package dispatch_test
 
 import (
-	"bytes"
 	"strings"
 	"testing"
 
@@ -55,16 +54,5 @@ func allocationsOf(t *testing.T, conn *nodetest.Conn, lines string) float64 {
 		request.BulkStrings(strings.Fields(line)...)
 	}
 	replies := make([]byte, 0, 64<<10)
-	return testing.AllocsPerRun(300, func() {
-		_, _ = conn.Write(request.Buffer) // The read then fails too.
-		for replies = replies[:0]; !bytes.HasSuffix(replies, []byte("end\r\n")); {
-			size, err := conn.Read(replies[len(replies):cap(replies)])
-			if replies = replies[:len(replies)+size]; err != nil {
-				t.Fatal(err)
-			}
-		}
-		if bytes.Contains(replies, []byte("-ERR")) {
-			t.Fatalf("%q got %q", lines, replies)
-		}
-	})
+	return testing.AllocsPerRun(300, func() { exchange(t, conn, request.Buffer, replies) })
 }
