@@ -11,14 +11,6 @@ import (
 )
 
 const (
-	// minGathering is how many connections make a round long beside gatherStep.
-	minGathering = 256
-	gatherStep   = 50 * time.Microsecond
-	// gatherTimeEach is about what a write takes, so gathering at most doubles a round's delay.
-	gatherTimeEach = 10 * time.Microsecond
-)
-
-const (
 	// probeEvery is how often a connection tries a courier that has had no company.
 	probeEvery = 64
 	// patienceRounds is how many rounds for one connection alone a courier makes before
