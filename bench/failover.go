@@ -1,6 +1,7 @@
 package main
 
 import (
+	"os"
 	"context"
 	"errors"
 	"fmt"
@@ -47,7 +48,7 @@ func alternate(ctx context.Context, p plan, r row, tries int, try func(side int,
 			}
 			took, err := try(side, &shards[side])
 			if err != nil {
-				return times, err
+				return times, fmt.Errorf("%s, after %d tries: %w", shards[side].nodes[0].argv[0], len(times[side]), err)
 			}
 			times[side] = append(times[side], took.Seconds()*1000)
 		}
@@ -106,7 +107,8 @@ func measureHandover(ctx context.Context, p plan, r row, _ [2]*server) (string, 
 		for last := false; !last; time.Sleep(time.Millisecond) {
 			last = len(done) > 0
 			began := time.Now()
-			if client.Incr(ctx, "counter").Err() != nil {
+			if err := client.Incr(ctx, "counter").Err(); err != nil {
+				fmt.Fprintf(os.Stderr, "%s failed a command after %v: %v\n", s.nodes[0].argv[0], time.Since(began), err)
 				failed[side]++
 			}
 			slowest = max(slowest, time.Since(began))
