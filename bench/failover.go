@@ -1,11 +1,11 @@
 package main
 
 import (
-	"os"
 	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"time"
 
