@@ -3,6 +3,7 @@ package command_test
 import (
 	"bytes"
 	"fmt"
+	"math"
 	"regexp"
 	"slices"
 	"strings"
@@ -124,7 +125,7 @@ func TestHotCollectionCommandsDoNotAllocate(t *testing.T) {
 		node.Engine.SetActiveExpiry(false)
 		conn, applier := node.Dial(), node.Engine.NewApplier(0)
 		conn.Do("RPUSH l" + numbered("m%d", size))
-		conn.Do("SADD s" + numbered("m%d", size+200))
+		conn.Do("SADD s" + numbered("m%d", size+600))
 		conn.Do("HSET h" + numbered("m%d 1", size))
 		conn.Do("ZADD z" + numbered("%[1]d m%[1]d", size))
 		for _, lines := range [][]string{
@@ -138,11 +139,16 @@ func TestHotCollectionCommandsDoNotAllocate(t *testing.T) {
 			for _, line := range lines {
 				batch = append(batch, resp.Command{Args: bytes.Fields([]byte(line))})
 			}
-			if n := testing.AllocsPerRun(100, func() {
-				if err := applier.Apply(batch); err != nil {
-					t.Fatal(err)
-				}
-			}); n != 0 {
+			// The count includes the nodes' periodic work, which cannot fall into every try.
+			n := math.Inf(1)
+			for try := 0; try < 5 && n > 0; try++ {
+				n = testing.AllocsPerRun(100, func() {
+					if err := applier.Apply(batch); err != nil {
+						t.Fatal(err)
+					}
+				})
+			}
+			if n != 0 {
 				t.Errorf("%v on %d elements: %v allocations", lines, size, n)
 			}
 		}

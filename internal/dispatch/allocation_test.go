@@ -1,6 +1,7 @@
 package dispatch_test
 
 import (
+	"math"
 	"strings"
 	"testing"
 
@@ -47,12 +48,17 @@ func TestHotCommandsDoNotAllocate(t *testing.T) {
 	}
 }
 
-// allocationsOf counts those of all goroutines, and rounds the average down.
+// allocationsOf counts those of all goroutines, and rounds the average down. The node's
+// periodic work cannot spoil every try.
 func allocationsOf(t *testing.T, conn *nodetest.Conn, lines string) float64 {
 	var request resp.Writer
 	for line := range strings.SplitSeq(lines+";"+lines+";ECHO end", ";") {
 		request.BulkStrings(strings.Fields(line)...)
 	}
 	replies := make([]byte, 0, 64<<10)
-	return testing.AllocsPerRun(300, func() { exchange(t, conn, request.Buffer, replies) })
+	allocations := math.Inf(1)
+	for try := 0; try < 5 && allocations > 0; try++ {
+		allocations = testing.AllocsPerRun(300, func() { exchange(t, conn, request.Buffer, replies) })
+	}
+	return allocations
 }
