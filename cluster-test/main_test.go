@@ -3,14 +3,13 @@
 package clustertest
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
 	"testing"
 	"time"
 
-	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/holdfast-kv/holdfast/cluster-test/check"
 	"github.com/holdfast-kv/holdfast/cluster-test/harness"
@@ -20,14 +19,9 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	redis.SetLogger(silent{})
+	logging.Disable() // go-redis would log each failed dial.
 	os.Exit(harness.Main(m))
 }
-
-// silent drops go-redis's log of each failed dial.
-type silent struct{}
-
-func (silent) Printf(context.Context, string, ...any) {}
 
 // inBothShapes runs a test on a cluster of two shards and on a single shard.
 func inBothShapes(t *testing.T, options harness.Options, test func(*testing.T, *harness.Group)) {

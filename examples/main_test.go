@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/holdfast-kv/holdfast/cluster-test/harness"
 	"github.com/holdfast-kv/holdfast/examples/internal/connect"
@@ -21,14 +22,9 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	redis.SetLogger(silent{})
+	logging.Disable() // go-redis would log each failed dial.
 	os.Exit(harness.Main(m))
 }
-
-// silent drops go-redis's log of each failed dial.
-type silent struct{}
-
-func (silent) Printf(context.Context, string, ...any) {}
 
 // twice runs each command again, as a client does that has lost the first reply.
 type twice struct{}
