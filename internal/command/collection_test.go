@@ -3,7 +3,6 @@ package command_test
 import (
 	"bytes"
 	"fmt"
-	"math"
 	"regexp"
 	"slices"
 	"strings"
@@ -139,16 +138,11 @@ func TestHotCollectionCommandsDoNotAllocate(t *testing.T) {
 			for _, line := range lines {
 				batch = append(batch, resp.Command{Args: bytes.Fields([]byte(line))})
 			}
-			// The count includes the nodes' periodic work, which cannot fall into every try.
-			n := math.Inf(1)
-			for try := 0; try < 5 && n > 0; try++ {
-				n = testing.AllocsPerRun(100, func() {
-					if err := applier.Apply(batch); err != nil {
-						t.Fatal(err)
-					}
-				})
-			}
-			if n != 0 {
+			if n := nodetest.Allocations(100, func() {
+				if err := applier.Apply(batch); err != nil {
+					t.Fatal(err)
+				}
+			}); n != 0 {
 				t.Errorf("%v on %d elements: %v allocations", lines, size, n)
 			}
 		}

@@ -1,7 +1,6 @@
 package dispatch_test
 
 import (
-	"math"
 	"strings"
 	"testing"
 
@@ -48,17 +47,12 @@ func TestHotCommandsDoNotAllocate(t *testing.T) {
 	}
 }
 
-// allocationsOf counts those of all goroutines, and rounds the average down. The node's
-// periodic work cannot spoil every try.
+// allocationsOf counts those of all goroutines, and rounds the average down.
 func allocationsOf(t *testing.T, conn *nodetest.Conn, lines string) float64 {
 	var request resp.Writer
 	for line := range strings.SplitSeq(lines+";"+lines+";ECHO end", ";") {
 		request.BulkStrings(strings.Fields(line)...)
 	}
 	replies := make([]byte, 0, 64<<10)
-	allocations := math.Inf(1)
-	for try := 0; try < 5 && allocations > 0; try++ {
-		allocations = testing.AllocsPerRun(300, func() { exchange(t, conn, request.Buffer, replies) })
-	}
-	return allocations
+	return nodetest.Allocations(300, func() { exchange(t, conn, request.Buffer, replies) })
 }
