@@ -168,11 +168,11 @@ func TestAnImportSpreadsASingleRedisOverShards(t *testing.T) {
 	mustRun(t, source, "SET session kept PX 2000")
 	deadline := time.Now().Add(2 * time.Second)
 	harness.Eventually(t, "the key is imported", func() bool { return time.Now().After(deadline) || g.Client().Exists(t.Context(), "session").Val() == 1 })
-	command.Signal(syscall.SIGSTOP)
+	command.Freeze()
 	kept := source.Persist(t.Context(), "session").Val()
 	time.Sleep(time.Until(deadline))
 	harness.Eventually(t, "the key seems gone", func() bool { return g.Client().Exists(t.Context(), "session").Val() == 0 })
-	command.Signal(syscall.SIGCONT)
+	command.Resume()
 	switchOver(t, command)
 	t.Log("the source kept the key:", kept)
 	if diff := cmp.Diff(contents(t, source), contents(t, g.Master(1).Client(), g.Master(2).Client())); diff != "" {

@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -152,10 +151,10 @@ func Stop(processes ...*Process) {
 }
 
 // Freeze sends SIGSTOP. The process's sockets stay open.
-func (p *Process) Freeze() { p.run.Signal(syscall.SIGSTOP) }
+func (p *Process) Freeze() { p.run.Freeze() }
 
 // Resume sends SIGCONT.
-func (p *Process) Resume() { p.run.Signal(syscall.SIGCONT) }
+func (p *Process) Resume() { p.run.Resume() }
 
 // Wipe empties the directory of a process that is not running.
 func (p *Process) Wipe() {

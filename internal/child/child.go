@@ -46,10 +46,20 @@ func (p *Process) State() *os.ProcessState {
 // Signal does nothing to a process that has ended.
 func (p *Process) Signal(signal syscall.Signal) { _ = p.command.Process.Signal(signal) }
 
+// Freeze stops the process, with its sockets open. It waits for that, because a
+// busy machine lets threads run on for a while after SIGSTOP is sent.
+func (p *Process) Freeze() {
+	p.Signal(syscall.SIGSTOP)
+	awaitStop(p.command.Process.Pid)
+}
+
+// Resume undoes Freeze.
+func (p *Process) Resume() { p.Signal(syscall.SIGCONT) }
+
 // Terminate asks the process to end, even if it is frozen.
 func (p *Process) Terminate() {
 	p.Signal(syscall.SIGTERM)
-	p.Signal(syscall.SIGCONT)
+	p.Resume()
 }
 
 // AwaitOrKill waits for the end, and brings it about if patience runs out.
