@@ -5,10 +5,10 @@ import (
 	"io"
 	"math"
 	"net"
-	"runtime"
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/log"
+	"github.com/holdfast-kv/holdfast/internal/pace"
 	"github.com/holdfast-kv/holdfast/internal/resp"
 )
 
@@ -19,12 +19,21 @@ const windowBytes = 128 << 10
 // trusted admits whatever a master has logged.
 var trusted = resp.Limits{MaxBulkBytes: math.MaxUint32}
 
+// Receive visits the commands of a stream until either fails, and gives way to the node's
+// clients between reads.
+func Receive(reader *resp.Reader, source io.Reader, visit func([]resp.Command) error) (err error) {
+	for pacer := (pace.Pacer{}); err == nil; {
+		pacer.Pace()
+		err = ReadBatches(reader, source, visit)
+	}
+	return err
+}
+
 // ReadBatches reads once from source, and visits the commands that are now whole.
 func ReadBatches(reader *resp.Reader, source io.Reader, visit func([]resp.Command) error) error {
 	if _, err := reader.Fill(source); err != nil {
 		return err
 	}
-	defer runtime.Gosched()
 	for {
 		batch, err := reader.Batch(trusted)
 		if err != nil || len(batch) == 0 {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -15,6 +14,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/log"
 	"github.com/holdfast-kv/holdfast/internal/migration"
+	"github.com/holdfast-kv/holdfast/internal/pace"
 	"github.com/holdfast-kv/holdfast/internal/rebuild"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 	"github.com/holdfast-kv/holdfast/internal/wakeup"
@@ -25,10 +25,10 @@ const (
 	// keysPerSnapshot bounds, down to one slot, how long the log piles up and other
 	// snapshots wait.
 	keysPerSnapshot = 8192
-	// paceBytes is how much is sent between two looks at the rate limit.
-	paceBytes = 16 << 10
-	// paceCheck is how often a sender that waits looks whether writers wait for it.
-	paceCheck = 10 * time.Millisecond
+	// meterBytes is how much is sent between two looks at the rate limit.
+	meterBytes = 16 << 10
+	// crowdCheck is how often a sender that waits looks whether writers wait for it.
+	crowdCheck = 10 * time.Millisecond
 )
 
 // A sender drives a Source.
@@ -39,7 +39,9 @@ type sender struct {
 	link    *conduit.Sender
 	tail    *tail
 	limiter *rate.Limiter
-	unpaced int
+	// unmetered counts the bytes that the limiter has not been told of.
+	unmetered int
+	pacer     pace.Pacer
 	// problem is why the attempt is given up.
 	problem error
 
@@ -124,7 +126,7 @@ func (s *sender) copy(ctx context.Context) error {
 		return err
 	}
 	// The burst is what the rate allows in two waits, and one more step.
-	s.limiter = rate.NewLimiter(rate.Limit(s.attempt.BytesPerSecond), paceBytes+int(2*paceCheck.Seconds()*float64(s.attempt.BytesPerSecond)))
+	s.limiter = rate.NewLimiter(rate.Limit(s.attempt.BytesPerSecond), meterBytes+int(2*crowdCheck.Seconds()*float64(s.attempt.BytesPerSecond)))
 	if s.attempt.BytesPerSecond <= 0 {
 		s.limiter.SetLimit(rate.Inf)
 	}
@@ -166,7 +168,7 @@ func (s *sender) copyBatch(ctx context.Context, batch *slots.Set) error {
 	var batcher rebuild.Batcher
 	batcher.Emit = func(command []byte) error {
 		snapshot.Sent(len(command))
-		return s.emitPaced(ctx, command)
+		return s.emitMetered(ctx, command)
 	}
 	err = snapshot.Each(func(_ int, v *keyspace.Value) error {
 		s.keysSent.Add(1)
@@ -188,16 +190,16 @@ func (s *sender) emit(command []byte) error {
 	return s.link.Send(command)
 }
 
-// emitPaced obeys the rate limit, unless that would hold up the source's writers. The log
+// emitMetered obeys the rate limit, unless that would hold up the source's writers. The log
 // does not obey it, or it might never be caught.
-func (s *sender) emitPaced(ctx context.Context, command []byte) error {
-	for s.unpaced += len(command); s.unpaced >= paceBytes; s.unpaced -= paceBytes {
-		for !s.limiter.AllowN(time.Now(), paceBytes) && !s.Engine.Data.Crowded() {
-			if wakeup.Sleep(ctx, paceCheck); ctx.Err() != nil {
+func (s *sender) emitMetered(ctx context.Context, command []byte) error {
+	for s.unmetered += len(command); s.unmetered >= meterBytes; s.unmetered -= meterBytes {
+		for !s.limiter.AllowN(time.Now(), meterBytes) && !s.Engine.Data.Crowded() {
+			if wakeup.Sleep(ctx, crowdCheck); ctx.Err() != nil {
 				return context.Cause(ctx)
 			}
 		}
-		runtime.Gosched()
+		s.pacer.Pace()
 	}
 	return s.emit(command)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/conduit"
 	"github.com/holdfast-kv/holdfast/internal/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/log"
+	"github.com/holdfast-kv/holdfast/internal/pace"
 	"github.com/holdfast-kv/holdfast/internal/resp"
 	"github.com/holdfast-kv/holdfast/slots"
 )
@@ -48,7 +49,9 @@ func (t *tail) close() {
 
 // forward goes through the log up to an offset that it has reached.
 func (t *tail) forward(to log.Offset) error {
+	var pacer pace.Pacer
 	for t.limit = to; t.offset < to; {
+		pacer.Pace()
 		if err := conduit.ReadBatches(&t.commands, t, t.pick); err != nil {
 			return err
 		}

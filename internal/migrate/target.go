@@ -78,11 +78,10 @@ func messageOf(command resp.Command) migration.Message {
 }
 
 func (r *receiver) serve(ctx context.Context) error {
-	err := r.handle(ctx, migration.Begin, nil)
-	for err == nil {
-		err = conduit.ReadBatches(&r.commands, r.conn, func(batch []resp.Command) error { return r.split(ctx, batch) })
+	if err := r.handle(ctx, migration.Begin, nil); err != nil {
+		return err
 	}
-	return err
+	return conduit.Receive(&r.commands, r.conn, func(batch []resp.Command) error { return r.split(ctx, batch) })
 }
 
 // split handles each run of data in a batch as one message.

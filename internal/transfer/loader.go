@@ -25,21 +25,18 @@ type loader struct {
 	keys         []dispatch.KeyArg
 }
 
-func (n Node) load(ctx context.Context, conn net.Conn) (err error) {
+func (n Node) load(ctx context.Context, conn net.Conn) error {
 	applier, done := n.Engine.NewLoader()
 	defer done()
 	l := &loader{Node: n, conn: conn, applier: applier, window: conduit.Window{AwaitInSync: n.AwaitInSync}}
-	for reader := new(resp.Reader); err == nil; {
-		err = conduit.ReadBatches(reader, conn, func(batch []resp.Command) error {
-			for _, command := range batch {
-				if err := l.take(ctx, command); err != nil {
-					return err
-				}
+	return conduit.Receive(new(resp.Reader), conn, func(batch []resp.Command) error {
+		for _, command := range batch {
+			if err := l.take(ctx, command); err != nil {
+				return err
 			}
-			return l.apply(ctx)
-		})
-	}
-	return err
+		}
+		return l.apply(ctx)
+	})
 }
 
 func (l *loader) take(ctx context.Context, command resp.Command) (err error) {
