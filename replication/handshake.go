@@ -8,7 +8,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/tidwall/redcon"
+	"github.com/holdfast-kv/holdfast/internal/psync"
+	"github.com/holdfast-kv/holdfast/internal/resp"
 )
 
 // connect introduces the replica to its master, and returns the reply to its PSYNC.
@@ -30,7 +31,7 @@ func (s *session) connect(ctx context.Context) (reply string, err error) {
 	context.AfterFunc(ctx, func() { _ = s.conn.Close() })
 	s.input = bufio.NewReader(s)
 	if s.master.managed() {
-		return s.readLine()
+		return psync.ReadLine(s.input)
 	}
 	return s.shakeHands(request)
 }
@@ -56,8 +57,7 @@ func (s *session) shakeHands(request Request) (string, error) {
 		return "", err
 	}
 	// A master may lack any of these options, so its errors do not matter.
-	// Valkey sends the deadlines of hash fields only to a replica that claims its version 9.
-	options := [][]string{{"REPLCONF", "listening-port", strconv.Itoa(request.Port)}, {"REPLCONF", "version", "9.0.0"}}
+	options := [][]string{{"REPLCONF", "listening-port", strconv.Itoa(request.Port)}, {"REPLCONF", "version", psync.ClaimedVersion}}
 	if request.Host != "" {
 		options = append(options, []string{"REPLCONF", "ip-address", request.Host})
 	}
@@ -70,11 +70,11 @@ func (s *session) shakeHands(request Request) (string, error) {
 			return "", err
 		}
 	}
-	psync := []string{"PSYNC", request.ID, strconv.FormatInt(request.Offset, 10)}
+	ask := []string{"PSYNC", request.ID, strconv.FormatInt(request.Offset, 10)}
 	if s.master.Failover && s.downSince.IsZero() {
-		psync = append(psync, "FAILOVER")
+		ask = append(ask, "FAILOVER")
 	}
-	return s.call(psync...)
+	return s.call(ask...)
 }
 
 func (s *session) logIn() error {
@@ -100,25 +100,10 @@ func (s *session) logIn() error {
 }
 
 func (s *session) call(args ...string) (string, error) {
-	command := redcon.AppendArray(nil, len(args))
-	for _, arg := range args {
-		command = redcon.AppendBulkString(command, arg)
-	}
-	if _, err := s.conn.Write(command); err != nil {
+	var command resp.Writer
+	command.BulkStrings(args...)
+	if _, err := s.conn.Write(command.Buffer); err != nil {
 		return "", err
 	}
-	return s.readLine()
-}
-
-// readLine skips the blank lines of a master that is not ready yet.
-func (s *session) readLine() (string, error) {
-	for {
-		line, err := s.input.ReadSlice('\n')
-		if err != nil {
-			return "", err
-		}
-		if text := strings.TrimSpace(string(line)); text != "" {
-			return text, nil
-		}
-	}
+	return psync.ReadLine(s.input)
 }

@@ -10,11 +10,9 @@ import (
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/log"
+	"github.com/holdfast-kv/holdfast/internal/psync"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 )
-
-// markHeader, and a mark of 40 bytes, announce a snapshot that ends with that mark.
-const markHeader = "$EOF:"
 
 // resync acts on the reply to PSYNC, and returns the master's log from where this
 // node's own now ends.
@@ -88,7 +86,7 @@ func (s *session) load(snapshot io.Reader, point Point) error {
 
 // openSnapshot returns a reader that ends where the snapshot does.
 func (s *session) openSnapshot() (io.Reader, error) {
-	header, err := s.readLine()
+	header, err := psync.ReadLine(s.input)
 	if err != nil {
 		return nil, err
 	}
@@ -96,7 +94,7 @@ func (s *session) openSnapshot() (io.Reader, error) {
 		s.spool = newSpool(s.input, s.spoolBytes)
 		return &frameReader{in: s.input, spool: s.spool}, nil
 	}
-	if mark, ok := strings.CutPrefix(header, markHeader); ok && len(mark) == topology.IDLength {
+	if mark, ok := strings.CutPrefix(header, psync.MarkHeader); ok && len(mark) == psync.MarkBytes {
 		s.input = bufio.NewReaderSize(s.input, readBytes)
 		return &markedReader{in: s.input, mark: []byte(mark)}, nil
 	}

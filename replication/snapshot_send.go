@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/holdfast-kv/holdfast/internal/psync"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 	"github.com/holdfast-kv/holdfast/internal/wakeup"
 )
@@ -72,7 +73,7 @@ func (s *fullSync) sendFramed(ctx context.Context) error {
 // sendMarked is Redis's diskless form: the snapshot between two copies of a mark.
 func (s *fullSync) sendMarked(ctx context.Context) error {
 	mark := topology.NewID[string]()
-	out := s.announcing(markHeader + mark)
+	out := s.announcing(psync.MarkHeader + mark)
 	if err := s.save(ctx, out); err != nil {
 		return err
 	}

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/holdfast-kv/holdfast/internal/logstream"
+	"github.com/holdfast-kv/holdfast/internal/psync"
 	"github.com/holdfast-kv/holdfast/internal/resp"
 )
 
@@ -23,8 +24,6 @@ const (
 	pollInterval = 100 * time.Millisecond
 	// maxCommandBytes is above what a server's own limits let it log as one transaction.
 	maxCommandBytes = 4 << 30
-	// markBytes is the length of the mark around a snapshot that is sent as it is made.
-	markBytes = 40
 )
 
 // An Import follows each server of a source as a replica would, and writes to a group.
@@ -120,28 +119,27 @@ func (f *follower) run(ctx context.Context, into Group) (err error) {
 
 func (f *follower) copy() error {
 	s := f.session
-	// An older server refuses these, and serves all the same. Valkey sends deadlines of
-	// hash fields only to a replica of its version 9.
+	// An older server refuses these, and serves all the same.
 	_, _ = s.call("REPLCONF", "capa", "eof", "capa", "psync2")
-	_, _ = s.call("REPLCONF", "version", "9.0.0")
+	_, _ = s.call("REPLCONF", "version", psync.ClaimedVersion)
 	if err := s.send("PSYNC", "?", "-1"); err != nil {
 		return err
 	}
-	reply, err := s.readLine()
+	reply, err := psync.ReadLine(s.in)
 	var id string
 	var offset int64
 	if _, scanErr := fmt.Sscanf(reply, "+FULLRESYNC %s %d", &id, &offset); err != nil || scanErr != nil {
 		return errors.Join(fmt.Errorf("it answered PSYNC with %.200q", reply), err)
 	}
 	f.offset.Store(offset)
-	header, err := s.readLine()
+	header, err := psync.ReadLine(s.in)
 	if err != nil {
 		return err
 	}
 	// Keys that have expired are kept: the log may yet give them more time.
 	extras, err := f.sink.copySnapshot(s.in, 0, &f.Copied)
-	if err == nil && strings.HasPrefix(header, "$EOF:") {
-		_, err = s.in.Discard(markBytes)
+	if err == nil && strings.HasPrefix(header, psync.MarkHeader) {
+		_, err = s.in.Discard(psync.MarkBytes)
 	}
 	if err != nil {
 		return err

@@ -97,13 +97,3 @@ func (l Login) info(ctx context.Context, addr string) (map[string]string, error)
 	}
 	return fields, err
 }
-
-// readLine skips the blank lines of a server that is not ready yet.
-func (s *session) readLine() (string, error) {
-	for {
-		line, err := s.in.ReadSlice('\n')
-		if text := strings.TrimSpace(string(line)); text != "" || err != nil {
-			return text, err
-		}
-	}
-}
