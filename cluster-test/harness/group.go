@@ -291,8 +291,7 @@ func (g *Group) InSync(p *Process) bool {
 }
 
 func serves(status control.StatusReply, shard *topology.Shard) bool {
-	report := status.Reports[shard.Master.Node]
-	return shard.Failover == nil && report.Serving && report.Member == shard.Master && report.Epoch == shard.Epoch
+	return shard.Failover == nil && status.Reports[shard.Master.Node].Serves(shard)
 }
 
 // AwaitFailover waits until a master of a later epoch than before's serves, and returns it.

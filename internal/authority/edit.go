@@ -49,7 +49,8 @@ func (e *Edit) apply(group *topology.Group) error {
 		return err
 	}
 	if req.Op == control.DelSlots {
-		return delSlots(group, shard, req.Slots)
+		delSlots(group, shard, req.Slots)
+		return nil
 	}
 	if len(req.Slots) != 1 || req.Slots[0].Len() != 1 {
 		return refuse("%q takes one slot", req.Op)
@@ -119,11 +120,10 @@ func awaitPurge(shard *topology.Shard, wanted []slots.Range) error {
 }
 
 // delSlots passes over the slots of other shards, of which tools send it some.
-func delSlots(group *topology.Group, shard *topology.Shard, given []slots.Range) error {
+func delSlots(group *topology.Group, shard *topology.Shard, given []slots.Range) {
 	given = common(given, shard.Slots)
 	closeEverywhere(group, given)
 	shard.Slots = without(shard.Slots, given)
-	return nil
 }
 
 func (e *Edit) setSlot(group *topology.Group, shard *topology.Shard, slot slots.Slot) error {

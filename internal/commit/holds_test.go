@@ -9,7 +9,7 @@ import (
 
 func TestAnAsyncSetHoldsOnlyWhatEveryMemberHasAcknowledged(t *testing.T) {
 	members := []topology.Member{{Node: "a"}, {Node: "b"}}
-	tracker := NewTracker(0, Term{Epoch: 1, Policy: Policy{DownAfter: time.Second}, Set: Set{Version: 1, Replicas: members}})
+	tracker := newTracker(0, Term{Epoch: 1, Policy: Policy{DownAfter: time.Second}, Set: Set{Version: 1, Replicas: members}})
 	for _, member := range members {
 		if tracker.Holds(10) {
 			t.Fatalf("the set holds the log before %s has it", member.Node)

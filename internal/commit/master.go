@@ -63,7 +63,7 @@ func Lead(now clock.Instant, appointment Appointment, run Run) *Master {
 			term.ServeAfter = max(term.ServeAfter, surelyOver(now, appointment.Policy.Lease()))
 		}
 	}
-	m.Tracker, run.History.Epoch = NewTracker(now, term), appointment.Epoch
+	m.Tracker, run.History.Epoch = newTracker(now, term), appointment.Epoch
 	if !run.Fence.Join(appointment.Epoch) {
 		m.Stop()
 	}

@@ -110,7 +110,7 @@ func (s *story) stepTracker(step step) string {
 		policy := storyPolicy
 		policy.Sync, policy.MinReplicas = !step.HasArg("async"), step.number("min", 0)
 		*s = story{end: log.Offset(step.number("end", 0)), shown: map[string]string{"writes": "accepted", "held": "kept", "propose": "nothing"}}
-		s.tracker = NewTracker(s.now, Term{
+		s.tracker = newTracker(s.now, Term{
 			Epoch: epoch, Policy: policy, End: s.end, Resumed: step.HasArg("resumed"),
 			Set:        Set{Version: 1, Replicas: step.members("set")},
 			ServeAfter: clock.Instant(step.duration("serve-after", 0)),

@@ -63,8 +63,7 @@ type Tracker struct {
 	serving, stopped bool
 }
 
-// NewTracker begins a term.
-func NewTracker(now clock.Instant, term Term) *Tracker {
+func newTracker(now clock.Instant, term Term) *Tracker {
 	t := &Tracker{term: term, ticked: now}
 	for _, member := range term.Set.Replicas {
 		t.progress(now, member).standing = inSync

@@ -131,3 +131,8 @@ type Report struct {
 	// Migration is set on the source of a running attempt.
 	Migration *MigrationProgress `json:"migration,omitempty"`
 }
+
+// Serves reports whether this is a shard's appointed master, and holds its lease.
+func (r Report) Serves(shard *topology.Shard) bool {
+	return r.Serving && r.Member == shard.Master && r.Epoch == shard.Epoch
+}

@@ -2,6 +2,7 @@ package failover
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -192,7 +193,7 @@ func (e electorate) noCandidate() error {
 	if override := e.override(); override != "" {
 		lines = append(lines, override)
 	}
-	return fmt.Errorf("%s", strings.Join(lines, "\n"))
+	return errors.New(strings.Join(lines, "\n"))
 }
 
 // describe says, a line each, what keeps these nodes from being promoted.

@@ -1,8 +1,7 @@
 // Package failover is what a sentinel thinks: when a node is down, whom to
-// appoint, which slots to move next and where a spare is needed.
-// Events and the time go in, actions
-// come out. It reads no clock and does no I/O, and the same inputs give the same
-// outputs in the same order.
+// appoint, which slots to move next and where a spare is needed. Events and the
+// time go in, actions come out. It reads no clock and does no I/O, and the same
+// inputs give the same outputs in the same order.
 package failover
 
 import (

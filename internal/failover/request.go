@@ -1,6 +1,7 @@
 package failover
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -73,7 +74,7 @@ func (e electorate) refusal(target topology.NodeID, masterFailing bool) error {
 	case masterFailing && len(e.candidates(automatic)) == 0:
 		return e.noCandidate()
 	case target != "":
-		return fmt.Errorf("%s", e.describe([]topology.NodeID{target})[0])
+		return errors.New(e.describe([]topology.NodeID{target})[0])
 	case len(e.shard.Replicas) == 0:
 		return fmt.Errorf("%s has no replica", e.addr(e.shard.Master.Node))
 	}

@@ -60,7 +60,7 @@ func (m *Monitor) migrate() {
 
 func (m *Monitor) serves(shard *topology.Shard) bool {
 	report := m.probeReport(shard.Master.Node)
-	return shard.Failover == nil && report != nil && report.Serving && report.Member == shard.Master && report.Epoch == shard.Epoch
+	return shard.Failover == nil && report != nil && report.Serves(shard)
 }
 
 func (m *Monitor) mayMigrate(shard *topology.Shard) bool {

@@ -164,7 +164,7 @@ func (m *Monitor) probed(e Probed) (routine bool) {
 		watch.fenceReport = new(*watch.fenceReport)
 		watch.fenceReport.Priority = e.Report.Priority
 	}
-	if shard := m.group.ShardOf(id); shard != nil && e.Report.Member == shard.Master && e.Report.Epoch == shard.Epoch && e.Report.Serving {
+	if shard := m.group.ShardOf(id); shard != nil && e.Report.Serves(shard) {
 		m.shards[shard.ID].servedAt = m.now
 	}
 	return routine

@@ -140,8 +140,7 @@ func OfShard(status control.StatusReply, shard *topology.Shard) Shard {
 
 // Serves reports whether a shard's appointed master holds its lease.
 func Serves(status control.StatusReply, shard *topology.Shard) bool {
-	report := status.Reports[shard.Master.Node]
-	return report.Serving && report.Member == shard.Master && report.Epoch == shard.Epoch
+	return status.Reports[shard.Master.Node].Serves(shard)
 }
 
 func ofNode(status control.StatusReply, id topology.NodeID) Node {

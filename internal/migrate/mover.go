@@ -15,6 +15,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/log"
 	"github.com/holdfast-kv/holdfast/internal/migration"
 	"github.com/holdfast-kv/holdfast/internal/topology"
+	"github.com/holdfast-kv/holdfast/internal/wakeup"
 )
 
 const (
@@ -46,17 +47,17 @@ type Config struct {
 type Mover struct {
 	Config
 	sending atomic.Pointer[sender]
+	// learnt announces each change of view.
+	learnt wakeup.Broadcast
 
-	mu   sync.Mutex // guards the fields below; a leaf
-	view migration.View
-	// learnt closes at the next change of view.
-	learnt chan struct{}
+	mu     sync.Mutex // guards the fields below; a leaf
+	view   migration.View
 	target migration.Target
 }
 
 // New returns a Mover that answers its streams and calls on the listener.
 func New(config Config) *Mover {
-	m := &Mover{Config: config, learnt: make(chan struct{})}
+	m := &Mover{Config: config}
 	config.Listener.HandleStream(stream, m.receive)
 	control.SlotEmpty.Handle(config.Listener, m.answerSlotEmpty)
 	return m
@@ -65,10 +66,9 @@ func New(config Config) *Mover {
 // Learn takes a topology once the engine obeys it. led is nil unless the node is a master there.
 func (m *Mover) Learn(group *topology.Group, led *topology.Shard) {
 	m.mu.Lock()
-	defer m.mu.Unlock()
 	m.view = migration.View{Group: group, Shard: led}
-	close(m.learnt)
-	m.learnt = make(chan struct{})
+	m.mu.Unlock()
+	m.learnt.Wake()
 }
 
 // Run sends and purges what the topology asks for, until ctx ends.
@@ -83,8 +83,9 @@ func (m *Mover) Run(ctx context.Context) error {
 // await returns the first view that satisfies done, or why ctx ended.
 func (m *Mover) await(ctx context.Context, done func(migration.View) bool) (migration.View, error) {
 	for ctx.Err() == nil {
+		learnt := m.learnt.Next()
 		m.mu.Lock()
-		v, learnt := m.view, m.learnt
+		v := m.view
 		m.mu.Unlock()
 		if done(v) {
 			return v, nil

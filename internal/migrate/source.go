@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/holdfast-kv/holdfast/internal/commit"
 	"github.com/holdfast-kv/holdfast/internal/conduit"
 	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/keyspace"
@@ -103,7 +104,7 @@ func (s *sender) take(ctx context.Context, action migration.Action) error {
 		return s.catchUp(migration.Mark, s.patience())
 	case migration.Finish:
 		// Clients wait meanwhile, so this gets no longer than a silent replica does.
-		return s.catchUp(migration.End, s.group.DropAfter())
+		return s.catchUp(migration.End, commit.Policy{DownAfter: s.group.DownAfter}.DropAfter())
 	case migration.Pause, migration.Resume:
 		s.Hold(s.attempt.ID, action == migration.Pause)
 		return nil
@@ -213,9 +214,9 @@ func (s *sender) catchUp(message migration.Message, patience time.Duration) erro
 }
 
 // end proposes an outcome. The topology in the reply ends ctx, if the attempt is over.
-func (s *sender) end(ctx context.Context, commit bool) error {
-	request := control.EndMigrationRequest{Group: s.group.Name, Attempt: s.attempt.ID, Commit: commit}
-	if !commit {
+func (s *sender) end(ctx context.Context, commits bool) error {
+	request := control.EndMigrationRequest{Group: s.group.Name, Attempt: s.attempt.ID, Commit: commits}
+	if !commits {
 		request.Problem = fmt.Sprint(s.problem)
 	}
 	group, err := control.EndMigration.Ask(ctx, s.Sentinels, request)

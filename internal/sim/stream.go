@@ -8,9 +8,8 @@ type conn struct {
 	process *process
 	peer    *conn
 	closed  bool
-	// receive takes each message, and hungUp is told if the peer closes. Either may be nil.
+	// receive takes each message, unless it is nil.
 	receive func(message any)
-	hungUp  func()
 
 	// inbox is on its way here. While it is not empty, deliver is scheduled or stalled.
 	inbox []any
@@ -94,11 +93,9 @@ func (c *conn) deliver() {
 	if c.inbox = append(c.inbox[:0], c.inbox[1:]...); len(c.inbox) > 0 {
 		p.after(p.upTo(p.setup.latency/8), c.onArrival)
 	}
-	if _, ended := message.(endOfStream); !ended {
-		if c.receive != nil {
-			c.receive(message)
-		}
-	} else if c.closed = true; c.hungUp != nil {
-		c.hungUp()
+	if _, ended := message.(endOfStream); ended {
+		c.closed = true
+	} else if c.receive != nil {
+		c.receive(message)
 	}
 }

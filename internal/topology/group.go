@@ -72,8 +72,7 @@ type Group struct {
 	// DownAfter is the sentinels' down-after-milliseconds. Nodes derive their
 	// lease, and their patience with a silent replica, from it.
 	DownAfter time.Duration `json:"down_after_ns"`
-	// Sentinels are the voters' addresses. A node adds
-	// them to those that it was started with.
+	// Sentinels are the voters' addresses. A node adds them to those that it was started with.
 	Sentinels []string `json:"sentinels,omitempty"`
 	// Nodes are in the order in which they first registered.
 	Nodes []Node `json:"nodes"`
@@ -183,12 +182,6 @@ func (g *Group) Spares() []Node {
 	indexed := g.Indexed()
 	return slices.DeleteFunc(slices.Clone(g.Nodes), func(n Node) bool { return indexed.ShardOf(n.ID) != nil })
 }
-
-// Lease is how long a replica's acknowledgement of a heartbeat lets its master serve.
-func (g *Group) Lease() time.Duration { return g.DownAfter / 2 }
-
-// DropAfter is how long a master waits for a silent replica before it asks to drop it.
-func (g *Group) DropAfter() time.Duration { return g.DownAfter / 3 }
 
 // Clone returns a copy for the author of the next version. It shares with g only
 // what is replaced whole: Shared's maps, and the slots of jobs and migrations.
