@@ -9,7 +9,6 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -27,34 +26,6 @@ var (
 	errNoMaster    = errors.New("NOMASTERLINK Can't SYNC while not connected with my master")
 	errRoleChanged = errors.New("this node's role or history changed")
 )
-
-// A Request is what a replica asked for with REPLCONF, and then PSYNC or SYNC.
-type Request struct {
-	// Host and Port are where it says that it listens. Host may be empty.
-	Host string `json:"host,omitempty"`
-	Port int    `json:"port"`
-	// Capabilities holds the values of REPLCONF capa.
-	Capabilities []string `json:"capabilities"`
-	// ID and Offset are PSYNC's arguments: Offset is that of the next byte, from 1.
-	ID     string `json:"id"`
-	Offset int64  `json:"offset"`
-	// Legacy is SYNC, and SnapshotOnly is REPLCONF rdb-only.
-	Legacy       bool `json:"-"`
-	SnapshotOnly bool `json:"-"`
-}
-
-func (r Request) can(capability string) bool { return slices.Contains(r.Capabilities, capability) }
-
-// spoolBytes returns how much of the log the replica takes beside a snapshot.
-func (r Request) spoolBytes() int64 {
-	for _, capability := range r.Capabilities {
-		if text, ok := strings.CutPrefix(capability, framesCapability); ok {
-			limit, _ := strconv.ParseInt(text, 10, 64)
-			return limit
-		}
-	}
-	return 0
-}
 
 // The states of a feed, by their names in INFO.
 const (

@@ -36,21 +36,6 @@ func (s *session) connect(ctx context.Context) (reply string, err error) {
 	return s.shakeHands(request)
 }
 
-// request asks to continue from the end of this node's log, if that describes its data.
-func (r *Replicator) request() Request {
-	settings := r.settings()
-	request := Request{
-		Host: settings.AnnounceIP, Port: r.config.Port, ID: "?", Offset: -1,
-		Capabilities: []string{"eof", "psync2", fmt.Sprint(framesCapability, settings.ReplicaFullSyncBufferLimit)},
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.log.Enabled() {
-		request.ID, request.Offset = r.history.ID, int64(r.log.End())+1
-	}
-	return request
-}
-
 // shakeHands speaks to any server that Redis could follow.
 func (s *session) shakeHands(request Request) (string, error) {
 	if err := s.logIn(); err != nil {

@@ -16,21 +16,6 @@ const (
 	maxProblemBytes = 1000
 )
 
-func setOf(ranges []slots.Range) slots.Set { return slots.SetOf(ranges...) }
-
-func union(a, b []slots.Range) []slots.Range { return setOf(a).Union(setOf(b)).Ranges() }
-
-func without(a, b []slots.Range) []slots.Range { return setOf(a).Subtract(setOf(b)).Ranges() }
-
-func common(a, b []slots.Range) []slots.Range { return setOf(a).Intersect(setOf(b)).Ranges() }
-
-func checkRanges(ranges []slots.Range) error {
-	if slices.ContainsFunc(ranges, func(r slots.Range) bool { return r.First > r.Last || r.Last >= slots.Count }) {
-		return refuse("Invalid or out of range slot")
-	}
-	return nil
-}
-
 // jobSlots returns all the slots that a job names.
 func jobSlots(job *topology.Job) (all []slots.Range) {
 	for _, move := range job.Moves {

@@ -144,16 +144,3 @@ func (m *MarkDown) apply(group *topology.Group) error {
 	node.Down = m.Down
 	return nil
 }
-
-// SetDownAfter changes the group's down-after-milliseconds.
-type SetDownAfter struct {
-	DownAfter time.Duration `json:"down_after_ns"`
-}
-
-func (s *SetDownAfter) apply(group *topology.Group) error {
-	if group.DownAfter == s.DownAfter {
-		return errNoChange
-	}
-	group.DownAfter = s.DownAfter
-	return nil
-}

@@ -177,6 +177,11 @@ func (m *Monitor) probeReport(id topology.NodeID) *control.Report {
 	return watch.report
 }
 
+func (m *Monitor) serves(shard *topology.Shard) bool {
+	report := m.probeReport(shard.Master.Node)
+	return shard.Failover == nil && report != nil && report.Serves(shard)
+}
+
 func (m *Monitor) fenceReport(id topology.NodeID) *control.Report { return m.nodes[id].fenceReport }
 
 func (m *Monitor) electorate(shard *topology.Shard, report func(topology.NodeID) *control.Report) electorate {

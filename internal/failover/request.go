@@ -1,10 +1,8 @@
 package failover
 
 import (
-	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/holdfast-kv/holdfast/internal/authority"
 	"github.com/holdfast-kv/holdfast/internal/control"
@@ -67,16 +65,4 @@ func (e electorate) consider(req control.FailoverRequest, masterFailing bool) (t
 	}
 	_, err := e.force(forced)
 	return forced, err
-}
-
-func (e electorate) refusal(target topology.NodeID, masterFailing bool) error {
-	switch {
-	case masterFailing && len(e.candidates(automatic)) == 0:
-		return e.noCandidate()
-	case target != "":
-		return errors.New(e.describe([]topology.NodeID{target})[0])
-	case len(e.shard.Replicas) == 0:
-		return fmt.Errorf("%s has no replica", e.addr(e.shard.Master.Node))
-	}
-	return fmt.Errorf("no safe replica to promote\n%s", strings.Join(e.describe(e.shard.Replicas), "\n"))
 }

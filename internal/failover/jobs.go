@@ -15,8 +15,6 @@ const (
 	slotsPerAttempt = 1024
 	// backOff is the wait after an attempt was given up, for each that was in a row.
 	backOff = 100 * time.Millisecond
-	// lostAfterFactor times down-after-milliseconds is the default of Policy.LostAfter.
-	lostAfterFactor = 10
 )
 
 // migrate starts the next attempt of the running job for which both shards are ready.
@@ -58,11 +56,6 @@ func (m *Monitor) migrate() {
 	}
 }
 
-func (m *Monitor) serves(shard *topology.Shard) bool {
-	report := m.probeReport(shard.Master.Node)
-	return shard.Failover == nil && report != nil && report.Serves(shard)
-}
-
 func (m *Monitor) mayMigrate(shard *topology.Shard) bool {
 	return m.serves(shard) && m.group.MigrationOf(shard.ID) == nil
 }
@@ -70,41 +63,4 @@ func (m *Monitor) mayMigrate(shard *topology.Shard) bool {
 // awaitsReplica keeps data from moving to a single copy while a second is on its way.
 func (m *Monitor) awaitsReplica(shard *topology.Shard) bool {
 	return len(shard.InSync.Members) == 1 && slices.ContainsFunc(shard.Replicas, func(id topology.NodeID) bool { return !m.nodes[id].silent })
-}
-
-// substitute gives a spare to a shard whose replica has long been silent.
-func (m *Monitor) substitute(shard *topology.Shard) {
-	lostAfter := m.policy.LostAfter
-	if lostAfter == 0 {
-		lostAfter = lostAfterFactor * m.group.DownAfter
-	}
-	for _, id := range shard.Replicas {
-		lost, watch := m.group.Node(id), m.nodes[id]
-		if !lost.Down || lost.Replaced || !watch.down || !m.serves(shard) || !m.reached(watch.repliedAt.Add(lostAfter)) {
-			continue
-		}
-		if spare := m.bestSpare(shard, id); spare != "" {
-			m.propose(subject{node: id}, authority.Command{Substitute: &authority.Substitute{Lost: id, Spare: spare}})
-		}
-	}
-}
-
-// bestSpare prefers a zone that the shard lacks, and passes over a spare that came with data of its own.
-func (m *Monitor) bestSpare(shard *topology.Shard, lost topology.NodeID) (best topology.NodeID) {
-	for _, spare := range m.spares {
-		report := m.probeReport(spare.ID)
-		if spare.Retired || report == nil || report.Keys > 0 && spare.KnownEpoch == 0 {
-			continue
-		}
-		sameZone := func(id topology.NodeID) bool {
-			return id != lost && m.group.Node(id).FailureZone() == spare.FailureZone()
-		}
-		if !slices.ContainsFunc(shard.Nodes(), sameZone) {
-			return spare.ID
-		}
-		if best == "" {
-			best = spare.ID
-		}
-	}
-	return best
 }
