@@ -45,6 +45,8 @@ type Arena struct {
 	unreported         int64
 	withRoom, draining [classCount]Ref
 	spares             [smallClasses]spares
+	// walkNext is the slab that a walk visits next. It is always in that walk's list.
+	walkNext Ref
 }
 
 // Alloc returns a block of size bytes with any contents, or zero for no bytes.
@@ -214,6 +216,9 @@ func (a *Arena) link(class int, slab Ref) {
 
 func (a *Arena) unlink(class int, slab Ref) {
 	header := slab.slab()
+	if a.walkNext == slab {
+		a.walkNext = header.next
+	}
 	if header.previous != 0 {
 		header.previous.slab().next = header.next
 	} else {

@@ -6,8 +6,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/holdfast-kv/holdfast/internal/resp"
 )
 
 const (
@@ -16,8 +14,6 @@ const (
 	// patienceRounds is how many rounds for one connection alone a courier makes before
 	// connections go back to writing for themselves.
 	patienceRounds = 8
-	// maxGatheredBytes leaves larger replies to be written while they are in the cache.
-	maxGatheredBytes = 8 << 10
 
 	// minLingering is how many connections make a round long beside lingerStep.
 	minLingering = 256
@@ -55,50 +51,13 @@ func newCouriers() []courier {
 	return couriers
 }
 
-func (o *outbox) courier() *courier {
-	couriers := o.conn.server.couriers
-	return &couriers[o.conn.id%int64(len(couriers))]
+// wantsReplies reports whether a connection's batch, counted from its first, should go with the courier.
+func (c *courier) wantsReplies(batch uint) bool {
+	return c.patience.Load() > 0 || batch%probeEvery == 0 && c.patience.CompareAndSwap(0, 1)
 }
 
-// gathers reports whether a batch's replies should go with the courier.
-func (o *outbox) gathers() bool {
-	if o.batches++; o.courier().patience.Load() > 0 {
-		return true
-	}
-	return o.batches%probeEvery == 0 && o.courier().patience.CompareAndSwap(0, 1)
-}
-
-// gather hands the replies of a batch to the courier, if that is worth while.
-func (o *outbox) gather(replies *[]byte) bool {
-	if len(*replies) == 0 || len(*replies) > maxGatheredBytes || !o.gathers() {
-		return false
-	}
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.sending || len(o.pushes.Buffer) > 0 {
-		return false
-	}
-	o.inBatch = false
-	o.enforceLimit(len(*replies))
-	o.post(replies)
-	return true
-}
-
-// join adds the pushes to output that has a sender already.
-func (o *outbox) join() {
-	if joined := &o.courier().joined; !joined.Load() {
-		joined.Store(true)
-	}
-	o.enqueuePushes()
-}
-
-// post makes a courier the outbox's sender, and trades buffer for the empty queue.
-func (o *outbox) post(buffer *[]byte) {
-	o.queued.bytes, *buffer = *buffer, o.queued.bytes
-	o.sending = true
-	o.sender.Add(1)
-
-	c := o.courier()
+// add puts an outbox in the next round.
+func (c *courier) add(o *outbox) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.due = append(c.due, o); !c.running {
@@ -145,21 +104,4 @@ func (c *courier) linger(longest time.Duration) {
 	for start := time.Now(); c.joined.Swap(false) && time.Since(start) < longest; {
 		time.Sleep(lingerStep)
 	}
-}
-
-// sendPosted writes what the socket takes at once, and leaves the rest to a goroutine.
-func (o *outbox) sendPosted() {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if len(o.queued.stops) == 0 {
-		o.unwritten = o.queued.bytes
-		_ = o.writeAtOnce() // The goroutine meets any error again, and deals with it.
-		o.queued.bytes, o.unwritten = o.queued.bytes[:copy(o.queued.bytes, o.unwritten)], nil
-	}
-	if len(o.queued.bytes) > 0 {
-		go o.sendAll()
-		return
-	}
-	o.queued.bytes, o.sending = resp.Recycle(o.queued.bytes), false
-	o.sender.Done()
 }

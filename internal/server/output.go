@@ -71,7 +71,7 @@ func (c *Conn) Push(hold Hold, write func(*resp.Writer)) {
 	case !o.sending && len(o.pushHolds) == 0:
 		o.post(&o.pushes.Buffer)
 	default:
-		o.join()
+		o.joinPushes()
 	}
 	o.enforceLimit(0)
 }
@@ -103,7 +103,7 @@ func (c *Conn) takePushes() {
 
 // flushLast is flush before a read, when nothing needs the replies to have left.
 func (c *Conn) flushLast() {
-	if len(c.holds) > 0 || !c.outbox.gather(&c.Reply.Buffer) {
+	if len(c.holds) > 0 || !c.outbox.postReplies(&c.Reply.Buffer) {
 		c.flush(false)
 	}
 }
