@@ -16,13 +16,6 @@ import (
 
 const greeter = "#!lua name=greeter\nredis.register_function('greet', function() return 'hello' end)"
 
-func mustRefuse(t *testing.T, g *harness.Group, want string, args ...string) {
-	t.Helper()
-	if output, err := g.CLI(args...); err == nil || !strings.Contains(output, want) {
-		t.Fatalf("holdfast %s: %v, want a failure with %q in:\n%s", strings.Join(args, " "), err, want, output)
-	}
-}
-
 func awaitGreeter(t *testing.T, client redis.UniversalClient) {
 	t.Helper()
 	harness.Eventually(t, "the library is there", func() bool { return client.FCall(t.Context(), "greet", []string{"k"}).Val() == "hello" })

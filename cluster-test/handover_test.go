@@ -18,9 +18,6 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/topology"
 )
 
-// calm makes sure that a loaded machine starts no failover but the planned one.
-const calm = 5 * harness.DownAfter
-
 func TestPlannedFailoverLosesNothingAndNeedsNoFullSync(t *testing.T) {
 	t.Parallel()
 	for _, mode := range []string{"sync", "async"} {
@@ -61,9 +58,7 @@ func TestPlannedFailoverInAClusterFailsNoCommand(t *testing.T) {
 		g.AwaitWhole()
 		load.awaitWrites()
 	}
-	if failures := load.finish().Errors; len(failures) > 0 {
-		t.Errorf("%d commands failed, the first with: %v", len(failures), failures[0])
-	}
+	load.finishWithoutErrors()
 }
 
 func TestMasterHandsOverOnSIGTERM(t *testing.T) {

@@ -24,19 +24,6 @@ func startSource(t *testing.T, program string, flags ...string) *redis.Client {
 	return client
 }
 
-func mustRun(t *testing.T, client redis.UniversalClient, commands ...string) {
-	t.Helper()
-	for _, command := range commands {
-		var args []any
-		for word := range strings.FieldsSeq(command) {
-			args = append(args, word)
-		}
-		if err := client.Do(t.Context(), args...).Err(); err != nil {
-			t.Fatal(command, ": ", err)
-		}
-	}
-}
-
 func startValkeyCluster(t *testing.T) (*redis.ClusterClient, []*redis.Client) {
 	var masters []*redis.Client
 	for _, share := range slots.Split(3) {

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -12,7 +11,6 @@ import (
 
 	"github.com/holdfast-kv/holdfast/cluster-test/harness"
 	"github.com/holdfast-kv/holdfast/internal/certify/certtest"
-	"github.com/holdfast-kv/holdfast/internal/child"
 	"github.com/holdfast-kv/holdfast/internal/freeport"
 	"github.com/holdfast-kv/holdfast/internal/nodetest"
 )
@@ -25,24 +23,15 @@ const (
 	megabyte       = 1 << 20
 )
 
-// startCapped runs a process under caps on its memory and open files, and returns its address.
-func startCapped(t *testing.T, binary string, port int, args ...string) string {
-	dir := t.TempDir()
-	log := filepath.Join(dir, "log")
+// startCapped runs a node under caps on its memory and open files, and returns its address.
+func startCapped(t *testing.T, port int, args ...string) string {
 	caps := fmt.Sprintf(`ulimit -d %d && ulimit -n %d && exec "$@"`, memoryCapBytes>>10, fileCap)
-	p, err := child.Start(append([]string{"sh", "-c", caps, "sh", harness.Binary(binary), "--port", fmt.Sprint(port), "--dir", dir}, args...), log)
-	if err != nil {
-		t.Fatal(err)
-	}
+	p := harness.StartCommand(t, append([]string{"sh", "-c", caps, "sh", harness.Binary("node"), "--port", fmt.Sprint(port), "--dir", t.TempDir()}, args...)...)
 	t.Cleanup(func() {
 		select {
 		case <-p.Exited():
 			t.Errorf("the process has ended: %v", p.State())
 		default:
-		}
-		if p.AwaitOrKill(0); t.Failed() {
-			output, _ := os.ReadFile(log)
-			t.Logf("%.3000s", output)
 		}
 	})
 	return nodetest.AwaitListener(t, fmt.Sprint(port))
@@ -63,7 +52,7 @@ func flood(t *testing.T, conn net.Conn, first, repeated string) {
 
 func TestNoClientTakesMoreMemoryThanItsLimits(t *testing.T) {
 	t.Parallel()
-	addr := startCapped(t, "node", freeport.For(t), "--requirepass", "p", "--proto-max-bulk-len", "4mb", "--client-query-buffer-limit", "8mb",
+	addr := startCapped(t, freeport.For(t), "--requirepass", "p", "--proto-max-bulk-len", "4mb", "--client-query-buffer-limit", "8mb",
 		"--client-output-buffer-limit", "normal 16mb 0 0 pubsub 8mb 0 0")
 	member := func() *nodetest.Conn {
 		conn := nodetest.Dial(t, addr)
@@ -108,7 +97,7 @@ func TestNoClientTakesMoreMemoryThanItsLimits(t *testing.T) {
 
 func TestALibraryThatKeepsEverythingDoesNotEndTheNode(t *testing.T) {
 	t.Parallel()
-	conn := nodetest.Dial(t, startCapped(t, "node", freeport.For(t)))
+	conn := nodetest.Dial(t, startCapped(t, freeport.For(t)))
 	conn.SendWords([]string{"FUNCTION", "LOAD", "#!lua name=hoard\nlocal kept = {}\n" +
 		"redis.register_function('keep', function() for i = 1, 16 do kept[#kept + 1] = string.rep('x', 2^14) end return 1 end)"})
 	conn.Expect("", `"hoard"`)
@@ -122,7 +111,7 @@ func TestALibraryThatKeepsEverythingDoesNotEndTheNode(t *testing.T) {
 func TestConnectionsLeaveDescriptorsForFilesAndPeers(t *testing.T) {
 	t.Parallel()
 	g, port, tlsPort := harness.StartSentinels(t, harness.Options{DownAfter: calm}), freeport.For(t), freeport.For(t)
-	addr := startCapped(t, "node", port, slices.Concat(certtest.New(t).Flags(),
+	addr := startCapped(t, port, slices.Concat(certtest.New(t).Flags(),
 		[]string{"--tls-port", fmt.Sprint(tlsPort), "--sentinels", strings.Join(g.SentinelAddrs(), ",")})...)
 	admin := nodetest.Dial(t, addr)
 	admin.Expect("CONFIG GET maxclients", `["maxclients", "192"]`)

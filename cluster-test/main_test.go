@@ -3,20 +3,21 @@
 package clustertest
 
 import (
-	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"testing"
-	"time"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
 
-	"github.com/holdfast-kv/holdfast/cluster-test/check"
 	"github.com/holdfast-kv/holdfast/cluster-test/harness"
-	"github.com/holdfast-kv/holdfast/cluster-test/workload"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 	"github.com/holdfast-kv/holdfast/slots"
 )
+
+// calm makes sure that a loaded machine starts no failover that a test did not ask for.
+const calm = 5 * harness.DownAfter
 
 func TestMain(m *testing.M) {
 	logging.Disable() // go-redis would log each failed dial.
@@ -36,74 +37,6 @@ func inBothShapes(t *testing.T, options harness.Options, test func(*testing.T, *
 	}
 }
 
-// A load is a workload on a group.
-type load struct {
-	*workload.Run
-	t     *testing.T
-	group *harness.Group
-	// fixed, if set, spares asking the sentinels which shards there are.
-	fixed *topology.Group
-}
-
-// startLoad returns once every shard has acknowledged writes.
-func startLoad(t *testing.T, g *harness.Group) load {
-	t.Helper()
-	l := load{Run: workload.Start(t.Context(), "load", g.Client()), t: t, group: g}
-	l.awaitWrites()
-	return l
-}
-
-// awaitWrites waits until every shard has acknowledged writes that were sent after the call.
-func (l load) awaitWrites() {
-	l.t.Helper()
-	start, group := time.Now(), l.fixed
-	if group == nil {
-		group = l.group.Status().Group
-	}
-	harness.Eventually(l.t, "every shard acknowledges writes", func() bool {
-		counts := map[topology.ShardID]int{}
-		for _, key := range l.WritesSince(start) {
-			counts[group.Owner(slots.Of([]byte(key))).ID]++
-		}
-		for _, shard := range group.Shards {
-			if counts[shard.ID] < min(50, slots.SetOf(shard.Slots...).Len()/100) {
-				return false
-			}
-		}
-		return true
-	})
-}
-
-// finish sees writes flow once more, stops them, and checks that all were kept.
-func (l load) finish(others ...workload.History) workload.History {
-	l.t.Helper()
-	l.awaitWrites()
-	history := l.Stop()
-	mustKeep(l.t, l.group, append(others, history)...)
-	return history
-}
-
-func mustKeep(t *testing.T, g *harness.Group, histories ...workload.History) {
-	t.Helper()
-	if err := verdict(t, g, histories...); err != nil {
-		t.Fatal(err)
-	}
-}
-
-// verdict reads until the store answers, and returns the promise that it broke, if any.
-func verdict(t *testing.T, g *harness.Group, histories ...workload.History) (err error) {
-	t.Helper()
-	harness.Eventually(t, "the store can be read", func() bool {
-		err = check.Kept(t.Context(), g.Client(), histories...)
-		judged := err == nil || errors.Is(err, check.ErrLost) || errors.Is(err, check.ErrGrantedTwice)
-		if !judged {
-			t.Log(err)
-		}
-		return judged
-	})
-	return err
-}
-
 // keyIn returns a key of a shard.
 func keyIn(shard *topology.Shard) string {
 	for n := 0; ; n++ {
@@ -112,3 +45,35 @@ func keyIn(shard *topology.Shard) string {
 		}
 	}
 }
+
+func mustRun(t *testing.T, client redis.UniversalClient, commands ...string) {
+	t.Helper()
+	for _, command := range commands {
+		var args []any
+		for word := range strings.FieldsSeq(command) {
+			args = append(args, word)
+		}
+		if err := client.Do(t.Context(), args...).Err(); err != nil {
+			t.Fatal(command, ": ", err)
+		}
+	}
+}
+
+func mustRefuse(t *testing.T, g *harness.Group, want string, args ...string) {
+	t.Helper()
+	if output, err := g.CLI(args...); err == nil || !strings.Contains(output, want) {
+		t.Fatalf("holdfast %s: %v, want a failure with %q in:\n%s", strings.Join(args, " "), err, want, output)
+	}
+}
+
+func idOf(t *testing.T, p *harness.Process) (id string) {
+	t.Helper()
+	client := p.Client()
+	harness.Eventually(t, "the node answers", func() bool {
+		id = client.ClusterMyID(t.Context()).Val()
+		return id != ""
+	})
+	return id
+}
+
+func portOf(addr string) string { return addr[strings.LastIndexByte(addr, ':')+1:] }

@@ -86,7 +86,7 @@ func TestMetricsAndReadinessFollowAShardThroughItsFailures(t *testing.T) {
 		`holdfast_commands_failed_total{command="lpush"}`: 1, `holdfast_errors_total{code="WRONGTYPE"}`: 1,
 	})
 	awaitMetrics(t, leader, map[string]float64{shard("state", `,state="ok"`): 1, shard("replicas_in_sync", ""): 1, shard("keys", ""): 1})
-	for _, p := range slices.Concat(g.Nodes, g.Sentinels) {
+	for _, p := range g.Processes() {
 		awaitReadiness(t, p, http.StatusOK, "ready")
 	}
 

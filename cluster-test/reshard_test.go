@@ -15,29 +15,6 @@ import (
 	"github.com/holdfast-kv/holdfast/slots"
 )
 
-// fill writes a kilobyte to each of some keys, so that a rate limit makes a job last.
-func fill(t *testing.T, g *harness.Group, keys int) (history workload.History) {
-	t.Helper()
-	pipeline := g.Client().Pipeline()
-	for n := range keys {
-		ack := workload.Ack{Key: fmt.Sprint("fill:", n), Value: incompressible(n)}
-		pipeline.Set(t.Context(), ack.Key, ack.Value, 0)
-		history.Writes = append(history.Writes, ack)
-	}
-	if _, err := pipeline.Exec(t.Context()); err != nil {
-		t.Fatal(err)
-	}
-	return history
-}
-
-func incompressible(seed int) string {
-	var text strings.Builder
-	for state := uint64(seed) + 1; text.Len() < 1000; state = state*6364136223846793005 + 1442695040888963407 {
-		fmt.Fprintf(&text, "%x", state)
-	}
-	return text.String()
-}
-
 func awaitAttempt(t *testing.T, g *harness.Group) (attempt topology.Migration) {
 	t.Helper()
 	harness.Eventually(t, "slots are moving", func() bool {
@@ -111,9 +88,7 @@ func TestGrowingAndShrinkingFailsNoCommand(t *testing.T) {
 		g.MustCLI("remove-node", replica.Addr(), "--yes")
 	}
 	wantShares(t, g, 2)
-	if failures := load.finish(filled).Errors; len(failures) > 0 {
-		t.Errorf("%d commands failed, the first with: %v", len(failures), failures[0])
-	}
+	load.finishWithoutErrors(filled)
 	g.MustCLI("check", "--data")
 }
 

@@ -14,18 +14,15 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/holdfast-kv/holdfast/cluster-test/harness"
-	"github.com/holdfast-kv/holdfast/internal/child"
 	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/freeport"
 	"github.com/holdfast-kv/holdfast/internal/nodetest"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 )
 
-func everyProcess(g *harness.Group) []*harness.Process { return slices.Concat(g.Nodes, g.Sentinels) }
-
 func awaitInEveryLog(t *testing.T, g *harness.Group, text string) {
 	t.Helper()
-	for _, p := range everyProcess(g) {
+	for _, p := range g.Processes() {
 		harness.Eventually(t, fmt.Sprintf("%s logs %q", p, text), func() bool { return strings.Contains(p.Log(), text) })
 	}
 }
@@ -74,9 +71,7 @@ func TestTheSecretAndCertificatesRotateUnderLoad(t *testing.T) {
 	})
 	g.AwaitWhole()
 
-	if failures := load.finish().Errors; len(failures) > 0 {
-		t.Errorf("%d commands failed, the first with: %v", len(failures), failures[0])
-	}
+	load.finishWithoutErrors()
 	if after := g.Shard(1); after.Epoch != before.Epoch || after.InSync.Version != before.InSync.Version {
 		t.Errorf("the shard went from %+v to %+v", before, after)
 	}
@@ -91,7 +86,7 @@ func TestAProcessWithoutTheSecretCanDoNothing(t *testing.T) {
 			t.Parallel()
 			g := harness.Start(t, harness.Options{Secure: true, Unencrypted: !encrypted, DownAfter: calm})
 			guess := []string{"--cluster-secret", "guess"}
-			o := outsiderOf{t, g, append(g.Security.Flags(), guess...), control.Dialer{Credentials: g.Security.Watched(guess...)}}
+			o := outsider{t, g, append(g.Security.Flags(), guess...), control.Dialer{Credentials: g.Security.Watched(guess...)}}
 			if _, err := g.Master(1).Do("SET", "k", "v"); err != nil {
 				t.Fatal(err)
 			}
@@ -107,7 +102,7 @@ func TestAProcessWithoutTheSecretCanDoNothing(t *testing.T) {
 	}
 }
 
-type outsiderOf struct {
+type outsider struct {
 	t      *testing.T
 	group  *harness.Group
 	flags  []string
@@ -115,22 +110,13 @@ type outsiderOf struct {
 }
 
 // start runs a process of the outsider's until the test ends, and returns once it has logged a text.
-func (o outsiderOf) start(binary string, port int, text string, args ...string) {
+func (o outsider) start(binary string, port int, text string, args ...string) {
 	o.t.Helper()
-	dir := o.t.TempDir()
-	log := filepath.Join(dir, "log")
-	p, err := child.Start(slices.Concat([]string{harness.Binary(binary), "--port", fmt.Sprint(port), "--dir", dir}, o.flags, args), log)
-	if err != nil {
-		o.t.Fatal(err)
-	}
-	o.t.Cleanup(func() { p.AwaitOrKill(0) })
-	harness.Eventually(o.t, fmt.Sprintf("the outsider's %s logs %q", binary, text), func() bool {
-		output, _ := os.ReadFile(log)
-		return strings.Contains(string(output), text)
-	})
+	argv := slices.Concat([]string{harness.Binary(binary), "--port", fmt.Sprint(port), "--dir", o.t.TempDir()}, o.flags, args)
+	harness.StartCommand(o.t, argv...).AwaitOutput(text)
 }
 
-func (o outsiderOf) cannotOpen(p *harness.Process, streams ...control.Stream) {
+func (o outsider) cannotOpen(p *harness.Process, streams ...control.Stream) {
 	o.t.Helper()
 	for _, stream := range streams {
 		if _, err := o.dialer.Dial(o.t.Context(), p.Addr(), "", stream); err == nil || !strings.Contains(err.Error(), "wrong cluster-secret") {
@@ -139,12 +125,12 @@ func (o outsiderOf) cannotOpen(p *harness.Process, streams ...control.Stream) {
 	}
 }
 
-func (o outsiderOf) cannotJoin() {
+func (o outsider) cannotJoin() {
 	o.start("node", freeport.For(o.t), "wrong cluster-secret", "--sentinels", strings.Join(o.group.SentinelAddrs(), ","))
 	o.cannotOpen(o.group.Master(1), control.StreamGossip, "gossip-packets", "publish-1")
 }
 
-func (o outsiderOf) cannotReplicate() {
+func (o outsider) cannotReplicate() {
 	master := o.group.Master(1)
 	o.cannotOpen(master, "replication", "heartbeat", "migrate-1", "backup-1", "load-1")
 	args := append([]string{"--replicaof"}, strings.Split(master.Addr(), ":")...)
@@ -157,7 +143,7 @@ func (o outsiderOf) cannotReplicate() {
 	}
 }
 
-func (o outsiderOf) cannotVote() {
+func (o outsider) cannotVote() {
 	port := freeport.For(o.t)
 	addr := fmt.Sprint("127.0.0.1:", port)
 	o.start("sentinel", port, "sentinel started", "--sentinels", strings.Join(append(o.group.SentinelAddrs(), addr), ","))
@@ -168,7 +154,7 @@ func (o outsiderOf) cannotVote() {
 	}
 }
 
-func (o outsiderOf) cannotCommand() {
+func (o outsider) cannotCommand() {
 	o.cannotOpen(o.group.Master(1), "calls")
 	for _, args := range [][]string{{"status"}, {"failover", "--yes"}, {"config", "set", "maxmemory", "1", "--yes"}} {
 		mustRefuse(o.t, o.group, "wrong cluster-secret", append(args, "--cluster-secret", "guess")...)
@@ -231,7 +217,7 @@ func TestNoSecretIsShown(t *testing.T) {
 	help.Env = append(os.Environ(), "HOLDFAST_CLUSTER_SECRET="+marker, "HOLDFAST_FROM_PASSWORD="+marker)
 	output, _ := help.CombinedOutput()
 	shown["--help"] = string(output)
-	for _, p := range everyProcess(g) {
+	for _, p := range g.Processes() {
 		_, shown["the metrics of "+p.Name()] = harness.Get(p.URL("/metrics"))
 		_, shown["the page of "+p.Name()] = harness.Get(p.URL("/"))
 		shown["the log of "+p.Name()] = p.Log()

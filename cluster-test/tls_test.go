@@ -17,8 +17,6 @@ import (
 	"github.com/holdfast-kv/holdfast/slots"
 )
 
-func portOf(addr string) string { return addr[strings.LastIndexByte(addr, ':')+1:] }
-
 func TestAGroupTakesUpTLSOneProcessAtATime(t *testing.T) {
 	t.Parallel()
 	g, files := harness.Start(t, harness.Options{Shards: 2, Replicas: 1, DownAfter: calm}), certtest.New(t)
@@ -87,7 +85,7 @@ func TestUpSecurePrintsCommandsThatWorkAndNoSecret(t *testing.T) {
 	cli, dir := harness.Tool(t, "valkey-cli"), t.TempDir()
 	u := startUp(t, dir, freeport.BlockFor(t, upProcesses), "--secure", "--shards", "2", "--replicas", "0")
 	printed := func(label string) string {
-		return regexp.MustCompile(label + `: +(.*?)(    \(|\n)`).FindStringSubmatch(u.output())[1]
+		return regexp.MustCompile(label + `: +(.*?)(    \(|\n)`).FindStringSubmatch(u.Output())[1]
 	}
 	shell := func(line string) string {
 		output, _ := exec.Command("sh", "-c", line).CombinedOutput()
@@ -112,7 +110,7 @@ func TestUpSecurePrintsCommandsThatWorkAndNoSecret(t *testing.T) {
 	}
 	for _, name := range []string{"password", "cluster-secret"} {
 		secret, err := os.ReadFile(filepath.Join(dir, "secrets", name))
-		if err != nil || strings.Contains(processes+u.output(), strings.TrimSpace(string(secret))) {
+		if err != nil || strings.Contains(processes+u.Output(), strings.TrimSpace(string(secret))) {
 			t.Errorf("the %s is shown, or missing: %v", name, err)
 		}
 	}

@@ -68,7 +68,7 @@ func startTrial(t *testing.T, setup fault.Setup, seed uint64, replay string) *tr
 
 func (r *trial) keepReport() {
 	r.failure.Ops, r.failure.Logs = r.mix.Ops(), map[string]string{}
-	for _, p := range slices.Concat(r.group.Nodes, r.group.Sentinels) {
+	for _, p := range r.group.Processes() {
 		r.failure.Logs[p.Name()] = p.String() + "\n" + p.Log()
 	}
 	status, _ := r.group.CLI("status", "--timeout", "2s") // What it prints tells of any error.

@@ -3,9 +3,8 @@ package clustertest
 import (
 	"fmt"
 	"net"
-	"os"
 	"os/exec"
-	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -14,44 +13,21 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/holdfast-kv/holdfast/cluster-test/harness"
-	"github.com/holdfast-kv/holdfast/internal/child"
 	"github.com/holdfast-kv/holdfast/internal/freeport"
 )
 
 // upProcesses is three shards with a replica each, and three sentinels.
 const upProcesses = 9
 
-type up struct {
-	*child.Process
-	t   testing.TB
-	log string
-}
+// An up is a run of holdfast up.
+type up struct{ harness.Command }
 
 func startUp(t testing.TB, dir string, port int, flags ...string) up {
 	t.Helper()
-	u := up{t: t, log: filepath.Join(t.TempDir(), "log")}
-	var err error
-	if u.Process, err = child.Start(append([]string{harness.Binary("holdfast"), "up", "--dir", dir, "--port", fmt.Sprint(port)}, flags...), u.log); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() {
-		u.stop()
-		if t.Failed() {
-			t.Log(u.output())
-		}
-	})
-	u.awaitOutput("The cluster is ready")
+	u := up{harness.StartCommand(t, append([]string{harness.Binary("holdfast"), "up", "--dir", dir, "--port", fmt.Sprint(port)}, flags...)...)}
+	t.Cleanup(u.stop)
+	u.AwaitOutput("The cluster is ready")
 	return u
-}
-
-func (u up) output() string {
-	data, _ := os.ReadFile(u.log)
-	return string(data)
-}
-
-func (u up) awaitOutput(text string) {
-	u.t.Helper()
-	harness.Eventually(u.t, "up prints: "+text, func() bool { return strings.Contains(u.output(), text) })
 }
 
 func (u up) stop() {
@@ -90,7 +66,7 @@ func TestUpStopsEverythingAndStartsAgainFromItsDirectory(t *testing.T) {
 	sentinel := redis.NewClient(&redis.Options{Addr: last, MaxRetries: -1})
 	defer sentinel.Close()
 	sentinel.Shutdown(t.Context())
-	second.awaitOutput("sentinel " + last + " has ended")
+	second.AwaitOutput("sentinel " + last + " has ended")
 }
 
 func TestValkeyToolsWorkUnmodified(t *testing.T) {
@@ -115,4 +91,19 @@ func TestValkeyToolsWorkUnmodified(t *testing.T) {
 			}
 		}
 	}
+}
+
+func BenchmarkUpUntilReady(b *testing.B) {
+	port := freeport.BlockFor(b, upProcesses)
+	var times []time.Duration
+	for b.Loop() {
+		start := time.Now()
+		up := startUp(b, b.TempDir(), port)
+		times = append(times, time.Since(start))
+		up.stop()
+	}
+	slices.Sort(times)
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(times[len(times)/2].Seconds()*1000, "median-ms")
+	b.ReportMetric(times[len(times)-1].Seconds()*1000, "worst-ms")
 }

@@ -42,16 +42,6 @@ func clusterTool(t *testing.T) func(args ...string) string {
 	}
 }
 
-func idOf(t *testing.T, p *harness.Process) (id string) {
-	t.Helper()
-	client := p.Client()
-	harness.Eventually(t, "the node answers", func() bool {
-		id = client.ClusterMyID(t.Context()).Val()
-		return id != ""
-	})
-	return id
-}
-
 func TestValkeyCLIManagesACluster(t *testing.T) {
 	t.Parallel()
 	tool := clusterTool(t)

@@ -78,7 +78,7 @@ func without(all processes, some ...*harness.Process) processes {
 }
 
 func (c Cast) allBut(some ...*harness.Process) processes {
-	return without(slices.Concat(c.Nodes, c.Sentinels), some...)
+	return without(c.Processes(), some...)
 }
 
 // A part picks the victims of a fault.

@@ -2,6 +2,7 @@ package harness
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -10,24 +11,24 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/child"
 )
 
-// A Command is a subcommand of holdfast that runs in the background.
+// A Command is a program that runs in the background.
 type Command struct {
 	*child.Process
 	t   testing.TB
 	log string
 }
 
-// StartCLI runs a subcommand of holdfast against the group, until the test ends at most.
-func (g *Group) StartCLI(args ...string) Command {
-	g.t.Helper()
-	c := Command{t: g.t, log: filepath.Join(g.t.TempDir(), "log")}
+// StartCommand runs a program until the test ends at most. A test that fails shows its output.
+func StartCommand(t testing.TB, argv ...string) Command {
+	t.Helper()
+	c := Command{t: t, log: filepath.Join(t.TempDir(), "log")}
 	var err error
-	if c.Process, err = child.Start(slices.Concat([]string{Binary("holdfast")}, args, g.cliFlags()), c.log); err != nil {
-		g.t.Fatal(err)
+	if c.Process, err = child.Start(argv, c.log); err != nil {
+		t.Fatal(err)
 	}
-	g.t.Cleanup(func() {
-		if c.AwaitOrKill(0); g.t.Failed() {
-			g.t.Logf("holdfast %s:\n%s", strings.Join(args, " "), c.Output())
+	t.Cleanup(func() {
+		if c.AwaitOrKill(0); t.Failed() {
+			t.Logf("%s:\n%.10000s", strings.Join(argv, " "), c.Output())
 		}
 	})
 	return c
@@ -43,4 +44,30 @@ func (c Command) Output() string {
 func (c Command) AwaitOutput(text string) {
 	c.t.Helper()
 	Eventually(c.t, "the command prints "+text, func() bool { return strings.Contains(c.Output(), text) })
+}
+
+func (g *Group) cliFlags() []string {
+	return append(g.Security.cliFlags(), "--sentinels", g.sentinelList())
+}
+
+// CLI runs a subcommand of holdfast against the group, and returns all that it prints.
+func (g *Group) CLI(args ...string) (string, error) {
+	output, err := exec.Command(Binary("holdfast"), slices.Concat(args, g.cliFlags())...).CombinedOutput()
+	return string(output), err
+}
+
+// MustCLI is CLI for a subcommand that must succeed.
+func (g *Group) MustCLI(args ...string) string {
+	g.t.Helper()
+	output, err := g.CLI(args...)
+	if err != nil {
+		g.t.Fatalf("holdfast %s: %v\n%s", strings.Join(args, " "), err, output)
+	}
+	return output
+}
+
+// StartCLI is CLI in the background.
+func (g *Group) StartCLI(args ...string) Command {
+	g.t.Helper()
+	return StartCommand(g.t, slices.Concat([]string{Binary("holdfast")}, args, g.cliFlags())...)
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -153,6 +152,9 @@ func addrs(processes []*Process) []string {
 	return addrs
 }
 
+// Processes returns the nodes, and then the sentinels.
+func (g *Group) Processes() []*Process { return slices.Concat(g.Nodes, g.Sentinels) }
+
 // NodeAddrs returns the nodes' addresses.
 func (g *Group) NodeAddrs() []string { return addrs(g.Nodes) }
 
@@ -160,16 +162,6 @@ func (g *Group) NodeAddrs() []string { return addrs(g.Nodes) }
 func (g *Group) SentinelAddrs() []string { return addrs(g.Sentinels) }
 
 func (g *Group) sentinelList() string { return strings.Join(g.SentinelAddrs(), ",") }
-
-func (g *Group) cliFlags() []string {
-	return append(g.Security.cliFlags(), "--sentinels", g.sentinelList())
-}
-
-// CLI runs a subcommand of holdfast against the group, and returns all that it prints.
-func (g *Group) CLI(args ...string) (string, error) {
-	output, err := exec.Command(Binary("holdfast"), slices.Concat(args, g.cliFlags())...).CombinedOutput()
-	return string(output), err
-}
 
 // AddShard starts a master and its replicas, and makes them a shard without slots.
 func (g *Group) AddShard() (master *Process) {
@@ -180,16 +172,6 @@ func (g *Group) AddShard() (master *Process) {
 		g.MustCLI("add-node", g.AddNode().Addr(), "--replica-of", master.Addr(), "--yes")
 	}
 	return master
-}
-
-// MustCLI is CLI for a subcommand that must succeed.
-func (g *Group) MustCLI(args ...string) string {
-	g.t.Helper()
-	output, err := g.CLI(args...)
-	if err != nil {
-		g.t.Fatalf("holdfast %s: %v\n%s", strings.Join(args, " "), err, output)
-	}
-	return output
 }
 
 // Client returns go-redis as a cluster client or as a failover client. Only its
@@ -210,148 +192,8 @@ func (g *Group) Client() redis.UniversalClient {
 	return client
 }
 
-// Status returns the Raft leader's view.
-func (g *Group) Status() control.StatusReply {
-	g.t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
-	defer cancel()
-	g.quorum.SetVoters(g.SentinelAddrs())
-	status, err := control.Status.Ask(ctx, g.quorum, control.StatusRequest{Group: topology.DefaultGroup})
-	if err != nil {
-		g.t.Fatal(err)
-	}
-	return status
-}
-
 // Context ends with the test.
 func (g *Group) Context() context.Context { return g.t.Context() }
 
 // Quorum returns a client for control calls to the sentinels.
 func (g *Group) Quorum() *control.Sentinels { return g.quorum }
-
-// Shard returns a shard's present state.
-func (g *Group) Shard(id topology.ShardID) *topology.Shard {
-	g.t.Helper()
-	return g.Status().Group.Shard(id)
-}
-
-func (g *Group) processAt(addr string) *Process {
-	g.t.Helper()
-	for _, p := range slices.Concat(g.Nodes, g.Sentinels) {
-		if p.Addr() == addr {
-			return p
-		}
-	}
-	g.t.Fatalf("no process is at %s", addr)
-	return nil
-}
-
-// Master returns the process that is appointed master of a shard.
-func (g *Group) Master(id topology.ShardID) *Process {
-	g.t.Helper()
-	group := g.Status().Group
-	return g.processAt(group.Node(group.Shard(id).Master.Node).Addr())
-}
-
-// Replicas returns a shard's other processes.
-func (g *Group) Replicas(id topology.ShardID) []*Process {
-	g.t.Helper()
-	group := g.Status().Group
-	var replicas []*Process
-	for _, replica := range group.Shard(id).Replicas {
-		if node := group.Node(replica); !node.Displaced {
-			replicas = append(replicas, g.processAt(node.Addr()))
-		}
-	}
-	return replicas
-}
-
-// Leader returns the Raft leader.
-func (g *Group) Leader() (leader *Process) {
-	g.t.Helper()
-	Eventually(g.t, "the sentinels have a leader", func() bool {
-		for _, sentinel := range g.Status().Sentinels {
-			if sentinel.Leader {
-				leader = g.processAt(sentinel.Addr)
-			}
-		}
-		return leader != nil
-	})
-	return leader
-}
-
-// InSync reports whether the latest run of a node is in its shard's in-sync set.
-func (g *Group) InSync(p *Process) bool {
-	g.t.Helper()
-	group := g.Status().Group
-	return slices.ContainsFunc(group.Nodes, func(node topology.Node) bool {
-		shard := group.ShardOf(node.ID)
-		return node.Addr() == p.Addr() && !node.Displaced && shard != nil && shard.InSync.Has(node.Member())
-	})
-}
-
-func serves(status control.StatusReply, shard *topology.Shard) bool {
-	return shard.Failover == nil && status.Reports[shard.Master.Node].Serves(shard)
-}
-
-// AwaitFailover waits until a master of a later epoch than before's serves, and returns it.
-func (g *Group) AwaitFailover(before *topology.Shard) *Process {
-	g.t.Helper()
-	Eventually(g.t, fmt.Sprintf("shard %d has a master after epoch %d", before.ID, before.Epoch), func() bool {
-		status := g.Status()
-		shard := status.Group.Shard(before.ID)
-		return shard.Epoch > before.Epoch && serves(status, shard)
-	})
-	return g.Master(before.ID)
-}
-
-// AwaitWhole waits until every master serves, and the present run of every node
-// of a shard is in sync and has the newest topology.
-func (g *Group) AwaitWhole() {
-	g.t.Helper()
-	Eventually(g.t, "the group is whole", func() bool {
-		status := g.Status()
-		for _, shard := range status.Group.Shards {
-			if !serves(status, &shard) || slices.ContainsFunc(shard.Nodes(), func(id topology.NodeID) bool { return !g.settled(status, id) }) {
-				return false
-			}
-		}
-		return true
-	})
-}
-
-// Await waits until the topology satisfies a condition.
-func (g *Group) Await(what string, holds func(*topology.Group) bool) {
-	g.t.Helper()
-	Eventually(g.t, what, func() bool { return holds(g.Status().Group) })
-}
-
-// AwaitQuorum waits until the present run of every sentinel has a vote.
-func (g *Group) AwaitQuorum() {
-	g.t.Helper()
-	Eventually(g.t, "every sentinel votes", func() bool {
-		voters := g.Status().Sentinels
-		return len(voters) == len(g.Sentinels) && !slices.ContainsFunc(voters, func(voter control.SentinelStatus) bool {
-			id, _ := g.processAt(voter.Addr).Do("SENTINEL", "MYID")
-			return voter.Down || id != voter.ID
-		})
-	})
-}
-
-// settled asks the node itself for its run, as the sentinels may not have heard of a restart yet.
-func (g *Group) settled(status control.StatusReply, id topology.NodeID) bool {
-	node := status.Group.Node(id)
-	at := slices.IndexFunc(g.Nodes, func(p *Process) bool { return p.Addr() == node.Addr() })
-	return at >= 0 && status.Group.ShardOf(id).InSync.Has(node.Member()) &&
-		status.Reports[id].Version == status.Group.Version && g.Nodes[at].Info("run_id") == string(node.Run)
-}
-
-// Eventually waits until a condition holds, and fails the test if it never does.
-func Eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}

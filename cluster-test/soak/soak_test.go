@@ -18,6 +18,7 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/holdfast-kv/holdfast/cluster-test/harness"
+	"github.com/holdfast-kv/holdfast/internal/wakeup"
 )
 
 var (
@@ -47,7 +48,7 @@ func BenchmarkSoak(b *testing.B) {
 	})
 	faults := newDisturber(g)
 	histories := map[*harness.Process]*history{}
-	for _, p := range slices.Concat(g.Nodes, g.Sentinels) {
+	for _, p := range g.Processes() {
 		if p != faults.node && p != faults.sentinel {
 			histories[p] = new(history)
 		}
@@ -122,16 +123,11 @@ type traffic struct {
 	answered, failed, connections atomic.Int64
 }
 
-// every never catches up after a stall.
+// every numbers its rounds, and never catches up after a stall.
 func every(ctx context.Context, interval time.Duration, work func(round int)) {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	for round := 0; ; round++ {
-		select {
-		case <-ticker.C:
-			work(round)
-		case <-ctx.Done():
-			return
-		}
-	}
+	round := 0
+	wakeup.Every(ctx, interval, func() {
+		work(round)
+		round++
+	})
 }

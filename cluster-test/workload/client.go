@@ -70,7 +70,7 @@ func (c *client) do(verb history.Verb, arg string, parse func(*history.Op, reply
 	} else if result := replies[len(replies)-1]; parse != nil {
 		parse(&op, result)
 	} else {
-		op.Value = result.text
+		op.Value = result.Text
 	}
 	c.mix.record(op)
 	return op
@@ -79,14 +79,14 @@ func (c *client) do(verb history.Verb, arg string, parse func(*history.Op, reply
 // judge finds the first error, which in a transaction is the cause of the rest.
 func judge(replies []reply) (history.Outcome, string) {
 	last := replies[len(replies)-1]
-	all := slices.Concat(replies, last.items)
-	first := slices.IndexFunc(all, func(r reply) bool { return r.isError })
+	all := slices.Concat(replies, last.Elements)
+	first := slices.IndexFunc(all, isError)
 	if first < 0 {
 		return history.Done, ""
 	}
-	text := all[first].text
+	text := all[first].Text
 	code, _, _ := strings.Cut(strings.TrimPrefix(text, "EXECABORT Transaction discarded because of: "), " ")
-	if last.isError && slices.Contains(refusals, code) {
+	if isError(last) && slices.Contains(refusals, code) {
 		return history.Refused, text
 	}
 	return history.Unexpected, text
@@ -147,7 +147,7 @@ func (c *client) ask(addr string, question command) []string {
 		c.hangUp(addr)
 		return nil
 	}
-	return replies[0].texts()
+	return texts(replies[0])
 }
 
 func (c *client) open(addr string) *conn {

@@ -11,10 +11,10 @@ import (
 // popSeconds is how long a consumer blocks.
 const popSeconds = 0.25
 
-func parseValues(op *history.Op, r reply) { op.Values = r.texts() }
+func parseValues(op *history.Op, r reply) { op.Values = texts(r) }
 
 func parseSurvey(op *history.Op, r reply) {
-	op.Values, op.Journal = r.items[0].texts(), r.items[1].texts()
+	op.Values, op.Journal = texts(r.Elements[0]), texts(r.Elements[1])
 }
 
 func (c *client) journal() string { return c.key + ":journal" }
@@ -79,7 +79,7 @@ func bank(workload history.Workload) object {
 			c.do(history.Transfer, p.String(), nil, command{"EVAL", transferScript, 3, from, to, c.journal(), p.Amount, history.Overdraft, p})
 			return
 		}
-		c.do(history.Transfer, p.String(), func(op *history.Op, r reply) { op.Value = fmt.Sprint(min(1, len(r.items))) },
+		c.do(history.Transfer, p.String(), func(op *history.Op, r reply) { op.Value = fmt.Sprint(min(1, len(r.Elements))) },
 			command{"MULTI"}, command{"DECRBY", from, p.Amount}, command{"INCRBY", to, p.Amount}, command{"RPUSH", c.journal(), p}, command{"EXEC"})
 	}
 	return object{workload: workload, roaming: []step{use}, loyal: []step{use}, final: func(c *client) history.Op { return c.survey(c.balances()) }}
@@ -97,8 +97,8 @@ func queue(take history.Verb) object {
 			return
 		}
 		c.do(take, "", func(op *history.Op, r reply) {
-			if len(r.items) == 2 {
-				op.Value = r.items[1].text
+			if len(r.Elements) == 2 {
+				op.Value = r.Elements[1].Text
 			}
 		}, command{"BLPOP", c.key, popSeconds})
 	}

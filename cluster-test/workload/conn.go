@@ -4,11 +4,10 @@ import (
 	"bufio"
 	"crypto/tls"
 	"fmt"
-	"io"
 	"net"
-	"strconv"
-	"strings"
 	"time"
+
+	"github.com/holdfast-kv/holdfast/internal/resp"
 )
 
 // A conn speaks RESP2 with no pool and no retry, so that its user knows what was sent where.
@@ -19,19 +18,16 @@ type conn struct {
 
 type command []any
 
-// A reply is a text, which is empty for nil, an array or an error.
-type reply struct {
-	text    string
-	items   []reply
-	isError bool
-}
+// A reply's Text is empty for nil and for an array.
+type reply = resp.Value
 
-func (r reply) texts() []string {
-	var texts []string
-	for _, item := range r.items {
-		texts = append(texts, item.text)
+func isError(r reply) bool { return r.Type == '-' }
+
+func texts(r reply) (all []string) {
+	for _, element := range r.Elements {
+		all = append(all, element.Text)
 	}
-	return texts
+	return all
 }
 
 func dial(addr string, target Target) (*conn, error) {
@@ -55,50 +51,18 @@ func dial(addr string, target Target) (*conn, error) {
 
 // exchange sends commands in one write. After an error the connection is spoilt.
 func (c *conn) exchange(patience time.Duration, commands ...command) ([]reply, error) {
-	var request []byte
+	var request resp.Writer
 	for _, command := range commands {
-		request = fmt.Appendf(request, "*%d\r\n", len(command))
+		request.Array(len(command))
 		for _, arg := range command {
-			text := fmt.Sprint(arg)
-			request = fmt.Appendf(request, "$%d\r\n%s\r\n", len(text), text)
+			request.BulkString(fmt.Sprint(arg))
 		}
 	}
 	_ = c.socket.SetDeadline(time.Now().Add(patience)) // It fails only if the write will.
-	if _, err := c.socket.Write(request); err != nil {
-		return nil, err
+	_, err := c.socket.Write(request.Buffer)
+	replies := make([]reply, len(commands))
+	for i := 0; i < len(replies) && err == nil; i++ {
+		replies[i], err = resp.ReadValue(c.input)
 	}
-	return c.readMany(len(commands))
-}
-
-func (c *conn) readMany(count int) (replies []reply, err error) {
-	for range count {
-		r, err := c.read()
-		if err != nil {
-			return nil, err
-		}
-		replies = append(replies, r)
-	}
-	return replies, nil
-}
-
-func (c *conn) read() (r reply, err error) {
-	line, err := c.input.ReadString('\n')
-	if err != nil {
-		return r, err
-	}
-	kind, text := line[0], strings.TrimSpace(line[1:])
-	if kind != '$' && kind != '*' {
-		return reply{text: text, isError: kind != '+' && kind != ':'}, nil
-	}
-	length, err := strconv.Atoi(text)
-	if err != nil || length < 0 {
-		return r, err
-	}
-	if kind == '*' {
-		r.items, err = c.readMany(length)
-		return r, err
-	}
-	body := make([]byte, length+len("\r\n"))
-	_, err = io.ReadFull(c.input, body)
-	return reply{text: string(body[:length])}, err
+	return replies, err
 }
