@@ -4,6 +4,7 @@ import (
 	"errors"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -108,8 +109,16 @@ func TestMasterThatReturnsEmptyWipesNobody(t *testing.T) {
 func TestMasterKilledWhileItsReplicaLagsLosesNoWrite(t *testing.T) {
 	inBothShapes(t, laggingOptions("sync"), func(t *testing.T, g *harness.Group) {
 		load := startLoad(t, g)
-		killWhileReplicaLags(t, g)
-		load.finish()
+		before, master, replica := g.Shard(1), g.Master(1), g.Replicas(1)[0]
+		// These clients know no other master, so no other shard keeps them busy.
+		extra := workload.Start(t.Context(), "extra", master.Client())
+		g.Network.Isolate(master)
+		harness.Eventually(t, "the master is ahead of its replica", func() bool {
+			return master.Info("master_repl_offset") != replica.Info("master_repl_offset")
+		})
+		master.Kill()
+		g.AwaitFailover(before)
+		load.finish(extra.Stop())
 	})
 }
 
@@ -118,30 +127,21 @@ func TestAsyncModeLosesWhatTheReplicaLacks(t *testing.T) {
 	t.Parallel()
 	g := harness.Start(t, laggingOptions("async"))
 	load := startLoad(t, g)
-	killWhileReplicaLags(t, g)
+	before, master := g.Shard(1), g.Master(1)
+	g.Network.Isolate(master)
+	cutAt := time.Now()
+	harness.Eventually(t, "the isolated master acknowledges a write", func() bool { return len(load.WritesSince(cutAt)) > 0 })
+	master.Kill()
+	g.AwaitFailover(before)
 	load.awaitWrites()
 	if err := verdict(t, g, load.Stop()); !errors.Is(err, check.ErrLost) {
 		t.Errorf("got %v, want lost writes", err)
 	}
 }
 
+// laggingOptions let a test isolate the master. One that reached the sentinels would have its replica dropped.
 func laggingOptions(commitMode string) harness.Options {
 	return harness.Options{Replicas: 1, Proxied: true, DownAfter: 2 * harness.DownAfter, NodeArgs: []string{"--commit-mode", commitMode}}
-}
-
-// killWhileReplicaLags keeps the master from the sentinels too, or it would have the replica dropped.
-func killWhileReplicaLags(t *testing.T, g *harness.Group) {
-	before, master, replica := g.Shard(1), g.Master(1), g.Replicas(1)[0]
-	extra := workload.Start(t.Context(), "extra", master.Client())
-	defer extra.Stop()
-	g.Network.Isolate(master)
-	cutAt := master.Info("master_repl_offset")
-	harness.Eventually(t, "the master is ahead of its replica", func() bool {
-		offset := master.Info("master_repl_offset")
-		return offset != replica.Info("master_repl_offset") && (offset != cutAt || before.CommitMode == "sync")
-	})
-	master.Kill()
-	g.AwaitFailover(before)
 }
 
 func TestReplicaThatWasDroppedIsNotPromoted(t *testing.T) {
@@ -155,7 +155,9 @@ func TestReplicaThatWasDroppedIsNotPromoted(t *testing.T) {
 
 		harness.Eventually(t, "status says why the shard is down", func() bool {
 			status := g.MustCLI("status")
-			return strings.Contains(status, "no safe replica to promote") && strings.Contains(status, replica.Addr()+" is not in the in-sync set")
+			// The master may count as without a lease a moment before it counts as silent.
+			return strings.Contains(status, "no safe replica to promote") && strings.Contains(status, replica.Addr()+" is not in the in-sync set") &&
+				strings.Contains(status, master.Addr()+" does not answer")
 		})
 		for _, attempt := range [][]string{{}, {"--accept-data-loss"}} {
 			if output, err := g.CLI(append([]string{"failover", replica.Addr(), "--yes"}, attempt...)...); err == nil || !strings.Contains(output, "--old-master-is-stopped") {

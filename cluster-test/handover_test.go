@@ -27,6 +27,8 @@ func TestPlannedFailoverLosesNothingAndNeedsNoFullSync(t *testing.T) {
 			load := startLoad(t, g)
 			for _, sentinel := range g.Sentinels {
 				before, replica := g.Shard(1), g.Replicas(1)[0]
+				// A sentinel that lags would ask to end an epoch that is over.
+				g.AwaitSentinels()
 				fullSyncs := replica.Info("sync_full")
 				if err := sentinel.Client().Do(t.Context(), "SENTINEL", "FAILOVER", topology.DefaultGroup).Err(); err != nil {
 					t.Fatal(err)
@@ -166,7 +168,6 @@ func TestEverySentinelAnnouncesAMasterThatKnowsItsRole(t *testing.T) {
 	master, replica := g.Master(1), g.Replicas(1)[0]
 	var subscriptions []*redis.PubSub
 	for _, sentinel := range g.Sentinels {
-		harness.Eventually(t, "the sentinel knows the master", func() bool { return sentinel.Info("sentinel_masters") == "1" })
 		subscription := sentinel.Client().Subscribe(t.Context(), "+switch-master")
 		defer subscription.Close()
 		if _, err := subscription.Receive(t.Context()); err != nil {

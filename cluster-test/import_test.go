@@ -153,12 +153,12 @@ func TestAnImportSpreadsASingleRedisOverShards(t *testing.T) {
 
 	// The group learns of a key's new deadline only after the old one.
 	mustRun(t, source, "SET session kept PX 2000")
-	deadline := time.Now().Add(2 * time.Second)
-	harness.Eventually(t, "the key is imported", func() bool { return time.Now().After(deadline) || g.Client().Exists(t.Context(), "session").Val() == 1 })
+	client, deadline := g.Client(), time.Now().Add(2*time.Second)
+	harness.Eventually(t, "the key is imported", func() bool { return time.Now().After(deadline) || client.Exists(t.Context(), "session").Val() == 1 })
 	command.Freeze()
 	kept := source.Persist(t.Context(), "session").Val()
 	time.Sleep(time.Until(deadline))
-	harness.Eventually(t, "the key seems gone", func() bool { return g.Client().Exists(t.Context(), "session").Val() == 0 })
+	harness.Eventually(t, "the key seems gone", func() bool { return client.Exists(t.Context(), "session").Val() == 0 })
 	command.Resume()
 	switchOver(t, command)
 	t.Log("the source kept the key:", kept)

@@ -125,5 +125,6 @@ func TestConnectionsLeaveDescriptorsForFilesAndPeers(t *testing.T) {
 	}
 	nodetest.Dial(t, addr).Expect("", "-ERR max number of clients reached")
 	admin.Await("SAVE", "+OK")
+	g.AwaitRegistered(1)
 	g.MustCLI("create", "--shards", "1", "--replicas", "0", "--yes")
 }

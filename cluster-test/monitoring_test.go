@@ -168,6 +168,7 @@ func TestUsersTextStaysText(t *testing.T) {
 		output, _ := g.CLI(append(args, "--group", markup)...) // Errors must be text too.
 		return output
 	}
+	harness.Eventually(t, "the node has registered", func() bool { return strings.Contains(cli("create", "--replicas", "0", "--dry-run"), node.Addr()) })
 	mustBeText(t, "create", cli("create", "--replicas", "0", "--yes"), "Created "+markup)
 
 	conn, ctx := node.Client().Conn(), t.Context()

@@ -75,6 +75,7 @@ func TestRecoverRebuildsALostQuorum(t *testing.T) {
 			}
 			for _, lost := range g.Sentinels[survivors:] {
 				lost.Start()
+				lost.AwaitAnswer()
 			}
 			harness.Eventually(t, "status points to recover", func() bool {
 				output, _ := g.CLI("status")
@@ -85,7 +86,7 @@ func TestRecoverRebuildsALostQuorum(t *testing.T) {
 				t.Fatalf("with an in-sync node down: %v\n%s", err, output)
 			}
 			replica.Start()
-			harness.Eventually(t, "the replica is back", func() bool { return replica.Info("run_id") != "" })
+			replica.AwaitAnswer()
 			g.MustCLI("recover", "--yes")
 			g.AwaitWhole()
 
@@ -108,7 +109,7 @@ func TestShardThatLostACopyGetsASpareInAnotherZone(t *testing.T) {
 	}
 	g.AddNode()
 	elsewhere := g.AddNode("--zone", "b")
-	harness.Eventually(t, "both spares answer", func() bool { return len(g.Status().Reports) == 4 })
+	g.AwaitRegistered(4)
 	load := startLoad(t, g)
 	g.Master(1).Kill()
 	harness.Eventually(t, "the spare is in sync", func() bool { return g.InSync(elsewhere) })

@@ -65,10 +65,13 @@ func TestReplicaJoinsABusyMasterWithOneFullSync(t *testing.T) {
 		t.Errorf("it took %d full syncs, and the master kept %d bytes of log", got, mostKept)
 	}
 	history := load.finish()
+	// Such a load, and a digest, may each have the replica dropped for a while.
+	g.AwaitWhole()
 	digest := func(p *harness.Process) string { return p.Client().Do(t.Context(), "DEBUG", "DIGEST").String() }
 	if ours, theirs := digest(master), digest(replica); ours != theirs {
 		t.Errorf("the master has %s, and the replica %s", ours, theirs)
 	}
+	g.AwaitWhole()
 	before := g.Shard(1)
 	master.Kill()
 	g.AwaitFailover(before)

@@ -220,7 +220,9 @@ func TestMasterThatDiesAtTheHandoverLosesNoWrite(t *testing.T) {
 			load := startLoad(t, g)
 			source, victim, key := g.Master(1), g.Master(c.victim), keyIn(&topology.Shard{Slots: []slots.Range{{Last: 999}}})
 			g.StartCLI("reshard", "--slots", "0-999", "--to", g.Master(2).Addr(), "--rate", "200kb", "--yes")
-			attempt := awaitAttempt(t, g)
+			// The attempt is so short that it may be over before anyone has seen it run.
+			g.Await("an attempt has begun", func(group *topology.Group) bool { return group.LastAttempt > 0 })
+			attempt := g.Status().Group.LastAttempt
 			if c.after {
 				harness.Eventually(t, "the ownership has moved", func() bool { return g.Status().Group.Owner(0).ID == 2 })
 			} else {
@@ -237,7 +239,7 @@ func TestMasterThatDiesAtTheHandoverLosesNoWrite(t *testing.T) {
 			if !c.after {
 				harness.Eventually(t, "the attempt is over", func() bool {
 					now := g.Status().Group.MigrationOf(1)
-					return now == nil || now.ID != attempt.ID
+					return now == nil || now.ID != attempt
 				})
 			}
 			g.Network.Heal()

@@ -58,7 +58,14 @@ func TestAGroupTakesUpTLSOneProcessAtATime(t *testing.T) {
 
 		events.Do("SUBSCRIBE +switch-master")
 		g.MustCLI("failover", replica.Addr(), "--yes")
-		events.Expect("", fmt.Sprintf(`..."mymaster-2 127.0.0.1 %s 127.0.0.1 %s"]`, port(second), port(replica)))
+		// A sentinel that lags may first announce an earlier failover.
+		for want := fmt.Sprintf(`"mymaster-2 127.0.0.1 %s 127.0.0.1 %s"]`, port(second), port(replica)); ; {
+			if event := events.Receive(); strings.HasSuffix(event, want) {
+				break
+			} else if event == nodetest.Closed {
+				t.Fatalf("the sentinel did not announce %s", want)
+			}
+		}
 		second = replica
 		g.AwaitWhole()
 	}

@@ -65,6 +65,8 @@ func TestUpStopsEverythingAndStartsAgainFromItsDirectory(t *testing.T) {
 	last := fmt.Sprint("127.0.0.1:", port+upProcesses-1)
 	sentinel := redis.NewClient(&redis.Options{Addr: last, MaxRetries: -1})
 	defer sentinel.Close()
+	// The cluster is ready once two of its sentinels are.
+	harness.Eventually(t, "the last sentinel answers", func() bool { return sentinel.Ping(t.Context()).Err() == nil })
 	sentinel.Shutdown(t.Context())
 	second.AwaitOutput("sentinel " + last + " has ended")
 }

@@ -50,7 +50,7 @@ func TestValkeyCLIManagesACluster(t *testing.T) {
 	for range 6 {
 		g.AddNode()
 	}
-	harness.Eventually(t, "all have registered", func() bool { return len(g.Status().Reports) == 6 })
+	g.AwaitRegistered(6)
 	for _, node := range g.Nodes {
 		create = append(create, node.Addr())
 	}
@@ -68,7 +68,7 @@ func TestValkeyCLIManagesACluster(t *testing.T) {
 
 	// These start late, as a client that is seeded with a spare may take its empty map.
 	entry, master, replica := g.Nodes[0].Addr(), g.AddNode(), g.AddNode()
-	harness.Eventually(t, "all have registered", func() bool { return len(g.Status().Reports) == 8 })
+	g.AwaitRegistered(8)
 	tool("add-node", master.Addr(), entry)
 	tool("add-node", replica.Addr(), entry, "--cluster-replica", "--cluster-master-id", idOf(t, master))
 	g.AwaitWhole()

@@ -1,7 +1,9 @@
 package harness
 
 import (
+	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"testing"
 	"time"
@@ -44,6 +46,32 @@ func (g *Group) AwaitWhole() {
 func (g *Group) Await(what string, holds func(*topology.Group) bool) {
 	g.t.Helper()
 	Eventually(g.t, what, func() bool { return holds(g.Status().Group) })
+}
+
+// AwaitRegistered waits until so many nodes answer the Raft leader, and have loaded their
+// data. holdfast create waits only some seconds for that.
+func (g *Group) AwaitRegistered(nodes int) {
+	g.t.Helper()
+	Eventually(g.t, fmt.Sprint(nodes, " nodes have registered"), func() bool {
+		reports := g.Status().Reports
+		maps.DeleteFunc(reports, func(_ topology.NodeID, report control.Report) bool { return report.Loading })
+		return len(reports) == nodes
+	})
+}
+
+// AwaitSentinels waits until each sentinel knows what the Raft leader does now. A change
+// needs only a majority, so one may lag, or not even listen yet.
+func (g *Group) AwaitSentinels() {
+	g.t.Helper()
+	version := g.Status().Group.Version
+	ctx, cancel := context.WithTimeout(g.Context(), patience)
+	defer cancel()
+	for _, p := range g.Sentinels {
+		Eventually(g.t, fmt.Sprint(p, " has version ", version), func() bool {
+			status, err := control.Status.Do(ctx, g.Control, p.Addr(), control.StatusRequest{Group: topology.DefaultGroup, AnySentinel: true})
+			return err == nil && status.Group != nil && status.Group.Version >= version
+		})
+	}
 }
 
 // AwaitQuorum waits until the present run of every sentinel has a vote.

@@ -62,7 +62,7 @@ type Group struct {
 }
 
 // Start starts a group, creates its shards with the CLI, and waits until it is
-// whole. All of it ends with the test.
+// whole and every sentinel knows that. All of it ends with the test.
 func Start(t testing.TB, options Options) *Group {
 	t.Helper()
 	g := StartSentinels(t, options)
@@ -70,10 +70,10 @@ func Start(t testing.TB, options Options) *Group {
 	for range shards * (options.Replicas + 1) {
 		g.AddNode()
 	}
-	// create itself waits only some seconds for each.
-	Eventually(t, "every node has registered", func() bool { return len(g.Status().Reports) == len(g.Nodes) })
+	g.AwaitRegistered(len(g.Nodes))
 	g.MustCLI("create", "--shards", fmt.Sprint(shards), "--replicas", fmt.Sprint(options.Replicas), "--yes")
 	g.AwaitWhole()
+	g.AwaitSentinels()
 	return g
 }
 

@@ -112,6 +112,12 @@ func (p *Process) Start() {
 	p.killed = false
 }
 
+// AwaitAnswer waits until the process answers clients.
+func (p *Process) AwaitAnswer() {
+	p.t.Helper()
+	Eventually(p.t, p.String()+" answers", func() bool { return p.Info("run_id") != "" })
+}
+
 // Kill sends SIGKILL, and waits for the end.
 func (p *Process) Kill() {
 	p.requireNoCrash()

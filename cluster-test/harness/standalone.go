@@ -8,6 +8,6 @@ func StartStandalone(t testing.TB, args ...string) *Process {
 	p := newProcess(t, "node", 0)
 	p.Args = args
 	p.Start()
-	Eventually(t, "the node answers", func() bool { return p.Info("role") != "" })
+	p.AwaitAnswer()
 	return p
 }
