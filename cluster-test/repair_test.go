@@ -1,12 +1,14 @@
 package clustertest
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/holdfast-kv/holdfast/cluster-test/harness"
+	"github.com/holdfast-kv/holdfast/internal/freeport"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 )
 
@@ -185,13 +187,27 @@ func TestRollingRestartLosesNothing(t *testing.T) {
 	for _, p := range slices.Concat(g.Sentinels, g.Nodes) {
 		harness.Stop(p)
 		p.Start()
-		harness.Eventually(t, "the process is back and the check passes", func() bool {
-			if p.Info("run_id") == "" {
-				return false
-			}
+		p.AwaitAnswer()
+		harness.Eventually(t, "the check passes", func() bool {
 			_, err := g.CLI("check")
 			return err == nil
 		})
 	}
 	load.finish()
+}
+
+// Whoever restarts one process after another stops the master as soon as the check passes.
+func TestCheckSeesWhatTheSentinelsHaveNotNoticedYet(t *testing.T) {
+	t.Parallel()
+	g := harness.Start(t, harness.Options{Replicas: 1, DownAfter: 10 * time.Minute})
+	replica := g.Replicas(1)[0]
+	replica.Kill()
+	mustRefuse(t, g, replica.Addr()+" does not answer", "check")
+
+	// This run never registers.
+	replica.Args = append(replica.Args, "--sentinels", fmt.Sprint("127.0.0.1:", freeport.For(t)))
+	replica.Wipe()
+	replica.Start()
+	replica.AwaitAnswer()
+	mustRefuse(t, g, replica.Addr()+" has restarted", "check")
 }

@@ -94,6 +94,7 @@ func runCheck(ctx context.Context, g *remoteGroup, data bool) (checkReport, erro
 		if !checkShard(&report, status, shard) {
 			continue
 		}
+		checkRuns(ctx, &brief, &report, status, shard)
 		if err := checkKeys(ctx, g, &report, status, shard, data); err != nil {
 			report.problem("%v", err)
 		}
@@ -124,6 +125,23 @@ func checkShard(report *checkReport, status control.StatusReply, shard *topology
 		report.note("shard %d: %s", shard.ID, seen.Problem)
 	}
 	return health.Serves(status, shard)
+}
+
+// checkRuns asks the in-sync set itself, as the sentinels take a while to notice a stop or a restart.
+func checkRuns(ctx context.Context, g *remoteGroup, report *checkReport, status control.StatusReply, shard *topology.Shard) {
+	for _, member := range shard.InSync.Members {
+		if _, up := status.Reports[member.Node]; !up {
+			continue // checkShard has said so.
+		}
+		addr := status.Group.Node(member.Node).Addr()
+		asking, cancel := context.WithTimeout(ctx, g.timeout)
+		answer, err := control.Probe.Do(asking, g.client, addr, control.ProbeRequest{})
+		if cancel(); err != nil {
+			report.problem("%s does not answer: %v", addr, err)
+		} else if answer.Member != member {
+			report.problem("%s has restarted, and is not in sync yet", addr)
+		}
+	}
 }
 
 func checkKeys(ctx context.Context, g *remoteGroup, report *checkReport, status control.StatusReply, shard *topology.Shard, data bool) error {
