@@ -160,7 +160,7 @@ func (s *Saver) begin() *Job {
 		defer cancel()
 		settings, changes := s.config.Settings(), s.config.Changes()
 		save := func(w io.Writer) error { return s.config.Save(ctx, w) }
-		if err := disk.Replace(s.config.FS, Path(settings), fmt.Sprint(settings.Port, "-"), save); err != nil {
+		if err := disk.Replace(s.config.FS, Path(settings), fmt.Sprint(settings.MainPort(), "-"), save); err != nil {
 			job.Err = fmt.Errorf("cannot save %s: %w", Path(settings), err)
 		}
 		s.finish(job.Err, ctx.Err() != nil, changes)
