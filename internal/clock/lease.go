@@ -1,17 +1,16 @@
 package clock
 
 import (
-	"sync"
 	"sync/atomic"
+
+	"github.com/holdfast-kv/holdfast/internal/wakeup"
 )
 
 // A Lease is the time until which a master may answer for its keys. Connections
 // check it without a lock. The zero Lease has expired.
 type Lease struct {
-	expiry atomic.Int64
-
-	mu      sync.Mutex // guards renewed; no other lock is taken under it
-	renewed chan struct{}
+	expiry  atomic.Int64
+	renewed wakeup.Broadcast
 }
 
 // Valid reports whether the lease holds at now.
@@ -27,21 +26,9 @@ func (l *Lease) Expiry() Instant { return Instant(l.expiry.Load()) }
 // Set moves the expiry, in either direction, and wakes those who wait on Renewed.
 func (l *Lease) Set(expiry Instant) {
 	l.expiry.Store(int64(expiry))
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.renewed != nil {
-		close(l.renewed)
-		l.renewed = nil
-	}
+	l.renewed.Wake()
 }
 
 // Renewed returns a channel that the next Set closes. To miss no renewal, take the
 // channel first, then check Valid, then wait.
-func (l *Lease) Renewed() <-chan struct{} {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.renewed == nil {
-		l.renewed = make(chan struct{})
-	}
-	return l.renewed
-}
+func (l *Lease) Renewed() <-chan struct{} { return l.renewed.Next() }

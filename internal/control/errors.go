@@ -36,13 +36,12 @@ func Errorf(code Code, format string, args ...any) error {
 
 // Is reports whether err is an answer with that code.
 func Is(err error, code Code) bool {
-	var answer *Error
-	return errors.As(err, &answer) && answer.Code == code
+	answer, ok := errors.AsType[*Error](err)
+	return ok && answer.Code == code
 }
 
 func asError(err error) *Error {
-	var answer *Error
-	if errors.As(err, &answer) {
+	if answer, ok := errors.AsType[*Error](err); ok {
 		return answer
 	}
 	return &Error{Code: Unavailable, Message: err.Error()}

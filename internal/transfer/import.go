@@ -152,7 +152,7 @@ func (f *follower) copy() error {
 }
 
 func (f *follower) follow(ctx context.Context) (err error) {
-	f.session.limit = pollInterval
+	f.session.readLimit = pollInterval
 	stream := logstream.New(f.session.in, readBufferBytes, maxCommandBytes)
 	heard, acknowledged := time.Now(), time.Time{}
 	for finish, end := f.finish, int64(math.MaxInt64); f.offset.Load() < end; {

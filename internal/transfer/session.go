@@ -7,9 +7,12 @@ import (
 	"fmt"
 	"net"
 	"strings"
+	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/resp"
 )
+
+const dialTimeout = 10 * time.Second
 
 // A Login is what a source's servers ask for, if anything.
 type Login struct {
@@ -26,7 +29,7 @@ type session struct {
 }
 
 func (l Login) dial(ctx context.Context, addr string) (*session, error) {
-	dialer := &net.Dialer{Timeout: leasePatience}
+	dialer := &net.Dialer{Timeout: dialTimeout}
 	dial := dialer.DialContext
 	if l.TLS != nil {
 		dial = (&tls.Dialer{NetDialer: dialer, Config: l.TLS}).DialContext

@@ -75,14 +75,14 @@ func (g Group) dial(ctx context.Context, shard topology.Shard, stream control.St
 	return conn, nil
 }
 
-// A timedConn fails a read or a write that makes no progress for so long.
+// A timedConn fails a read after readLimit, and a write after patience.
 type timedConn struct {
 	net.Conn
-	limit time.Duration
+	readLimit time.Duration
 }
 
 func (c *timedConn) Read(p []byte) (int, error) {
-	_ = c.SetReadDeadline(time.Now().Add(c.limit)) // if this fails, so does the read
+	_ = c.SetReadDeadline(time.Now().Add(c.readLimit)) // if this fails, so does the read
 	return c.Conn.Read(p)
 }
 
