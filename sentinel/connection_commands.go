@@ -3,11 +3,11 @@ package sentinel
 import (
 	"cmp"
 	"fmt"
-	"strconv"
 	"strings"
 
 	"github.com/holdfast-kv/holdfast/internal/acl"
 	"github.com/holdfast-kv/holdfast/internal/daemon"
+	"github.com/holdfast-kv/holdfast/internal/handshake"
 	"github.com/holdfast-kv/holdfast/internal/pubsub"
 	"github.com/holdfast-kv/holdfast/internal/resp"
 	"github.com/holdfast-kv/holdfast/internal/server"
@@ -74,45 +74,32 @@ func (s *session) stop([]string) error {
 }
 
 func (s *session) auth(args []string) error {
-	switch {
-	case len(args) > 2:
-		return resp.Error("ERR syntax error")
-	case len(args) == 1 && !s.users.DefaultHasPassword():
-		return resp.Error("ERR AUTH <password> called without any password configured for the default user. Are you sure your configuration is correct?")
-	case len(args) == 1:
-		args = []string{acl.DefaultUser, args[0]}
+	login, err := handshake.ParseAuth(asBytes(args), s.users)
+	if err == nil {
+		err = s.logIn(login)
 	}
-	if err := s.logIn(args[0], args[1]); err != nil {
-		return err
-	}
-	s.reply.OK()
-	return nil
+	return s.okUnless(err)
 }
 
 func (s *session) hello(args []string) error {
-	protocol := 2
-	if s.reply.RESP3 {
-		protocol = 3
+	asked, err := handshake.ParseHello(asBytes(args), s.reply.RESP3)
+	if err == nil && asked.Login != nil {
+		err = s.logIn(*asked.Login)
 	}
-	if len(args) > 0 {
-		var err error
-		if protocol, err = strconv.Atoi(args[0]); err != nil {
-			return resp.Error("ERR Protocol version is not an integer or out of range")
-		}
-		if protocol != 2 && protocol != 3 {
-			return resp.Error("NOPROTO unsupported protocol version")
-		}
-		args = args[1:]
-	}
-	if err := s.helloOptions(args); err != nil {
+	switch {
+	case err != nil:
 		return err
+	case s.user == nil:
+		return handshake.ErrHelloNeedsLogin
+	case asked.Name != nil:
+		s.setLabel(&s.label.name, string(asked.Name))
 	}
-	s.conn.SetRESP3(protocol == 3)
+	s.conn.SetRESP3(asked.RESP3)
 	s.reply.Map(6)
 	for _, word := range []string{"server", "redis", "version", daemon.RedisVersion, "proto"} {
 		s.reply.BulkString(word)
 	}
-	s.reply.Int(protocol)
+	s.reply.Int(asked.Protocol())
 	s.reply.BulkString("id")
 	s.reply.Int64(s.conn.ID())
 	for _, word := range []string{"mode", "sentinel", "modules"} {
@@ -122,34 +109,9 @@ func (s *session) hello(args []string) error {
 	return nil
 }
 
-func (s *session) helloOptions(args []string) error {
-	name := s.label.name
-	for len(args) > 0 {
-		switch option := strings.ToLower(args[0]); {
-		case option == "auth" && len(args) >= 3:
-			if err := s.logIn(args[1], args[2]); err != nil {
-				return err
-			}
-			args = args[3:]
-		case option == "setname" && len(args) >= 2:
-			name, args = args[1], args[2:]
-		default:
-			return resp.Errorf("ERR Syntax error in HELLO option '%s'", args[0])
-		}
-	}
-	if s.user == nil {
-		return resp.Error("NOAUTH HELLO must be called with the client already authenticated, otherwise the HELLO <proto> AUTH <user> <pass> option can be used to authenticate the client and select the RESP protocol version at the same time")
-	}
-	return s.setLabel(&s.label.name, name, "Client names")
-}
-
-func (s *session) setLabel(field *string, value, subject string) error {
-	if strings.ContainsFunc(value, func(r rune) bool { return r < '!' || r > '~' }) {
-		return resp.Errorf("ERR %s cannot contain spaces, newlines or special characters.", subject)
-	}
+func (s *session) setLabel(field *string, value string) {
 	*field = value
 	s.labels.Store(s.conn.ID(), s.label)
-	return nil
 }
 
 func (s *session) okUnless(err error) error {
@@ -174,17 +136,25 @@ func (s *session) clientGetName([]string) error {
 }
 
 func (s *session) clientSetName(args []string) error {
-	return s.okUnless(s.setLabel(&s.label.name, args[0], "Client names"))
+	if err := handshake.CheckName([]byte(args[0])); err != nil {
+		return err
+	}
+	s.setLabel(&s.label.name, args[0])
+	s.reply.OK()
+	return nil
 }
 
 func (s *session) clientSetInfo(args []string) error {
-	switch strings.ToLower(args[0]) {
-	case "lib-name":
-		return s.okUnless(s.setLabel(&s.label.library, args[1], args[0]))
-	case "lib-ver":
-		return s.okUnless(s.setLabel(&s.label.libraryVersion, args[1], args[0]))
+	field := map[string]*string{"lib-name": &s.label.library, "lib-ver": &s.label.libraryVersion}[strings.ToLower(args[0])]
+	if field == nil {
+		return resp.Errorf("ERR Unrecognized option '%s'", args[0])
 	}
-	return resp.Errorf("ERR Unrecognized option '%s'", args[0])
+	if err := handshake.CheckLabel([]byte(args[1]), args[0]); err != nil {
+		return err
+	}
+	s.setLabel(field, args[1])
+	s.reply.OK()
+	return nil
 }
 
 func (s *session) clientInfo([]string) error { return s.describeClients(s.conn) }

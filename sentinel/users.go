@@ -6,6 +6,7 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/acl"
 	"github.com/holdfast-kv/holdfast/internal/config"
+	"github.com/holdfast-kv/holdfast/internal/handshake"
 	"github.com/holdfast-kv/holdfast/internal/resp"
 )
 
@@ -30,9 +31,9 @@ func (f *frontend) loadUsers(settings *config.Common, logger *slog.Logger) error
 	return err
 }
 
-func (s *session) logIn(name, password string) error {
-	user := s.users.Get(name)
-	if user == nil || !user.Rules().Admits([]byte(password)) {
+func (s *session) logIn(login handshake.Login) error {
+	user := s.users.Get(string(login.User))
+	if user == nil || !user.Rules().Admits(login.Password) {
 		return resp.Error("WRONGPASS invalid username-password pair or user is disabled.")
 	}
 	s.become(user)
@@ -40,8 +41,8 @@ func (s *session) logIn(name, password string) error {
 }
 
 func (s *session) become(user *acl.User) {
-	s.user, s.label.user = user, user.Name
-	s.labels.Store(s.conn.ID(), s.label)
+	s.user = user
+	s.setLabel(&s.label.user, user.Name)
 }
 
 // authorize takes the full name of a command that may not run before a login.

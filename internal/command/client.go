@@ -2,11 +2,11 @@ package command
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/acl"
 	"github.com/holdfast-kv/holdfast/internal/dispatch"
+	"github.com/holdfast-kv/holdfast/internal/handshake"
 	"github.com/holdfast-kv/holdfast/internal/resp"
 )
 
@@ -47,14 +47,6 @@ var clientFamily = Family{Group: "connection", Category: acl.Connection, Command
 	}},
 }}
 
-// checkPrintable keeps text from breaking the lines and fields of CLIENT LIST.
-func checkPrintable(text []byte, what string) error {
-	if slices.ContainsFunc(text, func(b byte) bool { return b < '!' || b > '~' }) {
-		return resp.Errorf("ERR %s cannot contain spaces, newlines or special characters.", what)
-	}
-	return nil
-}
-
 func clientID(c *Call) error {
 	c.Reply.Int64(c.Client.Conn.ID())
 	return nil
@@ -70,7 +62,7 @@ func clientGetName(c *Call) error {
 }
 
 func clientSetName(c *Call) error {
-	if err := checkPrintable(c.Args[2], "Client names"); err != nil {
+	if err := handshake.CheckName(c.Args[2]); err != nil {
 		return err
 	}
 	c.Client.Update(func(p *dispatch.Profile) { p.Name = string(c.Args[2]) })
@@ -83,7 +75,7 @@ func clientSetInfo(c *Call) error {
 	if !is(attribute, "LIB-NAME") && !is(attribute, "LIB-VER") {
 		return resp.Errorf("ERR Unrecognized option '%s'", attribute)
 	}
-	if err := checkPrintable(text, string(attribute)); err != nil {
+	if err := handshake.CheckLabel(text, string(attribute)); err != nil {
 		return err
 	}
 	c.Client.Update(func(p *dispatch.Profile) {

@@ -6,7 +6,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/acl"
 	"github.com/holdfast-kv/holdfast/internal/daemon"
 	"github.com/holdfast-kv/holdfast/internal/dispatch"
-	"github.com/holdfast-kv/holdfast/internal/number"
+	"github.com/holdfast-kv/holdfast/internal/handshake"
 	"github.com/holdfast-kv/holdfast/internal/resp"
 )
 
@@ -66,78 +66,35 @@ func selectDB(c *Call) error {
 }
 
 func auth(c *Call) error {
-	if len(c.Args) > 3 {
-		return errSyntax
-	}
-	user, password := []byte(acl.DefaultUser), c.Args[len(c.Args)-1]
-	if len(c.Args) == 3 {
-		user = c.Args[1]
-	} else if !c.Engine.Users.DefaultHasPassword() {
-		return resp.Error("ERR AUTH <password> called without any password configured for the default user. " +
-			"Are you sure your configuration is correct?")
+	login, err := handshake.ParseAuth(c.Args[1:], c.Engine.Users)
+	if err != nil {
+		return err
 	}
 	c.Reply.OK()
-	return c.Authenticate(user, password)
+	return c.Authenticate(login.User, login.Password)
 }
 
 func hello(c *Call) error {
-	resp3 := c.Reply.RESP3
-	if len(c.Args) > 1 {
-		version, ok := number.ParseInt(c.Args[1])
-		if !ok {
-			return resp.Error("ERR Protocol version is not an integer or out of range")
-		}
-		if resp3 = version == 3; version != 2 && version != 3 {
-			return resp.Error("NOPROTO unsupported protocol version")
-		}
-	}
-	if err := applyHelloOptions(c, c.Args[min(2, len(c.Args)):]); err != nil {
-		return err
-	}
-	c.Client.Conn.SetRESP3(resp3)
-	role := "master"
-	if c.State().Role != dispatch.Master {
-		role = "replica"
-	}
-	replyMap(c.Reply, "server", "redis", "version", daemon.RedisVersion, "proto", protocolVersion(resp3),
-		"id", c.Client.Conn.ID(), "mode", modeOf(c), "role", role, "modules", []string{})
-	return nil
-}
-
-func applyHelloOptions(c *Call, args [][]byte) (err error) {
-	var user, password, name []byte
-	for rest := (options{args}); rest.more() && err == nil; {
-		switch {
-		case rest.with("AUTH", 2):
-			user, password = rest.next(), rest.next()
-		case rest.with("SETNAME", 1):
-			name = rest.next()
-			err = checkPrintable(name, "Client names")
-		default:
-			err = resp.Errorf("ERR Syntax error in HELLO option '%s'", rest.next())
-		}
-	}
-	if err == nil && user != nil {
-		err = c.Authenticate(user, password)
+	asked, err := handshake.ParseHello(c.Args[1:], c.Reply.RESP3)
+	if err == nil && asked.Login != nil {
+		err = c.Authenticate(asked.Login.User, asked.Login.Password)
 	}
 	switch {
 	case err != nil:
 		return err
 	case !c.Client.Authenticated():
-		return resp.Error("NOAUTH HELLO must be called with the client already authenticated, otherwise the " +
-			"HELLO <proto> AUTH <user> <pass> option can be used to authenticate the client and select the RESP " +
-			"protocol version at the same time")
-	case name != nil:
-		c.Client.Update(func(p *dispatch.Profile) { p.Name = string(name) })
+		return handshake.ErrHelloNeedsLogin
+	case asked.Name != nil:
+		c.Client.Update(func(p *dispatch.Profile) { p.Name = string(asked.Name) })
 	}
+	c.Client.Conn.SetRESP3(asked.RESP3)
+	role := "master"
+	if c.State().Role != dispatch.Master {
+		role = "replica"
+	}
+	replyMap(c.Reply, "server", "redis", "version", daemon.RedisVersion, "proto", asked.Protocol(),
+		"id", c.Client.Conn.ID(), "mode", modeOf(c), "role", role, "modules", []string{})
 	return nil
-}
-
-func protocolVersion(resp3 bool) int {
-	if resp3 {
-		return 3
-	}
-	return 2
 }
 
 func modeOf(c *Call) string {
