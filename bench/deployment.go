@@ -17,12 +17,17 @@ type deployment struct {
 	cluster bool
 	// commitMode, if set, gives the server a replica. Valkey's is always async.
 	commitMode string
+	// ordinaryPages keeps a standalone Holdfast from huge pages, as Valkey always is.
+	ordinaryPages bool
 	// peer, if set, is the program that stands in for valkey-server.
 	peer string
 }
 
 func startHoldfast(ctx context.Context, binaries string, r row) (*server, error) {
 	node := filepath.Join(binaries, "holdfast-node")
+	if r.ordinaryPages {
+		return start(ctx, node, "--disable-thp", "yes")
+	}
 	if !r.cluster && r.commitMode == "" {
 		return start(ctx, node)
 	}

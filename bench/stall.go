@@ -22,9 +22,10 @@ const (
 )
 
 var (
-	growthRow = row{name: "Stall: growing to 20M keys", target: "10 ms"}
-	expiryRow = row{name: "Stall: expiring 5M keys at once", target: "10 ms"}
-	unlinkRow = row{name: "Stall: unlinking a hash of 10M fields", target: "10 ms"}
+	growthRow       = row{name: "Stall: growing to 20M keys", target: "10 ms"}
+	smoothGrowthRow = row{name: "Stall: the same with disable-thp yes", target: "10 ms", deployment: deployment{ordinaryPages: true}}
+	expiryRow       = row{name: "Stall: expiring 5M keys at once", target: "10 ms"}
+	unlinkRow       = row{name: "Stall: unlinking a hash of 10M fields", target: "10 ms"}
 )
 
 // stalls measures the longest reply, in milliseconds, that work sees on an empty server.

@@ -107,6 +107,8 @@ func (n *Node) memoryTable() table {
 	return table{
 		{name: "maxmemory", value: size(&n.MaxMemory, 0), initial: "0",
 			help: "The most memory for keys and values; 0 means no limit."},
+		{name: "disable-thp", value: yesNo(&n.DisableHugePages), initial: "no", access: atStart,
+			help: "Keeps the data out of transparent huge pages. Reads get slower, and growth smoother where the system is slow to provide such a page."},
 		{name: "maxmemory-policy", value: evictionPolicy(&n.Eviction.Policy), initial: "noeviction",
 			help: "Which keys are evicted at `maxmemory`. If none can be, commands that add data are refused."},
 		{name: "maxmemory-samples", value: integer(&n.Eviction.Samples, 1, 64), initial: "5",

@@ -36,7 +36,7 @@ var ignoredOnNodes = []ignoredGroup{
 	{"Large values are always freed in the background.",
 		"lazyfree-lazy-eviction=yes lazyfree-lazy-expire=yes lazyfree-lazy-server-del=yes lazyfree-lazy-user-del=yes " +
 			"lazyfree-lazy-user-flush=yes replica-lazy-flush=yes"},
-	{"Holdfast has its own allocator, which always compacts, and never forks.", "activedefrag=no jemalloc-bg-thread=no disable-thp=yes"},
+	{"Holdfast has its own allocator, which always compacts.", "activedefrag=no jemalloc-bg-thread=no"},
 	{"Lists are not compressed.", "list-compress-depth=0"},
 	{"Strings are sorted by their bytes.", "locale-collate="},
 	{"A full sync always streams from memory, and starts at once.",
@@ -57,7 +57,7 @@ var ignoredOnSentinels = []ignoredGroup{
 
 // fixedInRedis holds the ignored settings that Redis's CONFIG SET refuses too.
 var fixedInRedis = strings.Fields("daemonize supervised pidfile set-proc-title always-show-logo syslog-enabled " +
-	"syslog-ident syslog-facility tcp-backlog disable-thp cluster-config-file")
+	"syslog-ident syslog-facility tcp-backlog cluster-config-file")
 
 func (c *Common) ignore(groups []ignoredGroup) table {
 	var rows table

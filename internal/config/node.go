@@ -15,6 +15,7 @@ type Node struct {
 	ClusterEnabled             bool
 	ClusterRequireFullCoverage bool
 	Databases                  int
+	DisableHugePages           bool
 
 	// Zone is empty for the node's host.
 	Zone string

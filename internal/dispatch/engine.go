@@ -115,6 +115,9 @@ func New(settings *config.Live[config.Node], writeLog *log.Log, logger *slog.Log
 		Settings: settings, Log: writeLog, Logger: logger, clients: map[int64]*Client{},
 		Data: keyspace.New(databases, settings.Get().ClusterEnabled),
 	}
+	if settings.Get().DisableHugePages {
+		e.Data.Heap().AvoidHugePages()
+	}
 	e.SetState(State{})
 	e.evictor.client = e.newClient(0, nil)
 	e.keepMemory()

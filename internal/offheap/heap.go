@@ -21,6 +21,9 @@ func NewHeap(arenas int) *Heap {
 	return h
 }
 
+// AvoidHugePages makes the heap use ordinary pages only. It comes before the first block.
+func (h *Heap) AvoidHugePages() { h.pages.ordinaryOnly = true }
+
 // Arena returns an arena. Indexes beyond the last start again at the first.
 func (h *Heap) Arena(index int) *Arena { return &h.arenas[index%(len(h.arenas)-1)] }
 

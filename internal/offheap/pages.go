@@ -22,6 +22,7 @@ const (
 // pages gets slabs and very large blocks from the operating system.
 type pages struct {
 	usedBytes, heldBytes atomic.Int64
+	ordinaryOnly         bool
 
 	// mu guards the rest. It is the last lock in the order.
 	mu      sync.Mutex
@@ -69,7 +70,7 @@ func (p *pages) addRegion(pool *slabPool) {
 		adviseHugePages(memory[:ordinaryPageBytes], false)
 		memory = memory[ordinaryPageBytes:]
 	}
-	adviseHugePages(memory, true)
+	adviseHugePages(memory, !p.ordinaryOnly)
 	pool.next, pool.end = start, start+regionBytes
 }
 
@@ -103,6 +104,9 @@ func (p *pages) trim(size int) {
 
 func (p *pages) mapBlock(size int) Ref {
 	memory, block := mustMap(size)
+	if p.ordinaryOnly && size >= hugePageBytes {
+		adviseHugePages(memory, false)
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.blocks == nil {
