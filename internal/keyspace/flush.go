@@ -1,66 +1,10 @@
 package keyspace
 
 import (
-	"sync"
-	"sync/atomic"
+	"math/bits"
 
-	"github.com/holdfast-kv/holdfast/internal/chunk"
-	"github.com/holdfast-kv/holdfast/internal/pace"
+	"github.com/holdfast-kv/holdfast/slots"
 )
-
-// maxInlineFreeChunks is the largest value that is freed under its stripe's lock.
-const maxInlineFreeChunks = 64
-
-// A sweeper frees large things in the background.
-type sweeper struct {
-	running sync.WaitGroup
-	// turn keeps the background to one core.
-	turn           sync.Mutex
-	pending, freed atomic.Int64
-}
-
-func (s *sweeper) start(values int, free func(pause func())) <-chan struct{} {
-	done := make(chan struct{})
-	s.pending.Add(int64(values))
-	s.running.Go(func() {
-		s.turn.Lock()
-		defer s.turn.Unlock()
-		free(new(pace.Pacer).Pace)
-		s.freed.Add(int64(values))
-		s.pending.Add(-int64(values))
-		close(done)
-	})
-	return done
-}
-
-func (s *sweeper) freeStore(store *chunk.Store) {
-	if store.Len() <= maxInlineFreeChunks {
-		store.Release()
-		return
-	}
-	s.start(1, store.ReleaseInSteps)
-}
-
-func (s *sweeper) freeParts(parts []*part) <-chan struct{} {
-	values := 0
-	for _, p := range parts {
-		values += p.keys
-	}
-	return s.start(values, func(pause func()) {
-		for _, p := range parts {
-			p.free(pause)
-		}
-	})
-}
-
-// BackgroundFrees returns how many values wait to be freed, and how many were.
-// It needs no lock.
-func (k *Keyspace) BackgroundFrees() (pending, freed int64) {
-	return k.sweeper.pending.Load(), k.sweeper.freed.Load()
-}
-
-// Freeing reports whether memory is being freed in the background. It needs no lock.
-func (k *Keyspace) Freeing() bool { return k.sweeper.pending.Load() > 0 }
 
 // Flush empties the databases from first to last. The caller holds all stripes.
 // The channel closes once the memory that no snapshot needs is free.
@@ -104,3 +48,48 @@ func (k *Keyspace) Adopt(loaded *Keyspace) {
 
 // Discard empties every database. The caller holds all stripes.
 func (k *Keyspace) Discard() { k.Flush(0, k.Databases()-1) }
+
+// DropSlots deletes all keys of some slots in a clustered keyspace, in a time that does
+// not depend on their number, which it returns. The caller holds all stripes. The channel
+// closes once the memory that no snapshot needs is free.
+func (k *Keyspace) DropSlots(db int, set *slots.Set) (keys int, freed <-chan struct{}) {
+	var garbage []*part
+	for stripe := range k.stripes {
+		p := k.part(db, stripe).Load()
+		if p == nil {
+			continue
+		}
+		severed := p.sever(func(index int) bool { return set.Has(slotAt(stripe, index)) })
+		keys += severed.keys
+		if p.snapshot != nil {
+			p.severed = append(p.severed, severed)
+		} else {
+			garbage = append(garbage, severed)
+		}
+	}
+	return keys, k.sweeper.freeParts(garbage)
+}
+
+// sever moves some tables to a dropped part of their own, and leaves them empty here.
+func (p *part) sever(chosen func(index int) bool) *part {
+	severed := &part{arena: p.arena, seed: p.seed, sweeper: p.sweeper, snapshot: p.snapshot, snapshotDB: p.snapshotDB, dropped: true}
+	for i, word := range p.used {
+		for ; word != 0; word &= word - 1 {
+			index := 64*i + bits.TrailingZeros64(word)
+			if !chosen(index) {
+				continue
+			}
+			severed.tables = append(severed.tables, table{index: uint8(len(severed.tables))})
+			t := &severed.tables[len(severed.tables)-1]
+			t.take(&p.tables[index])
+			p.used[i] &^= 1 << (index % 64)
+			p.keys, severed.keys = p.keys-int(t.keys), severed.keys+int(t.keys)
+			if p.ledgers != nil {
+				p.subtract(p.ledgers[index].timeCounts)
+				severed.ledgers = append(severed.ledgers, p.ledgers[index])
+				p.ledgers[index] = ledger{}
+			}
+		}
+	}
+	return severed
+}

@@ -1,6 +1,8 @@
 package keyspace
 
 import (
+	"math/rand/v2"
+
 	"github.com/holdfast-kv/holdfast/internal/offheap"
 	"github.com/holdfast-kv/holdfast/slots"
 )
@@ -55,4 +57,45 @@ func withDeadline(refs []offheap.Ref) []offheap.Ref {
 		}
 	}
 	return kept
+}
+
+// Random points v at a random key, if there is one. The caller holds all stripes.
+func (k *Keyspace) Random(db int, v *Value) bool {
+	shelter := k.shelter.Load()
+	keys := k.count(db, AllStripes, shelter).Keys
+	if keys == 0 {
+		return false
+	}
+	rank := rand.IntN(keys)
+	for i := range k.stripes {
+		p := k.part(db, i).Load()
+		if p == nil {
+			continue
+		}
+		if keys, _ := shelter.visible(p, i); rank >= keys {
+			rank -= keys
+			continue
+		}
+		for j := range p.tables {
+			if shelter.hides(slotAt(i, j)) {
+				continue
+			}
+			t := &p.tables[j]
+			if rank -= int(t.keys); rank < 0 {
+				v.view(p, t, t.random())
+				return true
+			}
+		}
+	}
+	panic("keyspace: the counts of keys disagree")
+}
+
+// random returns an entry of a table that is not empty.
+func (t *table) random() offheap.Ref {
+	for {
+		s := t.segment(rand.Uint64())
+		if bucket := s.buckets()[rand.IntN(s.layout().capacity())]; bucket != 0 {
+			return refIn(bucket)
+		}
+	}
 }

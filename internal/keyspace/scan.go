@@ -1,27 +1,9 @@
 package keyspace
 
 import (
-	"hash/maphash"
-	"math/rand/v2"
-
 	"github.com/holdfast-kv/holdfast/internal/offheap"
 	"github.com/holdfast-kv/holdfast/slots"
 )
-
-// A cursor is a table's number followed by a position in that table.
-type cursor uint64
-
-func (c cursor) table() int { return int(c >> positionBits) }
-
-func (c cursor) position() position { return position(c) % endPosition }
-
-// at returns the cursor of a position in the same table; the end leads to the next table.
-func (c cursor) at(p position) cursor { return c - cursor(c.position()) + cursor(p) }
-
-// view points v at an entry whose hash is not at hand.
-func (v *Value) view(p *part, t *table, ref offheap.Ref) {
-	v.attach(p, t, ref, maphash.Bytes(p.seed, keyAt(ref)))
-}
 
 // Scan visits about count keys from a cursor on, and returns the next cursor.
 // A scan starts and ends at zero, and visits exactly once each key that is there
@@ -69,82 +51,4 @@ func (k *Keyspace) scanTable(db int, slot slots.Slot, from position, count int, 
 		})
 	}
 	return from, visited
-}
-
-// KeysInSlot counts the keys in one slot of a clustered keyspace.
-func (k *Keyspace) KeysInSlot(db int, slot slots.Slot) int {
-	p := k.part(db, int(slot%StripeCount)).Load()
-	if p == nil || k.Hidden(slot) {
-		return 0
-	}
-	return int(p.table(slot).keys)
-}
-
-// Random points v at a random key, if there is one. The caller holds all stripes.
-func (k *Keyspace) Random(db int, v *Value) bool {
-	shelter := k.shelter.Load()
-	keys := k.count(db, AllStripes, shelter).Keys
-	if keys == 0 {
-		return false
-	}
-	rank := rand.IntN(keys)
-	for i := range k.stripes {
-		p := k.part(db, i).Load()
-		if p == nil {
-			continue
-		}
-		if keys, _ := shelter.visible(p, i); rank >= keys {
-			rank -= keys
-			continue
-		}
-		for j := range p.tables {
-			if shelter.hides(slotAt(i, j)) {
-				continue
-			}
-			t := &p.tables[j]
-			if rank -= int(t.keys); rank < 0 {
-				v.view(p, t, t.random())
-				return true
-			}
-		}
-	}
-	panic("keyspace: the counts of keys disagree")
-}
-
-// random returns an entry of a table that is not empty.
-func (t *table) random() offheap.Ref {
-	for {
-		s := t.segment(rand.Uint64())
-		if bucket := s.buckets()[rand.IntN(s.layout().capacity())]; bucket != 0 {
-			return refIn(bucket)
-		}
-	}
-}
-
-// Counts describes the keys of a database.
-type Counts struct {
-	Keys, WithDeadline, WithAlarm int
-	// MeanDeadline is in Unix milliseconds, or zero if no key has a deadline.
-	MeanDeadline int64
-}
-
-// Count adds up a database's keys in a set of stripes, which the caller holds.
-func (k *Keyspace) Count(db int, set Stripes) Counts { return k.count(db, set, k.shelter.Load()) }
-
-func (k *Keyspace) count(db int, set Stripes, shelter *Shelter) Counts {
-	var counts Counts
-	var deadlineSum float64
-	for ; set != 0; set &= set - 1 {
-		if p := k.part(db, set.first()).Load(); p != nil {
-			keys, times := shelter.visible(p, set.first())
-			counts.Keys += keys
-			counts.WithDeadline += times.withDeadline
-			counts.WithAlarm += times.withAlarm
-			deadlineSum += float64(times.deadlineSum)
-		}
-	}
-	if counts.WithDeadline > 0 {
-		counts.MeanDeadline = int64(deadlineSum/float64(counts.WithDeadline)) << coarseShift
-	}
-	return counts
 }

@@ -2,6 +2,7 @@ package keyspace
 
 import (
 	"encoding/binary"
+	"hash/maphash"
 	"slices"
 
 	"github.com/holdfast-kv/holdfast/internal/chunk"
@@ -42,6 +43,11 @@ func (k *Keyspace) NewValue(kind Kind) *Value {
 func (v *Value) attach(p *part, t *table, ref offheap.Ref, hash uint64) {
 	v.entry, v.keyEnd = entryAt(ref)
 	v.arena, v.part, v.table, v.ref, v.hash = p.arena, p, t, ref, hash
+}
+
+// view points v at an entry whose hash is not at hand.
+func (v *Value) view(p *part, t *table, ref offheap.Ref) {
+	v.attach(p, t, ref, maphash.Bytes(p.seed, keyAt(ref)))
 }
 
 func (v *Value) header() header { return headerOf(v.entry) }

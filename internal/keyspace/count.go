@@ -1,0 +1,60 @@
+package keyspace
+
+import (
+	"math/bits"
+
+	"github.com/holdfast-kv/holdfast/slots"
+)
+
+// Counts describes the keys of a database.
+type Counts struct {
+	Keys, WithDeadline, WithAlarm int
+	// MeanDeadline is in Unix milliseconds, or zero if no key has a deadline.
+	MeanDeadline int64
+}
+
+// Count adds up a database's keys in a set of stripes, which the caller holds.
+func (k *Keyspace) Count(db int, set Stripes) Counts { return k.count(db, set, k.shelter.Load()) }
+
+func (k *Keyspace) count(db int, set Stripes, shelter *Shelter) Counts {
+	var counts Counts
+	var deadlineSum float64
+	for ; set != 0; set &= set - 1 {
+		if p := k.part(db, set.first()).Load(); p != nil {
+			keys, times := shelter.visible(p, set.first())
+			counts.Keys += keys
+			counts.WithDeadline += times.withDeadline
+			counts.WithAlarm += times.withAlarm
+			deadlineSum += float64(times.deadlineSum)
+		}
+	}
+	if counts.WithDeadline > 0 {
+		counts.MeanDeadline = int64(deadlineSum/float64(counts.WithDeadline)) << coarseShift
+	}
+	return counts
+}
+
+// visible returns the totals of a part without its hidden tables.
+func (s *Shelter) visible(p *part, stripe int) (keys int, times timeCounts) {
+	keys, times = p.keys, p.timeCounts
+	for i := 0; s != nil && i < len(p.used); i++ {
+		for word := p.used[i]; word != 0; word &= word - 1 {
+			if index := 64*i + bits.TrailingZeros64(word); s.hides(slotAt(stripe, index)) {
+				keys -= int(p.tables[index].keys)
+				if p.ledgers != nil {
+					times.subtract(p.ledgers[index].timeCounts)
+				}
+			}
+		}
+	}
+	return keys, times
+}
+
+// KeysInSlot counts the keys in one slot of a clustered keyspace.
+func (k *Keyspace) KeysInSlot(db int, slot slots.Slot) int {
+	p := k.part(db, int(slot%StripeCount)).Load()
+	if p == nil || k.Hidden(slot) {
+		return 0
+	}
+	return int(p.table(slot).keys)
+}
