@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"sync"
 	"sync/atomic"
+
+	"github.com/tidwall/redcon"
 )
 
 // An Offset is a place in the log: the number of bytes before it.
@@ -191,12 +193,8 @@ func (l *Log) restart(end Offset, db int) {
 func (l *Log) writeSelect(db int) {
 	var digits [20]byte
 	var command [48]byte
-	number := strconv.AppendInt(digits[:0], int64(db), 10)
-	out := append(command[:0], "*2\r\n$6\r\nSELECT\r\n$"...)
-	out = strconv.AppendInt(out, int64(len(number)), 10)
-	out = append(out, "\r\n"...)
-	out = append(out, number...)
-	l.write(append(out, "\r\n"...))
+	start := append(command[:0], "*2\r\n$6\r\nSELECT\r\n"...)
+	l.write(redcon.AppendBulk(start, strconv.AppendInt(digits[:0], int64(db), 10)))
 }
 
 func (l *Log) write(bytes []byte) {

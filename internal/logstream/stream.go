@@ -50,14 +50,11 @@ func New(source io.Reader, usualBytes int, limitBytes int64) *Stream {
 // the commands before it. After an error of the source, Next may be called again.
 func (s *Stream) Next() (raw []byte, commands []resp.Command, err error) {
 	s.discardBatch()
-	if err := s.scan(); err != nil && s.whole == 0 {
-		return nil, nil, err
-	}
-	for s.whole == 0 {
-		if err := s.fill(); err != nil {
+	for err = s.scan(); s.whole == 0; err = s.scan() {
+		if err != nil {
 			return nil, nil, err
 		}
-		if err := s.scan(); err != nil && s.whole == 0 {
+		if err = s.fill(); err != nil {
 			return nil, nil, err
 		}
 	}

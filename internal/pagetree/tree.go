@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// The root is an entry for the top node, whose key is the tree's height.
-	// RootBytes is the room that a tree needs outside its chunks.
+	// RootBytes is the room that a tree needs outside its chunks: an entry for the
+	// top node, whose key is the tree's height.
 	RootBytes  = entryBytes
 	entryBytes = 4 + 8 + 8
 	maxEntries = 48
