@@ -82,7 +82,7 @@ func (p *Pool) refill(data *keyspace.Keyspace, policy Policy) {
 }
 
 func (p *Pool) sampleStripe(data *keyspace.Keyspace, policy Policy, db, stripe int, share float64) {
-	counts := data.Count(db, 1<<stripe)
+	counts := data.CountUnsheltered(db, 1<<stripe)
 	candidates := counts.Keys
 	if policy.Policy.TimedOnly {
 		candidates = counts.WithDeadline

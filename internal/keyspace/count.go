@@ -16,6 +16,14 @@ type Counts struct {
 // Count adds up a database's keys in a set of stripes, which the caller holds.
 func (k *Keyspace) Count(db int, set Stripes) Counts { return k.count(db, set, k.shelter.Load()) }
 
+// CountUnsheltered is Count without the pinned slots either: the keys that Sample can visit.
+func (k *Keyspace) CountUnsheltered(db int, set Stripes) Counts {
+	if shelter := k.shelter.Load(); shelter != nil {
+		return k.count(db, set, &Shelter{Hidden: shelter.Hidden.Union(shelter.Pinned)})
+	}
+	return k.count(db, set, nil)
+}
+
 func (k *Keyspace) count(db int, set Stripes, shelter *Shelter) Counts {
 	var counts Counts
 	var deadlineSum float64
