@@ -3,11 +3,11 @@ package gossip
 import (
 	"log/slog"
 	"testing"
-	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/freeport"
 	"github.com/holdfast-kv/holdfast/internal/topology"
+	"github.com/holdfast-kv/holdfast/internal/wait"
 )
 
 func newGroup(t *testing.T, nodes int) *topology.Group {
@@ -43,25 +43,16 @@ func startPeer(t *testing.T, group *topology.Group, node topology.Node) peer {
 	return peer{mesh, learnt}
 }
 
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
-
 func TestNewerTopologyIsFetchedFromAPeer(t *testing.T) {
 	t.Parallel()
 	group := newGroup(t, 2)
 	a, b := startPeer(t, group, group.Nodes[0]), startPeer(t, group, group.Nodes[1])
-	eventually(t, "the nodes meet", func() bool { return a.peers.alive(group.Nodes[1].ID) })
+	wait.Until(t, "the nodes meet", func() bool { return a.peers.alive(group.Nodes[1].ID) })
 
 	next := group.Clone()
 	next.Version = 7
 	a.Update(next)
-	eventually(t, "b learns a topology", func() bool { return len(b.learnt) > 0 })
+	wait.Until(t, "b learns a topology", func() bool { return len(b.learnt) > 0 })
 	if got := (<-b.learnt).Version; got != 7 {
 		t.Errorf("learnt version %d, want 7", got)
 	}
@@ -72,13 +63,13 @@ func TestSilentNodeIsSuspectedUntilItReturnsElsewhere(t *testing.T) {
 	group := newGroup(t, 2)
 	a, b := startPeer(t, group, group.Nodes[0]), startPeer(t, group, group.Nodes[1])
 	moved := group.Nodes[1]
-	eventually(t, "the nodes meet", func() bool { return a.peers.alive(moved.ID) })
+	wait.Until(t, "the nodes meet", func() bool { return a.peers.alive(moved.ID) })
 
 	b.Close()
-	eventually(t, "a suspects b", func() bool { return a.Suspects(moved.ID) })
+	wait.Until(t, "a suspects b", func() bool { return a.Suspects(moved.ID) })
 	moved.Port = freeport.For(t)
 	startPeer(t, group, moved)
-	eventually(t, "a trusts b again", func() bool { return !a.Suspects(moved.ID) })
+	wait.Until(t, "a trusts b again", func() bool { return !a.Suspects(moved.ID) })
 }
 
 func TestNodeOfAnotherGroupCannotJoin(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/holdfast-kv/holdfast/internal/relay"
+	"github.com/holdfast-kv/holdfast/internal/wait"
 )
 
 func startCluster(t *testing.T, downAfter int) *group {
@@ -107,7 +108,7 @@ func TestPublishersThatOutrunAPeerHarmNobody(t *testing.T) {
 	}
 	open()
 
-	eventually(t, "the queue's limit is counted", func() bool {
+	wait.Until(t, "the queue's limit is counted", func() bool {
 		return !strings.Contains(a.do("CLUSTER INFO").Text, "total_cluster_links_buffer_limit_exceeded:0")
 	})
 	publisher.expect("PUBLISH after flood", ":0")

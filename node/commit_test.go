@@ -10,6 +10,7 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/topology"
+	"github.com/holdfast-kv/holdfast/internal/wait"
 )
 
 // stalledShard returns a master whose replica hears nothing until open is called, and
@@ -36,7 +37,7 @@ func hold(p *process, command string) *client {
 
 func awaitHeldOutput(p *process, id string) {
 	p.t.Helper()
-	eventually(p.t, "output is held", func() bool { return heldOutput.MatchString(p.do("CLIENT LIST ID " + id).Text) })
+	wait.Until(p.t, "output is held", func() bool { return heldOutput.MatchString(p.do("CLIENT LIST ID " + id).Text) })
 }
 
 var heldOutput = regexp.MustCompile(` omem=[1-9]`)
@@ -115,7 +116,7 @@ func TestAsyncMasterHandsOverOnlyOnceItsReplicaHasEverything(t *testing.T) {
 		report, _ := control.Handover.Do(t.Context(), client, master.addr(), request)
 		reports <- report
 	}()
-	eventually(t, "a write is held", func() bool {
+	wait.Until(t, "a write is held", func() bool {
 		master.connect().send("INCR counter")
 		return master.info("blocked_clients") != "0"
 	})
@@ -152,7 +153,7 @@ func TestDeposedMasterClosesConnectionsWithHeldReplies(t *testing.T) {
 
 	call(replica, control.Probe, control.ProbeRequest{Topology: next})
 	master.awaitInfo("master_link_status", "up")
-	eventually(t, "the old master serves reads, without the write", func() bool {
+	wait.Until(t, "the old master serves reads, without the write", func() bool {
 		idle.send("GET lost")
 		return idle.read().Null
 	})

@@ -10,6 +10,7 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/topology"
+	"github.com/holdfast-kv/holdfast/internal/wait"
 )
 
 var appendOnly = []string{"--appendonly", "yes"}
@@ -141,7 +142,7 @@ func TestMasterWithAFullDiskHandsOverToAReplicaWhoseDiskWorks(t *testing.T) {
 	for _, p := range []*process{replica, master} {
 		p.fs.(*testDisk).fail("write", "", syscall.ENOSPC)
 		master.expect("SET k "+strings.Repeat("x", 60_000), "+OK")
-		eventually(t, "status shows the cause", func() bool { return strings.Contains(diskError(p), "no space left") })
+		wait.Until(t, "status shows the cause", func() bool { return strings.Contains(diskError(p), "no space left") })
 	}
 	master.expect("SET k refused", "-MISCONF")
 
@@ -149,7 +150,7 @@ func TestMasterWithAFullDiskHandsOverToAReplicaWhoseDiskWorks(t *testing.T) {
 	replica.await("APPEND k y", ":60001")
 	master.await("SET k v", "-MOVED")
 	mends[0]()
-	eventually(t, "the old master's disk recovers", func() bool { return diskError(master) == "" })
+	wait.Until(t, "the old master's disk recovers", func() bool { return diskError(master) == "" })
 }
 
 func TestReplicaWithAppendfsyncAlwaysAcknowledgesOnlyWhatIsOnDisk(t *testing.T) {

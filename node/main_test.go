@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"fmt"
+	"math"
 	"net"
 	"os"
 	"path/filepath"
@@ -19,6 +20,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/disk"
 	"github.com/holdfast-kv/holdfast/internal/freeport"
 	"github.com/holdfast-kv/holdfast/internal/resp"
+	"github.com/holdfast-kv/holdfast/internal/wait"
 	"github.com/holdfast-kv/holdfast/node"
 )
 
@@ -62,7 +64,7 @@ func (p *process) start(args ...string) {
 	p.t.Helper()
 	run := func(ctx context.Context, settings *config.Node) error { return node.RunOn(ctx, settings, p.fs) }
 	launch(p, run, append([]string{"--save", "", "--enable-debug-command", "yes", "--shutdown-timeout", "0"}, args...))
-	eventually(p.t, "the node has started", func() bool { return p.info("loading") == "0" })
+	wait.Until(p.t, "the node has started", func() bool { return p.info("loading") == "0" })
 }
 
 func settingsOf[T config.Role](p *process, args ...string) *T {
@@ -125,7 +127,7 @@ func (p *process) expect(command, want string) {
 // await repeats a command until its reply starts with want.
 func (p *process) await(command, want string) {
 	p.t.Helper()
-	eventually(p.t, command+" => "+want, func() bool { return strings.HasPrefix(p.do(command).String(), want) })
+	wait.Until(p.t, command+" => "+want, func() bool { return strings.HasPrefix(p.do(command).String(), want) })
 }
 
 func (p *process) info(field string) string {
@@ -143,7 +145,7 @@ func (p *process) expectInfo(field, want string) {
 
 func (p *process) awaitInfo(field, want string) {
 	p.t.Helper()
-	eventually(p.t, field+":"+want, func() bool { return p.info(field) == want })
+	wait.Until(p.t, field+":"+want, func() bool { return p.info(field) == want })
 }
 
 func (p *process) follow(master *process) {
@@ -154,7 +156,7 @@ func (p *process) follow(master *process) {
 
 func (p *process) awaitLogOf(master *process) {
 	p.t.Helper()
-	eventually(p.t, "the replica has its master's log", func() bool {
+	wait.Until(p.t, "the replica has its master's log", func() bool {
 		return p.info("master_link_status") == "up" && p.info("master_replid") == master.info("master_replid") &&
 			p.info("master_repl_offset") == master.info("master_repl_offset")
 	})
@@ -194,7 +196,7 @@ func (c *client) send(command string) { _, _ = fmt.Fprintf(c, "%s\r\n", command)
 // read returns the error "closed" in place of a reply that did not come.
 func (c *client) read() resp.Value {
 	_ = c.SetReadDeadline(time.Now().Add(patience))
-	reply, err := resp.ReadValue(c.replies)
+	reply, err := resp.ReadValue(c.replies, math.MaxInt64)
 	if os.IsTimeout(err) {
 		return resp.Value{Type: '-', Text: "timed out"}
 	} else if err != nil {
@@ -211,15 +213,6 @@ func (c *client) expect(command, want string) {
 	}
 	if got := c.read().String(); !strings.HasPrefix(got, want) {
 		c.t.Fatalf("%s => %s, want %s", command, got, want)
-	}
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting for: %s", what)
-		}
 	}
 }
 

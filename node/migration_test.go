@@ -9,6 +9,7 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/topology"
+	"github.com/holdfast-kv/holdfast/internal/wait"
 	"github.com/holdfast-kv/holdfast/sentinel"
 	"github.com/holdfast-kv/holdfast/slots"
 )
@@ -47,7 +48,7 @@ func (m move) beginHidden(bytesPerSecond int64) topology.JobID {
 	m.t.Helper()
 	m.fill("SET {b}bulk%d "+strings.Repeat("v", 1000), 400)
 	job := m.begin(bytesPerSecond)
-	eventually(m.t, "keys reach the target's replica", func() bool {
+	wait.Until(m.t, "keys reach the target's replica", func() bool {
 		return strings.Contains(m.targetReplica.do("INFO commandstats").Text, "cmdstat_mset:")
 	})
 	return job
@@ -60,7 +61,7 @@ func (m move) beginUndecided() topology.JobID {
 	m.target.expect("CLIENT PAUSE 600000 WRITE", "+OK")
 	job := m.begin(0)
 	for _, p := range []*process{m.source, m.target} {
-		eventually(m.t, "the attempt is known", func() bool { return len(p.topology().Migrations) > 0 })
+		wait.Until(m.t, "the attempt is known", func() bool { return len(p.topology().Migrations) > 0 })
 	}
 	m.sentinel.mustStop()
 	m.target.expect("CLIENT UNPAUSE", "+OK")
@@ -70,7 +71,7 @@ func (m move) beginUndecided() topology.JobID {
 func (m move) awaitEnd(id topology.JobID) {
 	m.t.Helper()
 	for _, p := range []*process{m.source, m.target, m.sourceReplica, m.targetReplica} {
-		eventually(m.t, "the job ends", func() bool {
+		wait.Until(m.t, "the job ends", func() bool {
 			job := p.topology().Job(id)
 			return job != nil && job.State != topology.JobRunning && len(p.shard().Stale) == 0
 		})
@@ -215,13 +216,13 @@ func TestWritesDuringAMoveArriveAsTheyWereMade(t *testing.T) {
 
 // held repeats a command until the node holds it, and returns its client.
 func held(t *testing.T, p *process, command string) (c *client) {
-	eventually(t, command+" is held", func() bool {
+	wait.Until(t, command+" is held", func() bool {
 		c = p.connect()
 		name := topology.NewID[string]()
 		c.expect("CLIENT SETNAME "+name, "+OK")
 		c.send(command + "\r\nQUIT")
 		var line string
-		eventually(t, command+" is answered or held", func() bool {
+		wait.Until(t, command+" is answered or held", func() bool {
 			_, line, _ = strings.Cut(p.do("CLIENT LIST").Text, "name="+name)
 			line, _, _ = strings.Cut(line, "\n")
 			return line == "" || strings.Contains(line, "flags=b")
@@ -274,7 +275,7 @@ func TestAFullTargetHoldsUpTheJobAndLosesNothing(t *testing.T) {
 	m.fill("SET {b}bulk%d v", 10)
 	m.target.expect("CONFIG SET maxmemory 1", "+OK")
 	job := m.begin(0)
-	eventually(t, "the job names its problem", func() bool {
+	wait.Until(t, "the job names its problem", func() bool {
 		got := m.source.topology().Job(job)
 		return got != nil && strings.Contains(got.Problem, "OOM")
 	})
@@ -383,7 +384,7 @@ func TestATargetWhoseDiskFailsTakesNoSlots(t *testing.T) {
 			m.source.expect("SET {b}1 v", "+OK")
 			mend := d.fail("sync", "", syscall.EIO)
 			job := m.begin(0)
-			eventually(t, "the job has a problem", func() bool {
+			wait.Until(t, "the job has a problem", func() bool {
 				got := m.source.topology().Job(job)
 				return got != nil && (got.Problem != "" || got.Moved > 0)
 			})

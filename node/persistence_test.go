@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/holdfast-kv/holdfast/internal/config"
+	"github.com/holdfast-kv/holdfast/internal/wait"
 	"github.com/holdfast-kv/holdfast/node"
 )
 
@@ -68,13 +69,13 @@ func TestLoadingNodeRefusesKeysAndStopsWhenAsked(t *testing.T) {
 func TestFileIsRewrittenAsItGrowsUnderWrites(t *testing.T) {
 	p := startNode(t, "--appendonly", "yes", "--auto-aof-rewrite-min-size", "20kb")
 	stop := keepWriting(p)
-	eventually(t, "three rewrites", func() bool {
+	wait.Until(t, "three rewrites", func() bool {
 		rewrites, _ := strconv.Atoi(p.info("aof_rewrites"))
 		return rewrites > 3
 	})
 	stop()
 	p.expect("CONFIG SET auto-aof-rewrite-percentage 0", "+OK")
-	eventually(t, "the old parts are gone", func() bool { return len(p.aofFiles()) == 3 })
+	wait.Until(t, "the old parts are gone", func() bool { return len(p.aofFiles()) == 3 })
 	p.expectDataSurvivesARestart(appendOnly...)
 }
 

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/holdfast-kv/holdfast/internal/freeport"
+	"github.com/holdfast-kv/holdfast/internal/wait"
 )
 
 // keepWriting changes keys in several databases, one of them in transactions, until
@@ -158,7 +159,7 @@ func TestReplicaLogsInWithMasterauth(t *testing.T) {
 	master.expect("SET k v", "+OK")
 	master.expect("CONFIG SET requirepass secret", "+OK")
 	replica.expect("REPLICAOF "+master.words(), "+OK")
-	eventually(t, "the log names the remedy", func() bool { return strings.Contains(replica.log(), "set masterauth") })
+	wait.Until(t, "the log names the remedy", func() bool { return strings.Contains(replica.log(), "set masterauth") })
 	replica.expect("CONFIG SET masterauth secret", "+OK")
 	replica.await("GET k", `"v"`)
 }

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"fmt"
+	"math"
 	"net"
 	"path/filepath"
 	"regexp"
@@ -17,18 +18,10 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/freeport"
 	"github.com/holdfast-kv/holdfast/internal/resp"
 	"github.com/holdfast-kv/holdfast/internal/topology"
+	"github.com/holdfast-kv/holdfast/internal/wait"
 )
 
 const patience = 30 * time.Second
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
 
 // A testQuorum is sentinels that run in this process.
 type testQuorum struct {
@@ -156,7 +149,7 @@ type client struct {
 
 func (q *testQuorum) connect(i int) *client {
 	c := &client{t: q.t}
-	eventually(q.t, "the sentinel listens", func() bool {
+	wait.Until(q.t, "the sentinel listens", func() bool {
 		var err error
 		c.conn, err = net.Dial("tcp", q.addrs[i])
 		return err == nil
@@ -169,7 +162,7 @@ func (q *testQuorum) connect(i int) *client {
 func (c *client) next() string {
 	c.t.Helper()
 	_ = c.conn.SetReadDeadline(time.Now().Add(patience))
-	value, err := resp.ReadValue(c.reader)
+	value, err := resp.ReadValue(c.reader, math.MaxInt64)
 	if err != nil {
 		c.t.Fatal(err)
 	}
@@ -197,5 +190,5 @@ func (c *client) expect(command, format string, args ...any) {
 func (c *client) await(command, format string, args ...any) {
 	c.t.Helper()
 	want := fmt.Sprintf(format, args...)
-	eventually(c.t, command+" answers "+want, func() bool { return matches(c.do(command), want) })
+	wait.Until(c.t, command+" answers "+want, func() bool { return matches(c.do(command), want) })
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/daemon"
 	"github.com/holdfast-kv/holdfast/internal/freeport"
+	"github.com/holdfast-kv/holdfast/internal/wait"
 )
 
 func TestHandshakesInBothProtocols(t *testing.T) {
@@ -212,7 +213,7 @@ func TestSnapshotOnDiskRestoresTheState(t *testing.T) {
 	q.stops[0]()
 
 	c, stop := startAlone(t, q.settings(0))
-	eventually(t, "the log is replayed", func() bool { return c.raft.Barrier(0).Error() == nil })
+	wait.Until(t, "the log is replayed", func() bool { return c.raft.Barrier(0).Error() == nil })
 	if err := c.raft.Snapshot().Error(); err != nil {
 		t.Fatal(err)
 	}

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"crypto/tls"
 	"fmt"
+	"math"
 	"net"
 	"time"
 
@@ -62,7 +63,7 @@ func (c *conn) exchange(patience time.Duration, commands ...command) ([]reply, e
 	_, err := c.socket.Write(request.Buffer)
 	replies := make([]reply, len(commands))
 	for i := 0; i < len(replies) && err == nil; i++ {
-		replies[i], err = resp.ReadValue(c.input)
+		replies[i], err = resp.ReadValue(c.input, math.MaxInt64)
 	}
 	return replies, err
 }

@@ -187,7 +187,7 @@ func (t *migrationTarget) await() error {
 		return t.broken
 	}
 	_ = t.conn.SetDeadline(time.Now().Add(t.timeout)) // if this fails, so does the read
-	switch reply, err := resp.ReadValue(t.replies); {
+	switch reply, err := resp.ReadValue(t.replies, resp.MaxStatusBytes); {
 	case err == nil && reply.Type == '-':
 		return resp.Errorf("ERR Target instance replied with error: %s", reply.Text)
 	case err != nil || reply.Type != '+':

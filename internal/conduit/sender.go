@@ -48,7 +48,7 @@ func (s *Sender) Context() context.Context { return s.ctx }
 
 func (s *Sender) listen() error {
 	for replies := bufio.NewReader(s.conn); ; {
-		switch reply, err := resp.ReadValue(replies); {
+		switch reply, err := resp.ReadValue(replies, resp.MaxStatusBytes); {
 		case err != nil:
 			return fmt.Errorf("lost the target: %w", err)
 		case reply.Type != '+':

@@ -3,6 +3,7 @@ package discovery
 import (
 	"bufio"
 	"bytes"
+	"math"
 	"strings"
 	"testing"
 
@@ -51,7 +52,7 @@ func TestNodesListsShardsButNoSpare(t *testing.T) {
 func TestSlotsAreInOrderAndNameOnlyReplicasInSync(t *testing.T) {
 	var w resp.Writer
 	twoShards("a").Slots(&w)
-	reply, err := resp.ReadValue(bufio.NewReader(bytes.NewReader(w.Buffer)))
+	reply, err := resp.ReadValue(bufio.NewReader(bytes.NewReader(w.Buffer)), math.MaxInt64)
 	first := `["10.0.0.1", :7000, "a", []], ["10.0.0.1", :7001, "b", []]`
 	want := `[[:0, :99, ` + first + `], [:100, :16382, ["10.0.0.1", :7003, "d", []]], [:16383, :16383, ` + first + `]]`
 	if err != nil || reply.String() != want {

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"io"
+	"math"
 	"net"
 	"regexp"
 	"strings"
@@ -85,7 +86,7 @@ func (c *Conn) ReadValue() (resp.Value, error) {
 	if err := c.SetReadDeadline(time.Now().Add(patience)); err != nil {
 		return resp.Value{}, err
 	}
-	return resp.ReadValue(c.reader)
+	return resp.ReadValue(c.reader, math.MaxInt64)
 }
 
 // Receive returns the next reply or message, or Closed.

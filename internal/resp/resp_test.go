@@ -74,7 +74,7 @@ func FuzzCommandsDoNotDependOnHowTheyArrive(f *testing.F) {
 		if !slices.Equal(whole, pieces) || !errors.Is(piecesErr, wholeErr) {
 			t.Fatalf("at once: %v, %v; byte by byte: %v, %v", whole, wholeErr, pieces, piecesErr)
 		}
-		_, _ = ReadValue(bufio.NewReader(bytes.NewReader(input))) // It may fail, but not panic.
+		_, _ = ReadValue(bufio.NewReader(bytes.NewReader(input)), MaxStatusBytes) // It may fail, but not panic.
 	})
 }
 
@@ -126,8 +126,26 @@ func TestEachVersionGetsItsOwnTypes(t *testing.T) {
 		w.Error(errors.New("a\nb"))
 		w.Status("a\rb")
 		w.StartAt(mark, (*Writer).Array, 8)
-		if got, err := ReadValue(bufio.NewReader(bytes.NewReader(w.Buffer))); err != nil || got.String() != want {
+		if got, err := ReadValue(bufio.NewReader(bytes.NewReader(w.Buffer)), MaxStatusBytes); err != nil || got.String() != want {
 			t.Errorf("got %v (%v), want %s", got, err, want)
 		}
+	}
+}
+
+func TestAReplyPastTheLimitIsRefusedBeforeItsEnd(t *testing.T) {
+	const limit = 10_000
+	for name, start := range map[string]string{
+		"a line":            "+" + strings.Repeat("x", limit),
+		"a string":          "$10001\r\n",
+		"an array":          "*1000\r\n",
+		"strings, together": "*2\r\n$6000\r\n" + strings.Repeat("x", 6000) + "\r\n$6000\r\n",
+	} {
+		if _, err := ReadValue(bufio.NewReader(strings.NewReader(start)), limit); err == nil || err.Error() != "the reply takes more than 10000 bytes" {
+			t.Errorf("%s gives %v", name, err)
+		}
+	}
+	long := strings.Repeat("x", limit-3)
+	if got, err := ReadValue(bufio.NewReader(strings.NewReader("+"+long+"\r\n")), limit); err != nil || got.Text != long {
+		t.Errorf("a line at the limit gives %d bytes and %v", len(got.Text), err)
 	}
 }

@@ -2,14 +2,21 @@ package resp
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 	"io"
 	"strconv"
 	"strings"
 )
 
-// maxValueDepth bounds the nesting of a reply that ReadValue accepts.
-const maxValueDepth = 256
+const (
+	// MaxStatusBytes is ample room for a reply that is a status or an error.
+	MaxStatusBytes = 64 << 10
+	// maxValueDepth bounds the nesting of a reply that ReadValue accepts.
+	maxValueDepth = 256
+	// elementBytes is the size of a Value.
+	elementBytes = 48
+)
 
 // A Value is a reply as a client sees it.
 type Value struct {
@@ -23,11 +30,40 @@ type Value struct {
 	Elements []Value
 }
 
-// ReadValue reads one reply. An error reply is a Value, not an error.
-func ReadValue(source *bufio.Reader) (Value, error) { return readValue(source, 0) }
+// ReadValue reads one reply, unless it would take more than about maxBytes of memory.
+// An error reply is a Value, not an error.
+func ReadValue(source *bufio.Reader, maxBytes int64) (Value, error) {
+	r := valueReader{source: source, maxBytes: maxBytes}
+	return r.read(0)
+}
 
-func readValue(source *bufio.Reader, depth int) (Value, error) {
-	line, err := source.ReadString('\n')
+type valueReader struct {
+	source               *bufio.Reader
+	spentBytes, maxBytes int64
+}
+
+func (r *valueReader) spend(bytes int64) error {
+	if r.spentBytes += bytes; r.spentBytes > r.maxBytes {
+		return fmt.Errorf("the reply takes more than %d bytes", r.maxBytes)
+	}
+	return nil
+}
+
+func (r *valueReader) readLine() (string, error) {
+	var line strings.Builder
+	for {
+		part, err := r.source.ReadSlice('\n')
+		if err := r.spend(int64(len(part))); err != nil {
+			return "", err
+		}
+		if line.Write(part); !errors.Is(err, bufio.ErrBufferFull) {
+			return line.String(), err
+		}
+	}
+}
+
+func (r *valueReader) read(depth int) (Value, error) {
+	line, err := r.readLine()
 	if err != nil {
 		return Value{}, err
 	}
@@ -44,34 +80,42 @@ func readValue(source *bufio.Reader, depth int) (Value, error) {
 		value.Null = true
 		return value, nil
 	case strings.IndexByte("$=!", value.Type) >= 0:
-		return value, value.readText(source, length)
+		value.Text, err = r.readText(length)
+		return value, err
 	case strings.IndexByte("*~>", value.Type) >= 0:
-		return value, value.readElements(source, length, depth)
+		value.Elements, err = r.readElements(length, depth)
+		return value, err
 	case strings.IndexByte("%|", value.Type) >= 0:
-		return value, value.readElements(source, 2*length, depth)
+		value.Elements, err = r.readElements(2*length, depth)
+		return value, err
 	}
 	return Value{}, fmt.Errorf("not a RESP reply: %.40q", line)
 }
 
-func (v *Value) readText(source *bufio.Reader, length int64) error {
-	var text strings.Builder
-	if _, err := io.CopyN(&text, source, length); err != nil {
-		return err
+func (r *valueReader) readText(length int64) (string, error) {
+	if err := r.spend(length); err != nil {
+		return "", err
 	}
-	v.Text = text.String()
-	_, err := source.Discard(2)
-	return err
+	var text strings.Builder
+	if _, err := io.CopyN(&text, r.source, length); err != nil {
+		return "", err
+	}
+	_, err := r.source.Discard(2)
+	return text.String(), err
 }
 
-func (v *Value) readElements(source *bufio.Reader, count int64, depth int) error {
-	for range count {
-		element, err := readValue(source, depth+1)
-		if err != nil {
-			return err
-		}
-		v.Elements = append(v.Elements, element)
+func (r *valueReader) readElements(count int64, depth int) (elements []Value, err error) {
+	if err := r.spend(count * elementBytes); err != nil {
+		return nil, err
 	}
-	return nil
+	for range count {
+		element, err := r.read(depth + 1)
+		if err != nil {
+			return nil, err
+		}
+		elements = append(elements, element)
+	}
+	return elements, nil
 }
 
 // String shows the value with its wire types: +status, -error, :1, ,1.5, #t,

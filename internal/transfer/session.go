@@ -65,10 +65,13 @@ func (s *session) send(words ...string) error {
 	return err
 }
 
+// maxReplyBytes has room for the dump of all the functions that a node takes.
+const maxReplyBytes = 128 << 20
+
 // call returns an error reply both ways.
 func (s *session) call(words ...string) (reply resp.Value, err error) {
 	if err = s.send(words...); err == nil {
-		reply, err = resp.ReadValue(s.in)
+		reply, err = resp.ReadValue(s.in, maxReplyBytes)
 	}
 	switch {
 	case err != nil:

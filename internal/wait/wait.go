@@ -1,0 +1,19 @@
+// Package wait lets a test wait for a condition. Only tests import it.
+package wait
+
+import (
+	"testing"
+	"time"
+)
+
+const patience = time.Minute
+
+// Until fails the test if a condition does not come to hold.
+func Until(t testing.TB, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); !holds(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
