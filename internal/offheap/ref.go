@@ -1,8 +1,8 @@
 // Package offheap allocates memory that the garbage collector does not see.
 //
-// It holds all of Holdfast's unsafe code and counts every byte that it hands
-// out. It knows nothing of what the bytes mean, and does not guard them: the
-// owner of a block decides who may read it.
+// It counts every byte that it hands out. It knows nothing of what the bytes
+// mean, and does not guard them: the owner of a block decides who may read it.
+// As the one package with unsafe code, it also holds the raw socket calls.
 package offheap
 
 import "unsafe"

@@ -40,20 +40,20 @@ type Conn struct {
 	id     int64
 	socket *net.TCPConn
 	// stream and source are the socket and its input, or else tls.
-	stream  net.Conn
-	source  io.Reader
-	tls     *tlsStream
-	opened  time.Time
-	ctx     context.Context
-	cancel  context.CancelFunc
-	handler Handler
-	input   input
-	reader  resp.Reader
-	running *resp.Command
-	ending  bool
-	takeBy  func(ctx context.Context, socket net.Conn, unread []byte)
-	outbox  outbox
-	repose  repose
+	stream    net.Conn
+	source    io.Reader
+	tls       *tlsStream
+	opened    time.Time
+	ctx       context.Context
+	cancel    context.CancelFunc
+	handler   Handler
+	input     input
+	reader    resp.Reader
+	running   *resp.Command
+	ending    bool
+	takeBy    func(ctx context.Context, socket net.Conn, unread []byte)
+	outbox    outbox
+	restState restState
 
 	class                      atomic.Int32
 	closed, waiting, listening atomic.Bool

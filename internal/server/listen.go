@@ -18,18 +18,18 @@ type listener struct {
 
 // listen binds port and tls-port, in that order.
 func listen(settings *config.Common) (listeners []listener, err error) {
-	add := func(port int, setting string) {
+	add := func(port int, setting string, isTLS bool) {
 		var sockets []net.Listener
 		sockets, err = Bind(settings.Bind, port, setting)
 		for _, socket := range sockets {
-			listeners = append(listeners, listener{socket, setting == "tls-port"})
+			listeners = append(listeners, listener{socket, isTLS})
 		}
 	}
 	if !settings.OnlyTLS() {
-		add(settings.Port, "port")
+		add(settings.Port, "port", false)
 	}
 	if err == nil && settings.TLS.Port != 0 {
-		add(settings.TLS.Port, "tls-port")
+		add(settings.TLS.Port, "tls-port", true)
 	}
 	if err != nil {
 		for _, listener := range listeners {

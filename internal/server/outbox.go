@@ -96,7 +96,7 @@ func (o *outbox) send(buffer *[]byte, holds []Hold, inBatch bool) int64 {
 			// Trading buffers spares a copy of a large reply.
 			o.queued.start = len(*buffer) - len(o.unwritten)
 			*buffer, o.queued.bytes = o.queued.bytes, *buffer
-			o.hold(o.queued.start, holds)
+			o.sendAfter(o.queued.start, holds)
 		} else if len(o.unwritten) > 0 {
 			o.enqueue(o.unwritten, holds)
 		}
@@ -128,11 +128,11 @@ func (o *outbox) writeWithoutWaiting(descriptor uintptr) bool {
 func (o *outbox) enqueue(output []byte, holds []Hold) {
 	at := len(o.queued.bytes)
 	o.queued.bytes = append(o.queued.bytes, output...)
-	o.hold(at, holds)
+	o.sendAfter(at, holds)
 }
 
-// hold makes the queue wait from an offset on, and sees to it that it is sent.
-func (o *outbox) hold(at int, holds []Hold) {
+// sendAfter makes the queue wait from an offset on, and sees to it that it is sent.
+func (o *outbox) sendAfter(at int, holds []Hold) {
 	for _, hold := range holds {
 		o.queued.stops = append(o.queued.stops, stop{at, hold})
 	}

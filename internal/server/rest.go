@@ -32,7 +32,7 @@ const (
 	resting
 )
 
-type repose struct {
+type restState struct {
 	phase atomic.Int32
 	// rests is guarded by the outbox's lock.
 	rests int
@@ -40,7 +40,7 @@ type repose struct {
 
 // offerRest interrupts the read of a connection that is idle. The caller holds the outbox's lock.
 func (c *Conn) offerRest(idle time.Duration) {
-	switch r := &c.repose; {
+	switch r := &c.restState; {
 	case r.phase.Load() == resting:
 		c.outbox.release(maxRestingOutputBytes)
 	case idle >= restAfter<<min(r.rests, maxRestDoublings) && r.phase.CompareAndSwap(reading, interrupted):
@@ -52,10 +52,10 @@ func (c *Conn) offerRest(idle time.Duration) {
 // fillOrRest reads more input, or reports that another goroutine has taken over.
 func (c *Conn) fillOrRest() (rests bool) {
 	if c.reader.Buffered() == 0 {
-		c.repose.phase.Store(reading)
+		c.restState.phase.Store(reading)
 	}
 	err := c.received(c.reader.Fill(c.source))
-	if c.repose.phase.Swap(working) == interrupted {
+	if c.restState.phase.Swap(working) == interrupted {
 		c.outbox.mu.Lock()
 		_ = c.socket.SetReadDeadline(time.Time{}) // A closed socket fails the next read too.
 		c.outbox.mu.Unlock()
@@ -82,13 +82,13 @@ func (c *Conn) rest() {
 	c.outbox.mu.Lock()
 	c.outbox.release(0)
 	c.outbox.mu.Unlock()
-	c.repose.phase.Store(resting)
-	c.server.running.Go(c.sleep)
+	c.restState.phase.Store(resting)
+	c.server.running.Go(c.serveAfterRest)
 }
 
-func (c *Conn) sleep() {
+func (c *Conn) serveAfterRest() {
 	_ = c.outbox.raw.Read(hasInput) // serve meets any error again.
-	c.repose.phase.Store(working)
+	c.restState.phase.Store(working)
 	c.serve()
 }
 

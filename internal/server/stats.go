@@ -1,0 +1,39 @@
+package server
+
+// Stats counts connections and traffic since the start or the last reset.
+type Stats struct {
+	Accepted, Rejected                  int64
+	BytesIn, BytesOut                   int64
+	InputLimitCloses, OutputLimitCloses int64
+	FailedHandshakes, AuthTimeouts      int64
+}
+
+// Stats returns the server's counters.
+func (s *Server) Stats() Stats {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.statsLocked()
+}
+
+func (s *Server) statsLocked() Stats {
+	stats := s.stats
+	for _, conn := range s.conns {
+		stats.BytesIn += conn.bytesIn.Load()
+		stats.BytesOut += conn.bytesOut.Load()
+	}
+	return stats
+}
+
+// ResetStats sets the counters to zero.
+func (s *Server) ResetStats() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := s.statsLocked()
+	s.stats = Stats{BytesIn: s.stats.BytesIn - now.BytesIn, BytesOut: s.stats.BytesOut - now.BytesOut}
+}
+
+func (s *Server) count(counter *int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	*counter++
+}
