@@ -13,7 +13,7 @@ import (
 // The refusals that a handler may need too.
 const (
 	ErrReadOnly    = resp.Error("READONLY You can't write against a read only replica.")
-	ErrOutOfMemory = resp.Error("OOM command not allowed when used memory > 'maxmemory'.")
+	errOutOfMemory = resp.Error("OOM command not allowed when used memory > 'maxmemory'.")
 )
 
 const (
@@ -152,7 +152,7 @@ func (cl *Client) route(d *demand, state *State) error {
 func (cl *Client) refusal(d *demand, state *State) error {
 	switch {
 	case d.flags.Has(DenyOOM) && cl.engine.OutOfMemory():
-		return ErrOutOfMemory
+		return errOutOfMemory
 	case d.flags.Has(Write) && cl.engine.WriteRefusal(state) != nil:
 		return cl.engine.WriteRefusal(state)
 	case state.RefuseReads != nil && d.flags.Has(ReadOnly|Scripting):

@@ -55,7 +55,7 @@ func (cl *Client) admitImport(d *demand, state *State) error {
 	case state.RefuseWrites != nil:
 		return state.RefuseWrites
 	case d.flags.Has(DenyOOM) && cl.engine.OutOfMemory():
-		return ErrOutOfMemory
+		return errOutOfMemory
 	}
 	return nil
 }

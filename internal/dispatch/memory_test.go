@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/holdfast-kv/holdfast/internal/nodetest"
+	"github.com/holdfast-kv/holdfast/internal/wait"
 )
 
 var kilobyte = strings.Repeat("v", 1000)
@@ -111,4 +112,14 @@ func TestTheClientWithTheLargestBuffersIsClosedFirst(t *testing.T) {
 	small.Await("INFO stats", `...evicted_clients:1\r...`)
 	exempt.Expect("", "+QUEUED")
 	exempt.Expect("EXEC", "[+OK]")
+}
+
+func TestEvenALittleFreeRoomGoesBackOnceTheDataIsQuiet(t *testing.T) {
+	node := nodetest.Start(t)
+	conn, value := node.Dial(), strings.Repeat("v", 8000)
+	pipeline(conn, 110, "MSET kept%[1]d "+value+" a%[1]d "+value+" b%[1]d "+value)
+	heap := node.Engine.Data.Heap()
+	full := heap.Usage().HeldBytes
+	pipeline(conn, 110, "DEL a%[1]d b%[1]d")
+	wait.Until(t, "a megabyte has gone back", func() bool { return heap.Usage().HeldBytes <= full-1<<20 })
 }

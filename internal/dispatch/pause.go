@@ -11,13 +11,18 @@ type pause struct {
 // Pause holds writes, or all commands, until a time. It never shortens or
 // weakens a pause that is in force.
 func (e *Engine) Pause(until time.Time, all bool) {
-	if old := e.activePause(); old != nil {
-		all = all || old.all
-		if old.until.After(until) {
-			until = old.until
+	for {
+		old, next := e.activePause(), &pause{until, all}
+		if old != nil {
+			next.all = all || old.all
+			if old.until.After(until) {
+				next.until = old.until
+			}
+		}
+		if e.pause.CompareAndSwap(old, next) {
+			return
 		}
 	}
-	e.pause.Store(&pause{until, all})
 }
 
 // Unpause ends what Pause began.

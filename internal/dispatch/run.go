@@ -74,6 +74,7 @@ func (cl *Client) execute(p *plan, raw []byte) {
 	cl.serveWaiters()
 	if done := cl.call.replyAfter; done != nil {
 		cl.call.replyAfter = nil
+		cl.EndBatch() // Replicas and the AOF do not wait with this client.
 		<-done
 		cl.lap()
 	}

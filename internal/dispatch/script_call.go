@@ -43,7 +43,7 @@ func (c *Call) screenScriptCommand(spec *Spec, args [][]byte) error {
 		return c.Engine.WriteRefusal(c.state)
 	case spec.Flags.Has(DenyOOM) && !script.AllowOOM && script.fate.Load() != wrote:
 		// A script that has written may go on, so that it is not cut in half.
-		return ErrOutOfMemory
+		return errOutOfMemory
 	case c.state.Slots != nil:
 		return c.screenScriptKeys(spec, c.demandOf(args))
 	}
@@ -58,7 +58,7 @@ func (c *Call) screenScriptKeys(spec *Spec, d demand) error {
 	case d.crossSlot:
 		return resp.Errorf("ERR Command '%s' in script attempted to access keys that don't hash to the same slot", spec.fullName)
 	case !c.Serves(d.slot) || c.state.Role == Replica && !c.Client.profile.ReadsReplica:
-		return resp.Error("ERR Script attempted to access a non local key in a cluster node")
+		return errNotHere
 	case used.hasKey && used.slot != d.slot && !c.script.CrossSlot:
 		return resp.Error("ERR Script attempted to access keys that do not hash to the same slot")
 	}

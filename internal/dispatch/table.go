@@ -3,6 +3,7 @@ package dispatch
 import (
 	"bytes"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -62,12 +63,7 @@ func (t *Table) Commands() []*Spec { return sortedSpecs(t.byName) }
 func (s *Spec) Children() []*Spec { return sortedSpecs(s.subcommands) }
 
 func sortedSpecs(byName map[string]*Spec) []*Spec {
-	var specs []*Spec
-	for _, spec := range byName {
-		specs = append(specs, spec)
-	}
-	slices.SortFunc(specs, func(a, b *Spec) int { return strings.Compare(a.Name, b.Name) })
-	return specs
+	return slices.SortedFunc(maps.Values(byName), func(a, b *Spec) int { return strings.Compare(a.Name, b.Name) })
 }
 
 // Named returns the command with a full name in any letter case, or nil.

@@ -30,7 +30,7 @@ type Tracking struct {
 type trackers struct {
 	clients     atomic.Int32
 	keys, items atomic.Int64
-	// prefixes is replaced, never changed, under mu. It is nil while nobody broadcasts.
+	// prefixes is replaced, never changed, under mu. It is nil until somebody broadcasts.
 	prefixes atomic.Pointer[map[string][]*Client]
 	mu       sync.Mutex
 }
