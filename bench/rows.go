@@ -184,6 +184,7 @@ var otherRows = []row{
 	pipelined("SETBIT", fill{}, "SETBIT key:__rand_int__ 100 1").refilled(),
 	pipelined("PFADD", fill{}, "PFADD visitors item__rand_int__"),
 	pipelined("GEOADD", fill{}, "GEOADD places 13.__rand_int__ 38.__rand_int__ item__rand_int__").refilled().times(300_000),
+	gets("GET with disable-thp yes").in(deployment{ordinaryPages: true}),
 	gets("GET, beside Redis").in(besideRedis),
 	sets("SET, beside Redis").in(besideRedis),
 }

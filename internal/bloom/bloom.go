@@ -18,8 +18,8 @@ import (
 
 // The ways in which a filter refuses, in Redis's words.
 const (
-	ErrTooLarge   = resp.Error("ERR Insufficient memory to create filter")
-	ErrFull       = resp.Error("ERR non scaling filter is full")
+	errTooLarge   = resp.Error("ERR Insufficient memory to create filter")
+	errFull       = resp.Error("ERR non scaling filter is full")
 	ErrCannotGrow = resp.Error("ERR problem inserting into filter")
 	ErrBadData    = resp.Error("ERR received bad data")
 )
@@ -100,7 +100,7 @@ func (f Filter) AddLayer(layer Layer, maxBytes int) (StoredLayer, error) {
 	stored := StoredLayer{layer, f.value, blob.Len(f.value) + layerBytes}
 	switch {
 	case stored.Start+layer.Bytes() > min(maxBytes, MaxBytes):
-		return stored, ErrTooLarge
+		return stored, errTooLarge
 	case !layer.isValid():
 		return stored, ErrBadData
 	}
@@ -164,7 +164,7 @@ func (f Filter) Add(item []byte, maxBytes int) (added bool, err error) {
 	if last.Items >= last.Capacity {
 		policy := f.Policy()
 		if !policy.Scales() {
-			return false, ErrFull
+			return false, errFull
 		}
 		if last, err = f.AddLayer(newLayer(last.Capacity*uint64(policy.Expansion), last.ErrorRate/2), maxBytes); err != nil {
 			return false, ErrCannotGrow

@@ -34,8 +34,8 @@ const (
 
 // The errors for a string that is not a sketch, and for one that is damaged.
 const (
-	ErrNotSketch = resp.Error("WRONGTYPE Key is not a valid HyperLogLog string value.")
-	ErrCorrupt   = resp.Error("INVALIDOBJ Corrupted HLL object detected")
+	errNotSketch = resp.Error("WRONGTYPE Key is not a valid HyperLogLog string value.")
+	errCorrupt   = resp.Error("INVALIDOBJ Corrupted HLL object detected")
 )
 
 // A Sketch is a handle on a string whose header is valid.
@@ -56,9 +56,9 @@ func Open(v *keyspace.Value) (Sketch, error) {
 	switch encoding := header[encodingAt]; {
 	case blob.Len(v) < headerBytes, string(header[:len(magic)]) != magic, encoding > sparse,
 		encoding == dense && blob.Len(v) != headerBytes+denseBytes:
-		return Sketch{}, ErrNotSketch
+		return Sketch{}, errNotSketch
 	case blob.Len(v) > blob.PieceBytes:
-		return Sketch{}, ErrCorrupt
+		return Sketch{}, errCorrupt
 	}
 	return Sketch{v}, nil
 }
@@ -78,7 +78,7 @@ func place(element []byte) (index int, value uint8) {
 // dense rather than grow past maxSparseBytes. After an error it is as it was.
 func (s Sketch) Add(elements [][]byte, maxSparseBytes int) (changed bool, err error) {
 	if s.IsSparse() && !isWhole(s.body()) {
-		return false, ErrCorrupt
+		return false, errCorrupt
 	}
 	s.value.Edit()
 	for _, element := range elements {
@@ -117,7 +117,7 @@ func (s Sketch) MakeDense() (changed bool, err error) {
 		return false, nil
 	}
 	if !isWhole(s.body()) {
-		return false, ErrCorrupt
+		return false, errCorrupt
 	}
 	s.expand()
 	return true, nil

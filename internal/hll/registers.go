@@ -13,7 +13,7 @@ func (r *Registers) Merge(s Sketch) error {
 	case isWhole(body):
 		r.mergeSparse(body)
 	default:
-		return ErrCorrupt
+		return errCorrupt
 	}
 	return nil
 }

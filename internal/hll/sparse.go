@@ -154,7 +154,7 @@ func (s Sketch) joinRuns(at int) {
 // Runs describes the runs of a sparse sketch as PFDEBUG DECODE does.
 func (s Sketch) Runs() (string, error) {
 	if !isWhole(s.body()) {
-		return "", ErrCorrupt
+		return "", errCorrupt
 	}
 	var words []string
 	for codes := s.body(); len(codes) > 0; codes = codes[codeBytes(codes[0]):] {

@@ -9,7 +9,7 @@ import (
 var operators = Library{
 	"index":     func(t Thread) int { return t.Return(t.Index(t.Arg(1), t.Arg(2))) },
 	"assign":    assign,
-	"setglobal": func(t Thread) int { return t.Fail(ReadOnlyMessage) },
+	"setglobal": func(t Thread) int { return t.Fail(readOnlyMessage) },
 	"concat":    concat,
 	"length":    length,
 	"negate":    arithmetic("__unm", func(a, _ float64) float64 { return -a }),
@@ -65,7 +65,7 @@ func assign(t Thread) int {
 			t.misuse("index", -hop, object)
 		}
 		if !t.admitsWrite(table) {
-			t.Fail(ReadOnlyMessage)
+			t.Fail(readOnlyMessage)
 		}
 		if fault := KeyFault(key); fault != "" {
 			t.Fail("%s", fault)

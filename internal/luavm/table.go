@@ -163,8 +163,8 @@ func CountFields(table *Table) (count int) {
 	return count
 }
 
-// ReadOnlyMessage is the error of a write to a protected table.
-const ReadOnlyMessage = "Attempt to modify a readonly table"
+// readOnlyMessage is the error of a write to a protected table.
+const readOnlyMessage = "Attempt to modify a readonly table"
 
 // Lend marks a table without a metatable, so that Untouched can tell whether it may be used again.
 func Lend(table *Table) *Table {
@@ -187,7 +187,7 @@ func (t Thread) admitsWrite(table *Table) bool {
 func (t Thread) WritableTable(n int) *Table {
 	table := t.Table(n)
 	if !t.admitsWrite(table) {
-		raise(String(ReadOnlyMessage))
+		raise(String(readOnlyMessage))
 	}
 	return table
 }

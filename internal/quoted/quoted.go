@@ -9,8 +9,8 @@ import (
 	"strings"
 )
 
-// ErrUnbalanced says that a quote is not closed, or that text follows it at once.
-var ErrUnbalanced = errors.New("unbalanced quotes")
+// errUnbalanced says that a quote is not closed, or that text follows it at once.
+var errUnbalanced = errors.New("unbalanced quotes")
 
 const (
 	spaces = " \t\r\n\v\f"
@@ -52,7 +52,7 @@ func unquote(line string) (inside, rest string, err error) {
 		switch {
 		case c == quote:
 			if len(rest) > 1 && strings.IndexByte(spaces, rest[1]) < 0 {
-				return "", "", ErrUnbalanced
+				return "", "", errUnbalanced
 			}
 			return string(text), rest[1:], nil
 		case c == '\\' && len(rest) > 1 && (quote == '"' || rest[1] == quote):
@@ -60,7 +60,7 @@ func unquote(line string) (inside, rest string, err error) {
 		}
 		text, rest = append(text, c), rest[width:]
 	}
-	return "", "", ErrUnbalanced
+	return "", "", errUnbalanced
 }
 
 func unescape(text string) (c byte, width int) {
