@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -167,4 +168,31 @@ func TestReplicaWithAppendfsyncAlwaysAcknowledgesOnlyWhatIsOnDisk(t *testing.T) 
 	}
 	mend()
 	c.expect("", "+OK")
+}
+
+func TestFileSwitchedOnWhileItIsBeingClosedIsNotTakenAsComplete(t *testing.T) {
+	p, d := startOnTestDisk(t, "--appendonly", "yes", "--appendfsync", "no")
+	p.awaitInfo("aof_rewrite_in_progress", "0")
+	p.expect("SET before 1", "+OK")
+	closing, proceed := make(chan struct{}), make(chan struct{})
+	holdUp := sync.OnceFunc(func() {
+		close(closing)
+		<-proceed
+	})
+	d.intercept(func(operation, _ string) error {
+		if operation == "sync" {
+			holdUp()
+		}
+		return nil
+	})
+	p.expect("CONFIG SET appendonly no", "+OK")
+	<-closing
+	p.expect("CONFIG SET appendonly yes", "+OK")
+	rewriting := p.info("aof_rewrite_in_progress")
+	close(proceed)
+	if rewriting != "1" {
+		t.Fatal("INFO shows no rewrite, though the files are about to be given up")
+	}
+	p.expect("SET after 1", "+OK")
+	p.expectDataSurvivesARestart(appendOnly...)
 }

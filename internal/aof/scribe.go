@@ -347,11 +347,21 @@ func (s *scribe) switchOff() {
 	if s.inc == nil && s.rewrite == nil && !s.established && s.status.Failure == nil {
 		return
 	}
+	// Whoever switches the files on again must find them either kept or incomplete.
+	var wanted bool
+	s.update(func() {
+		if wanted = s.settings.AppendOnly; !wanted {
+			s.status.Complete, s.established = false, false
+		}
+	})
+	if wanted {
+		return
+	}
 	if s.inc != nil && s.listed {
 		s.inc.note.claim = some
 		s.inc.annotate()
 		_ = s.flush() // It has been logged, and the user wants no more of the file.
 	}
 	s.breakOff(nil)
-	s.update(func() { s.established, s.claimed, s.status.Failure = false, false, nil })
+	s.update(func() { s.claimed, s.status.Failure = false, nil })
 }
