@@ -73,14 +73,20 @@ func growKeys(ctx context.Context, s *server) (float64, error) {
 	return s.addMany(ctx, 20*keyCount, set+value)
 }
 
-func expireKeys(ctx context.Context, s *server) (longest float64, err error) {
-	const count, loadTime = 5 * keyCount, 12 * time.Second
-	deadline := time.Now().Add(loadTime)
-	if _, err := s.addMany(ctx, count, fmt.Sprint(set, value, " PXAT ", deadline.UnixMilli())); err != nil {
-		return 0, err
+// addExpiring gives count keys one deadline, and allows more time until all are in before it.
+func (s *server) addExpiring(ctx context.Context, count int) (deadline time.Time, err error) {
+	for allowed := 12 * time.Second; err == nil && time.Until(deadline) < time.Second; allowed *= 2 {
+		deadline = time.Now().Add(allowed)
+		_, err = s.addMany(ctx, count, fmt.Sprint(set, value, " PXAT ", deadline.UnixMilli()))
 	}
-	if time.Until(deadline) < time.Second {
-		return 0, fmt.Errorf("loading took about %v, so keys expired too early", loadTime)
+	return deadline, err
+}
+
+func expireKeys(ctx context.Context, s *server) (longest float64, err error) {
+	const count = 5 * keyCount
+	deadline, err := s.addExpiring(ctx, count)
+	if err != nil {
+		return 0, err
 	}
 	time.Sleep(time.Until(deadline) - time.Second/2)
 	for left := int64(count); left > 0; {
