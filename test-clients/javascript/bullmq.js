@@ -1,6 +1,6 @@
 import { equal, ok } from "node:assert/strict";
 import { FlowProducer, Queue, QueueEvents, Worker } from "bullmq";
-import { connectIoredis, loggingErrors, serve } from "./driven.js";
+import { addresses, connectIoredis, loggingErrors, serve } from "./driven.js";
 
 // The braces keep all of the queue's keys in one slot.
 const name = "{jobs}";
@@ -24,6 +24,22 @@ async function sum(job) {
 const worker = loggingErrors(new Worker(name, sum, { connection, concurrency: 4 }));
 await Promise.all([worker.waitUntilReady(), events.waitUntilReady()]);
 
+/**
+ * BullMQ asks every node that ioredis remembers, and ioredis forgets a dead one only once it has failed to reach it.
+ * @param {number} retries
+ * @returns {Promise<object[]>}
+ */
+async function listWorkers(retries = addresses.length) {
+  try {
+    return await queue.getWorkers();
+  } catch (error) {
+    if (retries === 0 || error.message !== "Connection is closed.") {
+      throw error;
+    }
+    return listWorkers(retries - 1);
+  }
+}
+
 await serve({
   put: (n) => queue.add("item", { n }, { jobId: `item-${n}` }),
   find: async (n) => equal((await queue.getJob(`item-${n}`)).data.n, n),
@@ -34,6 +50,6 @@ await serve({
     const { job } = await flows.add({ name: "parent", queueName: name, data: { n: 1 }, children });
     equal(await job.waitUntilFinished(events), 6);
     ok((await queue.getCompletedCount()) >= 4);
-    ok((await queue.getWorkers()).length > 0);
+    ok((await listWorkers()).length > 0);
   },
 });
