@@ -3,6 +3,7 @@ package gossip
 import (
 	"log/slog"
 	"testing"
+	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/freeport"
@@ -47,12 +48,12 @@ func TestNewerTopologyIsFetchedFromAPeer(t *testing.T) {
 	t.Parallel()
 	group := newGroup(t, 2)
 	a, b := startPeer(t, group, group.Nodes[0]), startPeer(t, group, group.Nodes[1])
-	wait.Until(t, "the nodes meet", func() bool { return a.peers.alive(group.Nodes[1].ID) })
+	wait.Within(t, time.Minute, "the nodes meet", func() bool { return a.peers.alive(group.Nodes[1].ID) })
 
 	next := group.Clone()
 	next.Version = 7
 	a.Update(next)
-	wait.Until(t, "b learns a topology", func() bool { return len(b.learnt) > 0 })
+	wait.Within(t, time.Minute, "b learns a topology", func() bool { return len(b.learnt) > 0 })
 	if got := (<-b.learnt).Version; got != 7 {
 		t.Errorf("learnt version %d, want 7", got)
 	}
@@ -63,13 +64,13 @@ func TestSilentNodeIsSuspectedUntilItReturnsElsewhere(t *testing.T) {
 	group := newGroup(t, 2)
 	a, b := startPeer(t, group, group.Nodes[0]), startPeer(t, group, group.Nodes[1])
 	moved := group.Nodes[1]
-	wait.Until(t, "the nodes meet", func() bool { return a.peers.alive(moved.ID) })
+	wait.Within(t, time.Minute, "the nodes meet", func() bool { return a.peers.alive(moved.ID) })
 
 	b.Close()
-	wait.Until(t, "a suspects b", func() bool { return a.Suspects(moved.ID) })
+	wait.Within(t, time.Minute, "a suspects b", func() bool { return a.Suspects(moved.ID) })
 	moved.Port = freeport.For(t)
 	startPeer(t, group, moved)
-	wait.Until(t, "a trusts b again", func() bool { return !a.Suspects(moved.ID) })
+	wait.Within(t, time.Minute, "a trusts b again", func() bool { return !a.Suspects(moved.ID) })
 }
 
 func TestNodeOfAnotherGroupCannotJoin(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"net"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/freeport"
 	"github.com/holdfast-kv/holdfast/internal/wait"
@@ -14,10 +15,10 @@ func TestANodeIsReachedByItsHostNameWhateverAddressItOnceHad(t *testing.T) {
 	group := newGroup(t, 2)
 	group.Nodes[1].Host = "localhost"
 	a, b := startPeer(t, group, group.Nodes[0]), startPeer(t, group, group.Nodes[1])
-	wait.Until(t, "the nodes meet", func() bool { return a.peers.alive(group.Nodes[1].ID) })
+	wait.Within(t, time.Minute, "the nodes meet", func() bool { return a.peers.alive(group.Nodes[1].ID) })
 
 	member, outOfDate := b.list.LocalNode(), &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: freeport.For(t)}
-	wait.Until(t, "b answers", func() bool {
+	wait.Within(t, time.Minute, "b answers", func() bool {
 		_, err := a.list.Ping(member.Name, outOfDate)
 		return err == nil
 	})
