@@ -10,13 +10,11 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/resp"
 )
 
-// The refusals that a handler may need too.
-const (
-	ErrReadOnly    = resp.Error("READONLY You can't write against a read only replica.")
-	errOutOfMemory = resp.Error("OOM command not allowed when used memory > 'maxmemory'.")
-)
+// ErrReadOnly is a refusal that a handler may need too.
+const ErrReadOnly = resp.Error("READONLY You can't write against a read only replica.")
 
 const (
+	errOutOfMemory = resp.Error("OOM command not allowed when used memory > 'maxmemory'.")
 	errNoAuth      = resp.Error("NOAUTH Authentication required.")
 	errCrossSlot   = resp.Error("CROSSSLOT Keys in request don't hash to the same slot")
 	errLoading     = resp.Error("LOADING Redis is loading the dataset in memory")
