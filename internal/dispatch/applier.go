@@ -36,6 +36,9 @@ func (a *Applier) Apply(commands []resp.Command) (err error) {
 			a.reply.Buffer = resp.Recycle(a.reply.Buffer)
 		}
 	}
+	// The next call may never come, or come from another link.
+	a.client.batch.empty()
+	a.client.call.Args, a.client.call.keys = nil, nil
 	err, a.client.failure = a.client.failure, nil
 	return err
 }

@@ -79,8 +79,7 @@ func (d *demand) add(other demand) {
 // cache misses overlap.
 func (cl *Client) BeginBatch(commands []resp.Command) {
 	b := &cl.batch
-	b.plans, b.keys, b.leads = b.plans[:0], reuse(b.keys), b.leads[:0]
-	b.next, b.prefetched, b.reached = 0, 0, 0
+	b.empty()
 	for i := range commands {
 		b.plans = append(b.plans, plan{})
 		cl.plan(&b.plans[i], commands[i].Args)
@@ -92,6 +91,15 @@ func (cl *Client) BeginBatch(commands []resp.Command) {
 		cl.warmElements(commands)
 	}
 	cl.resetClocks()
+}
+
+// empty wipes the plans and keys, since one that no later batch overwrote would keep
+// the whole buffer that it was read from.
+func (b *batch) empty() {
+	clear(b.plans)
+	clear(b.keys)
+	b.plans, b.keys, b.leads = b.plans[:0], reuse(b.keys), b.leads[:0]
+	b.next, b.prefetched, b.reached = 0, 0, 0
 }
 
 // advance returns the next plan, and starts loading the entries of it and the plans after it.

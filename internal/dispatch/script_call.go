@@ -1,6 +1,10 @@
 package dispatch
 
-import "github.com/holdfast-kv/holdfast/internal/resp"
+import (
+	"slices"
+
+	"github.com/holdfast-kv/holdfast/internal/resp"
+)
 
 // A Counted is an error that ends a script, and that one of its commands has added to the statistics.
 type Counted struct{ Reply error }
@@ -69,8 +73,9 @@ func (c *Call) screenScriptKeys(spec *Spec, d demand) error {
 // demandOf plans a command that is not part of the batch.
 func (c *Call) demandOf(args [][]byte) demand {
 	var p plan
-	planned := len(c.Client.batch.keys)
+	b := &c.Client.batch
+	planned := len(b.keys)
 	c.Client.plan(&p, args)
-	c.Client.batch.keys = c.Client.batch.keys[:planned]
+	b.keys = slices.Delete(b.keys, planned, len(b.keys))
 	return p.demand
 }
