@@ -21,6 +21,7 @@ const (
 // and exists only while there is some.
 type outbox struct {
 	conn       *Conn
+	courier    *courier
 	raw        syscall.RawConn
 	descriptor int
 	// These are method values, made once so that calls do not allocate.
@@ -66,6 +67,7 @@ type stop struct {
 
 func (o *outbox) init(c *Conn) (err error) {
 	o.conn, o.writeNow, o.sendAll = c, o.writeWithoutWaiting, o.sendQueued
+	o.courier = &c.server.couriers[c.id%int64(len(c.server.couriers))]
 	if o.raw, err = c.socket.SyscallConn(); err != nil {
 		return err
 	}
@@ -150,7 +152,9 @@ func (o *outbox) enqueuePushes() {
 
 func (o *outbox) clearPushes() {
 	o.pushes.Buffer, o.pushHolds = resp.Recycle(o.pushes.Buffer), o.pushHolds[:0]
-	o.hasPushes.Store(false)
+	if o.hasPushes.Load() { // An atomic store would wait for the cache misses of the copy before it.
+		o.hasPushes.Store(false)
+	}
 }
 
 func (o *outbox) sendQueued() {

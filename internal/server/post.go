@@ -7,17 +7,12 @@ import "github.com/holdfast-kv/holdfast/internal/resp"
 // maxPostedReplyBytes leaves larger replies to be written while they are in the cache.
 const maxPostedReplyBytes = 8 << 10
 
-func (o *outbox) courier() *courier {
-	couriers := o.conn.server.couriers
-	return &couriers[o.conn.id%int64(len(couriers))]
-}
-
 // postReplies hands the replies of a batch to the courier, if that is worth while.
 func (o *outbox) postReplies(replies *[]byte) bool {
 	if len(*replies) == 0 || len(*replies) > maxPostedReplyBytes {
 		return false
 	}
-	if o.batches++; !o.courier().wantsReplies(o.batches) {
+	if o.batches++; !o.courier.wantsReplies(o.batches) {
 		return false
 	}
 	o.mu.Lock()
@@ -33,7 +28,7 @@ func (o *outbox) postReplies(replies *[]byte) bool {
 
 // joinPushes adds the pushes to output that has a sender already.
 func (o *outbox) joinPushes() {
-	if joined := &o.courier().joined; !joined.Load() {
+	if joined := &o.courier.joined; !joined.Load() {
 		joined.Store(true)
 	}
 	o.enqueuePushes()
@@ -44,7 +39,7 @@ func (o *outbox) post(buffer *[]byte) {
 	o.queued.bytes, *buffer = *buffer, o.queued.bytes
 	o.sending = true
 	o.sender.Add(1)
-	o.courier().add(o)
+	o.courier.add(o)
 }
 
 // sendPosted writes what the socket takes at once, and leaves the rest to a goroutine.
