@@ -15,8 +15,8 @@ import (
 const (
 	// crowdUnits is how many requests, writes to subscribers or wake-ups a round has at any size.
 	crowdUnits = 30_000
-	// idleSeconds lets both servers notice that a connection is idle.
-	idleSeconds   = 5
+	// idleSeconds lets both servers notice that a connection is idle, and give its memory back.
+	idleSeconds   = 10
 	crowdPatience = 5 * time.Minute
 )
 
