@@ -194,11 +194,15 @@ func (s *shard) startValkeySentinels(ctx context.Context) (err error) {
 			defer sentinel.Close()
 			view, replicas := sentinel.Master(ctx, shardName).Val(), sentinel.Replicas(ctx, shardName).Val()
 			return view["port"] != master.port || view["flags"] != "master" || view["num-other-sentinels"] != "2" ||
-				len(replicas) != 1 || replicas[0]["flags"] != "slave"
+				len(replicas) != 1 || replicas[0]["flags"] != "slave" || slices.ContainsFunc(sentinel.Sentinels(ctx, shardName).Val(), cannotVote)
 		})
 	}
 	return err
 }
+
+// cannotVote reports whether a Valkey sentinel knows this peer but has no link to it yet.
+// A planned failover that is requested then wins no election, and is dropped.
+func cannotVote(peer map[string]string) bool { return strings.Contains(peer["flags"], "disconnected") }
 
 // settle waits until one node follows the other, and the shard is whole.
 func (s *shard) settle(ctx context.Context) error {
