@@ -13,8 +13,9 @@ import (
 )
 
 const (
-	// crowdUnits is how many requests, writes to subscribers or wake-ups a round has at any size.
-	crowdUnits = 30_000
+	// crowdTurns is how many requests, bursts of messages or wake-ups a connection has in a round.
+	// It is the same at any size, so that the cost of a connection's first turn weighs the same.
+	crowdTurns = 30
 	// idleSeconds lets both servers notice that a connection is idle, and give its memory back.
 	idleSeconds   = 10
 	crowdPatience = 5 * time.Minute
@@ -106,8 +107,8 @@ func (c *crowd) ask(reply string, command ...string) error {
 
 func busyConnections(ctx context.Context, s *server, size int) (float64, error) {
 	return withCrowd(ctx, s, size, func(c *crowd) (float64, error) {
-		return s.nanosecondsEach(ctx, crowdUnits, func() error {
-			for range crowdUnits / size {
+		return s.nanosecondsEach(ctx, crowdTurns*size, func() error {
+			for range crowdTurns {
 				_ = c.ask("+OK\r\n", "SET", "key", value) // The crowd keeps the error.
 			}
 			return c.err
@@ -154,8 +155,8 @@ func deliveries(pipeline int) cost {
 	return func(ctx context.Context, s *server, size int) (float64, error) {
 		return withCrowd(ctx, s, size, func(c *crowd) (float64, error) {
 			_ = c.ask("*3\r\n$9\r\nsubscribe\r\n$4\r\nnews\r\n:1\r\n", "SUBSCRIBE", "news") // The crowd keeps the error.
-			return s.nanosecondsEach(ctx, crowdUnits*pipeline, func() error {
-				for range crowdUnits / size {
+			return s.nanosecondsEach(ctx, crowdTurns*size*pipeline, func() error {
+				for range crowdTurns {
 					publisher := s.client.Pipeline()
 					for range pipeline {
 						publisher.Publish(ctx, "news", value)
@@ -176,8 +177,8 @@ func wakeUps(queueOf func(client int) string) cost {
 	const pipeline = 16
 	return func(ctx context.Context, s *server, size int) (float64, error) {
 		return withCrowd(ctx, s, size, func(c *crowd) (float64, error) {
-			return s.nanosecondsEach(ctx, crowdUnits, func() error {
-				for range crowdUnits / size {
+			return s.nanosecondsEach(ctx, crowdTurns*size, func() error {
+				for range crowdTurns {
 					c.send(func(client int) []byte { return encoded("BLPOP", queueOf(client), "600") })
 					if err := await(ctx, "the clients to block", func() bool { return s.clients(ctx, "blocked_clients") == size }); err != nil {
 						return err
