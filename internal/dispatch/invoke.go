@@ -63,10 +63,6 @@ func (c *Call) widen(d demand) error {
 			return resp.Errorf("ERR '%s' needs keys beyond the script's slot, and they are in use", c.Spec.fullName)
 		}
 	}
-	if c.held |= more; c.script != nil {
-		c.Engine.scripts.mu.Lock()
-		c.script.stripes = c.held
-		c.Engine.scripts.mu.Unlock()
-	}
+	c.held |= more
 	return nil
 }

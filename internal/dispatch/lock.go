@@ -1,13 +1,14 @@
 package dispatch
 
 import (
-	"runtime"
 	"time"
+
+	"github.com/holdfast-kv/holdfast/internal/keyspace"
 )
 
-// quickTries is how often a command gives way to a script before it sleeps. Most
-// scripts end in less time than it takes to sleep and be woken.
-const quickTries = 16
+// briefScriptPolls is how often a script polls for its interruption before it reserves its
+// stripes. It polls after each command and every few thousand steps, and most end sooner.
+const briefScriptPolls = 64
 
 // lock takes a command's stripes, or returns BUSY instead of waiting behind a script for ever.
 func (cl *Client) lock(p *plan) error {
@@ -24,38 +25,64 @@ func (cl *Client) lock(p *plan) error {
 	}
 	// The time spent waiting is not the command's.
 	defer cl.lap()
-	for tries := 0; e.scripts.count.Load() > 0 && !cl.fromMaster; tries++ {
-		if err := e.scripts.busy(p.spec.Flags, e); err != nil {
+	if cl.fromMaster || p.spec.Flags.Has(AllowBusy) {
+		e.Data.Lock(p.stripes)
+		return nil
+	}
+	return e.lockUnlessBusy(p.stripes)
+}
+
+func (e *Engine) lockUnlessBusy(stripes keyspace.Stripes) error {
+	for {
+		if err := e.Busy(); err != nil {
 			return err
 		}
-		if e.Data.TryLock(p.stripes) {
+		scriptEnded := e.Data.LockUnlessReserved(stripes)
+		if scriptEnded == nil {
 			return nil
 		}
-		if tries < quickTries {
-			runtime.Gosched()
-		} else if !e.awaitScript(p) {
-			break
+		select {
+		case <-scriptEnded:
+		case <-e.whenBusy():
 		}
 	}
-	e.Data.Lock(p.stripes)
+}
+
+// awaitLongScripts comes before work for a command that takes stripes and cannot give up.
+// It waits for the scripts that have reserved theirs, or returns BUSY.
+func (e *Engine) awaitLongScripts() error {
+	if e.scripts.reserving.Load() == 0 {
+		return e.Busy()
+	}
+	if err := e.lockUnlessBusy(keyspace.AllStripes); err != nil {
+		return err
+	}
+	e.Data.Unlock(keyspace.AllStripes)
 	return nil
 }
 
-// awaitScript waits until a script ends or is busy. It returns false if none is in a command's way.
-func (e *Engine) awaitScript(p *plan) bool {
-	ended, threshold := e.scripts.ended.Next(), e.Settings.Get().BusyReplyThreshold
-	var untilBusy time.Duration
-	e.eachRun(func(script *scriptRun, runningFor time.Duration) {
-		if script.stripes&p.stripes != 0 {
-			untilBusy = max(threshold-runningFor, time.Millisecond)
-		}
-	})
-	if untilBusy == 0 || threshold == 0 || p.spec.Flags.Has(AllowBusy) {
-		return false
+// whenBusy returns a channel that fires once the oldest script is busy, or nil if none ever is.
+func (e *Engine) whenBusy() <-chan time.Time {
+	threshold := e.Settings.Get().BusyReplyThreshold
+	if threshold == 0 {
+		return nil
 	}
-	select {
-	case <-ended:
-	case <-time.After(untilBusy):
+	var longest time.Duration
+	e.eachRun(func(_ *scriptRun, runningFor time.Duration) { longest = max(longest, runningFor) })
+	return time.After(threshold - longest)
+}
+
+// reserveForScript wakes the commands that wait for the script's stripes, so that they can get BUSY.
+func (c *Call) reserveForScript() {
+	script := c.script
+	more := c.held &^ script.reserved
+	if more == 0 {
+		return
 	}
-	return true
+	if script.ended == nil {
+		script.ended = make(chan struct{})
+		c.Engine.scripts.reserving.Add(1)
+	}
+	c.Engine.Data.Reserve(more, script.ended)
+	script.reserved |= more
 }

@@ -41,10 +41,13 @@ func (cl *Client) makeRoom(p *plan, limit int64) {
 	over := baseMemoryBytes+usage.UsedBytes > limit
 	loose := p.flags.Has(Write) && usage.HeldBytes-usage.UsedBytes > max(limit/urgentShare, 2*minSlackBytes)
 	// Commands without keys, such as PING and SCRIPT KILL, wait for nothing.
-	if !over && !loose || p.stripes == 0 || e.scripts.busy(0, e) != nil {
+	if !over && !loose || p.stripes == 0 {
 		return
 	}
 	cl.breakChain()
+	if e.awaitLongScripts() != nil {
+		return
+	}
 	if over && !cl.fromMaster {
 		e.evict(evictionBudget)
 		// What was evicted is invalidated before the command can read it as missing.

@@ -8,7 +8,6 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/resp"
-	"github.com/holdfast-kv/holdfast/internal/wakeup"
 )
 
 // A Script is a script that is running, and so may hold its stripes for long.
@@ -26,8 +25,11 @@ type Script struct {
 type scriptRun struct {
 	Script
 	began time.Time
-	// stripes is guarded by scripts.mu.
-	stripes keyspace.Stripes
+	// polls counts the calls of ScriptInterruption.
+	polls int
+	// reserved has the stripes that are reserved until ended closes.
+	reserved keyspace.Stripes
+	ended    chan struct{}
 	// fate leaves undecided once, so a script that has written is never killed.
 	fate atomic.Uint32
 	// used has the script's slot, and db is the caller's database.
@@ -63,7 +65,8 @@ func (s *Script) errBusy() error {
 // scripts lists the running scripts. A cluster runs several at once.
 type scripts struct {
 	count atomic.Int32
-	ended wakeup.Broadcast
+	// reserving counts those that have reserved their stripes.
+	reserving atomic.Int32
 	// stopNow is set while the node is to stop without saving.
 	stopNow atomic.Pointer[func()]
 	// allowAll lets scripts run the commands with NoScript.
@@ -79,7 +82,7 @@ func (c *Call) BeginScript(described Script) {
 		c.lastScript = new(scriptRun)
 	}
 	s, script := &c.Engine.scripts, c.lastScript
-	*script = scriptRun{Script: described, began: c.Client.began.Add(c.Client.elapsed), stripes: c.held, db: c.DB()}
+	*script = scriptRun{Script: described, began: c.Client.began.Add(c.Client.elapsed), db: c.DB()}
 	script.AllowOOM = script.AllowOOM || !c.Engine.OutOfMemory()
 	// It was admitted during the pause only if it could not write then.
 	script.ReadOnly = script.ReadOnly || c.state.Paused
@@ -98,6 +101,11 @@ func (c *Call) BeginScript(described Script) {
 func (c *Call) EndScript() {
 	script, s := c.script, &c.Engine.scripts
 	c.script = nil
+	if script.reserved != 0 {
+		c.Engine.Data.Reclaim(script.reserved)
+		s.reserving.Add(-1)
+		close(script.ended)
+	}
 	if c.DB() != script.db {
 		c.Client.Update(func(p *Profile) { p.DB = script.db })
 	}
@@ -112,11 +120,13 @@ func (c *Call) EndScript() {
 	s.count.Add(-1)
 	s.mu.Unlock()
 	script.Command = nil
-	s.ended.Wake()
 }
 
 // ScriptInterruption returns the error with which the running script must end, or nil.
 func (c *Call) ScriptInterruption() error {
+	if c.script.polls++; c.script.polls > briefScriptPolls {
+		c.reserveForScript()
+	}
 	if c.script.fate.Load() == killed {
 		return resp.Errorf("Script killed by user with %s...", c.script.killCommand())
 	}

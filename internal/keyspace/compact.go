@@ -29,12 +29,11 @@ func (k *Keyspace) Compact(minGainBytes int64) *Compaction {
 // The caller holds no stripe.
 func (c *Compaction) Step() bool {
 	k := c.keyspace
-	stripe := &k.stripes[c.stripe]
-	stripe.mu.Lock()
+	k.Lock(1 << c.stripe)
 	for c.db < k.Databases() && !c.stepIn(k.part(c.db, c.stripe).Load()) {
 		c.db, c.at, c.ledger, c.store, c.chunk = c.db+1, 0, 0, 0, 0
 	}
-	stripe.mu.Unlock()
+	k.Unlock(1 << c.stripe)
 	if c.db == k.Databases() {
 		c.stripe, c.db = c.stripe+1, 0
 	}

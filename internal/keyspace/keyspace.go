@@ -8,31 +8,12 @@ package keyspace
 
 import (
 	"hash/maphash"
-	"math/bits"
 	"runtime"
-	"sync"
 	"sync/atomic"
 
 	"github.com/holdfast-kv/holdfast/internal/offheap"
 	"github.com/holdfast-kv/holdfast/slots"
 )
-
-// StripeCount is the number of locks that keys are spread over.
-const StripeCount = 64
-
-// Stripes is a set of stripes, one bit each.
-type Stripes uint64
-
-// AllStripes covers every key.
-const AllStripes = ^Stripes(0)
-
-type stripe struct {
-	// mu guards the stripe's parts and all that they hold. Stripes are locked in
-	// ascending order, before any other lock of the data path.
-	mu    sync.Mutex
-	arena *offheap.Arena
-	_     [48]byte // A stripe fills a cache line.
-}
 
 // A Keyspace is a node's data.
 type Keyspace struct {
@@ -108,36 +89,6 @@ func (k *Keyspace) Locate(name []byte) Key {
 	}
 	return Key{name, hash}
 }
-
-// StripeOf returns the stripe that guards a slot.
-func StripeOf(slot slots.Slot) Stripes { return 1 << (slot % StripeCount) }
-
-// Lock takes a set of stripes.
-func (k *Keyspace) Lock(set Stripes) {
-	for ; set != 0; set &= set - 1 {
-		k.stripes[set.first()].mu.Lock()
-	}
-}
-
-// TryLock takes a set of stripes if all are free, and otherwise none.
-func (k *Keyspace) TryLock(set Stripes) bool {
-	for rest := set; rest != 0; rest &= rest - 1 {
-		if !k.stripes[rest.first()].mu.TryLock() {
-			k.Unlock(set &^ rest)
-			return false
-		}
-	}
-	return true
-}
-
-// Unlock releases a set of stripes.
-func (k *Keyspace) Unlock(set Stripes) {
-	for ; set != 0; set &= set - 1 {
-		k.stripes[set.first()].mu.Unlock()
-	}
-}
-
-func (s Stripes) first() int { return bits.TrailingZeros64(uint64(s)) % StripeCount }
 
 // Find points v at a key's value and reports whether there is one, expired or not.
 func (k *Keyspace) Find(db int, key Key, v *Value) bool {

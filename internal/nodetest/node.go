@@ -53,6 +53,8 @@ func Start(t testing.TB, flags ...string) *Node {
 	}
 	engine.Start()
 	clients.Start()
+	// A test that fails may leave an endless script, which Close would wait for.
+	t.Cleanup(func() { engine.AbandonBusyScripts(func() {}) })
 	return &Node{Engine: engine, Addr: clients.Addr().String(), t: t}
 }
 

@@ -4,7 +4,9 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/holdfast-kv/holdfast/internal/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/nodetest"
+	"github.com/holdfast-kv/holdfast/internal/wait"
 )
 
 func TestKillEndsEveryKindOfEndlessWork(t *testing.T) {
@@ -26,6 +28,55 @@ func TestKillEndsEveryKindOfEndlessWork(t *testing.T) {
 		admin.Expect("SCRIPT KILL", "+OK")
 		runner.Expect("", "-ERR Script killed by user with SCRIPT KILL...")
 		admin.Expect("SCRIPT KILL", "-NOTBUSY ...")
+	}
+}
+
+func TestCommandsThatWaitedBeforeAScriptBeganGetBusy(t *testing.T) {
+	node := nodetest.Start(t, "--busy-reply-threshold", "5")
+	runner, oneKey, everyKey, admin := node.Dial(), node.Dial(), node.Dial(), node.Dial()
+	runner.Expect("MULTI", "+OK")
+	runner.Expect("DEBUG SLEEP 0.2", "+QUEUED")
+	runner.Expect(`EVAL "while true do end" 0`, "+QUEUED")
+	runner.Send("EXEC")
+	wait.Until(t, "the transaction has its stripes", func() bool {
+		const last = 1 << (keyspace.StripeCount - 1)
+		free := node.Engine.Data.TryLock(last)
+		if free {
+			node.Engine.Data.Unlock(last)
+		}
+		return !free
+	})
+	oneKey.Send("GET k")
+	everyKey.Send("FLUSHALL")
+	oneKey.Expect("", "-BUSY ...")
+	everyKey.Expect("", "-BUSY ...")
+	admin.Expect("SCRIPT KILL", "+OK")
+	admin.Await("GET k", "nil")
+}
+
+func TestACommandThatMustEvictGetsBusy(t *testing.T) {
+	node := nodetest.Start(t, "--busy-reply-threshold", "300", "--maxmemory-policy", "allkeys-random", "--maxmemory", "8mb")
+	runner, writer, admin := node.Dial(), node.Dial(), node.Dial()
+	runner.Send(`EVAL "for i = 1, 1000 do redis.call('ping') end redis.call('set', 'big', string.rep('x', 1e7)) while true do end" 0`)
+	wait.Until(t, "the script has filled the memory", func() bool { return node.Engine.UsedMemory() > 1e7 })
+	writer.Expect("SET k v", "-BUSY ...")
+	admin.Expect("SCRIPT KILL", "-UNKILLABLE ...")
+	node.Engine.AbandonBusyScripts(func() {})
+	runner.Expect("", "-ERR Script abandoned by SHUTDOWN NOSAVE...")
+}
+
+func TestALongScriptThatIsNotBusyStaysAtomic(t *testing.T) {
+	for _, threshold := range []string{"0", "600000"} {
+		node := nodetest.Start(t, "--busy-reply-threshold", threshold)
+		runner, reader := node.Dial(), node.Dial()
+		runner.Send(`EVAL "for i = 1, 50000 do redis.call('incr', 'n') end" 0`)
+		wait.Until(t, "the script has ended", func() bool {
+			got := reader.Do("GET n")
+			if got != "nil" && got != `"50000"` {
+				t.Fatal("a reader got", got)
+			}
+			return got != "nil"
+		})
 	}
 }
 
