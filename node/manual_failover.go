@@ -28,10 +28,13 @@ func (s *standalone) Failover(order command.FailoverOrder) error {
 	ctx, abort := context.WithCancel(context.Background())
 	failover := &manualFailover{abort: abort, done: make(chan struct{}), state: "waiting-for-sync"}
 	s.failover = failover
+	// Writes wait from the reply on. The caller may hold stripes, so the rest of the pause comes later.
+	s.pauses++
+	s.publishState()
 	s.failovers.Go(func() {
 		defer close(failover.done)
 		defer abort()
-		resume := s.pause()
+		resume := s.settlePause()
 		if err := s.handOver(ctx, order); err != nil {
 			s.logger.Warn("the failover was given up", "cause", err)
 			_ = s.ReplicaOf("", false) // No hook refuses this setting.

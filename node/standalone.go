@@ -144,11 +144,16 @@ func (s *standalone) reconcile() {
 	s.following = master.Addr
 }
 
-// update makes a change under mu, and gives the engine the state that results.
+// update makes a change under mu, and publishes the state that results.
 func (s *standalone) update(change func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	change()
+	s.publishState()
+}
+
+// publishState gives the engine its state. The caller holds mu.
+func (s *standalone) publishState() {
 	status := s.replicator.Status()
 	state := dispatch.State{Role: dispatch.Master, Paused: s.pauses > 0 || s.activity == role.Halted, Loading: s.activity == role.Loading}
 	switch failure := s.storage.failure(s.configured); {
@@ -180,6 +185,11 @@ func staleRefusal(settings *config.Node, status replication.Status) error {
 // pause holds writes, and returns once the log has reached its end.
 func (s *standalone) pause() (resume func()) {
 	s.update(func() { s.pauses++ })
+	return s.settlePause()
+}
+
+// settlePause waits for the writes that began before a pause was counted.
+func (s *standalone) settlePause() (resume func()) {
 	s.engine.Quiesce()
 	s.replicator.Freeze()
 	return func() {

@@ -196,9 +196,10 @@ func TestFailoverThatIsGivenUpResumesWrites(t *testing.T) {
 	master.expect("FAILOVER TIMEOUT 10", "+OK")
 	master.awaitInfo("master_failover_state", "no-failover")
 
-	master.expect("FAILOVER", "+OK")
+	// Writes are held from the OK on, even the next one of the same pipeline.
 	c := master.connect()
-	c.send("INCR k")
+	c.send("FAILOVER\r\nINCR k")
+	c.expect("", "+OK")
 	master.awaitInfo("blocked_clients", "1")
 	master.expect("REPLICAOF NO ONE", "-ERR REPLICAOF not allowed while failing over.")
 	master.expect("FAILOVER ABORT", "+OK")
