@@ -79,7 +79,7 @@ func (c *Call) reserveForScript() {
 	if more == 0 {
 		return
 	}
-	if script.ended == nil {
+	if script.reserved == 0 {
 		script.ended = make(chan struct{})
 		c.Engine.scripts.reserving.Add(1)
 	}

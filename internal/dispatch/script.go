@@ -194,11 +194,8 @@ func (c *Call) KillScripts(functions bool) error {
 }
 
 // Busy returns BUSY if a script has run for too long.
-func (e *Engine) Busy() error { return e.scripts.busy(0, e) }
-
-// busy is Busy for a command, which may have AllowBusy.
-func (s *scripts) busy(flags Flags, e *Engine) (err error) {
-	if s.count.Load() == 0 || flags.Has(AllowBusy) {
+func (e *Engine) Busy() (err error) {
+	if e.scripts.count.Load() == 0 {
 		return nil
 	}
 	threshold := e.Settings.Get().BusyReplyThreshold

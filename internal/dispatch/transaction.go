@@ -110,7 +110,7 @@ func (cl *Client) admitToQueue(d demand) error {
 	if cl.fromMaster {
 		return nil
 	}
-	if err := cl.engine.scripts.busy(d.flags, cl.engine); err != nil {
+	if err := cl.engine.Busy(); err != nil && !d.flags.Has(AllowBusy) {
 		return err
 	}
 	state := cl.engine.State()
