@@ -86,6 +86,17 @@ type Group struct {
 	LastShard   ShardID   `json:"last_shard,omitempty"`
 	LastAttempt AttemptID `json:"last_attempt,omitempty"`
 	Shared      Shared    `json:"shared,omitzero"`
+	Level       Level     `json:"level,omitempty"`
+
+	// Losses are ordered by shard. LastLoss is the highest epoch of any in sync mode.
+	Losses   []Loss `json:"losses,omitempty"`
+	LastLoss Epoch  `json:"last_loss,omitempty"`
+
+	// Eras are the latest few, oldest first.
+	Eras []Era `json:"eras,omitempty"`
+	// Decided is the latest version that changed a master, an in-sync set or a slot's owner.
+	Decided Version  `json:"decided,omitempty"`
+	Dispute *Dispute `json:"dispute,omitempty"`
 
 	// Index is nil unless the group came from Indexed.
 	Index *Index `json:"-"`
@@ -184,7 +195,7 @@ func (g *Group) Spares() []Node {
 }
 
 // Clone returns a copy for the author of the next version. It shares with g only
-// what is replaced whole: Shared's maps, and the slots of jobs and migrations.
+// what is replaced whole: Shared's maps, the eras, the dispute, and the slots of jobs and migrations.
 func (g *Group) Clone() *Group {
 	clone := *g
 	clone.Index = nil
@@ -192,6 +203,7 @@ func (g *Group) Clone() *Group {
 	clone.Shards = slices.Clone(g.Shards)
 	clone.Migrations = slices.Clone(g.Migrations)
 	clone.Jobs = slices.Clone(g.Jobs)
+	clone.Losses = slices.Clone(g.Losses)
 	for i := range clone.Shards {
 		shard := &clone.Shards[i]
 		shard.Replicas = slices.Clone(shard.Replicas)

@@ -37,6 +37,9 @@ type Shard struct {
 	Stale []slots.Range `json:"stale,omitempty"`
 	// StaleAt is the group's version when slots last became Stale.
 	StaleAt Version `json:"stale_at,omitempty"`
+	// KeepStale says that the owner of some Stale slots has had a loss since, so that the
+	// master sets its copy aside before it deletes them.
+	KeepStale bool `json:"keep_stale,omitempty"`
 	// Migrating are slots of its own for which a missing key gets ASK, and Importing
 	// those of others that it serves after ASKING.
 	Migrating OpenSlots `json:"migrating,omitempty"`
@@ -45,8 +48,13 @@ type Shard struct {
 	// Master need not wait out a lease.
 	LeaseSurrendered bool `json:"lease_surrendered,omitempty"`
 	// Warning says how acknowledged writes may have been lost when Master was
-	// appointed. Master logs it, and status shows it.
+	// appointed. Master logs it. Group.Losses outlast the epoch.
 	Warning string `json:"warning,omitempty"`
+	// Outsider says that Master may not have been in the in-sync set. At level 0 a Warning says so.
+	Outsider bool `json:"outsider,omitempty"`
+	// Predecessor is the run whose files Master was appointed with, if it syncs every write.
+	// While its files still name that run, it has acknowledged nothing that they lack.
+	Predecessor RunID `json:"predecessor,omitempty"`
 	// Failover is set from the moment one is begun until a master is appointed.
 	Failover *Failover `json:"failover,omitempty"`
 }

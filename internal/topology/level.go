@@ -1,0 +1,15 @@
+package topology
+
+// A Level says what all of a group's nodes and sentinels understand. No process sends
+// another anything of a higher level than their group's. It rises by itself once every
+// member supports more, and never falls.
+type Level int
+
+const (
+	// LevelLosses adds recorded losses, eras, the history and changes to single users.
+	// A group without it is at level 0.
+	LevelLosses Level = 1
+
+	// SupportedLevel is the highest that this release understands.
+	SupportedLevel = LevelLosses
+)
