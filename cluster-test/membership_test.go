@@ -34,7 +34,7 @@ func TestOldMasterThatReturnsElsewhereBecomesAReplica(t *testing.T) {
 func TestClusterFormsAgainWhenEveryAddressChanges(t *testing.T) {
 	t.Parallel()
 	g := harness.Start(t, harness.Options{
-		Shards: 2, Replicas: 1, NodeArgs: []string{"--save", "3600 1"}, SentinelArgs: []string{"--restart-recovery", "manual"},
+		Shards: 2, Replicas: 1, NodeArgs: []string{"--save", "3600 1", "--appendonly", "no"}, SentinelArgs: []string{"--restart-recovery", "manual"},
 	})
 	load := startLoad(t, g)
 	before := g.Status().Group

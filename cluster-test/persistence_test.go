@@ -37,7 +37,7 @@ func TestShardThatIsKilledWholeKeepsEveryWriteWithAppendfsyncAlways(t *testing.T
 
 func TestKilledProcessKeepsEveryWriteWithAppendfsyncEverysec(t *testing.T) {
 	t.Parallel()
-	g := harness.Start(t, harness.Options{NodeArgs: []string{"--appendonly", "yes"}})
+	g := harness.Start(t, harness.Options{NodeArgs: []string{"--appendonly", "yes", "--appendfsync", "everysec"}})
 	load := startLoad(t, g)
 	for range 3 {
 		g.Nodes[0].Kill()

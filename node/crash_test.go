@@ -100,7 +100,7 @@ func TestPowerCutAtAnyPointOfAnAppendOrARewriteLosesNoAcknowledgedWrite(t *testi
 }
 
 func TestPowerCutWithEverysecLosesNothingThatWaitaofConfirmed(t *testing.T) {
-	c := startCrashTest(t, "--appendonly", "yes")
+	c := startCrashTest(t, appendOnly...)
 	c.count()
 	c.expect("BGREWRITEAOF", "+Background")
 	n := c.count()
@@ -116,7 +116,7 @@ func TestReplicaGoesOnInTheRightDatabaseAfterAnyPowerCut(t *testing.T) {
 	master := startNode(t)
 	writer := master.connect()
 	writer.expect("SELECT 5", "+OK")
-	args := []string{"--appendonly", "yes", "--replicaof", master.words()}
+	args := []string{"--appendonly", "yes", "--appendfsync", "everysec", "--replicaof", master.words()}
 	c := startCrashTest(t, args...)
 	c.awaitLogOf(master)
 	for n := range 2 {

@@ -14,7 +14,8 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/wait"
 )
 
-var appendOnly = []string{"--appendonly", "yes"}
+// appendOnly does not make each reply wait for the disk.
+var appendOnly = []string{"--appendonly", "yes", "--appendfsync", "everysec"}
 
 // expectDataSurvivesARestart compares what a node has with what its files give.
 func (p *process) expectDataSurvivesARestart(args ...string) {
@@ -106,7 +107,7 @@ func TestManifestThatMayNotLastEndsTheIncrement(t *testing.T) {
 }
 
 func TestFailedSaveKeepsTheOldSnapshotAndRefusesWrites(t *testing.T) {
-	p, d := startOnTestDisk(t, "--save", "3600 1")
+	p, d := startOnTestDisk(t, "--save", "3600 1", "--appendonly", "no")
 	p.expect("SET k old", "+OK")
 	p.expect("SAVE", "+OK")
 	p.expect("SET k new", "+OK")
@@ -124,7 +125,7 @@ func TestFailedSaveKeepsTheOldSnapshotAndRefusesWrites(t *testing.T) {
 }
 
 func TestMasterWithAFullDiskHandsOverToAReplicaWhoseDiskWorks(t *testing.T) {
-	g := startGroup(t, calm, "--appendonly", "yes", "--cluster-enabled", "yes")
+	g := startGroup(t, calm, "--appendonly", "yes", "--appendfsync", "everysec", "--cluster-enabled", "yes")
 	var nodes []*process
 	var mends []func()
 	for range 2 {

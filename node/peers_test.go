@@ -118,7 +118,7 @@ func writeEveryType(p *process, prefix string) {
 func TestFilesMoveBetweenAPeerAndHoldfast(t *testing.T) {
 	for _, name := range peers {
 		for format, args := range map[string][]string{
-			"snapshot":                  {"--save", "3600 1"},
+			"snapshot":                  {"--save", "3600 1", "--appendonly", "no"},
 			"append-only file":          appendOnly,
 			"append-only file, no base": {"--appendonly", "yes", "--aof-use-rdb-preamble", "no"},
 		} {

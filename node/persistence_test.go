@@ -29,7 +29,7 @@ func (p *process) aofText() string {
 }
 
 func TestSavePointSavesUnasked(t *testing.T) {
-	p := startNode(t, "--save", "1 2")
+	p := startNode(t, "--save", "1 2", "--appendonly", "no")
 	p.expect("MSET a 1 b 2", "+OK")
 	p.awaitInfo("rdb_saves", "1")
 	p.expectInfo("rdb_changes_since_last_save", "0")
@@ -39,7 +39,7 @@ func TestSavePointSavesUnasked(t *testing.T) {
 }
 
 func TestFullSyncCountsTowardsASavePoint(t *testing.T) {
-	master, replica := startNode(t), startNode(t, "--save", "1 2")
+	master, replica := startNode(t), startNode(t, "--save", "1 2", "--appendonly", "no")
 	master.expect("MSET a 1 b 2", "+OK")
 	replica.follow(master)
 	replica.awaitInfo("rdb_saves", "1")
@@ -67,7 +67,7 @@ func TestLoadingNodeRefusesKeysAndStopsWhenAsked(t *testing.T) {
 }
 
 func TestFileIsRewrittenAsItGrowsUnderWrites(t *testing.T) {
-	p := startNode(t, "--appendonly", "yes", "--auto-aof-rewrite-min-size", "20kb")
+	p := startNode(t, "--appendonly", "yes", "--appendfsync", "everysec", "--auto-aof-rewrite-min-size", "20kb")
 	stop := keepWriting(p)
 	wait.Until(t, "three rewrites", func() bool {
 		rewrites, _ := strconv.Atoi(p.info("aof_rewrites"))
@@ -80,7 +80,7 @@ func TestFileIsRewrittenAsItGrowsUnderWrites(t *testing.T) {
 }
 
 func TestFileIsSwitchedOnAndOffUnderWrites(t *testing.T) {
-	p := startNode(t)
+	p := startNode(t, "--appendfsync", "everysec")
 	stop := keepWriting(p)
 	for _, setting := range []string{"yes", "no", "yes", "no", "yes appendfsync always"} {
 		p.expect("CONFIG SET appendonly "+setting, "+OK")

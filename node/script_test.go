@@ -48,7 +48,7 @@ func TestScriptsSurviveAFailover(t *testing.T) {
 }
 
 func TestScriptsSurviveARestart(t *testing.T) {
-	node := startNode(t, "--save", "3600 1")
+	node := startNode(t, "--save", "3600 1", "--appendonly", "no")
 	loadScripts(node)
 	node.mustStop()
 	node.start()

@@ -11,7 +11,7 @@ import (
 )
 
 func TestRestartedNodesKeepTheirDataAndTheirPlaceInTheLog(t *testing.T) {
-	saves := []string{"--save", "3600 1", "--shutdown-timeout", "30"}
+	saves := []string{"--save", "3600 1", "--appendonly", "no", "--shutdown-timeout", "30"}
 	master, replica := startNode(t, saves...), startNode(t, saves...)
 	replica.follow(master)
 	c := master.connect()
@@ -70,7 +70,7 @@ func TestDamagedSnapshotStopsTheStartAndIsLeftAlone(t *testing.T) {
 	if err := os.WriteFile(path, []byte("REDIS0010\xfe"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	err := node.Run(t.Context(), settingsOf[config.Node](p, "--save", "1 1"))
+	err := node.Run(t.Context(), settingsOf[config.Node](p, "--save", "1 1", "--appendonly", "no"))
 	if text, _ := os.ReadFile(path); err == nil || !strings.Contains(err.Error(), "cannot load "+path) || len(text) != 10 {
 		t.Fatalf("%v, and the file holds %q", err, text)
 	}

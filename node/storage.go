@@ -97,6 +97,8 @@ func (s sources) none() bool { return s.parts == nil && s.dump == "" }
 
 // open loads the sources, and returns once writes may begin. It gives up when ctx ends.
 func (s *storage) open(ctx context.Context, from sources) (err error) {
+	settings := s.settings.Get()
+	s.data.engine.Logger.Info(settings.Survives(), "appendonly", settings.AppendOnly, "appendfsync", settings.AppendFsync, "save-points", len(settings.Save))
 	began, loaded := time.Now(), origin{}
 	switch {
 	case from.parts != nil:

@@ -42,7 +42,7 @@ func BenchmarkSoak(b *testing.B) {
 	g := harness.Start(b, harness.Options{
 		Shards: 2, Replicas: 1, DownAfter: downAfter, Metrics: true,
 		NodeArgs: []string{
-			"--maxmemory", "24mb", "--maxmemory-policy", "allkeys-lru", "--appendonly", "yes",
+			"--maxmemory", "24mb", "--maxmemory-policy", "allkeys-lru", "--appendonly", "yes", "--appendfsync", "everysec",
 			"--repl-backlog-size", fmt.Sprint(backlogBytes), "--notify-keyspace-events", "Exe",
 		},
 	})

@@ -66,7 +66,6 @@ spec:
             - --cluster-enabled=yes
             - --announce-ip=$(POD).holdfast-node.$(NAMESPACE).svc
             - --zone=$(MACHINE)
-            - --appendonly=yes
             - --maxmemory=1gb
           env:
             - {name: POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}

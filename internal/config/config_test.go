@@ -161,7 +161,7 @@ func TestRewriteKeepsCommentsAndReadsBack(t *testing.T) {
 		}
 	}
 	got, _ := os.ReadFile(path)
-	want := "# mine\nuser a on\n\ntimeout 0\n" + rewriteHeading + "\nport 7000\n" + `requirepass "a \"b\"\nport 1"` + "\nsave 1 2\n"
+	want := "# mine\nuser a on\n\ntimeout 0\n" + rewriteHeading + "\nport 7000\n" + `requirepass "a \"b\"\nport 1"` + "\nsave 1 2\nappendonly yes\n"
 	if diff := cmp.Diff(want, string(got)) + cmp.Diff(live.Lookup("*"), mustLoad[Node](t, path).Lookup("*")); diff != "" {
 		t.Error(diff)
 	}

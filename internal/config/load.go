@@ -36,6 +36,11 @@ func Load[T Role](args []string) (*T, error) {
 	if err := l.flags(args); err != nil {
 		return nil, err
 	}
+	// An empty save is how a cache's configuration asks for no files. That is settled here,
+	// once, so that CONFIG SET save never touches the append-only file.
+	if node, ok := target.(*Node); ok && len(node.Save) == 0 && !slices.Contains(l.given, l.table.find("appendonly")) {
+		node.AppendOnly = false
+	}
 	if err := l.fetchSecrets(target.common()); err != nil {
 		return nil, err
 	}

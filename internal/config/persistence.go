@@ -29,6 +29,24 @@ type Persistence struct {
 	AOFLoadTruncated              bool
 }
 
+// Durable reports whether each write is on disk before it is acknowledged.
+func (p *Persistence) Durable() bool { return p.AppendOnly && p.AppendFsync == "always" }
+
+// Survives says in a sentence what the node's own files keep.
+func (p *Persistence) Survives() string {
+	switch {
+	case p.Durable():
+		return "every acknowledged write survives a killed process and a power cut"
+	case p.AppendOnly && p.AppendFsync == "everysec":
+		return "every acknowledged write survives a killed process; a power cut loses about a second of them"
+	case p.AppendOnly:
+		return "every acknowledged write survives a killed process; a power cut loses what the kernel has not written"
+	case len(p.Save) > 0:
+		return "the data survives a clean stop; a killed process or a power cut loses the writes since the last snapshot"
+	}
+	return "this node keeps no files: no write survives its process"
+}
+
 // A SavePoint asks for a snapshot once so much time has passed and so much has changed.
 type SavePoint struct {
 	After   time.Duration
@@ -47,9 +65,9 @@ func (p *Persistence) persistenceTable() table {
 			help: "Compress the strings in snapshots with LZF."},
 		{name: "stop-writes-on-bgsave-error", value: yesNo(&p.StopWritesOnBGSaveError), initial: "yes",
 			help: "Refuse writes while the snapshots that `save` asks for fail."},
-		{name: "appendonly", value: yesNo(&p.AppendOnly), initial: "no",
-			help: "Keep every write in an append-only file, and load that at the start."},
-		{name: "appendfsync", value: oneOf(&p.AppendFsync, "always", "everysec", "no"), initial: "everysec",
+		{name: "appendonly", value: yesNo(&p.AppendOnly), initial: "yes",
+			help: "Keep every write in an append-only file. Unless given, it is `no` on a node that starts with an empty `save`."},
+		{name: "appendfsync", value: oneOf(&p.AppendFsync, "always", "everysec", "no"), initial: "always",
 			help: "Sync the append-only file before each reply, each second, or when the kernel sees fit."},
 		{name: "appendfilename", value: fileName(&p.AppendFilename), initial: "appendonly.aof", access: atStart,
 			help: "What the names of the append-only file's parts start with."},

@@ -41,7 +41,8 @@ func (l *Live[T]) Rewrite() error {
 }
 
 // rewritten puts each setting in place of its last line, and appends those that
-// have no line and differ from their defaults.
+// have no line and differ from their defaults. appendonly always gets a line, because
+// its default depends on save, which a flag or an included file may give.
 func rewritten(old string, current, defaults table) string {
 	var lines []string
 	written := map[string]bool{}
@@ -59,7 +60,7 @@ func rewritten(old string, current, defaults table) string {
 	}
 	slices.Reverse(lines)
 	for i, s := range current {
-		if text := s.fileText(); !written[s.name] && text != defaults[i].fileText() {
+		if text := s.fileText(); !written[s.name] && (text != defaults[i].fileText() || s.name == "appendonly") {
 			if !slices.Contains(lines, rewriteHeading) {
 				lines = append(lines, rewriteHeading)
 			}

@@ -29,7 +29,7 @@ type Node struct {
 // Start runs a node, with DEBUG and any further flags, until the test ends.
 func Start(t testing.TB, flags ...string) *Node {
 	t.Helper()
-	loaded, err := config.Load[config.Node](append([]string{"--port", "0", "--dir", t.TempDir(), "--enable-debug-command", "yes"}, flags...))
+	loaded, err := config.Load[config.Node](append([]string{"--port", "0", "--dir", t.TempDir(), "--appendonly", "no", "--enable-debug-command", "yes"}, flags...))
 	if err != nil {
 		t.Fatal(err)
 	}
