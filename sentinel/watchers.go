@@ -193,7 +193,8 @@ func reportOrNil(report control.Report, err error) *control.Report {
 }
 
 func (w *watcher) probe(ctx context.Context, probe failover.Probe) {
-	report := reportOrNil(control.Probe.Do(ctx, w.all.client, probe.To.Addr, control.ProbeRequest{Topology: probe.Topology}))
+	leading, _ := w.all.raft.leading.get()
+	report := reportOrNil(control.Probe.Do(ctx, w.all.client, probe.To.Addr, control.ProbeRequest{Topology: probe.Topology, Follower: !leading}))
 	w.step(failover.Probed{Probe: probe, Report: report})
 }
 

@@ -56,6 +56,8 @@ var (
 type ProbeRequest struct {
 	// Topology is set when the node's last Report showed an older version.
 	Topology *topology.Group `json:"topology,omitempty"`
+	// Follower says that the sentinel is not the Raft leader, and so could promote nobody.
+	Follower bool `json:"follower,omitempty"`
 }
 
 // FenceRequest is the request of Fence.
