@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"net"
 	"strings"
 	"sync"
 	"time"
@@ -50,29 +49,14 @@ func addrsOf(voters []voter) []string {
 func (v voter) Network() string { return "tcp" }
 func (v voter) String() string  { return string(v.raftAddress()) }
 
-// streamLayer runs Raft over the control port.
-type streamLayer struct {
-	*control.Acceptor
-	dialer control.Dialer
-	seenAt *sync.Map
-}
-
-func (s streamLayer) Dial(address raft.ServerAddress, timeout time.Duration) (net.Conn, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), timeout)
-	defer cancel()
-	peer := voterAt(address)
-	if addr, ok := s.seenAt.Load(peer.ID); ok {
-		peer.Addr = addr.(string)
-	}
-	return s.dialer.Dial(ctx, peer.Addr, peer.ID, control.StreamRaft)
-}
-
 // consensus is this sentinel's part in Raft.
 type consensus struct {
 	fsm
-	id     string
-	raft   *raft.Raft
-	logger *slog.Logger
+	id       string
+	raft     *raft.Raft
+	logger   *slog.Logger
+	disk     *timedBolt
+	progress progress
 	// leading is true once this sentinel is leader and has applied the whole log.
 	leading latest[bool]
 	// seenAt maps each sentinel's id to the listed address at which it last answered.
@@ -90,20 +74,23 @@ func startConsensus(settings *config.Sentinel, store *store, listener *control.L
 	options.ShutdownOnRemove = false // It may join again.
 	options.SnapshotThreshold, options.TrailingLogs = snapshotEvery, snapshotEvery
 
-	c := &consensus{id: store.id, logger: logger}
-	transport := raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
+	c := &consensus{id: store.id, logger: logger, disk: store.bolt}
+	c.progress.FSM, c.progress.snapshots = &c.fsm, store.snapshots
+	transport := &patientTransport{NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
 		Stream:  streamLayer{listener.Acceptor(control.StreamRaft, voter{ID: store.id}), dialer, &c.seenAt},
 		MaxPool: 3,
 		Timeout: raftTimeout,
 		Logger:  options.Logger,
-	})
+	})}
 	c.replay.find(store.bolt)
 	var err error
-	if c.raft, err = raft.NewRaft(options, &c.fsm, store.bolt, store.bolt, store.snapshots, transport); err != nil {
+	if c.raft, err = raft.NewRaft(options, &c.progress, store.bolt, store.bolt, store.snapshots, transport); err != nil {
 		_ = transport.Close()
 		return nil, fmt.Errorf("opening the Raft state in %s: %w", settings.Dir, err)
 	}
 	c.replay.raft.Store(c.raft)
+	transport.raft.Store(c.raft)
+	c.allowForDisks(0)
 	return c, nil
 }
 
@@ -155,6 +142,14 @@ func (c *consensus) leader() voter {
 		}
 	}
 	return voter{}
+}
+
+// addrOf prefers where a voter last answered, since Raft may not have recorded its move yet.
+func (c *consensus) addrOf(v voter) string {
+	if addr, ok := c.seenAt.Load(v.ID); ok {
+		return addr.(string)
+	}
+	return v.Addr
 }
 
 func (c *consensus) requireLeader() error {

@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -32,10 +33,20 @@ type testQuorum struct {
 	dir   string
 	args  []string
 	stops []func()
+	// syncTime is what each of the two syncs of a write to raft.db takes, by sentinel.
+	syncTime []atomic.Int64
 }
 
 func startQuorum(t *testing.T, size int, args ...string) *testQuorum {
-	q := &testQuorum{t: t, dir: t.TempDir(), args: args, stops: make([]func(), size)}
+	q := newTestQuorum(t, size, args...)
+	for i := range size {
+		q.start(i)
+	}
+	return q
+}
+
+func newTestQuorum(t *testing.T, size int, args ...string) *testQuorum {
+	q := &testQuorum{t: t, dir: t.TempDir(), args: args, stops: make([]func(), size), syncTime: make([]atomic.Int64, size)}
 	for range size {
 		port := freeport.For(t)
 		q.ports, q.addrs = append(q.ports, port), append(q.addrs, fmt.Sprint("127.0.0.1:", port))
@@ -43,9 +54,6 @@ func startQuorum(t *testing.T, size int, args ...string) *testQuorum {
 	client := control.NewClient(control.Dialer{})
 	t.Cleanup(client.Close)
 	q.Sentinels = control.NewSentinels(client, q.addrs)
-	for i := range size {
-		q.start(i)
-	}
 	return q
 }
 
@@ -63,7 +71,7 @@ func (q *testQuorum) settings(i int) *config.Sentinel {
 func (q *testQuorum) start(i int) {
 	ctx, cancel := context.WithCancel(context.Background())
 	settings, done := q.settings(i), make(chan error, 1)
-	go func() { done <- Run(ctx, settings) }()
+	go func() { done <- run(ctx, settings, func() { time.Sleep(2 * time.Duration(q.syncTime[i].Load())) }) }()
 	q.stops[i] = sync.OnceFunc(func() {
 		cancel()
 		if err := <-done; err != nil {

@@ -78,7 +78,7 @@ func (s *session) sentinelInfo() (f fields) {
 		status := "ok"
 		if m.Failed {
 			status = "odown"
-		} else if m.Failing {
+		} else if m.Failing || m.doubted {
 			status = "sdown"
 		}
 		f.add(fmt.Sprint("master", i), fmt.Sprintf("name=%s,status=%s,address=%s,slaves=%d,sentinels=%d", m.name, status, m.Master.Addr(), len(m.replicas()), sentinels))

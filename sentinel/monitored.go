@@ -17,6 +17,8 @@ type monitored struct {
 	name  string
 	shard *topology.Shard
 	view  failover.View
+	// doubted says that no client is to be sent to Master.
+	doubted bool
 }
 
 // shardName is the group's name, with the shard's number if there are several.
@@ -52,7 +54,10 @@ func (m monitored) replicas() []topology.Node {
 	return replicas
 }
 
-func (m monitored) failingOver() bool { return m.shard.Failover != nil || m.Epoch != m.shard.Epoch }
+// deposed holds from an appointment until the new master knows of it, and is named.
+func (m monitored) deposed() bool { return m.Epoch != m.shard.Epoch }
+
+func (m monitored) failingOver() bool { return m.shard.Failover != nil || m.deposed() }
 
 // fields alternate between names and values. Clients want every value as a string.
 type fields []string
@@ -97,7 +102,7 @@ func (m monitored) masterFields(otherSentinels int) fields {
 	if m.failingOver() {
 		flags += ",failover_in_progress"
 	}
-	f := m.instance(m.name, m.Master, flags, m.Failing).fields()
+	f := m.instance(m.name, m.Master, flags, m.Failing || m.doubted).fields()
 	f.add("role-reported", "master")
 	f.add("config-epoch", m.Epoch)
 	f.add("num-slaves", len(m.replicas()))

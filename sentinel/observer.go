@@ -16,18 +16,11 @@ import (
 type observer struct {
 	*service
 	clients *server.Server
+	lookout *lookout
 }
 
 // Unready implements metrics.Process.
-func (o observer) Unready() string {
-	switch {
-	case !hasVoter(o.raft.voters(), o.raft.id):
-		return "it is not in the quorum"
-	case o.raft.leader().ID == "":
-		return "the sentinels have no leader"
-	}
-	return ""
-}
+func (o observer) Unready() string { return o.lookout.lag() }
 
 // ownStatus has no Group for an unknown name.
 func (o observer) ownStatus(group string) control.StatusReply {

@@ -36,6 +36,10 @@ type greeting struct {
 	Voters  []voter `json:"voters,omitempty"`
 	Term    uint64  `json:"term,omitempty"`
 	TLSPort int     `json:"tls_port,omitempty"`
+	// Applied is the index of the last command in its state.
+	Applied uint64 `json:"applied,omitempty"`
+	// WriteTime is what a write to its raft.db takes.
+	WriteTime time.Duration `json:"write_ns,omitempty"`
 }
 
 // A quorum gets this sentinel into the Raft configuration, and knows which of the others are up.
@@ -70,6 +74,7 @@ func (q *quorum) handle(listener *control.Listener) {
 		if term := q.raft.raft.CurrentTerm(); q.raft.requireLeader() == nil {
 			reply.Voters, reply.Term = q.raft.voters(), term
 		}
+		reply.Applied, reply.WriteTime = q.raft.progress.index.Load(), q.raft.disk.writeTime()
 		return reply, nil
 	})
 	control.AddSentinel.Handle(listener, q.add)
@@ -114,6 +119,7 @@ func (q *quorum) run(ctx context.Context) error {
 		if q.removed(voters, answers) {
 			return errRemoved
 		}
+		q.raft.allowForDisks(slowestWrite(answers))
 		if reason := q.takeSeat(ctx, answers); reason != "" {
 			pause = greetWhileForming
 			if time.Since(complained) >= complainEvery {
@@ -131,6 +137,13 @@ func (q *quorum) run(ctx context.Context) error {
 type answer struct {
 	greeting
 	err error
+}
+
+func slowestWrite(answers map[string]answer) (slowest time.Duration) {
+	for _, a := range answers {
+		slowest = max(slowest, a.WriteTime)
+	}
+	return slowest
 }
 
 // greetAll returns the answers by address, of the listed sentinels and of the voters.

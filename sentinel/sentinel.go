@@ -24,7 +24,10 @@ import (
 )
 
 // Run runs a sentinel until ctx ends, a client sends SHUTDOWN or the quorum removes it.
-func Run(ctx context.Context, settings *config.Sentinel) error {
+func Run(ctx context.Context, settings *config.Sentinel) error { return run(ctx, settings, nil) }
+
+// run calls stall, unless that is nil, in each write to raft.db.
+func run(ctx context.Context, settings *config.Sentinel, stall func()) error {
 	if len(settings.Sentinels) == 0 {
 		return errors.New("sentinels is not set: list the whole quorum, this sentinel included, as in --sentinels a:26379,b:26379,c:26379")
 	}
@@ -35,7 +38,7 @@ func Run(ctx context.Context, settings *config.Sentinel) error {
 	defer closeLog()
 	recovery := &recovery{held: map[topology.GroupID]*topology.Group{}}
 	for {
-		err := serve(ctx, settings, recovery, logger)
+		err := serve(ctx, settings, recovery, stall, logger)
 		if errors.Is(err, errRemoved) {
 			logger.Warn(err.Error())
 			return nil
@@ -58,7 +61,7 @@ func Run(ctx context.Context, settings *config.Sentinel) error {
 }
 
 // serve runs a sentinel until it stops or starts over.
-func serve(ctx context.Context, settings *config.Sentinel, recovery *recovery, logger *slog.Logger) (err error) {
+func serve(ctx context.Context, settings *config.Sentinel, recovery *recovery, stall func(), logger *slog.Logger) (err error) {
 	live := config.NewLive(settings)
 	common := func() *config.Common { return &live.Get().Common }
 	credentials, stopGuard, err := daemon.Guard(live, logger)
@@ -83,6 +86,7 @@ func serve(ctx context.Context, settings *config.Sentinel, recovery *recovery, l
 		return err
 	}
 	defer store.close()
+	store.bolt.stall = stall
 	listener, err := daemon.ListenControl(common(), store.id, credentials, logger)
 	if err != nil {
 		return err
@@ -108,6 +112,7 @@ func serve(ctx context.Context, settings *config.Sentinel, recovery *recovery, l
 	if settings.TLS.Port != 0 {
 		front.watchers.tlsEvents = &events{hub: front.tlsHub, logger: slog.New(slog.DiscardHandler)}
 	}
+	front.lookout = &lookout{ctx: ctx, quorum: front.quorum, watchers: front.watchers, witness: witness{quorum: front.quorum, recovery: recovery}}
 	front.quorum.handle(listener)
 	calls := &service{raft: raft, quorum: front.quorum, watchers: front.watchers, recovery: recovery}
 	calls.handle(listener)
@@ -117,7 +122,7 @@ func serve(ctx context.Context, settings *config.Sentinel, recovery *recovery, l
 	front.watchers.start(ctx, &running)
 	running.Go(func() { raft.followLeadership(ctx) })
 	running.Go(func() { stop(front.quorum.run(ctx)) })
-	endpoint, err := metrics.Serve(common(), logger, observer{calls, front.server})
+	endpoint, err := metrics.Serve(common(), logger, observer{calls, front.server, front.lookout})
 	if err != nil {
 		stop(err)
 	}
@@ -132,7 +137,9 @@ func serve(ctx context.Context, settings *config.Sentinel, recovery *recovery, l
 	logger.Info("sentinel stopping")
 	endpoint.Close()
 	err = raft.stop()
-	listener.Close() // Its handlers start work too, so they end before the wait.
+	// Calls and clients start work too, so they end before the wait.
+	listener.Close()
+	front.server.Close()
 	running.Wait()
 	if cause := context.Cause(ctx); outer.Err() == nil && !errors.Is(cause, context.Canceled) {
 		return cause

@@ -2,6 +2,7 @@ package sentinel
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/resp"
+	"github.com/holdfast-kv/holdfast/internal/topology"
 )
 
 func sentinelSubcommands() []command {
@@ -35,13 +37,18 @@ func refuse(reason string) func(*session, []string) error {
 }
 
 func (s *session) monitored() []monitored {
-	views := s.watchers.views()
+	seen := s.lookout.look()
+	views := slices.Clone(seen.views)
 	if s.conn.IsTLS() {
 		for i, view := range views {
 			views[i] = withTLSPorts(view)
 		}
 	}
-	return monitoredIn(views...)
+	all := monitoredIn(views...)
+	for i, m := range all {
+		all[i].doubted = m.deposed() || m.Failing && !seen.current
+	}
+	return all
 }
 
 func (s *session) find(name string) (monitored, bool) {
@@ -88,7 +95,7 @@ func (s *session) otherSentinels() []control.SentinelStatus {
 }
 
 func (s *session) masterAddr(args []string) error {
-	if m, ok := s.find(args[0]); ok {
+	if m, ok := s.find(args[0]); ok && !m.doubted {
 		s.reply.BulkStrings(m.Master.Host, strconv.Itoa(m.Master.Port))
 	} else {
 		s.reply.NullArray()
@@ -115,19 +122,36 @@ func (s *session) sentinels(m monitored) error {
 }
 
 func (s *session) failover(m monitored) error {
-	if m.failingOver() {
-		return resp.Error("INPROG Failover already in progress")
-	}
 	var err error
 	s.conn.Wait(func(ctx context.Context) {
 		ctx, cancel := context.WithTimeout(ctx, m.view.Group.DownAfter+raftTimeout)
 		defer cancel()
-		_, err = control.Failover.Ask(ctx, s.quorum.sentinels, control.FailoverRequest{Group: m.view.Group.Name, Shard: m.shard.ID, Epoch: m.shard.Epoch})
+		err = s.quorum.beginFailover(ctx, m.view.Group.Name, m.shard.ID)
 	})
+	if errors.Is(err, errInProgress) {
+		return err
+	}
 	if control.Is(err, control.Refused) {
 		return resp.Errorf("NOGOODSLAVE No suitable replica to promote (%s)", strings.ReplaceAll(err.Error(), "\n", "; "))
 	}
 	return s.okUnless(err)
+}
+
+const errInProgress = resp.Error("INPROG Failover already in progress")
+
+// beginFailover takes the epoch from the leader, which begins nothing for one that is over.
+func (q *quorum) beginFailover(ctx context.Context, group string, id topology.ShardID) error {
+	status, err := control.Status.Ask(ctx, q.sentinels, control.StatusRequest{Group: group})
+	switch {
+	case err != nil:
+		return err
+	case status.Group == nil || status.Group.Shard(id) == nil:
+		return errors.New("the leader knows no such master")
+	case status.Group.Shard(id).Failover != nil:
+		return errInProgress
+	}
+	_, err = control.Failover.Ask(ctx, q.sentinels, control.FailoverRequest{Group: group, Shard: id, Epoch: status.Group.Shard(id).Epoch})
+	return err
 }
 
 func (s *session) checkQuorum(m monitored) error {

@@ -24,6 +24,7 @@ type frontend struct {
 	catalog     []acl.Command
 	quorum      *quorum
 	watchers    *watchers
+	lookout     *lookout
 	started     time.Time
 	shutdown    context.CancelFunc
 	// labels maps the id of each connection to its label, for CLIENT LIST.

@@ -30,7 +30,7 @@ type store struct {
 	// id lives in the same file as the votes, so a sentinel that has forgotten
 	// how it voted has also forgotten who it was.
 	id        string
-	bolt      *raftboltdb.BoltStore
+	bolt      *timedBolt
 	snapshots raft.SnapshotStore
 }
 
@@ -56,7 +56,7 @@ func openStore(dir string, logger *slog.Logger) (*store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	s := &store{bolt: bolt}
+	s := &store{bolt: &timedBolt{BoltStore: bolt}}
 	if err = s.identify(); err == nil {
 		s.snapshots, err = raft.NewFileSnapshotStoreWithLogger(dir, keptSnapshots, raftLogger(logger))
 	}
