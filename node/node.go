@@ -12,6 +12,7 @@ import (
 	"os"
 	"sync"
 
+	"github.com/holdfast-kv/holdfast/internal/ceiling"
 	"github.com/holdfast-kv/holdfast/internal/command"
 	"github.com/holdfast-kv/holdfast/internal/config"
 	"github.com/holdfast-kv/holdfast/internal/control"
@@ -61,6 +62,7 @@ type keeper interface {
 func Run(ctx context.Context, settings *config.Node) error { return run(ctx, settings, disk.OS{}) }
 
 func run(ctx context.Context, settings *config.Node, fs disk.FS) error {
+	settings.SetSystemCeiling(ceiling.Find())
 	p := &parts{settings: config.NewLive(settings), run: topology.NewID[topology.RunID]()}
 	common := func() *config.Common { return &p.settings.Get().Common }
 	logger, closeLog, err := daemon.OpenLog(common)
@@ -84,6 +86,7 @@ func run(ctx context.Context, settings *config.Node, fs disk.FS) error {
 
 	p.engine = dispatch.New(p.settings, log.New(settings.ReplBacklogSize), logger)
 	defer p.engine.Close()
+	defer p.keepWithinCeiling()()
 	p.data = &dataSet{engine: p.engine}
 	p.storage = newStorage(p, fs)
 	hasPassword := func() bool { return p.engine.Users.Guarded() }

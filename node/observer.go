@@ -91,7 +91,9 @@ func (o *observer) collectData(s *metrics.Scrape, counters stats.Counters) {
 	s.Counter("evicted_keys_total", "Keys deleted because of maxmemory.", counters.EvictedKeys)
 	s.Gauge("memory_used_bytes", "Memory that counts against maxmemory.", o.engine.UsedMemory())
 	s.Gauge("memory_slab_bytes", "Memory held for keys and values, with the free room between them.", o.engine.Data.Heap().Usage().HeldBytes)
-	s.Gauge("memory_max_bytes", "The setting maxmemory; 0 means no limit.", o.settings.Get().MaxMemory)
+	s.Gauge("memory_max_bytes", "The maxmemory in force; 0 means no limit.", o.settings.Get().MemoryLimit())
+	s.Gauge("memory_ceiling_bytes", "The most memory that the whole process may take.", o.settings.Get().Ceiling().Bytes)
+	s.Gauge("memory_room_bytes", "The most data that the node takes as a replica.", o.settings.Get().MemoryRoom())
 }
 
 func (o *observer) collectFiles(s *metrics.Scrape) {

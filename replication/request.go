@@ -40,7 +40,7 @@ func (r *Replicator) request() Request {
 	settings := r.settings()
 	request := Request{
 		Host: settings.AnnounceIP, Port: r.config.Port, ID: "?", Offset: -1,
-		Capabilities: []string{"eof", "psync2", fmt.Sprint(framesCapability, settings.ReplicaFullSyncBufferLimit)},
+		Capabilities: []string{"eof", "psync2", fmt.Sprint(framesCapability, settings.FullSyncBufferLimit())},
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()

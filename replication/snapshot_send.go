@@ -130,7 +130,7 @@ func (r *Replicator) pin(ctx context.Context, f *feed) {
 	if r.leading {
 		r.log.ForgetDB()
 	}
-	reader, err := r.log.NewReader(r.log.End(), r.settings().OutputLimits.Replica.Hard)
+	reader, err := r.log.NewReader(r.log.End(), r.settings().ReplicaOutputLimit())
 	if err != nil {
 		panic(fmt.Sprintf("replication: the log cannot be read from its end: %v", err))
 	}

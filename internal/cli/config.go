@@ -132,7 +132,8 @@ func setConfig(ctx context.Context, c *change) error {
 		return err
 	}
 	for _, report := range reports {
-		if report.Value != trial.Lookup(report.Name)[0].Value {
+		ownValues := slices.ContainsFunc(pairs, func(pair config.Pair) bool { return pair.Name == report.Name && config.IsAuto(pair.Value) })
+		if !ownValues && report.Value != trial.Lookup(report.Name)[0].Value {
 			return fmt.Errorf("the setting is stored, but %s is still %s on %s\nSee the logs there",
 				report.Name, shownValue(report.Name, report.Value), strings.Join(report.Nodes, " "))
 		}

@@ -55,10 +55,8 @@ type Node struct {
 	BusyReplyThreshold      time.Duration
 	TrackingTableMaxKeys    int64
 
-	MaxMemory int64
-	Eviction  Eviction
-	// MaxMemoryClients is in bytes, or if negative a percentage of MaxMemory.
-	MaxMemoryClients int64
+	Memory
+	Eviction Eviction
 
 	// EnableDebugCommand and EnableProtectedConfigs are "no", "yes" or "local".
 	EnableDebugCommand     string

@@ -48,10 +48,11 @@ type value struct {
 	manyWords bool
 	// accumulates makes a later line add its words to the earlier ones, unless it is empty.
 	accumulates bool
-	// addLine, if set, takes one line of a setting that may fill several, and
-	// lines returns those lines. Such a setting is hidden from CONFIG GET and SET.
+	// addLine, if set, takes one line of a setting that may fill several. Such a setting is
+	// hidden from CONFIG GET and SET.
 	addLine func(words []string)
-	lines   func() [][]string
+	// lines, if set, returns the setting's lines in a file.
+	lines func() [][]string
 }
 
 // Role is the settings of one kind of process.

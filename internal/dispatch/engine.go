@@ -49,12 +49,13 @@ type Engine struct {
 	// loaders counts the appliers from NewLoader that are in use.
 	loaders atomic.Int32
 
-	stripes        [keyspace.StripeCount]stripe
-	scripts        scripts
-	evictor        evictor
-	compactor      compactor
-	evictedClients atomic.Int64
-	trackers       trackers
+	stripes      [keyspace.StripeCount]stripe
+	scripts      scripts
+	evictor      evictor
+	compactor    compactor
+	clientMemory clientMemory
+	custody      custody
+	trackers     trackers
 	// lastShared is the end of the last ChangedShared. It is written under all stripes.
 	lastShared server.Hold
 	// trimmedStripe is the last stripe whose tracked keys were trimmed.
@@ -198,5 +199,6 @@ func (e *Engine) Adopt(loaded *keyspace.Keyspace, atPoint func()) {
 		e.Data.Adopt(loaded)
 		c.replaced(0, e.Data.Databases()-1)
 		atPoint()
+		e.setVacant(false)
 	})
 }

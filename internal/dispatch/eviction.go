@@ -27,9 +27,9 @@ type evictor struct {
 }
 
 // evict deletes keys until the data fits, or the budget is spent and memory is falling.
-func (e *Engine) evict(budget time.Duration) {
+func (e *Engine) evict(limit int64, budget time.Duration) {
 	x, settings := &e.evictor, e.Settings.Get()
-	if settings.MaxMemory == 0 || settings.Eviction.Policy.Order == config.NoEviction || e.State().Role != Master {
+	if limit == 0 || !e.mayEvict(settings) || e.State().Role != Master {
 		return
 	}
 	x.mu.Lock()
@@ -37,7 +37,7 @@ func (e *Engine) evict(budget time.Duration) {
 	start := time.Now()
 	policy := evict.Policy{Eviction: &settings.Eviction, Now: start.UnixMilli()}
 	x.exhausted.Store(false)
-	for used := e.UsedMemory(); used > settings.MaxMemory; used = e.UsedMemory() {
+	for used := e.UsedMemory(); used > limit; used = e.UsedMemory() {
 		if x.client.began.Sub(start) > budget && (used < x.stoppedAt || x.stoppedAt == 0) {
 			x.stoppedAt = used
 			e.Spikes.Add("eviction-cycle", time.Since(start), settings.LatencyMonitorThreshold)

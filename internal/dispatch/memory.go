@@ -17,16 +17,25 @@ const (
 
 	// Writers help when free room in slabs passes one part in urgentShare of maxmemory.
 	urgentShare = 16
+	// While the process may map no more, one part in crampedShare is evicted at each tick.
+	crampedShare = 32
 )
 
 // UsedMemory returns the bytes that count against maxmemory, to within a few kilobytes.
 func (e *Engine) UsedMemory() int64 { return baseMemoryBytes + e.Data.Heap().Estimate().UsedBytes }
 
-// OutOfMemory reports whether more than maxmemory is in use, and evicting cannot help.
+// OutOfMemory reports whether more than maxmemory is in use and evicting cannot help, or the
+// process may map no more.
 func (e *Engine) OutOfMemory() bool {
 	settings := e.Settings.Get()
-	return settings.MaxMemory > 0 && e.UsedMemory() > settings.MaxMemory && e.State().Role != Replica &&
-		(settings.Eviction.Policy.Order == config.NoEviction || e.evictor.exhausted.Load())
+	limit := settings.MemoryLimit()
+	over := limit > 0 && e.UsedMemory() > limit && (!e.mayEvict(settings) || e.evictor.exhausted.Load())
+	return (over || e.Data.Heap().Cramped()) && e.State().Role != Replica
+}
+
+// mayEvict is false during a restore or an import, which must not report keys that are gone.
+func (e *Engine) mayEvict(settings *config.Node) bool {
+	return settings.Eviction.Policy.Order != config.NoEviction && e.loaders.Load() == 0
 }
 
 // Eviction returns the policy, by which the stamps of values are read and made.
@@ -34,14 +43,14 @@ func (c *Call) Eviction() evict.Policy {
 	return evict.Policy{Eviction: &c.settings.Eviction, Now: c.Now()}
 }
 
-// makeRoom comes before a command while there is a limit on memory.
+// makeRoom comes before a write, and before any command while keys may be evicted.
 func (cl *Client) makeRoom(p *plan, limit int64) {
 	e := cl.engine
 	usage := e.Data.Heap().Estimate()
 	over := baseMemoryBytes+usage.UsedBytes > limit
 	loose := p.flags.Has(Write) && usage.HeldBytes-usage.UsedBytes > max(limit/urgentShare, 2*minSlackBytes)
 	// Commands without keys, such as PING and SCRIPT KILL, wait for nothing.
-	if !over && !loose || p.stripes == 0 {
+	if limit == 0 || !over && !loose || p.stripes == 0 {
 		return
 	}
 	cl.breakChain()
@@ -49,7 +58,7 @@ func (cl *Client) makeRoom(p *plan, limit int64) {
 		return
 	}
 	if over && !cl.fromMaster {
-		e.evict(evictionBudget)
+		e.evict(limit, evictionBudget)
 		// What was evicted is invalidated before the command can read it as missing.
 		cl.Conn.TakePushes()
 		cl.call.replyStart = cl.call.Reply.Mark()
@@ -64,15 +73,20 @@ func (cl *Client) makeRoom(p *plan, limit int64) {
 func (e *Engine) keepMemory() {
 	settings := e.Settings.Get()
 	e.Data.SetFirstAccess(evict.Policy{Eviction: &settings.Eviction, Now: time.Now().UnixMilli()}.First())
+	e.keepCustody()
+	limit := settings.MemoryLimit()
+	if e.Data.Heap().Cramped() {
+		// Pages come free only as the keys that pin them go, so a cache sheds a few at a time.
+		limit = min(limit, e.UsedMemory()/crampedShare*(crampedShare-1))
+		defer e.Data.Heap().Trim()
+	}
 	var pacer pace.Pacer
 	for start := time.Now(); time.Since(start) < upkeepBudget; pacer.Pace() {
 		before := e.UsedMemory()
-		if e.evict(evictionBudget); e.UsedMemory() >= before {
+		if e.evict(limit, evictionBudget); e.UsedMemory() >= before {
 			break
 		}
 	}
 	e.compact(upkeepBudget)
-	if limit := settings.ClientMemoryLimit(); limit > 0 {
-		e.evictClients(limit)
-	}
+	e.keepClientMemory(settings)
 }

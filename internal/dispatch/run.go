@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/holdfast-kv/holdfast/internal/config"
 	"github.com/holdfast-kv/holdfast/internal/resp"
 	"github.com/holdfast-kv/holdfast/internal/stats"
 )
@@ -53,8 +54,8 @@ func (cl *Client) execute(p *plan, raw []byte) {
 	if p.flags.Has(RunsQueue) {
 		p.add(cl.transaction.demand)
 	}
-	if limit := cl.engine.Settings.Get().MaxMemory; limit > 0 {
-		cl.makeRoom(p, limit)
+	if settings := cl.engine.Settings.Get(); p.flags.Has(Write) || settings.Eviction.Policy.Order != config.NoEviction {
+		cl.makeRoom(p, settings.MemoryLimit())
 	}
 	err := cl.attempt(p, raw)
 	if err == nil && len(cl.call.ready) == 0 && cl.call.replyAfter == nil {

@@ -61,7 +61,7 @@ func (e *Engine) State() *State { return e.state.Load() }
 // waiting and blocked commands look again. It never waits: see Quiesce.
 func (e *Engine) SetState(state State) {
 	e.Data.SetShelter(state.Shelter)
-	e.state.Store(&state)
+	e.storeState(state)
 	e.changed.Wake()
 }
 

@@ -103,6 +103,7 @@ func (cl *Client) enqueue(p *plan, args [][]byte) {
 	cl.Update(func(p *Profile) { p.Queued, p.QueuedBytes = p.Queued+1, p.QueuedBytes+size })
 	if cl.Conn != nil {
 		cl.Conn.InputExceeds(cl.profile.QueuedBytes)
+		cl.claimQueued(size)
 	}
 }
 

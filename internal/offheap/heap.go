@@ -53,6 +53,21 @@ func (h *Heap) Estimate() Usage {
 	return Usage{UsedBytes: h.pages.usedBytes.Load(), HeldBytes: h.pages.heldBytes.Load()}
 }
 
+// PeakBytes returns the most that HeldBytes has been.
+func (h *Heap) PeakBytes() int64 { return h.pages.peakBytes.Load() }
+
+// LimitMappings sets how much the heap may map before it is Cramped; 0 is no limit.
+func (h *Heap) LimitMappings(bytes int64) {
+	h.pages.mu.Lock()
+	defer h.pages.mu.Unlock()
+	h.pages.mappingLimit = bytes
+	h.pages.judgeMappings()
+}
+
+// Cramped reports that more blocks may need a mapping which the system would refuse. Scattered
+// blocks can bring that about while few bytes are in use.
+func (h *Heap) Cramped() bool { return h.pages.cramped.Load() }
+
 // TrimAbove calls Trim if more than so many bytes wait in empty slabs.
 func (h *Heap) TrimAbove(bytes int) {
 	if h.pages.spareBytes() > bytes {

@@ -96,3 +96,35 @@ func TestTrimReturnsEveryEmptySlab(t *testing.T) {
 		t.Fatalf("an empty heap still has %+v", usage)
 	}
 }
+
+func TestDataThatChangesItsSizesIsMappedOnce(t *testing.T) {
+	const dataBytes = 40 << 20
+	heap := NewHeap(1)
+	defer heap.Close()
+	heap.LimitMappings(dataBytes + dataBytes/2)
+	fill := func(size int) (free func()) {
+		blocks := make([]Ref, dataBytes/size)
+		for i := range blocks {
+			blocks[i] = heap.Arena(0).Alloc(size)
+		}
+		return func() {
+			for _, block := range blocks {
+				heap.Arena(0).Free(block, size)
+			}
+			heap.Trim()
+		}
+	}
+	for _, size := range []int{512, 4096, 32 << 10, 512} {
+		if fill(size)(); len(heap.pages.regions) != 2 || heap.Cramped() {
+			t.Fatalf("after blocks of %d bytes there are %d regions, and cramped is %t", size, len(heap.pages.regions), heap.Cramped())
+		}
+	}
+	// Blocks with mappings of their own cannot use the regions.
+	free := fill(1 << 20)
+	if !heap.Cramped() {
+		t.Fatal("the heap has mapped far more than its limit, and is not cramped")
+	}
+	if free(); heap.Cramped() {
+		t.Fatal("an empty heap is cramped")
+	}
+}

@@ -15,31 +15,46 @@ import (
 const (
 	regionBytes   = 32 << 20
 	hugePageBytes = 2 << 20
-	// The first slabs use ordinary pages, so that a small data set stays small.
-	ordinaryPageBytes = 4 << 20
+	// regionMappingBytes has room to align a region.
+	regionMappingBytes = regionBytes + hugePageBytes
+	// A pool's first spans use ordinary pages, so that a small data set stays small.
+	ordinarySpans = 2
 )
 
-// pages gets slabs and very large blocks from the operating system.
+// pages gets slabs and very large blocks from the operating system. It maps regions, which
+// stay, and lends their spans, of one huge page each, to the pools.
 type pages struct {
 	usedBytes, heldBytes atomic.Int64
 	ordinaryOnly         bool
+	// peakBytes is the most that was ever held.
+	peakBytes atomic.Int64
+	// cramped says that the mappings have passed mappingLimit.
+	cramped atomic.Bool
 
 	// mu guards the rest. It is the last lock in the order.
-	mu      sync.Mutex
-	pools   [len(slabSizes)]slabPool
-	regions [][]byte
-	blocks  map[Ref][]byte
+	mu           sync.Mutex
+	pools        [len(slabSizes)]slabPool
+	regions      [][]byte
+	freeSpans    []Ref
+	blocks       map[Ref][]byte
+	blockBytes   int64
+	mappingLimit int64
 }
 
 // A slabPool holds the unused slabs of one size.
 type slabPool struct {
-	// next and end bound the part of the newest region that was never used.
+	// next and end bound the part of the newest span that was never used.
 	next, end Ref
+	spans     int
 	// resident slabs still have their pages; trimmed ones do not.
 	resident, trimmed []Ref
+	// trimmedIn counts the trimmed slabs of each span.
+	trimmedIn map[Ref]int
 }
 
 var slabSizes = [...]int{smallSlabBytes, mediumSlabBytes, largeSlabBytes}
+
+func spanOf(slab Ref) Ref { return slab &^ (hugePageBytes - 1) }
 
 func (p *pages) pool(size int) *slabPool { return &p.pools[slices.Index(slabSizes[:], size)] }
 
@@ -50,28 +65,66 @@ func (p *pages) takeSlab(size int) Ref {
 	if len(pool.resident) > 0 {
 		return pop(&pool.resident)
 	}
-	p.heldBytes.Add(int64(size))
+	p.hold(size)
 	if len(pool.trimmed) > 0 {
-		return pop(&pool.trimmed)
+		slab := pop(&pool.trimmed)
+		pool.trimmedIn[spanOf(slab)]--
+		return slab
 	}
 	if pool.next == pool.end {
-		p.addRegion(pool)
+		p.addSpan(pool)
 	}
 	pool.next += Ref(size)
 	return pool.next - Ref(size)
 }
 
-func (p *pages) addRegion(pool *slabPool) {
-	region, address := mustMap(regionBytes + hugePageBytes)
-	p.regions = append(p.regions, region)
-	start := (address + hugePageBytes - 1) &^ (hugePageBytes - 1)
-	memory := start.Bytes(regionBytes)
-	if pool.end == 0 {
-		adviseHugePages(memory[:ordinaryPageBytes], false)
-		memory = memory[ordinaryPageBytes:]
+func (p *pages) hold(size int) {
+	if held := p.heldBytes.Add(int64(size)); held > p.peakBytes.Load() {
+		p.peakBytes.Store(held)
 	}
-	adviseHugePages(memory, !p.ordinaryOnly)
-	pool.next, pool.end = start, start+regionBytes
+}
+
+func (p *pages) addSpan(pool *slabPool) {
+	if len(p.freeSpans) == 0 {
+		region, address := mustMap(regionMappingBytes)
+		p.regions = append(p.regions, region)
+		start := spanOf(address + hugePageBytes - 1)
+		for span := start + regionBytes; span > start; span -= hugePageBytes {
+			p.freeSpans = append(p.freeSpans, span-hugePageBytes)
+		}
+	}
+	span := pop(&p.freeSpans)
+	adviseHugePages(span.Bytes(hugePageBytes), !p.ordinaryOnly && pool.spans >= ordinarySpans)
+	pool.next, pool.end, pool.spans = span, span+hugePageBytes, pool.spans+1
+	p.judgeMappings()
+}
+
+// keepTrimmed takes slabs without pages. A span that has no others becomes free for any pool,
+// or else data that changes its sizes would be mapped once for each.
+func (p *pages) keepTrimmed(pool *slabPool, slabs []Ref, size int) {
+	if pool.trimmedIn == nil {
+		pool.trimmedIn = map[Ref]int{}
+	}
+	pool.trimmed = append(pool.trimmed, slabs...)
+	spans := pool.spans
+	for _, slab := range slabs {
+		span := spanOf(slab)
+		if pool.trimmedIn[span]++; pool.trimmedIn[span] == hugePageBytes/size {
+			delete(pool.trimmedIn, span)
+			p.freeSpans, pool.spans = append(p.freeSpans, span), pool.spans-1
+		}
+	}
+	if pool.spans < spans {
+		pool.trimmed = slices.DeleteFunc(pool.trimmed, func(slab Ref) bool { return pool.trimmedIn[spanOf(slab)] == 0 })
+		p.judgeMappings()
+	}
+}
+
+// judgeMappings follows each change of what is mapped. Free spans serve slabs, but no block.
+func (p *pages) judgeMappings() {
+	mapped := int64(len(p.regions))*regionMappingBytes + p.blockBytes
+	taken := mapped - int64(len(p.freeSpans))*hugePageBytes
+	p.cramped.Store(p.mappingLimit > 0 && (taken > p.mappingLimit || p.blockBytes > regionBytes/4 && mapped > p.mappingLimit+regionMappingBytes))
 }
 
 func (p *pages) giveSlab(slab Ref, size int) {
@@ -92,12 +145,12 @@ func (p *pages) trim(size int) {
 	for _, slab := range slabs {
 		pacer.Pace()
 		// Otherwise the kernel would fill the hole again to rebuild the huge page.
-		adviseHugePages((slab &^ (hugePageBytes - 1)).Bytes(hugePageBytes), false)
+		adviseHugePages(spanOf(slab).Bytes(hugePageBytes), false)
 		_ = unix.Madvise(slab.Bytes(size), unix.MADV_DONTNEED) // The slab is usable either way.
 	}
 
 	p.mu.Lock()
-	pool.trimmed = append(pool.trimmed, slabs...)
+	p.keepTrimmed(pool, slabs, size)
 	p.heldBytes.Add(-int64(len(slabs) * size))
 	p.mu.Unlock()
 }
@@ -114,7 +167,9 @@ func (p *pages) mapBlock(size int) Ref {
 	}
 	p.blocks[block] = memory
 	p.usedBytes.Add(int64(size))
-	p.heldBytes.Add(int64(size))
+	p.hold(size)
+	p.blockBytes += int64(size)
+	p.judgeMappings()
 	return block
 }
 
@@ -124,6 +179,8 @@ func (p *pages) unmapBlock(block Ref) {
 	delete(p.blocks, block)
 	p.usedBytes.Add(-int64(len(memory)))
 	p.heldBytes.Add(-int64(len(memory)))
+	p.blockBytes -= int64(len(memory))
+	p.judgeMappings()
 	p.mu.Unlock()
 	mustUnmap(memory)
 }

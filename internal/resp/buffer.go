@@ -1,9 +1,25 @@
 package resp
 
-import "sync"
+import (
+	"errors"
+	"sync"
+)
 
-// maxKeptBytes is the largest buffer that an idle connection keeps.
-const maxKeptBytes = 64 << 10
+const (
+	// maxKeptBytes is the largest buffer that an idle connection keeps.
+	maxKeptBytes = 64 << 10
+	// maxPooledBytes keeps a client with modest needs from being lent, and charged for, a huge buffer.
+	maxPooledBytes = 4 << 20
+)
+
+// A Lender is asked before a buffer grows past what an idle connection keeps.
+type Lender interface {
+	// Lend reports whether a buffer that must hold needed bytes may have a capacity.
+	Lend(needed, capacity int) bool
+}
+
+// ErrNotLent says that a Reader's Lender has refused it more room.
+var ErrNotLent = errors.New("there is no room for more input")
 
 // largeBuffers lends memory for large commands and replies, so that a stream of
 // them does not allocate, and the garbage collector takes it back afterwards.
@@ -32,6 +48,8 @@ func Recycle(buffer []byte) []byte {
 	if cap(buffer) <= maxKeptBytes {
 		return buffer[:0]
 	}
-	largeBuffers.Put(new(buffer))
+	if cap(buffer) <= maxPooledBytes {
+		largeBuffers.Put(new(buffer))
+	}
 	return nil
 }

@@ -42,6 +42,9 @@ type Limits struct {
 // A Reader splits a stream into commands without copying them. It allocates
 // for the bytes that have arrived, never for a length that was announced.
 type Reader struct {
+	// Lender may be nil.
+	Lender Lender
+
 	// buffer[start:] has not been returned as commands.
 	buffer []byte
 	start  int
@@ -87,6 +90,9 @@ func (r *Reader) Fill(source io.Reader) (int, error) {
 // ReadAhead reads once from source, and leaves earlier commands intact.
 func (r *Reader) ReadAhead(source io.Reader) (int, error) {
 	if len(r.buffer) == cap(r.buffer) {
+		if r.Lender != nil && cap(r.buffer) >= maxKeptBytes && !r.Lender.Lend(len(r.buffer)+1, 2*cap(r.buffer)) {
+			return 0, ErrNotLent
+		}
 		r.grow()
 	}
 	n, err := source.Read(r.buffer[len(r.buffer):cap(r.buffer)])

@@ -17,26 +17,36 @@ type Writer struct {
 	RESP3  bool
 	// MaxBytes is the length past which the writer is Full. Zero means no limit.
 	MaxBytes int
+	// Lender may be nil. Once it has refused, strings are left out, and the output must not be sent.
+	Lender  Lender
+	refused bool
 }
 
 // Full reports that the output is too large to be sent. A reply whose length is
 // the client's choice, not the data's, stops when it is.
-func (w *Writer) Full() bool { return w.MaxBytes > 0 && len(w.Buffer) > w.MaxBytes }
+func (w *Writer) Full() bool { return w.refused || w.MaxBytes > 0 && len(w.Buffer) > w.MaxBytes }
 
 // Raw writes bytes that are already encoded.
 func (w *Writer) Raw(encoded []byte) {
-	w.reserve(len(encoded))
-	w.Buffer = append(w.Buffer, encoded...)
+	if w.reserve(len(encoded)) {
+		w.Buffer = append(w.Buffer, encoded...)
+	}
 }
 
-func (w *Writer) reserve(size int) {
-	if needed := len(w.Buffer) + size; needed > cap(w.Buffer) {
-		capacity := 2 * cap(w.Buffer)
-		if needed <= maxKeptBytes && capacity > maxKeptBytes/2 {
-			capacity = maxKeptBytes
-		}
-		w.Buffer = grown(w.Buffer, max(needed, capacity))
+func (w *Writer) reserve(size int) bool { return len(w.Buffer)+size <= cap(w.Buffer) || w.grow(size) }
+
+func (w *Writer) grow(size int) bool {
+	needed, capacity := len(w.Buffer)+size, 2*cap(w.Buffer)
+	if needed <= maxKeptBytes && capacity > maxKeptBytes/2 {
+		capacity = maxKeptBytes
 	}
+	capacity = max(needed, capacity)
+	if w.refused || capacity > maxKeptBytes && w.Lender != nil && !w.Lender.Lend(needed, capacity) {
+		w.refused = true
+		return false
+	}
+	w.Buffer = grown(w.Buffer, capacity)
+	return true
 }
 
 func (w *Writer) text(encoded string) { w.Buffer = append(w.Buffer, encoded...) }
@@ -91,21 +101,30 @@ func (w *Writer) Bool(value bool) {
 
 // Bulk writes a string.
 func (w *Writer) Bulk(text []byte) {
-	w.BeginBulk(len(text))
-	w.Buffer = append(append(w.Buffer, text...), '\r', '\n')
+	if w.reserve(len(text) + bulkFrameBytes) {
+		w.Buffer = append(append(appendPrefix(w.Buffer, '$', len(text)), text...), '\r', '\n')
+	}
 }
+
+// bulkFrameBytes is the most that goes around a string.
+const bulkFrameBytes = number.MaxIntLen + 5
 
 // BeginBulk starts a string of size bytes, which Raw then writes and EndBulk ends.
 func (w *Writer) BeginBulk(size int) {
-	w.reserve(size + number.MaxIntLen + 5)
-	w.prefix('$', size)
+	if w.reserve(size + bulkFrameBytes) {
+		w.prefix('$', size)
+	}
 }
 
 // EndBulk ends what BeginBulk started.
 func (w *Writer) EndBulk() { w.text("\r\n") }
 
 // BulkString writes a string.
-func (w *Writer) BulkString(text string) { w.Buffer = redcon.AppendBulkString(w.Buffer, text) }
+func (w *Writer) BulkString(text string) {
+	if w.reserve(len(text) + bulkFrameBytes) {
+		w.Buffer = redcon.AppendBulkString(w.Buffer, text)
+	}
+}
 
 // BulkInt writes an integer as a string.
 func (w *Writer) BulkInt(n int64) {

@@ -62,6 +62,14 @@ type Conn struct {
 	known atomic.Bool
 	// inputBytes and inputCapacity describe the reader at its last read.
 	inputBytes, inputCapacity atomic.Int64
+	// replyCapacity is that of Reply while it is large.
+	replyCapacity atomic.Int64
+	// budget is the handler, if that has one.
+	budget Budget
+	// backedUp says that much was unsent after the last flush.
+	backedUp bool
+	// calmAt is how much input had been run when the client last kept up with its replies.
+	calmAt int64
 	// lastActive is in nanoseconds since opened.
 	lastActive atomic.Int64
 }
@@ -104,8 +112,9 @@ type Info struct {
 	Age, Idle                 time.Duration
 	BytesIn, BytesOut         int64
 	InputBytes, InputCapacity int64
-	OutputBytes               int64
-	RESP3                     bool
+	// OutputBytes are the unsent replies, and ReplyCapacity is the room of a large one that is being built.
+	OutputBytes, ReplyCapacity int64
+	RESP3                      bool
 }
 
 // Info describes the connection.
@@ -117,7 +126,7 @@ func (c *Conn) Info() Info {
 		Descriptor: c.outbox.descriptor, Age: age, Idle: age - time.Duration(c.lastActive.Load()),
 		BytesIn: c.bytesIn.Load(), BytesOut: c.bytesOut.Load(),
 		InputBytes: c.inputBytes.Load(), InputCapacity: c.inputCapacity.Load(),
-		OutputBytes: c.outbox.unsentBytes(), RESP3: c.outbox.resp3,
+		OutputBytes: c.outbox.unsentBytes(), ReplyCapacity: c.replyCapacity.Load(), RESP3: c.outbox.resp3,
 	}
 }
 
@@ -173,6 +182,7 @@ func (c *Conn) Wait(wait func(ctx context.Context)) {
 func (c *Conn) serve() {
 	handler := c.handler
 	batcher, _ := handler.(Batcher)
+	c.joinBudget()
 	var unread []byte
 	for !c.ending && !c.Closed() {
 		batch, err := c.nextBatch(handler.Authenticated())
@@ -209,6 +219,7 @@ func (c *Conn) serve() {
 }
 
 func (c *Conn) runBatch(handler Handler, batcher Batcher, batch []resp.Command) {
+	c.awaitReader()
 	c.Reply.MaxBytes = int(c.outputLimit().Hard)
 	if batcher != nil {
 		batcher.BeginBatch(batch)
@@ -223,6 +234,7 @@ func (c *Conn) runBatch(handler Handler, batcher Batcher, batch []resp.Command) 
 				batcher.EndBatch()
 			}
 			c.flush(true)
+			c.awaitReader()
 		}
 	}
 }
@@ -234,7 +246,7 @@ func (c *Conn) received(size int, err error) error {
 	c.bytesIn.Add(int64(size))
 	c.inputBytes.Store(int64(c.reader.Buffered()))
 	if capacity := int64(c.reader.Capacity()); capacity != c.inputCapacity.Load() {
-		c.inputCapacity.Store(capacity)
+		c.claim(capacity - c.inputCapacity.Swap(capacity))
 	}
 	if size > 0 {
 		c.lastActive.Store(int64(time.Since(c.opened)))

@@ -13,6 +13,8 @@ import (
 const (
 	// writeBytes bounds one write, so that the count of unsent bytes stays current.
 	writeBytes = 2 << 20
+	// chunkBytes is where a queue stops growing and the next begins, so that none is copied much.
+	chunkBytes = 256 << 10
 	// farewellTimeout is how long an ending connection waits for the client to read.
 	farewellTimeout = time.Minute
 )
@@ -37,10 +39,15 @@ type outbox struct {
 	inFlightBytes atomic.Int64
 
 	// mu guards the fields below. It comes after every lock of the data path.
-	mu      sync.Mutex
-	queued  queue
-	spare   queue
-	sending bool
+	mu sync.Mutex
+	// filled holds the queues that leave before queued, and filledBytes is their unsent length.
+	filled      []queue
+	filledBytes int64
+	// claimedBytes is how much of the unsent output the budget knows of.
+	claimedBytes int64
+	queued       queue
+	spare        queue
+	sending      bool
 	// unwritten is the argument and result of writeNow.
 	unwritten []byte
 	resp3     bool
@@ -59,6 +66,8 @@ type queue struct {
 	start int
 	stops []stop
 }
+
+func (q *queue) unsentBytes() int64 { return int64(len(q.bytes) - q.start) }
 
 type stop struct {
 	at   int
@@ -80,8 +89,9 @@ func (o *outbox) beginBatch() {
 	o.mu.Unlock()
 }
 
-// send takes the contents of buffer, and returns how many bytes are still unsent.
-func (o *outbox) send(buffer *[]byte, holds []Hold, inBatch bool) int64 {
+// send takes the contents of buffer, and returns how many bytes are still unsent, and how
+// many of those are to be claimed.
+func (o *outbox) send(buffer *[]byte, holds []Hold, inBatch bool) (unsent, unclaimed int64) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.inBatch = inBatch
@@ -107,7 +117,7 @@ func (o *outbox) send(buffer *[]byte, holds []Hold, inBatch bool) int64 {
 	if len(o.pushes.Buffer) > 0 {
 		o.enqueuePushes()
 	}
-	return o.unsentBytes()
+	return o.unsentBytes(), o.unclaimedBytes()
 }
 
 func (o *outbox) writeAtOnce() error {
@@ -128,6 +138,10 @@ func (o *outbox) writeWithoutWaiting(descriptor uintptr) bool {
 }
 
 func (o *outbox) enqueue(output []byte, holds []Hold) {
+	if len(o.queued.bytes) > 0 && len(o.queued.bytes)+len(output) > chunkBytes {
+		o.filled, o.filledBytes = append(o.filled, o.queued), o.filledBytes+o.queued.unsentBytes()
+		o.queued = queue{}
+	}
 	at := len(o.queued.bytes)
 	o.queued.bytes = append(o.queued.bytes, output...)
 	o.sendAfter(at, holds)
@@ -162,9 +176,8 @@ func (o *outbox) sendQueued() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for len(o.queued.bytes) > 0 {
-		taken := o.queued
-		o.queued, o.spare = o.spare, queue{}
-		o.inFlightBytes.Store(int64(len(taken.bytes) - taken.start))
+		taken := o.takeOldest()
+		o.inFlightBytes.Store(taken.unsentBytes())
 		o.mu.Unlock()
 		if o.write(taken) != nil {
 			o.conn.Close()
@@ -174,6 +187,16 @@ func (o *outbox) sendQueued() {
 		o.spare = queue{bytes: resp.Recycle(taken.bytes), stops: taken.stops[:0]}
 	}
 	o.sending = false
+}
+
+func (o *outbox) takeOldest() (taken queue) {
+	if len(o.filled) == 0 {
+		taken, o.queued, o.spare, o.filled = o.queued, o.spare, queue{}, nil
+		return taken
+	}
+	taken, o.filled[0] = o.filled[0], queue{}
+	o.filled, o.filledBytes = o.filled[1:], o.filledBytes-taken.unsentBytes()
+	return taken
 }
 
 func (o *outbox) write(q queue) error {
@@ -213,7 +236,7 @@ func (o *outbox) drain() {
 }
 
 func (o *outbox) unsentBytes() int64 {
-	return int64(len(o.queued.bytes)-o.queued.start+len(o.pushes.Buffer)) + o.inFlightBytes.Load()
+	return o.filledBytes + o.queued.unsentBytes() + int64(len(o.pushes.Buffer)) + o.inFlightBytes.Load()
 }
 
 // enforceLimit closes the connection if its output, and extra bytes, are too much.
@@ -227,12 +250,8 @@ func (o *outbox) enforceLimit(extra int) {
 		o.overSoftSince = time.Now()
 		overSoft = false
 	}
-	if o.conn.Closed() || unsent < limit.Hard && !(overSoft && time.Since(o.overSoftSince) > limit.SoftFor) {
+	if unsent < limit.Hard && !(overSoft && time.Since(o.overSoftSince) > limit.SoftFor) {
 		return
 	}
-	server := o.conn.server
-	server.count(&server.stats.OutputLimitCloses)
-	server.options.Logger.Warn("closing a client whose unsent output passed client-output-buffer-limit",
-		"client", o.conn.RemoteAddr(), "bytes", unsent)
-	o.conn.Close()
+	o.conn.closeForOutput("closing a client whose unsent output passed client-output-buffer-limit", unsent)
 }

@@ -53,16 +53,20 @@ func (c *Conn) SetRESP3(on bool) {
 // connection is running a command, the message follows that command's reply.
 // write runs under a lock, and must do nothing else.
 func (c *Conn) Push(hold Hold, write func(*resp.Writer)) {
-	o := &c.outbox
+	c.claim(c.outbox.push(hold, write))
+}
+
+// push returns the bytes to claim.
+func (o *outbox) push(hold Hold, write func(*resp.Writer)) int64 {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if c.Closed() {
-		return
+	if o.conn.Closed() {
+		return 0
 	}
 	o.pushes.RESP3 = o.resp3
 	before := o.pushes.Mark()
 	if write(&o.pushes); o.pushes.Mark() == before {
-		return
+		return 0
 	}
 	o.pushHolds = addHold(o.pushHolds, hold)
 	switch {
@@ -74,6 +78,7 @@ func (c *Conn) Push(hold Hold, write func(*resp.Writer)) {
 		o.joinPushes()
 	}
 	o.enforceLimit(0)
+	return o.unclaimedBytes()
 }
 
 // DeferPushes makes messages follow a reply that is being written during Wait.
@@ -94,7 +99,7 @@ func (c *Conn) takePushes() {
 	o := &c.outbox
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	c.Reply.Raw(o.pushes.Buffer)
+	c.Reply.Buffer = append(c.Reply.Buffer, o.pushes.Buffer...) // The budget cannot be asked under this lock.
 	for _, hold := range o.pushHolds {
 		c.Hold(hold)
 	}
@@ -114,7 +119,12 @@ func (c *Conn) flush(inBatch bool) {
 	if len(c.holds) > 0 {
 		hold = c.holds[len(c.holds)-1]
 	}
-	unsent := c.outbox.send(&c.Reply.Buffer, c.holds, inBatch)
+	if c.replyCapacity.Load() != 0 {
+		c.replyCapacity.Store(0)
+	}
+	unsent, unclaimed := c.outbox.send(&c.Reply.Buffer, c.holds, inBatch)
+	c.claim(unclaimed)
+	c.backedUp = unsent > maxHeldBytes
 	c.holds = c.holds[:0]
 	if unsent <= maxHeldBytes {
 		hold.Offset -= maxUncommittedBytes

@@ -46,7 +46,7 @@ func (o *outbox) post(buffer *[]byte) {
 func (o *outbox) sendPosted() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if len(o.queued.stops) == 0 {
+	if len(o.queued.stops) == 0 && len(o.filled) == 0 {
 		o.unwritten = o.queued.bytes
 		_ = o.writeAtOnce() // The goroutine meets any error again, and deals with it.
 		o.queued.bytes, o.unwritten = o.queued.bytes[:copy(o.queued.bytes, o.unwritten)], nil

@@ -74,7 +74,7 @@ func (c *Conn) fillOrRest() (rests bool) {
 
 func (c *Conn) rest() {
 	c.server.releasedBytes.Add(int64(c.reader.Capacity() + cap(c.Reply.Buffer) + grownStackBytes))
-	c.reader, c.running, c.Reply.Buffer = resp.Reader{}, nil, nil
+	c.reader, c.running, c.Reply.Buffer = resp.Reader{Lender: c.reader.Lender}, nil, nil
 	c.inputCapacity.Store(0)
 	if batcher, ok := c.handler.(Batcher); ok {
 		batcher.Rest()

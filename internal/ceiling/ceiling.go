@@ -1,0 +1,71 @@
+// Package ceiling finds how much memory the operating system lets this process take.
+// Package config divides that.
+package ceiling
+
+import (
+	"fmt"
+	"math"
+	"os"
+	"syscall"
+
+	"github.com/KimMachineGun/automemlimit/memlimit"
+)
+
+// An rlimit counts what is mapped, and memory is mapped ahead of its use: by the slabs 34 MB
+// at a time, and by Go's heap 4 MB at a time, out of 64 MB of address space.
+const (
+	dataAheadBytes    = 38 << 20
+	addressAheadBytes = 98 << 20
+	// leastBytes keeps a ceiling from reading as none.
+	leastBytes = 16 << 20
+)
+
+// A Ceiling is the lowest of the limits on a process's memory.
+type Ceiling struct {
+	// Bytes is zero if no limit is known.
+	Bytes  int64
+	Source string
+	// MappedBytes is what the rlimits allow, or zero. They count pages that were given back too.
+	MappedBytes int64
+}
+
+func (c *Ceiling) lower(bytes int64, source string) {
+	if bytes > 0 && (c.Bytes == 0 || bytes < c.Bytes) {
+		c.Bytes, c.Source = bytes, source
+	}
+}
+
+// Shared returns the limit that this process shares with its children.
+func Shared() (c Ceiling) {
+	if bytes, err := memlimit.FromSystem(); err == nil {
+		c.lower(int64(bytes), "the machine's memory")
+	}
+	if bytes, err := memlimit.FromCgroup(); err == nil {
+		c.lower(int64(bytes), "the cgroup's limit")
+	}
+	return c
+}
+
+// Find returns this process's ceiling. It leaves out what is mapped already, so it is for the start.
+func Find() Ceiling {
+	var addressPages, dataPages, other int64
+	text, _ := os.ReadFile("/proc/self/statm") // Without it nothing is left out.
+	_, _ = fmt.Sscan(string(text), &addressPages, &other, &other, &other, &other, &dataPages)
+	page := int64(os.Getpagesize())
+	var mapped Ceiling
+	mapped.lower(rlimit(syscall.RLIMIT_DATA, dataPages*page+dataAheadBytes), "ulimit -d")
+	mapped.lower(rlimit(syscall.RLIMIT_AS, addressPages*page+addressAheadBytes), "ulimit -v")
+	c := Shared()
+	c.lower(mapped.Bytes, mapped.Source)
+	c.MappedBytes = mapped.Bytes
+	return c
+}
+
+// rlimit returns what a limit leaves, or zero if there is none.
+func rlimit(resource int, takenBytes int64) int64 {
+	var limit syscall.Rlimit
+	if syscall.Getrlimit(resource, &limit) != nil || limit.Cur >= math.MaxInt64 {
+		return 0
+	}
+	return max(int64(limit.Cur)-takenBytes, leastBytes)
+}
