@@ -65,7 +65,7 @@ func run(ctx context.Context, settings *config.Node, fs disk.FS) error {
 	settings.SetSystemCeiling(ceiling.Find())
 	p := &parts{settings: config.NewLive(settings), run: topology.NewID[topology.RunID]()}
 	common := func() *config.Common { return &p.settings.Get().Common }
-	logger, closeLog, err := daemon.OpenLog(common)
+	logger, closeLog, err := daemon.OpenLog(ctx, common)
 	if err != nil {
 		return err
 	}

@@ -31,7 +31,7 @@ func run(ctx context.Context, settings *config.Sentinel, stall func()) error {
 	if len(settings.Sentinels) == 0 {
 		return errors.New("sentinels is not set: list the whole quorum, this sentinel included, as in --sentinels a:26379,b:26379,c:26379")
 	}
-	logger, closeLog, err := daemon.OpenLog(func() *config.Common { return &settings.Common })
+	logger, closeLog, err := daemon.OpenLog(ctx, func() *config.Common { return &settings.Common })
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"os"
 
 	"github.com/holdfast-kv/holdfast/internal/daemon"
+	_ "github.com/holdfast-kv/holdfast/internal/nohangup"
 	"github.com/holdfast-kv/holdfast/node"
 )
 

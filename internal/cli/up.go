@@ -16,6 +16,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/config"
 	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/credentials"
+	"github.com/holdfast-kv/holdfast/internal/daemon"
 	"github.com/holdfast-kv/holdfast/internal/health"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 )
@@ -33,7 +34,11 @@ func newUp(std streams) *cobra.Command {
 			"The nodes count up from --port, and the sentinels follow them. A process that dies is not restarted.",
 		Example: "  holdfast up\n  holdfast up --metrics-port 7100\n  holdfast up --dir data --shards 5 --replicas 2",
 		Args:    cobra.NoArgs,
-		RunE:    interruptible(func(ctx context.Context, _ []string) error { return runUp(ctx, std, dir, shape) }),
+		RunE: func(command *cobra.Command, _ []string) error {
+			ctx, stop := daemon.UntilStopped(command.Context())
+			defer stop()
+			return runUp(ctx, std, dir, shape)
+		},
 	}
 	command.Flags().StringVar(&dir, "dir", "", "where to keep data and logs (default: a temporary directory, removed at the end)")
 	command.Flags().IntVar(&shape.Port, "port", 7000, "the first node's port")
@@ -84,9 +89,7 @@ func runUp(ctx context.Context, std streams, dir string, shape layout) (err erro
 	if err != nil {
 		return err
 	}
-	if err := cluster.greet(std, status); err != nil {
-		return err
-	}
+	cluster.greet(std, status)
 	for {
 		select {
 		case p := <-cluster.exited:
@@ -131,7 +134,7 @@ func (c *localCluster) start() error {
 		if c.metricsPort != 0 {
 			p.command = append(p.command, "--metrics-port", fmt.Sprint(c.metricsPortOf(i)))
 		}
-		if p.Process, err = child.Start(p.command, p.log); err != nil {
+		if p.Process, err = child.Start(slices.Concat(p.command, []string{"--logfile", p.log}), p.log); err != nil {
 			return err
 		}
 		*list = append(*list, p)
@@ -206,10 +209,8 @@ func (c *localCluster) allRegistered(status control.StatusReply) error {
 	return nil
 }
 
-func (c *localCluster) greet(std streams, status control.StatusReply) error {
-	if err := printReport(std, health.OfGroup(status)); err != nil {
-		return err
-	}
+func (c *localCluster) greet(std streams, status control.StatusReply) {
+	_ = printReport(std, health.OfGroup(status)) // The cluster runs on when nobody reads this.
 	std.printf("\nThe cluster is ready. Data and logs are in %s.\n", c.dir)
 	connect, inspect := fmt.Sprint("redis-cli -c -p ", c.Port), "holdfast status --sentinels "+c.layout.sentinels()
 	if s := c.secrets; c.Secure {
@@ -222,7 +223,6 @@ func (c *localCluster) greet(std streams, status control.StatusReply) error {
 		std.printf("  Watch:    http://127.0.0.1:%d/\n", c.metricsPort)
 	}
 	std.printf("  Stop:     Ctrl-C\n")
-	return nil
 }
 
 func (c *localCluster) stop() {

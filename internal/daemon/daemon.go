@@ -9,9 +9,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 
 	"github.com/holdfast-kv/holdfast/internal/config"
 	"github.com/holdfast-kv/holdfast/internal/control"
@@ -39,7 +37,7 @@ func Main[T config.Role](name string, args []string, run func(context.Context, *
 			return 0
 		}
 	}
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := UntilStopped(context.Background())
 	defer stop()
 	context.AfterFunc(ctx, stop)
 	settings, err := config.Load[T](args)

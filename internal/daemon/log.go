@@ -14,15 +14,15 @@ import (
 )
 
 // OpenLog returns the process's logger, which follows changes of loglevel and log-format.
-func OpenLog(settings func() *config.Common) (logger *slog.Logger, closeLog func(), err error) {
-	out, closeLog := os.Stdout, func() {}
-	if path := settings().LogFile; path != "" {
-		if out, err = os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o644); err != nil {
-			return nil, nil, fmt.Errorf("logfile: %w", err)
-		}
-		closeLog = func() { _ = out.Close() }
+func OpenLog(ctx context.Context, settings func() *config.Common) (logger *slog.Logger, closeLog func(), err error) {
+	if settings().LogFile == "" {
+		return newLogger(os.Stdout, settings), func() {}, nil
 	}
-	return newLogger(out, settings), closeLog, nil
+	file, closeLog, err := openLogFile(ctx, settings().LogFile)
+	if err != nil {
+		return nil, nil, err
+	}
+	return newLogger(file, settings), closeLog, nil
 }
 
 func newLogger(out io.Writer, settings func() *config.Common) *slog.Logger {
