@@ -48,6 +48,8 @@ type agent struct {
 	mesh       atomic.Pointer[gossip.Mesh]
 	keys       keyCounter
 	sharing    sharing
+	// probedAt is the clock.Instant of the Raft leader's last probe, or 0.
+	probedAt atomic.Int64
 
 	// newest is the latest topology that has arrived, or nil. The channels receive a
 	// token when it is to be acted on, stored, or answered by registering.

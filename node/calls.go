@@ -23,6 +23,7 @@ const (
 )
 
 func (a *agent) answerProbe(ctx context.Context, request control.ProbeRequest) (control.Report, error) {
+	a.noteProbe(request)
 	if a.offer(request.Topology) {
 		ctx, cancel := context.WithTimeout(ctx, adoptionPatience)
 		defer cancel()

@@ -35,6 +35,8 @@ func (o *observer) Unready() string {
 		return "it is a replica without a link to its master"
 	case role == "replica" && o.roles.Managed != nil && !inSync:
 		return "it is a replica that is not in sync"
+	case role == "replica" && o.roles.Managed != nil:
+		return o.roles.Managed.(*agent).unfit()
 	}
 	return ""
 }

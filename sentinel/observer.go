@@ -22,6 +22,20 @@ type observer struct {
 // Unready implements metrics.Process.
 func (o observer) Unready() string { return o.lookout.lag() }
 
+// Needed implements metrics.Member. One that is not current is of no use to the others.
+func (o observer) Needed(ctx context.Context) string {
+	if o.Unready() != "" {
+		return ""
+	}
+	answers := o.quorum.greetAll(ctx)
+	for _, v := range o.raft.voters() {
+		if v.ID != o.raft.id && answers[v.Addr].ID != v.ID {
+			return fmt.Sprintf("the sentinel at %s does not answer", v.Addr)
+		}
+	}
+	return ""
+}
+
 // ownStatus has no Group for an unknown name.
 func (o observer) ownStatus(group string) control.StatusReply {
 	status, _ := o.status(context.Background(), control.StatusRequest{Group: group, AnySentinel: true}) // Only a call for the leader fails.

@@ -85,6 +85,7 @@ func routes(process Process, logger *slog.Logger) http.Handler {
 			fmt.Fprintln(w, "ready")
 		}
 	})
+	mux.Handle("GET /stoppable", stoppable(process))
 	if page, ok := process.(http.Handler); ok {
 		mux.Handle("GET /", page)
 	}
