@@ -66,7 +66,6 @@ func TestValkeyCLIManagesACluster(t *testing.T) {
 	filled := fill(t, g, 2000)
 	load := startLoad(t, g)
 
-	// These start late, as a client that is seeded with a spare may take its empty map.
 	entry, master, replica := g.Nodes[0].Addr(), g.AddNode(), g.AddNode()
 	g.AwaitRegistered(8)
 	tool("add-node", master.Addr(), entry)

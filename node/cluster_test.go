@@ -32,8 +32,8 @@ func TestEachNodeServesItsSlotsAndRedirectsTheRest(t *testing.T) {
 	a.expect("CLUSTER REPLICAS "+string(replica.id()), "-ERR The specified node is not a master")
 	a.expect("REPLICAOF NO ONE", "-ERR REPLICAOF not allowed in cluster mode.")
 	b.expect("GET "+key, moved)
-	spare.expect("GET "+key, "-CLUSTERDOWN Hash slot not served")
-	spare.expect("CLUSTER SLOTS", "[]")
+	spare.await("GET "+key, moved)
+	spare.expect("CLUSTER SLOTS", "[[:0, ")
 	spare.expect("DBSIZE", ":0")
 
 	c := replica.connect()

@@ -29,7 +29,7 @@ type place struct {
 
 // state returns what the engine may do.
 func (p *place) state(status replication.Status, diskFailure error) dispatch.State {
-	state := dispatch.State{Role: dispatch.Fenced, Patience: p.settings.DownAfter, Loading: p.Activity == role.Loading}
+	state := dispatch.State{Role: dispatch.Fenced, Patience: p.settings.DownAfter, Loading: p.Activity == role.Loading, WasMaster: p.WasMaster}
 	if p.Group != nil {
 		state.Patience = p.Group.DownAfter
 	}

@@ -31,10 +31,6 @@ type routes struct {
 func newRoutes(group *topology.Group, self topology.NodeID) *routes {
 	r := &routes{covered: discovery.Covered(group), masters: []*topology.Node{nil}}
 	own := group.ShardOf(self)
-	// A node that was removed still has clients, which must find the others.
-	if own == nil && !group.Node(self).HadPlace() {
-		return r
-	}
 	for i := range group.Shards {
 		shard := &group.Shards[i]
 		owned := slots.SetOf(shard.Slots...)

@@ -13,6 +13,9 @@ import (
 // master names the master of the node's shard, even while the node cannot follow it.
 func (a *agent) master() (addr string, isReplica bool) {
 	switch p := a.currentPlace(); {
+	// Whoever looks for a single shard's master by its role must not find a spare.
+	case p.Duty == role.Spare && !p.Group.Cluster && len(p.Group.Shards) > 0:
+		return p.Group.Node(p.Group.Shards[0].Master.Node).Addr(), true
 	case p.Duty == role.Leading || p.Duty == role.Spare:
 		return "", false
 	case p.Shard == nil || p.Shard.Master.Node == a.self.Node:

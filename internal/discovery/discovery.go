@@ -29,20 +29,25 @@ type View struct {
 	NowMillis int64
 }
 
-// shards returns the shards that the node lists. A spare lists itself alone, as a
-// master without slots.
-func (v View) shards() []topology.Shard {
-	if v.Group.ShardOf(v.Self) != nil {
-		return v.Group.Shards
-	}
+func (v View) isSpare() bool { return v.Group.ShardOf(v.Self) == nil }
+
+// alone is a spare as a master without slots.
+func (v View) alone() topology.Shard {
 	self := v.Group.Node(v.Self).Member()
-	return []topology.Shard{{Master: self, InSync: topology.InSync{Members: []topology.Member{self}}}}
+	return topology.Shard{Master: self, InSync: topology.InSync{Members: []topology.Member{self}}}
 }
 
-// routed returns the shards by which clients route. A node that was removed still has
-// clients, and some would take its empty map for the cluster's.
+// shards returns the cluster's shards, and a spare's own after them.
+func (v View) shards() []topology.Shard {
+	if v.isSpare() {
+		return append(slices.Clip(v.Group.Shards), v.alone())
+	}
+	return v.Group.Shards
+}
+
+// routed returns the shards that clients are to use, of which a spare is none if there are others.
 func (v View) routed() []topology.Shard {
-	if v.Group.Node(v.Self).HadPlace() {
+	if len(v.Group.Shards) > 0 {
 		return v.Group.Shards
 	}
 	return v.shards()

@@ -44,8 +44,27 @@ func TestNodesListsShardsButNoSpare(t *testing.T) {
 	if got := v.Nodes(); got != want {
 		t.Errorf("a replica lists:\n%s", got)
 	}
-	if got := twoShards("e").Nodes(); got != "e 10.0.0.1:7004@17004 myself,master - 0 9 0 connected\n" {
+}
+
+func TestASpareGivesTheClustersMapAndLooksEmptyToRedisCLI(t *testing.T) {
+	spare := twoShards("e")
+	want := strings.Replace(twoShards("a").Nodes(), "myself,", "", 1) + "e 10.0.0.1:7004@17004 myself,master,noaddr - 0 9 0 connected\n"
+	if got := spare.Nodes(); got != want {
 		t.Errorf("a spare lists:\n%s", got)
+	}
+	for _, reply := range []func(View, *resp.Writer){View.Slots, View.Shards} {
+		var got, want resp.Writer
+		reply(spare, &got)
+		if reply(twoShards("a"), &want); !bytes.Equal(got.Buffer, want.Buffer) {
+			t.Errorf("a spare answers %q, and a master %q", got.Buffer, want.Buffer)
+		}
+	}
+	if info := spare.Info(relay.Stats{}); !strings.Contains(info, "cluster_state:ok") || !strings.Contains(info, "cluster_known_nodes:1\r") {
+		t.Error(info)
+	}
+	spare.Group.Shards = nil
+	if got := spare.Nodes(); got != "e 10.0.0.1:7004@17004 myself,master - 0 9 0 connected\n" {
+		t.Errorf("before there is a cluster, a spare lists:\n%s", got)
 	}
 }
 

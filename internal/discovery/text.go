@@ -54,6 +54,9 @@ func (v View) line(shard *topology.Shard, node *topology.Node) string {
 	}
 	addr, link := fmt.Sprintf("%s:%d@%d", node.Host, node.PortFor(v.TLS), node.Port+control.BusOffset), "disconnected"
 	switch {
+	// Clients that route by this reply pass over a node with that flag.
+	case node.ID == v.Self && v.isSpare() && len(v.Group.Shards) > 0:
+		flags, link = "myself,"+flags+",noaddr", "connected"
 	case node.ID == v.Self:
 		flags, link = "myself,"+flags, "connected"
 	case node.Displaced:
@@ -103,6 +106,10 @@ func (v View) Info(messages relay.Stats) string {
 		if shard.Has(v.Self) {
 			epoch = shard.Epoch
 		}
+	}
+	// redis-cli --cluster takes only a node that knows no other.
+	if v.isSpare() {
+		known = 1
 	}
 	state := "fail"
 	if served := assigned - failed; v.Registered && (served == slots.Count || served > 0 && !v.RequireFullCoverage) {

@@ -152,7 +152,7 @@ func (cl *Client) refusal(d *demand, state *State) error {
 	case d.flags.Has(DenyOOM) && cl.engine.OutOfMemory():
 		return errOutOfMemory
 	case d.flags.Has(Write) && cl.engine.WriteRefusal(state) != nil:
-		return cl.engine.WriteRefusal(state)
+		return cl.refuseWrite(state)
 	case state.RefuseReads != nil && d.flags.Has(ReadOnly|Scripting):
 		return state.RefuseReads
 	case state.RefuseStale != nil && d.lacks.Has(Stale):

@@ -126,6 +126,9 @@ func (cl *Client) EndBatch() {
 		cl.logged = false
 		cl.engine.Log.Wake()
 	}
+	if cl.misdirected {
+		cl.sendAway()
+	}
 }
 
 func (cl *Client) plan(p *plan, args [][]byte) {

@@ -40,6 +40,8 @@ type Client struct {
 	authenticated bool
 	fromMaster    bool
 	lastWrite     log.Offset
+	// misdirected says that it has tried to write to a former master.
+	misdirected bool
 	// failure is the first error in what a master sent, inside a transaction too.
 	failure error
 	// imports is the attempt that an importer serves.

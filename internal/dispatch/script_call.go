@@ -44,7 +44,7 @@ func (c *Call) screenScriptCommand(spec *Spec, args [][]byte) error {
 	case script.ReadOnly && spec.Flags.Has(Write|MayReplicate):
 		return resp.Error("ERR Write commands are not allowed from read-only scripts.")
 	case spec.Flags.Has(Write) && c.Engine.WriteRefusal(c.state) != nil:
-		return c.Engine.WriteRefusal(c.state)
+		return c.Client.refuseWrite(c.state)
 	case spec.Flags.Has(DenyOOM) && !script.AllowOOM && script.fate.Load() != wrote:
 		// A script that has written may go on, so that it is not cut in half.
 		return errOutOfMemory

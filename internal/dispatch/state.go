@@ -37,6 +37,8 @@ type State struct {
 	Loading bool
 	// RefuseWrites is the reply to every write, such as NOREPLICAS.
 	RefuseWrites error
+	// WasMaster closes a connection after its READONLY error, unless it has sent READONLY.
+	WasMaster bool
 	// RefuseReads is the reply to every command that shows data.
 	RefuseReads error
 	// RefuseStale is the reply to the commands that lack the Stale flag.

@@ -57,6 +57,8 @@ type Place struct {
 	Activity Activity
 	// Leaving says that the node is about to exit.
 	Leaving bool
+	// WasMaster says that clients have been sent to its address, as a single shard's master.
+	WasMaster bool
 	// holding is the attempt whose slots are changing hands, while the topology has it.
 	holding topology.AttemptID
 }
@@ -98,6 +100,20 @@ func (p *Place) duty(group *topology.Group, shard *topology.Shard) Duty {
 		return Waiting
 	}
 	return Following
+}
+
+// namedIn reports whether a topology, which may be nil, sends Sentinel clients to the node's
+// address. It does so after a restart too, even with a blank directory, until a failover.
+func (p *Place) namedIn(group *topology.Group) bool {
+	if group == nil || group.Cluster {
+		return false
+	}
+	shard := group.ShardOf(p.Self.Node)
+	if shard == nil {
+		return false
+	}
+	self, master := group.Node(p.Self.Node), group.Node(shard.Master.Node)
+	return self.Port == master.Port && self.Host == master.Host
 }
 
 // Fenced reports whether the node is shut out of its shard's epoch.

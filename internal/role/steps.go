@@ -65,9 +65,10 @@ func (p *Place) Reconcile(group *topology.Group) (Assignment, []Step) {
 	if steps = append(steps, Assume); deposed {
 		steps = append(steps, Quiesce)
 	}
-	// Until Assume, ROLE said "master", as it does on a spare. Sentinel clients ask only
-	// once, so those that came meanwhile would go on to read a replica's stale data.
-	if !group.Cluster && (deposed || p.Duty == Spare && next.Duty != Spare) {
+	// Until Assume, ROLE said "master", as it may on a spare, or the sentinels did. Their
+	// clients ask only once, so those that came meanwhile would go on to read stale data.
+	unnamed := p.namedIn(p.Group) && !p.namedIn(group)
+	if !group.Cluster && (deposed || unnamed || p.Duty == Spare && next.Duty != Spare) {
 		steps = append(steps, CloseClients)
 	}
 	if next.Duty == Following {
@@ -78,6 +79,7 @@ func (p *Place) Reconcile(group *topology.Group) (Assignment, []Step) {
 
 // Assume puts an assignment into effect.
 func (p *Place) Assume(next Assignment) {
+	p.WasMaster = p.WasMaster || p.namedIn(p.Group)
 	p.Assignment = next
 	p.Paused = p.Paused && p.Duty == Leading && p.Fenced()
 }

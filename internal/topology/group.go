@@ -147,9 +147,6 @@ func (n *Node) PortFor(tls bool) int {
 	return n.Port
 }
 
-// HadPlace reports whether a spare has been in a shard, so that clients may still come to it.
-func (n *Node) HadPlace() bool { return n.Retired || n.KnownEpoch != 0 }
-
 // FailureZone returns Zone, or else Host.
 func (n *Node) FailureZone() string { return cmp.Or(n.Zone, n.Host) }
 
