@@ -33,6 +33,7 @@ metadata: {name: holdfast-node}
 spec:
   serviceName: holdfast-node
   replicas: 6
+  # No pod is ready alone, so OrderedReady would never get past the first after a whole restart.
   podManagementPolicy: Parallel
   minReadySeconds: 5
   selector:
@@ -44,7 +45,8 @@ spec:
       enableServiceLinks: false
       automountServiceAccountToken: false
       securityContext: {runAsNonRoot: true, runAsUser: 65532, runAsGroup: 65532, fsGroup: 65532, seccompProfile: {type: RuntimeDefault}}
-      terminationGracePeriodSeconds: 120
+      # The wait of preStop, and two minutes to stop.
+      terminationGracePeriodSeconds: 420
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
@@ -78,8 +80,11 @@ spec:
             - {name: clients, containerPort: 6379}
             - {name: control, containerPort: 16379}
             - {name: metrics, containerPort: 9379}
-          livenessProbe: {httpGet: {path: /healthz, port: metrics}, timeoutSeconds: 5, failureThreshold: 6}
+          livenessProbe: {httpGet: {path: /healthz, port: metrics}, timeoutSeconds: 5, failureThreshold: 6, terminationGracePeriodSeconds: 30}
           readinessProbe: {httpGet: {path: /readyz, port: metrics}, timeoutSeconds: 2, periodSeconds: 2}
+          # With Parallel, an update deletes a pod while one with a lower number is not ready.
+          # The pod therefore runs on until the rest of its shard is ready.
+          lifecycle: {preStop: {httpGet: {path: "/stoppable?wait=300", port: metrics}}}
           resources:
             # A replica holds two copies of its data at the end of a full sync.
             requests: {cpu: 500m, memory: 3Gi}

@@ -24,6 +24,7 @@ metadata: {name: holdfast-sentinel}
 spec:
   serviceName: holdfast-sentinel
   replicas: 3
+  # No pod is ready alone, so OrderedReady would never get past the first after a whole restart.
   podManagementPolicy: Parallel
   minReadySeconds: 5
   selector:
@@ -35,7 +36,8 @@ spec:
       enableServiceLinks: false
       automountServiceAccountToken: false
       securityContext: {runAsNonRoot: true, runAsUser: 65532, runAsGroup: 65532, fsGroup: 65532, seccompProfile: {type: RuntimeDefault}}
-      terminationGracePeriodSeconds: 120
+      # The wait of preStop, and two minutes to stop.
+      terminationGracePeriodSeconds: 420
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
@@ -63,8 +65,11 @@ spec:
             - {name: clients, containerPort: 26379}
             - {name: control, containerPort: 36379}
             - {name: metrics, containerPort: 9379}
-          livenessProbe: {httpGet: {path: /healthz, port: metrics}, timeoutSeconds: 5, failureThreshold: 6}
+          livenessProbe: {httpGet: {path: /healthz, port: metrics}, timeoutSeconds: 5, failureThreshold: 6, terminationGracePeriodSeconds: 30}
           readinessProbe: {httpGet: {path: /readyz, port: metrics}, timeoutSeconds: 2, periodSeconds: 2}
+          # With Parallel, an update deletes a pod while one with a lower number is not ready.
+          # The pod therefore runs on until the other sentinels answer.
+          lifecycle: {preStop: {httpGet: {path: "/stoppable?wait=300", port: metrics}}}
           resources:
             requests: {cpu: 100m, memory: 64Mi}
           securityContext: {readOnlyRootFilesystem: true, allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
