@@ -2,13 +2,16 @@ package deploy
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"go.yaml.in/yaml/v2"
 
+	"github.com/holdfast-kv/holdfast/cluster-test/harness"
 	"github.com/holdfast-kv/holdfast/internal/daemon"
 )
 
@@ -47,6 +50,9 @@ type container struct {
 	} `yaml:"volumeMounts"`
 	Liveness  probe `yaml:"livenessProbe"`
 	Readiness probe `yaml:"readinessProbe"`
+	Lifecycle struct {
+		PreStop probe `yaml:"preStop"`
+	}
 }
 
 type probe struct {
@@ -92,15 +98,30 @@ func newPod(s *site, w workload, ordinal int) pod {
 	return p
 }
 
-func (p pod) await(probe probe) {
+func (p pod) url(probe probe) string {
 	p.site.t.Helper()
 	for _, port := range p.container.Ports {
 		if port.Name == probe.Get.Port {
-			p.awaitOK(fmt.Sprint("http://127.0.0.1:", port.Port, probe.Get.Path))
-			return
+			return fmt.Sprint("http://", p.ip, ":", port.Port, probe.Get.Path)
 		}
 	}
 	p.site.t.Fatalf("%s has no port named %q", p.name, probe.Get.Port)
+	return ""
+}
+
+func (p pod) await(probe probe) {
+	p.site.t.Helper()
+	p.awaitOK(p.url(probe))
+}
+
+// preStop runs the hook of a deleted pod. The kubelet sends SIGTERM once it has ended.
+func (p pod) preStop() (status <-chan int) {
+	url, ended := p.url(p.container.Lifecycle.PreStop), make(chan int, 1)
+	go func() {
+		status, _ := harness.Get(url)
+		ended <- status
+	}()
+	return ended
 }
 
 func TestTheManifestsNameThisRelease(t *testing.T) {
@@ -148,11 +169,50 @@ func TestTheManifestsFormAClusterWhosePodsMayMove(t *testing.T) {
 			p.start("/", p.env, p.args)
 			p.await(p.container.Liveness)
 		}
+		// An update now deletes their peers, which must stay until the two can be reached.
+		var replica pod
+		harness.Eventually(t, "the replica has taken over", func() bool {
+			now, _ := s.client(pods[1].name+":26379").Do(t.Context(), "SENTINEL", "get-master-addr-by-name", "mymaster-1").StringSlice()
+			if at := slices.IndexFunc(nodes, func(p pod) bool { return slices.Contains(now, p.name) }); at >= 0 {
+				replica = nodes[at]
+			}
+			return replica.machine != nil && replica.name != master.name
+		})
+		hooks := []<-chan int{replica.preStop(), pods[1].preStop()}
+		select {
+		case <-hooks[0]:
+			t.Fatal("a master may stop, though nothing reaches its replica")
+		case <-hooks[1]:
+			t.Fatal("a sentinel may stop, though nothing reaches another")
+		case <-time.After(3 * time.Second):
+		}
+		if status, _ := harness.Get(master.url(master.container.Readiness)); status == http.StatusOK {
+			t.Error("a replica that nothing reaches is ready")
+		}
 		s.publishNames()
+		for _, hook := range hooks {
+			if status := <-hook; status != http.StatusOK {
+				t.Errorf("a hook ended with %d", status)
+			}
+		}
 		for _, p := range pods {
 			p.await(p.container.Readiness)
 		}
 		job.succeed(job.env, []string{"check"})
+		readKeys(t, s.clusterClient(master.name+":6379"))
+
+		// A whole restart needs no order.
+		for _, p := range pods {
+			p.halt()
+		}
+		for _, p := range pods {
+			p.boot()
+			p.start("/", p.env, p.args)
+		}
+		s.publishNames()
+		for _, p := range pods {
+			p.await(p.container.Readiness)
+		}
 		readKeys(t, s.clusterClient(master.name+":6379"))
 	})
 }

@@ -31,6 +31,19 @@ func directive(unit, name string) string {
 	return regexp.MustCompile(`(?m)^` + name + `=(.*)`).FindStringSubmatch(unit)[1]
 }
 
+func TestTheUnitsRestartWhateverWasNotAskedToStop(t *testing.T) {
+	for _, unit := range units {
+		// on-failure alone takes death by these four signals for a clean end.
+		for _, line := range []string{
+			"Restart=on-failure", "RestartForceExitStatus=SIGHUP SIGINT SIGTERM SIGPIPE", "StartLimitIntervalSec=0", "ExecReload=/bin/kill -HUP $MAINPID",
+		} {
+			if !strings.Contains(deployed("systemd/"+unit), "\n"+line+"\n") {
+				t.Errorf("%s lacks %s", unit, line)
+			}
+		}
+	}
+}
+
 func TestTheUnitsFormAClusterThatFillsTheDashboard(t *testing.T) {
 	prometheus := harness.Tool(t, "prometheus")
 	onSite(t, func(s *site) {
