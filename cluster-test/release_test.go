@@ -21,7 +21,14 @@ import (
 // A release is a directory of what one release stored after the commands of its writes.txt.
 type release string
 
-const firstRelease release = "testdata/release-3ff4ab3"
+const firstRelease, lastRelease release = "testdata/release-3ff4ab3", "testdata/release-323e878"
+
+func forEachRelease(t *testing.T, test func(*testing.T, release)) {
+	t.Parallel()
+	for _, r := range []release{firstRelease, lastRelease} {
+		t.Run(filepath.Base(string(r)), func(t *testing.T) { test(t, r) })
+	}
+}
 
 // unpack returns a copy of one of its directories.
 func (r release) unpack(t *testing.T, name string) string {
@@ -107,38 +114,58 @@ func readAll(t *testing.T, client redis.UniversalClient, key string) (replies []
 	return replies
 }
 
+// mustOpen starts a node at the default settings, and again after a kill.
+func (r release) mustOpen(t *testing.T, dir string) {
+	t.Helper()
+	node := harness.StartStandalone(t, "--dir", dir)
+	fifth := redis.NewClient(&redis.Options{Addr: node.Addr(), DB: 5})
+	defer fifth.Close()
+	for range 2 {
+		harness.Eventually(t, "the node has loaded", func() bool { return node.Info("loading") == "0" })
+		r.mustBeWhole(t, node.Client(), fifth)
+		node.Kill()
+		node.Start()
+	}
+}
+
 func TestTheFilesOfAReleasedNodeLoadWhole(t *testing.T) {
+	forEachRelease(t, func(t *testing.T, r release) {
+		for name, removed := range map[string]string{"snapshot": "appendonlydir", "append-only file": "dump.rdb", "both": "nothing"} {
+			t.Run(name, func(t *testing.T) {
+				dir := r.unpack(t, "standalone")
+				if err := os.RemoveAll(filepath.Join(dir, removed)); err != nil {
+					t.Fatal(err)
+				}
+				r.mustOpen(t, dir)
+			})
+		}
+	})
+}
+
+func TestTheNewerFileOfAReleasedNodeLoads(t *testing.T) {
 	t.Parallel()
-	for appendOnly, other := range map[string]string{"no": "appendonlydir", "yes": "dump.rdb"} {
-		t.Run("appendonly "+appendOnly, func(t *testing.T) {
-			dir := firstRelease.unpack(t, "standalone")
-			if err := os.RemoveAll(filepath.Join(dir, other)); err != nil {
-				t.Fatal(err)
-			}
-			node := harness.StartStandalone(t, "--dir", dir, "--appendonly", appendOnly)
-			harness.Eventually(t, "the node has loaded", func() bool { return node.Info("loading") == "0" })
-			fifth := redis.NewClient(&redis.Options{Addr: node.Addr(), DB: 5})
-			defer fifth.Close()
-			firstRelease.mustBeWhole(t, node.Client(), fifth)
-		})
+	for _, name := range []string{"stale-aof", "switched-off", "killed"} {
+		t.Run(name, func(t *testing.T) { lastRelease.mustOpen(t, lastRelease.unpack(t, name)) })
 	}
 }
 
 func TestAReleasedBackupRestoresWhole(t *testing.T) {
-	t.Parallel()
-	g := harness.Start(t, harness.Options{})
-	g.MustCLI("restore", firstRelease.unpack(t, "backup"), "--yes")
-	firstRelease.mustBeWhole(t, g.Client())
+	forEachRelease(t, func(t *testing.T, r release) {
+		g := harness.Start(t, harness.Options{})
+		g.MustCLI("restore", r.unpack(t, "backup"), "--yes")
+		r.mustBeWhole(t, g.Client())
+	})
 }
 
 // The stored topology names its ports, so the cluster gets a network of its own.
-func TestAReleasedClusterStartsFromItsDirectories(t *testing.T) {
-	t.Parallel()
+func TestAReleasedClusterStartsFromItsDirectories(t *testing.T) { forEachRelease(t, startReleasedCluster) }
+
+func startReleasedCluster(t *testing.T, r release) {
 	harness.Sandbox(t, func() {
 		const port, sentinel = 7000, "127.0.0.1:7004"
-		startUp(t, firstRelease.unpack(t, "cluster"), port, "--shards", "2")
+		startUp(t, r.unpack(t, "cluster"), port, "--shards", "2")
 		client, ctx := clusterAt(t, port), t.Context()
-		firstRelease.mustBeWhole(t, client)
+		r.mustBeWhole(t, client)
 
 		// The user is in Raft's snapshot, and its last rule, the setting and the job only in the log.
 		jobs, err := exec.Command(harness.Binary("holdfast"), "jobs", "--sentinels", sentinel).CombinedOutput()
