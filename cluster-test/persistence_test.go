@@ -1,16 +1,26 @@
 package clustertest
 
 import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"sync"
+	"sync/atomic"
 	"testing"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/holdfast-kv/holdfast/cluster-test/harness"
 )
 
 // With restart-recovery manual, the shard would wait if it could not show that it lost nothing.
-func TestShardThatIsKilledWholeKeepsEveryWriteWithAppendfsyncAlways(t *testing.T) {
+// The other settings only make snapshots and rewrites frequent.
+func TestShardThatIsKilledWholeKeepsEveryWriteAtTheDefaults(t *testing.T) {
 	options := harness.Options{
 		Replicas: 1, DownAfter: 3 * harness.DownAfter, SentinelArgs: []string{"--restart-recovery", "manual"},
-		NodeArgs: []string{"--appendonly", "yes", "--appendfsync", "always", "--auto-aof-rewrite-min-size", "10kb"},
+		NodeArgs: []string{"--save", "1 1", "--auto-aof-rewrite-min-size", "10kb"},
 	}
 	inBothShapes(t, options, func(t *testing.T, g *harness.Group) {
 		load := startLoad(t, g)
@@ -20,12 +30,13 @@ func TestShardThatIsKilledWholeKeepsEveryWriteWithAppendfsyncAlways(t *testing.T
 				load.awaitWrites()
 				return master.Client().BgRewriteAOF(t.Context()).Err() == nil
 			})
-			for _, node := range g.Nodes {
-				node.Kill()
+			for _, p := range g.Processes() {
+				p.Kill()
 			}
-			for _, node := range g.Nodes {
-				node.Start()
+			for _, p := range g.Processes() {
+				p.Start()
 			}
+			g.AwaitQuorum()
 			g.AwaitWhole()
 			if warning := g.Shard(1).Warning; warning != "" {
 				t.Error(warning)
@@ -45,4 +56,73 @@ func TestKilledProcessKeepsEveryWriteWithAppendfsyncEverysec(t *testing.T) {
 		load.awaitWrites()
 	}
 	load.finish()
+}
+
+func TestKilledStandaloneNodeKeepsEveryWriteAtTheDefaults(t *testing.T) {
+	t.Parallel()
+	node := harness.StartStandalone(t)
+	client := redis.NewClient(&redis.Options{Addr: node.Addr(), MaxRetries: -1})
+	defer client.Close()
+	var acknowledged [4]atomic.Int64
+	for round := range int64(5) {
+		var writers sync.WaitGroup
+		for i := range acknowledged {
+			writers.Go(func() {
+				for n, err := acknowledged[i].Load(), error(nil); err == nil; n, err = client.Incr(t.Context(), fmt.Sprint(i)).Result() {
+					acknowledged[i].Store(n)
+				}
+			})
+		}
+		enough := acknowledged[0].Load() + 20
+		harness.Eventually(t, "writes are acknowledged", func() bool { return acknowledged[0].Load() > enough })
+		mustRun(t, client, []string{"BGSAVE", "BGREWRITEAOF"}[round%2])
+		node.Kill()
+		writers.Wait()
+		node.Start()
+		harness.Eventually(t, "the node has loaded", func() bool { return client.DBSize(t.Context()).Err() == nil })
+		for i := range acknowledged {
+			if kept, _ := client.Get(t.Context(), fmt.Sprint(i)).Int64(); kept < acknowledged[i].Load() {
+				t.Fatalf("%d of %d writes were kept", kept, acknowledged[i].Load())
+			}
+		}
+	}
+}
+
+func TestCommandCutOutOfTheMastersFileNeverLeavesItsReplicaDifferent(t *testing.T) {
+	t.Parallel()
+	g := harness.Start(t, harness.Options{Replicas: 1, NodeArgs: []string{"--appendonly", "yes"}})
+	master := g.Master(1)
+	mustRun(t, master.Client(), "MSET a 1 b 2", "FLUSHALL", "SET c 3")
+	for _, p := range g.Sentinels {
+		p.Kill()
+	}
+	for _, p := range g.Nodes {
+		p.Kill()
+	}
+	dir := filepath.Join(master.Dir(), "appendonlydir")
+	increment := filepath.Join(dir, "appendonly.aof.1.incr.aof")
+	text, err := os.ReadFile(increment)
+	if err == nil {
+		err = os.WriteFile(increment, regexp.MustCompile(`(?i)\*1\r\n\$8\r\nFLUSHALL\r\n`).ReplaceAll(text, nil), 0o600)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	if output, err := exec.Command(harness.Binary("holdfast"), "check-file", dir).CombinedOutput(); err == nil {
+		t.Errorf("the edit was not noticed: %s", output)
+	}
+	if output, err := exec.Command(harness.Binary("holdfast"), "check-file", increment, "--accept-edit", "--yes").CombinedOutput(); err != nil {
+		t.Errorf("%v: %s", err, output)
+	}
+	for _, p := range g.Processes() {
+		p.Start()
+	}
+	g.AwaitQuorum()
+	g.AwaitWhole()
+	// The replica's files are the ones that are complete.
+	for _, node := range g.Nodes {
+		if keys, err := node.Client().Keys(t.Context(), "*").Result(); fmt.Sprint(keys) != "[c]" {
+			t.Errorf("%s has %q: %v", node, keys, err)
+		}
+	}
 }

@@ -66,6 +66,7 @@ func (c *crashTest) restartFromEachCrash(t *testing.T, args ...string) {
 	t.Logf("%d distinct crashes", len(c.crashes))
 	for _, crash := range c.crashes {
 		t.Run(crash.before, func(t *testing.T) {
+			t.Parallel()
 			p := newProcess(t)
 			crash.files.writeTo(t, p.dir)
 			p.fs = newTestDisk(t, p.dir)

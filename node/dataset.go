@@ -89,6 +89,9 @@ func (d *dataSet) Save(ctx context.Context, w io.Writer, atPoint func() replicat
 			from.finalOf = *run
 		}
 		extras.Aux = from.fields()
+		if dump, ok := w.(stampedWriter); ok {
+			extras.Aux[stampField] = dump.stamp(from.Offset)
+		}
 		d.scripts.Save(&extras)
 	})
 	if err != nil {

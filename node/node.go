@@ -74,7 +74,7 @@ func run(ctx context.Context, settings *config.Node, fs disk.FS) error {
 	if ignored := settings.Ignored(); len(ignored) > 0 {
 		logger.Info("these settings have no effect in Holdfast", "settings", ignored)
 	}
-	if err := os.MkdirAll(settings.Dir, 0o755); err != nil {
+	if err := disk.MakeDir(settings.Dir); err != nil {
 		return fmt.Errorf("dir: %w", err)
 	}
 	credentials, stopGuard, err := daemon.Guard(p.settings, logger)
@@ -122,12 +122,16 @@ func (p *parts) serve(ctx context.Context, k keeper) error {
 		k.configure(next)
 		return nil
 	})
+	// The group's stored settings were taken before there was anyone to tell.
+	if err := p.settings.Update(func(*config.Node) {}); err != nil {
+		return err
+	}
 	endpoint, err := metrics.Serve(&p.settings.Get().Common, p.logger, &observer{parts: p, roles: roles})
 	if err != nil {
 		return err
 	}
 	defer endpoint.Close()
-	from, err := findSources(p.settings.Get())
+	from, err := p.storage.findSources()
 	if err != nil {
 		return err
 	}

@@ -127,6 +127,9 @@ func TestFilesMoveBetweenAPeerAndHoldfast(t *testing.T) {
 				p := newProcess(t)
 				peer, holdfast := func() { p.startAsPeer(name, args...) }, func() { p.start(args...) }
 				rewrite := func() {
+					if format == "snapshot" {
+						return
+					}
 					p.expect("BGREWRITEAOF", "+Background")
 					p.awaitInfo("aof_rewrite_in_progress", "0")
 				}

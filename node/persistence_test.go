@@ -211,6 +211,9 @@ func TestSingleFileOfAnOlderRedisIsTakenOver(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	if err := os.Remove(filepath.Join(p.dir, "dump.rdb")); err != nil {
+		t.Fatal(err)
+	}
 	image{"appendonly.aof": string(preamble) + setA}.writeTo(t, p.dir)
 	p.start(appendOnly...)
 	p.expect("MGET fromSnapshot a", `["1", "1"]`)

@@ -1,13 +1,9 @@
 package node
 
 import (
-	"bufio"
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"os"
 	"sync/atomic"
 	"time"
 
@@ -18,6 +14,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/dumpfile"
 	"github.com/holdfast-kv/holdfast/internal/log"
 	"github.com/holdfast-kv/holdfast/internal/resp"
+	"github.com/holdfast-kv/holdfast/internal/topology"
 	"github.com/holdfast-kv/holdfast/internal/wakeup"
 	"github.com/holdfast-kv/holdfast/replication"
 )
@@ -28,9 +25,12 @@ type storage struct {
 	fs       disk.FS
 	data     *dataSet
 	// replicator orders the snapshots. It is set before any is taken.
-	replicator *replication.Replicator
-	aof        *aof.Writer
-	saver      *dumpfile.Saver
+	replicator  *replication.Replicator
+	aof         *aof.Writer
+	saver       *dumpfile.Saver
+	reservation reservation
+	// dumpName is dbfilename at the start.
+	dumpName string
 	// changed receives a token when the outcome of failure may have changed.
 	changed  chan struct{}
 	progress command.LoadProgress
@@ -39,18 +39,25 @@ type storage struct {
 }
 
 func newStorage(p *parts, fs disk.FS) *storage {
-	s := &storage{settings: p.settings, fs: fs, data: p.data, changed: make(chan struct{}, 1)}
+	s := &storage{settings: p.settings, fs: fs, data: p.data, changed: make(chan struct{}, 1), dumpName: p.settings.Get().DBFilename}
+	p.settings.OnChange(func(_, next *config.Node) error {
+		if !keepsFiles(next) {
+			return nil
+		}
+		return s.reservation.take(next)
+	})
 	s.aof = aof.New(aof.Config{
 		Settings: p.settings.Get(), FS: fs, Log: p.engine.Log, Logger: p.logger, Run: p.run,
 		Save: func(ctx context.Context, w io.Writer, atPoint func(log.Point)) error {
 			return s.replicator.Snapshot(ctx, w, atPoint)
 		},
+		Reserve: func() error { return s.reservation.take(p.settings.Get()) },
 		Synced:  func() { s.replicator.JournalSynced() },
 		Changed: func() { wakeup.Nudge(s.changed) },
 	})
 	s.saver = dumpfile.New(dumpfile.Config{
 		Settings: p.settings.Get, FS: fs, Logger: p.logger,
-		Save:    func(ctx context.Context, w io.Writer) error { return s.replicator.Snapshot(ctx, w, nil) },
+		Save:    s.saveDump,
 		Changes: func() int64 { return p.engine.Stats.Counters().Changes + p.data.loadedKeys.Load() },
 		Changed: func() { wakeup.Nudge(s.changed) },
 	})
@@ -60,6 +67,7 @@ func newStorage(p *parts, fs disk.FS) *storage {
 func (s *storage) close() {
 	s.saver.Close()
 	s.aof.Close()
+	s.reservation.release()
 }
 
 // failure returns why the disk rules out writes, or nil.
@@ -74,38 +82,12 @@ func (s *storage) failure(settings *config.Node) error {
 	return nil
 }
 
-// sources are the files that a node starts from: an append-only file, or else a snapshot.
-type sources struct {
-	parts []aof.Part
-	dump  string
-}
-
-// findSources falls back on the snapshot, so that to set appendonly loses no data.
-func findSources(settings *config.Node) (found sources, err error) {
-	if settings.AppendOnly {
-		if found.parts, err = aof.Find(settings); err != nil || found.parts != nil {
-			return found, err
-		}
-	}
-	if _, err := os.Stat(dumpfile.Path(settings)); !errors.Is(err, fs.ErrNotExist) {
-		found.dump = dumpfile.Path(settings)
-	}
-	return found, nil
-}
-
-func (s sources) none() bool { return s.parts == nil && s.dump == "" }
-
 // open loads the sources, and returns once writes may begin. It gives up when ctx ends.
-func (s *storage) open(ctx context.Context, from sources) (err error) {
-	settings := s.settings.Get()
-	s.data.engine.Logger.Info(settings.Survives(), "appendonly", settings.AppendOnly, "appendfsync", settings.AppendFsync, "save-points", len(settings.Save))
-	began, loaded := time.Now(), origin{}
-	switch {
-	case from.parts != nil:
-		loaded, err = s.loadAOF(ctx, from.parts)
-	case from.dump != "":
-		loaded, err = s.loadDump(ctx, from.dump)
-	}
+func (s *storage) open(ctx context.Context, from sources) error {
+	defer from.borrowed.release()
+	settings, logger, began := s.settings.Get(), s.data.engine.Logger, time.Now()
+	logger.Info(settings.Survives(), "appendonly", settings.AppendOnly, "appendfsync", settings.AppendFsync, "save-points", len(settings.Save))
+	loaded, parts, err := s.loadNewest(ctx, from)
 	if ctx.Err() != nil {
 		return context.Canceled
 	} else if err != nil {
@@ -113,14 +95,24 @@ func (s *storage) open(ctx context.Context, from sources) (err error) {
 	}
 	s.replicator.Restore(loaded.Point)
 	if !from.none() {
-		s.restored.Store(&loaded)
-		s.data.engine.Logger.Info("loaded the data", "bytes", s.progress.Total.Load(), "offset", loaded.Offset, "took", time.Since(began))
+		s.restored.Store(&origin{Point: loaded.Point, finalOf: loaded.CompleteFor})
+		file := from.dump
+		if parts != nil {
+			file = parts[len(parts)-1].Path
+		}
+		logger.Info("loaded the data", "from", file, "bytes", s.progress.Total.Load(), "offset", loaded.Offset, "took", time.Since(began))
 	}
-	if from.parts != nil {
+	var goOn []aof.Part
+	if settings = s.settings.Get(); settings.AppendOnly && parts != nil {
+		goOn = parts
 		s.data.engine.Exclusively(s.data.engine.Log.Enable)
 	}
-	if err := s.aof.Start(from.parts, s.replicator.Point()); err != nil {
+	loaded.Point = s.replicator.Point()
+	if err := s.aof.Start(goOn, loaded); err != nil {
 		return fmt.Errorf("cannot append to the append-only file: %w", err)
+	}
+	if parts != nil && goOn == nil && len(settings.Save) > 0 {
+		s.saveLoaded(loaded.CompleteFor)
 	}
 	s.saver.Start()
 	if err := s.aof.Await(ctx, func(s aof.Status) bool { return !s.Enabled || s.Complete || s.Failure != nil }).Failure; err != nil {
@@ -129,53 +121,36 @@ func (s *storage) open(ctx context.Context, from sources) (err error) {
 	return ctx.Err()
 }
 
-func (s *storage) loadDump(ctx context.Context, path string) (origin, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return origin{}, err
-	}
-	defer file.Close()
-	defer context.AfterFunc(ctx, func() { file.Close() })()
-	s.progress.Begin(aof.Size([]aof.Part{{Path: path}}))
-	from, err := s.data.load(io.TeeReader(file, &s.progress))
-	if err != nil {
-		return origin{}, fmt.Errorf("cannot load %s: %w", path, err)
-	}
-	return from, nil
+// saveLoaded brings the snapshot up to date on a node that has loaded an append-only file
+// and will not keep it. A failure is the Saver's to report and to retry.
+func (s *storage) saveLoaded(finalOf topology.RunID) {
+	s.data.finalOf.Store(&finalOf)
+	defer s.data.finalOf.Store(nil)
+	_ = s.saver.SaveNow()
 }
 
-func (s *storage) loadAOF(ctx context.Context, parts []aof.Part) (origin, error) {
-	s.progress.Begin(aof.Size(parts))
-	loaded, err := aof.Load(parts, aof.Sink{
-		Snapshot: func(r *bufio.Reader) (log.Point, error) {
-			from, err := s.data.load(r)
-			return from.Point, err
-		},
-		Apply: s.data.Apply,
-		Progress: func(bytes int) error {
-			s.progress.Loaded.Add(int64(bytes))
-			return ctx.Err()
-		},
-	})
-	if damage, ok := errors.AsType[*aof.Damage](err); ok {
-		err = s.cutTornTail(damage)
+// saveDump stamps a snapshot at its point, so that the append-only file notes it there.
+func (s *storage) saveDump(ctx context.Context, settings *config.Node, w io.Writer) (saved func(), err error) {
+	if err := s.reservation.take(settings); err != nil {
+		return nil, err
 	}
-	if err != nil {
-		return origin{}, fmt.Errorf("cannot load the append-only file: %w", err)
-	}
-	return origin{Point: loaded.Point, finalOf: loaded.CompleteFor}, nil
+	var stamp aof.Stamp
+	err = s.replicator.Snapshot(ctx, stampedWriter{w, func(at log.Offset) string {
+		stamp = s.aof.StampSnapshot(at)
+		return stamp.String()
+	}}, nil)
+	return func() {
+		// A copy under another name leaves in place the snapshot that the next start finds.
+		if settings.DBFilename == s.dumpName {
+			s.aof.SnapshotSaved(stamp)
+		}
+	}, err
 }
 
-func (s *storage) cutTornTail(damage *aof.Damage) error {
-	switch {
-	case !damage.Torn || !damage.Last:
-		return fmt.Errorf("%w; there is more data after that, so nothing was cut: see holdfast check-file", damage)
-	case !s.settings.Get().AOFLoadTruncated:
-		return fmt.Errorf("%w; set aof-load-truncated yes, or run holdfast check-file --fix", damage)
-	}
-	s.data.engine.Logger.Warn("cutting a torn end off the append-only file",
-		"file", damage.Path, "offset", damage.Good, "bytes", damage.Size-damage.Good, "cause", damage.Cause)
-	return s.fs.Truncate(damage.Path, damage.Good)
+// A stampedWriter takes a snapshot that wants a stamp.
+type stampedWriter struct {
+	io.Writer
+	stamp func(at log.Offset) string
 }
 
 // finish puts the data of a halted node on disk for good.

@@ -2,6 +2,7 @@ package aof
 
 import (
 	"errors"
+	"io"
 	"strconv"
 
 	"github.com/holdfast-kv/holdfast/internal/disk"
@@ -17,7 +18,13 @@ type increment struct {
 	// noteDue puts the note before the next command.
 	noteDue bool
 	skipped int64
+	// stamp is the newest, and stampDue puts it in the next frame.
+	stamp    Stamp
+	stampDue bool
+	// pending[:framed] is whole frames, and sum the checksum of the file with those.
 	pending []byte
+	framed  int
+	sum     uint32
 	// unsynced says that bytes have been written since the last sync began.
 	unsynced bool
 }
@@ -25,15 +32,32 @@ type increment struct {
 // begin starts a new file, which a loader reads from database 0.
 func (inc *increment) begin(db int) {
 	if db != 0 {
-		w := resp.Writer{Buffer: inc.pending}
-		w.BulkStrings("SELECT", strconv.Itoa(db))
-		inc.pending = w.Buffer
+		inc.selectDB(db)
 	}
 	inc.annotate()
+	inc.annotateStamp()
+}
+
+// frame returns pending, ready for more.
+func (inc *increment) frame() []byte {
+	if len(inc.pending) == inc.framed {
+		return append(inc.pending, blankHeader...)
+	}
+	return inc.pending
+}
+
+func (inc *increment) selectDB(db int) {
+	w := resp.Writer{Buffer: inc.frame()}
+	w.BulkStrings("SELECT", strconv.Itoa(db))
+	inc.pending = w.Buffer
+}
+
+func (inc *increment) annotateStamp() {
+	inc.pending, inc.stampDue = inc.stamp.append(inc.frame()), false
 }
 
 func (inc *increment) annotate() {
-	inc.pending, inc.noteDue, inc.skipped = inc.note.append(inc.pending), false, 0
+	inc.pending, inc.noteDue, inc.skipped = inc.note.append(inc.frame()), false, 0
 }
 
 func (inc *increment) skip(length int) {
@@ -49,9 +73,9 @@ func (inc *increment) add(command resp.Command) {
 	case inc.noteDue:
 		inc.annotate()
 	case inc.skipped > 0:
-		inc.pending, inc.skipped = appendSkip(inc.pending, inc.skipped), 0
+		inc.pending, inc.skipped = appendSkip(inc.frame(), inc.skipped), 0
 	}
-	inc.pending = append(inc.pending, command.Raw...)
+	inc.pending = append(inc.frame(), command.Raw...)
 	inc.note.Offset += log.Offset(len(command.Raw))
 }
 
@@ -60,13 +84,24 @@ func (inc *increment) write() (written int, err error) {
 	if len(inc.pending) == 0 {
 		return 0, nil
 	}
-	written, err = inc.file.Write(inc.pending)
 	inc.unsynced = true
+	return inc.writeTo(inc.file)
+}
+
+func (inc *increment) writeTo(w io.Writer) (written int, err error) {
+	if len(inc.pending) > inc.framed {
+		if inc.stampDue {
+			inc.annotateStamp()
+		}
+		inc.pending, inc.sum = closeFrame(inc.pending, inc.framed, inc.sum)
+	}
+	written, err = w.Write(inc.pending)
 	if err != nil {
 		inc.pending = inc.pending[:copy(inc.pending, inc.pending[written:])]
 	} else if inc.pending = inc.pending[:0]; cap(inc.pending) > 4*readBytes {
 		inc.pending = nil
 	}
+	inc.framed = len(inc.pending)
 	return written, err
 }
 

@@ -3,6 +3,7 @@ package aof
 import (
 	"bufio"
 	"bytes"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -21,6 +22,11 @@ const (
 	applyCommands = 64
 )
 
+var (
+	errChecksum = fmt.Errorf("the write that begins there does not match its checksum: %w", ErrAltered)
+	errSwallows = errors.New("a length there reaches past the end of the file, over other commands")
+)
+
 // A Sink takes what an append-only file holds.
 type Sink struct {
 	// Snapshot reads RDB data, and not a byte beyond it.
@@ -30,6 +36,10 @@ type Sink struct {
 	Apply func(db int, commands []resp.Command) (int, error)
 	// Progress is told of the bytes that are read, and can end the load.
 	Progress func(bytes int) error
+	// Skim lets Snapshot read only the start, and passes over the rest of its file.
+	Skim bool
+	// Unverified takes whatever is well formed, whether or not the checksums agree.
+	Unverified bool
 }
 
 // Loaded describes an append-only file that was read.
@@ -39,12 +49,20 @@ type Loaded struct {
 	// CompleteFor names the run, if any, all of whose acknowledged writes were read.
 	CompleteFor topology.RunID
 	Commands    int64
+	// Reach says how far the file went in each log that it followed.
+	Reach map[string]log.Offset
+	// Stated is the file's last stamp, if it has one, and Stamp the one to go on from.
+	Stated, Stamp Stamp
+	// Sealed says that its writer stopped cleanly, and Verified that a checksum covers its end.
+	Sealed, Verified bool
+	// sum is the checksum of the last part.
+	sum uint32
 }
 
 // Damage says where an append-only file stops making sense. All before Good was read.
 type Damage struct {
 	Path string
-	// Good is the length of the whole commands and transactions, and At is where the
+	// Good is the length of the whole frames, commands and transactions, and At is where the
 	// trouble was seen.
 	Good, At, Size int64
 	// Last says that no later part has data.
@@ -58,6 +76,8 @@ func (d *Damage) Error() string {
 	return fmt.Sprintf("%s is damaged at offset %d of %d: %v", d.Path, d.At, d.Size, d.Cause)
 }
 
+func (d *Damage) Unwrap() error { return d.Cause }
+
 // Size returns the bytes in all parts.
 func Size(parts []Part) (total int64) {
 	for _, part := range parts {
@@ -68,62 +88,118 @@ func Size(parts []Part) (total int64) {
 	return total
 }
 
-// Load reads the parts in order. With a *Damage, Loaded describes what came before it.
+// Load reads the parts in order. With a *Damage, Loaded describes what came before it, but
+// the Sink may have been given the commands of the damaged frame.
 func Load(parts []Part, sink Sink) (Loaded, error) {
 	l := loader{sink: sink}
 	var err error
 	for i := 0; i < len(parts) && err == nil; i++ {
-		err = l.loadFile(parts[i].Path, i == 0)
+		err = l.loadFile(parts[i], i == 0, i == len(parts)-1)
 		if damage, ok := errors.AsType[*Damage](err); ok {
 			damage.Last = Size(parts[i+1:]) == 0
 		}
 	}
-	loaded := Loaded{Point: l.note.Point, Commands: l.commands}
+	l.noteReach()
+	loaded := Loaded{
+		Point: l.note.Point, Commands: l.commands, Reach: l.reach, Stated: l.stamp, Stamp: l.stampOf(parts),
+		Sealed: l.note.claim == final, Verified: l.verified, sum: l.frames.sum,
+	}
 	if loaded.DB = l.db; loaded.ID == "" {
 		loaded.Offset = 0
-	} else if l.note.claim == all || l.note.claim == final {
+	} else if (l.note.claim == all || l.note.claim == final) && !parts[len(parts)-1].lapsed {
 		loaded.CompleteFor = l.note.run
 	}
 	return loaded, err
 }
 
 type loader struct {
-	sink     Sink
-	note     note
-	db       int
-	commands int64
-	batch    []resp.Command
+	sink Sink
+	// cut, if set, is where to take a file to end.
+	cut *Damage
+	reading
+	// beforeFrame is what had been read when the last frame began.
+	beforeFrame reading
+	reach       map[string]log.Offset
+	batch       []resp.Command
 }
 
-func (l *loader) loadFile(path string, first bool) error {
-	file, err := os.Open(path)
+type reading struct {
+	note     note
+	stamp    Stamp
+	db       int
+	commands int64
+	frames   frameChecker
+	// verified says that the last command or note was in a frame.
+	verified bool
+}
+
+func (l *loader) noteReach() {
+	if l.reach == nil {
+		l.reach = map[string]log.Offset{}
+	}
+	if l.note.ID != "" {
+		l.reach[l.note.ID] = max(l.reach[l.note.ID], l.note.Offset)
+	}
+}
+
+// stampOf begins a new line after what was not written under a stamp. It is the same at
+// each start, so a snapshot that is saved after loading the file is known to be the newer.
+func (l *loader) stampOf(parts []Part) Stamp {
+	if l.stamp.Line != "" && l.verified && !l.stamp.Edited || len(parts) == 0 {
+		return l.stamp
+	}
+	base, _ := Fingerprint(parts[0].Path, Size(parts[:min(1, len(parts)-1)])) // It has just been read.
+	sum := sha256.Sum256(fmt.Append(nil, base, len(parts), l.frames.offset, l.frames.sum))
+	return Stamp{Line: fmt.Sprintf("%x", sum[:topology.IDLength/2])}
+}
+
+func (l *loader) loadFile(part Part, first, last bool) error {
+	file, err := os.Open(part.Path)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
 	size, err := file.Seek(0, io.SeekEnd)
+	if l.cut != nil && l.cut.Path == part.Path {
+		size = l.cut.Good
+	}
 	if err == nil {
 		err = l.load(io.NewSectionReader(file, 0, size), first)
 	}
-	if damage, ok := errors.AsType[*Damage](err); ok {
-		damage.Path, damage.Size = path, size
-	} else if err != nil {
-		return fmt.Errorf("%s: %w", path, err)
+	damage, damaged := errors.AsType[*Damage](err)
+	if !damaged && err != nil {
+		return fmt.Errorf("%s: %w", part.Path, err)
+	} else if !damaged {
+		damage = &Damage{Good: size, At: size}
 	}
-	return err
+	if !l.sink.Unverified && (!damaged || damage.Torn) {
+		if err := part.checkPin(damage.Good, last); err != nil {
+			damage.Torn, damage.Cause = false, err
+		}
+	}
+	if damage.Cause == nil {
+		return nil
+	}
+	damage.Path, damage.Size = part.Path, size
+	return damage
 }
 
-func (l *loader) load(file *io.SectionReader, first bool) error {
-	var start int64
+func hasMagic(file io.ReaderAt) bool {
 	var magic [len("REDIS")]byte
-	if _, err := file.ReadAt(magic[:], 0); err == nil && first && (string(magic[:]) == "REDIS" || string(magic[:]) == "VALKE") {
+	_, err := file.ReadAt(magic[:], 0)
+	return err == nil && (string(magic[:]) == "REDIS" || string(magic[:]) == "VALKE")
+}
+
+func (l *loader) load(file *io.SectionReader, first bool) (err error) {
+	var start int64
+	if first && hasMagic(file) {
 		input := bufio.NewReaderSize(progress{file, l.sink.Progress}, readBytes)
 		if l.note.Point, err = l.sink.Snapshot(input); err != nil {
 			return err
 		}
 		start, _ = file.Seek(-int64(input.Buffered()), io.SeekCurrent) // It is within the section.
-		if start == file.Size() {
-			l.db = l.note.DB
+		if start == file.Size() || l.sink.Skim {
+			l.db, l.frames.offset = l.note.DB, file.Size()
 			return nil
 		}
 	}
@@ -133,17 +209,35 @@ func (l *loader) load(file *io.SectionReader, first bool) error {
 		return err
 	}
 	// Each file starts in database 0, and says for itself where in the log that is.
-	l.db, l.note = 0, note{}
+	l.noteReach()
+	l.db, l.note, l.frames = 0, note{}, frameChecker{offset: start}
 	damage, err := l.replay(progress{io.NewSectionReader(file, start, end-start), l.sink.Progress}, start)
 	switch {
 	case err != nil:
 		return err
+	case l.frames.open:
+		return l.judgeFrame(file, end, damage)
 	case damage != nil:
 		return damage
 	case end < file.Size():
 		return &Damage{Good: end, At: end, Torn: true, Cause: errors.New("it ends in zero bytes")}
 	}
 	return nil
+}
+
+// judgeFrame says why a frame did not end, and forgets what was in it.
+func (l *loader) judgeFrame(file io.ReaderAt, end int64, seen *Damage) *Damage {
+	damage := &Damage{Good: l.frames.start, At: l.frames.start, Cause: errChecksum}
+	var tail [trailerBytes]byte
+	_, _ = file.ReadAt(tail[:], end-int64(len(tail))) // A header is longer than that.
+	ranOut := seen == nil || seen.Torn || errors.Is(seen.Cause, errSwallows)
+	if ranOut && end < l.frames.end+int64(trailerBytes) && !isTrailer(tail[:]) {
+		damage.Torn, damage.Cause = true, errors.New("it ends inside a write")
+	} else if seen != nil && !seen.Torn && !errors.Is(seen.Cause, errChecksum) {
+		damage.At, damage.Cause = seen.At, seen.Cause
+	}
+	l.reading = l.beforeFrame
+	return damage
 }
 
 func withoutTrailingZeros(file *io.SectionReader, start int64) (end int64, err error) {
@@ -174,7 +268,9 @@ func (l *loader) replay(source progress, offset int64) (*Damage, error) {
 		at := offset
 		for chunk := range slices.Chunk(commands, applyCommands) {
 			length, err := l.apply(chunk)
-			if err != nil {
+			if errors.Is(err, errChecksum) {
+				return &Damage{Good: l.frames.offset, At: l.frames.offset, Cause: err}, nil
+			} else if err != nil {
 				return nil, fmt.Errorf("between offsets %d and %d: %w", at, at+length, err)
 			}
 			at += length
@@ -187,17 +283,38 @@ func (l *loader) apply(commands []resp.Command) (length int64, err error) {
 	l.batch = l.batch[:0]
 	for _, command := range commands {
 		length += int64(len(command.Raw))
+		if !l.frames.open {
+			l.beforeFrame = l.reading
+		}
+		if !l.sink.Unverified && !l.frames.pass(command.Raw) {
+			return length, errChecksum
+		}
 		if command.Args == nil {
-			l.note.follow(command.Raw)
+			l.follow(command.Raw)
 			continue
 		}
+		if l.verified && !l.frames.open {
+			l.note = note{} // Another server went on with the file.
+		}
+		l.verified = l.frames.open
 		if l.note.pass(command.Raw); !changesNoData(command.Args[0]) {
-			l.batch = append(l.batch, command)
+			l.batch, l.commands = append(l.batch, command), l.commands+1
 		}
 	}
-	l.commands += int64(len(l.batch))
 	l.db, err = l.sink.Apply(l.db, l.batch)
 	return length, err
+}
+
+func (l *loader) follow(annotation []byte) {
+	if text, ok := bytes.CutPrefix(annotation, []byte(stampPrefix)); ok {
+		l.stamp, l.verified = ParseStamp(string(text)), l.frames.open
+		return
+	}
+	if bytes.HasPrefix(annotation, []byte(notePrefix)) {
+		l.noteReach()
+		l.verified = l.frames.open
+	}
+	l.note.follow(annotation)
 }
 
 // judge says what ended a stream whose whole commands reach up to good.
@@ -209,7 +326,7 @@ func judge(stream *logstream.Stream, good int64, err error) *Damage {
 	case len(checked)+len(rest) == 0:
 		return nil
 	case endsInACommand(rest):
-		damage.Cause = errors.New("a length there reaches past the end of the file, over other commands")
+		damage.Cause = errSwallows
 	default:
 		damage.Torn, damage.Cause = true, errors.New("it ends inside a command or a transaction")
 	}

@@ -42,7 +42,10 @@ func TestCommandAfterAFinalNoteMakesThePlaceUnknown(t *testing.T) {
 }
 
 func FuzzWhatComesBeforeDamageLoads(f *testing.F) {
+	framed, _ := framedSample()
 	f.Add(sample)
+	f.Add(framed + sample)
+	f.Add(framed[:len(framed)-20])
 	f.Add("REDIS" + sample + "*1\r\n$99\r\n")
 	f.Fuzz(func(t *testing.T, text string) {
 		damaged, err := loadText(text)
@@ -56,6 +59,7 @@ func FuzzWhatComesBeforeDamageLoads(f *testing.F) {
 
 func FuzzManifestNamesOnlyFilesInItsDirectory(f *testing.F) {
 	f.Add("file a.1.base.rdb seq 1 type b\r\n# x\nfile old seq 1 type h\nfile \"a 1\" seq 1 type i startoffset 0\n")
+	f.Add("file a seq 1 type b\n" + pinPrefix + "a 5 0000beef\n")
 	f.Add("file ../a seq 1 type b\n")
 	f.Fuzz(func(t *testing.T, text string) {
 		parts, err := parseManifest("dir", text)

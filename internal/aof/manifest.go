@@ -4,6 +4,7 @@
 package aof
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -34,6 +35,11 @@ type Part struct {
 	Path     string
 	kind     string
 	sequence int64
+	// pin is nil in another server's manifest, and if relisted says that it was edited.
+	pin      *pin
+	relisted bool
+	// lapsed says that the part's claim does not hold.
+	lapsed bool
 }
 
 // A layout is where the parts are, and what their names start with.
@@ -60,17 +66,21 @@ func (l layout) numbered() (paths []string, highest int64, err error) {
 		return nil, 0, err
 	}
 	for _, entry := range entries {
-		rest, ok := strings.CutPrefix(entry.Name(), disk.TempPrefix+l.name+".")
-		if !ok {
-			rest, ok = strings.CutPrefix(entry.Name(), l.name+".")
-		}
-		digits, suffix, _ := strings.Cut(rest, ".")
-		sequence, err := strconv.ParseInt(digits, 10, 62)
-		if ok && err == nil && slices.Contains([]string{"base.rdb", "base.aof", "incr.aof"}, suffix) {
+		if sequence, _, ok := l.parseName(entry.Name()); ok {
 			paths, highest = append(paths, filepath.Join(l.dir, entry.Name())), max(highest, sequence)
 		}
 	}
 	return paths, highest, nil
+}
+
+func (l layout) parseName(name string) (sequence int64, suffix string, ok bool) {
+	rest, ok := strings.CutPrefix(name, disk.TempPrefix+l.name+".")
+	if !ok {
+		rest, ok = strings.CutPrefix(name, l.name+".")
+	}
+	digits, suffix, _ := strings.Cut(rest, ".")
+	sequence, err := strconv.ParseInt(digits, 10, 62)
+	return sequence, suffix, ok && err == nil && slices.Contains([]string{"base.rdb", "base.aof", "incr.aof", pendingSuffix, lapsedSuffix}, suffix)
 }
 
 // nextSequence returns a number that no file in use has. listed may be empty if the
@@ -79,9 +89,6 @@ func (l layout) nextSequence(listed []Part) (int64, error) {
 	_, highest, err := l.numbered()
 	for _, part := range listed {
 		highest = max(highest, part.sequence)
-	}
-	if _, statErr := os.Stat(l.manifest()); errors.Is(statErr, os.ErrNotExist) && len(listed) == 0 && highest == 1 {
-		highest = 0 // All that is there is a first rewrite that was cut short.
 	}
 	return highest + 1, err
 }
@@ -94,13 +101,10 @@ func Find(settings *config.Node) ([]Part, error) {
 	if !errors.Is(err, os.ErrNotExist) {
 		return parts, err
 	}
-	paths, _, err := l.numbered()
-	if err != nil {
+	if stranded, err := l.strandedPart(); err != nil {
 		return nil, err
-	}
-	// Only a first rewrite that was cut short leaves parts without a manifest.
-	if slices.ContainsFunc(paths, func(path string) bool { return !strings.Contains(filepath.Base(path), l.name+".1.") }) {
-		return nil, fmt.Errorf("%s is missing, but its directory has parts: restore it, or move the directory away", l.manifest())
+	} else if stranded != "" {
+		return nil, fmt.Errorf("%s is missing, but %s is there: restore the manifest, or move the directory away to start without its data", l.manifest(), stranded)
 	}
 	single := filepath.Join(settings.Dir, l.name)
 	if _, err := os.Stat(single); errors.Is(err, os.ErrNotExist) {
@@ -127,18 +131,25 @@ func ReadManifest(path string) ([]Part, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s, %w", path, err)
 	}
+	l, last := layout{filepath.Dir(path), strings.TrimSuffix(filepath.Base(path), ManifestSuffix)}, &parts[len(parts)-1]
+	last.lapsed = exists(l.marker(last.sequence, lapsedSuffix))
 	return parts, nil
 }
 
 func parseManifest(dir, text string) ([]Part, error) {
-	var base, increments []Part
+	var base, increments, pins []Part
 	for i, line := range strings.Split(text, "\n") {
-		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+		parse := parsePart
+		if line = strings.TrimSpace(line); strings.HasPrefix(line, pinPrefix) {
+			parse = parsePin
+		} else if line == "" || line[0] == '#' {
 			continue
 		}
-		part, err := parsePart(dir, line)
+		part, err := parse(dir, line)
 		switch {
 		case err != nil, part.kind == historyKind:
+		case part.pin != nil:
+			pins = append(pins, part)
 		case part.kind == baseKind && len(base) == 0:
 			base = append(base, part)
 		case part.kind == incrementKind && (len(increments) == 0 || part.sequence > increments[len(increments)-1].sequence):
@@ -153,7 +164,9 @@ func parseManifest(dir, text string) ([]Part, error) {
 	if len(base)+len(increments) == 0 {
 		return nil, errors.New("line 1: no file is listed")
 	}
-	return append(base, increments...), nil
+	parts := slices.Concat(base, increments)
+	attachPins(parts, pins)
+	return parts, nil
 }
 
 // parsePart ignores the fields that it does not know, as Redis does.
@@ -174,13 +187,25 @@ func parsePart(dir, line string) (Part, error) {
 	return Part{Path: filepath.Join(dir, name), kind: fields["type"], sequence: sequence}, nil
 }
 
-func (l layout) writeManifest(fs disk.FS, parts []Part) error {
-	var text strings.Builder
+// writeManifest returns the parts with their pins. All of their bytes must be on disk.
+func (l layout) writeManifest(fs disk.FS, parts []Part) ([]Part, error) {
+	parts, err := pinned(parts)
+	if err != nil {
+		return nil, err
+	}
+	var text bytes.Buffer
 	for _, part := range parts {
 		fmt.Fprintln(&text, quoted.Join("file", filepath.Base(part.Path), "seq", fmt.Sprint(part.sequence), "type", part.kind))
 	}
+	for _, part := range parts {
+		fmt.Fprintln(&text, part.pinLine())
+	}
+	return parts, l.replaceManifest(fs, text.Bytes())
+}
+
+func (l layout) replaceManifest(fs disk.FS, text []byte) error {
 	return disk.Replace(fs, l.manifest(), "", func(w io.Writer) error {
-		_, err := io.WriteString(w, text.String())
+		_, err := w.Write(text)
 		return err
 	})
 }

@@ -16,7 +16,8 @@ import (
 //
 // Between them, each byte of a command is one of the log.
 const (
-	noteFormat = "#HOLDFAST:1 %s %d %d %s %s\r\n"
+	notePrefix = "#HOLDFAST:"
+	noteFormat = notePrefix + "1 %s %d %d %s %s\r\n"
 	skipPrefix = "#+"
 )
 
@@ -54,7 +55,7 @@ func (n *note) follow(line []byte) {
 		if n.Offset += log.Offset(skipped); err != nil {
 			*n = note{}
 		}
-	} else if bytes.HasPrefix(line, []byte("#HOLDFAST:")) {
+	} else if bytes.HasPrefix(line, []byte(notePrefix)) {
 		_, err := fmt.Sscanf(string(line), noteFormat, &n.ID, &n.Epoch, &n.Offset, &n.run, &n.claim)
 		if err != nil || !topology.ValidID(n.ID) || n.Offset < 0 {
 			*n = note{}

@@ -69,6 +69,7 @@ func (s *scribe) overgrown() bool {
 
 func (s *scribe) startRewrite(ctx context.Context, asked bool) {
 	sequence, err := s.layout.nextSequence(s.parts)
+	err = errors.Join(err, s.config.Reserve())
 	rw := &rewrite{asked: asked, afresh: s.inc == nil, saved: make(chan struct{}), err: err}
 	rw.ctx, rw.cancel = context.WithCancelCause(ctx)
 	s.rewrite = rw
@@ -96,6 +97,11 @@ func (s *scribe) saveBase(rw *rewrite, dir string) error {
 	if err := fs.SyncDir(dir); err != nil {
 		return err
 	}
+	if !exists(s.layout.manifest()) {
+		if err := s.layout.setMarker(fs, rw.base.sequence, pendingSuffix); err != nil {
+			return err
+		}
+	}
 	return disk.Replace(fs, rw.base.Path, "", func(file io.Writer) error {
 		return s.config.Save(rw.ctx, file, func(point log.Point) {
 			s.mu.Lock()
@@ -106,7 +112,7 @@ func (s *scribe) saveBase(rw *rewrite, dir string) error {
 					panic(fmt.Sprintf("aof: the log cannot be read from its end: %v", err))
 				}
 			}
-			s.queue(mark{Point: point, rewrite: rw})
+			s.queue(mark{Point: point, rewrite: rw, stamp: s.stamp})
 		})
 	})
 }
@@ -121,25 +127,32 @@ func (s *scribe) beginAfresh() {
 	}
 	m, rw := s.due[i], s.rewrite
 	s.due = s.due[i+1:]
-	inc, _, err := s.createIncrement(rw, note{Point: m.Point, run: s.config.Run, claim: some}, m.DB)
+	own := note{Point: m.Point, run: s.config.Run, claim: some}
+	start := own
+	if s.inherited != "" {
+		start.run, start.claim, s.inherited = s.inherited, final, ""
+	}
+	inc, _, err := s.createIncrement(m, start)
 	if err != nil {
 		rw.cancel(err)
 		return
 	}
+	inc.note, inc.noteDue = own, start != own
 	s.inc, rw.begun = inc, true
 	s.follow(rw.reader)
 }
 
 // createIncrement returns a new file and its size. The file says where in the log it
 // starts, and in which database, before any manifest lists it.
-func (s *scribe) createIncrement(rw *rewrite, start note, db int) (*increment, int, error) {
+func (s *scribe) createIncrement(m mark, start note) (*increment, int, error) {
+	rw := m.rewrite
 	_ = s.config.FS.Remove(rw.increment.Path) // Usually there is none.
 	file, err := s.config.FS.Append(rw.increment.Path)
 	if err != nil {
 		return nil, 0, err
 	}
-	inc := &increment{file: file, note: start}
-	inc.begin(db)
+	inc := &increment{file: file, note: start, stamp: m.stamp}
+	inc.begin(m.DB)
 	size, err := inc.write()
 	if err == nil {
 		err = file.Sync()
@@ -165,13 +178,12 @@ func (s *scribe) rotate(m mark) {
 		rw.cancel(err)
 		return
 	}
-	next, size, err := s.createIncrement(rw, s.inc.note, m.DB)
+	next, size, err := s.createIncrement(m, s.inc.note)
 	if err != nil {
 		rw.cancel(err)
 		return
 	}
-	parts := append(slices.Clone(s.parts), rw.increment)
-	err = s.layout.writeManifest(s.config.FS, parts)
+	parts, err := s.layout.writeManifest(s.config.FS, append(slices.Clone(s.parts), rw.increment))
 	if rw.exposed = err == nil || errors.Is(err, disk.ErrUnsettled); err != nil {
 		next.file.Close()
 		rw.cancel(err)
@@ -216,8 +228,8 @@ func (s *scribe) adopt(rw *rewrite) error {
 	if err := s.flush(); err != nil {
 		return err
 	}
-	parts := []Part{rw.base, rw.increment}
-	if err := s.layout.writeManifest(s.config.FS, parts); err != nil {
+	parts, err := s.layout.writeManifest(s.config.FS, []Part{rw.base, rw.increment})
+	if err != nil {
 		return err
 	}
 	old, _, _ := s.layout.numbered() // What is missed now goes after the next rewrite.
@@ -268,6 +280,10 @@ func (s *scribe) discard(rw *rewrite, cause error) {
 	_ = s.config.FS.Remove(rw.base.Path) // It may never have been made.
 	if !rw.exposed {
 		_ = s.config.FS.Remove(rw.increment.Path)
+	}
+	if marker := s.layout.marker(rw.base.sequence, pendingSuffix); exists(marker) && !exists(rw.base.Path) && !exists(rw.increment.Path) &&
+		s.config.FS.SyncDir(s.layout.dir) == nil {
+		_ = s.config.FS.Remove(marker) // The next start tries again.
 	}
 }
 

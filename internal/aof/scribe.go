@@ -11,6 +11,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/log"
 	"github.com/holdfast-kv/holdfast/internal/logstream"
 	"github.com/holdfast-kv/holdfast/internal/resp"
+	"github.com/holdfast-kv/holdfast/internal/topology"
 	"github.com/holdfast-kv/holdfast/internal/wakeup"
 )
 
@@ -31,6 +32,9 @@ type scribe struct {
 	current *config.Node
 	// parts is what the manifest lists.
 	parts []Part
+	// inherited is the run, if any, for which the data was complete when it was loaded from
+	// another file. The first increment keeps that claim.
+	inherited topology.RunID
 
 	// inc and stream are nil while there is no increment. listed says that it is in parts.
 	inc    *increment
@@ -57,7 +61,8 @@ type syncResult struct {
 }
 
 // resume goes on with the last part. It syncs what a crashed process may have left unsynced.
-func (s *scribe) resume(parts []Part, point log.Point) error {
+func (s *scribe) resume(parts []Part, from Loaded) error {
+	point := from.Point
 	file, err := s.config.FS.Append(parts[len(parts)-1].Path)
 	if err != nil {
 		return err
@@ -68,7 +73,7 @@ func (s *scribe) resume(parts []Part, point log.Point) error {
 		return err
 	}
 	// Until this run has something to say, the last run's claim stands.
-	s.inc = &increment{file: file, note: note{Point: point, run: s.config.Run, claim: some}, noteDue: true}
+	s.inc = &increment{file: file, note: note{Point: point, run: s.config.Run, claim: some}, noteDue: true, stamp: from.Stamp, stampDue: true, sum: from.sum}
 	s.parts, s.listed = parts, true
 	s.follow(reader)
 	size := Size(parts)
@@ -194,6 +199,9 @@ func (s *scribe) obeyMarks() {
 		switch {
 		case m.rewrite != nil:
 			s.rotate(m)
+		case m.stamp.Line != "":
+			s.inc.stamp = m.stamp
+			s.inc.annotateStamp()
 		case m.claim != "":
 			if s.inc.note.claim = m.claim; !s.inc.noteDue {
 				s.inc.annotate()
@@ -294,18 +302,34 @@ func (s *scribe) seal() error {
 	if s.inc == nil || !s.listed {
 		return errors.Join(errors.New("the append-only file is not complete"), s.status.Failure)
 	}
-	if err := s.write(); err != nil || s.inc.noteDue && s.inc.skipped == 0 {
+	if err := s.write(); err != nil {
 		return err
+	} else if s.inc.noteDue && s.inc.skipped == 0 {
+		return s.pinEnd()
 	}
 	open := s.inc.note.claim
 	s.inc.note.claim = final
 	s.inc.annotate()
 	s.inc.note.claim, s.inc.noteDue = open, true
-	err := s.flush()
+	err := s.pinEnd()
 	if err != nil && s.inc != nil {
 		s.inc.annotate()
 	}
 	return err
+}
+
+// pinEnd flushes the increment and puts its length in the manifest, so that a file which is
+// shorter later is not taken for a torn one.
+func (s *scribe) pinEnd() error {
+	if err := s.flush(); err != nil {
+		return err
+	}
+	if parts, err := s.layout.writeManifest(s.config.FS, s.parts); err != nil {
+		s.config.Logger.Warn("cannot note the length of the append-only file in its manifest", "error", err)
+	} else {
+		s.parts = parts
+	}
+	return nil
 }
 
 func (s *scribe) loseLog(err error) {
@@ -357,11 +381,35 @@ func (s *scribe) switchOff() {
 	if wanted {
 		return
 	}
+	retracted := false
 	if s.inc != nil && s.listed {
 		s.inc.note.claim = some
 		s.inc.annotate()
-		_ = s.flush() // It has been logged, and the user wants no more of the file.
+		retracted = s.pinEnd() == nil
 	}
 	s.breakOff(nil)
+	if !retracted {
+		if err := s.markLapsed(); err != nil {
+			// Replies go on waiting for a file that still claims them. The next round tries again.
+			s.breakOff(err)
+			return
+		}
+	}
 	s.update(func() { s.claimed, s.status.Failure = false, nil })
+}
+
+// markLapsed takes back the claim of files that can no longer be appended to.
+func (s *scribe) markLapsed() error {
+	s.mu.Lock()
+	claimed := s.claimed
+	s.mu.Unlock()
+	if !claimed || len(s.parts) == 0 {
+		return nil
+	}
+	// After a failed rewrite, only the manifest knows which part is the last.
+	parts, err := ReadManifest(s.layout.manifest())
+	if err != nil {
+		return err
+	}
+	return s.layout.setMarker(s.config.FS, parts[len(parts)-1].sequence, lapsedSuffix)
 }

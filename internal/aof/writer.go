@@ -26,6 +26,8 @@ type Config struct {
 	Log      *log.Log
 	Logger   *slog.Logger
 	Run      topology.RunID
+	// Reserve fails if the files are another node's.
+	Reserve func() error
 	// Save writes a snapshot, and calls atPoint at its point, while the log stands still.
 	Save func(ctx context.Context, w io.Writer, atPoint func(log.Point)) error
 	// Synced is called when more of the log is on disk, and Changed when Status.Failure
@@ -75,6 +77,7 @@ type Writer struct {
 	claim   claim
 	claimed bool
 	marks   []mark
+	stamp   Stamp
 	// rewriteAsked is BGREWRITEAOF.
 	rewriteAsked bool
 	gate         *log.Gate
@@ -89,6 +92,8 @@ type mark struct {
 	claim claim
 	// rewrite is set if its snapshot was taken here.
 	rewrite *rewrite
+	// stamp is set with rewrite, and if it is the stamp that changes.
+	stamp Stamp
 }
 
 // New returns a Writer that does nothing until Start.
@@ -99,14 +104,17 @@ func New(config Config) *Writer {
 	}
 }
 
-// Start begins the work, before anything writes. If the data was loaded from parts, the
-// log must be enabled and end at point, and the Writer appends to them if it can.
-func (w *Writer) Start(parts []Part, point log.Point) error {
+// Start begins the work, before anything writes. from describes the data. If that is to be
+// kept in the parts that it came from, the log must be enabled and end at its Point.
+func (w *Writer) Start(parts []Part, from Loaded) error {
 	s := &scribe{Writer: w, layout: layoutOf(w.config.Settings), synced: make(chan syncResult, 1)}
-	if len(parts) > 0 && parts[len(parts)-1].kind == incrementKind {
-		if err := s.resume(parts, point); err != nil {
+	w.update(func() { w.stamp = from.Stamp })
+	if last := len(parts) - 1; last >= 0 && parts[last].kind == incrementKind && !parts[last].lapsed {
+		if err := s.resume(parts, from); err != nil {
 			return err
 		}
+	} else if w.Status().Enabled {
+		s.inherited = from.CompleteFor
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	w.stop = stop
@@ -155,6 +163,24 @@ func (w *Writer) Mark(point log.Point) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.queue(mark{Point: point})
+}
+
+// StampSnapshot returns the stamp for a snapshot. It is called at that one's point, while
+// no write runs.
+func (w *Writer) StampSnapshot(at log.Offset) Stamp {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.stamp.Tick++
+	w.queue(mark{Point: log.Point{Offset: at}, stamp: w.stamp})
+	return w.stamp
+}
+
+// SnapshotSaved notes that the snapshot with a stamp has replaced the file for good.
+func (w *Writer) SnapshotSaved(stamp Stamp) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.stamp.Saved, w.stamp.Outdated = stamp.Tick, 0
+	w.queue(mark{Point: log.Point{Offset: w.config.Log.End()}, stamp: w.stamp})
 }
 
 func (w *Writer) queue(m mark) {

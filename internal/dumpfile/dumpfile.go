@@ -32,7 +32,8 @@ type Config struct {
 	Settings func() *config.Node
 	FS       disk.FS
 	Logger   *slog.Logger
-	Save     func(ctx context.Context, w io.Writer) error
+	// Save writes the snapshot that is to become the file of these settings. saved is called once it has.
+	Save func(ctx context.Context, settings *config.Node, w io.Writer) (saved func(), err error)
 	// Changes counts the changes to the data since the start.
 	Changes func() int64
 	// Changed is called when Status.Failure comes or goes. It must not wait.
@@ -78,6 +79,11 @@ type Job struct {
 
 // Path returns the place of a node's RDB file.
 func Path(settings *config.Node) string { return filepath.Join(settings.Dir, settings.DBFilename) }
+
+// Tidy removes the unfinished snapshots of killed processes, whatever their ports were.
+func Tidy(fs disk.FS, settings *config.Node) error {
+	return disk.RemoveNumbered(fs, settings.Dir, disk.TempPrefix, "-"+settings.DBFilename)
+}
 
 // New returns a Saver that saves only when it is asked, until Start.
 func New(config Config) *Saver {
@@ -159,9 +165,15 @@ func (s *Saver) begin() *Job {
 		defer close(job.Done)
 		defer cancel()
 		settings, changes := s.config.Settings(), s.config.Changes()
-		save := func(w io.Writer) error { return s.config.Save(ctx, w) }
+		var saved func()
+		save := func(w io.Writer) (err error) {
+			saved, err = s.config.Save(ctx, settings, w)
+			return err
+		}
 		if err := disk.Replace(s.config.FS, Path(settings), fmt.Sprint(settings.MainPort(), "-"), save); err != nil {
 			job.Err = fmt.Errorf("cannot save %s: %w", Path(settings), err)
+		} else {
+			saved()
 		}
 		s.finish(job.Err, ctx.Err() != nil, changes)
 	})

@@ -19,10 +19,10 @@ func TestNodesWithOnlyTLSPortsCanSaveAtOnceInOneDirectory(t *testing.T) {
 		saver := New(Config{
 			Settings: func() *config.Node { return settings }, FS: disk.OS{}, Logger: slog.New(slog.DiscardHandler),
 			Changes: func() int64 { return 0 }, Changed: func() {},
-			Save: func(_ context.Context, w io.Writer) error {
+			Save: func(_ context.Context, _ *config.Node, w io.Writer) (func(), error) {
 				meanwhile()
 				_, err := io.WriteString(w, text)
-				return err
+				return func() {}, err
 			},
 		})
 		defer saver.Close()

@@ -14,6 +14,7 @@ import (
 	"github.com/google/renameio/v2"
 	"golang.org/x/sys/unix"
 
+	"github.com/holdfast-kv/holdfast/internal/disk"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 )
 
@@ -53,6 +54,8 @@ func Open(dir string) (*File, error) {
 		err = fmt.Errorf("another node is using the directory %s: give each its own --dir", dir)
 	}
 	if err == nil {
+		// A process that is killed while it writes leaves one of these.
+		_ = disk.RemoveNumbered(disk.OS{}, dir, "."+FileName, "")
 		err = f.load()
 	}
 	if err != nil {
