@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/holdfast-kv/holdfast/gossip"
+	"github.com/holdfast-kv/holdfast/internal/aside"
 	"github.com/holdfast-kv/holdfast/internal/command"
 	"github.com/holdfast-kv/holdfast/internal/config"
 	"github.com/holdfast-kv/holdfast/internal/control"
@@ -50,11 +52,16 @@ type agent struct {
 	sharing    sharing
 	// probedAt is the clock.Instant of the Raft leader's last probe, or 0.
 	probedAt atomic.Int64
+	aside    copiesAside
+	flushes  flushes
 
 	// newest is the latest topology that has arrived, or nil. The channels receive a
 	// token when it is to be acted on, stored, or answered by registering.
 	newest                      atomic.Pointer[topology.Group]
 	news, unsaved, unregistered chan struct{}
+
+	// storing orders the writes of newest to the file. It is a leaf.
+	storing sync.Mutex
 
 	// changing is held through a change of role or a fence, which wait for the stripes.
 	changing sync.Mutex
@@ -68,6 +75,10 @@ type agent struct {
 
 func newAgent(p *parts) (*agent, error) {
 	settings := p.settings.Get()
+	dir, err := filepath.Abs(settings.Dir)
+	if err != nil {
+		return nil, err
+	}
 	file, err := nodestate.Open(settings.Dir)
 	if err != nil {
 		return nil, err
@@ -94,6 +105,8 @@ func newAgent(p *parts) (*agent, error) {
 	if settings.ClusterEnabled {
 		p.engine.Hooks.Published = a.relay.Send
 	}
+	a.aside.shelf, a.aside.due = aside.Shelf{FS: p.storage.fs, NodeDir: dir}, make(chan struct{}, 1)
+	a.flushes.due, p.engine.Hooks.Flushed = make(chan struct{}, 1), a.flushes.note
 	a.mover = a.newMover()
 	a.serveTransfers()
 	control.Probe.Handle(listener, a.answerProbe)
@@ -108,7 +121,7 @@ func newAgent(p *parts) (*agent, error) {
 	a.applySettings(a.Shared())
 	p.data.loaded = func() { wakeup.Nudge(a.sharing.due) }
 	settings = p.settings.Get()
-	start := role.Place{Self: a.self, Host: a.host, Port: a.port, Assignment: role.Assignment{Group: stored.Topology}, Fence: stored.Fence}
+	start := role.Begin(a.self, a.host, a.port, stored.Topology, stored.Fence)
 	a.update(func(p *place) { *p = place{Place: start, settings: settings} })
 	return a, nil
 }
@@ -127,6 +140,8 @@ func (a *agent) keep(ctx context.Context) error {
 	running.Go(func() error { return a.save(ctx) })
 	running.Go(func() error { return a.keepShared(ctx) })
 	running.Go(func() error { return a.mover.Run(ctx) })
+	running.Go(func() error { return a.keepCopies(ctx) })
+	running.Go(func() error { return a.reportFlushes(ctx) })
 	running.Go(func() error {
 		for {
 			select {

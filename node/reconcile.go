@@ -25,7 +25,7 @@ func (a *agent) reconcile() {
 	// No key is served before the group's users are in force.
 	a.applyUsers()
 	wakeup.Nudge(a.sharing.due)
-	assignment, steps := old.Reconcile(group)
+	assignment, steps := old.Reconcile(group, a.copy())
 	next := place{Place: role.Place{Assignment: assignment}, settings: old.settings}
 	if next.Registered && old.settings.ClusterEnabled {
 		next.routes = newRoutes(group, a.self.Node)
@@ -49,6 +49,12 @@ func (a *agent) takeRoleStep(step role.Step, next *place) {
 		for _, conn := range a.server.Conns() {
 			conn.Close()
 		}
+	case role.Remember:
+		a.remember()
+	case role.SetAside:
+		wakeup.Nudge(a.aside.due)
+	case role.Reconsider:
+		wakeup.Nudge(a.news)
 	case role.Lead:
 		next.gate, next.lease = a.replicator.LeadShard(a.describeShard(next.Assignment))
 	case role.Assume:
@@ -81,11 +87,14 @@ func (a *agent) propose(ctx context.Context, led role.Assignment, set commit.Set
 		return commit.Set{}, err
 	}
 	if !a.offer(group) {
-		return commit.Set{}, errors.New("the sentinels answered for another group")
+		return commit.Set{}, errors.New("the sentinels answered for another group, or from another history")
 	}
 	current, ok := led.Outcome(group)
 	if !ok {
 		return commit.Set{}, errors.New("the epoch is over")
+	}
+	if role.MustRemember(led.Shard, group.Shard(led.Shard.ID)) {
+		a.remember()
 	}
 	return current, nil
 }

@@ -68,7 +68,7 @@ func (a *agent) keepShared(ctx context.Context) error {
 func (a *agent) applySettings(shared topology.Shared) {
 	var changed []config.Pair
 	for name, value := range shared.Settings {
-		if old, known := a.sharing.settings[name]; !known || old != value {
+		if old, known := a.sharing.settings[name]; (!known || old != value) && name != topology.RestartRecovery {
 			changed = append(changed, config.Pair{Name: name, Value: value})
 		}
 	}

@@ -3,6 +3,7 @@ package node
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"strconv"
@@ -69,10 +70,10 @@ func (a *agent) registerOnce(ctx context.Context) error {
 	request := control.RegisterRequest{
 		Group: settings.Group, Cluster: settings.ClusterEnabled, Member: a.self,
 		Host: a.host, Port: a.port, TLSPort: daemon.AnnouncedTLSPort(&settings.Common),
-		CommitMode: topology.CommitMode(settings.CommitMode), Zone: settings.Zone,
+		CommitMode: topology.CommitMode(settings.CommitMode), Zone: settings.Zone, Level: topology.SupportedLevel,
 	}
 	if newest := a.newest.Load(); newest != nil {
-		request.GroupID = newest.ID
+		request.GroupID, request.Stamp = newest.ID, newest.Stamp()
 	}
 	ctx, cancel := context.WithTimeout(ctx, registerPatience)
 	defer cancel()
@@ -80,6 +81,8 @@ func (a *agent) registerOnce(ctx context.Context) error {
 	switch {
 	case err != nil:
 		return err
+	case group.Dispute != nil:
+		return errors.New(group.Dispute.Explain())
 	case group.Format > topology.Format:
 		return control.Errorf(control.Refused, "they are of a later release: upgrade this node")
 	// Only the node's own sentinels can tell it which group it is in.
@@ -114,22 +117,32 @@ func (a *agent) watch(ctx context.Context) error {
 	return nil
 }
 
-// save keeps the newest topology on disk. Nothing waits for it.
+// save keeps the newest topology on disk.
 func (a *agent) save(ctx context.Context) error {
 	for ctx.Err() == nil {
 		select {
 		case <-ctx.Done():
 		case <-a.unsaved:
 		}
-		newest := a.newest.Load()
-		if newest == a.file.State().Topology {
-			continue
-		}
-		if err := a.file.SetTopology(newest); err != nil {
-			a.logger.Warn("cannot store the topology", "error", err)
+		if !a.remember() {
 			wakeup.Sleep(ctx, retryPause)
 			wakeup.Nudge(a.unsaved)
 		}
 	}
 	return nil
+}
+
+// remember reports whether the newest topology is on disk now.
+func (a *agent) remember() bool {
+	a.storing.Lock()
+	defer a.storing.Unlock()
+	newest := a.newest.Load()
+	if newest == a.file.State().Topology {
+		return true
+	}
+	err := a.file.SetTopology(newest)
+	if err != nil {
+		a.logger.Warn("cannot store the topology", "error", err)
+	}
+	return err == nil
 }

@@ -20,7 +20,7 @@ import (
 func (a *agent) newMover() *migrate.Mover {
 	return migrate.New(migrate.Config{
 		Engine: a.engine, Listener: a.listener, Dialer: a.dialer, Sentinels: a.sentinels,
-		Logger: a.logger, Offer: a.offer, AwaitInSync: a.replicator.AwaitInSync, AwaitDisk: a.awaitDisk,
+		Logger: a.logger, Offer: a.offer, AwaitInSync: a.replicator.AwaitInSync, AwaitDisk: a.awaitDisk, KeepStale: a.keepStale,
 		Hold: func(attempt topology.AttemptID, on bool) {
 			a.update(func(p *place) { p.Hold(attempt, on) })
 			a.engine.Quiesce()

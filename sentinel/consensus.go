@@ -4,8 +4,10 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -62,6 +64,10 @@ type consensus struct {
 	// seenAt maps each sentinel's id to the listed address at which it last answered.
 	// Sentinels that have all moved need it to elect a leader, who then records the moves.
 	seenAt sync.Map
+	// levels maps each sentinel's id to the topology.Level that it last said it supports.
+	levels sync.Map
+	// era is the topology.EraID of this sentinel's latest leadership.
+	era atomic.Uint64
 }
 
 func startConsensus(settings *config.Sentinel, store *store, listener *control.Listener, dialer control.Dialer, logger *slog.Logger) (*consensus, error) {
@@ -117,6 +123,7 @@ func (c *consensus) followLeadership(ctx context.Context) {
 				c.logger.Info("no longer the leader")
 			} else if await(ctx, c.raft.Barrier(0)) == nil {
 				c.logger.Info("elected leader")
+				c.era.Store(rand.Uint64() | 1)
 				c.leading.set(true)
 			}
 		case <-ctx.Done():
@@ -170,6 +177,10 @@ func (c *consensus) apply(ctx context.Context, command authority.Command) (*topo
 	if err := c.requireLeader(); err != nil {
 		return nil, err
 	}
+	if err := c.admits(command); err != nil {
+		return nil, err
+	}
+	command.Era, command.At = topology.EraID(c.era.Load()), time.Now().UTC()
 	data, err := authority.Encode(command)
 	if err != nil {
 		return nil, err

@@ -92,6 +92,9 @@ func (e groupEvents) groupChanged(before, after failover.View) {
 	if before.Group != nil {
 		e.jobsChanged(before.Group, after.Group)
 	}
+	if dispute := after.Group.Dispute; dispute != nil && (before.Group == nil || before.Group.Dispute == nil) {
+		e.logger.Error(dispute.Explain(), "group", e.group)
+	}
 	earlier := map[topology.ShardID]monitored{}
 	for _, m := range monitoredIn(before) {
 		earlier[m.shard.ID] = m

@@ -60,7 +60,7 @@ func (f *fsm) Apply(entry *raft.Log) any {
 	}
 	after, err := f.applied.Apply(command)
 	group := after.Groups[command.Group]
-	if group != f.applied.Groups[command.Group] {
+	if group != f.applied.Groups[command.Group] || command.Flushed != nil {
 		f.applied, f.unseen = after, true
 	}
 	if f.unseen && !f.replay.goesOnAfter(entry.Index) {

@@ -12,11 +12,9 @@ func (q *quorum) add(ctx context.Context, addr string) (none control.Nothing, er
 	if err := q.raft.requireLeader(); err != nil {
 		return none, err
 	}
-	call, cancel := context.WithTimeout(ctx, raftTimeout)
-	defer cancel()
-	reply, err := callGreet.Do(call, q.client, addr, none)
+	reply, err := q.vet(ctx, addr)
 	if err != nil {
-		return none, control.Errorf(control.Unavailable, "no sentinel answers at %s: %v", addr, err)
+		return none, err
 	}
 	if hasVoter(q.raft.voters(), reply.ID) {
 		return none, nil

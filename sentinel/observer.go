@@ -44,7 +44,7 @@ func (o observer) ownStatus(group string) control.StatusReply {
 
 // ServeHTTP shows the status page.
 func (o observer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	statuspage.Page{Self: o.raft.id, Status: o.ownStatus, Failovers: o.watchers.events.failovers.latest}.ServeHTTP(w, r)
+	statuspage.Page{Self: o.raft.id, Status: o.ownStatus, History: o.history, Failovers: o.watchers.events.failovers.latest}.ServeHTTP(w, r)
 }
 
 // Collect implements metrics.Process.
@@ -72,6 +72,10 @@ func (o observer) Collect(s *metrics.Scrape) {
 func (o observer) collectGroup(s *metrics.Scrape, status control.StatusReply) {
 	group := health.OfGroup(status)
 	s.Gauge("group_spares", "Nodes without a place in a shard.", int64(len(group.Spares)))
+	s.Gauge("group_losses", "Shards whose possible loss of writes nobody has acknowledged.", int64(len(group.Losses)))
+	s.Gauge("group_copies_set_aside", "Files on its nodes that may hold writes which the group lacks.", int64(len(group.SetAside)))
+	s.Flag("group_disputed", "Whether a node knows a topology that the sentinels lack, so that they promote nobody.", status.Group.Dispute != nil)
+	s.Gauge("group_feature_level", "What all of its members support.", int64(group.FeatureLevel))
 	counts := o.watchers.events.failovers.counts(group.ID)
 	for _, kind := range health.FailoverKinds {
 		s.With("kind", string(kind)).Counter("group_failovers_total", "Failovers that this sentinel has seen end.", counts[kind])
@@ -108,5 +112,5 @@ func collectShard(s *metrics.Scrape, shard health.Shard) {
 	s.Gauge("shard_replicas_up", "Those that answer.", up)
 	s.Gauge("shard_replicas_in_sync", "Those that answer and are in the in-sync set.", inSync)
 	s.Gauge("shard_lag_bytes", "How far the slowest replica that answers is behind.", lag)
-	s.Flag("shard_may_have_lost_writes", "Whether its master was appointed without proof that it has every acknowledged write.", shard.Warning != "")
+	s.Flag("shard_may_have_lost_writes", "Whether it went on without proof that it had every acknowledged write, and nobody has acknowledged that.", shard.Warning != "")
 }

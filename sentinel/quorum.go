@@ -11,6 +11,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/config"
 	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/daemon"
+	"github.com/holdfast-kv/holdfast/internal/topology"
 	"github.com/holdfast-kv/holdfast/internal/wakeup"
 )
 
@@ -36,6 +37,8 @@ type greeting struct {
 	Voters  []voter `json:"voters,omitempty"`
 	Term    uint64  `json:"term,omitempty"`
 	TLSPort int     `json:"tls_port,omitempty"`
+	// Level is the highest that its release supports.
+	Level topology.Level `json:"level,omitempty"`
 	// Applied is the index of the last command in its state.
 	Applied uint64 `json:"applied,omitempty"`
 	// WriteTime is what a write to its raft.db takes.
@@ -70,7 +73,7 @@ func newQuorum(settings *config.Sentinel, raft *consensus, client *control.Clien
 
 func (q *quorum) handle(listener *control.Listener) {
 	callGreet.Handle(listener, func(context.Context, control.Nothing) (greeting, error) {
-		reply := greeting{ID: q.raft.id, Formed: len(q.raft.voters()) > 0, TLSPort: daemon.AnnouncedTLSPort(&q.settings.Common)}
+		reply := greeting{ID: q.raft.id, Level: topology.SupportedLevel, Formed: len(q.raft.voters()) > 0, TLSPort: daemon.AnnouncedTLSPort(&q.settings.Common)}
 		if term := q.raft.raft.CurrentTerm(); q.raft.requireLeader() == nil {
 			reply.Voters, reply.Term = q.raft.voters(), term
 		}
@@ -80,6 +83,9 @@ func (q *quorum) handle(listener *control.Listener) {
 	control.AddSentinel.Handle(listener, q.add)
 	control.RemoveSentinel.Handle(listener, q.remove)
 	callJoin.Handle(listener, func(ctx context.Context, joiner voter) (control.Nothing, error) {
+		if _, err := q.vet(ctx, joiner.Addr); err != nil {
+			return control.Nothing{}, err
+		}
 		return control.Nothing{}, q.raft.admit(ctx, joiner)
 	})
 }
@@ -95,7 +101,9 @@ func (q *quorum) status() []control.SentinelStatus {
 	var all []control.SentinelStatus
 	leader := q.raft.leader()
 	for _, v := range q.raft.voters() {
-		all = append(all, control.SentinelStatus{ID: v.ID, Addr: v.Addr, Leader: v == leader, Down: q.silence(v.ID) >= q.settings.DownAfter})
+		all = append(all, control.SentinelStatus{
+			ID: v.ID, Addr: v.Addr, Leader: v == leader, Down: q.silence(v.ID) >= q.settings.DownAfter, Level: q.raft.levelOf(v.ID),
+		})
 	}
 	return all
 }
@@ -167,6 +175,7 @@ func (q *quorum) greetAll(ctx context.Context) map[string]answer {
 			if err == nil {
 				q.heardAt[reply.ID] = time.Now()
 				q.tlsPorts.Store(reply.ID, reply.TLSPort)
+				q.raft.levels.Store(reply.ID, reply.Level)
 			}
 		})
 	}

@@ -52,7 +52,7 @@ func (r *recovery) handle(listener *control.Listener, raft *consensus, listed []
 		state, _ := raft.state.get()
 		return control.HoldingsReply{
 			ID: raft.id, Formed: len(raft.voters()) > 0, Listed: listed,
-			Groups: slices.Collect(maps.Values(state.Groups)), Orphans: r.orphans(state),
+			Groups: slices.Collect(maps.Values(state.Groups)), Orphans: r.orphans(state), Histories: state.History,
 		}, nil
 	}
 	control.Holdings.Handle(listener, holdings)
@@ -79,10 +79,10 @@ func (r *recovery) handle(listener *control.Listener, raft *consensus, listed []
 		stop(startOver{req})
 		return none, nil
 	})
-	control.Restore.Handle(listener, func(ctx context.Context, group *topology.Group) (*topology.Group, error) {
-		if group == nil {
+	control.Restore.Handle(listener, func(ctx context.Context, req control.RestoreRequest) (*topology.Group, error) {
+		if req.Group == nil {
 			return nil, control.Errorf(control.Refused, "there is no group to restore")
 		}
-		return raft.apply(ctx, authority.Command{Group: group.Name, Restore: group})
+		return raft.apply(ctx, authority.Command{Group: req.Name, Restore: req.Group, Doubts: req.Doubts, History: req.History})
 	})
 }

@@ -45,14 +45,23 @@ func (s *service) handle(listener *control.Listener) {
 	control.Purged.Handle(listener, func(ctx context.Context, req control.PurgedRequest) (*topology.Group, error) {
 		return s.raft.apply(ctx, authority.Command{Group: req.Group, Purged: &req})
 	})
-	control.Events.Handle(listener, func(_ context.Context, req control.EventsRequest) ([]control.Event, error) {
-		return s.watchers.events.since(req.Group, req.After), s.raft.requireLeader()
-	})
+	s.handleLosses(listener)
 	callTell.Handle(listener, s.hear)
 }
 
 func (s *service) share(ctx context.Context, req control.ShareRequest) (control.ShareReply, error) {
-	group, err := s.raft.apply(ctx, authority.Command{Group: req.Group, Share: &req.Shared})
+	if err := s.raft.requireLeader(); err != nil {
+		return control.ShareReply{}, err
+	}
+	state, _ := s.raft.state.get()
+	group := state.Groups[req.Group]
+	switch {
+	case group == nil:
+		return control.ShareReply{}, errNoGroup(req.Group)
+	case req.Shared.Version > group.Shared.Version:
+		return control.ShareReply{}, control.Errorf(control.Unavailable, "it is behind the caller")
+	}
+	group, err := s.raft.apply(ctx, authority.ToShare(group, req.Shared))
 	if errors.Is(err, authority.ErrStale) {
 		return control.ShareReply{Group: group}, nil
 	}
@@ -84,6 +93,9 @@ func (s *service) register(ctx context.Context, req control.RegisterRequest) (*t
 	command := authority.Command{Group: req.Group, Register: &authority.Register{
 		Request: req, NewGroupID: topology.NewID[topology.GroupID](), DownAfter: s.watchers.policy.DownAfter,
 	}}
+	if state, _ := s.raft.state.get(); state.Groups[req.Group] == nil {
+		command.Register.Level = min(req.Level, s.raft.level())
+	}
 	group, err := s.raft.apply(ctx, command)
 	if errors.Is(err, authority.ErrNeedsRoom) {
 		command.Register.Roomy = true
@@ -134,15 +146,27 @@ func (s *service) create(ctx context.Context, req control.CreateRequest) (*topol
 	return s.raft.apply(ctx, authority.Command{Group: req.Group, Create: &authority.Create{Shards: req.Shards}})
 }
 
-// failover leaves a stale Begin to the caller, who retries any error but a refusal.
-func (s *service) failover(ctx context.Context, req control.FailoverRequest) (*topology.Group, error) {
+// leadingWatcher returns a group's watcher, up to date, if this sentinel leads.
+func (s *service) leadingWatcher(group string) (*watcher, error) {
 	if err := s.raft.requireLeader(); err != nil {
 		return nil, err
 	}
 	s.watchers.refresh()
-	w := s.watchers.find(req.Group)
-	if w == nil {
-		return nil, control.Errorf(control.Refused, "no node has registered in a group named %q", req.Group)
+	if w := s.watchers.find(group); w != nil {
+		return w, nil
+	}
+	return nil, errNoGroup(group)
+}
+
+func errNoGroup(name string) error {
+	return control.Errorf(control.Refused, "no node has registered in a group named %q", name)
+}
+
+// failover leaves a stale Begin to the caller, who retries any error but a refusal.
+func (s *service) failover(ctx context.Context, req control.FailoverRequest) (*topology.Group, error) {
+	w, err := s.leadingWatcher(req.Group)
+	if err != nil {
+		return nil, err
 	}
 	begin, err := w.request(req)
 	if begin == nil {

@@ -66,6 +66,7 @@ func (ws *watchers) refresh() {
 	// A leader's state is complete only if it is read after the leadership.
 	leading, _ := ws.raft.leading.get()
 	state, _ := ws.raft.state.get()
+	level := ws.raft.level()
 	for name, group := range state.Groups {
 		w := ws.byName[name]
 		if w != nil && w.id != group.ID {
@@ -77,7 +78,7 @@ func (ws *watchers) refresh() {
 			ws.running.Go(w.tick)
 		}
 		w.step(failover.Learned{Group: group})
-		w.step(failover.Elected{Leader: leading, Quorum: ws.quorum.size(), Sentinels: addrsOf(ws.raft.voters())})
+		w.step(failover.Elected{Leader: leading, Quorum: ws.quorum.size(), Sentinels: addrsOf(ws.raft.voters()), Level: level})
 	}
 	ws.events.sentinelsSeen(ws.quorum.status(), ws.raft.id, state)
 	if ws.tlsEvents != nil {
@@ -175,6 +176,12 @@ func (w *watcher) request(req control.FailoverRequest) (*authority.Begin, error)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.monitor.Request(req)
+}
+
+func (w *watcher) checkReplacement(req control.ReplaceShardRequest) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.monitor.ReplaceShard(req)
 }
 
 func (w *watcher) within(timeout time.Duration, call func(context.Context)) {

@@ -3,12 +3,17 @@ package authority
 import (
 	"encoding/json"
 	"fmt"
+
+	"github.com/holdfast-kv/holdfast/internal/topology"
 )
 
-// newestFormat versions commands and snapshots. It must rise whenever an older
-// sentinel would apply a command differently, so that it stops instead. Each
-// is written in the lowest format that holds it: 2 only for a Roomy Register.
-const newestFormat = 2
+// A format versions commands and snapshots, so that a sentinel which would apply one
+// differently stops instead. Each is written in the lowest format that holds it: 2 for a
+// Roomy Register, and from there on one more for each topology.Level.
+const (
+	roomyFormat  = 2
+	newestFormat = roomyFormat + int(topology.SupportedLevel)
+)
 
 type envelope[T any] struct {
 	Format int `json:"format"`
@@ -19,7 +24,10 @@ type envelope[T any] struct {
 func Encode[T Command | State](value T) ([]byte, error) {
 	format := 1
 	if command, ok := any(value).(Command); ok && command.Register != nil && command.Register.Roomy {
-		format = 2
+		format = roomyFormat
+	}
+	if level := any(value).(interface{ Level() topology.Level }).Level(); level > 0 {
+		format = roomyFormat + int(level)
 	}
 	return json.Marshal(envelope[T]{Format: format, Value: value})
 }

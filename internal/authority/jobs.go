@@ -179,6 +179,7 @@ func purged(group *topology.Group, req *control.PurgedRequest) error {
 		return errNoChange
 	}
 	shard.Stale = without(shard.Stale, req.Slots)
+	shard.KeepStale = shard.KeepStale && len(shard.Stale) > 0
 	return nil
 }
 

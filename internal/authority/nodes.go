@@ -25,9 +25,10 @@ var ErrNeedsRoom = errors.New("the group has outgrown the first format of comman
 // Register records a node's run and address.
 type Register struct {
 	Request control.RegisterRequest `json:"request"`
-	// NewGroupID and DownAfter are used if the node is the first of its group.
+	// NewGroupID, DownAfter and Level are used if the node is the first of its group.
 	NewGroupID topology.GroupID `json:"new_group_id"`
 	DownAfter  time.Duration    `json:"down_after_ns"`
+	Level      topology.Level   `json:"level,omitempty"`
 	// Roomy admits more nodes than a sentinel that knows only format 1 would. Such a
 	// sentinel stops at this command, so it is set only after ErrNeedsRoom.
 	Roomy bool `json:"roomy,omitempty"`
@@ -44,7 +45,7 @@ func (r *Register) found(name string) (*topology.Group, error) {
 	if !isWord(name) {
 		return nil, refuse("group name %q: use up to %d bytes, without spaces, commas or equals signs", name, maxNameBytes)
 	}
-	return &topology.Group{Format: topology.Format, Name: name, ID: r.NewGroupID, Cluster: r.Request.Cluster, DownAfter: r.DownAfter}, nil
+	return &topology.Group{Format: topology.Format, Name: name, ID: r.NewGroupID, Cluster: r.Request.Cluster, DownAfter: r.DownAfter, Level: r.Level}, nil
 }
 
 func (r *Register) check(group *topology.Group) error {
@@ -60,6 +61,8 @@ func (r *Register) check(group *topology.Group) error {
 		return refuse("unknown commit mode %q", req.CommitMode)
 	case req.GroupID != "" && req.GroupID != group.ID:
 		return refuse("this node belongs to the group with id %s, which these sentinels do not know as %q: check sentinels and group, or start the node on an empty directory", req.GroupID, group.Name)
+	case req.Level < group.Level:
+		return refuse("group %q has feature level %d, and this node's release supports only %d: upgrade it", group.Name, group.Level, req.Level)
 	case req.Cluster && !group.Cluster:
 		return refuse("group %q is a single shard: start the node with cluster-enabled no, or in another group", group.Name)
 	case !req.Cluster && group.Cluster:
@@ -78,6 +81,10 @@ func (r *Register) apply(group *topology.Group) error {
 	}
 	req := r.Request
 	node := topology.Node{ID: req.Member.Node, Run: req.Member.Run, Host: req.Host, Port: req.Port, TLSPort: req.TLSPort, CommitMode: req.CommitMode, Zone: req.Zone}
+	// A new run of a master starts a failover at once, before any probe could bring its stamp.
+	if group.Level >= topology.LevelLosses && !group.Includes(req.Stamp) {
+		return dispute(group, topology.Dispute{Addr: node.Addr(), Stamp: req.Stamp})
+	}
 	known := group.Node(node.ID)
 	if known != nil {
 		node.KnownEpoch, node.Retired = known.KnownEpoch, known.Retired && known.Run == node.Run

@@ -3,6 +3,7 @@ package authority
 import (
 	"slices"
 
+	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 )
 
@@ -12,7 +13,7 @@ const recoveryLeap = 1_000_000
 // restored returns a group from a lost quorum, fit to go on under a new one. Its
 // counters leap, and each master is appointed again, so that nothing which the old
 // sentinels did or may still do can pass for current.
-func restored(old *topology.Group) (*topology.Group, error) {
+func restored(old *topology.Group, doubts []control.Doubt) (*topology.Group, error) {
 	if !isConsistent(old) {
 		return nil, refuse("the topology of group %q is damaged, or of a later release", old.Name)
 	}
@@ -21,17 +22,24 @@ func restored(old *topology.Group) (*topology.Group, error) {
 	group.Epoch += recoveryLeap
 	group.LastAttempt += recoveryLeap
 	group.Shared.Version += recoveryLeap
-	group.Sentinels = nil
+	group.Sentinels, group.Eras, group.Dispute = nil, nil, nil
 	for i := range group.Shards {
 		group.Shards[i].InSync.Version += recoveryLeap
 		renewEpoch(group, &group.Shards[i])
+	}
+	for _, doubt := range doubts {
+		if shard := group.Shard(doubt.Shard); shard != nil {
+			markStrays(group, shard) // The lost topologies may have given it slots.
+			reason := "holdfast recover went on with --accept-data-loss, so acknowledged writes may be lost: " + doubt.Reason
+			recordLoss(group, shard, topology.Loss{Epoch: shard.Failover.Epoch, Reason: reason})
+		}
 	}
 	return group, nil
 }
 
 // isConsistent checks the references that the commands rely on.
 func isConsistent(group *topology.Group) bool {
-	consistent := group.Format == topology.Format && isWord(group.Name) && group.DownAfter > 0
+	consistent := group.Format == topology.Format && group.Level <= topology.SupportedLevel && isWord(group.Name) && group.DownAfter > 0
 	for _, shard := range group.Shards {
 		consistent = consistent && checkRanges(slices.Concat(shard.Slots, shard.Stale)) == nil &&
 			!slices.ContainsFunc(shard.Nodes(), func(id topology.NodeID) bool { return group.Node(id) == nil }) &&

@@ -118,7 +118,13 @@ type Appoint struct {
 	Master           topology.Member   `json:"master"`
 	InSync           []topology.Member `json:"in_sync"`
 	LeaseSurrendered bool              `json:"lease_surrendered,omitempty"`
-	Warning          string            `json:"warning,omitempty"`
+	// Warning says how acknowledged writes may be lost.
+	Warning string `json:"warning,omitempty"`
+
+	// The rest counts from topology.LevelLosses on. Position is how far Master's data reaches.
+	Position    control.Position `json:"position,omitzero"`
+	Outsider    bool             `json:"outsider,omitempty"`
+	Predecessor topology.RunID   `json:"predecessor,omitempty"`
 }
 
 func (a *Appoint) apply(group *topology.Group) error {
@@ -132,5 +138,34 @@ func (a *Appoint) apply(group *topology.Group) error {
 	shard.Replicas = slices.DeleteFunc(shard.Nodes(), func(id topology.NodeID) bool { return id == a.Master.Node })
 	shard.Master, shard.Epoch, shard.Failover = a.Master, a.Epoch, nil
 	shard.LeaseSurrendered, shard.Warning = a.LeaseSurrendered, a.Warning
+	if group.Level >= topology.LevelLosses {
+		shard.Outsider, shard.Predecessor = a.Outsider, a.Predecessor
+		a.noteLoss(group, shard)
+	}
 	return replaceInSync(group, shard, a.InSync)
+}
+
+func (a *Appoint) noteLoss(group *topology.Group, shard *topology.Shard) {
+	if a.Warning == "" {
+		return
+	}
+	recordLoss(group, shard, topology.Loss{Epoch: a.Epoch, Reason: a.Warning, KeptEpoch: a.Position.Epoch, KeptOffset: a.Position.Offset})
+	if a.Outsider {
+		markStrays(group, shard)
+	}
+}
+
+// Settle says that the master of an epoch has had time to put its own name to its files.
+type Settle struct {
+	Shard topology.ShardID `json:"shard"`
+	Epoch topology.Epoch   `json:"epoch"`
+}
+
+func (s *Settle) apply(group *topology.Group) error {
+	shard := group.Shard(s.Shard)
+	if shard == nil || shard.Epoch != s.Epoch || shard.Failover != nil {
+		return ErrStale
+	}
+	shard.Predecessor = ""
+	return nil
 }

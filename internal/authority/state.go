@@ -7,6 +7,7 @@ import (
 	"errors"
 	"maps"
 	"reflect"
+	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/topology"
@@ -21,6 +22,8 @@ var errNoChange = errors.New("no change")
 // A State is immutable. The zero State has no groups.
 type State struct {
 	Groups map[string]*topology.Group `json:"groups"`
+	// History has each group's latest records, oldest first.
+	History map[string][]control.Record `json:"history,omitempty"`
 }
 
 // A Command changes one group. Exactly one of its pointers is set.
@@ -42,17 +45,41 @@ type Command struct {
 	Attempt      *topology.Migration          `json:"attempt,omitempty"`
 	EndMigration *control.EndMigrationRequest `json:"end_migration,omitempty"`
 	Purged       *control.PurgedRequest       `json:"purged,omitempty"`
-	// Restore brings in a group from a quorum that was lost.
-	Restore *topology.Group `json:"restore,omitempty"`
+
+	// These need topology.LevelLosses.
+	RaiseLevel      *RaiseLevel                     `json:"raise_level,omitempty"`
+	Settle          *Settle                         `json:"settle,omitempty"`
+	Amend           *Amend                          `json:"amend,omitempty"`
+	Dispute         *topology.Dispute               `json:"dispute,omitempty"`
+	AcknowledgeLoss *control.AcknowledgeLossRequest `json:"acknowledge_loss,omitempty"`
+	ReplaceShard    *control.ReplaceShardRequest    `json:"replace_shard,omitempty"`
+	Flushed         *control.FlushedRequest         `json:"flushed,omitempty"`
+
+	// Restore brings in a group from a quorum that was lost, or replaces one in dispute.
+	// Doubts and History go with it.
+	Restore *topology.Group  `json:"restore,omitempty"`
+	Doubts  []control.Doubt  `json:"doubts,omitempty"`
+	History []control.Record `json:"history,omitempty"`
+
+	// Era and At are the leader's, which sets them on every command.
+	Era topology.EraID `json:"era,omitempty"`
+	At  time.Time      `json:"at,omitzero"`
 }
 
 // Apply returns the state after a command. With an error, that is s itself.
 func (s State) Apply(command Command) (State, error) {
+	if err := s.Frozen(command); err != nil {
+		return s, err
+	}
+	if command.Flushed != nil {
+		return s.noteFlush(command), nil
+	}
+	before := s.Groups[command.Group]
 	group, err := s.draft(command)
 	if err == nil {
 		err = command.change(group)
 	}
-	if errors.Is(err, errNoChange) || err == nil && reflect.DeepEqual(group, s.Groups[command.Group]) {
+	if errors.Is(err, errNoChange) || err == nil && reflect.DeepEqual(group, before) {
 		return s, nil
 	}
 	if err != nil {
@@ -60,8 +87,13 @@ func (s State) Apply(command Command) (State, error) {
 	}
 	settleJob(group)
 	forgetDeparted(group)
+	forgetLosses(group)
 	group.Version++
-	next := State{Groups: make(map[string]*topology.Group, len(s.Groups)+1)}
+	next := State{Groups: make(map[string]*topology.Group, len(s.Groups)+1), History: s.History}
+	if group.Level >= topology.LevelLosses {
+		sign(before, group, command)
+		next.History = s.noteChanges(command, before, group)
+	}
 	maps.Copy(next.Groups, s.Groups)
 	next.Groups[group.Name] = group
 	return next, nil
@@ -74,8 +106,9 @@ func (s State) draft(command Command) (*topology.Group, error) {
 	case group == nil && len(s.Groups) >= maxGroups:
 		return nil, refuse("the sentinels already hold %d groups, which is the limit", maxGroups)
 	// A new node may have founded a namesake meanwhile, which is no loss while it has no shards.
-	case restore != nil && (group == nil || group.ID != restore.ID && len(group.Shards) == 0):
-		return restored(restore)
+	case restore != nil && (group == nil || group.ID != restore.ID && len(group.Shards) == 0),
+		restore != nil && group.ID == restore.ID && group.Dispute != nil:
+		return restored(restore, command.Doubts)
 	case restore != nil && group.ID != restore.ID:
 		return nil, refuse("the sentinels hold another group named %q", group.Name)
 	case restore != nil:
@@ -124,6 +157,18 @@ func (c Command) change(group *topology.Group) error {
 		return endMigration(group, c.EndMigration)
 	case c.Purged != nil:
 		return purged(group, c.Purged)
+	case c.RaiseLevel != nil:
+		return c.RaiseLevel.apply(group)
+	case c.Settle != nil:
+		return c.Settle.apply(group)
+	case c.Amend != nil:
+		return c.Amend.apply(group)
+	case c.Dispute != nil:
+		return dispute(group, *c.Dispute)
+	case c.AcknowledgeLoss != nil:
+		return acknowledgeLoss(group, c.AcknowledgeLoss)
+	case c.ReplaceShard != nil:
+		return replaceShard(group, c.ReplaceShard)
 	case c.Restore != nil:
 		return nil
 	}

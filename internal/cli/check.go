@@ -10,6 +10,7 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/health"
+	"github.com/holdfast-kv/holdfast/internal/quoted"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 	"github.com/holdfast-kv/holdfast/slots"
 )
@@ -36,7 +37,7 @@ func newCheck(std streams) *cobra.Command {
 	var data bool
 	command := &cobra.Command{
 		Use:     "check",
-		Short:   "Check that every slot is served, and that all nodes agree",
+		Short:   "Check that every slot is served, that all nodes agree, and that no write was lost",
 		Example: "  holdfast check\n  holdfast check --data",
 		Args:    cobra.NoArgs,
 	}
@@ -87,6 +88,7 @@ func runCheck(ctx context.Context, g *remoteGroup, data bool) (checkReport, erro
 	if status, err = g.created(ctx); err != nil {
 		return report, err
 	}
+	checkLosses(&report, status)
 	unowned := slots.SetOf(slots.Range{Last: slots.Count - 1})
 	for i := range status.Group.Shards {
 		shard := &status.Group.Shards[i]
@@ -104,6 +106,24 @@ func runCheck(ctx context.Context, g *remoteGroup, data bool) (checkReport, erro
 	}
 	report.OK = len(report.Problems) == 0
 	return report, ctx.Err()
+}
+
+func checkLosses(report *checkReport, status control.StatusReply) {
+	if dispute := status.Group.Dispute; dispute != nil {
+		report.problem("%s", dispute.Explain())
+	}
+	seen := health.OfGroup(status)
+	for _, loss := range seen.Losses {
+		// Until the upgrade is over, a loss cannot be acknowledged, and must not hold it up.
+		if status.Group.LossOf(loss.Shard) == nil {
+			report.note("shard %d: %s", loss.Shard, loss.Reason)
+		} else {
+			report.problem("shard %d: %s", loss.Shard, loss.Advice())
+		}
+	}
+	for _, kept := range seen.SetAside {
+		report.note("%s has set a copy aside: %s", kept.Address, quoted.Printable(kept.Path))
+	}
 }
 
 // checkShard reports whether the master serves.

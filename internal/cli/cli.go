@@ -80,6 +80,7 @@ func Main(args []string) int {
 	root.AddCommand(newUp(std), newCreate(std), newStatus(std), newFailover(std), newCheckFile(std), newNode(), newSentinel())
 	root.AddCommand(newCheck(std), newAddNode(std), newRemoveNode(std), newReshard(std), newRebalance(std), newJobs(std))
 	root.AddCommand(newEvents(std), newSentinels(std), newRecover(std), newConfig(std), newKeys(std))
+	root.AddCommand(newAcknowledgeLoss(std), newReplaceShard(std))
 	root.AddCommand(newBackup(std), newRestore(std), newImport(std))
 	root.SetArgs(args)
 	command, err := root.ExecuteC()

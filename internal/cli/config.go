@@ -12,6 +12,7 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/config"
 	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/glob"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 )
 
@@ -56,6 +57,10 @@ func getConfig(ctx context.Context, v *view) error {
 	if err != nil {
 		return err
 	}
+	value, groupWide := status.Group.Shared.Settings[topology.RestartRecovery]
+	if groupWide && slices.ContainsFunc(v.args, func(pattern string) bool { return glob.Match([]byte(pattern), []byte(topology.RestartRecovery), true) }) {
+		reports = append(reports, settingReport{Name: topology.RestartRecovery, Value: value, Nodes: []string{}, GroupWide: true})
+	}
 	if len(reports) == 0 {
 		return fmt.Errorf("no node that is up has a setting that matches %q", strings.Join(v.args, " "))
 	}
@@ -67,6 +72,8 @@ func getConfig(ctx context.Context, v *view) error {
 		where := "on " + strings.Join(report.Nodes, " ")
 		if len(report.Nodes) == len(status.Reports) {
 			where = "on every node"
+		} else if len(report.Nodes) == 0 {
+			where = "on the sentinels"
 		}
 		rows.printf("%s\t%q\t%s\n", report.Name, report.Value, where)
 	}
@@ -106,7 +113,14 @@ func setConfig(ctx context.Context, c *change) error {
 		pairs = append(pairs, config.Pair{Name: config.CanonicalName[config.Node](pair[0]), Value: pair[1]})
 	}
 	trial := config.NewLive(config.Default[config.Node]())
-	for _, pair := range pairs {
+	for i, pair := range pairs {
+		if strings.EqualFold(pair.Name, topology.RestartRecovery) {
+			pairs[i] = config.Pair{Name: topology.RestartRecovery, Value: strings.ToLower(pair.Value)}
+			if err := checkRestartRecovery(ctx, c, pairs[i].Value); err != nil {
+				return err
+			}
+			continue
+		}
 		if err := config.SetGroupWide(trial, pair); err != nil {
 			return err
 		}
@@ -139,6 +153,17 @@ func setConfig(ctx context.Context, c *change) error {
 		}
 	}
 	return c.done("Set on %s. Any other takes it when it starts or joins.", plural(len(status.Reports), "node"))
+}
+
+func checkRestartRecovery(ctx context.Context, c *change, value string) error {
+	if value != "best-effort" && value != "manual" {
+		return fmt.Errorf("%s is best-effort or manual", topology.RestartRecovery)
+	}
+	status, err := c.known(ctx)
+	if err != nil {
+		return err
+	}
+	return requireLevel(status)
 }
 
 func shownValue(name, value string) string {

@@ -18,7 +18,7 @@ func newEvents(std streams) *cobra.Command {
 	var follow bool
 	command := &cobra.Command{
 		Use:     "events",
-		Short:   "Show what has happened to a group since the leading sentinel started",
+		Short:   "Show a group's history, and all that the leading sentinel has seen since it started",
 		Example: "  holdfast events\n  holdfast events --follow --json",
 		Args:    cobra.NoArgs,
 	}
@@ -30,7 +30,10 @@ func newEvents(std streams) *cobra.Command {
 		for req := (control.EventsRequest{Group: v.name}); ; {
 			events, err := ask(ctx, v.remoteGroup, v.timeout, control.Events, req)
 			for _, event := range events {
-				if req.After = event.Time; v.asJSON {
+				if req.AfterRecord = max(req.AfterRecord, event.Record); event.Record == 0 {
+					req.After = event.Time
+				}
+				if v.asJSON {
 					err = v.printEncoded(json.Marshal(event))
 				} else {
 					v.printf("%s %s %s\n", event.Time.Local().Format("2006-01-02 15:04:05.000"), event.Name, quoted.Printable(event.Text))

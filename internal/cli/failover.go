@@ -54,7 +54,7 @@ func runFailover(ctx context.Context, c *change, options failoverOptions) error 
 	}
 	c.plan("Shard %d: %s is to take over from %s.", shard.ID, successor, status.Group.Node(shard.Master.Node).Addr())
 	if options.acceptDataLoss {
-		c.plan("Acknowledged writes that it lacks will be lost for good.")
+		c.plan("The shard is to go on without the acknowledged writes that it lacks. A node with files that has more sets its copy aside.")
 	}
 	if err := c.approve(ctx); err != nil {
 		return err

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/holdfast-kv/holdfast/internal/authority"
 	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 	"github.com/holdfast-kv/holdfast/internal/wakeup"
@@ -29,15 +30,16 @@ func newRecover(std streams) *cobra.Command {
 	var options recoverOptions
 	command := &cobra.Command{
 		Use:   "recover",
-		Short: "Rebuild a lost quorum from the surviving sentinels and the nodes",
+		Short: "Rebuild a lost quorum, or one that is behind its nodes, from the sentinels and the nodes",
 		Long: "Rebuild a quorum that has lost its majority for good, with all of its groups.\n" +
 			"--sentinels lists the new quorum: survivors, and new sentinels on empty directories. All must be up.\n" +
-			"Each group gets the newest topology that any of them, or any of its nodes, has.",
+			"Each group gets the newest topology that any of them, or any of its nodes, has.\n" +
+			"It also repairs the groups of a quorum whose directories were put back to an earlier state.",
 		Example: "  holdfast recover --sentinels 10.0.0.1:26379,10.0.0.8:26379,10.0.0.9:26379",
 		Args:    cobra.NoArgs,
 	}
 	command.Flags().StringSliceVar(&options.nodes, "nodes", nil, "a node of each group, if no node knows any of these sentinels")
-	command.Flags().BoolVar(&options.acceptDataLoss, "accept-data-loss", false, "go on although an in-sync node, which may know a newer topology, does not answer")
+	command.Flags().BoolVar(&options.acceptDataLoss, "accept-data-loss", false, "go on although a node that may know a newer topology does not answer, or the group has two histories")
 	return changeCommand(std, command, func(ctx context.Context, c *change) error { return runRecover(ctx, c, options) })
 }
 
@@ -56,13 +58,13 @@ func (g *remoteGroup) holdings(ctx context.Context, addr string) (control.Holdin
 	}
 }
 
-// remains are the newest topologies found so far.
-type remains map[topology.GroupID]*topology.Group
+// remains are the topologies of each group that have been found, each version once.
+type remains map[topology.GroupID][]*topology.Group
 
 func (r remains) add(groups ...*topology.Group) {
 	for _, group := range groups {
-		if group != nil && (r[group.ID] == nil || r[group.ID].Version < group.Version) {
-			r[group.ID] = group
+		if group != nil && !slices.ContainsFunc(r[group.ID], func(other *topology.Group) bool { return other.Stamp() == group.Stamp() }) {
+			r[group.ID] = append(r[group.ID], group)
 		}
 	}
 }
@@ -71,12 +73,18 @@ func runRecover(ctx context.Context, c *change, options recoverOptions) error {
 	wakeup.Sleep(ctx, offerTime)
 	leader, err := ask(ctx, c.remoteGroup, leaderPatience, control.LeaderHoldings, control.Nothing{})
 	found, orders, hasLeader := remains{}, map[string]control.StartOverRequest{}, err == nil
+	histories := map[topology.GroupID][]control.Record{}
 	for _, addr := range c.addrs {
 		held, err := c.holdings(ctx, addr)
 		if err != nil {
 			return fmt.Errorf("%w\nList only the sentinels of the new quorum, and start them first", err)
 		}
 		found.add(append(held.Groups, held.Orphans...)...)
+		for _, group := range held.Groups {
+			if history := held.Histories[group.Name]; lastRecord(history) > lastRecord(histories[group.ID]) {
+				histories[group.ID] = history
+			}
+		}
 		// A new sentinel keeps its id: the others may found the quorum with it at any moment.
 		orders[addr] = control.StartOverRequest{ID: held.ID, Sentinels: c.addrs, Reset: held.Formed}
 	}
@@ -89,7 +97,9 @@ func runRecover(ctx context.Context, c *change, options recoverOptions) error {
 	}
 	if hasLeader {
 		for _, group := range leader.Groups {
-			delete(found, group.ID)
+			if found.add(group); group.Dispute == nil {
+				delete(found, group.ID)
+			}
 		}
 		if len(found) == 0 {
 			return c.done("The sentinels have a leader, and lack no group that a node has told them of. For another, give --nodes.")
@@ -99,10 +109,15 @@ func runRecover(ctx context.Context, c *change, options recoverOptions) error {
 	} else {
 		c.plan("The sentinels %s are to set their Raft state aside, and form a new quorum.", strings.Join(c.addrs, ","))
 	}
+	var plans []control.RestoreRequest
 	for _, id := range slices.Sorted(maps.Keys(found)) {
-		if err := consultNodes(ctx, c, found, id, options); err != nil {
+		reports := consultNodes(ctx, c, found, id, options.nodes)
+		plan := authority.PlanRecovery(found[id], reports)
+		if err := describeRecovery(c, plan, options); err != nil {
 			return err
 		}
+		plan.History = histories[id]
+		plans = append(plans, plan)
 	}
 	if err := c.approve(ctx); err != nil {
 		return err
@@ -112,7 +127,14 @@ func runRecover(ctx context.Context, c *change, options recoverOptions) error {
 			return err
 		}
 	}
-	return restoreGroups(ctx, c, found)
+	return restoreGroups(ctx, c, plans)
+}
+
+func lastRecord(history []control.Record) uint64 {
+	if len(history) == 0 {
+		return 0
+	}
+	return history[len(history)-1].Number
 }
 
 func (g *remoteGroup) fetch(ctx context.Context, addr string, id topology.GroupID) (*topology.Group, error) {
@@ -122,36 +144,67 @@ func (g *remoteGroup) fetch(ctx context.Context, addr string, id topology.GroupI
 }
 
 // consultNodes asks each node of a group, until none knows of one that has not been asked.
-func consultNodes(ctx context.Context, c *change, found remains, id topology.GroupID, options recoverOptions) error {
-	var mu sync.Mutex // Guards found and answered.
-	asked, answered := map[string]bool{}, map[string]bool{}
+// It returns the reports of those that answered.
+func consultNodes(ctx context.Context, c *change, found remains, id topology.GroupID, named []string) map[topology.NodeID]control.Report {
+	var mu sync.Mutex // Guards found and reports.
+	asked, reports := map[string]bool{}, map[topology.NodeID]control.Report{}
 	for before := -1; before < len(asked); {
 		before = len(asked)
 		var running sync.WaitGroup
-		for _, node := range found[id].Nodes {
-			if addr := node.Addr(); !asked[addr] {
-				asked[addr] = true
-				running.Go(func() {
-					group, _ := c.fetch(ctx, addr, id) // One that does not answer is named below.
-					mu.Lock()
-					defer mu.Unlock()
-					found.add(group)
-					answered[addr] = group != nil
-				})
+		for _, addr := range slices.Concat(named, addrsIn(found[id])) {
+			if asked[addr] {
+				continue
 			}
+			asked[addr] = true
+			running.Go(func() {
+				group, report := c.consult(ctx, addr, id)
+				mu.Lock()
+				defer mu.Unlock()
+				if found.add(group); group != nil {
+					reports[report.Member.Node] = report
+				}
+			})
 		}
 		running.Wait()
 	}
-	group := found[id]
-	c.plan("Group %s is to go on from version %d, with %s and %s. Each master is appointed again.",
-		group.Name, group.Version, plural(len(group.Shards), "shard"), plural(len(group.Nodes), "node"))
-	for _, shard := range group.Shards {
-		for _, member := range shard.InSync.Members {
-			if addr := group.Node(member.Node).Addr(); !answered[addr] && !options.acceptDataLoss {
-				return fmt.Errorf("%s is in sync in shard %d of %s, and does not answer; it may have acted on a newer topology\n"+
-					"Start it, or make sure that it is stopped and add --accept-data-loss", addr, shard.ID, group.Name)
-			}
+	return reports
+}
+
+func addrsIn(groups []*topology.Group) (addrs []string) {
+	for _, group := range groups {
+		for _, node := range group.Nodes {
+			addrs = append(addrs, node.Addr())
 		}
+		if group.Dispute != nil {
+			addrs = append(addrs, group.Dispute.Addr)
+		}
+	}
+	return addrs
+}
+
+// consult returns no group for a node that does not answer, or is of another. The report
+// says who the node is: one with a blank directory may have taken the address.
+func (g *remoteGroup) consult(ctx context.Context, addr string, id topology.GroupID) (*topology.Group, control.Report) {
+	asking, cancel := context.WithTimeout(ctx, min(leaderPatience, g.timeout))
+	defer cancel()
+	report, err := control.Probe.Do(asking, g.client, addr, control.ProbeRequest{})
+	if err != nil {
+		return nil, report
+	}
+	group, _ := g.fetch(ctx, addr, id)
+	return group, report
+}
+
+func describeRecovery(c *change, plan control.RestoreRequest, options recoverOptions) error {
+	c.plan("Group %s is to go on from version %d, with %s and %s. Each master is appointed again.",
+		plan.Name, plan.Version, plural(len(plan.Shards), "shard"), plural(len(plan.Nodes), "node"))
+	for _, doubt := range plan.Doubts {
+		if !options.acceptDataLoss {
+			return fmt.Errorf("shard %d of %s may lose acknowledged writes: %s\n"+
+				"Start every node, and name with --nodes any that has moved. Or make sure that those which do not answer are stopped, and add --accept-data-loss",
+				doubt.Shard, plan.Name, doubt.Reason)
+		}
+		c.plan("Shard %d may lose acknowledged writes: %s. Its nodes set aside what they would overwrite.", doubt.Shard, doubt.Reason)
 	}
 	return nil
 }
@@ -171,13 +224,13 @@ func startOver(ctx context.Context, c *change, addr string, order control.StartO
 	}
 }
 
-func restoreGroups(ctx context.Context, c *change, found remains) error {
-	for _, group := range found {
-		if _, err := ask(ctx, c.remoteGroup, c.timeout, control.Restore, group); err != nil {
+func restoreGroups(ctx context.Context, c *change, plans []control.RestoreRequest) error {
+	for _, plan := range plans {
+		if _, err := ask(ctx, c.remoteGroup, c.timeout, control.Restore, plan); err != nil {
 			return err
 		}
 	}
-	for _, group := range found {
+	for _, group := range plans {
 		restored := *c.remoteGroup
 		restored.name = group.Name
 		_, err := restored.await(ctx, func(status control.StatusReply) error {
@@ -190,5 +243,5 @@ func restoreGroups(ctx context.Context, c *change, found remains) error {
 			return fmt.Errorf("the quorum is back, but group %q is not well\n%w", group.Name, err)
 		}
 	}
-	return c.done("The quorum is back, with %s.", plural(len(found), "group"))
+	return c.done("The quorum is back, with %s.", plural(len(plans), "group"))
 }

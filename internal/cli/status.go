@@ -10,6 +10,7 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/health"
+	"github.com/holdfast-kv/holdfast/internal/quoted"
 	"github.com/holdfast-kv/holdfast/internal/wakeup"
 )
 
@@ -114,7 +115,19 @@ func printNotes(std streams, report health.Group) {
 	}
 	for _, shard := range report.Shards {
 		note(fmt.Sprint("shard ", shard.ID), shard.Problem)
-		note(fmt.Sprint("WARNING, shard ", shard.ID), shard.Warning)
+	}
+	for _, loss := range report.Losses {
+		note(fmt.Sprint("WARNING, shard ", loss.Shard), loss.Advice())
+	}
+	if len(report.SetAside) > 0 {
+		lines := []string{"these files may hold acknowledged writes that the group lacks"}
+		for _, kept := range report.SetAside {
+			lines = append(lines, kept.Address+" has "+quoted.Printable(kept.Path))
+		}
+		note("set aside", strings.Join(lines, "\n")+"\nTo read one, copy it into a new directory as dump.rdb, and start a standalone node there.")
+	}
+	if len(report.AwaitedUpgrades) > 0 {
+		note("upgrade", fmt.Sprintf("the group stays at feature level %d until these are up and run this release\n%s", report.FeatureLevel, strings.Join(report.AwaitedUpgrades, " ")))
 	}
 }
 

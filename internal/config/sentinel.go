@@ -29,7 +29,7 @@ func (s *Sentinel) ownTable() table {
 		{name: "quorum", value: integer(&s.Quorum, 0, math.MaxInt32), initial: "0", access: atStart,
 			help: "How many sentinels must see a master as down before it is replaced; 0 means a majority."},
 		{name: "restart-recovery", value: oneOf(&s.RestartRecovery, "best-effort", "manual"), initial: "best-effort", access: atStart,
-			help: "When a whole shard restarts without a complete copy on disk: go on with the longest history, or wait for the operator."},
+			help: "When a whole shard restarts from files that are set up to lose writes: go on with the best copy, or wait for the operator. `holdfast config set` gives a group its own."},
 		{name: "replace-after-milliseconds", value: duration(&s.ReplaceAfter, time.Millisecond, 0), initial: "0", access: atStart,
 			help: "How long a replica may be down before a spare takes its place; 0 means ten times `down-after-milliseconds`."},
 	}

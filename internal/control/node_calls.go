@@ -121,6 +121,14 @@ type Report struct {
 	// SavedBy is set while its data is exactly what it loaded at start, if that
 	// is all that an earlier run had, as after a clean shutdown: that run's id.
 	SavedBy topology.RunID `json:"saved_by,omitempty"`
+	// Durable says that it syncs each write to its disk before it acknowledges it.
+	Durable bool `json:"durable,omitempty"`
+	// Aside is nil unless it has set copies aside.
+	Aside *CopiesAside `json:"aside,omitempty"`
+	// Stamp is that of the newest topology that it has, acted on or not.
+	Stamp topology.Stamp `json:"stamp,omitzero"`
+	// Level is the highest that its release supports.
+	Level topology.Level `json:"level,omitempty"`
 	// DiskError says why it cannot keep its data files, so that as master it refuses writes.
 	DiskError string `json:"disk_error,omitempty"`
 	// Priority is replica-priority. A node that is shutting down reports 0.
@@ -137,4 +145,9 @@ type Report struct {
 // Serves reports whether this is a shard's appointed master, and holds its lease.
 func (r Report) Serves(shard *topology.Shard) bool {
 	return r.Serving && r.Member == shard.Master && r.Epoch == shard.Epoch
+}
+
+// Knows returns all that the node has heard of its group.
+func (r *Report) Knows() topology.Stamp {
+	return topology.Stamp{Version: max(r.Stamp.Version, r.Version), Era: r.Stamp.Era, Epoch: max(r.Stamp.Epoch, r.Fence)}
 }

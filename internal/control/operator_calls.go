@@ -16,7 +16,7 @@ var (
 	// Status returns a group, and what the sentinel that answers sees of it.
 	Status = NewCall[StatusRequest, StatusReply]("status")
 
-	// Events returns what the leader has lately seen happen to a group, oldest first.
+	// Events returns a group's history, and what else the leader has lately seen happen to it, oldest first.
 	Events = NewCall[EventsRequest, []Event]("events")
 
 	// AddSentinel makes the sentinel at an address a voter.
@@ -36,8 +36,8 @@ var (
 	// with Reset, set its Raft state aside and wait under a new id to form a quorum.
 	StartOver = NewCall[StartOverRequest, Nothing]("start-over")
 
-	// Restore brings a group from a lost quorum into the present one.
-	Restore = NewCall[*topology.Group, *topology.Group]("restore")
+	// Restore brings a group from a lost quorum into the present one, or ends its dispute.
+	Restore = NewCall[RestoreRequest, *topology.Group]("restore")
 
 	// Settings asks a node for the values of the settings that match some patterns.
 	Settings = NewCall[[]string, map[string]string]("settings")
@@ -97,8 +97,10 @@ type StatusReply struct {
 
 // EventsRequest is the request of Events.
 type EventsRequest struct {
-	Group string    `json:"group"`
-	After time.Time `json:"after"`
+	Group string `json:"group"`
+	// After leaves out the events that the caller has, and AfterRecord those from the history.
+	After       time.Time `json:"after"`
+	AfterRecord uint64    `json:"after_record,omitempty"`
 }
 
 // An Event is one that a sentinel has published.
@@ -107,6 +109,8 @@ type Event struct {
 	Group string    `json:"group"`
 	Name  string    `json:"name"`
 	Text  string    `json:"text"`
+	// Record is its Record.Number, if it is from the history.
+	Record uint64 `json:"record,omitempty"`
 }
 
 // HoldingsReply is the reply of Holdings.
@@ -118,6 +122,8 @@ type HoldingsReply struct {
 	// Groups are in its Raft state. Orphans are not: nodes offered them, or it had them before it started over.
 	Groups  []*topology.Group `json:"groups"`
 	Orphans []*topology.Group `json:"orphans"`
+	// Histories are those of Groups, by name.
+	Histories map[string][]Record `json:"histories,omitempty"`
 }
 
 // StartOverRequest is the request of StartOver.
@@ -133,4 +139,6 @@ type SentinelStatus struct {
 	Addr   string `json:"address"`
 	Leader bool   `json:"leader"`
 	Down   bool   `json:"down"`
+	// Level is the highest that it is known to support.
+	Level topology.Level `json:"feature_level"`
 }

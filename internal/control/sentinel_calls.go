@@ -9,8 +9,8 @@ var (
 	// not show both. The first node of a name founds the group. A new node is a
 	// spare, unless it takes the address of a node that has a shard: then it
 	// becomes a replica there. Refused (another group id, cluster-enabled that
-	// differs from the group's) is a mistake of configuration: the node logs the
-	// message and exits.
+	// differs from the group's, a release below its level) is a mistake of
+	// configuration: the node logs the message and exits.
 	Register = NewCall[RegisterRequest, *topology.Group]("register")
 
 	// Watch returns news of the group once its version is above After, or nil after
@@ -57,6 +57,9 @@ type RegisterRequest struct {
 	TLSPort    int                 `json:"tls_port,omitempty"`
 	CommitMode topology.CommitMode `json:"commit_mode"`
 	Zone       string              `json:"zone,omitempty"`
+	// Level is the highest that the node supports, and Stamp what it knows of its group.
+	Level topology.Level `json:"level,omitempty"`
+	Stamp topology.Stamp `json:"stamp,omitzero"`
 }
 
 // WatchRequest is the request of Watch.

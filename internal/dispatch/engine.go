@@ -80,6 +80,8 @@ type Hooks struct {
 	// CloseMasterLink and CloseReplicaLinks serve CLIENT KILL, and return how many they
 	// closed. Most links are no client connections.
 	CloseMasterLink, CloseReplicaLinks func() int
+	// Flushed, if set, is told of a client's FLUSHALL or FLUSHDB. It runs under stripes, and must not block.
+	Flushed func(what string)
 	// Warm starts loading some elements of a value with chunks. It only reads.
 	Warm func(v *keyspace.Value, elements [][]byte)
 	// Alarm expires the parts of a value whose alarm has come, reports and logs

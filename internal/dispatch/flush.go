@@ -1,6 +1,8 @@
 package dispatch
 
 import (
+	"fmt"
+
 	"github.com/holdfast-kv/holdfast/internal/keyspace"
 	"github.com/holdfast-kv/holdfast/slots"
 )
@@ -8,6 +10,7 @@ import (
 // Flush empties the databases from first to last, in a command with AllKeys. The
 // channel closes once their memory is free.
 func (c *Call) Flush(first, last int) <-chan struct{} {
+	c.announceFlush(first, last)
 	if t := c.state.Transit; t != nil && t.Incoming != nil {
 		others := slots.SetOf(slots.Range{Last: slots.Count - 1}).Subtract(*t.Incoming)
 		freed := c.DropSlots(&others)
@@ -22,6 +25,24 @@ func (c *Call) Flush(first, last int) <-chan struct{} {
 	c.changed = true
 	c.replaced(first, last)
 	return freed
+}
+
+func (c *Call) announceFlush(first, last int) {
+	if c.Engine.Hooks.Flushed == nil || c.Client.fromMaster {
+		return
+	}
+	keys := 0
+	for db := first; db <= last; db++ {
+		keys += c.Engine.Data.Count(db, keyspace.AllStripes).Keys
+	}
+	what := fmt.Sprintf("FLUSHALL deleted %d keys", keys)
+	if first == last && c.Engine.Data.Databases() > 1 {
+		what = fmt.Sprintf("FLUSHDB deleted %d keys of database %d", keys, first)
+	}
+	if conn := c.Client.Conn; conn != nil {
+		what += fmt.Sprintf(" for the user %s at %s", c.Client.Profile().User.Name, conn.RemoteAddr())
+	}
+	c.Engine.Hooks.Flushed(what)
 }
 
 // SwapDatabases exchanges two databases, in a command with AllKeys.

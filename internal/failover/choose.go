@@ -84,6 +84,10 @@ func (e electorate) promote(winner *control.Report) authority.Appoint {
 			choice.InSync = append(choice.InSync, member)
 		}
 	}
+	master := e.live(e.shard.Master)
+	if e.shard.CommitMode == topology.Async && e.group.Level >= topology.LevelLosses && (master == nil || longer(master, winner)) {
+		choice.Warning = fmt.Sprintf("%s took over in commit-mode async without a hand-over: the newest acknowledged writes may be lost", e.addr(winner.Member.Node))
+	}
 	return choice
 }
 
@@ -102,77 +106,7 @@ func (e electorate) force(failover topology.Failover) (authority.Appoint, error)
 		return authority.Appoint{}, fmt.Errorf("the old master %s cannot be told to stop, and may still be serving\n"+
 			"Make sure that it is stopped, and add --old-master-is-stopped", e.addr(e.shard.Master.Node))
 	}
-	return authority.Appoint{
-		Master: target.Member, InSync: []topology.Member{target.Member}, LeaseSurrendered: e.surrendered(),
-		Warning: fmt.Sprintf("%s was promoted with --accept-data-loss: acknowledged writes may be lost", e.addr(failover.Target)),
-	}, nil
-}
-
-// restart picks the longest history on disk, once the whole in-sync set has restarted.
-func (e electorate) restart() (authority.Appoint, error) {
-	var best *control.Report
-	complete := false
-	for _, member := range e.shard.InSync.Members {
-		report := e.report(member.Node)
-		if report == nil || report.Member == member {
-			return authority.Appoint{}, e.noCandidate()
-		}
-		isMaster := member == e.shard.Master
-		// In async mode a replica's files lag, and so do a promoted one's until they reach its epoch.
-		vouches := e.shard.CommitMode == topology.Sync || isMaster && report.Position.Epoch == e.shard.Epoch
-		complete = complete || vouches && report.SavedBy == member.Run
-		if best == nil || longer(report, best) || !longer(best, report) && (isMaster || e.barred(best)) {
-			best = report
-		}
-	}
-	if err := e.checkRestart(best, complete); err != nil {
-		return authority.Appoint{}, fmt.Errorf("its whole in-sync set has restarted, and %w\n%s", err, e.override())
-	}
-	choice := authority.Appoint{Master: best.Member, InSync: []topology.Member{best.Member}}
-	if !complete {
-		choice.Warning = fmt.Sprintf("the whole in-sync set restarted without a complete copy on disk, and went on with what %s had: acknowledged writes may be lost",
-			e.addr(best.Member.Node))
-	}
+	choice := e.alone(target, fmt.Sprintf("%s was promoted with --accept-data-loss: acknowledged writes may be lost", e.addr(failover.Target)))
+	choice.LeaseSurrendered = e.surrendered()
 	return choice, nil
-}
-
-func (e electorate) barred(report *control.Report) bool {
-	return report.Priority == 0 && report.Member.Node != e.shard.Master.Node
-}
-
-// checkRestart keeps a stale or empty node from wiping a better copy.
-func (e electorate) checkRestart(best *control.Report, complete bool) error {
-	if e.barred(best) {
-		return fmt.Errorf("%s has the longest history, but replica-priority 0", e.addr(best.Member.Node))
-	}
-	if complete {
-		return nil
-	}
-	for _, id := range e.shard.Replicas {
-		switch report := e.report(id); {
-		case report != nil && report.Keys > 0 && longer(report, best):
-			return fmt.Errorf("came back with less than %s has, which was not in sync", e.addr(id))
-		case report == nil && best.Keys == 0 && !e.group.Node(id).Replaced:
-			return fmt.Errorf("came back empty, while %s may have data but does not answer", e.addr(id))
-		}
-	}
-	if e.manualRestart {
-		return fmt.Errorf("may have lost writes; restart-recovery is manual, and %s has the longest history", e.addr(best.Member.Node))
-	}
-	return nil
-}
-
-func longer(a, b *control.Report) bool {
-	return cmp.Or(cmp.Compare(a.Position.Epoch, b.Position.Epoch), cmp.Compare(a.Position.Offset, b.Position.Offset)) > 0
-}
-
-// longest returns the node with the longest history, or nil if none answered.
-func (e electorate) longest() *control.Report {
-	var best *control.Report
-	for _, id := range e.shard.Nodes() {
-		if report := e.report(id); report != nil && (best == nil || longer(report, best)) {
-			best = report
-		}
-	}
-	return best
 }

@@ -37,8 +37,8 @@ func (e electorate) describe(ids []topology.NodeID) []string {
 			reason = "does not answer, or is loading its data"
 		case !e.shard.InSync.HasNode(id):
 			reason = "is not in the in-sync set, so it may lack acknowledged writes"
-		case !e.shard.InSync.Has(report.Member):
-			reason = "has restarted, and lost what it had in memory"
+		case !e.shard.InSync.Has(report.Member) && !e.barred(report):
+			reason = "has restarted, and its files may lack acknowledged writes"
 		case id == e.shard.Master.Node:
 			reason = "is master, but has no lease"
 		default:
@@ -52,7 +52,10 @@ func (e electorate) describe(ids []topology.NodeID) []string {
 // override returns the command that would go on regardless, if any would.
 func (e electorate) override() string {
 	best := e.longest()
-	if best == nil || best.Member == e.shard.Master {
+	if best == nil {
+		return fmt.Sprintf("If they are all gone for good, start spares and run: holdfast replace-shard %d --accept-data-loss --old-master-is-stopped", e.shard.ID)
+	}
+	if best.Member == e.shard.Master {
 		return ""
 	}
 	command := "To go on with what is left, run: holdfast failover " + e.addr(best.Member.Node) + " --accept-data-loss"

@@ -44,6 +44,9 @@ func (m *Monitor) proposed(e Proposed) {
 // lead does what only the Raft leader may. It keeps nothing that the next leader
 // would need: all of that is in the topology, or on the fenced nodes.
 func (m *Monitor) lead() {
+	if m.inDispute() {
+		return
+	}
 	for i := range m.group.Shards {
 		if shard := &m.group.Shards[i]; shard.Failover != nil {
 			m.finish(shard)
@@ -52,6 +55,7 @@ func (m *Monitor) lead() {
 		} else {
 			m.substitute(shard)
 			m.relieve(shard)
+			m.settle(shard)
 		}
 	}
 	m.migrate()
@@ -66,6 +70,8 @@ func (m *Monitor) lead() {
 		m.propose(subject{}, authority.Command{SetDownAfter: &authority.SetDownAfter{DownAfter: m.policy.DownAfter}})
 	} else if len(m.sentinels) > 0 && !slices.Equal(m.group.Sentinels, m.sentinels) {
 		m.propose(subject{}, authority.Command{SetSentinels: &authority.SetSentinels{Addrs: m.sentinels}})
+	} else if level := m.supportedLevel(); level > m.group.Level {
+		m.propose(subject{}, authority.Command{RaiseLevel: &authority.RaiseLevel{Level: level, Version: m.group.Version}})
 	}
 }
 
@@ -185,5 +191,9 @@ func (m *Monitor) serves(shard *topology.Shard) bool {
 func (m *Monitor) fenceReport(id topology.NodeID) *control.Report { return m.nodes[id].fenceReport }
 
 func (m *Monitor) electorate(shard *topology.Shard, report func(topology.NodeID) *control.Report) electorate {
-	return electorate{group: m.group, shard: shard, report: report, manualRestart: m.policy.ManualRestart}
+	manual := m.policy.ManualRestart
+	if own, set := m.group.Shared.Settings[topology.RestartRecovery]; set {
+		manual = own == "manual"
+	}
+	return electorate{group: m.group, shard: shard, report: report, manualRestart: manual}
 }

@@ -27,6 +27,8 @@ type (
 		Quorum int
 		// Sentinels are the voters' addresses.
 		Sentinels []string
+		// Level is the highest that all of them support.
+		Level topology.Level
 	}
 	// Probed ends a Probe. Report is nil if it failed.
 	Probed struct {
@@ -106,7 +108,7 @@ func (Changed) action() {}
 type Policy struct {
 	// DownAfter is what a leader makes the group's. The group's value is the one in force.
 	DownAfter time.Duration
-	// ManualRestart leaves a restarted shard to the operator if writes may be lost.
+	// ManualRestart leaves a restarted shard to the operator if writes may be lost, unless its group says otherwise.
 	ManualRestart bool
 	// LostAfter is the silence after which a spare takes a replica's place, or 0 for the default.
 	LostAfter time.Duration
@@ -119,6 +121,7 @@ type Monitor struct {
 	leader    bool
 	quorum    int
 	sentinels []string
+	level     topology.Level
 
 	nodes  map[topology.NodeID]*nodeWatch
 	shards map[topology.ShardID]*shardWatch
@@ -158,7 +161,7 @@ func (m *Monitor) Step(now clock.Instant, event Event) []Action {
 			m.learn(e.Group)
 		}
 	case Elected:
-		m.leader, m.quorum, m.sentinels = e.Leader, e.Quorum, e.Sentinels
+		m.leader, m.quorum, m.sentinels, m.level = e.Leader, e.Quorum, e.Sentinels, e.Level
 	case Probed:
 		// A pass looks at every node, so one for each answer would cost their square.
 		if routine := m.probed(e); routine && now < m.wake {

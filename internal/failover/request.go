@@ -16,6 +16,10 @@ func (m *Monitor) Request(req control.FailoverRequest) (*authority.Begin, error)
 	switch {
 	case shard == nil:
 		return nil, control.Errorf(control.Refused, "group %q has no shard %d", m.group.Name, req.Shard)
+	case m.group.Dispute != nil:
+		return nil, control.Errorf(control.Refused, "%s", m.group.Dispute.Explain())
+	case m.witness() != nil:
+		return nil, control.Errorf(control.Unavailable, "%s", m.witness().Explain())
 	case shard.Epoch != req.Epoch, shard.Failover != nil && !req.AcceptDataLoss:
 		return nil, nil
 	case req.Target != "" && !shard.Has(req.Target):

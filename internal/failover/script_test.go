@@ -17,12 +17,13 @@ import (
 // TestScripts runs one monitor against the real Raft state machine and stand-in
 // nodes named a, b, c…, with down-after-milliseconds 1000. The commands are:
 //
-//	shard nodes=(a,b) [in-sync=(a)] [mode=async] [manual]   start afresh, with a as master
-//	node b [offset=] [epoch=] [priority=] [keys=] [FLAG=true|false]
-//	restart b [saved] [blank] [unregistered] [offset=…]     a new run of the node
+//	shard nodes=(a,b) [in-sync=(a)] [mode=async] [manual] [level=]   start afresh, with a as master
+//	node b [offset=] [epoch=] [priority=] [keys=] [level=] [version=] [FLAG=true|false]
+//	restart b [saved|unchanged] [blank] [unregistered] [offset=…]     a new run of the node
 //	spare c [zone=] [keys=…]                                a node that has no place
 //	in-sync members=(a,b)                                   a proposal by the master
-//	sentinel [leader=] [peer-agrees=] [raft=] [fresh]
+//	sentinel [leader=] [peer-agrees=] [raft=] [level=] [fresh]
+//	set restart-recovery=manual                             a setting of the group
 //	request [target=] [accept-data-loss] [old-master-is-stopped]
 //	wait 1s | pause 5s | status
 //
@@ -62,6 +63,8 @@ type world struct {
 	policy  Policy
 	monitor *Monitor
 	nodes   map[string]*fakeNode
+	// level is what the sentinels support, and new nodes too.
+	level topology.Level
 
 	leader, peerAgrees, raftWorks bool
 	out                           strings.Builder
@@ -82,8 +85,9 @@ func (w *world) printf(format string, args ...any) {
 func newWorld(t *testing.T, d *datadriven.TestData) *world {
 	w := &world{
 		t: t, nodes: map[string]*fakeNode{}, leader: true, peerAgrees: true, raftWorks: true,
-		policy: Policy{DownAfter: downAfter, ManualRestart: d.HasArg("manual")},
+		policy: Policy{DownAfter: downAfter, ManualRestart: d.HasArg("manual")}, level: topology.SupportedLevel,
 	}
+	d.MaybeScanArgs(t, "level", (*int)(&w.level))
 	var names []string
 	d.ScanArgs(t, "nodes", &names)
 	mode, inSync := "sync", names
@@ -102,7 +106,7 @@ func newWorld(t *testing.T, d *datadriven.TestData) *world {
 }
 
 func (w *world) addNode(name string) *fakeNode {
-	node := &fakeNode{report: control.Report{Priority: 100, Keys: 1, Position: control.Position{Epoch: 1, Offset: 10}}}
+	node := &fakeNode{report: control.Report{Level: w.level, Priority: 100, Keys: 1, Position: control.Position{Epoch: 1, Offset: 10}}}
 	node.report.Member.Node = topology.NodeID(strings.Repeat(name, topology.IDLength))
 	w.nodes[name] = node
 	w.newRun(name)
@@ -111,7 +115,7 @@ func (w *world) addNode(name string) *fakeNode {
 
 func (w *world) freshMonitor() {
 	w.monitor = NewMonitor(w.now, w.policy, w.group())
-	w.step(Elected{Leader: w.leader, Quorum: 2})
+	w.step(Elected{Leader: w.leader, Quorum: 2, Level: w.level})
 }
 
 func (w *world) newRun(name string) {
@@ -122,8 +126,8 @@ func (w *world) newRun(name string) {
 
 func (w *world) register(name string, mode topology.CommitMode) {
 	w.must(authority.Command{Register: &authority.Register{
-		Request:    control.RegisterRequest{Member: w.nodes[name].report.Member, Host: name, Port: 1, CommitMode: mode, Zone: w.nodes[name].zone},
-		NewGroupID: "g", DownAfter: downAfter,
+		Request:    control.RegisterRequest{Member: w.nodes[name].report.Member, Host: name, Port: 1, CommitMode: mode, Zone: w.nodes[name].zone, Level: w.level},
+		NewGroupID: "g", DownAfter: downAfter, Level: w.level,
 	}})
 }
 
@@ -171,10 +175,15 @@ func (w *world) run(d *datadriven.TestData) {
 		d.MaybeScanArgs(w.t, "leader", &w.leader)
 		d.MaybeScanArgs(w.t, "peer-agrees", &w.peerAgrees)
 		d.MaybeScanArgs(w.t, "raft", &w.raftWorks)
+		d.MaybeScanArgs(w.t, "level", (*int)(&w.level))
 		if d.HasArg("fresh") {
 			w.freshMonitor()
 		}
-		w.step(Elected{Leader: w.leader, Quorum: 2})
+		w.step(Elected{Leader: w.leader, Quorum: 2, Level: w.level})
+	case "set":
+		settings := map[string]string{d.CmdArgs[0].Key: d.CmdArgs[0].Vals[0]}
+		w.must(authority.ToShare(w.group(), topology.Shared{Version: w.group().Shared.Version, Settings: settings}))
+		w.step(Learned{w.group()})
 	case "request":
 		w.request(d)
 	case "wait", "pause":
@@ -195,7 +204,7 @@ func (w *world) configure(d *datadriven.TestData) {
 		"offset": &r.Position.Offset, "epoch": (*uint64)(&r.Position.Epoch), "priority": &r.Priority, "keys": &r.Keys,
 		"loading": &r.Loading, "awaiting-lease": &r.AwaitingLease,
 		"unreachable": &node.unreachable, "deaf": &node.deaf, "forgetful": &node.forgetful, "slow": &node.slow, "leaseless": &node.leaseless,
-		"stuck": &node.stuck,
+		"stuck": &node.stuck, "durable": &r.Durable, "level": (*int)(&r.Level), "version": (*uint64)(&r.Version),
 	} {
 		d.MaybeScanArgs(w.t, name, field)
 	}
@@ -204,7 +213,9 @@ func (w *world) configure(d *datadriven.TestData) {
 func (w *world) restart(d *datadriven.TestData) {
 	name := d.CmdArgs[0].Key
 	node := w.nodes[name]
-	node.unreachable, node.report.SavedBy = false, ""
+	if node.unreachable = false; !d.HasArg("unchanged") {
+		node.report.SavedBy = ""
+	}
 	if d.HasArg("saved") {
 		node.report.SavedBy = node.report.Member.Run
 	}
@@ -321,6 +332,12 @@ func (w *world) commit(command authority.Command) {
 		w.printf("begin %s epoch=%d", shard.Failover.Kind, shard.Failover.Epoch)
 	case command.Substitute != nil:
 		w.printf("substitute %s for %s", nameOf(command.Substitute.Spare), nameOf(command.Substitute.Lost))
+	case command.Settle != nil:
+		w.printf("settle epoch=%d", command.Settle.Epoch)
+	case command.RaiseLevel != nil:
+		w.printf("level %d", w.group().Level)
+	case command.Dispute != nil:
+		w.printf("disputed by %s", command.Dispute.Addr)
 	case command.MarkDown != nil:
 		w.printf("mark %s down=%t", nameOf(command.MarkDown.Member.Node), command.MarkDown.Down)
 	case command.Appoint != nil:

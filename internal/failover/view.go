@@ -61,6 +61,9 @@ func (m *Monitor) problem(shard *topology.Shard) string {
 	if !m.shards[shard.ID].failing {
 		return ""
 	}
+	if dispute := m.group.Dispute; dispute != nil {
+		return dispute.Explain()
+	}
 	failover := automatic
 	if shard.Failover != nil && shard.Failover.Kind == topology.Forced {
 		failover = *shard.Failover

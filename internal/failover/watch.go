@@ -157,7 +157,7 @@ func (m *Monitor) probed(e Probed) (routine bool) {
 	if watch.answered = e.Report != nil && e.Report.Member.Node == id; !watch.answered {
 		return !watch.urgent
 	}
-	routine = !watch.urgent && !watch.silent && watch.report != nil && standing(*watch.report) == standing(*e.Report)
+	routine = !watch.urgent && !watch.silent && m.group.Includes(e.Report.Knows()) && watch.report != nil && standing(*watch.report) == standing(*e.Report)
 	watch.report, watch.repliedAt = e.Report, m.now
 	// A fence freezes the data, but not the priority: an operator may raise it, or a stop may fail.
 	if watch.fenceReport != nil && watch.fenceReport.Priority != e.Report.Priority {
@@ -173,6 +173,7 @@ func (m *Monitor) probed(e Probed) (routine bool) {
 // standing is a report without the figures that change all the time.
 func standing(r control.Report) control.Report {
 	r.Version, r.SharedVersion, r.Position.Offset, r.Keys, r.MemoryBytes, r.Migration = 0, 0, 0, 0, 0, nil
+	r.Stamp, r.Aside = topology.Stamp{}, nil
 	return r
 }
 

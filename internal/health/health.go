@@ -42,7 +42,12 @@ type Group struct {
 	Spares    []Node                   `json:"spares"`
 	Sentinels []control.SentinelStatus `json:"sentinels"`
 	// Job is the one that is running.
-	Job *Job `json:"job,omitempty"`
+	Job          *Job           `json:"job,omitempty"`
+	Losses       []Loss         `json:"losses"`
+	SetAside     []CopyAside    `json:"set_aside"`
+	FeatureLevel topology.Level `json:"feature_level"`
+	// AwaitedUpgrades are the addresses of the members that keep FeatureLevel from rising.
+	AwaitedUpgrades []string `json:"awaited_upgrades,omitempty"`
 }
 
 // A Shard is one master and its replicas.
@@ -80,6 +85,7 @@ func OfGroup(status control.StatusReply) Group {
 	report := Group{
 		Group: group.Name, ID: group.ID, Cluster: group.Cluster, Version: group.Version, State: OK,
 		Shards: []Shard{}, Spares: []Node{}, Sentinels: status.Sentinels,
+		Losses: Losses(group), SetAside: copiesAside(status), FeatureLevel: group.Level, AwaitedUpgrades: awaitedUpgrades(status),
 	}
 	if len(group.Shards) == 0 {
 		report.State = NotCreated
@@ -87,6 +93,8 @@ func OfGroup(status control.StatusReply) Group {
 	if !slices.ContainsFunc(status.Sentinels, func(s control.SentinelStatus) bool { return s.Leader && !s.Down }) {
 		report.State = worse(report.State, AtRisk)
 		report.Problem = "the sentinels have no leader, so nothing can fail over and this view may be old\nBring back a majority of them or, if they are gone for good, run: holdfast recover"
+	} else if group.Dispute != nil {
+		report.State, report.Problem = worse(report.State, AtRisk), group.Dispute.Explain()
 	}
 	for i := range group.Shards {
 		shard := OfShard(status, &group.Shards[i])
@@ -108,7 +116,7 @@ func OfGroup(status control.StatusReply) Group {
 func OfShard(status control.StatusReply, shard *topology.Shard) Shard {
 	report := Shard{
 		ID: shard.ID, Epoch: shard.Epoch, Slots: slots.SetOf(shard.Slots...).String(), CommitMode: shard.CommitMode,
-		State: OK, Warning: shard.Warning, Master: ofNode(status, shard.Master.Node), Replicas: []Node{},
+		State: OK, Warning: warningOf(status.Group, shard), Master: ofNode(status, shard.Master.Node), Replicas: []Node{},
 	}
 	report.SlotCount = slots.SetOf(shard.Slots...).Len()
 	for _, id := range shard.Replicas {

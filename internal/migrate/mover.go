@@ -16,6 +16,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/migration"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 	"github.com/holdfast-kv/holdfast/internal/wakeup"
+	"github.com/holdfast-kv/holdfast/slots"
 )
 
 const (
@@ -38,6 +39,8 @@ type Config struct {
 	// Hold makes the commands for an attempt's slots wait while the topology has the
 	// attempt, or ends that. It returns once no command runs under an earlier state.
 	Hold func(attempt topology.AttemptID, on bool)
+	// KeepStale sets the node's data aside if it has keys in these slots.
+	KeepStale func(context.Context, []slots.Range) error
 	// AwaitInSync returns nil once the log up to an offset is as safe as a write that was
 	// acknowledged in sync mode. AwaitDisk waits until an append-only file is synced that far.
 	AwaitInSync, AwaitDisk func(context.Context, log.Offset) error

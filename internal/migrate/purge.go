@@ -32,6 +32,11 @@ func (m *Mover) purge(ctx context.Context, v migration.View) (err error) {
 		switch action {
 		case migration.AwaitLease:
 			err = m.Engine.AwaitWritable(ctx)
+		case migration.Keep:
+			var now migration.View
+			if now, err = m.await(ctx, v.SameTerm); err == nil {
+				err = m.KeepStale(ctx, now.Precious())
+			}
 		case migration.Drop:
 			dropped, err = m.Engine.Purge()
 		case migration.Replicate:

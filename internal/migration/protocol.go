@@ -56,6 +56,8 @@ const (
 
 // The actions of a purge, beside AwaitLease and Replicate.
 const (
+	// Keep sets the node's data aside if it has keys in the slots that View.Precious returns at that moment.
+	Keep Action = "keep"
 	// Drop deletes the keys of the slots that are stale at that moment.
 	Drop Action = "drop"
 	// ReportPurge calls control.Purged, and waits until the node has acted on the answer.

@@ -37,11 +37,19 @@ func (v View) Receives(id topology.AttemptID) bool {
 // Purges reports whether the node has slots to delete.
 func (v View) Purges() bool { return v.Shard != nil && len(v.Shard.Stale) > 0 }
 
+// Precious returns the stale slots if their keys here may be the last copies, and otherwise none.
+func (v View) Precious() []slots.Range {
+	if v.Shard == nil || !v.Shard.KeepStale {
+		return nil
+	}
+	return v.Shard.Stale
+}
+
 // SameTerm reports whether a purge that began in v may go on.
 func (v View) SameTerm(now View) bool { return now.Shard != nil && now.Shard.Epoch == v.Shard.Epoch }
 
 // Purge returns the actions of a purge. After one fails, it starts again from a fresh view.
-func Purge() []Action { return []Action{AwaitLease, Drop, Replicate, ReportPurge} }
+func Purge() []Action { return []Action{AwaitLease, Keep, Drop, Replicate, ReportPurge} }
 
 // Purged returns the request of ReportPurge, for a purge that began in v.
 func (v View) Purged(dropped []slots.Range) control.PurgedRequest {

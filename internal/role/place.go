@@ -4,6 +4,7 @@
 package role
 
 import (
+	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 	"github.com/holdfast-kv/holdfast/slots"
 )
@@ -11,8 +12,8 @@ import (
 // A Duty is what a topology asks of a node.
 type Duty int
 
-// A Waiting node is unregistered, inactive, fenced or has no master to follow. It keeps
-// its data, feeds nobody and holds commands.
+// A Waiting node is unregistered, inactive, fenced, sets its data aside or has no master to
+// follow. It keeps its data, feeds nobody and holds commands.
 const (
 	Waiting Duty = iota
 	Spare
@@ -61,15 +62,26 @@ type Place struct {
 	WasMaster bool
 	// holding is the attempt whose slots are changing hands, while the topology has it.
 	holding topology.AttemptID
+	// newcomer says that the node's data, if it has any, is from before it had a place in this group.
+	newcomer bool
+	// kept is where the data stood when it was last set aside, or nil.
+	kept *control.Position
 }
 
-// Judge says whether an offered topology is of the same group as the newest that the node
-// has, and whether it replaces that.
+// Judge says whether an offered topology is of the same group and history as the newest that
+// the node has, and whether it replaces that.
 func Judge(newest, offered *topology.Group) (ours, newer bool) {
 	if offered == nil || newest == nil || offered.ID != newest.ID || offered.Format > topology.Format {
 		return false, false
 	}
-	return true, offered.Version > newest.Version
+	if offered.Dispute != nil {
+		return false, false
+	}
+	if offered.Version <= newest.Version {
+		return newest.Includes(offered.Stamp()), false
+	}
+	follows := offered.Includes(newest.Stamp())
+	return follows, follows
 }
 
 // RegisteredIn reports whether a topology shows this run at its address. While the newest
@@ -96,7 +108,7 @@ func (p *Place) duty(group *topology.Group, shard *topology.Shard) Duty {
 	// A fenced master keeps its term, without a lease: it may be appointed again.
 	case shard.Master == p.Self && (shard.Epoch >= p.Fence || p.Duty == Leading && p.Shard.Epoch == shard.Epoch):
 		return Leading
-	case shard.Epoch < p.Fence || shard.Master.Node == p.Self.Node || group.Node(shard.Master.Node).Displaced:
+	case shard.Epoch < p.Fence || shard.Master.Node == p.Self.Node || group.Node(shard.Master.Node).Displaced || inDoubt(group, shard):
 		return Waiting
 	}
 	return Following

@@ -10,6 +10,7 @@ import (
 // Complete adds the node's place to a report that describes its data, its lease and its settings.
 func (p *Place) Complete(report *control.Report) {
 	report.Member, report.Fence, report.Loading = p.Self, p.Fence, p.Activity == Loading
+	report.Level = topology.SupportedLevel
 	report.Serving = report.Serving && p.Duty == Leading
 	switch p.Duty {
 	case Leading:

@@ -18,6 +18,8 @@ const (
 	Resign Step = "resign"
 	// CloseClients closes every client's connection.
 	CloseClients Step = "close-clients"
+	// Remember returns once the topology is on disk, or cannot be stored.
+	Remember Step = "remember"
 	// Lead begins the term of the Appointment, or gives it the news of its epoch.
 	Lead Step = "lead"
 	// Assume calls Place.Assume, and has commands obey the result.
@@ -26,6 +28,11 @@ const (
 	Quiesce Step = "quiesce"
 	// Follow links the node to its shard's master.
 	Follow Step = "follow"
+	// SetAside saves the node's data to a file of its own, unless it has no keys. Then it calls
+	// Place.Kept and asks for a new plan. It does not wait, and tries until it succeeds.
+	SetAside Step = "set-aside"
+	// Reconsider asks for a new plan, now that the data stands still.
+	Reconsider Step = "reconsider"
 )
 
 // The steps of a fence, beside Quiesce.
@@ -45,8 +52,19 @@ const (
 )
 
 // Reconcile plans how the node acts on its newest topology.
-func (p *Place) Reconcile(group *topology.Group) (Assignment, []Step) {
-	next, steps := p.assignment(group), make([]Step, 0, 6)
+func (p *Place) Reconcile(group *topology.Group, data Copy) (Assignment, []Step) {
+	next := p.assignment(group)
+	if !p.mustKeep(next, data) {
+		return next, p.stepsTo(next)
+	}
+	if next.Duty = Waiting; p.still() {
+		return next, append(p.stepsTo(next), SetAside)
+	}
+	return next, append(p.stepsTo(next), Reconsider)
+}
+
+func (p *Place) stepsTo(next Assignment) []Step {
+	group, steps := next.Group, make([]Step, 0, 8)
 	if !next.Registered {
 		steps = append(steps, Register)
 	}
@@ -60,7 +78,10 @@ func (p *Place) Reconcile(group *topology.Group) (Assignment, []Step) {
 		steps = append(steps, CloseClients)
 	}
 	if next.Duty == Leading {
-		return next, append(steps, Lead, Assume)
+		if MustRemember(p.Led(), next.Shard) {
+			steps = append(steps, Remember)
+		}
+		return append(steps, Lead, Assume)
 	}
 	if steps = append(steps, Assume); deposed {
 		steps = append(steps, Quiesce)
@@ -72,15 +93,16 @@ func (p *Place) Reconcile(group *topology.Group) (Assignment, []Step) {
 		steps = append(steps, CloseClients)
 	}
 	if next.Duty == Following {
-		return next, append(steps, Follow)
+		return append(steps, Follow)
 	}
-	return next, append(steps, Resign)
+	return append(steps, Resign)
 }
 
 // Assume puts an assignment into effect.
 func (p *Place) Assume(next Assignment) {
 	p.WasMaster = p.WasMaster || p.namedIn(p.Group)
 	p.Assignment = next
+	p.newcomer = p.newcomer && p.still()
 	p.Paused = p.Paused && p.Duty == Leading && p.Fenced()
 }
 

@@ -19,7 +19,7 @@ func (a Assignment) Appointment() commit.Appointment {
 	}
 	return commit.Appointment{
 		Epoch: shard.Epoch, Policy: policy, Set: replicasInSync(shard), Replicas: shard.Replicas, LeaseSurrendered: shard.LeaseSurrendered,
-		Outsider: shard.Warning != "",
+		Outsider: shard.Outsider || a.Group.Level < topology.LevelLosses && shard.Warning != "",
 	}
 }
 
@@ -32,6 +32,7 @@ func (a Assignment) Proposal(set commit.Set) control.SetInSyncRequest {
 }
 
 // Outcome returns the set in the sentinels' answer to a Proposal, unless its epoch is over.
+// MustRemember applies before the term learns the set.
 func (a Assignment) Outcome(answer *topology.Group) (commit.Set, bool) {
 	shard := answer.Shard(a.Shard.ID)
 	if shard == nil || shard.Epoch != a.Shard.Epoch || shard.Master != a.Shard.Master {

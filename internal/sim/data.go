@@ -44,6 +44,8 @@ type value struct {
 	deadline time.Duration
 	// copies counts the times that a run has come to hold it.
 	copies int
+	// acknowledged says that its writer got a reply, whatever was excused since.
+	acknowledged bool
 }
 
 func (v *value) len() int {

@@ -37,6 +37,9 @@ type disk struct {
 	topology *topology.Group
 	// written outlives the process, and synced a power cut too. Either may be nil.
 	written, synced *image
+	// aside are the copies that it has set aside, and guard what the oracle expects there.
+	aside []data
+	guard guard
 	// full makes writes to the data files and of the fence fail.
 	full bool
 	// applied is how much of the Raft log a sentinel has.

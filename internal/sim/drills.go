@@ -55,7 +55,7 @@ func (d *drill) fit(s *setup) {
 func (w *world) runDrill(d *drill) {
 	// By then no sentinel takes a node for new, and the leases of the start are over.
 	w.runFor(w.span(0.3) + w.upTo(w.span(0.3)))
-	if w.violation != nil || w.unwell() != "" {
+	if w.ended || w.unwell() != "" {
 		return
 	}
 	epoch, failures, bounces := w.group().Shards[0].Epoch, w.clients.failures, w.clients.bounces

@@ -41,6 +41,9 @@ var faults = []fault{
 	{name: "forced-failover", share: 0.07, strike: func(h *host) { h.failOver(h, true) }},
 	{name: "move-replica", share: 0.15, fits: func(s *setup) bool { return s.minReplicas <= 0 }, strike: func(h *host) { h.moveReplica(h) }},
 	{name: "reshard", share: 0.9, fits: inCluster, strike: func(h *host) { h.reshard() }},
+	{name: "restored-sentinels", share: 0.1, strike: func(h *host) { h.restoreSentinels() }},
+	{name: "acknowledge-loss", share: 0.2, strike: func(h *host) { h.acknowledgeLosses() }},
+	{name: "lost-shard", share: 0.15, fits: func(s *setup) bool { return s.spares > 0 && s.minReplicas <= 0 }, strike: (*host).loseShard},
 	{name: "cancel-job", share: 0.2, fits: inCluster, strike: func(h *host) { h.cancelJob() }},
 }
 
@@ -200,6 +203,25 @@ func (h *host) stopShard() {
 			}
 		})
 	}
+}
+
+// loseShard takes all machines of a shard away for so long that the operator gives up on them.
+func (h *host) loseShard() {
+	shard := h.group().ShardOf(h.disk.id)
+	if h.node == nil || shard == nil {
+		return
+	}
+	for _, other := range h.nodeHosts {
+		if shard.Has(other.disk.id) && !other.process.dead {
+			other.logf(other.process, "is gone for long")
+			other.process.exit(false)
+			other.lastsFor(h.span(4), func() {
+				other.restart()
+				other.after(h.span(0.3), func() { h.moveReplica(other) })
+			})
+		}
+	}
+	h.after(h.span(1.5), func() { h.replaceShard(shard.ID) })
 }
 
 func (h *host) pause() {

@@ -11,12 +11,20 @@ import (
 // An Invariant names a promise.
 type Invariant string
 
-// The first seven are checked at every step, and the rest in drills or at the end of a run.
+// Those up to BarredMaster are checked at every step, and the rest in drills or at the end of a run.
 const (
 	// LostWrite: a copy that must hold an acknowledged write lacks it.
 	LostWrite Invariant = "lost-write"
 	// UndoneRead: likewise for a write that only a read has shown.
 	UndoneRead Invariant = "undone-read"
+	// SilentLoss: a shard went on from less than it acknowledged, and no loss shows until it is acknowledged.
+	SilentLoss Invariant = "silent-loss"
+	// UnchosenLoss: a shard went on without proof that it has every write, though its operator had not chosen that.
+	UnchosenLoss Invariant = "unchosen-loss"
+	// OverwrittenCopy: a node with files dropped an acknowledged write that the group lacks.
+	OverwrittenCopy Invariant = "overwritten-copy"
+	// OldHistory: sentinels that were put back went on, though a node had shown them a later topology.
+	OldHistory Invariant = "old-history"
 	// StaleRead: a read lacks a write that was shown before it was sent.
 	StaleRead Invariant = "stale-read"
 	// TwoMasters: two processes would answer for one key at one instant.
@@ -55,10 +63,10 @@ func (v *Violation) Error() string {
 }
 
 func (w *world) violate(invariant Invariant, format string, args ...any) {
-	if only := w.options.Only; w.violation == nil && (only == "" || only == invariant) {
+	if only := w.options.Only; !w.ended && (only == "" || only == invariant) {
 		violation := &Violation{invariant, w.now, fmt.Sprintf(format, args...)}
 		w.logf(nil, "VIOLATION %v", violation)
-		w.violation = violation
+		w.violation, w.ended = violation, true
 	}
 }
 
@@ -74,6 +82,8 @@ type oracle struct {
 	floors map[topology.NodeID]topology.Epoch
 	// epochs has, for each run, the latest epoch in which it has taken part.
 	epochs map[*node]topology.Epoch
+	// staleGuards are for the purges of each shard.
+	staleGuards [maxHosts]guard
 	excuses
 }
 
@@ -116,6 +126,9 @@ func (o *oracle) ran(n *node, c *command) {
 
 func (o *oracle) answered(n *node, c *command) {
 	p := &o.keys[c.key]
+	if c.isWrite {
+		c.result.acknowledged = true
+	}
 	if c.claim.void || c.claim.pardons != p.pardons {
 		return
 	}
@@ -172,7 +185,7 @@ func (o *oracle) checkCopies() {
 		return
 	}
 	o.changed = false
-	group := o.group()
+	group := o.truth()
 	for i := range group.Shards {
 		shard := &group.Shards[i]
 		own := keysIn(shard.Slots)
@@ -199,7 +212,11 @@ func (o *oracle) checkCopies() {
 func (o *oracle) completeCopy(shard *topology.Shard, member topology.Member) *image {
 	files := o.runs[member.Run].disk.synced
 	switch {
-	case files == nil || files.FinalOf != member.Run:
+	case files == nil || files.FinalOf == "":
+		return nil
+	// It went on from these files, and syncs all that it acknowledges.
+	case member == shard.Master && o.runs[member.Run].settings.persistence == always && files.Origin == o.runs[member.Run].origin && o.alone[shard.ID] == shard.Epoch:
+	case files.FinalOf != member.Run:
 		return nil
 	case o.setup.mode == topology.Async && (member != shard.Master || files.Position.Epoch != shard.Epoch):
 		return nil
@@ -238,6 +255,14 @@ func (o *oracle) tookPart(n *node, epoch topology.Epoch) {
 // committed follows each change of the group in Raft.
 func (o *oracle) committed(before, after *topology.Group, p *proposal) {
 	o.changed = true
+	if o.rollback.active() {
+		o.committedInRollback(before, after, p)
+		return
+	}
+	o.checkLossesStay(before, after, p)
+	if settle := p.command.Settle; settle != nil {
+		o.alone[settle.Shard] = 0
+	}
 	for i := 0; before != nil && i < len(after.Shards); i++ {
 		shard := &after.Shards[i]
 		old := before.Shard(shard.ID)
@@ -260,6 +285,17 @@ func (o *oracle) committed(before, after *topology.Group, p *proposal) {
 			if (keysIn(shard.Slots) &^ keysIn(old.Slots)).has(k) {
 				o.keys[k].replicated = o.keys[k].shown
 			}
+		}
+	}
+}
+
+func (o *oracle) checkLossesStay(before, after *topology.Group, p *proposal) {
+	if before == nil || p.command.AcknowledgeLoss != nil {
+		return
+	}
+	for _, loss := range before.OpenLosses() {
+		if now := after.LossOf(loss.Shard); now == nil || now.Acknowledged {
+			o.violate(SilentLoss, "the loss of shard %d no longer shows, and nobody has acknowledged it", loss.Shard)
 		}
 	}
 }

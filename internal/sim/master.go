@@ -150,11 +150,13 @@ func (t *term) propose() {
 	t.proposing = true
 	n.askOnce(toCommit(authority.Command{SetInSync: &request}), func(a answer) {
 		n.after(n.span(0.05), func() { t.proposing = false })
-		if a.group == nil || t.task.cancelled {
+		if t.task.cancelled || !n.offer(a.group) {
 			return
 		}
-		n.offer(a.group)
 		if current, ok := t.led.Outcome(a.group); ok && !t.task.cancelled {
+			if role.MustRemember(t.led.Shard, a.group.Shard(t.led.Shard.ID)) {
+				n.disk.topology = n.newest
+			}
 			t.Learn(n.instant(), current)
 			t.enforce()
 		}

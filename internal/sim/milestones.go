@@ -40,6 +40,14 @@ const (
 	slotsPurged
 	leaderChange
 	lateCommit
+	copySetAside
+	lossAcknowledged
+	shardReplaced
+	sentinelsRestored
+	restoreNoticed
+	restoreUnnoticed
+	cleanRecovery
+	doubtfulRecovery
 	drillPassed
 	milestones
 )
@@ -56,6 +64,9 @@ var milestoneNames = [milestones]string{
 	slotsPaused: "slots paused or resumed", slotsConfirmed: "migrations confirmed", commitAsked: "requests to commit a migration",
 	migrationCommitted: "migrations committed", migrationGivenUp: "migrations given up", migrationAborted: "migrations aborted",
 	slotsPurged: "purges", leaderChange: "changes of the Raft leader", lateCommit: "entries that a later leader committed",
+	copySetAside: "copies set aside", lossAcknowledged: "losses acknowledged", shardReplaced: "shards given to spares",
+	sentinelsRestored: "restores of the sentinels", restoreNoticed: "restores that the sentinels noticed", restoreUnnoticed: "restores of which no node told them in time",
+	cleanRecovery: "recoveries without a loss", doubtfulRecovery: "recoveries with --accept-data-loss",
 	drillPassed: "drills",
 }
 

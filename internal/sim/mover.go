@@ -248,7 +248,7 @@ func (r *receiver) apply(e entry, done func(error)) {
 }
 
 func (n *node) purge() {
-	began, dropped := n.view, role.Transit{}
+	began, dropped, judged := n.view, role.Transit{}, topology.Version(0)
 	again := func() {
 		n.purging = false
 		n.startMoving()
@@ -259,12 +259,19 @@ func (n *node) purge() {
 		switch action {
 		case migration.AwaitLease:
 			n.await(t, n.writable, func() { done(nil) })
+		case migration.Keep:
+			if judged = n.view.Group.Version; n.copy().OnDisk && n.data.keys()&keysIn(n.view.Precious()) != 0 {
+				done(n.setAside())
+			} else {
+				done(nil)
+			}
 		case migration.Drop:
 			if dropped = n.place.Transit(); !n.writable() {
 				done(errNotWritable)
 				return
 			}
 			n.logf(n.process, "purges %v", dropped.Stale)
+			n.oracle.purges(n, keysIn(dropped.Stale), judged)
 			n.append(entry{drop: keysIn(dropped.Stale)})
 			n.reach(slotsPurged, n.host)
 			done(nil)

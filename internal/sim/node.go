@@ -28,6 +28,8 @@ type node struct {
 	link *link
 	// newestTerm outlives a resignation.
 	newestTerm *term
+	// startedAhead says that it started from a topology which the sentinels had forgotten.
+	startedAhead bool
 	engine
 	mover
 
@@ -51,10 +53,8 @@ func (w *world) startNode(h *host) {
 	}
 	h.boots++
 	n := &node{process: h.boot(fmt.Sprint(h.name, ".", h.boots)), newest: h.disk.topology, fence: commit.NewFence(h.instant(), h.disk.fence)}
-	n.place = role.Place{
-		Self: topology.Member{Node: h.disk.id, Run: newID[topology.RunID](w)}, Host: hostName, Port: h.port,
-		Assignment: role.Assignment{Group: h.disk.topology}, Fence: h.disk.fence,
-	}
+	n.place = role.Begin(topology.Member{Node: h.disk.id, Run: newID[topology.RunID](w)}, hostName, h.port, h.disk.topology, h.disk.fence)
+	n.startedAhead = w.rollback.forgot(h.disk.topology)
 	n.history.Forget(newID[string](w))
 	n.settle, h.node, w.runs[n.place.Self.Run] = n.wakeWaiting, n, n
 	w.logf(n.process, "starts")
@@ -94,15 +94,20 @@ func (n *node) within(multiple float64, holds func() bool, then func()) {
 	n.await(&n.forever, func() bool { return late || holds() }, then)
 }
 
-func (n *node) offer(group *topology.Group) {
-	if _, newer := role.Judge(n.newest, group); newer {
+func (n *node) offer(group *topology.Group) bool {
+	if n.rollback.hides(group) {
+		return false
+	}
+	ours, newer := role.Judge(n.newest, group)
+	if newer {
 		n.adopt(group)
 	}
+	return ours
 }
 
 func (n *node) adopt(group *topology.Group) {
 	n.newest = group
-	// Nothing waits for the file, so it may be any earlier version.
+	// Only role.Remember waits for the file, so it may be an earlier version.
 	if n.disk.topology == nil || n.chance(0.7) {
 		n.disk.topology = group
 	}
@@ -127,14 +132,15 @@ func (n *node) register() {
 	n.isRegistering = true
 	register := &authority.Register{NewGroupID: newID[topology.GroupID](n.world), DownAfter: n.setup.downAfter, Request: control.RegisterRequest{
 		Group: groupName, Cluster: n.setup.cluster, Member: n.place.Self, Host: n.place.Host, Port: n.place.Port, CommitMode: n.setup.mode,
-	}}
+		Level: topology.SupportedLevel, Stamp: n.newest.Stamp(),
+	}, Level: topology.SupportedLevel}
 	if n.newest != nil {
 		register.Request.GroupID = n.newest.ID
 	}
 	n.ask(&n.forever, toCommit(authority.Command{Register: register}), func(a answer) {
 		if a.err != nil {
 			n.violate(NoService, "%s cannot register: %v", n.name, a.err)
-		} else if n.newest == nil {
+		} else if n.newest == nil && a.group.Dispute == nil && !n.rollback.hides(a.group) {
 			n.adopt(a.group)
 		} else {
 			n.offer(a.group)
@@ -170,7 +176,7 @@ func (n *node) reconcile() {
 	n.reconcileDue = true
 	n.plan(func(finished func()) {
 		n.reconcileDue = false
-		next, steps := n.place.Reconcile(n.newest)
+		next, steps := n.place.Reconcile(n.newest, n.copy())
 		sequence(n.process, &n.forever, steps, func(step role.Step, done func(error)) {
 			n.takeRoleStep(step, next)
 			done(nil)
@@ -189,6 +195,12 @@ func (n *node) takeRoleStep(step role.Step, next role.Assignment) {
 		n.resign()
 	case role.CloseClients:
 		n.closeClients()
+	case role.Remember:
+		n.disk.topology = n.newest
+	case role.SetAside:
+		n.keepCopy()
+	case role.Reconsider:
+		n.reconcile()
 	case role.Lead:
 		n.lead(next)
 	case role.Assume:
@@ -209,7 +221,7 @@ func (n *node) report() *control.Report {
 	now, position := n.instant(), n.position()
 	report := &control.Report{
 		Position: position, SavedBy: n.origin.SavedBy(position), Priority: n.settings.priority,
-		Keys: int64(bits.OnesCount8(uint8(n.data.keys()))),
+		Keys: int64(bits.OnesCount8(uint8(n.data.keys()))), Durable: n.settings.persistence == always, Stamp: n.newest.Stamp(),
 	}
 	var master *commit.Master
 	if n.term != nil {

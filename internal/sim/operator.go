@@ -53,7 +53,7 @@ func (w *world) rescue() {
 	group, leader := w.group(), w.raft.leader
 	for i := range group.Shards {
 		shard := &group.Shards[i]
-		if w.refill(shard); !w.runs[shard.Master.Run].dead || leader == nil || leader.known() != group || !w.oracle.mayStop(shard) {
+		if w.refill(shard); !w.runs[shard.Master.Run].dead || leader == nil || group.Dispute != nil || leader.known() != group || !w.oracle.mayStop(shard) {
 			continue
 		}
 		if problem := leader.monitor.View().Shards[shard.ID].Problem; problem != "" && w.chance(0.2) {
@@ -126,4 +126,33 @@ func (w *world) cancelJob() {
 	if job := w.group().RunningJob(); job != nil {
 		w.order(authority.Command{CancelJob: &control.CancelJobRequest{Job: job.ID}})
 	}
+}
+
+func (w *world) acknowledgeLosses() {
+	for _, loss := range w.group().OpenLosses() {
+		w.order(authority.Command{AcknowledgeLoss: &control.AcknowledgeLossRequest{Shard: loss.Shard, Epoch: loss.Epoch}})
+	}
+}
+
+// replaceShard never lies about the old master.
+func (w *world) replaceShard(id topology.ShardID) {
+	shard := w.group().Shard(id)
+	request := control.ReplaceShardRequest{Shard: id, Epoch: shard.Epoch}
+	for _, spare := range w.group().Spares() {
+		request.Spares = append(request.Spares, spare.ID)
+	}
+	if !w.runs[shard.Master.Run].dead || w.rollback.active() {
+		return
+	}
+	w.logf(w.operator, "gives shard %d to spares", id)
+	w.oracle.accepted, w.oracle.thinned[id] = append(w.oracle.accepted, shard.Epoch), true
+	w.request(func(s *sentinel, reply func(answer)) {
+		if !s.leading {
+			reply(answer{err: errNotLeader})
+		} else if err := s.monitor.ReplaceShard(request); err != nil {
+			reply(answer{err: err})
+		} else {
+			s.propose(authority.Command{ReplaceShard: &request}, reply)
+		}
+	})
 }

@@ -33,6 +33,8 @@ type answer struct {
 type proposal struct {
 	author  *sentinel
 	command authority.Command
+	// warned is what the author's isWarned said.
+	warned bool
 	// done is nil once it has been called.
 	done func(answer)
 }
@@ -50,7 +52,8 @@ func (s *sentinel) propose(command authority.Command, done func(answer)) {
 		s.after(0, func() { done(answer{err: errNotLeader}) })
 		return
 	}
-	p := &proposal{author: s, command: command, done: done}
+	command.Era = s.era
+	p := &proposal{author: s, command: command, warned: s.isWarned(), done: done}
 	s.proposals = append(slices.DeleteFunc(s.proposals, func(p *proposal) bool { return p.done == nil }), p)
 	if r.leader == s && r.term == s.term {
 		r.pending = append(r.pending, p)
@@ -150,7 +153,7 @@ func (r *raft) elect() {
 		if r.leader == s && r.term == term {
 			s.stepDown()
 			s.apply(len(r.versions))
-			s.term = term
+			s.term, s.era = term, topology.EraID(w.rng.Uint64()|1)
 			s.setLeading(true)
 		}
 	})

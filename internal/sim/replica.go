@@ -107,6 +107,7 @@ func (n *node) resync(m resync) {
 		n.history.Continue(m.id, l.epoch, n.log.end())
 		n.reach(partialResync, nil)
 	} else {
+		n.oracle.overwrites(n, m.snapshot)
 		n.data, n.log = *m.snapshot, writeLog{start: m.offset}
 		n.history.Adopt(m.id, l.epoch)
 		n.journal.offset = -1

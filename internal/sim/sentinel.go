@@ -23,7 +23,10 @@ type sentinel struct {
 	// leading is its own belief, from term.
 	leading   bool
 	term      int
+	era       topology.EraID
 	proposals []*proposal
+	// witnesses are the runs that it has probed, and that know what the sentinels have forgotten.
+	witnesses []topology.Member
 }
 
 func (w *world) startSentinel(h *host) {
@@ -73,7 +76,7 @@ func (s *sentinel) setLeading(leading bool) {
 		}
 	}
 	s.leading = leading
-	s.step(failover.Elected{Leader: leading, Quorum: s.setup.sentinels/2 + 1})
+	s.step(failover.Elected{Leader: leading, Quorum: s.setup.sentinels/2 + 1, Level: topology.SupportedLevel})
 }
 
 func (s *sentinel) stepDown() {
@@ -123,10 +126,21 @@ func (s *sentinel) setTimer(wake clock.Instant, delay time.Duration) {
 }
 
 func (s *sentinel) probe(probe failover.Probe) {
+	type probed struct {
+		report *control.Report
+		known  *topology.Group
+	}
 	to := s.hostAt(probe.To.Addr)
 	call(s.process, to, probe.Timeout,
-		func(reply func(*control.Report)) { to.node.answerProbe(probe.Topology, reply) },
-		func(report *control.Report) { s.step(failover.Probed{Probe: probe, Report: report}) })
+		func(reply func(probed)) {
+			to.node.answerProbe(probe.Topology, func(report *control.Report) { reply(probed{report, to.node.newest}) })
+		},
+		func(p probed) {
+			if p.report != nil && p.report.Member == probe.To.Member {
+				s.hear(p.report.Member, p.known)
+			}
+			s.step(failover.Probed{Probe: probe, Report: p.report})
+		})
 }
 
 func (s *sentinel) fence(fence failover.Fence) {

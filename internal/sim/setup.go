@@ -71,7 +71,7 @@ func drawSetup(w *world) setup {
 	s.loss, s.lag, s.stumble = pick(w, 0, 0, 0.01, 0.1), pick(w, 0, 0.005, 0.05), pick(w, 0, 0.05, 0.3)
 	s.ambush = pick(w, 0, 0.1, 0.4)
 	s.gossips = w.chance(0.5)
-	if w.chance(0.3) {
+	if w.chance(0.35) {
 		s.adopt(w, &themes[w.rng.IntN(len(themes))])
 	}
 	for len(s.faults) == 0 {

@@ -118,6 +118,9 @@ func (w *world) expect(problem string, done func() bool) {
 // unwell says what keeps the group from being whole and at rest, or is empty.
 func (w *world) unwell() string {
 	group := w.group()
+	if group.Dispute != nil {
+		return "the topology is disputed"
+	}
 	for i := range group.Shards {
 		shard := &group.Shards[i]
 		switch master := w.runs[shard.Master.Run]; {

@@ -33,6 +33,17 @@ var themes = []theme{
 		fit:    func(w *world, s *setup) { s.shards, s.minReplicas, s.lag = 1, pick(w, 0, 0, 1), 0.05 },
 		open:   func(master *host) { pick(master.world, master.nodeHosts[1:]...).pause() },
 	},
+	// The sentinels forget that a replica has fallen behind.
+	{
+		faults: []string{"kill", "kill", "power-cut", "bounce", "new-leader", "no-sentinels", "planned-failover"},
+		fit:    func(w *world, s *setup) { s.minReplicas = pick(w, 0, 0, -1) },
+		open: func(master *host) {
+			replica := master.nodeHosts[master.setup.shards]
+			master.partitionFor(master.span(4), []*host{replica}, pick(master.world, master.nodeHosts, master.hosts))
+			master.runFor(master.span(0.8))
+			master.restoreSentinels()
+		},
+	},
 	// Attempts follow each other.
 	{
 		faults: []string{"reshard", "old-requests", "cancel-job", "planned-failover", "stall-stream", "reset-stream", "no-sentinels"},

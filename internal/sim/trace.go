@@ -11,7 +11,7 @@ import (
 // logf adds a line to the trace. A process is named by its host and run: n4.2 is the
 // second run of the node on host 4.
 func (w *world) logf(p *process, format string, args ...any) {
-	if w.options.Trace == nil || w.violation != nil {
+	if w.options.Trace == nil || w.ended {
 		return
 	}
 	who := "--"
@@ -40,6 +40,21 @@ func (w *world) describe(before, after *topology.Group, p *proposal) {
 		}
 	}
 	switch {
+	case after.Dispute != nil:
+		note("the topology is disputed by %s", after.Dispute.Addr)
+		w.reach(restoreNoticed, w.masterIn(w.truth(), 0))
+	case c.Restore != nil && len(c.Doubts) == 0:
+		note("recovered")
+		w.reach(cleanRecovery, pick(w, w.nodeHosts...))
+	case c.Restore != nil:
+		note("recovered with doubts")
+		w.reach(doubtfulRecovery, pick(w, w.nodeHosts...))
+	case c.AcknowledgeLoss != nil:
+		note("the loss of shard %d is acknowledged", c.AcknowledgeLoss.Shard)
+		w.reach(lossAcknowledged, nil)
+	case c.ReplaceShard != nil:
+		note("shard %d goes to spares", c.ReplaceShard.Shard)
+		w.reach(shardReplaced, nil)
 	case c.Register != nil:
 		note("%s registers", w.runs[c.Register.Request.Member.Run].name)
 	case c.MarkDown != nil:
@@ -63,7 +78,7 @@ func (w *world) describe(before, after *topology.Group, p *proposal) {
 		note("an attempt is aborted")
 		w.reach(migrationAborted, nil)
 	}
-	for i := 0; before != nil && i < len(after.Shards); i++ {
+	for i := 0; before != nil && c.Restore == nil && i < len(after.Shards); i++ {
 		w.describeShard(before.Shard(after.Shards[i].ID), &after.Shards[i], note)
 	}
 }

@@ -34,14 +34,18 @@ type world struct {
 	raft     raft
 	clients  clients
 	oracle   *oracle
+	// rollback is nil until the sentinels are put back.
+	rollback *rollback
 
 	reached   Counts
 	violation *Violation
+	// ended is set by a violation, and when an assumption of the protocols has failed.
+	ended bool
 }
 
-// runUntil reports whether done came to hold within a span. A violation ends every wait.
+// runUntil reports whether done came to hold within a span. The end of the run ends every wait.
 func (w *world) runUntil(span time.Duration, done func() bool) bool {
-	for end := w.now + span; w.violation == nil && !done(); w.runFor(w.span(0.05)) {
+	for end := w.now + span; !w.ended && !done(); w.runFor(w.span(0.05)) {
 		if w.now >= end {
 			return false
 		}
@@ -51,7 +55,7 @@ func (w *world) runUntil(span time.Duration, done func() bool) bool {
 
 func (w *world) runFor(span time.Duration) {
 	end := w.now + span
-	for w.violation == nil && len(w.queue.events) > 0 && w.queue.events[0].at <= end {
+	for !w.ended && len(w.queue.events) > 0 && w.queue.events[0].at <= end {
 		e := w.queue.pop()
 		w.now = e.at
 		w.steps++

@@ -26,6 +26,8 @@ var files embed.FS
 // policy keeps even markup that got through from running or loading anything.
 const policy = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'"
 
+const shownRecords = 20
+
 var layout = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("page.html").Funcs(template.FuncMap{
 		"text": quoted.Printable, "lines": lines, "bytes": health.ByteSize, "count": count, "words": words,
@@ -39,6 +41,8 @@ type Page struct {
 	Self string
 	// Status has no Group for an unknown name.
 	Status func(group string) control.StatusReply
+	// History returns a group's records, oldest first.
+	History func(group string) []control.Record
 	// Failovers returns the latest, newest first.
 	Failovers func(topology.GroupID) []health.Failover
 }
@@ -89,6 +93,8 @@ type view struct {
 	Map       slotMap
 	Jobs      []health.Job
 	Failovers []health.Failover
+	// History has the newest first.
+	History []control.Record
 }
 
 func (p Page) newView(asked string, status control.StatusReply) view {
@@ -97,6 +103,9 @@ func (p Page) newView(asked string, status control.StatusReply) view {
 		return v
 	}
 	v.Group, v.Failovers = new(health.OfGroup(status)), p.Failovers(status.Group.ID)
+	history := p.History(status.Group.Name)
+	v.History = slices.Clone(history[max(0, len(history)-shownRecords):])
+	slices.Reverse(v.History)
 	v.Map = newSlotMap(status.Group, v.Group.Shards)
 	nodes := slices.Clone(v.Group.Spares)
 	for _, shard := range v.Group.Shards {

@@ -8,9 +8,11 @@
 //
 // A topology may arrive from control.Register, Sentinels.Watch, control.SetInSync,
 // control.Probe or control.FetchTopology. All are equally true, and versions may
-// be skipped. A node ignores one whose ID is not its group's or whose Version is
-// not above the one it has. It stores the others on disk, and need not wait for
-// the disk before it acts. Then, with self its Member and s its shard:
+// be skipped. A node ignores one whose ID is not its group's, whose Version is not
+// above the one it has, that does not come from that one, or that has a Dispute. It
+// stores the others on disk. Only a master waits for the disk before it acts, and
+// only if its own shard has changed: holdfast recover must find every decision on
+// which an acknowledged write rests. Then, with self its Member and s its shard:
 //
 //   - If the group lacks self or its current address, it registers again. (The
 //     topology that it loaded from disk at start therefore never makes it master.)

@@ -30,6 +30,12 @@ type Dispute struct {
 	Stamp Stamp  `json:"stamp"`
 }
 
+// Explain says what has happened, and what to do.
+func (d *Dispute) Explain() string {
+	return d.Addr + " knows a topology that the sentinels lack, as after their directories were put back, so they change nothing and promote nobody\n" +
+		"Run: holdfast recover"
+}
+
 // Stamp names this version of the group. A nil group has the zero Stamp.
 func (g *Group) Stamp() Stamp {
 	if g == nil {

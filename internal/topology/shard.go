@@ -37,8 +37,8 @@ type Shard struct {
 	Stale []slots.Range `json:"stale,omitempty"`
 	// StaleAt is the group's version when slots last became Stale.
 	StaleAt Version `json:"stale_at,omitempty"`
-	// KeepStale says that the owner of some Stale slots has had a loss since, so that the
-	// master sets its copy aside before it deletes them.
+	// KeepStale says that the owner of some Stale slots may lack their keys after a loss, so
+	// that the master sets its copy aside before it deletes them.
 	KeepStale bool `json:"keep_stale,omitempty"`
 	// Migrating are slots of its own for which a missing key gets ASK, and Importing
 	// those of others that it serves after ASKING.
@@ -53,7 +53,8 @@ type Shard struct {
 	// Outsider says that Master may not have been in the in-sync set. At level 0 a Warning says so.
 	Outsider bool `json:"outsider,omitempty"`
 	// Predecessor is the run whose files Master was appointed with, if it syncs every write.
-	// While its files still name that run, it has acknowledged nothing that they lack.
+	// While its files still name that run, it has acknowledged nothing that they lack. It is
+	// cleared once Master has served for a while, lest an old copy of its directory pass for complete.
 	Predecessor RunID `json:"predecessor,omitempty"`
 	// Failover is set from the moment one is begun until a master is appointed.
 	Failover *Failover `json:"failover,omitempty"`
@@ -103,4 +104,10 @@ type Failover struct {
 	Target NodeID `json:"target,omitempty"`
 	// OldMasterStopped is the operator's word in place of the old master's fence.
 	OldMasterStopped bool `json:"old_master_stopped,omitempty"`
+}
+
+// Agrees reports whether two versions of a shard have the same master, in-sync set and slots.
+func (s Shard) Agrees(other Shard) bool {
+	return s.ID == other.ID && s.Epoch == other.Epoch && s.Master == other.Master && s.InSync.Version == other.InSync.Version &&
+		slices.Equal(s.InSync.Members, other.InSync.Members) && slices.Equal(s.Slots, other.Slots)
 }

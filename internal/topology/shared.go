@@ -15,3 +15,6 @@ type Shared struct {
 	// Settings override the nodes' own.
 	Settings map[string]string `json:"settings,omitempty"`
 }
+
+// RestartRecovery is the one of Settings that is for the sentinels. Nodes pass over it.
+const RestartRecovery = "restart-recovery"
