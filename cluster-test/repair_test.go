@@ -84,7 +84,7 @@ func TestRecoverRebuildsALostQuorum(t *testing.T) {
 				return strings.Contains(output, "holdfast recover")
 			})
 			replica.Kill()
-			if output, err := g.CLI("recover", "--yes"); err == nil || !strings.Contains(output, replica.Addr()+" is in sync") {
+			if output, err := g.CLI("recover", "--yes"); err == nil || !strings.Contains(output, replica.Addr()+" does not answer") {
 				t.Fatalf("with an in-sync node down: %v\n%s", err, output)
 			}
 			replica.Start()

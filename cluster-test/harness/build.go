@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	// The binaries are built from this, so a cached test result depends on it.
@@ -40,6 +41,30 @@ func build(dir string) error {
 		return err
 	}
 	return os.Setenv(binariesVariable, dir)
+}
+
+// BuildRelease builds the programs of an earlier commit, and returns their directory. It
+// skips the test outside a clone that has the commit.
+func BuildRelease(t testing.TB, commit string) string {
+	t.Helper()
+	root, err := exec.Command("git", "rev-parse", "--show-toplevel").Output()
+	source, programs := t.TempDir(), t.TempDir()
+	archive := filepath.Join(source, "source.tar")
+	if err == nil {
+		err = exec.Command("git", "-C", strings.TrimSpace(string(root)), "archive", "--output", archive, commit).Run()
+	}
+	if err != nil {
+		t.Skipf("git does not have the commit %s: %v", commit, err)
+	}
+	// With -trimpath, the build cache serves whichever directory the source is in.
+	for _, argv := range [][]string{{"tar", "-xf", archive}, {"go", "build", "-trimpath", "-o", programs, "./cmd/..."}} {
+		command := exec.Command(argv[0], argv[1:]...)
+		command.Dir = source
+		if output, err := command.CombinedOutput(); err != nil {
+			t.Fatalf("%s: %v\n%s", argv[0], err, output)
+		}
+	}
+	return programs
 }
 
 // Binary returns the path of "holdfast", "node" or "sentinel".

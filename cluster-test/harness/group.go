@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -37,6 +38,8 @@ type Options struct {
 	Firewalled, SmallDisks bool
 	// NodeProgram, if set, is run in place of the node's binary.
 	NodeProgram string
+	// Release, if set, is a directory from BuildRelease, whose programs run until Process.Upgrade.
+	Release string
 	// Metrics gives each process a metrics-port.
 	Metrics bool
 	// Secure gives the group a Security. Unencrypted leaves TLS out of that.
@@ -117,6 +120,9 @@ func (g *Group) StartSentinel(p *Process) {
 func (g *Group) newProcess(binary string, number int) *Process {
 	p := newProcess(g.t, binary, number)
 	p.security = g.Security
+	if g.options.Release != "" {
+		p.program = filepath.Join(g.options.Release, binary)
+	}
 	if g.options.Metrics {
 		p.EnableMetrics()
 	}

@@ -135,6 +135,13 @@ func (p *Process) requireNoCrash() {
 	}
 }
 
+// AwaitExit waits for a run that is to end by itself, and returns its exit code.
+func (p *Process) AwaitExit() int {
+	p.killed = true
+	p.run.AwaitOrKill(patience)
+	return p.run.State().ExitCode()
+}
+
 // Terminate sends SIGTERM, and returns what waits for the process to exit cleanly.
 func (p *Process) Terminate() (await func()) {
 	p.run.Terminate()
@@ -167,6 +174,24 @@ func (p *Process) Wipe() {
 	p.t.Helper()
 	if err := os.RemoveAll(p.dir); err != nil {
 		p.t.Fatal(err)
+	}
+}
+
+// Upgrade gives the next run today's binary.
+func (p *Process) Upgrade() { p.program = Binary(p.name[:strings.LastIndexByte(p.name, '-')]) }
+
+// Backup copies the directory of a process that is not running, and returns what puts the copy back.
+func (p *Process) Backup() (restore func()) {
+	p.t.Helper()
+	backup := p.t.TempDir()
+	if err := os.CopyFS(backup, os.DirFS(p.dir)); err != nil {
+		p.t.Fatal(err)
+	}
+	return func() {
+		p.Wipe()
+		if err := os.CopyFS(p.dir, os.DirFS(backup)); err != nil {
+			p.t.Fatal(err)
+		}
 	}
 }
 

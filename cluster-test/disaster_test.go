@@ -1,0 +1,361 @@
+package clustertest
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/holdfast-kv/holdfast/cluster-test/harness"
+	"github.com/holdfast-kv/holdfast/internal/health"
+	"github.com/holdfast-kv/holdfast/internal/topology"
+)
+
+// The harness starts nodes without files. These give them the defaults again, or only snapshots.
+var (
+	everyWriteSynced = []string{"--appendonly", "yes"}
+	snapshotsOnly    = []string{"--appendonly", "no", "--save", "3600 1"}
+)
+
+func judged(t *testing.T, g *harness.Group) (seen health.Group) {
+	t.Helper()
+	if err := json.Unmarshal([]byte(g.MustCLI("status", "--json")), &seen); err != nil {
+		t.Fatal(err)
+	}
+	return seen
+}
+
+func awaitStatusText(t *testing.T, g *harness.Group, want string) {
+	t.Helper()
+	harness.Eventually(t, "status says "+want, func() bool {
+		output, _ := g.CLI("status")
+		return strings.Contains(output, want)
+	})
+}
+
+// count raises a counter of the first shard on a master, until it has been acknowledged at a value.
+func count(t *testing.T, master *harness.Process, key string, to int64) {
+	t.Helper()
+	client := master.Client()
+	harness.Eventually(t, fmt.Sprint(key, " is ", to), func() bool { return client.Set(t.Context(), key, to, 0).Err() == nil })
+}
+
+func mustCount(t *testing.T, p *harness.Process, key string, want int64) {
+	t.Helper()
+	var got int64
+	harness.Eventually(t, "the counter can be read", func() bool {
+		var err error
+		got, err = p.Client().Get(t.Context(), key).Int64()
+		return err == nil
+	})
+	if got != want {
+		t.Fatalf("%s has %s = %d, want %d", p, key, got, want)
+	}
+}
+
+// mustHaveSetAside opens, as status advises, the one file that it names.
+func mustHaveSetAside(t *testing.T, g *harness.Group, owner *harness.Process, key string, want int64) {
+	t.Helper()
+	awaitStatusText(t, g, owner.Addr()+" has "+filepath.Join(owner.Dir(), "set-aside"))
+	copies, dir := judged(t, g).SetAside, t.TempDir()
+	if len(copies) != 1 {
+		t.Fatalf("the copies are %v", copies)
+	}
+	if err := os.Link(copies[0].Path, filepath.Join(dir, "dump.rdb")); err != nil {
+		t.Fatal(err)
+	}
+	mustCount(t, harness.StartStandalone(t, "--dir", dir), key, want)
+}
+
+// mustShowALoss finds it everywhere, until it is acknowledged.
+func mustShowALoss(t *testing.T, g *harness.Group) {
+	t.Helper()
+	const metric = `holdfast_shard_may_have_lost_writes{group="mymaster",shard="1"}`
+	if status := g.MustCLI("status"); !strings.Contains(status, "WARNING, shard 1") || g.Leader().Metrics()[metric] != 1 {
+		t.Fatalf("the metric is %v, and status says:\n%s", g.Leader().Metrics()[metric], status)
+	}
+	mustRefuse(t, g, "holdfast acknowledge-loss 1", "check")
+	g.MustCLI("acknowledge-loss", "--yes")
+	harness.Eventually(t, "check passes", func() bool {
+		_, err := g.CLI("check", "--data")
+		return err == nil
+	})
+	events := g.MustCLI("events")
+	if strings.Contains(g.MustCLI("status"), "WARNING") || g.Leader().Metrics()[metric] != 0 || !strings.Contains(events, "+loss shard 1") || !strings.Contains(events, "-loss shard 1") {
+		t.Fatalf("the loss still shows, or is not in the history:\n%s", events)
+	}
+}
+
+func restart(processes []*harness.Process, meanwhile func(i int)) {
+	for _, p := range processes {
+		p.Kill()
+	}
+	for i, p := range processes {
+		meanwhile(i)
+		p.Start()
+	}
+}
+
+func backUpSentinels(g *harness.Group) (restore func()) {
+	restores := make([]func(), len(g.Sentinels))
+	restart(g.Sentinels, func(i int) { restores[i] = g.Sentinels[i].Backup() })
+	g.AwaitWhole()
+	return func() { restart(g.Sentinels, func(i int) { restores[i]() }) }
+}
+
+func awaitAlone(g *harness.Group) {
+	g.Await("the master is alone", func(group *topology.Group) bool { return len(group.Shard(1).InSync.Members) == 1 })
+}
+
+func TestSentinelsThatWerePutBackPromoteNobody(t *testing.T) {
+	t.Parallel()
+	g := harness.Start(t, harness.Options{Replicas: 1, Proxied: true, NodeArgs: everyWriteSynced})
+	putBack := backUpSentinels(g)
+	master, replica := g.Master(1), g.Replicas(1)[0]
+	g.Network.Cut(master, replica)
+	awaitAlone(g)
+	count(t, master, "n", 1333)
+	harness.Eventually(t, "the replica knows that it is out", func() bool { return replica.Info("holdfast_in_sync") == "0" })
+	epoch := g.Shard(1).Epoch
+	master.Kill()
+	putBack()
+
+	awaitStatusText(t, g, "shard 1: "+replica.Addr()+" knows a topology that the sentinels lack")
+	mustRefuse(t, g, "holdfast recover", "failover", replica.Addr(), "--yes")
+	mustRefuse(t, g, master.Addr()+" does not answer", "recover", "--yes")
+	if shard := g.Shard(1); shard.Epoch > epoch || replica.Info("role") != "slave" {
+		t.Fatalf("the shard is %+v", shard)
+	}
+	g.Network.Heal()
+	master.Start()
+	harness.Eventually(t, "the recovery succeeds", func() bool {
+		_, err := g.CLI("recover", "--yes")
+		return err == nil
+	})
+	g.AwaitWhole()
+	mustCount(t, g.Master(1), "n", 1333)
+	g.MustCLI("check", "--data")
+}
+
+// Nobody who knows better is up, so the sentinels cannot but go on.
+func TestARestoreThatNobodyCouldNoticeShowsOnceTheMasterReturns(t *testing.T) {
+	t.Parallel()
+	g := harness.Start(t, harness.Options{Replicas: 1, Proxied: true, Metrics: true, NodeArgs: everyWriteSynced})
+	putBack := backUpSentinels(g)
+	before, master, replica := g.Shard(1), g.Master(1), g.Replicas(1)[0]
+	count(t, master, "n", 1)
+	g.Network.Isolate(replica)
+	awaitAlone(g)
+	count(t, master, "n", 2)
+	master.Kill()
+	replica.Kill()
+	putBack()
+	g.Network.Heal()
+	replica.Start()
+	g.AwaitFailover(before)
+
+	master.Start()
+	awaitStatusText(t, g, "holdfast recover")
+	harness.Eventually(t, "recover sees both histories", func() bool {
+		output, err := g.CLI("recover", "--yes")
+		return err != nil && strings.Contains(output, "two histories")
+	})
+	g.MustCLI("recover", "--yes", "--accept-data-loss")
+	g.AwaitWhole()
+	mustCount(t, replica, "n", 1)
+	mustHaveSetAside(t, g, master, "n", 2)
+	mustShowALoss(t, g)
+}
+
+func TestTheMasterThatRecoverWentOnWithoutSetsItsCopyAside(t *testing.T) {
+	t.Parallel()
+	g := harness.Start(t, harness.Options{Replicas: 1, Proxied: true, Metrics: true, NodeArgs: everyWriteSynced})
+	master, replica := g.Master(1), g.Replicas(1)[0]
+	count(t, master, "n", 1)
+	g.Network.Isolate(replica)
+	awaitAlone(g)
+	count(t, master, "n", 2)
+	master.Kill()
+	replica.Kill()
+	restart(g.Sentinels, func(i int) { g.Sentinels[i].Wipe() })
+	g.Network.Heal()
+	replica.Start()
+	awaitStatusText(t, g, "holdfast recover")
+	g.MustCLI("recover", "--yes", "--accept-data-loss")
+	mustCount(t, replica, "n", 1)
+
+	master.Start()
+	g.AwaitWhole()
+	mustHaveSetAside(t, g, master, "n", 2)
+	// The loss outlasts its epoch.
+	g.MustCLI("failover", "--yes")
+	mustShowALoss(t, g)
+}
+
+func TestAnOldSnapshotDoesNotWipeAReplicaThatWasFrozen(t *testing.T) {
+	t.Parallel()
+	g := harness.Start(t, harness.Options{Replicas: 1, Metrics: true, NodeArgs: snapshotsOnly})
+	master, replica := g.Master(1), g.Replicas(1)[0]
+	count(t, master, "n", 24)
+	mustRun(t, master.Client(), "SAVE")
+	count(t, master, "n", 1030)
+	replica.Freeze()
+	awaitAlone(g)
+	master.Kill()
+	master.Start()
+	awaitStatusText(t, g, replica.Addr()+" may have more than the others")
+	replica.Resume()
+	g.AwaitWhole()
+	mustCount(t, g.Master(1), "n", 1030)
+	if copies := judged(t, g).SetAside; len(copies) > 0 {
+		t.Errorf("a part of what went on was set aside: %v", copies)
+	}
+	mustShowALoss(t, g)
+}
+
+func TestAShardGoesOnFromOneCompleteCopy(t *testing.T) {
+	t.Parallel()
+	g := harness.Start(t, harness.Options{Replicas: 1, DownAfter: 2 * harness.DownAfter, NodeArgs: everyWriteSynced})
+	before, master, replica := g.Shard(1), g.Master(1), g.Replicas(1)[0]
+	count(t, master, "n", 7)
+	replica.Freeze()
+	master.Kill()
+	restart(append(g.Sentinels[:3:3], replica), func(int) {})
+	mustCount(t, g.AwaitFailover(before), "n", 7)
+	if seen := judged(t, g); len(seen.Losses) > 0 {
+		t.Error(seen.Losses)
+	}
+}
+
+func TestAShardWhoseFilesAreNotWhatTheyPromiseWaitsForItsOperator(t *testing.T) {
+	t.Parallel()
+	g := harness.Start(t, harness.Options{Metrics: true, NodeArgs: everyWriteSynced})
+	master := g.Nodes[0]
+	count(t, master, "n", 1)
+	var putBack func()
+	restart(g.Nodes, func(int) { putBack = master.Backup() })
+	g.AwaitWhole()
+	count(t, master, "n", 2)
+	g.Await("the master has served for a while", func(group *topology.Group) bool { return group.Shard(1).Predecessor == "" })
+	restart(g.Nodes, func(int) { putBack() })
+	awaitStatusText(t, g, "none has the complete files that its settings promise")
+	g.MustCLI("failover", master.Addr(), "--accept-data-loss", "--yes")
+	mustCount(t, master, "n", 1)
+	mustShowALoss(t, g)
+}
+
+func TestACacheGoesOnUnlessItsGroupSaysManual(t *testing.T) {
+	t.Parallel()
+	g := harness.Start(t, harness.Options{Replicas: 1, Metrics: true})
+	restart(g.Nodes, func(int) {})
+	g.AwaitWhole()
+	mustShowALoss(t, g)
+
+	mustRefuse(t, g, "best-effort or manual", "config", "set", "restart-recovery", "never", "--yes")
+	g.MustCLI("config", "set", "Restart-Recovery", "MANUAL", "--yes")
+	if got := g.MustCLI("config", "get", "restart-*"); !strings.Contains(got, `"manual"`) {
+		t.Error(got)
+	}
+	restart(g.Nodes, func(int) {})
+	awaitStatusText(t, g, "restart-recovery is manual")
+	g.MustCLI("config", "unset", "restart-recovery", "--yes")
+	g.AwaitWhole()
+}
+
+func TestAnAsyncFailoverShowsAsALossAndAPlannedOneDoesNot(t *testing.T) {
+	t.Parallel()
+	g := harness.Start(t, harness.Options{Replicas: 1, Metrics: true, DownAfter: calm, NodeArgs: []string{"--commit-mode", "async"}})
+	g.MustCLI("failover", "--yes")
+	g.AwaitWhole()
+	g.MustCLI("check")
+	restart([]*harness.Process{g.Master(1)}, func(int) {})
+	g.AwaitWhole()
+	mustShowALoss(t, g)
+}
+
+func TestOneCommandGivesADeadShardToSpares(t *testing.T) {
+	inBothShapes(t, harness.Options{Replicas: 1, Metrics: true, NodeArgs: everyWriteSynced}, func(t *testing.T, g *harness.Group) {
+		key, master, replica := keyIn(g.Shard(1)), g.Master(1), g.Replicas(1)[0]
+		command := []string{"replace-shard", "1", "--accept-data-loss", "--old-master-is-stopped", "--yes"}
+		count(t, master, key, 5)
+		mustRefuse(t, g, "may have the shard's data", command...)
+		replica.Freeze()
+		master.Kill()
+		replica.Kill()
+		awaitStatusText(t, g, "holdfast "+strings.Join(command[:4], " "))
+		mustRefuse(t, g, "no spare is up", command...)
+		spares := []*harness.Process{g.AddNode(), g.AddNode()}
+		g.AwaitRegistered(len(g.Nodes) - 2)
+		mustRefuse(t, g, "--accept-data-loss", "replace-shard", "1", "--yes")
+		g.MustCLI(command...)
+		g.AwaitWhole()
+		if !slices.Contains(spares, g.Master(1)) || len(g.Replicas(1)) != 1 {
+			t.Fatalf("the shard is %+v", g.Shard(1))
+		}
+		count(t, g.Master(1), key, 1)
+
+		master.Start()
+		mustHaveSetAside(t, g, master, key, 5)
+		mustShowALoss(t, g)
+	})
+}
+
+func TestAReplicaThatStartsOnOtherDataSetsItAside(t *testing.T) {
+	t.Parallel()
+	g := harness.Start(t, harness.Options{Replicas: 1, DownAfter: calm, NodeArgs: everyWriteSynced})
+	replica, other := g.Replicas(1)[0], harness.StartStandalone(t)
+	count(t, other, "n", 9)
+	harness.Stop(other, replica)
+	replica.Wipe()
+	if err := os.CopyFS(replica.Dir(), os.DirFS(other.Dir())); err != nil {
+		t.Fatal(err)
+	}
+	replica.Start()
+	g.AwaitWhole()
+	mustHaveSetAside(t, g, replica, "n", 9)
+	g.MustCLI("check", "--data")
+}
+
+func TestTheHistoryOutlivesTheSentinelsAndHoldsNoSecret(t *testing.T) {
+	t.Parallel()
+	g := harness.Start(t, harness.Options{Replicas: 1, DownAfter: calm})
+	g.MustCLI("failover", "--yes")
+	g.MustCLI("config", "set", "masterauth", "hush-hush", "--yes")
+	mustRun(t, g.Master(1).Client(), "ACL SETUSER app on >hush-hush", "SET a 1", "FLUSHALL")
+	harness.Eventually(t, "the flush is recorded", func() bool { return strings.Contains(g.MustCLI("events"), "+flush") })
+	restart(g.Sentinels, func(int) {})
+	following := g.StartCLI("events", "--follow")
+	for _, want := range []string{"+new-master shard 1", "was planned", "+settings changed masterauth", "+users changed app", "FLUSHALL deleted 1 keys for the user default at 127.0.0.1"} {
+		following.AwaitOutput(want)
+	}
+	mustRun(t, g.Master(1).Client(), "SELECT 3", "FLUSHDB")
+	following.AwaitOutput("FLUSHDB deleted 0 keys")
+	if output := following.Output(); strings.Count(output, "+new-master") != 1 || strings.Contains(output, "hush") {
+		t.Error(output)
+	}
+}
+
+func TestAChangeToOneUserIsASmallRaftEntry(t *testing.T) {
+	t.Parallel()
+	g := harness.Start(t, harness.Options{DownAfter: calm})
+	client := g.Nodes[0].Client()
+	mustRun(t, client, "ACL SETUSER large ~"+strings.Repeat("k", 300_000))
+	size := func() int64 {
+		info, err := os.Stat(filepath.Join(g.Sentinels[0].Dir(), "raft.db"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		return info.Size()
+	}
+	before, began := size(), time.Now()
+	for n := range 30 {
+		mustRun(t, client, fmt.Sprint("ACL SETUSER user", n))
+	}
+	if grown := size() - before; grown > 2<<20 {
+		t.Errorf("raft.db grew by %d bytes in %v", grown, time.Since(began))
+	}
+}

@@ -1,0 +1,59 @@
+package clustertest
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/holdfast-kv/holdfast/cluster-test/harness"
+	"github.com/holdfast-kv/holdfast/internal/topology"
+)
+
+const releasedCommit = "323e878"
+
+// The group fails over and changes its users at each stage, so that an older process that
+// is sent something which it cannot read would end, or differ.
+func TestARollingUpgradeFromTheLastReleaseLosesNothing(t *testing.T) {
+	t.Parallel()
+	release := harness.BuildRelease(t, releasedCommit)
+	sentinelsFirst := func(g *harness.Group) []*harness.Process { return slices.Concat(g.Sentinels, g.Nodes) }
+	for name, test := range map[string]struct {
+		shards int
+		order  func(*harness.Group) []*harness.Process
+	}{"cluster, sentinels first": {2, sentinelsFirst}, "single shard, nodes first": {0, (*harness.Group).Processes}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			// Each release then runs with its own default for appendonly.
+			g := harness.Start(t, harness.Options{Shards: test.shards, Replicas: 1, DownAfter: calm, Release: release, NodeArgs: []string{"--save", "3600 1"}})
+			load := startLoad(t, g)
+			for _, p := range test.order(g) {
+				if seen := judged(t, g); seen.FeatureLevel != 0 || !slices.Contains(seen.AwaitedUpgrades, p.Addr()) {
+					t.Fatalf("before the upgrade of %s: %+v", p, seen)
+				}
+				g.MustCLI("failover", g.Master(1).Addr(), "--yes")
+				mustRun(t, g.Master(1).Client(), "ACL SETUSER before-"+p.Name())
+				g.AwaitWhole()
+				harness.Stop(p)
+				p.Upgrade()
+				p.Start()
+				p.AwaitAnswer()
+				g.AwaitQuorum()
+				g.AwaitWhole()
+				g.AwaitSentinels()
+				load.awaitWrites()
+			}
+			g.Await("the level rises", func(group *topology.Group) bool { return group.Level == topology.SupportedLevel })
+			restart(g.Processes(), func(int) {})
+			g.AwaitWhole()
+			load.finish()
+			g.MustCLI("check", "--data")
+			if users := g.Status().Group.Shared.Users; len(users) != len(g.Processes()) {
+				t.Errorf("the users are %v", users)
+			}
+
+			if late := g.AddNode(); late.AwaitExit() != 1 || !strings.Contains(late.Log(), "upgrade it") {
+				t.Error("a node of the last release is not turned away")
+			}
+		})
+	}
+}
