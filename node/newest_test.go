@@ -14,8 +14,10 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/aof"
 	"github.com/holdfast-kv/holdfast/internal/config"
+	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/log"
 	"github.com/holdfast-kv/holdfast/internal/resp"
+	"github.com/holdfast-kv/holdfast/internal/topology"
 	"github.com/holdfast-kv/holdfast/internal/wait"
 	"github.com/holdfast-kv/holdfast/node"
 )
@@ -276,9 +278,7 @@ func TestFileThatIsSwitchedOffOnAFailingDiskClaimsNoLaterWrites(t *testing.T) {
 	d.fail("write", "incr", syscall.ENOSPC)
 	p.expect("CONFIG SET appendonly no", "+OK")
 	p.await("SET k 2", "+OK")
-	if p.vouchesFor() != "" {
-		t.Fatal("the file vouches for a write that it lacks")
-	}
+	wait.Until(t, "the file no longer vouches", func() bool { return p.vouchesFor() == "" })
 }
 
 func TestFirstAppendOnlyFileVouchesAsItsSnapshotDid(t *testing.T) {
@@ -292,4 +292,32 @@ func TestFirstAppendOnlyFileVouchesAsItsSnapshotDid(t *testing.T) {
 	if got := p.vouchesFor(); got != run {
 		t.Fatalf("it vouches for %q, not for %s", got, run)
 	}
+}
+
+func TestWritableReplicaKeepsItsOwnWritesOverACleanStop(t *testing.T) {
+	args := []string{"--save", "3600 1", "--replica-read-only", "no"}
+	replica := startNode(t, args...)
+	replica.follow(startNode(t))
+	replica.awaitInfo("aof_rewrite_in_progress", "0")
+	replica.expect("SET k mine", "+OK")
+	replica.expectDataSurvivesARestart(args...)
+}
+
+func TestGroupsAppendonlyHoldsAfterARestart(t *testing.T) {
+	g := startGroup(t, calm)
+	p := g.addNode()
+	client := control.NewClient(control.Dialer{})
+	defer client.Close()
+	group := ask(g, control.Status, control.StatusRequest{Group: topology.DefaultGroup}).Group
+	_, err := control.NewSentinels(client, []string{g.sentinel.addr()}).ChangeShared(t.Context(), group, func(shared *topology.Shared) error {
+		shared.Settings["appendonly"] = "yes"
+		return nil
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	p.awaitInfo("aof_enabled", "1")
+	p.mustStop()
+	p.start(g.args...)
+	p.expectInfo("aof_enabled", "1")
 }

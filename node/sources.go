@@ -192,7 +192,8 @@ func adviseOn(err error, place string) error {
 		return fmt.Errorf("%w; set aof-load-truncated yes, or run holdfast check-file --fix %s", err, place)
 	}
 	return fmt.Errorf(`%w
-  Nothing was changed. If a replica or a backup has the data, move %[2]s elsewhere, and resync or restore this node.
+  Nothing was changed. If a replica has the data, make sure that it is the master.
+  Then move %[2]s elsewhere, keep it, and start this node as a replica.
   If you edited the file on purpose, run: holdfast check-file --accept-edit %[2]s
   To see what could be kept, run: holdfast check-file %[2]s`, err, place)
 }

@@ -116,7 +116,7 @@ func (s *storage) open(ctx context.Context, from sources) error {
 	}
 	s.saver.Start()
 	if err := s.aof.Await(ctx, func(s aof.Status) bool { return !s.Enabled || s.Complete || s.Failure != nil }).Failure; err != nil {
-		return fmt.Errorf("cannot create the append-only file: %w", err)
+		return fmt.Errorf("cannot create the append-only file: %w; give --dir a directory with room that this user can write to, or --save '' to keep no files", err)
 	}
 	return ctx.Err()
 }
@@ -159,9 +159,22 @@ func (s *storage) finish(order command.StopOrder) error {
 		if err := s.saver.SaveNow(); err != nil {
 			return err
 		}
+		s.keepOwnWrites()
 	}
 	if err := s.aof.Seal(); err != nil {
 		return fmt.Errorf("cannot finish the append-only file: %w", err)
 	}
 	return nil
+}
+
+// keepOwnWrites rewrites the append-only file of a writable replica. Its clients' writes are
+// in no log, and the next start prefers that file to the snapshot that has them.
+func (s *storage) keepOwnWrites() {
+	if settings := s.settings.Get(); !settings.AppendOnly || settings.ReplicaReadOnly || settings.ReplicaOf == "" {
+		return
+	}
+	idle := func(status aof.Status) bool { return !status.Rewriting || status.Failure != nil }
+	s.aof.Await(context.Background(), idle)
+	_ = s.aof.Rewrite() // One that has begun since will do.
+	s.aof.Await(context.Background(), idle)
 }

@@ -60,6 +60,7 @@ func FuzzWhatComesBeforeDamageLoads(f *testing.F) {
 func FuzzManifestNamesOnlyFilesInItsDirectory(f *testing.F) {
 	f.Add("file a.1.base.rdb seq 1 type b\r\n# x\nfile old seq 1 type h\nfile \"a 1\" seq 1 type i startoffset 0\n")
 	f.Add("file a seq 1 type b\n" + pinPrefix + "a 5 0000beef\n")
+	f.Add("file . seq 1 type b\n")
 	f.Add("file ../a seq 1 type b\n")
 	f.Fuzz(func(t *testing.T, text string) {
 		parts, err := parseManifest("dir", text)

@@ -181,7 +181,7 @@ func parsePart(dir, line string) (Part, error) {
 	}
 	name := fields["file"]
 	sequence, err := strconv.ParseInt(fields["seq"], 10, 62)
-	if len(words)%2 != 0 || err != nil || name != filepath.Base(name) || !filepath.IsLocal(name) {
+	if len(words)%2 != 0 || err != nil || name != filepath.Base(name) || !filepath.IsLocal(name) || name == "." {
 		return Part{}, errors.New("it is not of the form: file NAME seq NUMBER type KIND")
 	}
 	return Part{Path: filepath.Join(dir, name), kind: fields["type"], sequence: sequence}, nil

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/renameio/v2"
 
 	"github.com/holdfast-kv/holdfast/internal/topology"
 )
@@ -66,5 +67,18 @@ func TestRefusalsNameTheCause(t *testing.T) {
 		if _, err := Open(dir); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
+	}
+}
+
+func TestOpenRemovesWhatAKilledWriterLeft(t *testing.T) {
+	dir := dirWith(t, formatOne)
+	unfinished, err := renameio.NewPendingFile(filepath.Join(dir, FileName), renameio.WithTempDir(dir))
+	if err != nil {
+		t.Fatal(err)
+	}
+	unfinished.Close()
+	open(t, dir)
+	if entries, _ := os.ReadDir(dir); len(entries) != 1 {
+		t.Fatal(entries)
 	}
 }
