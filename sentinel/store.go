@@ -14,6 +14,7 @@ import (
 	"go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
 
+	"github.com/holdfast-kv/holdfast/internal/disk"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 )
 
@@ -57,7 +58,8 @@ func openStore(dir string, logger *slog.Logger) (*store, error) {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	s := &store{bolt: &timedBolt{BoltStore: bolt}}
-	if err = s.identify(); err == nil {
+	// Nothing else syncs the entries of a new directory and its raft.db.
+	if err = errors.Join(s.identify(), disk.MakeDir(filepath.Join(dir, "snapshots"))); err == nil {
 		s.snapshots, err = raft.NewFileSnapshotStoreWithLogger(dir, keptSnapshots, raftLogger(logger))
 	}
 	if err != nil {
