@@ -235,17 +235,17 @@ func TestLongCommandCostsNoLease(t *testing.T) {
 }
 
 func TestReplicaThatComesBackBlankDoesNotCountTwice(t *testing.T) {
-	g := startGroup(t, 3000)
+	g := startGroup(t, 3000, "--cluster-enabled", "yes")
 	master, replica := g.addNode(), g.addNode()
-	g.create([]*process{master, replica})
-	// Fenced, the replica exits without a word. A blank node claims its address, and never syncs.
-	call(replica, control.Fence, control.FenceRequest{Node: replica.id(), Epoch: 99})
+	g.create([]*process{master, replica}, []*process{g.addNode()})
+	// Fenced at the other shard's epoch, the replica exits without a word. A blank node claims its address, and never syncs.
+	call(replica, control.Fence, control.FenceRequest{Node: replica.id(), Epoch: 2})
 	replica.mustStop()
 	ask(g, control.Register, control.RegisterRequest{
-		Group: topology.DefaultGroup, Host: "127.0.0.1", Port: replica.port, CommitMode: topology.Sync,
+		Group: topology.DefaultGroup, Host: "127.0.0.1", Port: replica.port, CommitMode: topology.Sync, Cluster: true, Level: topology.SupportedLevel,
 		Member: topology.Member{Node: topology.NewID[topology.NodeID](), Run: topology.NewID[topology.RunID]()},
 	})
-	master.await("SET k v", "+OK")
+	master.await("SET b v", "+OK")
 }
 
 func TestManagedNodeTakesNoRoleFromAClient(t *testing.T) {
