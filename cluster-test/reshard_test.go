@@ -306,8 +306,13 @@ func TestRebalanceEvensOutKeysAndKeysFindsTheLargest(t *testing.T) {
 		t.Error(output)
 	}
 
-	if output, err := g.CLI("keys", "--hot"); err == nil || !strings.Contains(output, "allkeys-lfu") {
-		t.Errorf("%v: %s", err, output)
+	counting := g.StartCLI("keys", "--hot", "--count", "1")
+	harness.Eventually(t, "the uses are counted without an evicting policy", func() bool {
+		client.StrLen(ctx, "the\nlargest")
+		return counting.Output() != ""
+	})
+	if !counting.State().Success() || !strings.HasSuffix(counting.Output(), ` "the\nlargest"`+"\n") {
+		t.Error(counting.Output())
 	}
 	g.MustCLI("config", "set", "maxmemory-policy", "allkeys-lfu", "lfu-log-factor", "0", "--yes")
 	for range 300 {

@@ -91,6 +91,7 @@ func (a *agent) report() control.Report {
 		report.DiskError = err.Error()
 	}
 	p.Complete(&report)
+	reportMemory(&report, p.settings, status)
 	return report
 }
 

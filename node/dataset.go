@@ -3,6 +3,7 @@ package node
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -28,6 +29,9 @@ const (
 	applyCommands = 64
 )
 
+// errVacant keeps the files, and other replicas, from taking a dropped data set for an empty one.
+var errVacant = errors.New("the data was dropped for a full sync that has not finished")
+
 // A dataSet is the engine's data as replication sees it.
 type dataSet struct {
 	engine  *dispatch.Engine
@@ -36,6 +40,8 @@ type dataSet struct {
 	loaded func()
 	// applier is used by one link at a time.
 	applier *dispatch.Applier
+	// crowded, which is that link's too, says that a snapshot did not fit beside the data.
+	crowded bool
 	// loadedKeys counts the keys that loads have brought. They are changes that want saving.
 	loadedKeys atomic.Int64
 	// finalOf is set while the node is halted, to the run whose last data this is.
@@ -81,6 +87,9 @@ func originOf(fields map[string]string) origin {
 }
 
 func (d *dataSet) Save(ctx context.Context, w io.Writer, atPoint func() replication.Point) error {
+	if d.engine.Vacant() {
+		return errVacant
+	}
 	settings := d.engine.Settings.Get()
 	extras := rdb.Extras{Compressed: settings.RDBCompression, ForValkey: settings.RDBDialect == "valkey"}
 	snapshot, err := d.engine.Data.Snapshot(ctx, func() {
@@ -92,6 +101,7 @@ func (d *dataSet) Save(ctx context.Context, w io.Writer, atPoint func() replicat
 		if dump, ok := w.(stampedWriter); ok {
 			extras.Aux[stampField] = dump.stamp(from.Offset)
 		}
+		extras.Aux[usedMemoryField] = fmt.Sprint(d.engine.UsedMemory())
 		d.scripts.Save(&extras)
 	})
 	if err != nil {
@@ -106,23 +116,14 @@ func (d *dataSet) Save(ctx context.Context, w io.Writer, atPoint func() replicat
 	return rdb.Save(w, snapshot, extras)
 }
 
-func (d *dataSet) Load(r io.Reader) (int, error) {
-	from, err := d.load(r)
-	return from.DB, err
-}
-
 // load keeps the keys that have expired, so that a master deletes them through its log.
 func (d *dataSet) load(r io.Reader) (origin, error) {
 	loaded := d.engine.Data.Blank()
 	options := rdb.Options{Encoding: &d.engine.Settings.Get().Encoding}
 	extras, err := rdb.Load(bufio.NewReaderSize(r, loadBufferBytes), loaded, options)
-	from := originOf(extras.Aux)
-	if err == nil && from.DB >= loaded.Databases() {
-		err = fmt.Errorf("its log goes on in database %d, and this node has only %d", from.DB, loaded.Databases())
-	}
 	var adoptScripts func()
 	if err == nil {
-		adoptScripts, err = d.scripts.Restore(extras)
+		adoptScripts, err = d.prepare(extras)
 	}
 	if err != nil {
 		loaded.Discard()
@@ -135,7 +136,22 @@ func (d *dataSet) load(r io.Reader) (origin, error) {
 	if d.loaded != nil {
 		d.loaded()
 	}
-	return from, nil
+	return originOf(extras.Aux), nil
+}
+
+// prepare checks what a snapshot has beside its keys, and returns what adopts its scripts.
+func (d *dataSet) prepare(extras rdb.Extras) (adoptScripts func(), err error) {
+	if err := d.checkDB(originOf(extras.Aux).DB); err != nil {
+		return nil, err
+	}
+	return d.scripts.Restore(extras)
+}
+
+func (d *dataSet) checkDB(db int) error {
+	if databases := d.engine.Data.Databases(); db >= databases {
+		return fmt.Errorf("it uses database %d, and this node has only %d", db, databases)
+	}
+	return nil
 }
 
 // Apply also replays an append-only file.

@@ -123,6 +123,7 @@ func (o *observer) collectReplication(s *metrics.Scrape) {
 		}
 	}
 	s.Gauge("replication_offset_bytes", "The end of the node's log.", int64(status.End))
+	s.Flag("replica_out_of_memory", "Whether a replica has stopped following because its master's data does not fit.", status.Link.NoRoom != nil)
 	s.Gauge("replicas", "Replicas that the node feeds.", int64(len(status.Replicas)))
 	s.Gauge("replicas_lag_bytes", "How far the slowest of them is behind, leaving out any in a full sync.", lag)
 	s.Flag("writes_refused", "Whether a master refuses writes, for lack of replicas or because of its disk.", role == "master" && o.engine.State().RefuseWrites != nil)

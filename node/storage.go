@@ -155,7 +155,7 @@ type stampedWriter struct {
 
 // finish puts the data of a halted node on disk for good.
 func (s *storage) finish(order command.StopOrder) error {
-	if order.Save || !order.NoSave && len(s.settings.Get().Save) > 0 {
+	if !s.data.Vacant() && (order.Save || !order.NoSave && len(s.settings.Get().Save) > 0) {
 		if err := s.saver.SaveNow(); err != nil {
 			return err
 		}

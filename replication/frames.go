@@ -69,6 +69,8 @@ func (w *frameWriter) frame(kind byte, payload []byte) error {
 type frameReader struct {
 	in    *bufio.Reader
 	spool *spool
+	// atEnd, if set, is called once in has no more of the snapshot.
+	atEnd func()
 	// left is what remains of the current snapshot frame.
 	left  int
 	ended bool
@@ -101,7 +103,9 @@ func (r *frameReader) nextFrame() error {
 	case snapshotFrame:
 		r.left = int(size)
 	case endFrame:
-		r.ended = true
+		if r.ended = true; r.atEnd != nil {
+			r.atEnd()
+		}
 	case logFrame:
 		chunk := make([]byte, size)
 		if _, err := io.ReadFull(r.in, chunk); err != nil {

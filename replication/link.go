@@ -29,6 +29,10 @@ const (
 	// A shard's replica must be back before its master takes it for silent.
 	longestRetryInShard = 50 * time.Millisecond
 	longestRetry        = time.Second
+	// Each attempt of a replica that is too small costs its master a snapshot. So it waits at
+	// least noRoomRetry, and noRoomFactor times as long as the attempt took.
+	noRoomRetry  = 3 * time.Second
+	noRoomFactor = 4
 )
 
 // A link is a replica's attachment to one master in one epoch. It outlives connections.
@@ -48,6 +52,8 @@ type link struct {
 	// downSince is zero until the link has been up.
 	downSince time.Time
 	failure   error
+	// noRoom is set from when the data did not fit until it does.
+	noRoom error
 	// hangUp ends the current connection.
 	hangUp context.CancelCauseFunc
 }
@@ -75,12 +81,16 @@ func (l *link) repeat(attempt func() (worked bool, err error)) {
 		longest = min(longestRetryInShard, l.master.DownAfter/20)
 	}
 	for pause := firstRetry; ; pause = min(2*pause, longest) {
+		began := time.Now()
 		worked, err := attempt()
 		if worked {
 			pause = firstRetry
 		}
 		if errors.Is(err, errUnusable) {
 			pause = longestRetry
+		}
+		if errors.Is(err, ErrNoRoom) && !worked {
+			pause = max(noRoomRetry, noRoomFactor*time.Since(began))
 		}
 		if !wakeup.Sleep(l.ctx, pause) {
 			return
@@ -107,6 +117,9 @@ func (l *link) follow() (bool, error) {
 		l.downSince = time.Now()
 	}
 	l.state, l.failure = LinkDown, err
+	if errors.Is(err, ErrNoRoom) {
+		l.noRoom = err
+	}
 	l.r.mu.Unlock()
 	if news && l.ctx.Err() == nil {
 		l.logger.Warn("no link to the master", "cause", err)
@@ -119,6 +132,9 @@ func (l *link) setState(state LinkState) {
 	l.r.mu.Lock()
 	defer l.r.mu.Unlock()
 	l.state, l.failure = state, nil
+	if state == LinkConnected {
+		l.noRoom = nil
+	}
 	l.r.notify()
 }
 

@@ -137,6 +137,10 @@ func (p *peer) Apply(db int, commands []resp.Command) (int, error) {
 	return db, nil
 }
 
+func (p *peer) Vacant() bool { return false }
+
+func (p *peer) CheckRoom() error { return nil }
+
 func (p *peer) SetClockSkew(time.Duration) {}
 
 func await(t *testing.T, what string, condition func() bool) {

@@ -30,8 +30,12 @@ type DataSet interface {
 	// atPoint, at the moment that the snapshot shows, while no write is running.
 	Save(ctx context.Context, w io.Writer, atPoint func() Point) error
 	// Load reads a snapshot and, only if it is whole, replaces the data with it. It
-	// returns the DB of the snapshot's Point.
+	// returns the DB of the snapshot's Point. Its error may wrap ErrNoRoom.
 	Load(r io.Reader) (db int, err error)
+	// Vacant reports that Load has dropped the data for a snapshot that is not loaded yet.
+	Vacant() bool
+	// CheckRoom returns an error that wraps ErrNoRoom if the data may not grow.
+	CheckRoom() error
 	// Apply runs a master's commands, starting in db, and returns the database that
 	// they leave selected. It appends nothing to the log. Transactions are whole.
 	// After an error the data no longer matches the master's.

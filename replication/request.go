@@ -44,7 +44,8 @@ func (r *Replicator) request() Request {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.log.Enabled() {
+	// A replica without room cannot apply the log, even if that would free some.
+	if stuck := r.link != nil && r.link.noRoom != nil; r.log.Enabled() && !stuck && !r.config.Data.Vacant() {
 		request.ID, request.Offset = r.history.ID, int64(r.log.End())+1
 	}
 	return request

@@ -3,6 +3,7 @@ package replication
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"strconv"
@@ -13,6 +14,9 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/psync"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 )
+
+// ErrNoRoom says that a replica has stopped following its master, to stay alive.
+var ErrNoRoom = errors.New("its master's data does not fit in its memory")
 
 // resync acts on the reply to PSYNC, and returns the master's log from where this
 // node's own now ends.
@@ -52,7 +56,9 @@ func (s *session) fullSync(point Point) (io.Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := s.load(snapshot, point); err != nil {
+	if err := s.load(snapshot, point); errors.Is(err, ErrNoRoom) {
+		return nil, err
+	} else if err != nil {
 		return nil, fmt.Errorf("%w: %w", errUnusable, err)
 	}
 	if _, err := io.Copy(io.Discard, snapshot); err != nil {
@@ -62,7 +68,6 @@ func (s *session) fullSync(point Point) (io.Reader, error) {
 	if s.spool == nil {
 		return s.input, nil
 	}
-	s.spool.startFilling(&s.helpers)
 	return s.spool, nil
 }
 
@@ -92,7 +97,8 @@ func (s *session) openSnapshot() (io.Reader, error) {
 	}
 	if header == framesHeader {
 		s.spool = newSpool(s.input, s.spoolBytes)
-		return &frameReader{in: s.input, spool: s.spool}, nil
+		// A load from a file takes a while yet, and the master should not have to keep the log.
+		return &frameReader{in: s.input, spool: s.spool, atEnd: func() { s.spool.startFilling(&s.helpers) }}, nil
 	}
 	if mark, ok := strings.CutPrefix(header, psync.MarkHeader); ok && len(mark) == psync.MarkBytes {
 		s.input = bufio.NewReaderSize(s.input, readBytes)

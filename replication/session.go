@@ -79,12 +79,15 @@ func (s *session) Read(p []byte) (int, error) {
 }
 
 func (s *session) applyLog(ctx context.Context, source io.Reader) error {
-	batches := logstream.New(source, readBytes, logstream.AnyLength)
+	batches := logstream.New(source, readBytes, s.r.settings().WaitingLogLimit(logstream.AnyLength))
 	_, db := s.r.log.Position()
 	db = max(db, 0)
 	for ctx.Err() == nil {
 		raw, commands, err := batches.Next()
-		if err != nil {
+		if errors.Is(err, logstream.ErrTooLong) {
+			// A snapshot brings the same data in small pieces.
+			return fmt.Errorf("%w: %w", ErrNoRoom, err)
+		} else if err != nil {
 			return err
 		}
 		asked := false
@@ -107,6 +110,9 @@ func (s *session) applyLog(ctx context.Context, source io.Reader) error {
 
 func (s *session) apply(db int, raw []byte, commands []resp.Command) (int, error) {
 	r := s.r
+	if err := r.config.Data.CheckRoom(); err != nil && len(commands) > 0 {
+		return 0, err
+	}
 	r.applying.Lock()
 	defer r.applying.Unlock()
 	db, err := r.config.Data.Apply(db, commands)

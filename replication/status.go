@@ -21,6 +21,8 @@ type Status struct {
 	HasBacklog bool
 	// Epoch is the newest in which the node was master or was synced with one.
 	Epoch topology.Epoch
+	// Vacant says that the data was dropped for a full sync. The node then has no position.
+	Vacant bool
 
 	// Leased says that the node is the master of a shard and holds its lease.
 	// AwaitsLease says that its predecessor's may still hold, or, for a node that may
@@ -66,6 +68,8 @@ type LinkStatus struct {
 	DownSince time.Time
 	// Failure is why the last connection ended, until the next one works.
 	Failure error
+	// NoRoom is set while the master's data does not fit.
+	NoRoom error
 }
 
 // SyncCounts counts the requests of replicas since the start.
@@ -90,9 +94,12 @@ func (r *Replicator) Status() Status {
 		Start: r.log.Start(), End: r.log.End(), HasBacklog: r.log.Enabled(), Epoch: r.history.Epoch,
 		RefuseWrites: r.tooFewReplicas(now), GoodReplicas: r.goodReplicas(now), Syncs: r.syncs,
 	}
+	if status.Vacant = r.config.Data.Vacant(); status.Vacant {
+		status.Start, status.End, status.HasBacklog, status.Epoch = 0, 0, false, 0
+	}
 	if l := r.link; l != nil {
 		status.Link = LinkStatus{
-			Addr: l.master.Addr, State: l.state, DownSince: l.downSince, Failure: l.failure,
+			Addr: l.master.Addr, State: l.state, DownSince: l.downSince, Failure: l.failure, NoRoom: l.noRoom,
 			Silence: now.Sub(time.UnixMilli(l.heard.Load())),
 		}
 	}

@@ -111,6 +111,7 @@ func collectShard(s *metrics.Scrape, shard health.Shard) {
 	s.Gauge("shard_replicas", "Its replicas, up or not.", int64(len(shard.Replicas)))
 	s.Gauge("shard_replicas_up", "Those that answer.", up)
 	s.Gauge("shard_replicas_in_sync", "Those that answer and are in the in-sync set.", inSync)
+	s.Gauge("shard_replicas_too_small", "Those that have too little memory for the master's data, or nearly so.", shard.SmallReplicas())
 	s.Gauge("shard_lag_bytes", "How far the slowest replica that answers is behind.", lag)
 	s.Flag("shard_may_have_lost_writes", "Whether it went on without proof that it had every acknowledged write, and nobody has acknowledged that.", shard.Warning != "")
 }

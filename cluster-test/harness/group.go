@@ -62,6 +62,7 @@ type Group struct {
 	options       Options
 	quorum        *control.Sentinels
 	sentinelsMade int
+	nextUlimit    string
 }
 
 // Start starts a group, creates its shards with the CLI, and waits until it is
@@ -139,7 +140,7 @@ func (g *Group) newProcess(binary string, number int) *Process {
 func (g *Group) AddNode(args ...string) *Process {
 	g.t.Helper()
 	p := g.newProcess("node", len(g.Nodes))
-	p.program = cmp.Or(g.options.NodeProgram, p.program)
+	p.program, p.Ulimit = cmp.Or(g.options.NodeProgram, p.program), g.nextUlimit
 	p.Args = []string{"--sentinels", g.sentinelList(), "--save", ""}
 	if g.options.Shards > 0 {
 		p.Args = append(p.Args, "--cluster-enabled", "yes")

@@ -23,6 +23,8 @@ const logTailLines = 40
 type Process struct {
 	// Args are given to each run, after the address and the directory.
 	Args []string
+	// Ulimit holds the arguments of ulimit for each run, such as "-d 100000".
+	Ulimit string
 
 	t             testing.TB
 	name, program string
@@ -104,7 +106,7 @@ func (p *Process) Start() {
 	}
 	err := os.MkdirAll(p.dir, 0o755)
 	if err == nil {
-		p.run, err = child.Start(append(argv, p.Args...), p.log)
+		p.run, err = child.Start(underUlimit(p.Ulimit, append(argv, p.Args...)), p.log)
 	}
 	if err != nil {
 		p.t.Fatal(err)

@@ -44,32 +44,32 @@ services:
 
   node-1:
     <<: *server
-    command: node /etc/holdfast.conf --cluster-enabled yes --port 7001 --announce-ip ${HOLDFAST_HOST:-node-1}
+    command: node /etc/holdfast.conf --cluster-enabled yes --memory-ceiling 15% --port 7001 --announce-ip ${HOLDFAST_HOST:-node-1}
     volumes: ["node-1:/data"]
     ports: ["${HOLDFAST_HOST:-127.0.0.1}:7001:7001", "${HOLDFAST_HOST:-127.0.0.1}:17001:17001"]
   node-2:
     <<: *server
-    command: node /etc/holdfast.conf --cluster-enabled yes --port 7002 --announce-ip ${HOLDFAST_HOST:-node-2}
+    command: node /etc/holdfast.conf --cluster-enabled yes --memory-ceiling 15% --port 7002 --announce-ip ${HOLDFAST_HOST:-node-2}
     volumes: ["node-2:/data"]
     ports: ["${HOLDFAST_HOST:-127.0.0.1}:7002:7002", "${HOLDFAST_HOST:-127.0.0.1}:17002:17002"]
   node-3:
     <<: *server
-    command: node /etc/holdfast.conf --cluster-enabled yes --port 7003 --announce-ip ${HOLDFAST_HOST:-node-3}
+    command: node /etc/holdfast.conf --cluster-enabled yes --memory-ceiling 15% --port 7003 --announce-ip ${HOLDFAST_HOST:-node-3}
     volumes: ["node-3:/data"]
     ports: ["${HOLDFAST_HOST:-127.0.0.1}:7003:7003", "${HOLDFAST_HOST:-127.0.0.1}:17003:17003"]
   node-4:
     <<: *server
-    command: node /etc/holdfast.conf --cluster-enabled yes --port 7004 --announce-ip ${HOLDFAST_HOST:-node-4}
+    command: node /etc/holdfast.conf --cluster-enabled yes --memory-ceiling 15% --port 7004 --announce-ip ${HOLDFAST_HOST:-node-4}
     volumes: ["node-4:/data"]
     ports: ["${HOLDFAST_HOST:-127.0.0.1}:7004:7004", "${HOLDFAST_HOST:-127.0.0.1}:17004:17004"]
   node-5:
     <<: *server
-    command: node /etc/holdfast.conf --cluster-enabled yes --port 7005 --announce-ip ${HOLDFAST_HOST:-node-5}
+    command: node /etc/holdfast.conf --cluster-enabled yes --memory-ceiling 15% --port 7005 --announce-ip ${HOLDFAST_HOST:-node-5}
     volumes: ["node-5:/data"]
     ports: ["${HOLDFAST_HOST:-127.0.0.1}:7005:7005", "${HOLDFAST_HOST:-127.0.0.1}:17005:17005"]
   node-6:
     <<: *server
-    command: node /etc/holdfast.conf --cluster-enabled yes --port 7006 --announce-ip ${HOLDFAST_HOST:-node-6}
+    command: node /etc/holdfast.conf --cluster-enabled yes --memory-ceiling 15% --port 7006 --announce-ip ${HOLDFAST_HOST:-node-6}
     volumes: ["node-6:/data"]
     ports: ["${HOLDFAST_HOST:-127.0.0.1}:7006:7006", "${HOLDFAST_HOST:-127.0.0.1}:17006:17006"]
 

@@ -108,7 +108,7 @@ func (s *scribe) saveBase(rw *rewrite, dir string) error {
 			defer s.mu.Unlock()
 			if rw.afresh {
 				var err error
-				if rw.reader, err = s.config.Log.NewReader(point.Offset, maxBehindBytes); err != nil {
+				if rw.reader, err = s.config.Log.NewReader(point.Offset, s.config.Settings.WaitingLogLimit(maxBehindBytes)); err != nil {
 					panic(fmt.Sprintf("aof: the log cannot be read from its end: %v", err))
 				}
 			}

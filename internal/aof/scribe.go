@@ -67,7 +67,7 @@ func (s *scribe) resume(parts []Part, from Loaded) error {
 	if err != nil {
 		return err
 	}
-	reader, err := s.config.Log.NewReader(point.Offset, maxBehindBytes)
+	reader, err := s.config.Log.NewReader(point.Offset, s.config.Settings.WaitingLogLimit(maxBehindBytes))
 	if err = errors.Join(err, file.Sync()); err != nil {
 		file.Close()
 		return err

@@ -48,24 +48,30 @@ func Shared() (c Ceiling) {
 
 // Find returns this process's ceiling. It leaves out what is mapped already, so it is for the start.
 func Find() Ceiling {
-	var addressPages, dataPages, other int64
-	text, _ := os.ReadFile("/proc/self/statm") // Without it nothing is left out.
-	_, _ = fmt.Sscan(string(text), &addressPages, &other, &other, &other, &other, &dataPages)
-	page := int64(os.Getpagesize())
-	var mapped Ceiling
-	mapped.lower(rlimit(syscall.RLIMIT_DATA, dataPages*page+dataAheadBytes), "ulimit -d")
-	mapped.lower(rlimit(syscall.RLIMIT_AS, addressPages*page+addressAheadBytes), "ulimit -v")
 	c := Shared()
-	c.lower(mapped.Bytes, mapped.Source)
-	c.MappedBytes = mapped.Bytes
+	if bytes, source := Mappable(); source != "" {
+		c.MappedBytes = max(bytes, leastBytes)
+		c.lower(c.MappedBytes, source)
+	}
 	return c
 }
 
-// rlimit returns what a limit leaves, or zero if there is none.
-func rlimit(resource int, takenBytes int64) int64 {
-	var limit syscall.Rlimit
-	if syscall.Getrlimit(resource, &limit) != nil || limit.Cur >= math.MaxInt64 {
-		return 0
+// Mappable returns how much more the tighter rlimit lets the process use now, which may be
+// negative, and its name. The name is empty if there is no such limit.
+func Mappable() (bytes int64, source string) {
+	var addressPages, dataPages, other int64
+	text, _ := os.ReadFile("/proc/self/statm") // Without it nothing is left out.
+	_, _ = fmt.Sscan(string(text), &addressPages, &other, &other, &other, &other, &dataPages)
+	consider := func(resource int, name string, pages, aheadBytes int64) {
+		var limit syscall.Rlimit
+		if syscall.Getrlimit(resource, &limit) != nil || limit.Cur >= math.MaxInt64 {
+			return
+		}
+		if left := int64(limit.Cur) - pages*int64(os.Getpagesize()) - aheadBytes; source == "" || left < bytes {
+			bytes, source = left, name
+		}
 	}
-	return max(int64(limit.Cur)-takenBytes, leastBytes)
+	consider(syscall.RLIMIT_DATA, "ulimit -d", dataPages, dataAheadBytes)
+	consider(syscall.RLIMIT_AS, "ulimit -v", addressPages, addressAheadBytes)
+	return bytes, source
 }

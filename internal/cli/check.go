@@ -135,13 +135,15 @@ func checkShard(report *checkReport, status control.StatusReply, shard *topology
 	for _, replica := range seen.Replicas {
 		if !replica.Up {
 			report.problem("the replica %s does not answer", replica.Address)
+		} else if replica.MemoryProblem != "" {
+			report.problem("the replica %s is too small: %s\n%s", replica.Address, replica.MemoryProblem, health.MemoryAdvice)
 		} else if !replica.InSync {
 			report.problem("the replica %s is not in sync", replica.Address)
 		}
 	}
 	if !health.Serves(status, shard) {
 		report.problem("shard %d is %s\n%s", shard.ID, seen.State, seen.Problem)
-	} else if seen.Problem != "" {
+	} else if seen.Problem != "" && seen.SmallReplicas() == 0 {
 		report.note("shard %d: %s", shard.ID, seen.Problem)
 	}
 	return health.Serves(status, shard)
@@ -197,7 +199,7 @@ func checkKeys(ctx context.Context, g *remoteGroup, report *checkReport, status 
 			return err
 		}
 		if differ.Len() > 0 {
-			report.problem("the data of %s differs from its master's in slots %s\nRestart it on an empty directory", replica.Addr(), differ)
+			report.problem("the data of %s differs from its master's in slots %s\nKeep a copy of its files, which may hold what the master lacks; then restart it with another, empty --dir", replica.Addr(), differ)
 		}
 		if busy.Len() > 0 {
 			report.note("%s of %s changed too often to be compared", plural(busy.Len(), "slot"), replica.Addr())

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/health"
@@ -31,7 +32,7 @@ func newKeys(std streams) *cobra.Command {
 		Use:   "keys --big|--hot",
 		Short: "List the largest or the most used keys",
 		Long: "List the largest or the most used keys of all masters.\n" +
-			"--hot reads the counters of eviction, so it needs an LFU maxmemory-policy.",
+			"--hot counts the uses of keys for two seconds or, under an LFU maxmemory-policy, reads the counters of eviction.",
 		Example: "  holdfast keys --big\n  holdfast keys --hot --count 50",
 		Args:    cobra.NoArgs,
 	}
@@ -67,18 +68,27 @@ func topKeys(ctx context.Context, g *remoteGroup, req control.TopKeysRequest) ([
 	if err != nil {
 		return nil, err
 	}
+	found := make([][]control.TopKey, len(status.Group.Shards))
+	asking, ctx := errgroup.WithContext(ctx)
+	for i, shard := range status.Group.Shards {
+		asking.Go(func() (err error) {
+			if !health.Serves(status, &shard) {
+				return fmt.Errorf("the master of shard %d does not serve\nSee: holdfast status", shard.ID)
+			}
+			addr := status.Group.Node(shard.Master.Node).Addr()
+			if found[i], err = control.TopKeys.Do(ctx, g.client, addr, req); err != nil {
+				return fmt.Errorf("%s: %w", addr, err)
+			}
+			return nil
+		})
+	}
+	if err := asking.Wait(); err != nil {
+		return nil, err
+	}
 	reports := []keyReport{}
-	for _, shard := range status.Group.Shards {
-		master := status.Group.Node(shard.Master.Node)
-		if !health.Serves(status, &shard) {
-			return nil, fmt.Errorf("the master of shard %d does not serve\nSee: holdfast status", shard.ID)
-		}
-		keys, err := control.TopKeys.Do(ctx, g.client, master.Addr(), req)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", master.Addr(), err)
-		}
+	for i, shard := range status.Group.Shards {
 		owned := slots.SetOf(shard.Slots...)
-		for _, key := range keys {
+		for _, key := range found[i] {
 			if owned.Has(key.Slot) {
 				reports = append(reports, keyReport{Key: string(key.Name), DB: key.DB, Shard: shard.ID, Type: key.Type, Bytes: key.Bytes, Frequency: key.Frequency})
 			}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/holdfast-kv/holdfast/internal/ceiling"
 	"github.com/holdfast-kv/holdfast/internal/child"
 	"github.com/holdfast-kv/holdfast/internal/config"
 	"github.com/holdfast-kv/holdfast/internal/control"
@@ -115,8 +116,9 @@ func (c *localCluster) start() error {
 	if err != nil {
 		return err
 	}
+	share := c.memoryShare(ceiling.Shared().Bytes)
 	for i := range c.layout.nodes() + upSentinels {
-		role, list, extra := "node", &c.nodes, []string{"--cluster-enabled", "yes"}
+		role, list, extra := "node", &c.nodes, []string{"--cluster-enabled", "yes", "--memory-ceiling", fmt.Sprint(share)}
 		if i >= c.layout.nodes() {
 			role, list, extra = "sentinel", &c.sentinels, nil
 		}

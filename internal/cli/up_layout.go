@@ -35,6 +35,12 @@ type layout struct {
 
 func (l layout) nodes() int { return l.Shards * (l.Replicas + 1) }
 
+// memoryShare returns each node's part of the machine's memory. An rlimit is each process's own.
+func (l layout) memoryShare(bytes int64) int64 {
+	const eachOtherBytes = 32 << 20 // for each sentinel, and for this process
+	return max(bytes-(upSentinels+1)*eachOtherBytes, bytes/2) / int64(l.nodes())
+}
+
 // metricsPortOf puts the sentinels first, so that metricsPort has the status page.
 func (l layout) metricsPortOf(process int) int {
 	return l.metricsPort + (process+upSentinels)%(l.nodes()+upSentinels)

@@ -176,7 +176,12 @@ func bitop(c *Call) error {
 	sources := make([]*keyspace.Value, len(c.Args)-3)
 	op, err := parseBitOperation(c.Args[1], len(sources))
 	for i := 0; i < len(sources) && err == nil; i++ {
-		sources[i], err = c.Get(c.Args[3+i], keyspace.String)
+		// The zeros of a sparse source take no memory, but may become ones.
+		if sources[i], err = c.Get(c.Args[3+i], keyspace.String); sources[i] != nil && is(c.Args[1], "NOT") {
+			err = c.Afford(blob.Len(sources[i]))
+		} else if sources[i] != nil {
+			err = c.Afford(sources[i].Bytes())
+		}
 	}
 	if err != nil {
 		return err

@@ -157,6 +157,11 @@ func copyKey(c *Call) (err error) {
 		return errSameObject
 	}
 	v := c.Find(from)
+	if v != nil {
+		if err := c.Afford(v.Bytes()); err != nil {
+			return err
+		}
+	}
 	c.In(db, func() {
 		copied := v != nil && makeWayFor(c, to, replace)
 		if c.Reply.Flag(copied); copied {

@@ -152,6 +152,8 @@ func (h scriptHost) Call(args [][]byte, reply *resp.Writer) error {
 	return h.c.InvokeFromScript(args, reply)
 }
 
+func (h scriptHost) MemoryLimit() int64 { return h.c.Settings().ScriptMemoryLimit() }
+
 func (h scriptHost) Interruption() error { return h.c.ScriptInterruption() }
 
 func (h scriptHost) Permits(args [][]byte) (allowed, known bool) {

@@ -14,7 +14,11 @@ import (
 	"github.com/holdfast-kv/holdfast/slots"
 )
 
-const maxTopKeyBytes = 1024
+const (
+	maxTopKeyBytes = 1024
+	// hotPeriod is how long the uses of keys are counted where eviction does not count them.
+	hotPeriod = 2 * time.Second
+)
 
 // eachKey visits a snapshot, so no lock is held while a large value is read.
 func eachKey(ctx context.Context, data *keyspace.Keyspace, visit func(db int, v *keyspace.Value)) error {
@@ -64,13 +68,20 @@ func Survey(ctx context.Context, engine *dispatch.Engine, request control.Survey
 // TopKeys answers control.TopKeys.
 func TopKeys(ctx context.Context, engine *dispatch.Engine, request control.TopKeysRequest) (top []control.TopKey, err error) {
 	policy := evict.Policy{Eviction: &engine.Settings.Get().Eviction, Now: time.Now().UnixMilli()}
+	var uses *dispatch.Uses
 	if request.Hot && !policy.CountsUses() {
-		return nil, control.Errorf(control.Refused, "it does not count the uses of keys\nRun: holdfast config set maxmemory-policy allkeys-lfu (or volatile-lfu)")
+		if uses, err = engine.CountUses(ctx, hotPeriod); err != nil {
+			return nil, control.Errorf(control.Refused, "%v", err)
+		}
 	}
 	count := min(request.Count, control.MaxTopKeys)
 	err = eachKey(ctx, engine.Data, func(db int, v *keyspace.Value) {
 		key := control.TopKey{DB: db, Bytes: int64(v.Bytes())}
-		if request.Hot {
+		if uses != nil {
+			if key.Frequency = uses.Of(db, v.Key()); key.Frequency == 0 {
+				return
+			}
+		} else if request.Hot {
 			key.Frequency = policy.Frequency(v.Access())
 		}
 		place, _ := slices.BinarySearchFunc(top, key, func(above, key control.TopKey) int {

@@ -24,24 +24,36 @@ type Memory struct {
 	// MaxMemory and MaxMemoryClients may be Auto. Otherwise the latter is in bytes, or if
 	// negative a percentage of the limit on data.
 	MaxMemory, MaxMemoryClients int64
-	// MemoryCeiling is 0 or the operator's own ceiling.
+	// MemoryCeiling is 0, or the operator's own ceiling: in bytes, or if negative a percentage of the system's.
 	MemoryCeiling int64
 
 	system ceiling.Ceiling
-	// held is the size of the data that the node was given. All copies of the settings share it.
-	held *atomic.Int64
+	// measured is shared by all copies of the settings. It is nil without a system ceiling.
+	measured *measures
+}
+
+// measures are the facts about a running node that its limits depend on.
+type measures struct {
+	// givenBytes is the data that it was given, and otherBytes what it has mapped for all but data.
+	givenBytes, otherBytes atomic.Int64
 }
 
 // SetSystemCeiling says what the operating system allows. Until then, Auto is no limit.
 func (m *Memory) SetSystemCeiling(system ceiling.Ceiling) {
-	m.system, m.held = system, new(atomic.Int64)
+	if m.system = system; system.Bytes > 0 {
+		m.measured = new(measures)
+	}
 }
 
 // Ceiling returns the most that the whole process may take.
 func (m *Memory) Ceiling() ceiling.Ceiling {
 	c := m.system
-	if c.Bytes > 0 && m.MemoryCeiling > 0 && m.MemoryCeiling < c.Bytes {
-		c.Bytes, c.Source = m.MemoryCeiling, "memory-ceiling"
+	stated := m.MemoryCeiling
+	if stated < 0 {
+		stated = c.Bytes / 100 * -stated
+	}
+	if stated > 0 && stated < c.Bytes {
+		c.Bytes, c.Source = stated, "memory-ceiling"
 	}
 	return c
 }
@@ -54,7 +66,10 @@ func (m *Memory) reserve() int64 {
 }
 
 // leastReserve is what Go's heap needs on a node that has few clients.
-func (m *Memory) leastReserve() int64 { return min(m.reserve()/2, 512<<20) }
+func (m *Memory) leastReserve() int64 {
+	reserve := m.reserve()
+	return min(max(reserve/2, 64<<20), reserve, 512<<20)
+}
 
 // DerivedMemoryLimit is maxmemory auto for a node that was given little data. An eighth
 // more goes to the free room in slabs.
@@ -68,22 +83,30 @@ func (m *Memory) MemoryLimit() int64 {
 	switch {
 	case m.MaxMemory != Auto:
 		return m.MaxMemory
-	case m.held == nil || m.system.Bytes == 0:
+	case m.measured == nil:
 		return 0
 	}
-	return max(m.DerivedMemoryLimit(), m.held.Load())
+	return max(m.DerivedMemoryLimit(), m.measured.givenBytes.Load())
 }
 
 // KeepRoomFor keeps a derived maxmemory from lying below so many bytes.
 func (m *Memory) KeepRoomFor(bytes int64) {
-	if m.held != nil {
-		m.held.Store(bytes)
+	if m.measured != nil {
+		m.measured.givenBytes.Store(bytes)
 	}
 }
 
 // MemoryRoom returns the most data that a replica takes from its master, or zero if that is
-// unknown. A stated maxmemory may promise more than is safe, and is believed up to a point.
+// unknown.
 func (m *Memory) MemoryRoom() int64 {
+	if mappable := m.MappingLimit(); mappable > 0 {
+		return min(m.residentRoom(), max(mappable/8*7, 1))
+	}
+	return m.residentRoom()
+}
+
+// residentRoom believes a stated maxmemory up to a point, as that may promise more than is safe.
+func (m *Memory) residentRoom() int64 {
 	all := m.Ceiling().Bytes
 	safe, most := (all-m.leastReserve())/16*15, all/8*7
 	switch m.MaxMemory {
@@ -96,12 +119,15 @@ func (m *Memory) MemoryRoom() int64 {
 	return max(safe, min(stated+stated/16, most))
 }
 
-// MappingLimit returns how much the slabs may map beside Go's own memory, or zero for no limit.
-func (m *Memory) MappingLimit(goBytes int64) int64 {
+// SetOtherMappings says what has been mapped since the start for all but data.
+func (m *Memory) SetOtherMappings(bytes int64) { m.measured.otherBytes.Store(bytes) }
+
+// MappingLimit returns how much the slabs may map, or zero for no limit.
+func (m *Memory) MappingLimit() int64 {
 	if m.system.MappedBytes == 0 || m.MaxMemory == 0 {
 		return 0
 	}
-	return max(m.system.MappedBytes-max(m.leastReserve(), goBytes+m.leastReserve()/4), 1)
+	return max(m.system.MappedBytes-max(m.leastReserve(), m.measured.otherBytes.Load()+m.leastReserve()/4), 1)
 }
 
 // GoMemoryLimit returns where the garbage collector should keep Go's memory. The rest of
@@ -129,9 +155,17 @@ func (m *Memory) ClientMemoryLimit() int64 {
 // its pipeline pauses.
 func (m *Memory) UnreadReplyLimit() int64 { return m.within(64<<20, 32) }
 
+// ScriptMemoryLimit returns how much one run of a script may add to Go's heap.
+func (m *Memory) ScriptMemoryLimit() int64 { return m.within(1<<30, 2) }
+
 // WaitingLogLimit lowers a limit on the log that waits for a reader to what the ceiling allows.
-// All readers share one log.
-func (m *Memory) WaitingLogLimit(bytes int64) int64 { return m.within(bytes, 3) }
+// All readers share one log, and it must take whatever one client may write at once.
+func (m *Memory) WaitingLogLimit(bytes int64) int64 {
+	if clients := m.ClientMemoryLimit(); clients > 0 {
+		return min(bytes, max(m.within(bytes, 3), clients))
+	}
+	return bytes
+}
 
 // within lowers bytes to one part in so many of the reserve.
 func (m *Memory) within(bytes, parts int64) int64 {
@@ -218,7 +252,7 @@ func (n *Node) memoryTable() table {
 	return table{
 		{name: "maxmemory", value: orAuto(&n.MaxMemory, size(&n.MaxMemory, 0), n.MemoryLimit), initial: "auto",
 			help: "The most memory for keys and values. `auto` follows from the memory that the process may take, and 0 means no limit."},
-		{name: "memory-ceiling", value: size(&n.MemoryCeiling, 0), initial: "0", access: atStart,
+		{name: "memory-ceiling", value: sizeOrPercent(&n.MemoryCeiling), initial: "0", access: atStart,
 			help: "The most memory for the whole process, if that is less than the machine, the cgroup and the rlimits allow. It is for nodes that share a machine."},
 		{name: "disable-thp", value: yesNo(&n.DisableHugePages), initial: "no", access: atStart,
 			help: "Keeps the data out of transparent huge pages. Reads get slower, and growth smoother where the system is slow to provide such a page."},

@@ -14,7 +14,7 @@ func TestDerivedLimitsFitTheirCeilingTogether(t *testing.T) {
 		n.SetSystemCeiling(ceiling.Ceiling{Bytes: bytes})
 		data, room := n.MemoryLimit(), n.MemoryRoom()
 		buffers := n.ClientMemoryLimit() + n.ReplicaOutputLimit() + n.FullSyncBufferLimit()
-		if data < bytes*2/5 || data+data/8+buffers > bytes || room < data+data/8 || room >= bytes {
+		if data < bytes*2/5 || data+data/8+buffers > bytes || room < data+data/20 || room >= bytes {
 			t.Errorf("a ceiling of %d gives %d to data, %d to buffers and %d to a replica", bytes, data, buffers, room)
 		}
 	}

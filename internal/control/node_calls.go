@@ -136,6 +136,13 @@ type Report struct {
 	// Keys may be approximate, but is 0 only for an empty node.
 	Keys        int64 `json:"keys"`
 	MemoryBytes int64 `json:"memory_bytes"`
+	// MaxMemoryBytes is the maxmemory in force, and MemoryRoomBytes the most data that it
+	// takes as a replica. Zero is no limit. Evicts says that its policy may evict keys.
+	MaxMemoryBytes  int64 `json:"max_memory_bytes,omitempty"`
+	MemoryRoomBytes int64 `json:"memory_room_bytes,omitempty"`
+	Evicts          bool  `json:"evicts,omitempty"`
+	// MemoryError says why it has stopped following its master for lack of memory.
+	MemoryError string `json:"memory_error,omitempty"`
 	// SharedVersion is that of the topology.Shared that it has put into effect.
 	SharedVersion topology.Version `json:"shared_version,omitempty"`
 	// Migration is set on the source of a running attempt.

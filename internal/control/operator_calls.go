@@ -62,7 +62,7 @@ type TopKey struct {
 	DB    int        `json:"db"`
 	Type  string     `json:"type"`
 	Bytes int64      `json:"bytes"`
-	// Frequency is what OBJECT FREQ answers. It is set only if Hot was asked.
+	// Frequency is what OBJECT FREQ answers or, without an LFU policy, a count of uses. It is set only if Hot was asked.
 	Frequency int `json:"frequency,omitempty"`
 }
 

@@ -15,7 +15,7 @@ const (
 	minClientMemoryBytes = 128 << 10
 	// Under maxmemory-clients auto, a reply may take freeReplyBytes, and replyGrowth times the
 	// most data that the node has had. Only one that repeats values needs more.
-	freeReplyBytes = 128 << 20
+	freeReplyBytes = 64 << 20
 	replyGrowth    = 8
 )
 
@@ -40,8 +40,16 @@ func (cl *Client) Claim(bytes int64) {
 func (cl *Client) claimQueued(bytes int) {
 	const step = 16 << 10
 	if steps := cl.profile.QueuedBytes/step - (cl.profile.QueuedBytes-bytes)/step; steps > 0 {
-		cl.Claim(int64(steps) * step)
+		cl.Claim(int64(steps) * step * cl.engine.queueWeight())
 	}
+}
+
+// queueWeight is how many times a transaction counts. A derived limit allows for its copies in the log.
+func (e *Engine) queueWeight() int64 {
+	if e.Settings.Get().MaxMemoryClients == config.Auto {
+		return 3
+	}
+	return 1
 }
 
 // Allowance implements server.Budget.
@@ -76,7 +84,7 @@ func (e *Engine) evictClients(limit int64) {
 	before := m.estimate.Load()
 	for _, client := range e.ClientsInAnyOrder() {
 		if profile := client.Profile(); !profile.NoEvict && client.Conn.Class() != server.Replica {
-			bytes := bufferBytes(profile, client.Conn.Info())
+			bytes := bufferBytes(client.Conn.Info()) + int64(profile.QueuedBytes)*e.queueWeight()
 			users, total = append(users, user{client, bytes}), total+bytes
 		}
 	}
@@ -92,8 +100,8 @@ func (e *Engine) evictClients(limit int64) {
 	m.estimate.Add(total - before)
 }
 
-func bufferBytes(profile Profile, info server.Info) int64 {
-	return info.InputCapacity + info.ReplyCapacity + info.OutputBytes + int64(profile.QueuedBytes)
+func bufferBytes(info server.Info) int64 {
+	return info.InputCapacity + info.ReplyCapacity + info.OutputBytes
 }
 
 // EvictedClients counts the clients that maxmemory-clients has closed.

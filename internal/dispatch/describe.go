@@ -37,7 +37,7 @@ func (c *Call) Describe(client *Client) string {
 		info.Age/time.Second, info.Idle/time.Second, client.flags(profile), profile.DB,
 		subscriber.Count(pubsub.Channel), subscriber.Count(pubsub.Pattern), subscriber.Count(pubsub.ShardChannel),
 		queued, profile.Watched, info.InputBytes, max(info.InputCapacity-info.InputBytes, 0), profile.QueuedBytes,
-		info.OutputBytes, bufferBytes(profile, info),
+		info.OutputBytes, bufferBytes(info)+int64(profile.QueuedBytes),
 		command, profile.User.Name, redirect, protocol, profile.Library, profile.LibraryVersion, info.BytesIn, info.BytesOut, commands)
 }
 

@@ -46,6 +46,8 @@ type Engine struct {
 	changed wakeup.Broadcast
 	// expiryOff stops active expiry.
 	expiryOff atomic.Bool
+	// uses is set while CountUses runs.
+	uses atomic.Pointer[Uses]
 	// loaders counts the appliers from NewLoader that are in use.
 	loaders atomic.Int32
 

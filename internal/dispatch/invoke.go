@@ -46,6 +46,11 @@ func (c *Call) admitNested() error {
 			return err
 		}
 	}
+	if c.Spec.Flags.Has(DenyOOM) {
+		if err := c.affordNested(); err != nil {
+			return err
+		}
+	}
 	if c.state.Transit != nil {
 		return c.checkNestedKeys()
 	}

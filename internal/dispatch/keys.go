@@ -42,7 +42,12 @@ func (c *Call) Find(name []byte) *keyspace.Value {
 }
 
 // Touch records a use of a value, for eviction.
-func (c *Call) Touch(v *keyspace.Value) { v.SetAccess(c.Eviction().Used(v.Access())) }
+func (c *Call) Touch(v *keyspace.Value) {
+	v.SetAccess(c.Eviction().Used(v.Access()))
+	if uses := c.Engine.uses.Load(); uses != nil {
+		uses.add(c.DB(), v.Key())
+	}
+}
 
 // Inspect is Find that leaves the key's idle time alone.
 func (c *Call) Inspect(name []byte) *keyspace.Value {

@@ -6,12 +6,13 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/config"
 	"github.com/holdfast-kv/holdfast/internal/evict"
 	"github.com/holdfast-kv/holdfast/internal/pace"
+	"github.com/holdfast-kv/holdfast/internal/resp"
 )
 
 const (
-	// baseMemoryBytes stands for what an empty node uses, so that the account of
+	// BaseMemoryBytes stands for what an empty node uses, so that the account of
 	// memory does not rise and fall with garbage collection.
-	baseMemoryBytes = 1 << 20
+	BaseMemoryBytes = 1 << 20
 	// upkeepBudget is the most of each tick that eviction takes, and compaction.
 	upkeepBudget = tickInterval / 4
 
@@ -22,7 +23,7 @@ const (
 )
 
 // UsedMemory returns the bytes that count against maxmemory, to within a few kilobytes.
-func (e *Engine) UsedMemory() int64 { return baseMemoryBytes + e.Data.Heap().Estimate().UsedBytes }
+func (e *Engine) UsedMemory() int64 { return BaseMemoryBytes + e.Data.Heap().Estimate().UsedBytes }
 
 // OutOfMemory reports whether more than maxmemory is in use and evicting cannot help, or the
 // process may map no more.
@@ -31,6 +32,33 @@ func (e *Engine) OutOfMemory() bool {
 	limit := settings.MemoryLimit()
 	over := limit > 0 && e.UsedMemory() > limit && (!e.mayEvict(settings) || e.evictor.exhausted.Load())
 	return (over || e.Data.Heap().Cramped()) && e.State().Role != Replica
+}
+
+// Afford returns the OOM error if so many more bytes of data would endanger the process. It is
+// for what can take far more than its arguments, since maxmemory is looked at only beforehand.
+func (c *Call) Afford(bytes int) error {
+	limit, room := c.settings.MemoryLimit(), c.settings.MemoryRoom()
+	if limit > 0 && room > 0 && c.Engine.UsedMemory()+int64(bytes) > max(room, limit) && !c.FromMaster() {
+		return errOutOfMemory
+	}
+	return nil
+}
+
+// affordNested stops a script or transaction from adding data once that, or its entry for the
+// log, which is built in memory, would endanger the process.
+func (c *Call) affordNested() error {
+	if limit := c.settings.ClientMemoryLimit(); c.settings.MaxMemoryClients == config.Auto && limit > 0 && int64(len(c.effects.commands.Buffer)) > limit/2 {
+		return errLargeEffects
+	}
+	return c.Afford(0)
+}
+
+const errLargeEffects = resp.Error("OOM this script or transaction has written more than half of 'maxmemory-clients'. Split it, or state that setting.")
+
+// WouldEvict reports whether keys are going to be evicted once no loader runs.
+func (e *Engine) WouldEvict() bool {
+	settings := e.Settings.Get()
+	return settings.Eviction.Policy.Order != config.NoEviction && settings.MemoryLimit() > 0 && e.UsedMemory() > settings.MemoryLimit()
 }
 
 // mayEvict is false during a restore or an import, which must not report keys that are gone.
@@ -47,7 +75,7 @@ func (c *Call) Eviction() evict.Policy {
 func (cl *Client) makeRoom(p *plan, limit int64) {
 	e := cl.engine
 	usage := e.Data.Heap().Estimate()
-	over := baseMemoryBytes+usage.UsedBytes > limit
+	over := BaseMemoryBytes+usage.UsedBytes > limit
 	loose := p.flags.Has(Write) && usage.HeldBytes-usage.UsedBytes > max(limit/urgentShare, 2*minSlackBytes)
 	// Commands without keys, such as PING and SCRIPT KILL, wait for nothing.
 	if limit == 0 || !over && !loose || p.stripes == 0 {

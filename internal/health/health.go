@@ -77,6 +77,8 @@ type Node struct {
 	Keys        int64           `json:"keys"`
 	MemoryBytes int64           `json:"memory_bytes"`
 	DiskError   string          `json:"disk_error,omitempty"`
+	// MemoryProblem is set on a replica that is too small.
+	MemoryProblem string `json:"memory_problem,omitempty"`
 }
 
 // OfGroup judges the group of a status that has one.
@@ -123,6 +125,7 @@ func OfShard(status control.StatusReply, shard *topology.Shard) Shard {
 		replica := ofNode(status, id)
 		if replica.Up {
 			replica.LagBytes = max(report.Master.Offset-replica.Offset, 0)
+			replica.MemoryProblem = TooSmall(status.Reports[id], status.Reports[shard.Master.Node])
 		}
 		report.Replicas = append(report.Replicas, replica)
 	}
@@ -137,6 +140,8 @@ func OfShard(status control.StatusReply, shard *topology.Shard) Shard {
 		report.State, report.Problem = Down, fmt.Sprintf("the master %s does not serve", report.Master.Address)
 	case report.Master.DiskError != "":
 		report.State, report.Problem = Down, fmt.Sprintf("the master %s refuses writes: %s", report.Master.Address, report.Master.DiskError)
+	case report.SmallReplicas() > 0:
+		report.State, report.Problem = AtRisk, memoryProblem(report)
 	case troubled >= 0:
 		replica := report.Replicas[troubled]
 		report.State, report.Problem = AtRisk, fmt.Sprintf("the replica %s cannot write to its disk: %s", replica.Address, replica.DiskError)

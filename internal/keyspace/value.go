@@ -83,6 +83,12 @@ func (v *Value) Bytes() int {
 	return size
 }
 
+// BytesAs is Bytes for a value without a key, once it has one.
+func (v *Value) BytesAs(keySize int, timed bool) int {
+	entry := v.header().with(hasDeadline, timed).entrySize(keySize)
+	return v.Bytes() - offheap.Capacity(len(v.entry)) + offheap.Capacity(entry)
+}
+
 // Access returns the stamp of the value's last use.
 func (v *Value) Access() uint32 { return uint32(v.header()>>accessShift) & AccessMask }
 

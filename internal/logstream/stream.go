@@ -5,6 +5,7 @@ package logstream
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 
@@ -17,6 +18,9 @@ const (
 	// maxLengthDigits admits every length that a limit could, and overflows nothing.
 	maxLengthDigits = 15
 )
+
+// ErrTooLong says that a batch has passed a Stream's limit.
+var ErrTooLong = errors.New("a command or transaction is longer")
 
 // A Stream reads batches. Blank lines, which keep a link alive, are bytes without a command.
 type Stream struct {
@@ -83,7 +87,7 @@ func (s *Stream) discardBatch() {
 
 func (s *Stream) fill() error {
 	if int64(len(s.buffer)) >= s.limitBytes {
-		return fmt.Errorf("a command or transaction is longer than %d bytes", s.limitBytes)
+		return fmt.Errorf("%w than %d bytes", ErrTooLong, s.limitBytes)
 	}
 	if len(s.buffer) == cap(s.buffer) {
 		s.buffer = append(make([]byte, 0, 2*cap(s.buffer)), s.buffer...)

@@ -56,6 +56,13 @@ func (h *Heap) Estimate() Usage {
 // PeakBytes returns the most that HeldBytes has been.
 func (h *Heap) PeakBytes() int64 { return h.pages.peakBytes.Load() }
 
+// MappedBytes returns what the heap counts against an rlimit.
+func (h *Heap) MappedBytes() int64 {
+	h.pages.mu.Lock()
+	defer h.pages.mu.Unlock()
+	return h.pages.mappedBytes()
+}
+
 // LimitMappings sets how much the heap may map before it is Cramped; 0 is no limit.
 func (h *Heap) LimitMappings(bytes int64) {
 	h.pages.mu.Lock()

@@ -120,9 +120,11 @@ func (p *pages) keepTrimmed(pool *slabPool, slabs []Ref, size int) {
 	}
 }
 
+func (p *pages) mappedBytes() int64 { return int64(len(p.regions))*regionMappingBytes + p.blockBytes }
+
 // judgeMappings follows each change of what is mapped. Free spans serve slabs, but no block.
 func (p *pages) judgeMappings() {
-	mapped := int64(len(p.regions))*regionMappingBytes + p.blockBytes
+	mapped := p.mappedBytes()
 	taken := mapped - int64(len(p.freeSpans))*hugePageBytes
 	p.cramped.Store(p.mappingLimit > 0 && (taken > p.mappingLimit || p.blockBytes > regionBytes/4 && mapped > p.mappingLimit+regionMappingBytes))
 }

@@ -33,6 +33,8 @@ type Host interface {
 	Log(level int, message string)
 	// Interruption returns the error with which the script must end now, or nil.
 	Interruption() error
+	// MemoryLimit returns how many bytes the run may add to Go's heap.
+	MemoryLimit() int64
 }
 
 // A Program is a script or a function.

@@ -38,7 +38,10 @@ func (m *machine) open() {
 	for name, flags := range map[string]int{"NONE": 0, "AOF": 1, "SLAVE": 2, "REPLICA": 2, "ALL": replicateAll} {
 		m.api.RawSetString("REPL_"+name, luavm.Int(flags))
 	}
-	m.state.Interrupt = func() error { return m.host.Interruption() }
+	m.state.Interrupt = func() error {
+		m.state.MemoryLimitBytes = m.host.MemoryLimit()
+		return m.host.Interruption()
+	}
 }
 
 // maxKeptArguments bounds the tables KEYS and ARGV that a machine keeps between scripts.

@@ -72,8 +72,8 @@ func (l *replyLender) Lend(needed, capacity int) bool {
 	if int64(needed) > c.outputLimit().Hard {
 		c.closeForOutput("closing a client whose reply passed client-output-buffer-limit", int64(needed))
 	} else if c.budget != nil {
-		// A reply may repeat the command's own arguments.
-		if most := c.budget.Allowance().ReplyBytes; most > 0 && int64(needed) > most+c.inputCapacity.Load() {
+		// A reply may repeat the command's own arguments, and end with one huge sparse string.
+		if most := c.budget.Allowance().ReplyBytes; most > 0 && int64(len(c.Reply.Buffer)) > most+c.inputCapacity.Load() {
 			c.closeForOutput("closing a client whose reply is far larger than all the data; to allow it, state maxmemory-clients", int64(needed))
 		}
 	}
