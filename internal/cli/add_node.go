@@ -67,7 +67,7 @@ func awaitSpare(ctx context.Context, v *view) (status control.StatusReply, node 
 		return status, nil, fmt.Errorf("%s is in shard %d already", node.Addr(), shard.ID)
 	}
 	if keys := status.Reports[node.ID].Keys; keys > 0 && node.KnownEpoch == 0 {
-		return status, nil, fmt.Errorf("%s holds %s of its own, which it would lose\nStart it on an empty directory", node.Addr(), plural(int(keys), "key"))
+		return status, nil, fmt.Errorf("%s holds %s of its own, which it would lose\nStart it with another, empty --dir, and keep its present one", node.Addr(), plural(int(keys), "key"))
 	}
 	return status, node, nil
 }
@@ -92,6 +92,12 @@ func addReplica(ctx context.Context, c *change, group *topology.Group, node *top
 	if !slices.ContainsFunc(shard.Nodes(), func(id topology.NodeID) bool { return group.Node(id).FailureZone() != node.FailureZone() }) {
 		c.plan("All of the shard's copies will be in the zone %s.", node.FailureZone())
 	}
+	// A shard whose master is down may be given a replica all the same.
+	if master := group.Node(shard.Master.Node); !master.Down {
+		if err := c.checkReplica(ctx, node, master); err != nil {
+			return err
+		}
+	}
 	if err := c.approve(ctx); err != nil {
 		return err
 	}
@@ -105,6 +111,8 @@ func addReplica(ctx context.Context, c *change, group *topology.Group, node *top
 			return fmt.Errorf("%s was added, but has gone down or left before it was in sync", node.Addr())
 		case status.Problems[shard.ID] != "":
 			return fmt.Errorf("%s was added, but cannot sync: %s", node.Addr(), status.Problems[shard.ID])
+		case status.Reports[node.ID].MemoryError != "":
+			return fmt.Errorf("%s was added, but cannot sync: %s\n%s", node.Addr(), status.Reports[node.ID].MemoryError, health.MemoryAdvice)
 		case !shard.InSync.Has(now.Member()) || !health.Serves(status, shard):
 			return errNotYet
 		}

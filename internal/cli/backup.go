@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/holdfast-kv/holdfast/internal/topology"
 	"github.com/holdfast-kv/holdfast/internal/transfer"
 )
 
@@ -30,7 +31,10 @@ func newBackup(std streams) *cobra.Command {
 		if !v.asJSON {
 			v.printf("Saving %s, with about %s.\n", plural(len(group.Shards), "shard"), plural(int(keys), "key"))
 		}
-		backup, err := group.BackUp(ctx, dir)
+		backup, err := group.BackUp(ctx, dir, func() (*topology.Group, error) {
+			status, err := v.known(ctx)
+			return status.Group, err
+		})
 		if err != nil {
 			return fmt.Errorf("no backup was made: %w", err)
 		}

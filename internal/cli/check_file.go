@@ -174,13 +174,13 @@ func (r repair) offerCut(std streams, damage *aof.Damage) error {
 	}
 	switch {
 	case !damage.Last:
-		return fmt.Errorf("%w\nLater files build on it, so cutting it would not help. Restore it from a backup.", err)
+		return fmt.Errorf("%w\nLater files build on it, so cutting it would not help. Keep these files, and start the node on another directory: from its master, or from a backup.", err)
 	case damage.Good == damage.Size:
 		return err
 	case damage.Good == 0 && !damage.Torn && !errors.Is(damage, aof.ErrAltered):
-		return fmt.Errorf("%w\nIt does not start like a snapshot or an append-only file, so there is nothing to keep.", err)
+		return fmt.Errorf("%w\nIt does not start like a snapshot or an append-only file, so nothing was cut. Check that it is the file you meant.", err)
 	case !r.fix:
-		return fmt.Errorf("%w\nTo cut off the last %s, add --fix", err, loss)
+		return fmt.Errorf("%w\nTo cut off the last %s, keep a copy of the file, and add --fix", err, loss)
 	}
 	std.printf("%v\nCut off the last %s.\n", damage, loss)
 	return nil

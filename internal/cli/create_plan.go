@@ -46,10 +46,22 @@ func planShards(status control.StatusReply, options createOptions) ([][]topology
 	slices.SortStableFunc(spares, func(a, b topology.Node) int { return cmp.Compare(rank(a), rank(b)) })
 	for i, node := range spares {
 		if rank(node) < 0 && (i > 0 || count > 1) {
-			return nil, fmt.Errorf("%s holds keys that it would lose or could not serve\nOnly the master of a single shard may start with data; start the others on empty directories", node.Addr())
+			return nil, fmt.Errorf("%s holds keys that it would lose or could not serve\nOnly the master of a single shard may start with data; start the others with new, empty directories, and keep their present ones", node.Addr())
 		}
 	}
-	return assign(spares, count, options.replicas), nil
+	plan := assign(spares, count, options.replicas)
+	return plan, checkPlannedReplicas(status, plan)
+}
+
+func checkPlannedReplicas(status control.StatusReply, plan [][]topology.Node) error {
+	for _, nodes := range plan {
+		for _, replica := range nodes[1:] {
+			if err := errTooSmall(&replica, &nodes[0], status.Reports[replica.ID], status.Reports[nodes[0].ID]); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // assign makes masters of the first nodes, and gives each replicas in zones that its shard lacks.

@@ -20,12 +20,19 @@ import (
 
 // This file starts and follows the job of reshard, rebalance or remove-node.
 
+// moveFlags say how slots move.
+type moveFlags struct {
+	rate     rateFlag
+	mayEvict bool
+}
+
+func (f *moveFlags) addTo(command *cobra.Command) {
+	command.Flags().Var(&f.rate, "rate", "the most that each shard sends in a second, such as 50mb (default: no limit)")
+	command.Flags().BoolVar(&f.mayEvict, "allow-eviction", false, "let a shard whose maxmemory-policy evicts take more than fits, and lose keys")
+}
+
 // A rateFlag is in bytes a second.
 type rateFlag int64
-
-func (r *rateFlag) addTo(command *cobra.Command) {
-	command.Flags().Var(r, "rate", "the most that each shard sends in a second, such as 50mb (default: no limit)")
-}
 
 func (r *rateFlag) String() string { return strconv.FormatInt(int64(*r), 10) }
 
@@ -44,8 +51,8 @@ func (r *rateFlag) Set(text string) error {
 const maxRangesText = 60
 
 // runJob prints the moves, asks, and returns when the job has ended.
-func runJob(ctx context.Context, c *change, group *topology.Group, req control.StartJobRequest) error {
-	req.Group, req.Token = c.name, rand.Text()
+func runJob(ctx context.Context, c *change, group *topology.Group, req control.StartJobRequest, flags moveFlags) error {
+	req.Group, req.Token, req.BytesPerSecond = c.name, rand.Text(), int64(flags.rate)
 	// A trial on a copy refuses what the sentinels would, before the question and in a dry run too.
 	trial := authority.State{Groups: map[string]*topology.Group{c.name: group}}
 	if _, err := trial.Apply(authority.Command{Group: c.name, StartJob: &req}); err != nil {
@@ -53,6 +60,9 @@ func runJob(ctx context.Context, c *change, group *topology.Group, req control.S
 	}
 	for _, move := range req.Moves {
 		planMove(c, group, move)
+	}
+	if err := checkMoves(ctx, c, group, req.Moves, flags.mayEvict); err != nil {
+		return err
 	}
 	if err := c.approve(ctx); err != nil {
 		return err

@@ -16,7 +16,7 @@ const tolerance = 0.02
 
 func newRebalance(std streams) *cobra.Command {
 	var by string
-	var rate rateFlag
+	var flags moveFlags
 	command := &cobra.Command{
 		Use:     "rebalance",
 		Short:   "Even out the shards, new ones included",
@@ -26,7 +26,7 @@ func newRebalance(std streams) *cobra.Command {
 	measures := []string{"slots", "keys", "memory"}
 	command.Flags().StringVar(&by, "by", "slots", "what to even out: slots, keys or memory")
 	_ = command.RegisterFlagCompletionFunc("by", cobra.FixedCompletions(measures, cobra.ShellCompDirectiveNoFileComp)) // The flag exists.
-	rate.addTo(command)
+	flags.addTo(command)
 	return changeCommand(std, command, func(ctx context.Context, c *change) error {
 		if !slices.Contains(measures, by) {
 			return usagef("--by must be slots, keys or memory")
@@ -43,7 +43,7 @@ func newRebalance(std streams) *cobra.Command {
 		if len(moves) == 0 || by != "slots" && isEven(status.Group, weights) {
 			return c.done("The shards are as even by %s as their slots allow.", by)
 		}
-		return runJob(ctx, c, status.Group, control.StartJobRequest{Summary: "rebalance by " + by, Moves: moves, BytesPerSecond: int64(rate)})
+		return runJob(ctx, c, status.Group, control.StartJobRequest{Summary: "rebalance by " + by, Moves: moves}, flags)
 	})
 }
 

@@ -14,7 +14,7 @@ import (
 )
 
 func newRemoveNode(std streams) *cobra.Command {
-	var rate rateFlag
+	var flags moveFlags
 	command := &cobra.Command{
 		Use:   "remove-node NODE",
 		Short: "Take a node out of the group, moving a master's slots away first",
@@ -24,7 +24,7 @@ func newRemoveNode(std streams) *cobra.Command {
 		Example: "  holdfast remove-node 10.0.0.4:7000",
 		Args:    cobra.ExactArgs(1),
 	}
-	rate.addTo(command)
+	flags.addTo(command)
 	return changeCommand(std, command, func(ctx context.Context, c *change) error {
 		status, err := c.known(ctx)
 		if err != nil {
@@ -34,7 +34,7 @@ func newRemoveNode(std streams) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if err := vacate(ctx, c, status, node, rate); err != nil {
+		if err := vacate(ctx, c, status, node, flags); err != nil {
 			return err
 		}
 		group, err := c.edit(ctx, control.EditRequest{Op: control.Forget, Peer: node.ID})
@@ -49,7 +49,7 @@ func newRemoveNode(std streams) *cobra.Command {
 }
 
 // vacate plans the removal, asks, and leaves the node with no slots.
-func vacate(ctx context.Context, c *change, status control.StatusReply, node *topology.Node, rate rateFlag) error {
+func vacate(ctx context.Context, c *change, status control.StatusReply, node *topology.Node, flags moveFlags) error {
 	shard := status.Group.ShardOf(node.ID)
 	switch {
 	case shard == nil:
@@ -62,7 +62,7 @@ func vacate(ctx context.Context, c *change, status control.StatusReply, node *to
 			c.plan("The master will have the only copy.")
 		}
 	case len(status.Group.Shards) > 1:
-		return drain(ctx, c, status, shard, rate)
+		return drain(ctx, c, status, shard, flags)
 	case len(shard.InSync.Members) == 1:
 		return fmt.Errorf("%s has the last copy of the data\nAdd a replica or another shard first, with: holdfast add-node", node.Addr())
 	default:
@@ -75,7 +75,7 @@ func vacate(ctx context.Context, c *change, status control.StatusReply, node *to
 	return c.approve(ctx)
 }
 
-func drain(ctx context.Context, c *change, status control.StatusReply, shard *topology.Shard, rate rateFlag) error {
+func drain(ctx context.Context, c *change, status control.StatusReply, shard *topology.Shard, flags moveFlags) error {
 	group := status.Group
 	others := slices.DeleteFunc(slices.Clone(group.Shards), func(s topology.Shard) bool { return s.ID == shard.ID })
 	leaving := slots.SetOf(shard.Slots...)
@@ -90,5 +90,5 @@ func drain(ctx context.Context, c *change, status control.StatusReply, shard *to
 	if len(moves) == 0 {
 		return c.approve(ctx)
 	}
-	return runJob(ctx, c, group, control.StartJobRequest{Summary: "remove " + master, Moves: moves, Dissolve: shard.ID, BytesPerSecond: int64(rate)})
+	return runJob(ctx, c, group, control.StartJobRequest{Summary: "remove " + master, Moves: moves, Dissolve: shard.ID}, flags)
 }

@@ -13,7 +13,7 @@ import (
 
 func newReshard(std streams) *cobra.Command {
 	var slotsText, to string
-	var rate rateFlag
+	var flags moveFlags
 	command := &cobra.Command{
 		Use:     "reshard --slots RANGES --to NODE",
 		Short:   "Move slots to a shard, while clients go on",
@@ -22,7 +22,7 @@ func newReshard(std streams) *cobra.Command {
 	}
 	command.Flags().StringVar(&slotsText, "slots", "", "the slots to move, such as 0-4095,5000")
 	command.Flags().StringVar(&to, "to", "", "a node of the shard that is to own them")
-	rate.addTo(command)
+	flags.addTo(command)
 	return changeCommand(std, command, func(ctx context.Context, c *change) error {
 		var wanted slots.Set
 		if err := wanted.UnmarshalText([]byte(slotsText)); err != nil {
@@ -44,7 +44,7 @@ func newReshard(std streams) *cobra.Command {
 			return c.done("Shard %d has those slots already.", target.ID)
 		}
 		return runJob(ctx, c, status.Group, control.StartJobRequest{
-			Summary: fmt.Sprintf("reshard %s to shard %d", plural(wanted.Len(), "slot"), target.ID), Moves: []topology.Move{move}, BytesPerSecond: int64(rate),
-		})
+			Summary: fmt.Sprintf("reshard %s to shard %d", plural(wanted.Len(), "slot"), target.ID), Moves: []topology.Move{move},
+		}, flags)
 	})
 }

@@ -36,8 +36,12 @@ func newRestore(std streams) *cobra.Command {
 		if err := merge.plan(c, keys); err != nil {
 			return err
 		}
-		if err := backup.Verify(ctx, group); err != nil {
+		sizes, err := backup.Verify(ctx, group)
+		if err != nil {
 			return fmt.Errorf("nothing was changed: %w", err)
+		}
+		if err := c.checkRoom(ctx, group, sizes.Of); err != nil {
+			return err
 		}
 		if err := c.approve(ctx); err != nil {
 			return err
@@ -49,7 +53,7 @@ func newRestore(std streams) *cobra.Command {
 			err = c.addLibraries(ctx, group, libraries)
 		}
 		if err != nil {
-			return errPartial(err)
+			return errPartial(err, restored.Load() > 0)
 		}
 		return c.done("Restored %s; %d had expired.", plural(int(restored.Load()), "key"), backup.Keys()-restored.Load())
 	})

@@ -31,11 +31,9 @@ func (g *remoteGroup) steady(ctx context.Context) (group transfer.Group, keys in
 	}
 	group = transfer.Group{Group: status.Group, Dialer: g.dialer}
 	for _, shard := range group.Shards {
-		// The sentinels' reports may be older than the latest writes.
-		asking, cancel := context.WithTimeout(ctx, g.timeout)
-		report, err := control.Probe.Do(asking, g.client, group.Node(shard.Master.Node).Addr(), control.ProbeRequest{})
-		if cancel(); err != nil {
-			return group, 0, fmt.Errorf("cannot reach the master of shard %d: %w", shard.ID, err)
+		report, err := g.probe(ctx, group.Node(shard.Master.Node))
+		if err != nil {
+			return group, 0, err
 		}
 		keys += report.Keys
 	}
@@ -51,7 +49,7 @@ func (m *mergeFlag) addTo(command *cobra.Command) {
 
 func (m mergeFlag) plan(c *change, keys int64) error {
 	if keys > 0 && !m {
-		return fmt.Errorf("group %q has %s already\nEmpty it with FLUSHALL on each master, or add --merge", c.name, plural(int(keys), "key"))
+		return fmt.Errorf("group %q has %s already\nUse an empty group or, to overwrite the keys of the same names, add --merge", c.name, plural(int(keys), "key"))
 	}
 	if keys > 0 {
 		c.plan("Of the group's own %s, those with the same names are overwritten.", plural(int(keys), "key"))
@@ -59,9 +57,14 @@ func (m mergeFlag) plan(c *change, keys int64) error {
 	return nil
 }
 
-// errPartial says what a failed restore or import has left.
-func errPartial(cause error) error {
-	return fmt.Errorf("%w\nThe group may hold a part of the data: empty it with FLUSHALL on each master, and start again", cause)
+// errPartial says what a failed restore or import has left. The group may have keys that are
+// nowhere else by now, so the way out is never to empty it.
+func errPartial(cause error, wrote bool) error {
+	if !wrote {
+		return fmt.Errorf("%w\nNo key was written", cause)
+	}
+	return fmt.Errorf("%w\nThe group holds only a part of the data, so keep the source\n"+
+		"Start again in a new group, or here with --merge, which leaves keys that the source has deleted meanwhile", cause)
 }
 
 func (g *remoteGroup) addLibraries(ctx context.Context, group transfer.Group, sources [][]byte) error {

@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -65,8 +66,8 @@ func CheckEmpty(dir string) error {
 }
 
 // BackUp saves all shards at about one moment in an empty directory, and reads the files
-// back. After an error it has removed them.
-func (g Group) BackUp(ctx context.Context, dir string) (_ *Backup, err error) {
+// back. latest returns the topology afterwards. After an error it has removed the files.
+func (g Group) BackUp(ctx context.Context, dir string, latest func() (*topology.Group, error)) (_ *Backup, err error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
@@ -92,7 +93,7 @@ func (g Group) BackUp(ctx context.Context, dir string) (_ *Backup, err error) {
 		saving.Go(func() (err error) {
 			part := &b.Parts[i]
 			if part.Slots, err = g.download(ctx, shard, created[i]); err == nil {
-				part.Keys, _, err = b.inspect(ctx, *part)
+				part.Keys, _, err = b.inspect(ctx, *part, new(Sizes))
 			}
 			return err
 		})
@@ -100,11 +101,18 @@ func (g Group) BackUp(ctx context.Context, dir string) (_ *Backup, err error) {
 	if err := saving.Wait(); err != nil {
 		return nil, err
 	}
-	if !b.coversEachSlotOnce() {
+	after, err := latest()
+	if err != nil {
+		return nil, err
+	}
+	// A key that moved between two snapshots is in neither.
+	if !b.coversEachSlotOnce() || (Group{Group: after}).Steady() != nil || !slices.EqualFunc(g.Shards, after.Shards, sameSlots) {
 		return nil, errors.New("slots changed hands during the backup\nTry again")
 	}
 	return b, b.writeManifest()
 }
+
+func sameSlots(a, b topology.Shard) bool { return a.ID == b.ID && slices.Equal(a.Slots, b.Slots) }
 
 func (g Group) download(ctx context.Context, shard topology.Shard, file *os.File) (slots.Set, error) {
 	var header backupHeader
@@ -163,9 +171,14 @@ func (b *Backup) read(part Part, use func(*bufio.Reader) error) error {
 }
 
 // inspect reads a whole part, and returns how many keys it has and its highest database.
-func (b *Backup) inspect(ctx context.Context, part Part) (keys int64, lastDB int, err error) {
+// It adds those that have not expired to sizes.
+func (b *Backup) inspect(ctx context.Context, part Part, sizes *Sizes) (keys int64, lastDB int, err error) {
+	now := time.Now().UnixMilli()
 	err = b.read(part, func(r *bufio.Reader) error {
-		_, err := eachKey(r, part.Slots, 0, func(key rdb.Key, _ slots.Slot) error {
+		_, err := eachKey(r, part.Slots, 0, func(key rdb.Key, slot slots.Slot) error {
+			if key.Deadline == 0 || key.Deadline > now {
+				sizes[slot] += key.Bytes()
+			}
 			keys, lastDB = keys+1, max(lastDB, key.DB)
 			return context.Cause(ctx)
 		})

@@ -3,12 +3,10 @@ package transfer
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
-	"math"
 	"os"
+	"slices"
 	"strconv"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -37,6 +35,12 @@ type Import struct {
 	copying        atomic.Int64
 	copied, finish chan struct{}
 	keepsOthers    bool
+	// patience is the argument of Finish.
+	patience time.Duration
+	// forwarded says that some log was sent on. lastWrite is when a client's write last
+	// was, in Unix milliseconds.
+	forwarded atomic.Bool
+	lastWrite atomic.Int64
 }
 
 // A follower takes one server's snapshot, and then its log.
@@ -45,8 +49,10 @@ type follower struct {
 	server  Server
 	session *session
 	sink    *sink
-	// offset is how far the server's log has been sent on.
+	// id names the server's log, and offset is how far it has been sent on.
+	id     string
 	offset atomic.Int64
+	ending ending
 }
 
 // NewImport prepares an import. keepsOthers says that the group has keys of its own,
@@ -63,13 +69,13 @@ func NewImport(source *Source, keepsOthers bool) *Import {
 // Following closes once the group has every snapshot.
 func (i *Import) Following() <-chan struct{} { return i.copied }
 
-// Finish makes Run return once the group has all that the source has written by now.
-func (i *Import) Finish() { close(i.finish) }
+// Wrote reports whether anything may have reached the group.
+func (i *Import) Wrote() bool { return i.Copied.Load() > 0 || i.forwarded.Load() }
 
-// Lag returns how many bytes of the source's logs have not been sent on.
+// Lag returns how many bytes of the source's logs have not been sent on. It comes after Following.
 func (i *Import) Lag(ctx context.Context) (bytes int64, err error) {
 	for _, f := range i.followers {
-		end, err := i.source.offset(ctx, f.server)
+		end, err := f.end(ctx)
 		if err != nil {
 			return 0, err
 		}
@@ -119,26 +125,15 @@ func (f *follower) run(ctx context.Context, into Group) (err error) {
 
 func (f *follower) copy() error {
 	s := f.session
-	// An older server refuses these, and serves all the same.
-	_, _ = s.call("REPLCONF", "capa", "eof", "capa", "psync2")
-	_, _ = s.call("REPLCONF", "version", psync.ClaimedVersion)
-	if err := s.send("PSYNC", "?", "-1"); err != nil {
-		return err
-	}
-	reply, err := psync.ReadLine(s.in)
-	var id string
-	var offset int64
-	if _, scanErr := fmt.Sscanf(reply, "+FULLRESYNC %s %d", &id, &offset); err != nil || scanErr != nil {
-		return errors.Join(fmt.Errorf("it answered PSYNC with %.200q", reply), err)
-	}
-	f.offset.Store(offset)
-	header, err := psync.ReadLine(s.in)
+	start, err := s.beginSync()
 	if err != nil {
 		return err
 	}
+	f.id = start.id
+	f.offset.Store(start.offset)
 	// Keys that have expired are kept: the log may yet give them more time.
 	extras, err := f.sink.copySnapshot(s.in, 0, &f.Copied)
-	if err == nil && strings.HasPrefix(header, psync.MarkHeader) {
+	if err == nil && start.marked {
 		_, err = s.in.Discard(psync.MarkBytes)
 	}
 	if err != nil {
@@ -151,11 +146,14 @@ func (f *follower) copy() error {
 	return f.sink.commit()
 }
 
-func (f *follower) follow(ctx context.Context) (err error) {
+func (f *follower) follow(ctx context.Context) error {
 	f.session.readLimit = pollInterval
 	stream := logstream.New(f.session.in, readBufferBytes, maxCommandBytes)
 	heard, acknowledged := time.Now(), time.Time{}
-	for finish, end := f.finish, int64(math.MaxInt64); f.offset.Load() < end; {
+	for {
+		if done, err := f.finished(ctx); done || err != nil {
+			return err
+		}
 		if time.Since(acknowledged) >= pollInterval {
 			if err := f.session.send("REPLCONF", "ACK", fmt.Sprint(f.offset.Load())); err != nil {
 				return err
@@ -171,21 +169,24 @@ func (f *follower) follow(ctx context.Context) (err error) {
 			err = fmt.Errorf("its log broke off: %w", err)
 		}
 		if err == nil {
-			err = f.sink.broadcast(raw)
-		}
-		f.offset.Add(int64(len(raw)))
-		select {
-		case <-finish:
-			if finish = nil; err == nil {
-				end, err = f.source.offset(ctx, f.server)
-			}
-		default:
+			err = f.forward(raw, commands)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	return nil
+}
+
+func (f *follower) forward(raw []byte, commands []resp.Command) error {
+	if len(raw) > 0 {
+		f.forwarded.Store(true)
+	}
+	err := f.sink.broadcast(raw)
+	if slices.ContainsFunc(commands, isClientWrite) {
+		f.lastWrite.Store(time.Now().UnixMilli())
+	}
+	f.offset.Add(int64(len(raw)))
+	return err
 }
 
 func (f *follower) screen(commands []resp.Command) error {

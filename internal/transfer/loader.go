@@ -47,7 +47,9 @@ func (l *loader) take(ctx context.Context, command resp.Command) (err error) {
 		l.picked = append(l.picked, resp.Command{Args: [][]byte{[]byte("FUNCTION"), []byte("LOAD"), []byte("REPLACE"), args[1]}})
 		err = l.apply(ctx)
 	case string(args[0]) == loadMark:
-		if err = l.apply(ctx); err == nil {
+		if err = l.apply(ctx); err == nil && l.Engine.WouldEvict() {
+			err = errors.New("the data has passed maxmemory, so keys would be evicted")
+		} else if err == nil {
 			err = l.AwaitInSync(ctx, l.Engine.Log.End())
 		}
 	default:

@@ -41,19 +41,21 @@ func OpenBackup(dir string) (*Backup, error) {
 	return b, nil
 }
 
-// Verify reads every file, and returns why the backup cannot go into a group, if so.
-func (b *Backup) Verify(ctx context.Context, into Group) error {
+// Verify reads every file. It returns the sizes of the keys that have not expired, or why the
+// backup cannot go into a group.
+func (b *Backup) Verify(ctx context.Context, into Group) (*Sizes, error) {
+	sizes := new(Sizes)
 	for _, part := range b.Parts {
-		switch keys, lastDB, err := b.inspect(ctx, part); {
+		switch keys, lastDB, err := b.inspect(ctx, part, sizes); {
 		case err != nil:
-			return err
+			return nil, err
 		case keys != part.Keys:
-			return fmt.Errorf("%s has %d keys, and the manifest says %d", filepath.Join(b.dir, part.File), keys, part.Keys)
+			return nil, fmt.Errorf("%s has %d keys, and the manifest says %d", filepath.Join(b.dir, part.File), keys, part.Keys)
 		case lastDB > 0 && into.Cluster:
-			return errDatabases(lastDB)
+			return nil, errDatabases(lastDB)
 		}
 	}
-	return nil
+	return sizes, nil
 }
 
 // Restore writes a backup's keys that have not expired, and counts them. It returns once

@@ -4,11 +4,13 @@ import (
 	"bufio"
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"net"
 	"strings"
 	"time"
 
+	"github.com/holdfast-kv/holdfast/internal/psync"
 	"github.com/holdfast-kv/holdfast/internal/resp"
 )
 
@@ -82,6 +84,30 @@ func (s *session) call(words ...string) (reply resp.Value, err error) {
 		return reply, fmt.Errorf("%s refused %s: %q", s.RemoteAddr(), words[0], reply.Text)
 	}
 	return reply, nil
+}
+
+// A syncStart is the start of a full sync. The snapshot comes next.
+type syncStart struct {
+	id     string
+	offset int64
+	// marked says that a mark follows the snapshot.
+	marked bool
+}
+
+func (s *session) beginSync() (start syncStart, err error) {
+	// An older server refuses these, and serves all the same.
+	_, _ = s.call("REPLCONF", "capa", "eof", "capa", "psync2")
+	_, _ = s.call("REPLCONF", "version", psync.ClaimedVersion)
+	if err := s.send("PSYNC", "?", "-1"); err != nil {
+		return start, err
+	}
+	reply, err := psync.ReadLine(s.in)
+	if _, scanErr := fmt.Sscanf(reply, "+FULLRESYNC %s %d", &start.id, &start.offset); err != nil || scanErr != nil {
+		return start, errors.Join(fmt.Errorf("it answered PSYNC with %.200q", reply), err)
+	}
+	header, err := psync.ReadLine(s.in)
+	start.marked = strings.HasPrefix(header, psync.MarkHeader)
+	return start, err
 }
 
 // ask makes one call on a connection of its own.

@@ -22,6 +22,8 @@ type Server struct {
 	Addr, RunID string
 	Slots       slots.Set
 	Keys        int64
+	// MemoryBytes is what it says that it uses.
+	MemoryBytes int64
 	// LastDB is the highest database that has keys.
 	LastDB int
 }
@@ -57,6 +59,12 @@ func Discover(ctx context.Context, addr string, login Login) (*Source, error) {
 			return nil, err
 		}
 		server := Server{Addr: addr, RunID: info["run_id"], Slots: owned[addr]}
+		server.MemoryBytes, _ = strconv.ParseInt(info["used_memory"], 10, 64)
+		if info["role"] != "master" {
+			if _, err := login.head(ctx, addr); err != nil {
+				return nil, fmt.Errorf("%w\nImport from the master, or from a replica that follows it", err)
+			}
+		}
 		for name, value := range info {
 			var db int
 			var keys int64
@@ -149,14 +157,6 @@ func (s *Source) unchanged(ctx context.Context) error {
 		err = errors.New("the source's masters or their slots have changed")
 	}
 	return err
-}
-
-func (s *Source) offset(ctx context.Context, server Server) (int64, error) {
-	info, err := s.login.info(ctx, server.Addr)
-	if err != nil {
-		return 0, err
-	}
-	return strconv.ParseInt(info["master_repl_offset"], 10, 64)
 }
 
 // Libraries returns the sources of the function libraries that the servers have now.
