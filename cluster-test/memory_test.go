@@ -197,7 +197,7 @@ func TestUpDividesTheMemoryAmongItsNodes(t *testing.T) {
 	startUp(t, t.TempDir(), port, "--shards", "2", "--replicas", "0")
 	shown := nodetest.Dial(t, fmt.Sprint("127.0.0.1:", port)).Do("CONFIG GET maxmemory")
 	var each int64
-	if _, err := fmt.Sscanf(shown, `["maxmemory", "%d"]`, &each); err != nil || each < whole/4 || each > whole/2 {
+	if _, err := fmt.Sscanf(shown, `["maxmemory", "%d"]`, &each); err != nil || each <= whole/4 || each > whole/2 {
 		t.Errorf("each of two nodes has %s, and one alone %d", shown, whole)
 	}
 }

@@ -118,3 +118,21 @@ func TestAReplicaThatIsTooSmallIsReportedAndStaysUp(t *testing.T) {
 	mustRun(t, client, "FLUSHALL", "SET k v")
 	harness.Eventually(t, "the replica is back", func() bool { return g.InSync(small) && !reported() })
 }
+
+func TestAFullShardRefusesWritesAndSurvivesItsMaster(t *testing.T) {
+	t.Parallel()
+	g := harness.StartSentinels(t, harness.Options{DownAfter: calm})
+	g.AddNodeUnder(tightLimit)
+	g.AddNodeUnder(tightLimit)
+	g.AwaitRegistered(2)
+	g.MustCLI("create", "--yes")
+	master, replica := g.Master(1), g.Replicas(1)[0]
+	requireOOM(t, "filling the shard", setMany(t, master.Client(), "k", 1<<15, blockBytes))
+	keys, shard := master.Client().DBSize(t.Context()).Val(), g.Shard(1)
+	g.AwaitWhole()
+	g.MustCLI("check")
+	master.Kill()
+	g.AwaitFailover(shard)
+	requireKeys(t, replica, keys)
+	requireOOM(t, "filling its next master", setMany(t, replica.Client(), "more", 1<<15, blockBytes))
+}

@@ -1,11 +1,14 @@
 package dispatch_test
 
 import (
+	"context"
 	"fmt"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/holdfast-kv/holdfast/internal/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/nodetest"
 	"github.com/holdfast-kv/holdfast/internal/wait"
 )
@@ -122,4 +125,36 @@ func TestEvenALittleFreeRoomGoesBackOnceTheDataIsQuiet(t *testing.T) {
 	full := heap.Usage().HeldBytes
 	pipeline(conn, 110, "DEL a%[1]d b%[1]d")
 	wait.Until(t, "a megabyte has gone back", func() bool { return heap.Usage().HeldBytes <= full-1<<20 })
+}
+
+func TestRepliesThatPileUpKeepTheirOrder(t *testing.T) {
+	conn := nodetest.Start(t).Dial()
+	const count = 600
+	text := func(i int) string { return strings.Repeat(strconv.Itoa(i), 1+i*i%20_000) }
+	for i := range count {
+		conn.SendWords([]string{"ECHO", text(i)})
+	}
+	for i := range count {
+		if reply, err := conn.ReadValue(); err != nil || reply.Text != text(i) {
+			t.Fatalf("reply %d is %.20q: %v", i, reply.Text, err)
+		}
+	}
+}
+
+func TestTheMostUsedKeyStandsOutAmongMoreKeysThanAreCounted(t *testing.T) {
+	node := nodetest.Start(t)
+	conn := node.Dial()
+	conn.Expect("SET hot 1", "+OK")
+	counted := make(chan *dispatch.Uses)
+	ctx, stop := context.WithCancel(t.Context())
+	go func() {
+		uses, _ := node.Engine.CountUses(ctx, time.Hour)
+		counted <- uses
+	}()
+	conn.Expect(`EVAL "for i = 1, 1e5 do redis.call('set', i, 1) redis.call('get', i) if i % 100 == 0 then redis.call('get', 'hot') end end return 1" 0`, ":1")
+	stop()
+	uses := <-counted
+	if hot, cold := uses.Of(0, []byte("hot")), uses.Of(0, []byte("99999")); hot < 100 || hot > 1000 || cold > 2 {
+		t.Errorf("a key that was used 1,000 times counts %d, and one that was used once %d", hot, cold)
+	}
 }
