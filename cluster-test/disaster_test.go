@@ -141,6 +141,38 @@ func TestSentinelsThatWerePutBackPromoteNobody(t *testing.T) {
 	g.MustCLI("check", "--data")
 }
 
+func TestClientsFindTheMasterThatMostSentinelsHaveForgotten(t *testing.T) {
+	t.Parallel()
+	g := harness.Start(t, harness.Options{Replicas: 1, DownAfter: 2 * harness.DownAfter, NodeArgs: everyWriteSynced})
+	most, intact := g.Sentinels[:2], g.Sentinels[2]
+	putBack := make([]func(), len(most))
+	restart(most, func(i int) { putBack[i] = most[i].Backup() })
+	g.MustCLI("failover", "--yes")
+	g.AwaitWhole()
+	g.AwaitSentinels()
+	master := g.Master(1)
+	intact.Freeze()
+	restart(most, func(i int) { putBack[i]() })
+	awaitStatusText(t, g, "holdfast recover")
+	intact.Resume()
+	allName := func(master *harness.Process) {
+		for _, sentinel := range g.Sentinels {
+			harness.Eventually(t, fmt.Sprint(sentinel, " names ", master), func() bool {
+				named, _ := sentinel.Do("SENTINEL", "GET-MASTER-ADDR-BY-NAME", "mymaster")
+				return strings.Contains(fmt.Sprint(named), portOf(master.Addr()))
+			})
+		}
+	}
+	harness.Eventually(t, "the intact sentinel starts over", func() bool { return strings.Contains(intact.Log(), "gone back to an earlier state") })
+	g.AwaitQuorum()
+	allName(master)
+	g.MustCLI("recover", "--yes")
+	g.AwaitWhole()
+	g.MustCLI("failover", "--yes")
+	g.AwaitSentinels()
+	allName(g.Master(1))
+}
+
 // Nobody who knows better is up, so the sentinels cannot but go on.
 func TestARestoreThatNobodyCouldNoticeShowsOnceTheMasterReturns(t *testing.T) {
 	t.Parallel()

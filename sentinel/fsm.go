@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"sync"
+	"sync/atomic"
 
 	"github.com/hashicorp/raft"
 
@@ -45,6 +46,8 @@ type fsm struct {
 	unseen  bool
 	state   latest[authority.State]
 	replay  replay
+	// fingerprint is that of applied, or nil before the first command.
+	fingerprint atomic.Pointer[fingerprint]
 }
 
 // An outcome is a command's group afterwards, and why it was rejected, if it was.
@@ -63,6 +66,7 @@ func (f *fsm) Apply(entry *raft.Log) any {
 	if group != f.applied.Groups[command.Group] || command.Flushed != nil {
 		f.applied, f.unseen = after, true
 	}
+	f.fingerprint.Store(fingerprintOf(entry.Index, f.applied))
 	if f.unseen && !f.replay.goesOnAfter(entry.Index) {
 		f.state.set(f.applied)
 		f.unseen = false
@@ -82,6 +86,7 @@ func (f *fsm) Restore(source io.ReadCloser) error {
 	state, err := authority.Decode[authority.State](data)
 	if err == nil {
 		f.applied = state
+		f.fingerprint.Store(nil)
 		f.state.set(state)
 	}
 	return err

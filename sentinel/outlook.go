@@ -45,7 +45,7 @@ func (l *lookout) lag() string {
 
 func (l *lookout) look() outlook {
 	return l.outlooks.join(func(outlook) outlook {
-		if l.lag() != "" {
+		if l.lag() != "" || l.inDispute() {
 			return outlook{views: l.witness.views(l.ctx)}
 		}
 		l.watchers.refresh()
@@ -58,6 +58,17 @@ func (l *lookout) look() outlook {
 			}
 		}
 	})
+}
+
+// inDispute reports whether the nodes of some group know better than the quorum.
+func (l *lookout) inDispute() bool {
+	state, _ := l.quorum.raft.state.get()
+	for _, group := range state.Groups {
+		if group.Dispute != nil {
+			return true
+		}
+	}
+	return false
 }
 
 // rounds lets any number of callers share one piece of work, which begins after they all came.

@@ -37,6 +37,8 @@ type greeting struct {
 	Voters  []voter `json:"voters,omitempty"`
 	Term    uint64  `json:"term,omitempty"`
 	TLSPort int     `json:"tls_port,omitempty"`
+	// Fingerprint comes from a leader too.
+	Fingerprint *fingerprint `json:"fingerprint,omitempty"`
 	// Level is the highest that its release supports.
 	Level topology.Level `json:"level,omitempty"`
 	// Applied is the index of the last command in its state.
@@ -76,6 +78,7 @@ func (q *quorum) handle(listener *control.Listener) {
 		reply := greeting{ID: q.raft.id, Level: topology.SupportedLevel, Formed: len(q.raft.voters()) > 0, TLSPort: daemon.AnnouncedTLSPort(&q.settings.Common)}
 		if term := q.raft.raft.CurrentTerm(); q.raft.requireLeader() == nil {
 			reply.Voters, reply.Term = q.raft.voters(), term
+			reply.Fingerprint = q.raft.leaderFingerprint()
 		}
 		reply.Applied, reply.WriteTime = q.raft.progress.index.Load(), q.raft.disk.writeTime()
 		return reply, nil
@@ -122,10 +125,13 @@ func (q *quorum) run(ctx context.Context) error {
 	complained := time.Now()
 	for ctx.Err() == nil {
 		pause := greetOnceFormed
-		voters := q.raft.voters()
+		voters, applied := q.raft.voters(), q.raft.fingerprint.Load()
 		answers := q.greetAll(ctx)
 		if q.removed(voters, answers) {
 			return errRemoved
+		}
+		if q.rewound(applied, answers) {
+			return startOver{control.StartOverRequest{Sentinels: q.settings.Sentinels, Reset: true}, "the other sentinels have gone back to an earlier state"}
 		}
 		q.raft.allowForDisks(slowestWrite(answers))
 		if reason := q.takeSeat(ctx, answers); reason != "" {

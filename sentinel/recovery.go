@@ -14,7 +14,10 @@ import (
 const maxOrphans = 1000
 
 // A startOver ends one round of serving, so that the sentinel begins another.
-type startOver struct{ control.StartOverRequest }
+type startOver struct {
+	control.StartOverRequest
+	cause string
+}
 
 func (startOver) Error() string { return "starting over" }
 
@@ -76,7 +79,7 @@ func (r *recovery) handle(listener *control.Listener, raft *consensus, listed []
 		for _, group := range state.Groups {
 			r.hold(group)
 		}
-		stop(startOver{req})
+		stop(startOver{req, "holdfast recover"})
 		return none, nil
 	})
 	control.Restore.Handle(listener, func(ctx context.Context, req control.RestoreRequest) (*topology.Group, error) {

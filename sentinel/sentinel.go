@@ -52,7 +52,7 @@ func run(ctx context.Context, settings *config.Sentinel, stall func()) error {
 			if err != nil {
 				return err
 			}
-			logger.Warn("starting over for holdfast recover", "old_state", aside)
+			logger.Warn("starting over", "cause", next.cause, "old_state", aside)
 		}
 		changed := *settings
 		changed.Sentinels = next.Sentinels

@@ -15,7 +15,7 @@ import (
 // replicaGrace is how long after its master a replica's answer is still awaited.
 const replicaGrace = 20 * time.Millisecond
 
-// A witness answers for a sentinel that is behind, or has no quorum. It asks the nodes, and
+// A witness answers for a sentinel that is behind, has no quorum or is in a dispute. It asks the nodes, and
 // holds a master to be down unless it sees it serve: no two can have the lease at once. What
 // it learns goes to clients only. One call of views runs at a time.
 type witness struct {
@@ -63,11 +63,11 @@ func (w *witness) views(ctx context.Context) []failover.View {
 	return views
 }
 
-// fetchNewer returns the newest topology that a node has, or nil if that is the view's.
+// fetchNewer returns the newest topology that a node has, or nil if the view's comes from that.
 func (w *witness) fetchNewer(ctx context.Context, view failover.View) *topology.Group {
-	version, addr := view.Group.Version, ""
+	version, addr := topology.Version(0), ""
 	for id, node := range view.Nodes {
-		if node.Report != nil && node.Report.Version > version {
+		if node.Report != nil && node.Report.Version > version && !view.Group.Includes(node.Report.Knows()) {
 			version, addr = node.Report.Version, view.Group.Node(id).Addr()
 		}
 	}
@@ -76,7 +76,7 @@ func (w *witness) fetchNewer(ctx context.Context, view failover.View) *topology.
 	}
 	ctx, cancel := context.WithTimeout(ctx, lookPatience)
 	defer cancel()
-	newer, err := control.FetchTopology.Do(ctx, w.quorum.client, addr, control.TopologyRequest{Group: view.Group.ID, After: view.Group.Version})
+	newer, err := control.FetchTopology.Do(ctx, w.quorum.client, addr, control.TopologyRequest{Group: view.Group.ID})
 	if err != nil {
 		return nil
 	}
