@@ -27,7 +27,7 @@ dist:
 	set -e; for platform in $(PLATFORMS); do \
 		name=holdfast_$(VERSION)_$$platform; \
 		GOOS=$${platform%_*} GOARCH=$${platform#*_} $(MAKE) build BIN=dist/$$name GO_LDFLAGS=-s; \
-		cp -R README.md docs deploy dist/$$name; \
+		cp -R README.md CHANGELOG.md docs deploy dist/$$name; \
 		tar -czf dist/$$name.tar.gz -C dist $$name; \
 		rm -r dist/$$name; \
 	done

@@ -104,7 +104,11 @@ func generateLoad(ctx context.Context, r row, s *server) (round, error) {
 		command = slices.Concat([]string{strconv.Itoa(pipeline)}, command, []string{";", "WAIT", "1", "0"})
 		pipeline, sent = 1, sent+sent/pipeline
 	}
-	result, err := runGenerator(ctx, s, append([]string{"-c", "50", "-P", strconv.Itoa(pipeline), "-n", strconv.Itoa(sent),
+	clients := "50"
+	if r.alone {
+		clients = "1"
+	}
+	result, err := runGenerator(ctx, s, append([]string{"-c", clients, "-P", strconv.Itoa(pipeline), "-n", strconv.Itoa(sent),
 		"-r", strconv.Itoa(r.keys), "-d", strconv.Itoa(max(r.dataBytes, 1))}, command...)...)
 	if err != nil {
 		return round{}, err

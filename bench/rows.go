@@ -22,6 +22,8 @@ type row struct {
 	command            []string
 	keys               int
 	pipeline, requests int
+	// alone sends the work over one connection, and not 50.
+	alone bool
 	// dataBytes is the size of __data__ in the command.
 	dataBytes int
 	// waits sends Valkey a WAIT after each pipeline.
@@ -116,6 +118,11 @@ func (r row) unpipelined() row {
 	return r
 }
 
+func (r row) fromOneClient(requests int) row {
+	r.alone, r.pipeline, r.requests = true, 1, requests
+	return r
+}
+
 const (
 	level = "≥ 1.0"
 
@@ -151,6 +158,7 @@ var speedRows = []row{
 	sets("SET in a cluster").in(inCluster).aiming("≥ 1.25"),
 	gets("GET, no pipeline").unpipelined().aiming(level),
 	sets("SET, no pipeline").unpipelined().aiming(level),
+	sets("SET, one client").fromOneClient(50_000),
 	sized("GET of 4 KB", 4<<10, get),
 	sized("SET of 4 KB", 4<<10, set+"__data__"),
 	sized("GET of 1 MB", 1<<20, get),
@@ -160,6 +168,8 @@ var speedRows = []row{
 	sets("SET with a replica, sync; Valkey with WAIT").times(keyCount).in(inSyncMode).waiting().aiming(level),
 	sets("SET, appendfsync everysec").times(keyCount).appending("everysec").aiming(level),
 	sets("SET, appendfsync always").times(keyCount / 2).appending("always").aiming(level),
+	sets("SET, appendfsync always, no pipeline").unpipelined().appending("always"),
+	sets("SET, appendfsync always, one client").fromOneClient(5_000).appending("always"),
 	script("Lock script", lockScript, "owner"),
 	script("Rate-limit script", rateScript, "100"),
 }

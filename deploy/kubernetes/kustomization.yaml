@@ -4,4 +4,4 @@ kind: Kustomization
 resources: [sentinels.yaml, nodes.yaml, create.yaml]
 images:
   # Name the image that you built from deploy/docker/Dockerfile and pushed.
-  - {name: holdfast, newName: holdfast, newTag: 0.1.0}
+  - {name: holdfast, newName: holdfast, newTag: 0.2.0}

@@ -19,7 +19,7 @@ import (
 
 const (
 	// Version is Holdfast's own.
-	Version = "0.1.0"
+	Version = "0.2.0"
 	// RedisVersion is the one that clients are told, since they choose features by it.
 	RedisVersion = "7.4.0"
 )
