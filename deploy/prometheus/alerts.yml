@@ -16,7 +16,31 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Shard {{ $labels.shard }} of {{ $labels.group }} may have lost acknowledged writes"
-          description: holdfast status says how. The alert ends with the next failover of the shard.
+          description: holdfast status says how, and names any copies that were set aside. Get back what you need from them, then run holdfast acknowledge-loss, which ends this alert.
+
+      # For a loss that HoldfastWritesMayBeLost does not show, as when its shard is gone.
+      - alert: HoldfastLossNotAcknowledged
+        expr: max by (job, group) (holdfast_group_losses and on (job, instance) holdfast_raft_leader == 1) > 0 unless on (job, group) holdfast_shard_may_have_lost_writes == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.group }} may have lost acknowledged writes"
+          description: holdfast status says how, and names any copies that were set aside. Get back what you need from them, then run holdfast acknowledge-loss, which ends this alert.
+
+      - alert: HoldfastGroupDisputed
+        expr: max by (job, group) (holdfast_group_disputed and on (job, instance) holdfast_raft_leader == 1) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "The sentinels are behind the nodes of {{ $labels.group }}, so nothing there can fail over"
+          description: Leave the nodes running, bring back any that are down, and run holdfast recover.
+
+      - alert: HoldfastCopiesSetAside
+        expr: max by (job, group) (holdfast_group_copies_set_aside and on (job, instance) holdfast_raft_leader == 1) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Nodes of {{ $labels.group }} have files with writes that the group may lack"
+          description: holdfast status names them. Move them to a safe place, since a node keeps only its latest five, and get back what you need.
 
       - alert: HoldfastShardAtRisk
         expr: max by (job, group, shard) (holdfast_shard_state{state="at-risk"} and on (job, instance) holdfast_raft_leader == 1) == 1
@@ -32,7 +56,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Shard {{ $labels.shard }} of {{ $labels.group }} has a replica that is down or not in sync"
-          description: holdfast status names it.
+          description: holdfast status names it. Start it, or see its log.
 
       - alert: HoldfastReplicaLagging
         expr: max by (job, group, shard) (holdfast_shard_lag_bytes and on (job, instance) holdfast_raft_leader == 1) > 64e6
@@ -59,6 +83,16 @@ groups:
 
   - name: holdfast-sentinels
     rules:
+      # A sentinel that is down, or gone from discovery, has no series. A job needs sentinels if
+      # its nodes say so, or if it had some within the hour.
+      - alert: HoldfastAllSentinelsDown
+        expr: count by (job) (holdfast_managed == 1 or last_over_time(holdfast_raft_leader[1h])) unless on (job) holdfast_raft_leader
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "No sentinel answers, so nothing can fail over"
+          description: Start them with their directories, and check that Prometheus finds them. The shards serve meanwhile, so leave the nodes running.
+
       - alert: HoldfastNoLeader
         expr: max by (job) (holdfast_raft_leader) == 0
         for: 30s
@@ -73,10 +107,18 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "A sentinel does not answer the leader"
-          description: holdfast sentinels names it.
+          description: holdfast sentinels names it. Start it, or see its log.
 
   - name: holdfast-processes
     rules:
+      - alert: HoldfastNothingAnswers
+        expr: group by (job) (last_over_time(up{job=~"holdfast.*"}[1h])) unless on (job) up == 1 or absent(up{job=~"holdfast.*"}) unless on () last_over_time(up{job=~"holdfast.*"}[1h])
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Prometheus reaches no process of Holdfast"
+          description: Start the processes with their directories. If they run, check discovery, the network, metrics-password and metrics-tls.
+
       - alert: HoldfastProcessDown
         expr: up{job=~"holdfast.*"} == 0
         for: 2m
@@ -91,7 +133,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} refuses writes"
-          description: It has fewer replicas than min-replicas-to-write, or cannot write to its disk.
+          description: Bring back its replicas if it has fewer than min-replicas-to-write. Otherwise make its disk writable; its log has the error.
 
       - alert: HoldfastDiskFailing
         expr: holdfast_disk_failing == 1
@@ -99,7 +141,39 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} cannot write its data files"
-          description: Its log has the error.
+          description: Its log has the error. Enlarge or repair the disk, and leave the node running, as its files may be behind.
+
+      - alert: HoldfastDiskFilling
+        expr: holdfast_disk_free_bytes / holdfast_disk_size_bytes < 0.15
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has less than 15% of its disk free"
+          description: Enlarge the disk, or move other files off it. Leave the files in its dir alone.
+
+      - alert: HoldfastNoRoomForSnapshot
+        expr: holdfast_disk_free_bytes < 2 * holdfast_disk_needed_bytes
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has less room on disk than twice its data"
+          description: Enlarge the disk, or add a shard. A snapshot, or a rewrite of the append-only file, writes all data beside the old file.
+
+      - alert: HoldfastMemoryFilling
+        expr: holdfast_memory_used_bytes / (holdfast_memory_max_bytes > 0) > 0.85 unless holdfast_memory_evicts == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has used 85% of maxmemory, at which it refuses writes"
+          description: Give it more memory and raise maxmemory, or add a shard. holdfast keys --big shows the largest keys.
+
+      - alert: HoldfastMemoryNearCeiling
+        expr: process_resident_memory_bytes / (holdfast_memory_ceiling_bytes > 0) > 0.9
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} holds 90% of the memory that its container or machine allows"
+          description: Give it more memory, or add a shard. MEMORY DOCTOR shows what takes it.
 
       - alert: HoldfastOutOfMemory
         expr: sum without (code) (rate(holdfast_errors_total{code="OOM"}[2m])) > 0
@@ -107,7 +181,21 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} refuses commands at maxmemory"
-          description: Raise maxmemory, add a shard, or choose a maxmemory-policy that evicts.
+          description: Give it more memory and raise maxmemory, or add a shard.
+
+      - alert: HoldfastCertificateExpiring
+        expr: (holdfast_tls_expiry_timestamp_seconds > 0) - time() < 21 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: "A TLS {{ $labels.kind }} of {{ $labels.instance }} expires within 21 days"
+          description: Replace its file, which the process reads without a restart. Trust a new authority everywhere before you drop the old one.
+
+      - alert: HoldfastCertificateAboutToExpire
+        expr: (holdfast_tls_expiry_timestamp_seconds > 0) - time() < 3 * 86400
+        labels: {severity: critical}
+        annotations:
+          summary: "A TLS {{ $labels.kind }} of {{ $labels.instance }} expires within 3 days"
+          description: Replace its file, which the process reads without a restart. Trust a new authority everywhere before you drop the old one.
 
       - alert: HoldfastTooManyClients
         expr: holdfast_clients / holdfast_clients_max > 0.9

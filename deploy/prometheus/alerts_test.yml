@@ -32,7 +32,7 @@ tests:
           - exp_labels: {job: holdfast, group: g, shard: "1", severity: critical}
             exp_annotations:
               summary: Shard 1 of g may have lost acknowledged writes
-              description: holdfast status says how. The alert ends with the next failover of the shard.
+              description: holdfast status says how, and names any copies that were set aside. Get back what you need from them, then run holdfast acknowledge-loss, which ends this alert.
 
   - name: a shard stays at risk
     interval: 1m
@@ -63,7 +63,7 @@ tests:
           - exp_labels: {job: holdfast, group: g, shard: "1", severity: warning}
             exp_annotations:
               summary: Shard 1 of g has a replica that is down or not in sync
-              description: holdfast status names it.
+              description: holdfast status names it. Start it, or see its log.
 
   - name: a replica falls ever further behind
     interval: 1m
@@ -139,7 +139,7 @@ tests:
           - exp_labels: {job: holdfast, severity: warning}
             exp_annotations:
               summary: A sentinel does not answer the leader
-              description: holdfast sentinels names it.
+              description: holdfast sentinels names it. Start it, or see its log.
 
   - name: a process of ours is down
     interval: 1m
@@ -168,7 +168,7 @@ tests:
           - exp_labels: {job: holdfast, instance: a, severity: critical}
             exp_annotations:
               summary: a refuses writes
-              description: It has fewer replicas than min-replicas-to-write, or cannot write to its disk.
+              description: Bring back its replicas if it has fewer than min-replicas-to-write. Otherwise make its disk writable; its log has the error.
 
   - name: a disk fails
     interval: 1m
@@ -182,7 +182,7 @@ tests:
           - exp_labels: {job: holdfast, instance: a, severity: critical}
             exp_annotations:
               summary: a cannot write its data files
-              description: Its log has the error.
+              description: Its log has the error. Enlarge or repair the disk, and leave the node running, as its files may be behind.
 
   - name: commands get OOM
     interval: 1m
@@ -197,7 +197,7 @@ tests:
           - exp_labels: {job: holdfast, instance: a, severity: critical}
             exp_annotations:
               summary: a refuses commands at maxmemory
-              description: Raise maxmemory, add a shard, or choose a maxmemory-policy that evicts.
+              description: Give it more memory and raise maxmemory, or add a shard.
 
   - name: clients near their limit
     interval: 1m
@@ -213,3 +213,222 @@ tests:
             exp_annotations:
               summary: a is near maxclients
               description: Raise maxclients, or find the client that leaks connections with CLIENT LIST.
+
+  - name: a loss outlasts its shard
+    interval: 1m
+    input_series:
+      - {series: 'holdfast_raft_leader{job="holdfast",instance="a"}', values: 1x9}
+      - {series: 'holdfast_group_losses{job="holdfast",instance="a",group="g"}', values: 1x9}
+      - {series: 'holdfast_shard_may_have_lost_writes{job="holdfast",instance="a",group="g",shard="1"}', values: 1x3 stale}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: HoldfastLossNotAcknowledged}
+      - eval_time: 5m
+        alertname: HoldfastLossNotAcknowledged
+        exp_alerts:
+          - exp_labels: {job: holdfast, group: g, severity: critical}
+            exp_annotations:
+              summary: g may have lost acknowledged writes
+              description: holdfast status says how, and names any copies that were set aside. Get back what you need from them, then run holdfast acknowledge-loss, which ends this alert.
+
+  - name: the sentinels were put back
+    interval: 1m
+    input_series:
+      - {series: 'holdfast_raft_leader{job="holdfast",instance="a"}', values: 1x9}
+      - {series: 'holdfast_group_disputed{job="holdfast",instance="a",group="g"}', values: 0 0 1}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: HoldfastGroupDisputed}
+      - eval_time: 2m
+        alertname: HoldfastGroupDisputed
+        exp_alerts:
+          - exp_labels: {job: holdfast, group: g, severity: critical}
+            exp_annotations:
+              summary: The sentinels are behind the nodes of g, so nothing there can fail over
+              description: Leave the nodes running, bring back any that are down, and run holdfast recover.
+
+  - name: a copy was set aside
+    interval: 1m
+    input_series:
+      - {series: 'holdfast_raft_leader{job="holdfast",instance="a"}', values: 1x9}
+      - {series: 'holdfast_group_copies_set_aside{job="holdfast",instance="a",group="g"}', values: 0 0 1x7}
+    alert_rule_test:
+      - {eval_time: 6m, alertname: HoldfastCopiesSetAside}
+      - eval_time: 7m
+        alertname: HoldfastCopiesSetAside
+        exp_alerts:
+          - exp_labels: {job: holdfast, group: g, severity: warning}
+            exp_annotations:
+              summary: Nodes of g have files with writes that the group may lack
+              description: holdfast status names them. Move them to a safe place, since a node keeps only its latest five, and get back what you need.
+
+  - name: every sentinel is down
+    interval: 1m
+    input_series:
+      - {series: 'holdfast_raft_leader{job="holdfast",instance="a"}', values: 1 1 stale}
+      - {series: 'up{job="holdfast",instance="a"}', values: 1 1 0x5}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: HoldfastAllSentinelsDown}
+      - eval_time: 3m
+        alertname: HoldfastAllSentinelsDown
+        exp_alerts:
+          - exp_labels: {job: holdfast, severity: critical}
+            exp_annotations:
+              summary: No sentinel answers, so nothing can fail over
+              description: Start them with their directories, and check that Prometheus finds them. The shards serve meanwhile, so leave the nodes running.
+
+  - name: discovery has long lost the sentinels, which a standalone node does not need
+    interval: 1m
+    input_series:
+      - {series: 'holdfast_raft_leader{job="holdfast",instance="a"}', values: 1 1 stale}
+      - {series: 'holdfast_managed{job="holdfast",instance="n"}', values: 1x200}
+      - {series: 'holdfast_managed{job="holdfast-alone",instance="a"}', values: 0x200}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: HoldfastAllSentinelsDown}
+      - eval_time: 3h
+        alertname: HoldfastAllSentinelsDown
+        exp_alerts:
+          - exp_labels: {job: holdfast, severity: critical}
+            exp_annotations:
+              summary: No sentinel answers, so nothing can fail over
+              description: Start them with their directories, and check that Prometheus finds them. The shards serve meanwhile, so leave the nodes running.
+
+  - name: every target is down
+    interval: 1m
+    input_series:
+      - {series: 'up{job="holdfast",instance="a"}', values: 1 0x5}
+      - {series: 'up{job="holdfast",instance="b"}', values: 1 1 1 0x3}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: HoldfastNothingAnswers}
+      - eval_time: 4m
+        alertname: HoldfastNothingAnswers
+        exp_alerts:
+          - exp_labels: {job: holdfast, severity: critical}
+            exp_annotations:
+              summary: Prometheus reaches no process of Holdfast
+              description: Start the processes with their directories. If they run, check discovery, the network, metrics-password and metrics-tls.
+
+  - name: one of two jobs has no target left
+    interval: 1m
+    input_series:
+      - {series: 'up{job="holdfast",instance="a"}', values: 1 1 stale}
+      - {series: 'up{job="holdfast-other",instance="a"}', values: 1x9}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: HoldfastNothingAnswers}
+      - eval_time: 3m
+        alertname: HoldfastNothingAnswers
+        exp_alerts:
+          - exp_labels: {job: holdfast, severity: critical}
+            exp_annotations:
+              summary: Prometheus reaches no process of Holdfast
+              description: Start the processes with their directories. If they run, check discovery, the network, metrics-password and metrics-tls.
+
+  - name: no target was ever found
+    interval: 1m
+    input_series:
+      - {series: 'up{job="other",instance="a"}', values: 1x9}
+    alert_rule_test:
+      - {eval_time: 30s, alertname: HoldfastNothingAnswers}
+      - eval_time: 1m
+        alertname: HoldfastNothingAnswers
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: Prometheus reaches no process of Holdfast
+              description: Start the processes with their directories. If they run, check discovery, the network, metrics-password and metrics-tls.
+
+  - name: a disk fills
+    interval: 1m
+    input_series:
+      - {series: 'holdfast_disk_size_bytes{job="holdfast",instance="a"}', values: 100x20}
+      - {series: 'holdfast_disk_free_bytes{job="holdfast",instance="a"}', values: 20x6 10x10}
+    alert_rule_test:
+      - {eval_time: 6m, alertname: HoldfastDiskFilling}
+      - eval_time: 12m
+        alertname: HoldfastDiskFilling
+        exp_alerts:
+          - exp_labels: {job: holdfast, instance: a, severity: warning}
+            exp_annotations:
+              summary: a has less than 15% of its disk free
+              description: Enlarge the disk, or move other files off it. Leave the files in its dir alone.
+
+  - name: the data outgrows the disk, which a cache does not use
+    interval: 1m
+    input_series:
+      - {series: 'holdfast_disk_free_bytes{job="holdfast",instance="a"}', values: 100x40}
+      - {series: 'holdfast_disk_needed_bytes{job="holdfast",instance="a"}', values: 40x19 60x20}
+      - {series: 'holdfast_disk_free_bytes{job="holdfast",instance="cache"}', values: 1x40}
+      - {series: 'holdfast_disk_needed_bytes{job="holdfast",instance="cache"}', values: 0x40}
+    alert_rule_test:
+      - {eval_time: 19m, alertname: HoldfastNoRoomForSnapshot}
+      - eval_time: 35m
+        alertname: HoldfastNoRoomForSnapshot
+        exp_alerts:
+          - exp_labels: {job: holdfast, instance: a, severity: warning}
+            exp_annotations:
+              summary: a has less room on disk than twice its data
+              description: Enlarge the disk, or add a shard. A snapshot, or a rewrite of the append-only file, writes all data beside the old file.
+
+  - name: memory fills, as it may in a cache or without a limit
+    interval: 1m
+    input_series:
+      - {series: 'holdfast_memory_used_bytes{job="holdfast",instance="a"}', values: 80x6 90x10}
+      - {series: 'holdfast_memory_max_bytes{job="holdfast",instance="a"}', values: 100x20}
+      - {series: 'holdfast_memory_evicts{job="holdfast",instance="a"}', values: 0x20}
+      - {series: 'holdfast_memory_used_bytes{job="holdfast",instance="cache"}', values: 100x20}
+      - {series: 'holdfast_memory_max_bytes{job="holdfast",instance="cache"}', values: 100x20}
+      - {series: 'holdfast_memory_evicts{job="holdfast",instance="cache"}', values: 1x20}
+      - {series: 'holdfast_memory_used_bytes{job="holdfast",instance="free"}', values: 100x20}
+      - {series: 'holdfast_memory_max_bytes{job="holdfast",instance="free"}', values: 0x20}
+    alert_rule_test:
+      - {eval_time: 6m, alertname: HoldfastMemoryFilling}
+      - eval_time: 12m
+        alertname: HoldfastMemoryFilling
+        exp_alerts:
+          - exp_labels: {job: holdfast, instance: a, severity: warning}
+            exp_annotations:
+              summary: a has used 85% of maxmemory, at which it refuses writes
+              description: Give it more memory and raise maxmemory, or add a shard. holdfast keys --big shows the largest keys.
+
+  - name: a process nears its ceiling
+    interval: 1m
+    input_series:
+      - {series: 'process_resident_memory_bytes{job="holdfast",instance="a"}', values: 80x6 95x10}
+      - {series: 'holdfast_memory_ceiling_bytes{job="holdfast",instance="a"}', values: 100x20}
+    alert_rule_test:
+      - {eval_time: 6m, alertname: HoldfastMemoryNearCeiling}
+      - eval_time: 12m
+        alertname: HoldfastMemoryNearCeiling
+        exp_alerts:
+          - exp_labels: {job: holdfast, instance: a, severity: warning}
+            exp_annotations:
+              summary: a holds 90% of the memory that its container or machine allows
+              description: Give it more memory, or add a shard. MEMORY DOCTOR shows what takes it.
+
+  - name: a certificate has 21 days left, and a process without TLS has none
+    interval: 1m
+    input_series:
+      - {series: 'holdfast_tls_expiry_timestamp_seconds{job="holdfast",instance="a",kind="certificate"}', values: 1814550x9}
+      - {series: 'holdfast_tls_expiry_timestamp_seconds{job="holdfast",instance="plain",kind="certificate"}', values: 0x9}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: HoldfastCertificateExpiring}
+      - eval_time: 3m
+        alertname: HoldfastCertificateExpiring
+        exp_alerts:
+          - exp_labels: {job: holdfast, instance: a, kind: certificate, severity: warning}
+            exp_annotations:
+              summary: A TLS certificate of a expires within 21 days
+              description: Replace its file, which the process reads without a restart. Trust a new authority everywhere before you drop the old one.
+
+  - name: a certificate has 3 days left, and a process without TLS has none
+    interval: 1m
+    input_series:
+      - {series: 'holdfast_tls_expiry_timestamp_seconds{job="holdfast",instance="a",kind="certificate"}', values: 259350x9}
+      - {series: 'holdfast_tls_expiry_timestamp_seconds{job="holdfast",instance="plain",kind="certificate"}', values: 0x9}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: HoldfastCertificateAboutToExpire}
+      - eval_time: 3m
+        alertname: HoldfastCertificateAboutToExpire
+        exp_alerts:
+          - exp_labels: {job: holdfast, instance: a, kind: certificate, severity: critical}
+            exp_annotations:
+              summary: A TLS certificate of a expires within 3 days
+              description: Replace its file, which the process reads without a restart. Trust a new authority everywhere before you drop the old one.

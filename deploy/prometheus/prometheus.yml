@@ -9,6 +9,10 @@ rule_files:
 
 scrape_configs:
   - job_name: holdfast
+    # For metrics-password and metrics-tls. The certificate must name the targets, or server_name.
+    # authorization: {credentials_file: /etc/prometheus/holdfast-password}
+    # scheme: https
+    # tls_config: {ca_file: /etc/prometheus/holdfast-ca.crt}
     static_configs:
       - targets:
           - 10.0.0.1:9379
