@@ -171,7 +171,7 @@ func (o outsider) cannotCommand() {
 }
 
 func dialAsStranger(t *testing.T, g *harness.Group, p *harness.Process) *nodetest.Conn {
-	if !g.Security.Encrypted {
+	if g.Security == nil || !g.Security.Encrypted {
 		return nodetest.Dial(t, p.Addr())
 	}
 	return nodetest.DialTLS(t, p.Addr(), g.Security.Client())
@@ -198,7 +198,7 @@ func TestNoSecretIsShown(t *testing.T) {
 		"CONFIG SET cluster-secret hunter", "CONFIG SET tls-client-key-file-pass hunter",
 		"MIGRATE " + strings.Replace(g.Master(1).Addr(), ":", " ", 1) + " absent 0 1 AUTH2 app hunter",
 		"MULTI", "AUTH app hunter2", "CONFIG SET masterauth hunter2", "EXEC",
-		"SLOWLOG GET -1", "INFO everything", "ACL LOG", "ACL LIST", "CLIENT LIST", "CONFIG GET cluster-* tls-*", "ECHO last",
+		"SLOWLOG GET -1", "INFO everything", "ACL LOG", "ACL LIST", "CLIENT LIST", "CONFIG GET cluster-* tls-*", "HOLDFAST TOPOLOGY", "ECHO last",
 	} {
 		shown[command] = conn.Do(command)
 	}

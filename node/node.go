@@ -126,7 +126,8 @@ func (p *parts) serve(ctx context.Context, k keeper) error {
 	if err := p.settings.Update(func(*config.Node) {}); err != nil {
 		return err
 	}
-	endpoint, err := metrics.Serve(&p.settings.Get().Common, p.logger, &observer{parts: p, roles: roles})
+	defer p.followPasswords(roles.Managed)()
+	endpoint, err := metrics.Serve(func() *config.Common { return &p.settings.Get().Common }, p.dialer.Credentials, p.logger, &observer{parts: p, roles: roles})
 	if err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package node
 
 import (
 	"github.com/holdfast-kv/holdfast/internal/command"
+	"github.com/holdfast-kv/holdfast/internal/config"
 	"github.com/holdfast-kv/holdfast/internal/metrics"
 	"github.com/holdfast-kv/holdfast/internal/stats"
 	"github.com/holdfast-kv/holdfast/replication"
@@ -94,6 +95,7 @@ func (o *observer) collectData(s *metrics.Scrape, counters stats.Counters) {
 	s.Gauge("memory_used_bytes", "Memory that counts against maxmemory.", o.engine.UsedMemory())
 	s.Gauge("memory_slab_bytes", "Memory held for keys and values, with the free room between them.", o.engine.Data.Heap().Usage().HeldBytes)
 	s.Gauge("memory_max_bytes", "The maxmemory in force; 0 means no limit.", o.settings.Get().MemoryLimit())
+	s.Flag("memory_evicts", "Whether maxmemory-policy evicts keys at maxmemory.", o.settings.Get().Eviction.Policy.Order != config.NoEviction)
 	s.Gauge("memory_ceiling_bytes", "The most memory that the whole process may take.", o.settings.Get().Ceiling().Bytes)
 	s.Gauge("memory_room_bytes", "The most data that the node takes as a replica.", o.settings.Get().MemoryRoom())
 }
@@ -103,6 +105,11 @@ func (o *observer) collectFiles(s *metrics.Scrape) {
 	s.Flag("loading", "Whether the node is loading its data.", o.engine.State().Loading)
 	s.Flag("disk_failing", "Whether the last snapshot, or the last write or rewrite of the append-only file, failed.",
 		dump.Failure != nil || file.Failure != nil || file.RewriteFailure != nil)
+	var needed int64
+	if settings := o.settings.Get(); settings.AppendOnly || len(settings.Save) > 0 {
+		needed = o.engine.UsedMemory()
+	}
+	s.Gauge("disk_needed_bytes", "About the room that the next snapshot or rewrite needs: the size of the data, or 0 if the node keeps no files.", needed)
 	s.Counter("snapshots_total", "Snapshots saved to disk.", dump.Saves)
 	s.Gauge("snapshot_timestamp_seconds", "When the last snapshot was saved, or else when the node started.", dump.Saved.Unix())
 	s.Gauge("unsaved_changes", "Changes since the last snapshot.", dump.Unsaved)
@@ -116,6 +123,7 @@ func (o *observer) collectReplication(s *metrics.Scrape) {
 	for _, each := range []string{"master", "replica", "spare", "waiting"} {
 		s.With("role", each).Flag("role", "1 for the node's role, 0 for the others.", each == role)
 	}
+	s.Flag("managed", "Whether the node has its role from sentinels.", o.roles.Managed != nil)
 	var lag int64
 	for _, replica := range status.Replicas {
 		if replica.Online {

@@ -71,9 +71,11 @@ func serve(ctx context.Context, settings *config.Sentinel, recovery *recovery, s
 	defer stopGuard()
 	dialer := daemon.Dialer(common(), credentials)
 	front := &frontend{settings: live, hub: &pubsub.Hub{}, tlsHub: &pubsub.Hub{}, started: time.Now()}
-	if err := front.loadUsers(common(), logger); err != nil {
+	stopFollowing, err := front.loadUsers(logger)
+	if err != nil {
 		return err
 	}
+	defer stopFollowing()
 	front.server, err = server.Listen(server.Options{
 		Settings: common, Open: front.open, HasPassword: front.users.Guarded, Credentials: credentials, Logger: logger,
 	})
@@ -122,7 +124,7 @@ func serve(ctx context.Context, settings *config.Sentinel, recovery *recovery, s
 	front.watchers.start(ctx, &running)
 	running.Go(func() { raft.followLeadership(ctx) })
 	running.Go(func() { stop(front.quorum.run(ctx)) })
-	endpoint, err := metrics.Serve(common(), logger, observer{calls, front.server, front.lookout})
+	endpoint, err := metrics.Serve(common, credentials, logger, observer{calls, front.server, front.lookout})
 	if err != nil {
 		stop(err)
 	}

@@ -186,7 +186,7 @@ func (s *session) config(args []string) error {
 		return resp.Error("ERR only SENTINEL CONFIG GET is supported: settings are given when a sentinel starts")
 	}
 	var f fields
-	for _, pair := range s.settings.Lookup(args[1:]...) {
+	for _, pair := range s.visibleSettings(args[1:]) {
 		f.add(pair.Name, pair.Value)
 	}
 	s.writeFields(f)

@@ -21,6 +21,7 @@ type frontend struct {
 	// hub and tlsHub carry the same events, each with the ports of its kind of client.
 	hub, tlsHub *pubsub.Hub
 	users       *acl.Users
+	stored      *storedUsers
 	catalog     []acl.Command
 	quorum      *quorum
 	watchers    *watchers
@@ -86,6 +87,7 @@ const administrative = acl.Admin | acl.Slow | acl.Dangerous
 func commandTable() []command {
 	return append(connectionCommands(),
 		command{name: "sentinel", arity: -2, categories: administrative, subcommands: sentinelSubcommands()},
+		command{name: "acl", arity: -2, categories: acl.Slow, subcommands: aclSubcommands()},
 		command{name: "info", arity: -1, categories: acl.Slow | acl.Dangerous, run: (*session).info},
 		command{name: "role", arity: 1, categories: acl.Admin | acl.Fast | acl.Dangerous, run: (*session).role},
 	)

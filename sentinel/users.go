@@ -6,6 +6,7 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/acl"
 	"github.com/holdfast-kv/holdfast/internal/config"
+	"github.com/holdfast-kv/holdfast/internal/credentials"
 	"github.com/holdfast-kv/holdfast/internal/handshake"
 	"github.com/holdfast-kv/holdfast/internal/resp"
 )
@@ -21,14 +22,55 @@ func catalog() (all []acl.Command) {
 	return all
 }
 
-func (f *frontend) loadUsers(settings *config.Common, logger *slog.Logger) error {
+func aclSubcommands() []command {
+	return []command{
+		{name: "setuser", arity: -3, categories: administrative, run: (*session).setUser, usage: "<name> [<rule> ...]: Creates or changes a user of this sentinel, and stores it."},
+		{name: "list", arity: 2, categories: administrative, run: (*session).listUsers, usage: ": Returns the users as lines of an ACL file."},
+		{name: "whoami", arity: 2, run: (*session).whoAmI, usage: ": Returns this connection's user."},
+	}
+}
+
+func (s *session) setUser(args []string) error { return s.okUnless(s.stored.set(args[0], args[1:])) }
+
+func (s *session) listUsers([]string) error {
+	s.reply.BulkStrings(s.users.Lines()...)
+	return nil
+}
+
+func (s *session) whoAmI([]string) error {
+	s.reply.BulkString(s.user.Name)
+	return nil
+}
+
+// loadUsers also follows the files of passwords, until stop is called.
+func (f *frontend) loadUsers(logger *slog.Logger) (stop func(), err error) {
+	settings := &f.settings.Get().Common
 	f.catalog = catalog()
 	f.users = acl.NewUsers(f.catalog, func() bool { return false })
-	err := f.users.Load(acl.Sources{Lines: settings.Users, File: settings.Path(settings.ACLFile), Password: settings.RequirePass})
-	if err == nil && f.users.Ignores(settings.RequirePass) {
+	f.stored = &storedUsers{path: settings.Path(usersFile), users: f.users}
+	if err := f.users.Load(acl.SourcesOf(settings)); err != nil {
+		return nil, err
+	}
+	if err := f.stored.load(); err != nil {
+		return nil, err
+	}
+	if ignored := f.users.Ignores(settings.RequirePass); ignored && f.stored.has(acl.DefaultUser) {
+		logger.Warn("requirepass has no effect", "cause", acl.ErrDefaultIsSet)
+	} else if ignored {
 		logger.Warn(acl.PasswordIgnored)
 	}
-	return err
+	f.settings.OnChange(func(old, next *config.Sentinel) error {
+		if slices.Equal(old.Passwords(), next.Passwords()) {
+			return nil
+		}
+		return f.users.RequirePasswords(next.Passwords())
+	})
+	return credentials.FollowPasswords(f.settings, logger, func() error {
+		if f.stored.has(acl.DefaultUser) {
+			return acl.ErrDefaultIsSet
+		}
+		return acl.SourcesOf(settings).Overruled()
+	}), nil
 }
 
 func (s *session) logIn(login handshake.Login) error {
@@ -58,4 +100,13 @@ func (s *session) authorize(name string, words []string) error {
 		return resp.Error("NOPERM No permissions to access a channel")
 	}
 	return resp.Errorf("NOPERM User %s has no permissions to run the '%s' command", s.user.Name, name)
+}
+
+// visibleSettings shows the password only to a user who could change it.
+func (s *session) visibleSettings(patterns []string) []config.Pair {
+	pairs := s.settings.Lookup(patterns...)
+	if s.authorize("acl|setuser", nil) != nil {
+		return config.WithoutSecrets(pairs)
+	}
+	return pairs
 }

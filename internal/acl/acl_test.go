@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/holdfast-kv/holdfast/internal/config"
 )
 
 func newUsers() *Users {
@@ -58,7 +60,7 @@ func TestAWrongFileNamesItsLineAndChangesNothing(t *testing.T) {
 func TestSavedUsersLoadAgain(t *testing.T) {
 	users, _ := load(cleanFile)
 	path, again := filepath.Join(t.TempDir(), "users.acl"), newUsers()
-	if err := users.Save(path); err != nil {
+	if err := users.Save(&config.Common{ACLFile: path, RequirePass: "stated"}); err != nil {
 		t.Fatal(err)
 	}
 	declared, err := ReadFile(path)

@@ -7,6 +7,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/holdfast-kv/holdfast/internal/config"
 	"github.com/holdfast-kv/holdfast/internal/disk"
 )
 
@@ -58,10 +59,10 @@ func (u *Users) Lines() []string {
 	return lines
 }
 
-// Save replaces an ACL file atomically.
-func (u *Users) Save(path string) error {
+// Save replaces the ACL file of the settings atomically.
+func (u *Users) Save(settings *config.Common) error {
 	if u.Get("") != nil {
 		return errors.New("an ACL file cannot hold the user with the empty name: delete that one first")
 	}
-	return disk.WriteFile(path, []byte(strings.Join(u.Lines(), "\n")+"\n"))
+	return disk.WriteSecret(settings.Path(settings.ACLFile), []byte(strings.Join(u.LinesToSave(settings), "\n")+"\n"))
 }

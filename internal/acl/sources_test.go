@@ -1,9 +1,10 @@
 package acl
 
 import (
-	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/holdfast-kv/holdfast/internal/config"
 )
 
 func TestAFaultyDeclarationShowsNoPassword(t *testing.T) {
@@ -21,7 +22,7 @@ func TestTheUserWithoutANameIsNotSaved(t *testing.T) {
 	if err := users.Set("", "off"); err != nil {
 		t.Fatal(err)
 	}
-	if users.Save(filepath.Join(t.TempDir(), "users.acl")) == nil {
+	if users.Save(&config.Common{Dir: t.TempDir(), ACLFile: "users.acl"}) == nil {
 		t.Error("it was saved")
 	}
 }
@@ -31,7 +32,7 @@ func TestRequirepassIsIgnoredIfTheDefaultUserIsDeclaredOtherwise(t *testing.T) {
 		"app on": false, "default on >new": false, "default on >old": true, "default on nopass": true, "default off >new": true,
 	} {
 		users := NewUsers(nil, func() bool { return false })
-		if err := users.Load(Sources{Lines: [][]string{strings.Fields(line)}, Password: "new"}); err != nil || users.Ignores("new") != want {
+		if err := users.Load(Sources{Lines: [][]string{strings.Fields(line)}, Passwords: []string{"new"}}); err != nil || users.Ignores("new") != want {
 			t.Errorf("user %s: got %v, %v", line, !want, err)
 		}
 	}

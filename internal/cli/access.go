@@ -77,7 +77,7 @@ func (f *accessFlags) addTo(command *cobra.Command) {
 }
 
 func (f *accessFlags) credentials() (set credentials.Set, err error) {
-	if set.Secrets, err = f.secret.read(credentials.MaxSecrets); err != nil || !f.tls.given() {
+	if set.Secrets, err = f.secret.read(config.MaxSecrets); err != nil || !f.tls.given() {
 		return set, err
 	}
 	if f.tls.authority.value() == "" || f.tls.cert.value() == "" {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/holdfast-kv/holdfast/internal/acl"
 	"github.com/holdfast-kv/holdfast/internal/config"
 	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/glob"
@@ -130,6 +131,11 @@ func setConfig(ctx context.Context, c *change) error {
 	}
 	var names []string
 	for _, pair := range pairs {
+		if pair.Name == config.ClientPassword {
+			if err := planPassword(ctx, c); err != nil {
+				return err
+			}
+		}
 		names = append(names, pair.Name)
 		c.plan("Every node is to have %s %s.", pair.Name, shownValue(pair.Name, pair.Value))
 	}
@@ -153,6 +159,18 @@ func setConfig(ctx context.Context, c *change) error {
 		}
 	}
 	return c.done("Set on %s. Any other takes it when it starts or joins.", plural(len(status.Reports), "node"))
+}
+
+func planPassword(ctx context.Context, c *change) error {
+	status, err := c.known(ctx)
+	if err != nil {
+		return err
+	}
+	if status.Group.Shared.Users[acl.DefaultUser] != "" {
+		return fmt.Errorf("requirepass would have no effect: %w", acl.ErrDefaultIsSet)
+	}
+	c.plan("The nodes' old password ends at once, and the sentinels keep their own. To rotate both without a gap, see docs/security.md.")
+	return nil
 }
 
 func checkRestartRecovery(ctx context.Context, c *change, value string) error {

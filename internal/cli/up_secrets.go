@@ -54,7 +54,7 @@ func (s localSecrets) processFlags(port string) []string {
 }
 
 func (s localSecrets) credentials() (set credentials.Set, err error) {
-	if set.Secrets, err = config.ReadSecrets(s.secret, credentials.MaxSecrets); err != nil {
+	if set.Secrets, err = config.ReadSecrets(s.secret, config.MaxSecrets); err != nil {
 		return set, err
 	}
 	set.RequireTLS = true

@@ -209,5 +209,5 @@ func aclSave(c *Call) error {
 		return errNoACLFile
 	}
 	c.Reply.OK()
-	return c.Engine.Users.Save(c.Settings().Path(c.Settings().ACLFile))
+	return c.Engine.Users.Save(&c.Settings().Common)
 }

@@ -11,7 +11,8 @@ func (h *host) configFamily() Family {
 	return Family{Group: "server", Commands: []Spec{
 		{Name: "config", Arity: -2, Summary: "Reads and changes this node's settings.", Subcommands: []Spec{
 			{Name: "get", Arity: -3, Flags: adminFlags, Run: configGet,
-				Syntax: "pattern [pattern ...]", Summary: "Returns the settings that match."},
+				Syntax: "pattern [pattern ...]", Summary: "Returns the settings that match.",
+				Differs: "It shows passwords only to a user who may run `CONFIG SET`."},
 			{Name: "set", Arity: -4, Flags: adminFlags, Run: configSet, Secret: secretSetting, Tips: onAllNodes,
 				Syntax: "name value [name value ...]", Summary: "Changes all the given settings, or none."},
 			{Name: "rewrite", Arity: 2, Flags: adminFlags, Run: configRewrite, Tips: onAllNodes,
@@ -28,6 +29,11 @@ func secretSetting(args [][]byte, index int) bool {
 
 func configGet(c *Call) error {
 	pairs := c.Engine.Settings.Lookup(toStrings(c.Args[2:])...)
+	// Whoever may only read, such as an exporter, must not come by the default user's password.
+	setting := [][]byte{[]byte("config"), []byte("set"), []byte(config.ClientPassword), nil}
+	if c.Check(c.Client.Profile().User, c.Engine.Table.Resolve(setting), setting) != nil {
+		pairs = config.WithoutSecrets(pairs)
+	}
 	c.Reply.Map(len(pairs))
 	for _, pair := range pairs {
 		c.Reply.BulkString(pair.Name)
@@ -53,7 +59,7 @@ func configRewrite(c *Call) error {
 	c.Reply.OK()
 	if c.Settings().ACLFile == "" {
 		var users [][]string
-		for _, line := range c.Engine.Users.Lines() {
+		for _, line := range c.Engine.Users.LinesToSave(&c.Settings().Common) {
 			users = append(users, strings.Split(line, " ")[1:])
 		}
 		if err := c.Engine.Settings.Update(func(next *config.Node) { next.Users = users }); err != nil {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/holdfast-kv/holdfast/internal/acl"
+	"github.com/holdfast-kv/holdfast/internal/config"
 	"github.com/holdfast-kv/holdfast/internal/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 )
@@ -67,6 +68,10 @@ func (g groupWide) loadUsers(c *Call) error {
 
 // ApplyUsers gives an engine the group's users. The caller then enforces them.
 func ApplyUsers(engine *dispatch.Engine, shared topology.Shared) (err error) {
+	// The group's password wins over a default user that the node's own files declare.
+	if shared.Settings[config.ClientPassword] != "" && shared.Users[acl.DefaultUser] == "" {
+		err = engine.Users.RequirePasswords(engine.Settings.Get().Passwords())
+	}
 	for name, rules := range shared.Users {
 		if rules == "" {
 			engine.Users.Delete(name)

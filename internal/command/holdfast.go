@@ -2,9 +2,12 @@ package command
 
 import (
 	"encoding/json"
+	"maps"
 
 	"github.com/holdfast-kv/holdfast/internal/acl"
+	"github.com/holdfast-kv/holdfast/internal/config"
 	"github.com/holdfast-kv/holdfast/internal/resp"
+	"github.com/holdfast-kv/holdfast/internal/topology"
 	"github.com/holdfast-kv/holdfast/slots"
 )
 
@@ -16,7 +19,7 @@ func (r Roles) holdfastFamily() Family {
 			{Name: "id", Arity: 2, Flags: anyTime, Run: r.nodeID,
 				Summary: "Returns the id by which the sentinels know this node."},
 			{Name: "topology", Arity: 2, Flags: admin | anyTime, Tips: nondeterministic, Run: r.topology,
-				Summary: "Returns the newest topology that this node has acted on, as JSON."},
+				Summary: "Returns the newest topology that this node has acted on, as JSON, without passwords or their hashes."},
 			{Name: "dropslots", Arity: 3, Flags: write | allKeys, Categories: acl.Dangerous, Run: inCluster(dropSlots), Syntax: "ranges",
 				Summary: "Deletes the keys of some slots. It stands in a master's log, and clients may not send it."},
 		}},
@@ -35,9 +38,22 @@ func (r Roles) topology(c *Call) error {
 	if r.Managed == nil {
 		return errNotManaged
 	}
-	text, err := json.Marshal(r.Managed.Membership().Group)
+	text, err := json.Marshal(withoutSecrets(r.Managed.Membership().Group))
 	c.Reply.Verbatim("txt", string(text))
 	return err
+}
+
+func withoutSecrets(group *topology.Group) *topology.Group {
+	if group == nil {
+		return nil
+	}
+	shown := *group
+	shown.Shared.Settings, shown.Shared.Users = maps.Clone(group.Shared.Settings), maps.Clone(group.Shared.Users)
+	maps.DeleteFunc(shown.Shared.Settings, func(name, _ string) bool { return config.IsSecret(name) })
+	for name, rules := range shown.Shared.Users {
+		shown.Shared.Users[name] = acl.WithoutPasswords(rules)
+	}
+	return &shown
 }
 
 func dropSlots(c *Call) error {

@@ -25,7 +25,9 @@ type Common struct {
 	LogLevel       LogLevel
 	LogFile        string
 	LogFormat      string
-	MetricsPort    int
+
+	MetricsPort                  int
+	MetricsPass, MetricsPassFile string
 
 	// Sentinels holds host:port addresses.
 	Sentinels []string
@@ -34,7 +36,7 @@ type Common struct {
 	ProtectedMode bool
 	RequirePass   string
 	ClusterSecret string
-	// RequirePassFile has been read into RequirePass. ClusterSecretFile is left to its user.
+	// RequirePass holds the last line of RequirePassFile. ClusterSecretFile is left to its user.
 	RequirePassFile, ClusterSecretFile string
 	ACLFile                            string
 	// Users holds the words of each "user" line, the name first.
@@ -51,8 +53,9 @@ type Common struct {
 
 	// ignored keeps the values of ignored settings, for CONFIG GET.
 	ignored map[string]string
-	// fetched holds the secrets that came from their own files or the environment. It never changes.
-	fetched map[string]string
+	// fetched holds the secrets that came from their own files or the environment, the newest last.
+	// It is replaced, never changed.
+	fetched map[string][]string
 }
 
 // A LogLevel is one of Redis's names for how much to log.
@@ -111,6 +114,12 @@ func (c *Common) commonTable(port string) table {
 			help: "Log each line as `name=value` pairs, or as a JSON object. `legacy` means `logfmt`."},
 		{name: "metrics-port", value: integer(&c.MetricsPort, 0, math.MaxUint16), initial: "0", access: atStart,
 			help: "The HTTP port for [metrics, health checks and the status page](monitoring.md); 0 means none."},
+		{name: "metrics-tls", value: yesNo(&c.TLS.Metrics), initial: "no", access: atStart,
+			help: "Serve `metrics-port` over HTTPS, with `tls-cert-file`."},
+		{name: MetricsPassword, value: anyText(&c.MetricsPass), access: atStart, secrecy: neverShown,
+			help: "The password for metrics and the status page. Health checks need none."},
+		{name: "metrics-password-file", value: anyText(&c.MetricsPassFile), access: atStart,
+			help: "A file that holds `metrics-password`, or during a rotation two of them. It is read again when it changes."},
 
 		{name: "sentinels", value: list(&c.Sentinels, "host:port,…", ",", checkAddresses), access: atStart,
 			help: "All sentinels of the quorum. A node without them is standalone."},
@@ -119,10 +128,10 @@ func (c *Common) commonTable(port string) table {
 
 		{name: "protected-mode", value: yesNo(&c.ProtectedMode), initial: "yes",
 			help: "Refuse clients from other machines while there is no password."},
-		{name: "requirepass", value: anyText(&c.RequirePass), secrecy: shownOnRequest,
+		{name: ClientPassword, value: anyText(&c.RequirePass), secrecy: shownOnRequest,
 			help: "The password of the default user."},
 		{name: "requirepass-file", value: anyText(&c.RequirePassFile), access: atStart,
-			help: "A file that holds `requirepass`."},
+			help: "A file that holds `requirepass`, or during a [rotation](security.md#rotate-a-password) two of them. It is read again when it changes."},
 		{name: "cluster-secret", value: anyText(&c.ClusterSecret), access: atStart, secrecy: neverShown,
 			help: "Authenticates gossip, Raft, replication and control calls. Required beyond loopback."},
 		{name: "cluster-secret-file", value: anyText(&c.ClusterSecretFile), access: atStart,

@@ -32,7 +32,11 @@ func (l *Live[T]) Rewrite() error {
 	}
 	old, err := readText(path)
 	if err == nil || errors.Is(err, fs.ErrNotExist) {
-		err = disk.WriteFile(path, []byte(rewritten(old, forRewrite(l.Get()), roleOf(Default[T]()).table())))
+		rows, write := forRewrite(l.Get()), disk.WriteFile
+		if rows.holdSecrets() {
+			write = disk.WriteSecret
+		}
+		err = write(path, []byte(rewritten(old, rows, roleOf(Default[T]()).table())))
 	}
 	if err != nil {
 		return fmt.Errorf("Rewriting config file: %w", err)

@@ -25,6 +25,15 @@ func IsSecret(name string) bool {
 	return s != nil && s.secrecy != public
 }
 
+// WithoutSecrets removes the pairs that IsSecret names.
+func WithoutSecrets(pairs []Pair) []Pair {
+	rows := new(Node).table()
+	return slices.DeleteFunc(pairs, func(pair Pair) bool {
+		s := rows.find(pair.Name)
+		return s != nil && s.secrecy != public
+	})
+}
+
 // Variable returns the environment variable that stands in for a secret setting, or a flag of the CLI.
 func Variable(name string) string {
 	return "HOLDFAST_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
@@ -63,13 +72,13 @@ func (l *loader) fetchSecrets(c *Common) error {
 	if c.ClusterSecret != "" && c.ClusterSecretFile != "" {
 		return errors.New("give cluster-secret or cluster-secret-file, not both")
 	}
-	c.fetched = map[string]string{}
+	c.fetched = map[string][]string{}
 	for i := range l.table {
 		s := &l.table[i]
 		if s.secrecy == public {
 			continue
 		}
-		text, path := os.Getenv(Variable(s.name)), ""
+		lines, path := []string{os.Getenv(Variable(s.name))}, ""
 		if file := l.table.find(s.name + "-file"); file != nil {
 			path = file.value.format()
 		}
@@ -79,20 +88,30 @@ func (l *loader) fetchSecrets(c *Common) error {
 		case path != "" && s.name == "cluster-secret":
 			continue // That file is read again and again, while the process runs.
 		case path != "":
-			lines, err := ReadSecrets(c.Path(path), 1)
-			if err != nil {
+			most := 1
+			if s.name == ClientPassword || s.name == MetricsPassword {
+				most = MaxSecrets
+			}
+			var err error
+			if lines, err = ReadSecrets(c.Path(path), most); err != nil {
 				return fmt.Errorf("%s-file: %w", s.name, err)
 			}
-			text = lines[0]
-		case text == "" || slices.Contains(l.given, s):
+		case lines[0] == "" || slices.Contains(l.given, s):
 			continue
 		}
-		c.fetched[s.name] = text
-		if err := s.value.parse(text); err != nil {
+		c.fetched[s.name] = lines
+		if err := s.value.parse(lines[len(lines)-1]); err != nil {
 			return fmt.Errorf("%s: %w", s.name, err)
 		}
 	}
 	return nil
+}
+
+// holdSecrets reports whether any of the settings is a secret, or a user with a password.
+func (t table) holdSecrets() bool {
+	return slices.ContainsFunc(t, func(s setting) bool {
+		return s.secrecy != public && s.value.format() != "" || s.name == "user" && strings.ContainsAny(s.fileText(), "#>")
+	})
 }
 
 // forRewrite returns the settings as a file is to have them: without the secrets
@@ -100,9 +119,9 @@ func (l *loader) fetchSecrets(c *Common) error {
 func forRewrite[T Role](settings *T) table {
 	copied := roleOf(clone(settings))
 	rows := copied.table()
-	for name, text := range copied.common().fetched {
+	for name := range copied.common().fetched {
 		s := rows.find(name)
-		if s.value.format() != text {
+		if !copied.common().isFetched(name, s.value.format()) {
 			s = rows.find(name + "-file")
 		}
 		if s != nil {

@@ -10,8 +10,8 @@ import (
 
 // TLS holds the settings of encrypted connections.
 type TLS struct {
-	Port, AnnouncePort   int
-	Cluster, Replication bool
+	Port, AnnouncePort            int
+	Cluster, Replication, Metrics bool
 
 	// Server is shown to whoever connects. Client, or else Server, is shown when this process does.
 	Server, Client        KeyPair
@@ -34,6 +34,9 @@ type KeyPair struct{ CertFile, KeyFile, KeyPass string }
 
 // BetweenProcesses reports whether the control port and all calls to others' must be encrypted.
 func (t *TLS) BetweenProcesses() bool { return t.Cluster || t.Replication }
+
+// InUse reports whether anything needs the certificates.
+func (t *TLS) InUse() bool { return t.Port != 0 || t.Metrics || t.BetweenProcesses() }
 
 var tlsVersions = map[string]uint16{
 	"tlsv1": tls.VersionTLS10, "tlsv1.1": tls.VersionTLS11, "tlsv1.2": tls.VersionTLS12, "tlsv1.3": tls.VersionTLS13,

@@ -94,31 +94,49 @@ func filesIn(dir string) (paths []string, err error) {
 	return paths, err
 }
 
-// loadAuthorities returns nil if both names are empty.
-func loadAuthorities(file, dir string) (*x509.CertPool, error) {
+// loadAuthorities returns a pool and its certificates, or nil if both names are empty.
+func loadAuthorities(file, dir string) (pool *x509.CertPool, trusted [][]byte, err error) {
 	if file == "" && dir == "" {
-		return nil, nil
+		return nil, nil, nil
 	}
-	pool := x509.NewCertPool()
+	pool = x509.NewCertPool()
+	trust := func(text []byte) bool {
+		for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
+			if block.Type == "CERTIFICATE" {
+				trusted = append(trusted, block.Bytes)
+			}
+		}
+		return pool.AppendCertsFromPEM(text)
+	}
 	if file != "" {
 		text, err := readPEM(file)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
-		if !pool.AppendCertsFromPEM(text) {
-			return nil, fmt.Errorf("%s holds no certificate in PEM", file)
+		if !trust(text) {
+			return nil, nil, fmt.Errorf("%s holds no certificate in PEM", file)
 		}
 	}
 	paths, err := filesIn(dir)
 	found := file != ""
 	for _, path := range paths {
 		text, _ := readPEM(path) // Such directories hold other things too.
-		found = pool.AppendCertsFromPEM(text) || found
+		found = trust(text) || found
 	}
 	if err == nil && !found {
 		err = fmt.Errorf("%s holds no certificate in PEM", dir)
 	}
-	return pool, err
+	return pool, trusted, err
+}
+
+// firstExpiry takes certificates in DER.
+func firstExpiry(certificates [][]byte) (first time.Time) {
+	for _, encoded := range certificates {
+		if c, err := x509.ParseCertificate(encoded); err == nil && (first.IsZero() || c.NotAfter.Before(first)) {
+			first = c.NotAfter
+		}
+	}
+	return first
 }
 
 // dialing trusts the system's authorities if it is given none. With authorities of its

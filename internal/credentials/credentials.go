@@ -8,12 +8,11 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"slices"
+	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/config"
 )
-
-// MaxSecrets is the old one and the new one of a rotation.
-const MaxSecrets = 2
 
 // A Set is a process's credentials at one moment. It never changes.
 type Set struct {
@@ -22,10 +21,15 @@ type Set struct {
 	Secrets []string
 	// ForClients serves tls-port, and is nil without it.
 	ForClients *tls.Config
+	// ForMetrics serves metrics-port, and is nil without metrics-tls.
+	ForMetrics *tls.Config
 	// ForPeers serves the control port, and Outgoing dials. They are nil without the files for them.
 	ForPeers, Outgoing *tls.Config
 	// RequireTLS says that nothing may pass between control ports unencrypted.
 	RequireTLS bool
+	// CertificateExpiry and AuthorityExpiry are when the first of the process's own certificates
+	// ends, and the first of the authorities that it trusts. They are zero without any.
+	CertificateExpiry, AuthorityExpiry time.Time
 }
 
 // LoadSecrets returns the secrets in a file, if one is named, or else the given one.
@@ -33,7 +37,7 @@ func LoadSecrets(secret, file string) ([]string, error) {
 	if file == "" {
 		return []string{secret}, nil
 	}
-	secrets, err := config.ReadSecrets(file, MaxSecrets)
+	secrets, err := config.ReadSecrets(file, config.MaxSecrets)
 	if err != nil {
 		return nil, fmt.Errorf("cluster-secret-file: %w", err)
 	}
@@ -44,7 +48,7 @@ func LoadSecrets(secret, file string) ([]string, error) {
 func loadTLS(settings *config.Common) (set Set, err error) {
 	t := &settings.TLS
 	set.RequireTLS = t.BetweenProcesses()
-	if t.Port == 0 && !set.RequireTLS && t.Server.CertFile == "" {
+	if !t.InUse() && t.Server.CertFile == "" {
 		return set, nil
 	}
 	inDir := func(pair config.KeyPair) config.KeyPair {
@@ -60,7 +64,7 @@ func loadTLS(settings *config.Common) (set Set, err error) {
 			return set, fmt.Errorf("tls-client-cert-file and tls-client-key-file: %w", err)
 		}
 	}
-	authorities, err := loadAuthorities(settings.Path(t.CACertFile), settings.Path(t.CACertDir))
+	authorities, trusted, err := loadAuthorities(settings.Path(t.CACertFile), settings.Path(t.CACertDir))
 	switch {
 	case err != nil:
 		return set, fmt.Errorf("tls-ca-cert-file or tls-ca-cert-dir: %w", err)
@@ -70,6 +74,7 @@ func loadTLS(settings *config.Common) (set Set, err error) {
 		return set, errors.New("tls-auth-clients needs tls-ca-cert-file or tls-ca-cert-dir: name one, or set tls-auth-clients no")
 	}
 
+	set.CertificateExpiry, set.AuthorityExpiry = firstExpiry(slices.Concat(server.Certificate, client.Certificate)), firstExpiry(trusted)
 	lowest, highest := t.Versions()
 	serving := func(demand tls.ClientAuthType, resumes bool) *tls.Config {
 		return &tls.Config{
@@ -80,6 +85,9 @@ func loadTLS(settings *config.Common) (set Set, err error) {
 	if t.Port != 0 {
 		demands := map[string]tls.ClientAuthType{"yes": tls.RequireAndVerifyClientCert, "optional": tls.VerifyClientCertIfGiven}
 		set.ForClients = serving(demands[t.AuthClients], t.SessionCaching)
+	}
+	if t.Metrics {
+		set.ForMetrics = serving(tls.NoClientCert, t.SessionCaching) // Probes have no certificate.
 	}
 	if authorities != nil {
 		set.ForPeers, set.Outgoing = serving(tls.RequireAndVerifyClientCert, false), dialing(authorities, client, "")
@@ -101,7 +109,7 @@ type Tool struct {
 // Config reads the tool's files.
 func (t Tool) Config() (*tls.Config, error) {
 	var own *tls.Certificate
-	authorities, err := loadAuthorities(t.CACertFile, "")
+	authorities, _, err := loadAuthorities(t.CACertFile, "")
 	if err == nil && cmp.Or(t.CertFile, t.KeyFile) != "" {
 		own, err = loadKeyPair(t.KeyPair)
 	}

@@ -74,7 +74,7 @@ func (s *Store) Configure(settings *config.Common) error {
 // adopt leaves it to Watch to complain of files that nothing needs yet. Redis does not read those at all.
 func (s *Store) adopt(settings *config.Common) error {
 	err := s.loadTLS(settings)
-	if err == nil || settings.TLS.Port != 0 || settings.TLS.BetweenProcesses() {
+	if err == nil || settings.TLS.InUse() {
 		return err
 	}
 	set := *s.Get()

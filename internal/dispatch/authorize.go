@@ -19,10 +19,10 @@ func (e *Engine) LoadUsers() error {
 	}
 	e.Users = acl.NewUsers(catalog, func() bool { return e.Settings.Get().ACLPubSubDefault == "allchannels" })
 	e.Settings.OnChange(func(old, next *config.Node) error {
-		if next.RequirePass == old.RequirePass {
+		if slices.Equal(next.Passwords(), old.Passwords()) {
 			return nil
 		}
-		return e.requirePassword(next.RequirePass)
+		return e.Users.RequirePasswords(next.Passwords())
 	})
 
 	err := e.ReadUsers()
@@ -34,15 +34,7 @@ func (e *Engine) LoadUsers() error {
 
 // ReadUsers replaces the users by those of the settings or the ACL file, or changes nothing.
 func (e *Engine) ReadUsers() error {
-	settings := e.Settings.Get()
-	return e.Users.Load(acl.Sources{Lines: settings.Users, File: settings.Path(settings.ACLFile), Password: settings.RequirePass})
-}
-
-func (e *Engine) requirePassword(password string) error {
-	if password == "" {
-		return e.Users.Set(acl.DefaultUser, "nopass")
-	}
-	return e.Users.Set(acl.DefaultUser, "resetpass", ">"+password)
+	return e.Users.Load(acl.SourcesOf(&e.Settings.Get().Common))
 }
 
 // Authenticated reports whether the client may run commands.

@@ -5,6 +5,7 @@
 package metrics
 
 import (
+	"crypto/tls"
 	"fmt"
 	"log/slog"
 	"net"
@@ -18,7 +19,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/holdfast-kv/holdfast/internal/config"
-	"github.com/holdfast-kv/holdfast/internal/quoted"
+	"github.com/holdfast-kv/holdfast/internal/credentials"
 	"github.com/holdfast-kv/holdfast/internal/server"
 )
 
@@ -50,7 +51,8 @@ type Endpoint struct {
 }
 
 // Serve starts to answer on metrics-port. Without that setting it returns nil.
-func Serve(settings *config.Common, logger *slog.Logger, process Process) (*Endpoint, error) {
+func Serve(present func() *config.Common, store *credentials.Store, logger *slog.Logger, process Process) (*Endpoint, error) {
+	settings := present()
 	if settings.MetricsPort == 0 {
 		return nil, nil
 	}
@@ -60,34 +62,39 @@ func Serve(settings *config.Common, logger *slog.Logger, process Process) (*Endp
 	}
 	e := new(Endpoint)
 	e.server = &http.Server{
-		Handler: routes(process, logger), ConnState: e.track, ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
+		Handler: routes(collector{process, settings.Dir, store}, present, logger), ConnState: e.track, ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
 		MaxHeaderBytes: maxHeaderBytes, ReadTimeout: readTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout,
 	}
 	for _, listener := range listeners {
+		if settings.TLS.Metrics {
+			listener = tls.NewListener(listener, &tls.Config{
+				GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return store.Get().ForMetrics, nil },
+			})
+		}
 		e.running.Go(func() { _ = e.server.Serve(listener) }) // It retries what it can, and ends with Close.
 	}
 	logger.Info("serving metrics", "addr", listeners[0].Addr())
 	return e, nil
 }
 
-func routes(process Process, logger *slog.Logger) http.Handler {
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(collector{process}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+func routes(figures collector, g gate, logger *slog.Logger) http.Handler {
+	process, registry := figures.Process, prometheus.NewRegistry()
+	registry.MustRegister(figures, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{
+	mux.Handle("GET /metrics", g.guard(promhttp.HandlerFor(registry, promhttp.HandlerOpts{
 		MaxRequestsInFlight: maxScrapes, ErrorHandling: promhttp.ContinueOnError, ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
-	}))
+	})))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
 		if reason := process.Unready(); reason != "" {
-			http.Error(w, quoted.Printable(reason), http.StatusServiceUnavailable)
+			g.unavailable(w, r, reason)
 		} else {
 			fmt.Fprintln(w, "ready")
 		}
 	})
-	mux.Handle("GET /stoppable", stoppable(process))
+	mux.Handle("GET /stoppable", stoppable(process, g))
 	if page, ok := process.(http.Handler); ok {
-		mux.Handle("GET /", page)
+		mux.Handle("GET /", g.guard(page))
 	}
 	return mux
 }
@@ -97,7 +104,10 @@ func (e *Endpoint) track(conn net.Conn, state http.ConnState) {
 	case http.StateNew:
 		e.running.Add(1)
 		if e.connections.Add(1) > maxConnections {
-			_, _ = fmt.Fprintf(conn, "HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\n\r\nmetrics-port takes at most %d connections\n", maxConnections)
+			// Over TLS an answer would need a handshake, for which the listener cannot wait.
+			if _, encrypted := conn.(*tls.Conn); !encrypted {
+				_, _ = fmt.Fprintf(conn, "HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\n\r\nmetrics-port takes at most %d connections\n", maxConnections)
+			}
 			conn.Close()
 		}
 	case http.StateClosed:

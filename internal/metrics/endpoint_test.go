@@ -24,7 +24,7 @@ func (process) Unready() string   { return "" }
 
 func serve(t *testing.T) *config.Common {
 	settings := &config.Common{Bind: []string{"127.0.0.1"}, MetricsPort: freeport.For(t)}
-	endpoint, err := Serve(settings, slog.New(slog.DiscardHandler), process{})
+	endpoint, err := Serve(func() *config.Common { return settings }, nil, slog.New(slog.DiscardHandler), process{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -93,7 +93,7 @@ func TestItListensOnlyWhereBindSays(t *testing.T) {
 		conn.Close()
 		t.Error("it answers on another address")
 	}
-	if _, err := Serve(settings, slog.New(slog.DiscardHandler), process{}); !strings.Contains(fmt.Sprint(err), "--metrics-port") {
+	if _, err := Serve(func() *config.Common { return settings }, nil, slog.New(slog.DiscardHandler), process{}); !strings.Contains(fmt.Sprint(err), "--metrics-port") {
 		t.Errorf("a port that is taken gives %v", err)
 	}
 }

@@ -5,7 +5,9 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sys/unix"
 
+	"github.com/holdfast-kv/holdfast/internal/credentials"
 	"github.com/holdfast-kv/holdfast/internal/daemon"
 	"github.com/holdfast-kv/holdfast/internal/quoted"
 	"github.com/holdfast-kv/holdfast/internal/server"
@@ -17,7 +19,11 @@ const prefix = "holdfast_"
 // A histogram's bounds rise fourfold from about 4 µs to about 4 s.
 const firstBound, lastBound time.Duration = 1 << 12, 1 << 32
 
-type collector struct{ Process }
+type collector struct {
+	Process
+	dir         string
+	credentials *credentials.Store
+}
 
 // Describe names nothing, which leaves the set of metrics open.
 func (collector) Describe(chan<- *prometheus.Desc) {}
@@ -26,6 +32,15 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	s := &Scrape{out: out}
 	s.With("version", daemon.Version).Flag("build_info", "Always 1. The label names the release.", true)
 	s.Flag("ready", "Whether /readyz succeeds.", c.Unready() == "")
+	var disk unix.Statfs_t
+	if unix.Statfs(c.dir, &disk) == nil {
+		s.Gauge("disk_free_bytes", "Room that the process may still use on the file system of dir.", int64(disk.Bavail*uint64(disk.Bsize)))
+		s.Gauge("disk_size_bytes", "The size of that file system.", int64(disk.Blocks*uint64(disk.Bsize)))
+	}
+	set := c.credentials.Get()
+	for kind, expiry := range map[string]time.Time{"certificate": set.CertificateExpiry, "authority": set.AuthorityExpiry} {
+		s.With("kind", kind).Gauge("tls_expiry_timestamp_seconds", "When the first of those in use expires; 0 without any.", max(expiry.Unix(), 0))
+	}
 	c.Process.Collect(s)
 }
 

@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/holdfast-kv/holdfast/internal/quoted"
 	"github.com/holdfast-kv/holdfast/internal/wakeup"
 )
 
@@ -24,7 +23,7 @@ type Member interface {
 }
 
 // stoppable answers once the process may be stopped, or after the seconds in ?wait=.
-func stoppable(process Process) http.HandlerFunc {
+func stoppable(process Process, g gate) http.HandlerFunc {
 	needed := func(context.Context) string { return "" }
 	if member, ok := process.(Member); ok {
 		needed = member.Needed
@@ -39,7 +38,7 @@ func stoppable(process Process) http.HandlerFunc {
 		_ = http.NewResponseController(w).SetWriteDeadline(deadline.Add(writeTimeout)) // It fails only if the client has left.
 		for reason := needed(r.Context()); reason != ""; reason = needed(r.Context()) {
 			if time.Now().After(deadline) || !wakeup.Sleep(r.Context(), askAgainEvery) {
-				http.Error(w, quoted.Printable(reason), http.StatusServiceUnavailable)
+				g.unavailable(w, r, reason)
 				return
 			}
 		}

@@ -34,6 +34,7 @@ async function refresh() {
     // Without a name the sentinel shows its first group, which may change.
     const url = new URL(location.href), group = document.querySelector("main")?.dataset.group;
     if (group && !url.searchParams.has("group")) url.searchParams.set("group", group);
+    url.username = url.password = ""; // fetch refuses them, and the browser sends them anyway.
     const response = await fetch(url, { signal: AbortSignal.timeout(timeoutMillis) });
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
     const shown = document.querySelector("main"), fresh = page.querySelector("main");

@@ -1,0 +1,26 @@
+package node
+
+import (
+	"errors"
+
+	"github.com/holdfast-kv/holdfast/internal/acl"
+	"github.com/holdfast-kv/holdfast/internal/command"
+	"github.com/holdfast-kv/holdfast/internal/config"
+	"github.com/holdfast-kv/holdfast/internal/credentials"
+)
+
+// followPasswords takes up the files of passwords as they change. group is nil for a standalone node.
+func (p *parts) followPasswords(group command.Managed) (stop func()) {
+	return credentials.FollowPasswords(p.settings, p.logger, func() error {
+		if group != nil {
+			shared := group.Shared()
+			if shared.Users[acl.DefaultUser] != "" {
+				return acl.ErrDefaultIsSet
+			}
+			if _, set := shared.Settings[config.ClientPassword]; set {
+				return errors.New("the group has a password of its own, until: holdfast config unset requirepass")
+			}
+		}
+		return acl.SourcesOf(&p.settings.Get().Common).Overruled()
+	})
+}
