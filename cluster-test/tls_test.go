@@ -2,6 +2,7 @@ package clustertest
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,6 +13,8 @@ import (
 
 	"github.com/holdfast-kv/holdfast/cluster-test/harness"
 	"github.com/holdfast-kv/holdfast/internal/certify/certtest"
+	"github.com/holdfast-kv/holdfast/internal/config"
+	"github.com/holdfast-kv/holdfast/internal/credentials"
 	"github.com/holdfast-kv/holdfast/internal/freeport"
 	"github.com/holdfast-kv/holdfast/internal/nodetest"
 	"github.com/holdfast-kv/holdfast/slots"
@@ -90,7 +93,8 @@ func TestAGroupTakesUpTLSOneProcessAtATime(t *testing.T) {
 func TestUpSecurePrintsCommandsThatWorkAndNoSecret(t *testing.T) {
 	t.Parallel()
 	cli, dir := harness.Tool(t, "valkey-cli"), t.TempDir()
-	u := startUp(t, dir, freeport.BlockFor(t, upProcesses), "--secure", "--shards", "2", "--replicas", "0")
+	u := startUp(t, dir, freeport.BlockFor(t, upProcesses), "--secure", "--shards", "2", "--replicas", "0",
+		"--metrics-port", fmt.Sprint(freeport.BlockFor(t, upProcesses)))
 	printed := func(label string) string {
 		return regexp.MustCompile(label + `: +(.*?)(    \(|\n)`).FindStringSubmatch(u.Output())[1]
 	}
@@ -110,6 +114,21 @@ func TestUpSecurePrintsCommandsThatWorkAndNoSecret(t *testing.T) {
 	}
 	if got := shell(strings.Replace(printed("Inspect"), "holdfast", harness.Binary("holdfast"), 1) + " --json"); !strings.Contains(got, `"shards"`) {
 		t.Errorf("status: %s", got)
+	}
+	trust, err := credentials.Tool{CACertFile: dir + "/secrets/ca.crt", ServerName: "127.0.0.1"}.Config()
+	password, unread := config.ReadSecrets(dir+"/secrets/password", 1)
+	if err != nil || unread != nil {
+		t.Fatal(err, unread)
+	}
+	browser := http.Client{Transport: &http.Transport{TLSClientConfig: trust, DisableKeepAlives: true}}
+	for login, want := range map[string]int{"": http.StatusUnauthorized, "me:" + password[0] + "@": http.StatusOK} {
+		page, err := browser.Get(strings.Replace(printed("Watch"), "//", "//"+login, 1))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if page.Body.Close(); page.StatusCode != want {
+			t.Errorf("the page answers %s, want %d", page.Status, want)
+		}
 	}
 	processes := shell("ps -ww -A -o args")
 	if !strings.Contains(processes, dir+"/secrets/password") {

@@ -82,6 +82,16 @@ func (b browser) expectNoInjection() {
 	b.expect(`document.title.endsWith("Holdfast")`, "true")
 }
 
+func TestThePageRefreshesBehindAPassword(t *testing.T) {
+	t.Parallel()
+	b := newBrowser(t)
+	g := harness.Start(t, harness.Options{Replicas: 1, Metrics: true, SentinelArgs: []string{"--metrics-password", "sesame"}})
+	b.do(chromedp.Navigate(strings.Replace(g.Sentinels[0].URL("/"), "//", "//me:sesame@", 1)))
+	b.awaitText(".title .state", "ok")
+	g.Replicas(1)[0].Kill()
+	b.awaitText(".title .state", "risk")
+}
+
 func TestThePageFollowsALiveCluster(t *testing.T) {
 	t.Parallel()
 	b := newBrowser(t)

@@ -54,6 +54,8 @@ spec:
             - --sentinels=$(HOLDFAST_SENTINELS)
             - --cluster-secret-file=$(HOLDFAST_CLUSTER_SECRET_FILE)
             - --requirepass-file=/etc/holdfast/requirepass
+            # Probes need no password, so --metrics-password-file changes nothing below.
+            # With --metrics-tls=yes, give both probes and preStop "scheme: HTTPS".
             - --metrics-port=9379
             - --log-format=json
           env:

@@ -221,7 +221,9 @@ func (c *localCluster) greet(std streams, status control.StatusReply) {
 	}
 	std.printf("  Connect:  %s    (or valkey-cli)\n", connect)
 	std.printf("  Inspect:  %s\n", inspect)
-	if c.metricsPort != 0 {
+	if c.metricsPort != 0 && c.Secure {
+		std.printf("  Watch:    https://127.0.0.1:%d/    (any user name, and the password in %s)\n", c.metricsPort, c.secrets.password)
+	} else if c.metricsPort != 0 {
 		std.printf("  Watch:    http://127.0.0.1:%d/\n", c.metricsPort)
 	}
 	std.printf("  Stop:     Ctrl-C\n")

@@ -50,7 +50,10 @@ func (s localSecrets) accessFlags() []string {
 }
 
 func (s localSecrets) processFlags(port string) []string {
-	return append([]string{"--port", "0", "--tls-port", port, "--tls-cluster", "yes", "--requirepass-file", s.password}, s.accessFlags()...)
+	return append([]string{
+		"--port", "0", "--tls-port", port, "--tls-cluster", "yes", "--requirepass-file", s.password,
+		"--metrics-tls", "yes", "--metrics-password-file", s.password,
+	}, s.accessFlags()...)
 }
 
 func (s localSecrets) credentials() (set credentials.Set, err error) {
