@@ -11,6 +11,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/ceiling"
 	"github.com/holdfast-kv/holdfast/internal/config"
 	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/wakeup"
 	"github.com/holdfast-kv/holdfast/replication"
 )
@@ -72,6 +73,10 @@ func (w *warden) limitMappings(settings *config.Node) {
 	slabs := heap.MappedBytes()
 	if left, _ := ceiling.Mappable(); slabs == heap.MappedBytes() {
 		settings.SetOtherMappings(settings.Ceiling().MappedBytes - left - slabs)
+	}
+	if w.engine.State().Role == dispatch.Master {
+		heap.LimitMappings(settings.MasterMappingLimit())
+	} else {
 		heap.LimitMappings(settings.MappingLimit())
 	}
 }

@@ -130,6 +130,12 @@ func (m *Memory) MappingLimit() int64 {
 	return max(m.system.MappedBytes-max(m.leastReserve(), m.measured.otherBytes.Load()+m.leastReserve()/4), 1)
 }
 
+// MasterMappingLimit is MappingLimit for a master, whose clients need most of the reserve.
+func (m *Memory) MasterMappingLimit() int64 {
+	mappable := m.MappingLimit()
+	return min(mappable, max(m.system.MappedBytes-m.reserve()/4*3, min(m.MemoryLimit(), mappable)/4*5))
+}
+
 // GoMemoryLimit returns where the garbage collector should keep Go's memory. The rest of
 // the reserve takes the large buffers that are made between two collections.
 func (m *Memory) GoMemoryLimit() int64 {
@@ -155,8 +161,12 @@ func (m *Memory) ClientMemoryLimit() int64 {
 // its pipeline pauses.
 func (m *Memory) UnreadReplyLimit() int64 { return m.within(64<<20, 32) }
 
-// ScriptMemoryLimit returns how much one run of a script may add to Go's heap.
-func (m *Memory) ScriptMemoryLimit() int64 { return m.within(1<<30, 2) }
+// ScriptMemoryLimit returns how much one run of a script may add to Go's heap. It is
+// looked at in steps, and beside garbage, so it leaves some slack.
+func (m *Memory) ScriptMemoryLimit() int64 {
+	const slack = 16 << 20
+	return max(m.within(1<<30+slack, 4)-slack, slack)
+}
 
 // WaitingLogLimit lowers a limit on the log that waits for a reader to what the ceiling allows.
 // All readers share one log, and it must take whatever one client may write at once.

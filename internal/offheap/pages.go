@@ -125,8 +125,10 @@ func (p *pages) mappedBytes() int64 { return int64(len(p.regions))*regionMapping
 // judgeMappings follows each change of what is mapped. Free spans serve slabs, but no block.
 func (p *pages) judgeMappings() {
 	mapped := p.mappedBytes()
-	taken := mapped - int64(len(p.freeSpans))*hugePageBytes
-	p.cramped.Store(p.mappingLimit > 0 && (taken > p.mappingLimit || p.blockBytes > regionBytes/4 && mapped > p.mappingLimit+regionMappingBytes))
+	free := int64(len(p.freeSpans)) * hugePageBytes
+	forSlabs := mapped-free > p.mappingLimit && free < regionBytes/2
+	forBlocks := p.blockBytes > regionBytes/4 && mapped > p.mappingLimit+regionMappingBytes
+	p.cramped.Store(p.mappingLimit > 0 && (forSlabs || forBlocks))
 }
 
 func (p *pages) giveSlab(slab Ref, size int) {
