@@ -210,6 +210,15 @@ func TestADeclaredDefaultUserYieldsToTheGroupsPasswordAndNotToAFile(t *testing.T
 	conn.Expect("AUTH old", "-WRONGPASS ...")
 }
 
+func TestTheGroupsPasswordDoesNotKeepAFilesOldOneAlive(t *testing.T) {
+	t.Parallel()
+	file := replaceFile(t, filepath.Join(t.TempDir(), "password"), "old", "new")
+	r := startRotation(t, []string{"--requirepass-file", file}, nil)
+	r.MustCLI("config", "set", "requirepass", "new", "--yes")
+	replaceFile(t, file, "new")
+	nodetest.Dial(t, r.Master(1).Addr()).Await("AUTH old", "-WRONGPASS ...")
+}
+
 func TestAUserWhoMayOnlyReadLearnsNoPassword(t *testing.T) {
 	t.Parallel()
 	reader := strings.Fields("--user reader on >r +holdfast +config|get +info")

@@ -11,13 +11,13 @@ import (
 
 // followPasswords takes up the files of passwords as they change. group is nil for a standalone node.
 func (p *parts) followPasswords(group command.Managed) (stop func()) {
-	return credentials.FollowPasswords(p.settings, p.logger, func() error {
+	return credentials.FollowPasswords(p.settings, p.logger, func(newest string) error {
 		if group != nil {
 			shared := group.Shared()
 			if shared.Users[acl.DefaultUser] != "" {
 				return acl.ErrDefaultIsSet
 			}
-			if _, set := shared.Settings[config.ClientPassword]; set {
+			if own, set := shared.Settings[config.ClientPassword]; set && own != newest {
 				return errors.New("the group has a password of its own, until: holdfast config unset requirepass")
 			}
 		}

@@ -65,7 +65,7 @@ func (f *frontend) loadUsers(logger *slog.Logger) (stop func(), err error) {
 		}
 		return f.users.RequirePasswords(next.Passwords())
 	})
-	return credentials.FollowPasswords(f.settings, logger, func() error {
+	return credentials.FollowPasswords(f.settings, logger, func(string) error {
 		if f.stored.has(acl.DefaultUser) {
 			return acl.ErrDefaultIsSet
 		}

@@ -41,7 +41,7 @@ func (c *Common) inForce(name, value string) []string {
 
 // RereadPasswords takes up the file of ClientPassword or MetricsPassword if it has changed,
 // unless veto objects. It returns how many passwords it took.
-func (l *Live[T]) RereadPasswords(name string, veto func() error) (int, error) {
+func (l *Live[T]) RereadPasswords(name string, veto func(newest string) error) (int, error) {
 	now := CommonOf(l.Get())
 	path := map[string]string{ClientPassword: now.RequirePassFile, MetricsPassword: now.MetricsPassFile}[name]
 	if path == "" {
@@ -52,7 +52,7 @@ func (l *Live[T]) RereadPasswords(name string, veto func() error) (int, error) {
 		return 0, nil
 	}
 	if err == nil {
-		err = veto()
+		err = veto(lines[len(lines)-1])
 	}
 	if err == nil {
 		err = l.Update(func(next *T) {

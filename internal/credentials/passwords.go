@@ -12,8 +12,8 @@ import (
 // FollowPasswords keeps the settings in line with requirepass-file and metrics-password-file
 // until stop is called. overruled says what else decides the default user's passwords, if
 // anything: the file must then wait, or the next start would bring the old password back.
-func FollowPasswords[T config.Role](settings *config.Live[T], logger *slog.Logger, overruled func() error) (stop func()) {
-	vetoes := map[string]func() error{config.ClientPassword: overruled, config.MetricsPassword: func() error { return nil }}
+func FollowPasswords[T config.Role](settings *config.Live[T], logger *slog.Logger, overruled func(newest string) error) (stop func()) {
+	vetoes := map[string]func(string) error{config.ClientPassword: overruled, config.MetricsPassword: func(string) error { return nil }}
 	complaints := map[string]string{}
 	look := func() {
 		for name, veto := range vetoes {
