@@ -52,7 +52,10 @@ func TestWithTLSAndAPasswordOnlyProbesAreOpen(t *testing.T) {
 			request.Header.Set("Authorization", "Bearer "+token)
 		}
 		for deadline := time.Now().Add(30 * time.Second); ; time.Sleep(20 * time.Millisecond) {
-			response := must(client.Do(request))
+			response, err := client.Do(request)
+			if err != nil {
+				t.Fatal(err)
+			}
 			got := fmt.Sprintf("%d %s%s", response.StatusCode, response.Header.Get("WWW-Authenticate"), must(io.ReadAll(response.Body)))
 			if response.Body.Close(); response.TLS != nil {
 				got += " from " + response.TLS.PeerCertificates[0].Subject.CommonName
