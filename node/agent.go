@@ -140,6 +140,7 @@ func (a *agent) keep(ctx context.Context) error {
 	running.Go(func() error { return a.save(ctx) })
 	running.Go(func() error { return a.keepShared(ctx) })
 	running.Go(func() error { return a.mover.Run(ctx) })
+	running.Go(func() error { return a.endLoans(ctx) })
 	running.Go(func() error { return a.keepCopies(ctx) })
 	running.Go(func() error { return a.reportFlushes(ctx) })
 	running.Go(func() error {
@@ -185,7 +186,7 @@ func (a *agent) update(change func(*place)) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	change(&a.place)
-	a.engine.SetState(a.place.state(a.replicator.Status(), a.storage.failure(a.place.settings)))
+	a.engine.SetState(a.escort(a.place.state(a.replicator.Status(), a.storage.failure(a.place.settings))))
 	close(a.updated)
 	a.updated = make(chan struct{})
 }

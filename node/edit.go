@@ -13,6 +13,11 @@ import (
 // Edit implements command.Managed.
 func (a *agent) Edit(ctx context.Context, request control.EditRequest) error {
 	request.Group, request.Node = a.settings.Get().Group, a.self.Node
+	if request.Op == control.Importing || request.Op == control.Migrating {
+		if err := a.mover.Prepare(ctx); err != nil {
+			return control.Errorf(control.Refused, "cannot get the shard's files ready: %v", err)
+		}
+	}
 	group, err := control.Edit.Ask(ctx, a.sentinels, request)
 	if err == nil {
 		err = a.adopt(ctx, group)

@@ -118,7 +118,7 @@ func (p *parts) serve(ctx context.Context, k keeper) error {
 	}
 	p.settings.OnChange(func(_, next *config.Node) error {
 		roles.Replicator.Reconfigure(next)
-		p.storage.aof.Configure(next)
+		p.storage.configure(next)
 		k.configure(next)
 		return nil
 	})

@@ -26,6 +26,7 @@ type routes struct {
 	foreign   slots.Set
 	migrating map[slots.Slot]error
 	importing map[slots.Slot]bool
+	awaited   []slots.Slot
 }
 
 func newRoutes(group *topology.Group, self topology.NodeID) *routes {

@@ -29,6 +29,7 @@ type storage struct {
 	aof         *aof.Writer
 	saver       *dumpfile.Saver
 	reservation reservation
+	loan        loan
 	// dumpName is dbfilename at the start.
 	dumpName string
 	// changed receives a token when the outcome of failure may have changed.

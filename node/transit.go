@@ -3,13 +3,16 @@ package node
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
+	"time"
 
-	"github.com/holdfast-kv/holdfast/internal/aof"
+	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/log"
 	"github.com/holdfast-kv/holdfast/internal/migrate"
+	"github.com/holdfast-kv/holdfast/internal/migration"
 	"github.com/holdfast-kv/holdfast/internal/role"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 	"github.com/holdfast-kv/holdfast/internal/transfer"
@@ -17,10 +20,16 @@ import (
 	"github.com/holdfast-kv/holdfast/slots"
 )
 
+// persistPatience ends a wait whose caller may be gone. One that is not asks again.
+const persistPatience = 10 * time.Second
+
 func (a *agent) newMover() *migrate.Mover {
+	control.Persist.Handle(a.listener, a.answerPersist)
 	return migrate.New(migrate.Config{
 		Engine: a.engine, Listener: a.listener, Dialer: a.dialer, Sentinels: a.sentinels,
-		Logger: a.logger, Offer: a.offer, AwaitInSync: a.replicator.AwaitInSync, AwaitDisk: a.awaitDisk, KeepStale: a.keepStale,
+		Logger: a.logger, Offer: a.offer, AwaitInSync: a.replicator.AwaitInSync, KeepStale: a.keepStale,
+		Client: a.client, Persist: a.storage.persist, KeepsFiles: func() bool { return keepsFiles(a.settings.Get()) },
+		Refresh: func() { a.update(func(*place) {}) },
 		Hold: func(attempt topology.AttemptID, on bool) {
 			a.update(func(p *place) { p.Hold(attempt, on) })
 			a.engine.Quiesce()
@@ -28,12 +37,47 @@ func (a *agent) newMover() *migrate.Mover {
 	})
 }
 
-// awaitDisk waits for the next sync of an append-only file that gets one each second.
-func (a *agent) awaitDisk(ctx context.Context, offset log.Offset) error {
-	status := a.storage.aof.Await(ctx, func(s aof.Status) bool {
-		return !s.Enabled || s.Failure != nil || s.Synced >= offset || a.settings.Get().AppendFsync == "no"
-	})
-	return cmp.Or(status.Failure, context.Cause(ctx))
+// answerPersist refuses what it will never do, so that its master stops asking.
+func (a *agent) answerPersist(ctx context.Context, upTo control.Position) (bool, error) {
+	if keeps := keepsFiles(a.settings.Get()); !keeps || upTo == (control.Position{}) {
+		return keeps, nil
+	}
+	holds := func() bool {
+		at := a.position()
+		return at.Epoch == upTo.Epoch && at.Offset >= upTo.Offset
+	}
+	if !holds() {
+		return false, errors.New("this node does not have that much of the log")
+	}
+	ctx, cancel := context.WithTimeout(ctx, persistPatience)
+	defer cancel()
+	onDisk, err := a.storage.persist(ctx, log.Offset(upTo.Offset))
+	switch {
+	case ctx.Err() != nil || !holds():
+		return false, errors.New("this node's files do not have that much of the log yet")
+	case err != nil:
+		return false, control.Errorf(control.Refused, "%v", err)
+	}
+	return onDisk, nil
+}
+
+// escort adds to a state what keeps open slots safe. The caller holds mu.
+func (a *agent) escort(state dispatch.State) dispatch.State {
+	p := &a.place
+	if p.routes == nil || p.Group == nil || p.Group.Level < topology.LevelLosses {
+		a.mover.Review(migration.View{})
+		return state
+	}
+	state.Escort = a.mover
+	if held := a.mover.Review(migration.View{Group: p.Group, Shard: p.Led()}); held.Len() > 0 {
+		// A slot that is in doubt is open, so there is a Transit.
+		if state.Transit.Held != nil {
+			held = held.Union(*state.Transit.Held)
+		}
+		state.Transit.Held, state.Shelter = &held, cmp.Or(state.Shelter, new(keyspace.Shelter))
+		state.Shelter.Pinned = held
+	}
+	return state
 }
 
 // serveTransfers lets the CLI take backups, and load data.
@@ -68,10 +112,10 @@ func (p *place) transit() (*dispatch.Transit, *keyspace.Shelter) {
 	if p.Duty == role.Following {
 		shelter.Hidden = shelter.Hidden.Union(p.routes.foreign)
 	}
-	t.Migrating, t.Importing = p.routes.migrating, p.routes.importing
+	t.Migrating, t.Importing, t.Awaited = p.routes.migrating, p.routes.importing, p.routes.awaited
 
 	transit, sheltered := &t, &shelter
-	if t.Stale == nil && t.Incoming == nil && t.Held == nil && len(t.Migrating)+len(t.Importing) == 0 {
+	if t.Stale == nil && t.Incoming == nil && t.Held == nil && len(t.Migrating)+len(t.Importing)+len(t.Awaited) == 0 {
 		transit = nil
 	}
 	if shelter == (keyspace.Shelter{}) {
@@ -85,6 +129,13 @@ func (r *routes) openSlots(group *topology.Group, own *topology.Shard) {
 	r.migrating, r.importing = map[slots.Slot]error{}, map[slots.Slot]bool{}
 	for _, open := range own.Migrating {
 		r.migrating[open.Slot] = sendTo("ASK", open.Slot, redirectTarget(group, group.Shard(open.Peer)))
+	}
+	for _, other := range group.Shards {
+		for _, open := range other.Migrating {
+			if open.Peer == own.ID && group.Level >= topology.LevelLosses {
+				r.awaited = append(r.awaited, open.Slot)
+			}
+		}
 	}
 	for _, open := range own.Importing {
 		r.importing[open.Slot] = true

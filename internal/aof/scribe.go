@@ -129,7 +129,7 @@ func (s *scribe) round(ctx context.Context) (more bool) {
 	case s.inc == nil || !s.listed || len(s.inc.pending) > 0:
 	case binding:
 		s.sync()
-	case !s.syncing && (!s.inc.unsynced || s.current.AppendFsync == "everysec" && time.Since(s.syncedAt) >= time.Second):
+	case !s.syncing && (!s.inc.unsynced || s.hurried.Load() > 0 || s.current.AppendFsync == "everysec" && time.Since(s.syncedAt) >= time.Second):
 		s.startSync()
 	}
 	s.superviseRewrite(ctx)

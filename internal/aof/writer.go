@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"math"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/config"
@@ -61,6 +62,8 @@ type Writer struct {
 	seals   chan chan error
 	stop    context.CancelFunc
 	running sync.WaitGroup
+	// hurried counts the calls of SyncTo that wait.
+	hurried atomic.Int32
 
 	// mu guards the fields below. It comes after the stripes and the replicator's locks,
 	// and before those of the log and the gate.

@@ -1,6 +1,8 @@
 package authority
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/holdfast-kv/holdfast/internal/control"
@@ -14,9 +16,45 @@ type Edit struct {
 	// EmptyAt is the version of the group at which the slot's owner answered that
 	// it is empty. Assign needs it to take a slot away.
 	EmptyAt topology.Version `json:"empty_at,omitempty"`
+	// Guarded keeps it from stranding keys on the target of an open slot. It needs LevelLosses.
+	Guarded bool `json:"guarded,omitempty"`
+	// ClearedAt is the version at which each such target, no longer importing, answered that it is empty.
+	ClearedAt topology.Version `json:"cleared_at,omitempty"`
+}
+
+// Strands is the error of a Guarded edit that would end the move of some slots, other than by
+// finishing it. Their owners would then answer for keys that are on the targets.
+type Strands []topology.OpenSlot
+
+func (s Strands) Error() string {
+	return fmt.Sprintf("slot %d is being moved key by key, and some of its keys may have left", s[0].Slot)
+}
+
+// Stranded returns the slots that an edit would strand in a group.
+func Stranded(group *topology.Group, edit Edit) Strands {
+	strands, _ := errors.AsType[Strands](edit.apply(group.Clone()))
+	return strands
 }
 
 func (e *Edit) apply(group *topology.Group) error {
+	var open Strands
+	for _, shard := range group.Shards {
+		open = append(open, shard.Migrating...)
+	}
+	if err := e.change(group); err != nil || !e.Guarded || e.ClearedAt == group.Version {
+		return err
+	}
+	open = slices.DeleteFunc(open, func(o topology.OpenSlot) bool {
+		owner := group.Owner(o.Slot)
+		return owner != nil && (owner.ID == o.Peer || owner.Migrating.Peer(o.Slot) == o.Peer)
+	})
+	if len(open) > 0 {
+		return open
+	}
+	return nil
+}
+
+func (e *Edit) change(group *topology.Group) error {
 	req := e.Request
 	if err := checkRanges(req.Slots); err != nil {
 		return err
@@ -42,7 +80,7 @@ func (e *Edit) apply(group *topology.Group) error {
 	case control.Reset:
 		return reset(group, req.Node)
 	case control.AddSlots:
-		return addSlots(group, req)
+		return e.addSlots(group, req)
 	}
 	shard, err := mastered(group, req.Node)
 	if err != nil {
@@ -66,12 +104,12 @@ func mastered(group *topology.Group, id topology.NodeID) (*topology.Shard, error
 	return nil, refuse("Please use SETSLOT only with masters.")
 }
 
-func addSlots(group *topology.Group, req control.EditRequest) error {
+func (e *Edit) addSlots(group *topology.Group, req control.EditRequest) error {
 	shard := group.ShardOf(req.Node)
 	if shard != nil && shard.Master.Node != req.Node {
 		return refuse("a replica cannot own slots")
 	}
-	if shard != nil && claimOpenSlot(group, shard, req.Slots) {
+	if shard != nil && !e.Guarded && claimOpenSlot(group, shard, req.Slots) {
 		return nil
 	}
 	for _, other := range group.Shards {
@@ -85,8 +123,8 @@ func addSlots(group *topology.Group, req control.EditRequest) error {
 	return take(group, shard, req.Slots)
 }
 
-// claimOpenSlot lets the importer of a half-moved slot take it, as redis-cli --cluster
-// fix does if that has most of the keys. The old owner keeps the rest, for the tool to move.
+// claimOpenSlot lets the importer of a half-moved slot take it, as redis-cli --cluster fix does
+// below LevelLosses, and as Raft logs of that time record. The old owner keeps the rest.
 func claimOpenSlot(group *topology.Group, shard *topology.Shard, claimed []slots.Range) bool {
 	if len(claimed) != 1 || claimed[0].Len() != 1 {
 		return false

@@ -35,6 +35,7 @@ func (r Roles) clusterFamily() Family {
 				{Name: "keyslot", Arity: 3, Flags: dispatch.Stale, Run: clusterKeySlot, Syntax: "key",
 					Summary: "Returns a key's hash slot."},
 				{Name: "countkeysinslot", Arity: 3, Flags: dispatch.Stale | allKeys, Run: inCluster(countKeysInSlot), Syntax: "slot",
+					Differs: "It is 0 on the target of a slot that is still migrating, so that tools finish the move.",
 					Summary: "Returns the number of keys that this node has in a slot."},
 				{Name: "getkeysinslot", Arity: 4, Flags: dispatch.Stale | allKeys, Tips: nondeterministic, Run: inCluster(getKeysInSlot),
 					Syntax: "slot count", Summary: "Returns keys that this node has in a slot."},
@@ -105,6 +106,11 @@ func countKeysInSlot(c *Call) error {
 	}
 	if slot < 0 || slot >= slots.Count {
 		return resp.Error("ERR Invalid slot")
+	}
+	// With keys on two nodes, redis-cli --cluster fix would close the slot before it has moved them.
+	if c.Awaits(slots.Slot(slot)) {
+		c.Reply.Int(0)
+		return nil
 	}
 	c.Reply.Int(c.Engine.Data.KeysInSlot(0, slots.Slot(slot)))
 	return nil

@@ -41,7 +41,8 @@ func (r Roles) clusterEditFamily() Family {
 		{Name: "flushslots", Arity: 2, Run: r.clusterFlushSlots, Summary: "Gives up all slots of a master without keys."},
 		{Name: "setslot", Arity: -4, Run: r.clusterSetSlot, Syntax: "slot IMPORTING id | MIGRATING id | NODE id | STABLE",
 			Summary: "Opens a slot for moving key by key, closes it, or gives it an owner.",
-			Differs: "NODE holds for the whole cluster, and is refused while the owner has keys in the slot."},
+			Differs: "NODE holds for the whole cluster, and is refused while the owner has keys in the slot. " +
+				"Once the target has keys, the move can only be finished: STABLE is refused."},
 		{Name: "replicate", Arity: 3, Run: r.clusterReplicate, Syntax: "node-id", Summary: "Makes this node a replica of a master."},
 		{Name: "forget", Arity: 3, Run: r.clusterForget, Syntax: "node-id", Summary: "Takes another node out of the cluster.",
 			Differs: "It holds for the whole cluster, and is refused for a master that has slots."},

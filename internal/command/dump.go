@@ -19,7 +19,7 @@ var dumpFamily = Family{Group: "generic", Category: acl.Keyspace, Commands: []Sp
 		Syntax: "key", Summary: "Returns a value in the format of RDB, for RESTORE."},
 	{Name: "restore", Arity: -4, Flags: write | denyOOM, Categories: acl.Dangerous, Keys: firstKey(overwrites), Run: restore,
 		Syntax: restoreSyntax, Summary: "Creates a key from what DUMP returned."},
-	{Name: "restore-asking", Arity: -4, Flags: write | denyOOM | dispatch.Asking, Categories: acl.Dangerous, Keys: firstKey(overwrites), Run: restore,
+	{Name: "restore-asking", Arity: -4, Flags: write | denyOOM | dispatch.Asking, Categories: acl.Dangerous, Keys: firstKey(overwrites), Run: restoreAsking,
 		Syntax: restoreSyntax, Summary: "Is RESTORE, as MIGRATE sends it in a cluster."},
 }}
 

@@ -4,15 +4,23 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"net"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/acl"
 	"github.com/holdfast-kv/holdfast/internal/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/resp"
+	"github.com/holdfast-kv/holdfast/slots"
 )
+
+// One of these words, and a ticket, end each RESTORE-ASKING from an open slot.
+const escortedWord, unescortedWord = "HOLDFAST-MOVE", "HOLDFAST-COPY"
+
+var errForeignTarget = errors.New("the target is not of this group")
 
 func (h *host) migrateFamily() Family {
 	return Family{Group: "generic", Category: acl.Keyspace, Commands: []Spec{
@@ -21,7 +29,8 @@ func (h *host) migrateFamily() Family {
 			FindKeys: migrateKeys, Secret: isMigrateSecret,
 			Syntax:  `host port key|"" db timeout [COPY] [REPLACE] [AUTH password | AUTH2 user password] [KEYS key [key ...]]`,
 			Summary: "Moves keys to another server.",
-			Differs: "Each call opens a connection of its own. It holds up only the commands whose keys share a lock with its own."},
+			Differs: "Each call opens a connection of its own. It holds up only the commands whose keys share a lock with its own. " +
+				"From an open slot to its importer, it is refused with COPY, and in a transaction or script."},
 	}}
 }
 
@@ -109,7 +118,55 @@ func (m migration) greet(c *Call, target *migrationTarget) error {
 }
 
 // transfer deletes each key that the target confirms, and returns the first error.
-func (m migration) transfer(c *Call, target *migrationTarget, names [][]byte) (firstErr error) {
+func (m migration) transfer(c *Call, target *migrationTarget, names [][]byte) error {
+	if slot := slots.Of(names[0]); c.Escorted(slot) {
+		if err := m.ship(c, target, slot, names); !errors.Is(err, errForeignTarget) {
+			return err
+		}
+	}
+	taken, err := m.restoreAll(c, target, names)
+	if !m.copies {
+		deleteMoved(c, taken)
+	}
+	return err
+}
+
+// ship moves keys of an open slot to another shard of the group.
+func (m migration) ship(c *Call, target *migrationTarget, slot slots.Slot, names [][]byte) error {
+	shipment, err := c.State().Escort.Ship(slot)
+	if err != nil {
+		return resp.Errorf("TRYAGAIN %v", err)
+	}
+	// The rest of a transaction could not wait for a doubt to be resolved.
+	word := escortedWord
+	if m.copies || c.Nested() {
+		word = unescortedWord
+	}
+	taken, err := m.restoreAll(c, target, names, []byte(word), shipment.Ticket())
+	switch {
+	case target.broken != nil:
+		if word == escortedWord {
+			shipment.Doubt(names)
+		}
+		return target.broken
+	case len(taken) == 0:
+		if err != nil && strings.HasSuffix(err.Error(), string(errSyntax)) {
+			return errForeignTarget
+		}
+		return err
+	}
+	if err := shipment.Confirm(target.timeout); err != nil {
+		if shipment.Doubt(taken); errors.As(err, new(dispatch.Refusal)) {
+			return err
+		}
+		return resp.Errorf("IOERR error or timeout waiting for the target instance to secure the keys: %v", err)
+	}
+	deleteMoved(c, taken)
+	return err
+}
+
+// restoreAll returns the keys that the target has taken, and the first error.
+func (m migration) restoreAll(c *Call, target *migrationTarget, names [][]byte, more ...[]byte) (taken [][]byte, firstErr error) {
 	command := "RESTORE"
 	if c.Settings().ClusterEnabled {
 		command = "RESTORE-ASKING"
@@ -128,21 +185,51 @@ func (m migration) transfer(c *Call, target *migrationTarget, names [][]byte) (f
 		if m.replaces {
 			args = append(args, []byte("REPLACE"))
 		}
-		target.send(command, args...)
+		target.send(command, append(args, more...)...)
 		sent = append(sent, name)
 	}
 	for _, name := range sent {
 		err := target.await()
-		if firstErr = cmp.Or(firstErr, err); err != nil || m.copies {
-			continue
+		if firstErr = cmp.Or(firstErr, err); err == nil {
+			taken = append(taken, name)
 		}
+	}
+	return taken, firstErr
+}
+
+func deleteMoved(c *Call, names [][]byte) {
+	for _, name := range names {
 		c.Forget()
 		if v := c.Peek(name); v != nil {
 			c.Delete(name, v)
 			c.Effect("DEL", name)
 		}
 	}
-	return firstErr
+}
+
+// restoreAsking takes a key from MIGRATE. A server outside the group finds a syntax error in
+// the two last words that ship adds, and so does this one if they are another group's.
+func restoreAsking(c *Call) error {
+	escort, last := c.State().Escort, len(c.Args)-1
+	if escort == nil || last < 5 || !is(c.Args[last-1], escortedWord) && !is(c.Args[last-1], unescortedWord) {
+		err := restore(c)
+		if err == nil && !c.Nested() {
+			c.ReplyOnceSecure() // The sender deletes its copy next.
+		}
+		return err
+	}
+	switch ours, err := escort.Admit(slots.Of(c.Args[1]), c.Args[last]); {
+	case !ours:
+		return errSyntax
+	case err != nil:
+		return err
+	case is(c.Args[last-1], unescortedWord):
+		return resp.Error("ERR within a cluster, MIGRATE takes the keys of an open slot only without COPY, and outside transactions and scripts")
+	}
+	all := c.Args
+	defer func() { c.Args = all }()
+	c.Args = all[:last-1]
+	return restore(c)
 }
 
 // A migrationTarget is a connection that may be silent for timeout at a stretch.

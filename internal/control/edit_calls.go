@@ -29,7 +29,6 @@ const (
 	// of a new shard without slots, where either is a spare.
 	Meet EditOp = "meet"
 	// AddSlots gives unowned Slots to Node's shard. A spare gets a shard first.
-	// It also takes one slot that is open from its owner to that shard.
 	AddSlots EditOp = "add-slots"
 	// DelSlots leaves those Slots unowned that are its shard's. Their keys stay. FLUSHSLOTS
 	// is this with all of them, on a node without keys.

@@ -27,7 +27,7 @@ var (
 	// SlotEmpty is asked of a slot's owner by the Raft leader, before SETSLOT NODE
 	// takes the slot away. The node first acts on the topology in the request. It
 	// answers false if it has a key in the slot, and true if it has none and its
-	// in-sync set has acknowledged the deletions, in either commit mode. If it is
+	// in-sync set has the deletions, on disk too, in either commit mode. If it is
 	// not its shard's serving master in that topology, it answers Unavailable.
 	SlotEmpty = NewCall[SlotEmptyRequest, bool]("slot-empty")
 
@@ -73,6 +73,8 @@ type CancelJobRequest struct {
 type SlotEmptyRequest struct {
 	Topology *topology.Group `json:"topology"`
 	Slot     slots.Slot      `json:"slot"`
+	// Importer, if set, is the shard that is asked in place of the owner.
+	Importer topology.ShardID `json:"importer,omitempty"`
 }
 
 // SurveyRequest is the request of Survey.

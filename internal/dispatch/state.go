@@ -52,6 +52,8 @@ type State struct {
 	Redirect func(slots.Slot) error
 	// Transit is nil unless some of the node's slots are on the move.
 	Transit *Transit
+	// Escort is set in a cluster, once all of its nodes have one.
+	Escort Escort
 	// Shelter, if any, goes to the keyspace. It must cover Held, Incoming and Stale slots.
 	Shelter *keyspace.Shelter
 }

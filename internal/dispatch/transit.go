@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/keyspace"
@@ -23,7 +24,7 @@ var errHeld = fmt.Errorf("its slot is changing hands: %w", errPaused)
 
 // A Transit says which of a node's slots are on the move.
 type Transit struct {
-	// Held slots are changing hands. Their commands wait, and so do flushes.
+	// Held slots are changing hands, or are open and in doubt. Their commands wait, and so do flushes.
 	Held *slots.Set
 	// Incoming slots are being filled by the Importer of Attempt. Flushes spare them.
 	Incoming *slots.Set
@@ -34,6 +35,8 @@ type Transit struct {
 	// key gets. Importing slots are served after ASKING.
 	Migrating map[slots.Slot]error
 	Importing map[slots.Slot]bool
+	// Awaited slots are those that their owners migrate to this shard.
+	Awaited []slots.Slot
 }
 
 func has(set *slots.Set, slot slots.Slot) bool { return set != nil && set.Has(slot) }
@@ -95,12 +98,23 @@ func (c *Call) checkOpenSlot(p *plan) error {
 	case imports || missing < len(present):
 		return redirection{errTryAgain}
 	}
+	// The target will take writes for these keys, so they must never come back here.
+	c.ReplyOnceSecure()
 	return redirection{c.Client.onOwnPort(ask)}
 }
 
+// exists counts an expired key until it is deleted, as another master's clock may revive it.
 func (c *Call) exists(name []byte) bool {
 	var v keyspace.Value
-	return c.Engine.Data.Find(0, c.locate(name), &v) && !c.Expired(&v)
+	if !c.Engine.Data.Find(0, c.locate(name), &v) {
+		return false
+	}
+	return !c.Expired(&v) || !c.mayExpireKey(name) || c.survives(&v, name)
+}
+
+// Awaits reports whether a slot's owner migrates it to this node's shard.
+func (c *Call) Awaits(slot slots.Slot) bool {
+	return c.state.Transit != nil && slices.Contains(c.state.Transit.Awaited, slot)
 }
 
 // checkNestedKeys keeps a script, which can neither wait nor be redirected, from the keys

@@ -32,6 +32,7 @@ type Config struct {
 	Engine    *dispatch.Engine
 	Listener  *control.Listener
 	Dialer    control.Dialer
+	Client    *control.Client
 	Sentinels *control.Sentinels
 	Logger    *slog.Logger
 	// Offer hands the node a topology, and does not wait.
@@ -42,25 +43,42 @@ type Config struct {
 	// KeepStale sets the node's data aside if it has keys in these slots.
 	KeepStale func(context.Context, []slots.Range) error
 	// AwaitInSync returns nil once the log up to an offset is as safe as a write that was
-	// acknowledged in sync mode. AwaitDisk waits until an append-only file is synced that far.
-	AwaitInSync, AwaitDisk func(context.Context, log.Offset) error
+	// acknowledged in sync mode.
+	AwaitInSync func(context.Context, log.Offset) error
+	// Persist puts the log up to an offset on this node's disk, and reports false unless it KeepsFiles.
+	Persist    func(context.Context, log.Offset) (bool, error)
+	KeepsFiles func() bool
+	// Refresh gives the engine a new state, and so calls Review. It may be called under stripes.
+	Refresh func()
 }
 
 // A Mover does a node's part in migrations: as source, as target, and afterwards.
 type Mover struct {
 	Config
 	sending atomic.Pointer[sender]
-	// learnt announces each change of view.
+	// learnt announces each change of view, and of the doubts.
 	learnt wakeup.Broadcast
+	// securing holds a token while a round of secure runs, and secured is the last one's result.
+	securing chan struct{}
+	secured  atomic.Pointer[securing]
+	// lifetime ends with Run.
+	lifetime context.Context
+	end      context.CancelFunc
 
 	mu     sync.Mutex // guards the fields below; a leaf
 	view   migration.View
 	target migration.Target
+	// obeyed is the view of the engine's newest state, which is ahead of view during a change.
+	obeyed migration.View
+	ledger migration.Ledger
+	intake migration.Intake
 }
 
 // New returns a Mover that answers its streams and calls on the listener.
 func New(config Config) *Mover {
-	m := &Mover{Config: config}
+	m := &Mover{Config: config, securing: make(chan struct{}, 1)}
+	m.lifetime, m.end = context.WithCancel(context.Background())
+	control.Settle.Handle(config.Listener, m.answerSettle)
 	config.Listener.HandleStream(stream, m.receive)
 	control.SlotEmpty.Handle(config.Listener, m.answerSlotEmpty)
 	return m
@@ -76,21 +94,26 @@ func (m *Mover) Learn(group *topology.Group, led *topology.Shard) {
 
 // Run sends and purges what the topology asks for, until ctx ends.
 func (m *Mover) Run(ctx context.Context) error {
+	context.AfterFunc(ctx, m.end)
 	var running sync.WaitGroup
+	running.Go(func() { m.settleAll(ctx) })
 	running.Go(func() { m.sendAll(ctx) })
 	running.Go(func() { m.purgeAll(ctx) })
 	running.Wait()
 	return nil
 }
 
+func (m *Mover) currentView() migration.View {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.view
+}
+
 // await returns the first view that satisfies done, or why ctx ended.
 func (m *Mover) await(ctx context.Context, done func(migration.View) bool) (migration.View, error) {
 	for ctx.Err() == nil {
 		learnt := m.learnt.Next()
-		m.mu.Lock()
-		v := m.view
-		m.mu.Unlock()
-		if done(v) {
+		if v := m.currentView(); done(v) {
 			return v, nil
 		}
 		select {

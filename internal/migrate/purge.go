@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/holdfast-kv/holdfast/internal/control"
-	"github.com/holdfast-kv/holdfast/internal/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/migration"
 	"github.com/holdfast-kv/holdfast/internal/wakeup"
 	"github.com/holdfast-kv/holdfast/slots"
@@ -59,30 +58,4 @@ func (m *Mover) reportPurge(ctx context.Context, request control.PurgedRequest) 
 	m.Offer(group)
 	_, err = m.await(ctx, func(now migration.View) bool { return now.Group.Version >= max(group.Version, request.Version+1) })
 	return err
-}
-
-func (m *Mover) answerSlotEmpty(ctx context.Context, request control.SlotEmptyRequest) (bool, error) {
-	if !m.Offer(request.Topology) {
-		return false, control.Errorf(control.Refused, "this node is of another group")
-	}
-	ctx, cancel := context.WithTimeout(ctx, request.Topology.DownAfter)
-	defer cancel()
-	v, err := m.await(ctx, func(v migration.View) bool { return v.Group != nil && v.Group.Version >= request.Topology.Version })
-	if err != nil {
-		return false, err
-	}
-	if owner := request.Topology.Owner(request.Slot); v.Shard == nil || owner == nil || owner.Epoch != v.Shard.Epoch {
-		return false, control.Errorf(control.Unavailable, "this node is not the master of slot %d", request.Slot)
-	}
-	if err := m.Engine.AwaitWritable(ctx); err != nil {
-		return false, err
-	}
-	data, stripe := m.Engine.Data, keyspace.StripeOf(request.Slot)
-	data.Lock(stripe)
-	keys := data.KeysInSlot(0, request.Slot)
-	data.Unlock(stripe)
-	if keys > 0 {
-		return false, nil
-	}
-	return true, m.AwaitInSync(ctx, m.Engine.Log.End())
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -30,6 +31,8 @@ const (
 	meterBytes = 16 << 10
 	// crowdCheck is how often a sender that waits looks whether writers wait for it.
 	crowdCheck = 10 * time.Millisecond
+	// snapshotPatience is how long the target may take to get its files ready.
+	snapshotPatience = time.Hour
 )
 
 // A sender drives a Source.
@@ -98,8 +101,12 @@ func (s *sender) take(ctx context.Context, action migration.Action) error {
 	switch action {
 	case migration.AwaitLease:
 		return s.Engine.AwaitWritable(ctx)
+	case migration.Open:
+		return s.open(ctx)
+	case migration.DemandFiles:
+		return s.demandFiles(ctx)
 	case migration.Copy:
-		return s.copy(ctx)
+		return s.copy()
 	case migration.CatchUp:
 		return s.catchUp(migration.Mark, s.patience())
 	case migration.Finish:
@@ -116,16 +123,30 @@ func (s *sender) take(ctx context.Context, action migration.Action) error {
 // patience is how long the target may be silent. It may be waiting for a replica to be dropped.
 func (s *sender) patience() time.Duration { return max(3*s.group.DownAfter, 10*time.Second) }
 
-func (s *sender) copy(ctx context.Context) error {
+func (s *sender) open(ctx context.Context) error {
 	target := s.group.Node(s.group.Shard(s.attempt.Target).Master.Node)
 	conn, err := s.Dialer.Dial(ctx, target.Addr(), string(target.ID), stream)
 	if err != nil {
 		return fmt.Errorf("cannot reach the target: %w", err)
 	}
 	s.link = conduit.NewSender(ctx, conn, s.patience())
-	if err := s.link.Ask(string(migration.Begin), fmt.Sprint(s.attempt.ID)); err != nil {
+	return s.link.Ask(string(migration.Begin), fmt.Sprint(s.attempt.ID))
+}
+
+func (s *sender) demandFiles(ctx context.Context) error {
+	if keeps, err := s.keepsFiles(ctx, s.attempt.SourceEpoch); err != nil || !keeps {
 		return err
 	}
+	s.link.Patience = snapshotPatience
+	err := s.link.Ask(string(migration.Durable))
+	if err != nil && strings.Contains(err.Error(), "unknown command") {
+		return errors.New("the target runs a release that cannot promise to have the keys on disk, as the source does: upgrade it first")
+	}
+	return err
+}
+
+func (s *sender) copy() error {
+	s.link.Patience = s.patience()
 	// The burst is what the rate allows in two waits, and one more step.
 	s.limiter = rate.NewLimiter(rate.Limit(s.attempt.BytesPerSecond), meterBytes+int(2*crowdCheck.Seconds()*float64(s.attempt.BytesPerSecond)))
 	if s.attempt.BytesPerSecond <= 0 {

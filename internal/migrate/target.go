@@ -28,6 +28,8 @@ type receiver struct {
 	attempt  topology.Migration
 	importer *dispatch.Applier
 	window   conduit.Window
+	// onDisk is the outcome of the last Persist.
+	onDisk bool
 }
 
 func (m *Mover) receive(ctx context.Context, conn net.Conn) {
@@ -69,7 +71,7 @@ func (r *receiver) open(ctx context.Context) (err error) {
 }
 
 func messageOf(command resp.Command) migration.Message {
-	for _, message := range [...]migration.Message{migration.Begin, migration.Mark, migration.End} {
+	for _, message := range [...]migration.Message{migration.Begin, migration.Durable, migration.Mark, migration.End} {
 		if string(command.Args[0]) == string(message) {
 			return message
 		}
@@ -113,7 +115,11 @@ func (r *receiver) handle(ctx context.Context, message migration.Message, data [
 		case migration.Replicate:
 			err = r.AwaitInSync(ctx, r.Engine.Log.End())
 		case migration.Persist:
-			err = r.AwaitDisk(ctx, r.Engine.Log.End())
+			r.onDisk, err = r.persist(ctx, r.attempt.TargetEpoch, r.Engine.Log.End())
+		case migration.RequireFiles:
+			if !r.onDisk {
+				err = errTargetKeepsNoFiles
+			}
 		case migration.Hold:
 			r.Hold(r.attempt.ID, true)
 		case migration.Acknowledge:

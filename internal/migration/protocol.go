@@ -25,6 +25,10 @@ const (
 	// AwaitLease waits until the node takes writes. Until then an earlier master could
 	// still be answering reads.
 	AwaitLease Action = "await-lease"
+	// Open sends Begin.
+	Open Action = "open"
+	// DemandFiles sends Durable, if a member of the source's in-sync set keeps files.
+	DemandFiles Action = "demand-files"
 	// Copy sends the snapshot.
 	Copy Action = "copy"
 	// CatchUp sends the log so far, and waits for the target's acknowledgement.
@@ -46,8 +50,12 @@ const (
 	Apply Action = "apply"
 	// Replicate waits until the in-sync set has all that was applied.
 	Replicate Action = "replicate"
-	// Persist waits for the disk, on which the source may have had the keys for long.
+	// Persist has each member of the in-sync set that keeps files sync all that was applied,
+	// whatever its settings. The source may have had the keys on disk for long, and may save
+	// the last of them at any moment.
 	Persist Action = "persist"
+	// RequireFiles fails if the last Persist found no such member.
+	RequireFiles Action = "require-files"
 	// Hold makes commands for the slots wait until the attempt has left the topology.
 	Hold        Action = "hold"
 	Acknowledge Action = "acknowledge"
@@ -115,7 +123,7 @@ func (s *Source) Step(last Outcome) []Action {
 		return []Action{GiveUp}
 	case s.phase == fresh:
 		s.phase = copying
-		return []Action{AwaitLease, Copy}
+		return []Action{AwaitLease, Open, DemandFiles, Copy}
 	case s.phase == paused:
 		s.phase = confirmed
 		return []Action{Commit}
@@ -134,15 +142,18 @@ type Message string
 // All but Data are commands of the stream, under these names.
 const (
 	Begin Message = "MIGRATION.BEGIN"
-	Data  Message = "data"
-	Mark  Message = "MIGRATION.MARK"
-	End   Message = "MIGRATION.END"
+	// Durable says that the source keeps files. A release that cannot match that refuses the word.
+	Durable Message = "MIGRATION.DURABLE"
+	Data    Message = "data"
+	Mark    Message = "MIGRATION.MARK"
+	End     Message = "MIGRATION.END"
 )
 
 // A Target is the receiving side of a node.
 type Target struct {
 	attempt topology.AttemptID
 	phase   phase
+	durable bool
 }
 
 // Step returns what follows a message. After an action fails, no message follows on that stream.
@@ -159,6 +170,10 @@ func (t *Target) Step(attempt topology.AttemptID, message Message) []Action {
 	case t.phase == fresh || t.phase == confirmed || message == Begin:
 		// Above all, nothing may change what has been confirmed.
 		return []Action{Refuse}
+	case message == Durable:
+		// A first sync may take a whole snapshot, during which no log should pile up.
+		t.durable = true
+		return []Action{Replicate, Persist, RequireFiles, Acknowledge}
 	case message == Mark && t.phase == copying:
 		t.phase = catchingUp
 		return []Action{Replicate, Persist, Acknowledge}
@@ -166,7 +181,11 @@ func (t *Target) Step(attempt topology.AttemptID, message Message) []Action {
 		return []Action{Replicate, Acknowledge}
 	case message == End:
 		t.phase = confirmed
-		return []Action{Replicate, Hold, Acknowledge}
+		actions := []Action{Replicate, Persist}
+		if t.durable {
+			actions = append(actions, RequireFiles)
+		}
+		return append(actions, Hold, Acknowledge)
 	}
 	return []Action{Apply}
 }

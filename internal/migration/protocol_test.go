@@ -31,7 +31,7 @@ func TestProtocol(t *testing.T) {
 				case "done", "failed":
 					actions = source.Step(Outcome{Failed: d.Cmd == "failed", Took: time.Duration(millis) * time.Millisecond})
 				default:
-					actions = target.Step(1, map[string]Message{"begin": Begin, "data": Data, "mark": Mark, "end": End}[d.Cmd])
+					actions = target.Step(max(attempt, 1), map[string]Message{"begin": Begin, "durable": Durable, "data": Data, "mark": Mark, "end": End}[d.Cmd])
 				}
 			}
 			return strings.Trim(fmt.Sprint(actions), "[]")

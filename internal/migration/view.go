@@ -12,6 +12,18 @@ type View struct {
 	Shard *topology.Shard
 }
 
+// Leads reports whether the node is master at an epoch.
+func (v View) Leads(epoch topology.Epoch) bool { return v.Shard != nil && v.Shard.Epoch == epoch }
+
+// MigratesTo reports whether the node has a slot open towards the master at an epoch.
+func (v View) MigratesTo(slot slots.Slot, epoch topology.Epoch) bool {
+	if v.Shard == nil {
+		return false
+	}
+	peer := v.Group.Shard(v.Shard.Migrating.Peer(slot))
+	return peer != nil && peer.Epoch == epoch
+}
+
 // Attempt returns the migration that the node's shard is in, or nil.
 func (v View) Attempt() *topology.Migration {
 	if v.Shard == nil {
@@ -46,7 +58,7 @@ func (v View) Precious() []slots.Range {
 }
 
 // SameTerm reports whether a purge that began in v may go on.
-func (v View) SameTerm(now View) bool { return now.Shard != nil && now.Shard.Epoch == v.Shard.Epoch }
+func (v View) SameTerm(now View) bool { return now.Leads(v.Shard.Epoch) }
 
 // Purge returns the actions of a purge. After one fails, it starts again from a fresh view.
 func Purge() []Action { return []Action{AwaitLease, Keep, Drop, Replicate, ReportPurge} }

@@ -23,6 +23,8 @@ const (
 	UnchosenLoss Invariant = "unchosen-loss"
 	// OverwrittenCopy: a node with files dropped an acknowledged write that the group lacks.
 	OverwrittenCopy Invariant = "overwritten-copy"
+	// UnfiledMove: a key left a shard with files for one whose files lacked it.
+	UnfiledMove Invariant = "unfiled-move"
 	// OldHistory: sentinels that were put back went on, though a node had shown them a later topology.
 	OldHistory Invariant = "old-history"
 	// StaleRead: a read lacks a write that was shown before it was sent.
@@ -284,6 +286,9 @@ func (o *oracle) committed(before, after *topology.Group, p *proposal) {
 		for k := range key(keyCount) {
 			if (keysIn(shard.Slots) &^ keysIn(old.Slots)).has(k) {
 				o.keys[k].replicated = o.keys[k].shown
+				if p.command.EndMigration != nil {
+					o.checkFiled(k, before.Owner(k.slot()), shard)
+				}
 			}
 		}
 	}

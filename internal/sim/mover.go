@@ -2,6 +2,7 @@ package sim
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/holdfast-kv/holdfast/internal/authority"
 	"github.com/holdfast-kv/holdfast/internal/control"
@@ -19,6 +20,8 @@ type mover struct {
 	source           migration.Source
 	target           migration.Target
 	sending, purging bool
+	// filed is what the files of the in-sync set had when this node last confirmed an attempt.
+	filed []*image
 }
 
 // A migrationMessage goes from source to target. The answer is the message itself.
@@ -96,9 +99,17 @@ func (s *sender) take(action migration.Action, done func(error)) {
 	switch action {
 	case migration.AwaitLease:
 		s.await(s.task, s.writable, func() { done(nil) })
-	case migration.Copy:
+	case migration.Open:
 		s.conn, s.forwarded = s.dial(s.addr), s.log.end()
-		s.exchange(migration.Begin, 3, func(err error) { s.copy(0, err, done) })
+		s.exchange(migration.Begin, 3, done)
+	case migration.DemandFiles:
+		if s.view.Shard != nil && slices.ContainsFunc(s.view.Shard.InSync.Members, func(m topology.Member) bool { return s.runs[m.Run].keepsFiles() }) {
+			s.exchange(migration.Durable, 3, done)
+		} else {
+			done(nil)
+		}
+	case migration.Copy:
+		s.copy(0, nil, done)
 	case migration.CatchUp:
 		s.forward()
 		s.exchange(migration.Mark, 3, done)
@@ -179,6 +190,8 @@ type receiver struct {
 	attempt topology.Migration
 	// unread begins with the message in hand.
 	unread []migrationMessage
+	// onDisk is the outcome of the last Persist.
+	onDisk bool
 }
 
 func (n *node) receiveSlots(c *conn, first migrationMessage) {
@@ -218,14 +231,18 @@ func (r *receiver) take(action migration.Action, done func(error)) {
 	case migration.Replicate:
 		r.awaitInSync(r.task, done)
 	case migration.Persist:
-		end := r.log.end()
-		r.await(r.task, func() bool { return r.settings.persistence < everySecond || r.journal.offset >= end }, func() {
-			r.disk.synced = r.disk.written
+		r.persist(r.log.end(), done)
+	case migration.RequireFiles:
+		if r.onDisk {
 			done(nil)
-		})
+		} else {
+			r.cancelJob() // The operator has read why.
+			done(errStream)
+		}
 	case migration.Hold:
 		r.logf(r.process, "attempt %d: confirms", r.attempt.ID)
 		r.hold(r.attempt.ID, true)
+		r.noteFiles()
 		r.reach(slotsConfirmed, r.host)
 		done(nil)
 	case migration.Acknowledge:
@@ -233,6 +250,55 @@ func (r *receiver) take(action migration.Action, done func(error)) {
 		done(nil)
 	default:
 		done(errStream)
+	}
+}
+
+func (n *node) keepsFiles() bool { return n.settings.persistence != inMemory }
+
+// persist stands for control.Persist, which is asked again until it is answered. A snapshot
+// stands for the append-only file that a node without one borrows.
+func (r *receiver) persist(end log.Offset, done func(error)) {
+	r.after(r.delay(), func() {
+		if r.task.cancelled || !r.view.Leads(r.attempt.TargetEpoch) || r.diskFails() {
+			done(errNotWritable)
+			return
+		}
+		r.onDisk = false
+		for _, member := range r.view.Shard.InSync.Members {
+			switch n := r.runs[member.Run]; {
+			case !n.keepsFiles() || n.diskFails():
+				continue
+			case n.dead || n.paused || n.history.Epoch != r.attempt.TargetEpoch || n.log.end() < end || n.settings.persistence != snapshots && n.journal.offset < end:
+				r.after(r.span(0.005), func() { r.persist(end, done) })
+				return
+			case n.settings.persistence == snapshots:
+				n.save("")
+			default:
+				n.disk.synced = n.disk.written
+			}
+			r.onDisk = true
+		}
+		done(nil)
+	})
+}
+
+func (r *receiver) noteFiles() {
+	r.filed = nil
+	for i := 0; r.view.Shard != nil && i < len(r.view.Shard.InSync.Members); i++ {
+		if n := r.runs[r.view.Shard.InSync.Members[i].Run]; n.keepsFiles() && !n.diskFails() {
+			r.filed = append(r.filed, n.disk.synced)
+		}
+	}
+}
+
+// checkFiled follows the move of a key to a shard. Its source could have saved it at any moment.
+func (o *oracle) checkFiled(k key, source, target *topology.Shard) {
+	if source == nil || !o.runs[source.Master.Run].keepsFiles() {
+		return
+	}
+	filed, needed := o.runs[target.Master.Run].filed, o.keys[k].shown
+	if len(filed) == 0 || slices.ContainsFunc(filed, func(files *image) bool { return needed != nil && (files == nil || !files.data[k].holds(needed)) }) {
+		o.violate(UnfiledMove, "%v moved to shard %d, whose files lack %v", k, target.ID, needed)
 	}
 }
 

@@ -33,7 +33,7 @@ type AttemptID uint64
 // The target's master, at TargetEpoch, takes the stream only while its own
 // topology has the attempt, and waits a moment for that. It first deletes what it
 // has in those slots. It keeps the new keys invisible and replicates them, and
-// confirms once its in-sync set has acknowledged them all, in either commit mode.
+// confirms once its in-sync set has them all, on disk too, in either commit mode.
 // From then on it holds commands for the slots, until a topology lacks the attempt.
 //
 // Neither deletes anything at the end except through Shard.Stale.

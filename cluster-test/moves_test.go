@@ -1,0 +1,93 @@
+package clustertest
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/holdfast-kv/holdfast/cluster-test/harness"
+	"github.com/holdfast-kv/holdfast/internal/topology"
+)
+
+func TestSavedKeysOutliveAReshardAndTheDeathOfEveryProcess(t *testing.T) {
+	t.Parallel()
+	const keys = 2000
+	g := harness.Start(t, harness.Options{Shards: 2, Replicas: 1, DownAfter: calm, NodeArgs: snapshotsOnly})
+	g.Await("the feature level has risen", func(group *topology.Group) bool { return group.Level >= topology.LevelLosses })
+	pipeline := g.Client().Pipeline()
+	for n := range keys {
+		pipeline.Set(t.Context(), fmt.Sprint("key", n), n, 0)
+	}
+	if _, err := pipeline.Exec(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	for _, node := range g.Nodes {
+		mustRun(t, node.Client(), "SAVE")
+	}
+	target := g.Master(2)
+	g.MustCLI("reshard", "--slots", "0-4095", "--to", target.Addr(), "--yes")
+	if snapshots := target.Info("aof_rewrites"); snapshots != "1" || target.Info("rdb_saves") != "1" {
+		t.Errorf("four attempts cost %s rewrites, and there were %s saves", snapshots, target.Info("rdb_saves"))
+	}
+
+	restart(g.Processes(), func(int) {})
+	g.AwaitWhole()
+	g.MustCLI("acknowledge-loss", "--yes")
+	harness.Eventually(t, "no node has strays", func() bool {
+		_, err := g.CLI("check", "--data")
+		return err == nil
+	})
+	if left := g.Master(1).Client().DBSize(t.Context()).Val() + g.Master(2).Client().DBSize(t.Context()).Val(); left != keys {
+		t.Errorf("%d of %d keys are left", left, keys)
+	}
+}
+
+func TestANodeWithSnapshotsOnlyGoesBackToThemAfterAMove(t *testing.T) {
+	t.Parallel()
+	g := harness.Start(t, harness.Options{Shards: 2, NodeArgs: snapshotsOnly})
+	target := g.Master(2)
+	count(t, g.Master(1), "{b}n", 1) // Slot 3300.
+	g.MustCLI("reshard", "--slots", "3300", "--to", target.Addr(), "--yes")
+	harness.Eventually(t, "it has saved", func() bool { return target.Info("aof_enabled") == "0" && target.Info("rdb_saves") == "1" })
+	count(t, target, "{b}n", 2)
+	mustRun(t, target.Client(), "SAVE")
+	restart([]*harness.Process{target}, func(int) {})
+	mustCount(t, target, "{b}n", 2)
+}
+
+func TestFixFinishesAMoveWhicheverMasterDied(t *testing.T) {
+	t.Parallel()
+	for name, died := range map[string]topology.ShardID{"source": 1, "target": 2} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			tool := clusterTool(t)
+			g := harness.Start(t, harness.Options{Shards: 2, Replicas: 1, DownAfter: calm, NodeArgs: []string{"--commit-mode", "async"}})
+			g.Await("the feature level has risen", func(group *topology.Group) bool { return group.Level >= topology.LevelLosses })
+			source, target := g.Master(1), g.Master(2)
+			mustRun(t, source.Client(), "MSET {b}1 1 {b}2 2 {b}3 3 {b}4 4") // Slot 3300.
+			mustRun(t, target.Client(), "CLUSTER SETSLOT 3300 IMPORTING "+idOf(t, source))
+			mustRun(t, source.Client(), "CLUSTER SETSLOT 3300 MIGRATING "+idOf(t, target))
+			migrate := "MIGRATE " + strings.Replace(target.Addr(), ":", " ", 1)
+			mustRun(t, source.Client(), migrate+" {b}1 0 30000")
+			mustRun(t, g.Client(), "SET {b}1 newer")
+			// This stands for a RESTORE whose answer was lost with the source.
+			if died == 1 {
+				asking := target.Client().Pipeline()
+				asking.Do(t.Context(), "ASKING")
+				asking.Set(t.Context(), "{b}2", "stale", 0)
+				if _, err := asking.Exec(t.Context()); err != nil {
+					t.Fatal(err)
+				}
+			}
+			// It waits for the target's whole set, and so for the writes before it.
+			mustRun(t, source.Client(), migrate+" {b}3 0 30000")
+			restart([]*harness.Process{g.Master(died)}, func(int) {})
+			g.AwaitWhole()
+			mustRun(t, g.Master(1).Client(), "DEL {b}2")
+			tool("fix", g.Master(1).Addr())
+			if got := fmt.Sprint(g.Master(2).Client().MGet(t.Context(), "{b}1", "{b}2", "{b}3", "{b}4").Result()); got != "[newer <nil> 3 4] <nil>" {
+				t.Errorf("after the fix the target has %s", got)
+			}
+		})
+	}
+}
