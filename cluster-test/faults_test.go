@@ -24,14 +24,22 @@ var (
 // hasty is the fault suite's down-after-milliseconds.
 const hasty = 500 * time.Millisecond
 
-// setupFor goes through the setups as the seed rises. Only the first works without root.
+// setupFor goes through the setups as the seed rises. Odd seeds run at the plain defaults.
+// Firewalls and small disks need root.
 func setupFor(seed uint64, cluster bool) fault.Setup {
+	// With this backlog most resyncs are full ones.
+	tinyBacklog := []string{"--repl-backlog-size", "1kb"}
 	setups := []fault.Setup{
-		{Options: harness.Options{Shards: 2, Replicas: 2, Proxied: true}},
-		{Options: harness.Options{Shards: 3, Replicas: 1, Firewalled: true, SmallDisks: true}, AppendFsync: "always"},
-		{Options: harness.Options{Shards: 2, Replicas: 1, Proxied: true, SmallDisks: true}, AppendFsync: "everysec"},
-		// Its backlog is so small that most resyncs are full ones.
-		{Options: harness.Options{Shards: 2, Replicas: 2, Firewalled: true, SmallDisks: true, NodeArgs: []string{"--repl-backlog-size", "1kb"}}, AppendFsync: "always"},
+		{Files: fault.DefaultFiles, Options: harness.Options{Shards: 2, Replicas: 2, Proxied: true}},
+		{Files: fault.DefaultFiles, Options: harness.Options{Shards: 3, Replicas: 1, Firewalled: true, SmallDisks: true}},
+		{Files: fault.DefaultFiles, Options: harness.Options{Shards: 2, Replicas: 1, Firewalled: true}},
+		{Files: fault.EverySecond, Options: harness.Options{Shards: 2, Replicas: 1, Proxied: true, SmallDisks: true}},
+		{Files: fault.DefaultFiles, Options: harness.Options{Shards: 3, Replicas: 1, Proxied: true}},
+		{Files: fault.NoFiles, Options: harness.Options{Shards: 2, Replicas: 2, Proxied: true}},
+		{Files: fault.DefaultFiles, Options: harness.Options{Shards: 2, Replicas: 2, Firewalled: true}},
+		{Files: fault.DefaultFiles, Options: harness.Options{Shards: 2, Replicas: 2, Firewalled: true, SmallDisks: true, NodeArgs: tinyBacklog}},
+		{Files: fault.DefaultFiles, Options: harness.Options{Shards: 2, Replicas: 1, Proxied: true}},
+		{Files: fault.Snapshots, Options: harness.Options{Shards: 2, Replicas: 2, Proxied: true}},
 	}
 	setup := setups[(seed-1)%uint64(len(setups))]
 	if setup.DownAfter, setup.Only = hasty, regexp.MustCompile(*faultOnly); !cluster {
@@ -77,7 +85,7 @@ func mustSurvive(r *trial, rounds []fault.Round) {
 		for _, violation := range r.play(round) {
 			r.t.Error(violation)
 		}
-		if r.t.Failed() {
+		if r.judgeLosses(round); r.t.Failed() {
 			r.t.FailNow()
 		}
 	}
@@ -85,19 +93,21 @@ func mustSurvive(r *trial, rounds []fault.Round) {
 }
 
 func logTally(t *testing.T, rounds []fault.Round) {
-	counts, migrating := map[string]int{}, map[string]int{}
+	counts, migrating, byKey := map[string]int{}, map[string]int{}, map[string]int{}
 	for _, round := range rounds {
 		for _, step := range round.Steps {
 			for _, name := range []string{step.Name, "(all)"} {
-				if counts[name]++; round.Migrate {
+				if counts[name]++; round.ByKey {
+					byKey[name]++
+				} else if round.Migrate {
 					migrating[name]++
 				}
 			}
 		}
 	}
-	table := "passed  while slots moved"
+	table := "passed   whole  by key"
 	for _, name := range slices.Sorted(maps.Keys(counts)) {
-		table += fmt.Sprintf("\n%6d  %6d  %s", counts[name], migrating[name], name)
+		table += fmt.Sprintf("\n%6d  %6d  %6d  %s", counts[name], migrating[name], byKey[name], name)
 	}
 	t.Log("\n" + table)
 }

@@ -158,7 +158,9 @@ func TestAReleasedBackupRestoresWhole(t *testing.T) {
 }
 
 // The stored topology names its ports, so the cluster gets a network of its own.
-func TestAReleasedClusterStartsFromItsDirectories(t *testing.T) { forEachRelease(t, startReleasedCluster) }
+func TestAReleasedClusterStartsFromItsDirectories(t *testing.T) {
+	forEachRelease(t, startReleasedCluster)
+}
 
 func startReleasedCluster(t *testing.T, r release) {
 	harness.Sandbox(t, func() {

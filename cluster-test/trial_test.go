@@ -26,8 +26,11 @@ const servicePatience = 30 * time.Second
 // A trial joins the parts of the fault suite on one group.
 type trial struct {
 	t     *testing.T
+	setup fault.Setup
 	group *harness.Group
 	mix   *workload.Mix
+	// harmed is the shard of the last round's faults.
+	harmed topology.ShardID
 	// used are the workloads' slots.
 	used []slots.Slot
 	// migrate keeps slots moving, in the rounds that ask for it.
@@ -40,12 +43,9 @@ type trial struct {
 
 // startTrial keeps a report if the test fails, for whatever reason.
 func startTrial(t *testing.T, setup fault.Setup, seed uint64, replay string) *trial {
-	options := setup.Options
-	if setup.AppendFsync != "" {
-		options.NodeArgs = append(options.NodeArgs, "--appendonly", "yes", "--appendfsync", setup.AppendFsync, "--auto-aof-rewrite-min-size", "200kb")
-	}
-	g := harness.Start(t, options)
-	r := &trial{t: t, group: g, migrate: fault.Shuttle, outcomes: map[history.Outcome]int{}, mix: workload.NewMix(workload.Target{
+	g := harness.Start(t, setup.HarnessOptions())
+	g.Await("the feature level has risen", func(group *topology.Group) bool { return group.Level >= topology.LevelLosses })
+	r := &trial{t: t, setup: setup, group: g, migrate: fault.Shuttle, outcomes: map[history.Outcome]int{}, mix: workload.NewMix(workload.Target{
 		Name: topology.DefaultGroup, Cluster: setup.Shards > 0, Nodes: g.NodeAddrs(), Sentinels: g.SentinelAddrs(), Patience: g.DownAfter(),
 		Login: g.Security.Login,
 	}, seed)}
@@ -111,18 +111,38 @@ func (r *trial) play(round fault.Round) []check.Violation {
 func (r *trial) harm(round fault.Round) {
 	g := r.group
 	shard := g.Status().Group.Owner(r.used[round.Choice%len(r.used)]).ID
+	r.harmed = shard
 	func() {
-		if round.Migrate {
+		if round.ByKey {
+			defer fault.ShuttleKeys(g, shard, r.used, round.Choice)()
+		} else if round.Migrate {
 			defer r.migrate(g, shard, r.used, round.Choice)()
 		}
 		cast := fault.NewCast(g, shard, round.Choice)
-		r.failure.Notes = append(r.failure.Notes, fmt.Sprintf("round %d at %.3fs: %v; migrating: %t; %s",
-			len(r.failure.Notes)+1, r.mix.Now().Seconds(), round.Steps, round.Migrate, cast))
+		r.failure.Notes = append(r.failure.Notes, fmt.Sprintf("round %d at %.3fs: %v; migrating: %t, by key: %t; %s",
+			len(r.failure.Notes)+1, r.mix.Now().Seconds(), round.Steps, round.Migrate, round.ByKey, cast))
 		r.failure.Events = round.Inflict(cast, r.mix.Now)
 	}()
 	g.AwaitQuorum()
 	g.Await("the last job has ended", func(group *topology.Group) bool { return group.RunningJob() == nil })
+	// A shard that waits for an operator never is.
 	g.AwaitWhole()
+	for _, shard := range g.Status().Group.Shards {
+		if len(shard.Migrating)+len(shard.Importing) > 0 {
+			r.t.Fatalf("the move of a slot could not be finished: %+v", shard)
+		}
+	}
+}
+
+// judgeLosses acknowledges those that the setup's files and the round's faults explain.
+func (r *trial) judgeLosses(round fault.Round) {
+	for _, loss := range r.group.Status().Group.OpenLosses() {
+		if r.setup.MayRecordLoss(round, loss.Shard == r.harmed) {
+			r.group.MustCLI("acknowledge-loss", fmt.Sprint(loss.Shard), "--yes")
+		} else {
+			r.t.Errorf("shard %d has recorded a loss: %s", loss.Shard, loss.Reason)
+		}
+	}
 }
 
 func (r *trial) awaitProgress() []check.Violation {

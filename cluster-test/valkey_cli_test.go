@@ -162,7 +162,7 @@ func TestValkeyCLIReshardsWhileTheSentinelsSuffer(t *testing.T) {
 	setup.DownAfter, setup.Only = hasty, regexp.MustCompile("Raft|sentinels")
 	rounds := fault.Plan(*faultSeed, setup, *faultsPerRun/4)
 	for i := range rounds {
-		rounds[i].Migrate = true
+		rounds[i].Migrate, rounds[i].ByKey = true, false
 	}
 	mustSurvive(r, rounds)
 }

@@ -51,6 +51,10 @@ func exposure(name string) (fault.Setup, fault.Round) {
 		round := fault.Single(cluster, "slow the sentinels' links")
 		round.Migrate = true
 		return cluster, round
+	case "open-slot-keeps-doubtful-copies":
+		round := fault.Single(cluster, "slow a replica's links")
+		round.Migrate, round.ByKey = true, true
+		return cluster, round
 	}
 	return huntSetup(0), fault.Single(huntSetup(0), "isolate the master")
 }

@@ -134,11 +134,14 @@ func register(ops []history.Op) verdict {
 		seen[op.Value] = true
 	}
 	for i, op := range ops {
-		if op.Outcome == history.Unknown && !seen[op.Arg] {
+		if op.Outcome == history.Unknown && op.Verb != history.Delete && !seen[op.Arg] {
 			ops[i].Outcome = history.Refused
 		}
 	}
 	return linearizable(ops, func(value string, op history.Op) (bool, string) {
+		if op.Verb == history.Delete {
+			return op.Value == value, ""
+		}
 		return op.Verb == history.Write || op.Value == value, cmp.Or(op.Arg, value)
 	})
 }

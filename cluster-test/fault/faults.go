@@ -22,7 +22,9 @@ type Fault struct {
 	needs func(Setup) bool
 	// erases says that it takes a node's copy away, unless an append-only file brings that back.
 	erases erasure
-	begin  func(Cast) (end func())
+	// kills says that nodes get SIGKILL, and everywhere that it takes the sentinels and all shards.
+	kills, everywhere bool
+	begin             func(Cast) (end func())
 }
 
 // A round has at most one fault of each family, so no two harm one process.
@@ -169,16 +171,17 @@ func planFailover(c Cast) func() {
 // A shard with one replica may at any moment go on without it, and then has one copy.
 func twoCopiesAlways(s Setup) bool { return s.Replicas >= 2 }
 func smallDisks(s Setup) bool      { return s.SmallDisks }
-func syncsEachWrite(s Setup) bool  { return s.AppendFsync == "always" }
+func logsEachWrite(s Setup) bool   { return s.Files >= EverySecond }
 func cluster(s Setup) bool         { return s.Shards > 1 }
 
 // All lists every fault.
 func All() []Fault {
 	return []Fault{
-		{Name: "kill the master", erases: memory, begin: each(master, kill)},
-		{Name: "kill the master ahead of its replicas", erases: memory, begin: killAhead},
-		{Name: "kill a replica", erases: memory, begin: each(replica, kill)},
-		{Name: "kill the whole shard", needs: syncsEachWrite, begin: each(copies, kill)},
+		{Name: "kill the master", kills: true, erases: memory, begin: each(master, kill)},
+		{Name: "kill the master ahead of its replicas", kills: true, erases: memory, begin: killAhead},
+		{Name: "kill a replica", kills: true, erases: memory, begin: each(replica, kill)},
+		{Name: "kill the whole shard", kills: true, needs: logsEachWrite, begin: each(copies, kill)},
+		{Name: "kill every process", kills: true, everywhere: true, needs: logsEachWrite, begin: each(everyone, kill)},
 		{Name: "terminate the master", erases: memory, begin: each(master, terminate)},
 		{Name: "terminate a replica", erases: memory, begin: each(replica, terminate)},
 		{Name: "wipe the master", needs: twoCopiesAlways, erases: disk, begin: each(master, wipe)},

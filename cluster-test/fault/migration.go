@@ -22,20 +22,7 @@ const (
 // after job, until stop is called. It returns once the first job runs; the last may still.
 func Shuttle(g *harness.Group, home topology.ShardID, used []slots.Slot, choice int) (stop func()) {
 	group := g.Status().Group
-	var others []topology.ShardID
-	for _, shard := range group.Shards {
-		if shard.ID != home {
-			others = append(others, shard.ID)
-		}
-	}
-	ends := [2]topology.ShardID{others[choice%len(others)], home}
-	// Some of each end's slots travel, and some stay.
-	var moving slots.Set
-	for i, slot := range used {
-		if owner := group.Owner(slot).ID; (owner == ends[0] || owner == ends[1]) && (choice>>i&1 == 1 || moving.Len() == 0) {
-			moving.Add(slot)
-		}
-	}
+	ends, moving := itinerary(group, home, used, choice)
 	ctx, cancel := context.WithCancel(g.Context())
 	move := func(trip int) error {
 		request := control.StartJobRequest{
@@ -60,4 +47,23 @@ func Shuttle(g *harness.Group, home topology.ShardID, used []slots.Slot, choice 
 	}
 	g.Await("slots begin to move", func(now *topology.Group) bool { return now.LastAttempt > group.LastAttempt })
 	return stop
+}
+
+// itinerary picks the other shard, and the slots that travel.
+func itinerary(group *topology.Group, home topology.ShardID, used []slots.Slot, choice int) ([2]topology.ShardID, slots.Set) {
+	var others []topology.ShardID
+	for _, shard := range group.Shards {
+		if shard.ID != home {
+			others = append(others, shard.ID)
+		}
+	}
+	ends := [2]topology.ShardID{others[choice%len(others)], home}
+	// Some of each end's slots travel, and some stay.
+	var moving slots.Set
+	for i, slot := range used {
+		if owner := group.Owner(slot).ID; (owner == ends[0] || owner == ends[1]) && (choice>>i&1 == 1 || moving.Len() == 0) {
+			moving.Add(slot)
+		}
+	}
+	return ends, moving
 }

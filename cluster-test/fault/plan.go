@@ -12,13 +12,46 @@ import (
 	"github.com/holdfast-kv/holdfast/cluster-test/history"
 )
 
+// Files says what a setup's nodes keep on disk.
+type Files int
+
+// From EverySecond on, a killed process loses no acknowledged write.
+const (
+	NoFiles Files = iota
+	Snapshots
+	EverySecond
+	// DefaultFiles gives no setting for persistence, and so has each write synced.
+	DefaultFiles
+)
+
 // A Setup is the group that faults are planned for.
 type Setup struct {
 	harness.Options
-	// AppendFsync is empty for nodes without an append-only file.
-	AppendFsync string
+	Files Files
 	// Only, if set, limits the plan to the faults whose names it matches.
 	Only *regexp.Regexp
+}
+
+// HarnessOptions adds the settings for the Files.
+func (s Setup) HarnessOptions() harness.Options {
+	options := s.Options
+	options.DefaultFiles = s.Files != NoFiles
+	switch s.Files {
+	case Snapshots:
+		options.NodeArgs = slices.Concat(options.NodeArgs, []string{"--appendonly", "no", "--save", "5 1"})
+	case EverySecond:
+		options.NodeArgs = slices.Concat(options.NodeArgs, []string{"--appendfsync", "everysec"})
+	}
+	if s.SmallDisks {
+		options.NodeArgs = slices.Concat(options.NodeArgs, []string{"--auto-aof-rewrite-min-size", "200kb"})
+	}
+	return options
+}
+
+// MayRecordLoss reports whether a round can leave a shard with nothing but files that do not
+// prove complete. Without a power cut they are, so no write may go even then.
+func (s Setup) MayRecordLoss(round Round, harmed bool) bool {
+	return s.Files == EverySecond && slices.ContainsFunc(round.Steps, func(step Step) bool { return step.kills && (harmed || step.everywhere) })
 }
 
 // A Round is some faults that overlap, after which the group must become whole again.
@@ -26,6 +59,8 @@ type Round struct {
 	Steps []Step
 	// Migrate says that slots move to and from the harmed shard all the while.
 	Migrate bool
+	// ByKey says that they do so key by key.
+	ByKey bool
 	// Choice picks among shards, replicas and followers.
 	Choice int
 }
@@ -54,16 +89,17 @@ func Plan(seed uint64, setup Setup, count int) (rounds []Round) {
 	for count > 0 && len(possible) > 0 {
 		chosen := []Fault{possible[len(rounds)%len(possible)]}
 		for family := range families {
-			kin := slices.DeleteFunc(slices.Clone(possible), func(f Fault) bool { return f.family != family })
+			kin := slices.DeleteFunc(slices.Clone(possible), func(f Fault) bool { return f.family != family || slices.ContainsFunc(chosen, f.clashes) })
 			if family != chosen[0].family && len(kin) > 0 && len(chosen) < count && random.IntN(10) < 3 {
 				chosen = append(chosen, kin[random.IntN(len(kin))])
 			}
 		}
 		round := Round{Migrate: cluster(setup) && random.IntN(3) > 0, Choice: random.IntN(1 << 20)}
+		round.ByKey = round.Migrate && random.IntN(2) == 0
 		for _, f := range chosen {
 			begin := upTo(1.5 * random.Float64())
 			// Other faults may leave a shard with one copy in sync. Taking that one stops it for good.
-			if f.erases == disk || f.erases == memory && setup.AppendFsync == "" {
+			if f.erases == disk || f.erases == memory && !logsEachWrite(setup) {
 				begin = 0
 			}
 			round.Steps = append(round.Steps, Step{f, begin, begin + upTo(4)})
@@ -71,6 +107,11 @@ func Plan(seed uint64, setup Setup, count int) (rounds []Round) {
 		rounds, count = append(rounds, round), count-len(chosen)
 	}
 	return rounds
+}
+
+// clashes reports whether two faults of different families would harm one process.
+func (f Fault) clashes(other Fault) bool {
+	return f.everywhere && other.family == ofSentinels || other.everywhere && f.family == ofSentinels
 }
 
 // Single returns a round of one fault, long enough to cause a failover.

@@ -44,7 +44,8 @@ type Options struct {
 	Metrics bool
 	// Secure gives the group a Security. Unencrypted leaves TLS out of that.
 	Secure, Unencrypted bool
-	// NodeArgs come after --save "".
+	// DefaultFiles leaves out the --save "" with which nodes keep no files. NodeArgs come after that.
+	DefaultFiles           bool
 	NodeArgs, SentinelArgs []string
 }
 
@@ -141,7 +142,10 @@ func (g *Group) AddNode(args ...string) *Process {
 	g.t.Helper()
 	p := g.newProcess("node", len(g.Nodes))
 	p.program, p.Ulimit = cmp.Or(g.options.NodeProgram, p.program), g.nextUlimit
-	p.Args = []string{"--sentinels", g.sentinelList(), "--save", ""}
+	p.Args = []string{"--sentinels", g.sentinelList()}
+	if !g.options.DefaultFiles {
+		p.Args = append(p.Args, "--save", "")
+	}
 	if g.options.Shards > 0 {
 		p.Args = append(p.Args, "--cluster-enabled", "yes")
 	}

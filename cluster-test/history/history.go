@@ -34,6 +34,8 @@ const (
 	// Write puts Arg in a register. Swap also gets the old Value.
 	Write Verb = "write"
 	Swap  Verb = "swap"
+	// Delete empties a register, and gets the old Value.
+	Delete Verb = "delete"
 	// Increment gets a counter's new Value.
 	Increment Verb = "increment"
 	// Add puts Arg in a set. Has gets the Value "1" if it is there.

@@ -29,10 +29,8 @@ type client struct {
 
 	// master is where the next request goes, or empty if that is to be found out.
 	master string
-	// asked says that an ASK sent the client there.
-	asked bool
-	conns map[string]*conn
-	made  int
+	conns  map[string]*conn
+	made   int
 }
 
 // unique returns a text that no other call in the run does.
@@ -51,13 +49,21 @@ func (c *client) patience() time.Duration {
 // do records one request, whose result is the last command's reply. parse may be nil.
 // If no master can be found, nothing is sent or recorded.
 func (c *client) do(verb history.Verb, arg string, parse func(*history.Op, reply), commands ...command) history.Op {
+	op := c.send(verb, arg, parse, commands)
+	// An ASK holds for that request alone.
+	if words := strings.Fields(op.Error); op.Outcome == history.Refused && len(words) == 3 && words[0] == "ASK" {
+		c.master = words[2]
+		defer func(owner string) { c.master = owner }(op.Node)
+		return c.send(verb, arg, parse, append([]command{{"ASKING"}}, commands...))
+	}
+	return op
+}
+
+func (c *client) send(verb history.Verb, arg string, parse func(*history.Op, reply), commands []command) history.Op {
 	op := history.Op{Workload: c.workload, Client: c.id, Verb: verb, Key: c.key, Arg: arg, Outcome: history.Refused}
 	conn := c.connect()
 	if conn == nil {
 		return op
-	}
-	if c.asked {
-		c.asked, commands = false, append([]command{{"ASKING"}}, commands...)
 	}
 	op.Node, op.Call = c.master, c.mix.Now()
 	replies, err := conn.exchange(c.patience(), commands...)
@@ -93,9 +99,11 @@ func judge(replies []reply) (history.Outcome, string) {
 }
 
 func (c *client) heed(refusal string) {
-	if words := strings.Fields(refusal); words[0] == "MOVED" || words[0] == "ASK" {
-		c.master, c.asked = words[2], words[0] == "ASK"
-	} else {
+	switch words := strings.Fields(refusal); words[0] {
+	case "MOVED":
+		c.master = words[2]
+	case "ASK", "TRYAGAIN":
+	default:
 		c.doubt()
 	}
 }

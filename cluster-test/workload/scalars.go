@@ -13,12 +13,14 @@ func swap(c *client) history.Op {
 
 func busyRegister() object {
 	use := func(c *client) {
-		switch c.random.IntN(4) {
+		switch c.random.IntN(5) {
 		case 0:
 			value := c.unique()
 			c.do(history.Write, value, nil, command{"SET", c.key, value})
 		case 1:
 			swap(c)
+		case 2:
+			c.do(history.Delete, "", nil, command{"GETDEL", c.key})
 		default:
 			read(c)
 		}
