@@ -173,6 +173,27 @@ func TestClientsFindTheMasterThatMostSentinelsHaveForgotten(t *testing.T) {
 	allName(g.Master(1))
 }
 
+func TestSentinelsThatWerePutBackHearFromAMasterThatHasMovedSince(t *testing.T) {
+	t.Parallel()
+	g := harness.Start(t, harness.Options{Replicas: 1, NodeArgs: everyWriteSynced})
+	putBack := backUpSentinels(g)
+	before, master, replica := g.Shard(1), g.Master(1), g.Replicas(1)[0]
+	replica.Kill()
+	awaitAlone(g)
+	restart([]*harness.Process{master}, func(int) { master.Move() })
+	g.AwaitFailover(before)
+	count(t, master, "n", 101)
+	putBack()
+	awaitStatusText(t, g, master.Addr()+" knows a topology that the sentinels lack")
+	replica.Start()
+	harness.Eventually(t, "the recovery succeeds", func() bool {
+		_, err := g.CLI("recover", "--yes")
+		return err == nil
+	})
+	g.AwaitWhole()
+	mustCount(t, g.Master(1), "n", 101)
+}
+
 // Nobody who knows better is up, so the sentinels cannot but go on.
 func TestARestoreThatNobodyCouldNoticeShowsOnceTheMasterReturns(t *testing.T) {
 	t.Parallel()
@@ -261,6 +282,46 @@ func TestAShardGoesOnFromOneCompleteCopy(t *testing.T) {
 	if seen := judged(t, g); len(seen.Losses) > 0 {
 		t.Error(seen.Losses)
 	}
+}
+
+func TestAReplicaThatHasMoreThanACopyOfItsMastersDirectorySetsItAside(t *testing.T) {
+	t.Parallel()
+	g := harness.Start(t, harness.Options{Replicas: 1, DownAfter: 2 * harness.DownAfter, NodeArgs: everyWriteSynced})
+	before, master, replica := g.Shard(1), g.Master(1), g.Replicas(1)[0]
+	count(t, master, "n", 10)
+	master.Freeze()
+	putBack := master.Backup()
+	master.Resume()
+	count(t, master, "n", 100)
+	replica.Freeze()
+	master.Kill()
+	replica.Kill()
+	putBack()
+	master.Start()
+	g.AwaitFailover(before)
+	replica.Start()
+	mustHaveSetAside(t, g, replica, "n", 100)
+}
+
+func TestARewriteBeforeTheAppointmentLeavesTheFilesComplete(t *testing.T) {
+	t.Parallel()
+	g := harness.Start(t, harness.Options{NodeArgs: everyWriteSynced})
+	node := g.Nodes[0]
+	count(t, node, "n", 50)
+	for _, p := range g.Processes() {
+		p.Kill()
+	}
+	for _, end := range []func(){node.Kill, func() { harness.Stop(node) }} {
+		node.Start()
+		harness.Eventually(t, "a rewrite begins", func() bool { return node.Client().BgRewriteAOF(t.Context()).Err() == nil })
+		harness.Eventually(t, "it ends", func() bool { return node.Info("aof_rewrites") == "1" })
+		end()
+	}
+	for _, p := range g.Processes() {
+		p.Start()
+	}
+	mustCount(t, node, "n", 50)
+	g.MustCLI("check")
 }
 
 func TestAShardWhoseFilesAreNotWhatTheyPromiseWaitsForItsOperator(t *testing.T) {

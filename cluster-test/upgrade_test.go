@@ -26,6 +26,9 @@ func TestARollingUpgradeFromTheLastReleaseLosesNothing(t *testing.T) {
 			// Each release then runs with its own default for appendonly.
 			g := harness.Start(t, harness.Options{Shards: test.shards, Replicas: 1, DownAfter: calm, Release: release, NodeArgs: []string{"--save", "3600 1"}})
 			load := startLoad(t, g)
+			mustRefuse(t, g, "Finish the upgrade", "config", "set", "maxmemory", "auto", "--yes")
+			mustRefuse(t, g, "Finish the upgrade", "config", "set", "restart-recovery", "manual", "--yes")
+			g.MustCLI("config", "set", "timeout", "900", "--yes")
 			for _, p := range test.order(g) {
 				if seen := judged(t, g); seen.FeatureLevel != 0 || !slices.Contains(seen.AwaitedUpgrades, p.Addr()) {
 					t.Fatalf("before the upgrade of %s: %+v", p, seen)

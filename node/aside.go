@@ -41,12 +41,17 @@ type asideFailure struct {
 	at    time.Time
 }
 
-// problem returns why the node cannot set its data aside, or nil.
-func (c *copiesAside) problem() error {
-	if failure := c.failure.Load(); failure != nil && time.Since(failure.at) < failureShown {
-		return failure.cause
+// report is no disk error: a master that cannot keep a copy still takes writes, and its replica would fare no better.
+func (c *copiesAside) report() *control.CopiesAside {
+	failure, listed := c.failure.Load(), c.listed.Load()
+	if failure == nil || time.Since(failure.at) >= failureShown {
+		return listed
 	}
-	return nil
+	report := &control.CopiesAside{Failure: failure.cause.Error()}
+	if listed != nil {
+		report.Files = listed.Files
+	}
+	return report
 }
 
 func (c *copiesAside) list() {

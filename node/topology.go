@@ -102,9 +102,9 @@ func (a *agent) watch(ctx context.Context) error {
 		return nil
 	}
 	group, offer := a.currentPlace().Group, func(group *topology.Group) { a.offer(group) }
-	host := cmp.Or(a.host, group.Node(a.self.Node).Host)
+	addr := net.JoinHostPort(cmp.Or(a.host, group.Node(a.self.Node).Host), strconv.Itoa(a.port))
 	mesh, err := gossip.Start(gossip.Config{
-		Self: a.self.Node, Addr: net.JoinHostPort(host, strconv.Itoa(a.port)), Group: group,
+		Self: a.self.Node, Addr: addr, Group: group,
 		Listener: a.listener, Dialer: a.dialer, Logger: a.logger, Learn: offer,
 	})
 	if err != nil {
@@ -113,7 +113,7 @@ func (a *agent) watch(ctx context.Context) error {
 	defer mesh.Close()
 	a.mesh.Store(mesh)
 	wakeup.Nudge(a.news)
-	a.sentinels.Watch(ctx, group, offer)
+	a.sentinels.Watch(ctx, addr, group, offer)
 	return nil
 }
 

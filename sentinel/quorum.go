@@ -78,7 +78,7 @@ func (q *quorum) handle(listener *control.Listener) {
 		reply := greeting{ID: q.raft.id, Level: topology.SupportedLevel, Formed: len(q.raft.voters()) > 0, TLSPort: daemon.AnnouncedTLSPort(&q.settings.Common)}
 		if term := q.raft.raft.CurrentTerm(); q.raft.requireLeader() == nil {
 			reply.Voters, reply.Term = q.raft.voters(), term
-			reply.Fingerprint = q.raft.leaderFingerprint()
+			reply.Fingerprint = q.raft.leaderFingerprint(term)
 		}
 		reply.Applied, reply.WriteTime = q.raft.progress.index.Load(), q.raft.disk.writeTime()
 		return reply, nil

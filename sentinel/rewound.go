@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"hash/fnv"
 
+	"github.com/hashicorp/raft"
+
 	"github.com/holdfast-kv/holdfast/internal/authority"
 )
 
@@ -29,14 +31,18 @@ func fingerprintOf(index uint64, state authority.State) *fingerprint {
 	return f
 }
 
-// leaderFingerprint returns nil before the first command.
-func (c *consensus) leaderFingerprint() *fingerprint {
+// leaderFingerprint returns nil before the first command, and unless this sentinel leads in that very term.
+func (c *consensus) leaderFingerprint(term uint64) *fingerprint {
 	end, applied := c.raft.LastIndex(), c.fingerprint.Load()
 	if applied == nil {
 		return nil
 	}
 	for end > applied.Index && !c.replay.isCommand(end) {
 		end--
+	}
+	// One that has just been deposed may not know it yet, and may lack what the others have applied.
+	if c.raft.State() != raft.Leader || c.raft.CurrentTerm() != term {
+		return nil
 	}
 	return &fingerprint{Index: applied.Index, Sum: applied.Sum, Last: end <= applied.Index}
 }

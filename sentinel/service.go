@@ -112,6 +112,11 @@ func (s *service) watch(ctx context.Context, req control.WatchRequest) (*control
 		if group == nil {
 			return nil, control.Errorf(control.UnknownGroup, "no group has the id %s", req.Group)
 		}
+		if !group.Includes(req.Witness.Stamp) {
+			s.watchers.refresh()
+			s.watchers.find(group.Name).step(failover.Watched{Witness: req.Witness})
+			req.Witness = topology.Dispute{}
+		}
 		if news := s.journals.newsFor(req, group); news != nil {
 			return news, nil
 		}

@@ -182,7 +182,7 @@ func (p *Process) Wipe() {
 // Upgrade gives the next run today's binary.
 func (p *Process) Upgrade() { p.program = Binary(p.name[:strings.LastIndexByte(p.name, '-')]) }
 
-// Backup copies the directory of a process that is not running, and returns what puts the copy back.
+// Backup copies the directory of a process that is frozen or not running, and returns what puts the copy back.
 func (p *Process) Backup() (restore func()) {
 	p.t.Helper()
 	backup := p.t.TempDir()

@@ -8,6 +8,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/disk"
 	"github.com/holdfast-kv/holdfast/internal/log"
 	"github.com/holdfast-kv/holdfast/internal/resp"
+	"github.com/holdfast-kv/holdfast/internal/topology"
 )
 
 // An increment is the file that the log is being copied to.
@@ -17,7 +18,9 @@ type increment struct {
 	note note
 	// noteDue puts the note before the next command.
 	noteDue bool
-	skipped int64
+	// inherited is the earlier run, if any, for which the files are complete until the next note.
+	inherited topology.RunID
+	skipped   int64
 	// stamp is the newest, and stampDue puts it in the next frame.
 	stamp    Stamp
 	stampDue bool
@@ -58,6 +61,7 @@ func (inc *increment) annotateStamp() {
 
 func (inc *increment) annotate() {
 	inc.pending, inc.noteDue, inc.skipped = inc.note.append(inc.frame()), false, 0
+	inc.inherited = ""
 }
 
 func (inc *increment) skip(length int) {

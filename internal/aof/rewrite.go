@@ -10,6 +10,7 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/disk"
 	"github.com/holdfast-kv/holdfast/internal/log"
+	"github.com/holdfast-kv/holdfast/internal/topology"
 	"github.com/holdfast-kv/holdfast/internal/wakeup"
 )
 
@@ -127,25 +128,24 @@ func (s *scribe) beginAfresh() {
 	}
 	m, rw := s.due[i], s.rewrite
 	s.due = s.due[i+1:]
-	own := note{Point: m.Point, run: s.config.Run, claim: some}
-	start := own
-	if s.inherited != "" {
-		start.run, start.claim, s.inherited = s.inherited, final, ""
-	}
-	inc, _, err := s.createIncrement(m, start)
+	inc, _, err := s.createIncrement(m, note{Point: m.Point, run: s.config.Run, claim: some}, s.inherited)
+	s.inherited = ""
 	if err != nil {
 		rw.cancel(err)
 		return
 	}
-	inc.note, inc.noteDue = own, start != own
 	s.inc, rw.begun = inc, true
 	s.follow(rw.reader)
 }
 
 // createIncrement returns a new file and its size. The file says where in the log it
-// starts, and in which database, before any manifest lists it.
-func (s *scribe) createIncrement(m mark, start note) (*increment, int, error) {
-	rw := m.rewrite
+// starts, and in which database, before any manifest lists it. It keeps the claim of an
+// inherited run, unless that is empty.
+func (s *scribe) createIncrement(m mark, own note, inherited topology.RunID) (*increment, int, error) {
+	rw, start := m.rewrite, own
+	if inherited != "" {
+		start.run, start.claim = inherited, final
+	}
 	_ = s.config.FS.Remove(rw.increment.Path) // Usually there is none.
 	file, err := s.config.FS.Append(rw.increment.Path)
 	if err != nil {
@@ -153,6 +153,7 @@ func (s *scribe) createIncrement(m mark, start note) (*increment, int, error) {
 	}
 	inc := &increment{file: file, note: start, stamp: m.stamp}
 	inc.begin(m.DB)
+	inc.note, inc.noteDue, inc.inherited = own, inherited != "", inherited
 	size, err := inc.write()
 	if err == nil {
 		err = file.Sync()
@@ -178,7 +179,7 @@ func (s *scribe) rotate(m mark) {
 		rw.cancel(err)
 		return
 	}
-	next, size, err := s.createIncrement(m, s.inc.note)
+	next, size, err := s.createIncrement(m, s.inc.note, s.inc.inherited)
 	if err != nil {
 		rw.cancel(err)
 		return

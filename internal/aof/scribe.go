@@ -73,7 +73,10 @@ func (s *scribe) resume(parts []Part, from Loaded) error {
 		return err
 	}
 	// Until this run has something to say, the last run's claim stands.
-	s.inc = &increment{file: file, note: note{Point: point, run: s.config.Run, claim: some}, noteDue: true, stamp: from.Stamp, stampDue: true, sum: from.sum}
+	s.inc = &increment{
+		file: file, note: note{Point: point, run: s.config.Run, claim: some}, noteDue: true, inherited: from.CompleteFor,
+		stamp: from.Stamp, stampDue: true, sum: from.sum,
+	}
 	s.parts, s.listed = parts, true
 	s.follow(reader)
 	size := Size(parts)

@@ -121,7 +121,8 @@ type Appoint struct {
 	// Warning says how acknowledged writes may be lost.
 	Warning string `json:"warning,omitempty"`
 
-	// The rest counts from topology.LevelLosses on. Position is how far Master's data reaches.
+	// The rest counts from topology.LevelLosses on. Position is how far Master's
+	// data reaches, unless it is promoted from the in-sync set.
 	Position    control.Position `json:"position,omitzero"`
 	Outsider    bool             `json:"outsider,omitempty"`
 	Predecessor topology.RunID   `json:"predecessor,omitempty"`
@@ -147,6 +148,9 @@ func (a *Appoint) apply(group *topology.Group) error {
 
 func (a *Appoint) noteLoss(group *topology.Group, shard *topology.Shard) {
 	if a.Warning == "" {
+		if a.Position != (control.Position{}) {
+			shard.Restart = topology.Restart{Epoch: a.Epoch, KeptEpoch: a.Position.Epoch, KeptOffset: a.Position.Offset}
+		}
 		return
 	}
 	recordLoss(group, shard, topology.Loss{Epoch: a.Epoch, Reason: a.Warning, KeptEpoch: a.Position.Epoch, KeptOffset: a.Position.Offset})

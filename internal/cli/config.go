@@ -117,8 +117,8 @@ func setConfig(ctx context.Context, c *change) error {
 	for i, pair := range pairs {
 		if strings.EqualFold(pair.Name, topology.RestartRecovery) {
 			pairs[i] = config.Pair{Name: topology.RestartRecovery, Value: strings.ToLower(pair.Value)}
-			if err := checkRestartRecovery(ctx, c, pairs[i].Value); err != nil {
-				return err
+			if value := pairs[i].Value; value != "best-effort" && value != "manual" {
+				return fmt.Errorf("%s is best-effort or manual", topology.RestartRecovery)
 			}
 			continue
 		}
@@ -135,6 +135,9 @@ func setConfig(ctx context.Context, c *change) error {
 			if err := planPassword(ctx, c); err != nil {
 				return err
 			}
+		}
+		if err := requireUnderstood(ctx, c, pair); err != nil {
+			return err
 		}
 		names = append(names, pair.Name)
 		c.plan("Every node is to have %s %s.", pair.Name, shownValue(pair.Name, pair.Value))
@@ -173,15 +176,21 @@ func planPassword(ctx context.Context, c *change) error {
 	return nil
 }
 
-func checkRestartRecovery(ctx context.Context, c *change, value string) error {
-	if value != "best-effort" && value != "manual" {
-		return fmt.Errorf("%s is best-effort or manual", topology.RestartRecovery)
-	}
+// requireUnderstood refuses, during an upgrade, a setting or a value that some member lacks.
+func requireUnderstood(ctx context.Context, c *change, pair config.Pair) error {
 	status, err := c.known(ctx)
-	if err != nil {
+	if err != nil || status.Group.Level >= topology.SupportedLevel {
 		return err
 	}
-	return requireLevel(status)
+	reports, err := collectSettings(ctx, c.remoteGroup, status, []string{pair.Name})
+	having := 0
+	for _, report := range reports {
+		having += len(report.Nodes)
+	}
+	if err == nil && (having < len(status.Reports) || pair.Name == topology.RestartRecovery || config.IsAuto(pair.Value)) {
+		return requireLevel(status)
+	}
+	return err
 }
 
 func shownValue(name, value string) string {

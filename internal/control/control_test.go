@@ -172,7 +172,7 @@ func TestWatchDeliversEachVersionOnceAndInOrder(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	var got []topology.Version
-	control.NewSentinels(newClient(t, control.Dialer{}), addrs).Watch(ctx, &topology.Group{ID: "g", Version: 3}, func(group *topology.Group) {
+	control.NewSentinels(newClient(t, control.Dialer{}), addrs).Watch(ctx, "node:1", &topology.Group{ID: "g", Version: 3}, func(group *topology.Group) {
 		if got = append(got, group.Version); group.Version == 9 {
 			cancel()
 		}
@@ -192,7 +192,7 @@ func TestWatchAsksForAWholeGroupAfterAChangeThatDoesNotFit(t *testing.T) {
 	})
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	control.NewSentinels(newClient(t, control.Dialer{}), []string{addr}).Watch(ctx, &topology.Group{}, func(group *topology.Group) {
+	control.NewSentinels(newClient(t, control.Dialer{}), []string{addr}).Watch(ctx, "node:1", &topology.Group{}, func(group *topology.Group) {
 		if cancel(); group.Name != "whole" {
 			t.Errorf("got the %s", group.Name)
 		}

@@ -70,4 +70,6 @@ type RestoreRequest struct {
 type CopiesAside struct {
 	// Files are their paths, oldest first.
 	Files []string `json:"files"`
+	// Failure says why it cannot write the next.
+	Failure string `json:"failure,omitempty"`
 }

@@ -123,7 +123,7 @@ type Report struct {
 	SavedBy topology.RunID `json:"saved_by,omitempty"`
 	// Durable says that it syncs each write to its disk before it acknowledges it.
 	Durable bool `json:"durable,omitempty"`
-	// Aside is nil unless it has set copies aside.
+	// Aside is nil unless it has set copies aside, or is failing to.
 	Aside *CopiesAside `json:"aside,omitempty"`
 	// Stamp is that of the newest topology that it has, acted on or not.
 	Stamp topology.Stamp `json:"stamp,omitzero"`

@@ -67,6 +67,8 @@ type WatchRequest struct {
 	TopologyRequest
 	// TakesChange says that the caller has version After, and can apply a Change to it.
 	TakesChange bool `json:"takes_change,omitempty"`
+	// Witness has the caller's address and what it knows. Sentinels that were put back may not probe it.
+	Witness topology.Dispute `json:"witness,omitzero"`
 }
 
 // News is a whole group, with that group's JSON form, or else a change.

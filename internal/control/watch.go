@@ -19,9 +19,9 @@ const (
 // Watch calls deliver with each newer version of a known group that any sentinel
 // learns of, one call at a time and in rising order, until ctx ends. It watches
 // all sentinels at once, so one that is frozen or cut off delays nothing. Only
-// one Watch may run at a time.
-func (s *Sentinels) Watch(ctx context.Context, known *topology.Group, deliver func(*topology.Group)) {
-	w := &watch{sentinels: s, newest: known, deliver: deliver}
+// one Watch may run at a time. self is the address of the node that watches.
+func (s *Sentinels) Watch(ctx context.Context, self string, known *topology.Group, deliver func(*topology.Group)) {
+	w := &watch{sentinels: s, self: self, newest: known, deliver: deliver}
 	var running sync.WaitGroup
 	defer running.Wait()
 	stops := map[string]context.CancelFunc{}
@@ -51,6 +51,7 @@ func (s *Sentinels) Watch(ctx context.Context, known *topology.Group, deliver fu
 
 type watch struct {
 	sentinels *Sentinels
+	self      string
 	deliver   func(*topology.Group)
 
 	// mu guards the fields below, and serialises deliver.
@@ -64,7 +65,7 @@ type watch struct {
 func (w *watch) request() (WatchRequest, *topology.Group) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return WatchRequest{TopologyRequest{Group: w.newest.ID, After: w.newest.Version}, !w.mismatched}, w.newest
+	return WatchRequest{TopologyRequest: TopologyRequest{Group: w.newest.ID, After: w.newest.Version}, TakesChange: !w.mismatched}, w.newest
 }
 
 // advance delivers the group that news leads to, if that is newer.
@@ -95,6 +96,10 @@ func (w *watch) pollOnce(ctx context.Context, addr string) time.Duration {
 	ctx, cancel := context.WithTimeout(ctx, WatchWait+attemptTimeout)
 	defer cancel()
 	request, earlier := w.request()
+	s.mu.Lock()
+	held := s.group // Unlike earlier, it is one that the node has accepted.
+	s.mu.Unlock()
+	request.Witness = topology.Dispute{Addr: w.self, Stamp: held.Stamp()}
 	news, err := Watch.Do(ctx, s.client, addr, request)
 	if err == nil {
 		if news != nil {
@@ -102,9 +107,6 @@ func (w *watch) pollOnce(ctx context.Context, addr string) time.Duration {
 		}
 		return 0
 	}
-	s.mu.Lock()
-	held := s.group
-	s.mu.Unlock()
 	if !Is(err, UnknownGroup) || held == nil {
 		return rewatchAfter
 	}

@@ -6,8 +6,20 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/topology"
 )
 
+// watched reports whether the node is the first that is ahead of this sentinel.
+func (m *Monitor) watched(e Watched) bool {
+	if m.group.Includes(e.Witness.Stamp) || !m.group.Includes(m.watcher.Stamp) {
+		return false
+	}
+	m.watcher = e.Witness
+	return true
+}
+
 // witness returns a node that knows a topology which this sentinel's does not come from, or nil.
 func (m *Monitor) witness() *topology.Dispute {
+	if !m.group.Includes(m.watcher.Stamp) {
+		return new(m.watcher)
+	}
 	for i := range m.group.Nodes {
 		watch := m.nodes[m.group.Nodes[i].ID]
 		for _, report := range [...]*control.Report{watch.report, watch.fenceReport} {

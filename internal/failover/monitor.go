@@ -13,7 +13,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/topology"
 )
 
-// An Event is one of Tick, Learned, Elected, Probed, Heard, Fenced and Proposed.
+// An Event is one of Tick, Learned, Elected, Probed, Watched, Heard, Fenced and Proposed.
 type Event interface{ event() }
 
 type (
@@ -35,6 +35,8 @@ type (
 		Probe  Probe
 		Report *control.Report
 	}
+	// Watched brings what a node that asks for news knows. It may be one that this sentinel does not probe.
+	Watched struct{ Witness topology.Dispute }
 	// Heard brings another sentinel's opinion.
 	Heard struct {
 		Sentinel string
@@ -95,6 +97,7 @@ func (Tick) event()     {}
 func (Learned) event()  {}
 func (Elected) event()  {}
 func (Probed) event()   {}
+func (Watched) event()  {}
 func (Heard) event()    {}
 func (Fenced) event()   {}
 func (Proposed) event() {}
@@ -126,6 +129,8 @@ type Monitor struct {
 	nodes  map[topology.NodeID]*nodeWatch
 	shards map[topology.ShardID]*shardWatch
 	spares []topology.Node
+	// watcher is the latest that Watched has shown to be ahead. A sentinel that only lags soon includes its stamp.
+	watcher topology.Dispute
 	// opinions has what each other sentinel said last.
 	opinions map[string]heardOpinion
 	told     heardOpinion
@@ -165,6 +170,10 @@ func (m *Monitor) Step(now clock.Instant, event Event) []Action {
 	case Probed:
 		// A pass looks at every node, so one for each answer would cost their square.
 		if routine := m.probed(e); routine && now < m.wake {
+			return nil
+		}
+	case Watched:
+		if !m.watched(e) {
 			return nil
 		}
 	case Heard:

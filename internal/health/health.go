@@ -76,6 +76,7 @@ type Node struct {
 	LagBytes    int64           `json:"lag_bytes"`
 	Keys        int64           `json:"keys"`
 	MemoryBytes int64           `json:"memory_bytes"`
+	AsideError  string          `json:"aside_error,omitempty"`
 	DiskError   string          `json:"disk_error,omitempty"`
 	// MemoryProblem is set on a replica that is too small.
 	MemoryProblem string `json:"memory_problem,omitempty"`
@@ -131,6 +132,8 @@ func OfShard(status control.StatusReply, shard *topology.Shard) Shard {
 	}
 	report.OneZone = len(report.Replicas) > 0 && !slices.ContainsFunc(report.Replicas, func(r Node) bool { return r.Zone != report.Master.Zone })
 	troubled := slices.IndexFunc(report.Replicas, func(r Node) bool { return r.DiskError != "" })
+	nodes := append([]Node{report.Master}, report.Replicas...)
+	stuck := slices.IndexFunc(nodes, func(n Node) bool { return n.AsideError != "" })
 	switch problem := status.Problems[shard.ID]; {
 	case problem != "":
 		report.State, report.Problem = Down, problem
@@ -145,6 +148,8 @@ func OfShard(status control.StatusReply, shard *topology.Shard) Shard {
 	case troubled >= 0:
 		replica := report.Replicas[troubled]
 		report.State, report.Problem = AtRisk, fmt.Sprintf("the replica %s cannot write to its disk: %s", replica.Address, replica.DiskError)
+	case stuck >= 0:
+		report.State, report.Problem = AtRisk, fmt.Sprintf("%s %s\nMake room there: it keeps that data as it is until then.", nodes[stuck].Address, nodes[stuck].AsideError)
 	case report.SlotCount > 0 && !slices.ContainsFunc(report.Replicas, func(r Node) bool { return r.Up && r.InSync }):
 		report.State, report.Problem = AtRisk, fmt.Sprintf("no replica is in sync: %s has the only copy", report.Master.Address)
 	}
@@ -159,8 +164,13 @@ func Serves(status control.StatusReply, shard *topology.Shard) bool {
 func ofNode(status control.StatusReply, id topology.NodeID) Node {
 	node, shard := status.Group.Node(id), status.Group.ShardOf(id)
 	report, up := status.Reports[id]
+	var asideError string
+	if report.Aside != nil {
+		asideError = report.Aside.Failure
+	}
 	return Node{
-		ID: id, Address: node.Addr(), Zone: node.FailureZone(), Up: up, InSync: shard != nil && shard.InSync.Has(node.Member()),
+		AsideError: asideError,
+		ID:         id, Address: node.Addr(), Zone: node.FailureZone(), Up: up, InSync: shard != nil && shard.InSync.Has(node.Member()),
 		Offset: report.Position.Offset, Keys: report.Keys, MemoryBytes: report.MemoryBytes, DiskError: report.DiskError,
 	}
 }

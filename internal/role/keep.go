@@ -45,7 +45,7 @@ func (p *Place) mustKeep(next Assignment, data Copy) bool {
 	if p.newcomer || epoch == 0 || epoch > next.Group.Epoch {
 		return true
 	}
-	return epoch != next.Shard.Epoch && (strayed || p.outlivedLoss(next, epoch, data.Position.Offset))
+	return epoch != next.Shard.Epoch && (strayed || p.outlivedLoss(next, epoch, data.Position.Offset) || p.outlivedRestart(next.Shard, epoch, data.Position.Offset))
 }
 
 // outlivedLoss reports whether the data is from before its shard's latest loss, and no part of what went on.
@@ -55,6 +55,15 @@ func (p *Place) outlivedLoss(next Assignment, epoch topology.Epoch, offset int64
 		return false
 	}
 	return !p.still() || epoch != loss.KeptEpoch || offset > loss.KeptOffset
+}
+
+// outlivedRestart reports whether the data is from before its shard's latest restart, and longer than what went on.
+func (p *Place) outlivedRestart(shard *topology.Shard, epoch topology.Epoch, offset int64) bool {
+	restart := shard.Restart
+	if epoch >= restart.Epoch || epoch < restart.KeptEpoch || shard.CommitMode != topology.Sync {
+		return false
+	}
+	return !p.still() || epoch > restart.KeptEpoch || offset > restart.KeptOffset
 }
 
 // inDoubt reports whether a recovery has left it open whose data goes on in a shard.

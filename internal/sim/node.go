@@ -121,6 +121,7 @@ func (n *node) seekNews() {
 	}
 	if s := pick(n.world, n.sentinelHosts...).sentinel; !s.dead && !s.paused {
 		s.inform(n)
+		n.watch(s)
 	}
 	n.after(n.span(0.4), n.seekNews)
 }

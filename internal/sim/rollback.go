@@ -5,6 +5,7 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/authority"
 	"github.com/holdfast-kv/holdfast/internal/control"
+	"github.com/holdfast-kv/holdfast/internal/failover"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 )
 
@@ -91,6 +92,16 @@ func (w *world) tryToRecover() bool {
 	return true
 }
 
+// watch tells a sentinel what the node knows. Only after a rollback can that matter.
+func (n *node) watch(s *sentinel) {
+	if known := n.newest; n.rollback != nil {
+		n.send(n.host, s.process, func() {
+			s.watchedAhead = s.watchedAhead || s.monitor != nil && s.rollback.active() && s.rollback.forgot(known)
+			s.step(failover.Watched{Witness: topology.Dispute{Addr: n.addr, Stamp: known.Stamp()}})
+		})
+	}
+}
+
 // hear notes whether a report comes from a node that knows what the sentinels have forgotten.
 func (s *sentinel) hear(from topology.Member, known *topology.Group) {
 	if s.rollback.active() && s.rollback.forgot(known) && !slices.Contains(s.witnesses, from) {
@@ -98,9 +109,9 @@ func (s *sentinel) hear(from topology.Member, known *topology.Group) {
 	}
 }
 
-// isWarned reports whether the sentinel has heard from such a node, which has not restarted since.
+// isWarned reports whether the sentinel has been watched by such a node, or has probed one that has not restarted since.
 func (s *sentinel) isWarned() bool {
-	return slices.ContainsFunc(s.witnesses, func(witness topology.Member) bool {
+	return s.watchedAhead || slices.ContainsFunc(s.witnesses, func(witness topology.Member) bool {
 		node := s.known().Node(witness.Node)
 		return node != nil && node.Member() == witness
 	})

@@ -27,6 +27,8 @@ type sentinel struct {
 	proposals []*proposal
 	// witnesses are the runs that it has probed, and that know what the sentinels have forgotten.
 	witnesses []topology.Member
+	// watchedAhead says that such a node has asked it for news.
+	watchedAhead bool
 }
 
 func (w *world) startSentinel(h *host) {

@@ -56,8 +56,18 @@ type Shard struct {
 	// While its files still name that run, it has acknowledged nothing that they lack. It is
 	// cleared once Master has served for a while, lest an old copy of its directory pass for complete.
 	Predecessor RunID `json:"predecessor,omitempty"`
+	// Restart is the shard's latest from files that claimed to be complete.
+	Restart Restart `json:"restart,omitzero"`
 	// Failover is set from the moment one is begun until a master is appointed.
 	Failover *Failover `json:"failover,omitempty"`
+}
+
+// A Restart says how far the files reached from which a shard went on at Epoch. A node that was
+// away and has more mostly has writes that were never acknowledged, but those files may have been an old copy.
+type Restart struct {
+	Epoch      Epoch `json:"epoch"`
+	KeptEpoch  Epoch `json:"kept_epoch"`
+	KeptOffset int64 `json:"kept_offset"`
 }
 
 // Has reports whether the node is the shard's master or one of its replicas.
