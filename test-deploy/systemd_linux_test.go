@@ -89,7 +89,9 @@ func dashboardQueries(t *testing.T) (queries []string) {
 	}
 	for _, panel := range dashboard.Panels {
 		for _, target := range panel.Targets {
-			queries = append(queries, strings.NewReplacer("$job", "holdfast", "$__rate_interval", "1m").Replace(target.Expr))
+			// The units have no TLS, so the panel of certificates would filter out every value.
+			query := strings.Replace(target.Expr, `holdfast_tls_expiry_timestamp_seconds{job="$job"} > 0`, `holdfast_tls_expiry_timestamp_seconds{job="$job"}`, 1)
+			queries = append(queries, strings.NewReplacer("$job", "holdfast", "$__rate_interval", "1m").Replace(query))
 		}
 	}
 	return queries

@@ -204,7 +204,7 @@ func (w *world) configure(d *datadriven.TestData) {
 		"offset": &r.Position.Offset, "epoch": (*uint64)(&r.Position.Epoch), "priority": &r.Priority, "keys": &r.Keys,
 		"loading": &r.Loading, "awaiting-lease": &r.AwaitingLease,
 		"unreachable": &node.unreachable, "deaf": &node.deaf, "forgetful": &node.forgetful, "slow": &node.slow, "leaseless": &node.leaseless,
-		"stuck": &node.stuck, "durable": &r.Durable, "level": (*int)(&r.Level), "version": (*uint64)(&r.Version),
+		"memory": &r.MemoryBytes, "room": &r.MemoryRoomBytes, "stuck": &node.stuck, "durable": &r.Durable, "level": (*int)(&r.Level), "version": (*uint64)(&r.Version),
 	} {
 		d.MaybeScanArgs(w.t, name, field)
 	}

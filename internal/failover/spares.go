@@ -27,11 +27,13 @@ func (m *Monitor) substitute(shard *topology.Shard) {
 	}
 }
 
-// bestSpare prefers a zone that the shard lacks, and passes over a spare that came with data of its own.
+// bestSpare prefers a zone that the shard lacks, and passes over a spare that came with data
+// of its own, or has no room for the shard's.
 func (m *Monitor) bestSpare(shard *topology.Shard, lost topology.NodeID) (best topology.NodeID) {
+	data := m.probeReport(shard.Master.Node).MemoryBytes
 	for _, spare := range m.spares {
 		report := m.probeReport(spare.ID)
-		if spare.Retired || report == nil || report.Keys > 0 && spare.KnownEpoch == 0 {
+		if spare.Retired || report == nil || report.Keys > 0 && spare.KnownEpoch == 0 || report.MemoryRoomBytes > 0 && report.MemoryRoomBytes < data {
 			continue
 		}
 		sameZone := func(id topology.NodeID) bool {
