@@ -1,6 +1,7 @@
 package authority
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -58,7 +59,7 @@ func TestAGroupAtLevelZeroHoldsNothingThatAnOlderSentinelWouldNot(t *testing.T) 
 
 func TestTheLevelDoesNotRiseOverANodeThatRegisteredMeanwhile(t *testing.T) {
 	state, _, _, _, _ := shard(t)
-	if _, err := mustApply(t, state, register(member(9, 1), 9)).Apply(raise(state)); err != ErrStale {
+	if _, err := mustApply(t, state, register(member(9, 1), 9)).Apply(raise(state)); !errors.Is(err, ErrStale) {
 		t.Fatal(err)
 	}
 }
@@ -113,7 +114,7 @@ func TestAnAmendmentHoldsOnlyWhatDiffersAndTheHistoryNoValue(t *testing.T) {
 				}
 			}
 			state = mustApply(t, state, command)
-			if _, err := state.Apply(command); err != ErrStale {
+			if _, err := state.Apply(command); !errors.Is(err, ErrStale) {
 				t.Fatalf("a second delivery gives %v", err)
 			}
 			next.Version++
