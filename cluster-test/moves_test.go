@@ -37,8 +37,14 @@ func TestSavedKeysOutliveAReshardAndTheDeathOfEveryProcess(t *testing.T) {
 		_, err := g.CLI("check", "--data")
 		return err == nil
 	})
-	if left := g.Master(1).Client().DBSize(t.Context()).Val() + g.Master(2).Client().DBSize(t.Context()).Val(); left != keys {
-		t.Errorf("%d of %d keys are left", left, keys)
+	client, lost := g.Client(), 0
+	for n := range keys {
+		if client.Get(t.Context(), fmt.Sprint("key", n)).Val() != fmt.Sprint(n) {
+			lost++
+		}
+	}
+	if lost > 0 {
+		t.Errorf("%d of %d keys are lost", lost, keys)
 	}
 }
 
@@ -90,4 +96,24 @@ func TestFixFinishesAMoveWhicheverMasterDied(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestSlotsMoveBetweenReleasesOnlyTowardsTheOneThatPromisesFiles(t *testing.T) {
+	t.Parallel()
+	g := harness.Start(t, harness.Options{Shards: 2, DownAfter: calm, Release: harness.BuildRelease(t, releasedCommit), NodeArgs: snapshotsOnly})
+	older, newer := g.Master(1), g.Master(2)
+	harness.Stop(newer)
+	newer.Upgrade()
+	newer.Start()
+	g.AwaitWhole()
+	count(t, older, "{b}n", 7) // Slot 3300.
+	g.MustCLI("reshard", "--slots", "3300", "--to", newer.Addr(), "--yes")
+	restart([]*harness.Process{newer}, func(int) {})
+	mustCount(t, newer, "{b}n", 7)
+
+	g.StartCLI("reshard", "--slots", "3300", "--to", older.Addr(), "--yes")
+	g.Await("the job names its problem", func(group *topology.Group) bool {
+		return strings.Contains(group.Jobs[len(group.Jobs)-1].Problem, "upgrade it first")
+	})
+	mustCount(t, newer, "{b}n", 7)
 }

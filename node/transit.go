@@ -46,8 +46,8 @@ func (a *agent) answerPersist(ctx context.Context, upTo control.Position) (bool,
 		at := a.position()
 		return at.Epoch == upTo.Epoch && at.Offset >= upTo.Offset
 	}
-	if !holds() {
-		return false, errors.New("this node does not have that much of the log")
+	if a.position().Epoch != upTo.Epoch {
+		return false, errors.New("this node is not in that epoch")
 	}
 	ctx, cancel := context.WithTimeout(ctx, persistPatience)
 	defer cancel()

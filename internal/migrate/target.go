@@ -11,6 +11,7 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/conduit"
 	"github.com/holdfast-kv/holdfast/internal/dispatch"
+	"github.com/holdfast-kv/holdfast/internal/log"
 	"github.com/holdfast-kv/holdfast/internal/migration"
 	"github.com/holdfast-kv/holdfast/internal/resp"
 	"github.com/holdfast-kv/holdfast/internal/topology"
@@ -28,8 +29,9 @@ type receiver struct {
 	attempt  topology.Migration
 	importer *dispatch.Applier
 	window   conduit.Window
-	// onDisk is the outcome of the last Persist.
-	onDisk bool
+	// replicated is the offset of the last Replicate, and onDisk the outcome of the last Persist.
+	replicated log.Offset
+	onDisk     bool
 }
 
 func (m *Mover) receive(ctx context.Context, conn net.Conn) {
@@ -113,9 +115,10 @@ func (r *receiver) handle(ctx context.Context, message migration.Message, data [
 		case migration.Apply:
 			err = r.apply(ctx, data)
 		case migration.Replicate:
-			err = r.AwaitInSync(ctx, r.Engine.Log.End())
+			r.replicated = r.Engine.Log.End()
+			err = r.AwaitInSync(ctx, r.replicated)
 		case migration.Persist:
-			r.onDisk, err = r.persist(ctx, r.attempt.TargetEpoch, r.Engine.Log.End())
+			r.onDisk, err = r.persist(ctx, r.attempt.TargetEpoch, r.replicated)
 		case migration.RequireFiles:
 			if !r.onDisk {
 				err = errTargetKeepsNoFiles
