@@ -60,19 +60,20 @@ func (p porter) dawdle(d time.Duration) {
 	}
 }
 
-// carry opens the slots, moves their keys side by side, and closes them.
+// carry opens the slots and moves their keys side by side, and then closes one after another.
 func (p porter) carry(moving slots.Set, to topology.ShardID, opened func()) {
-	for slot := range moving.All() {
-		p.insist(slot, to, func(l leg) bool {
-			return l.setSlot(l.target, "IMPORTING", l.sourceID) && l.setSlot(l.source, "MIGRATING", l.targetID)
-		})
+	onAll := func(step func(leg) bool) {
+		var steps sync.WaitGroup
+		for slot := range moving.All() {
+			steps.Go(func() { p.insist(slot, to, step) })
+		}
+		steps.Wait()
 	}
+	onAll(func(l leg) bool {
+		return l.setSlot(l.target, "IMPORTING", l.sourceID) && l.setSlot(l.source, "MIGRATING", l.targetID)
+	})
 	opened()
-	var migrating sync.WaitGroup
-	for slot := range moving.All() {
-		migrating.Go(func() { p.insist(slot, to, p.migrate) })
-	}
-	migrating.Wait()
+	onAll(p.migrate)
 	for slot := range moving.All() {
 		p.insist(slot, to, func(l leg) bool { return p.migrate(l) && l.setSlot(l.target, "NODE", l.targetID) })
 	}
@@ -115,14 +116,14 @@ func (p porter) insist(slot slots.Slot, to topology.ShardID, step func(leg) bool
 // many of its timeouts are too short, so that keys arrive which the source has given up on.
 func (p porter) migrate(l leg) bool {
 	host, port, _ := net.SplitHostPort(l.target.Addr())
-	for {
+	for pause := p.DownAfter() / 10; ; pause = p.DownAfter() / 2 {
 		reply, err := l.source.Do("CLUSTER", "GETKEYSINSLOT", int(l.slot), 1000)
 		keys, _ := reply.([]any)
 		if err != nil || len(keys) == 0 {
 			return err == nil
 		}
 		timeout := 4 * time.Second
-		if p.dawdle(rand.N(p.DownAfter() / 2)); p.hurry.Err() == nil {
+		if p.dawdle(rand.N(pause)); p.hurry.Err() == nil {
 			timeout, keys = p.DownAfter()>>rand.N(9), keys[rand.N(len(keys)):]
 		}
 		command := []any{"MIGRATE", host, port, "", 0, max(timeout.Milliseconds(), 1)}
@@ -130,6 +131,7 @@ func (p porter) migrate(l leg) bool {
 			command = append(command, "REPLACE")
 		}
 		if _, err := l.source.Do(slices.Concat(command, []any{"KEYS"}, keys)...); err != nil {
+			p.dawdle(rand.N(p.DownAfter()))
 			return false
 		}
 	}

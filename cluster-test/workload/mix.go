@@ -59,6 +59,7 @@ func objects() []object {
 	return []object{
 		busyRegister(), busyRegister(), quietRegister(), quietRegister(), counter(), counter(), set(), set(),
 		lock(), lock(), bank(history.MultiBank), bank(history.LuaBank), queue(history.Pop), queue(history.Move),
+		lingeringRegister(), lingeringRegister(), lingeringRegister(), lingeringRegister(),
 	}
 }
 

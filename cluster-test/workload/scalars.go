@@ -46,6 +46,21 @@ func quietRegister() object {
 	return object{workload: history.Register, roaming: []step{seek}, loyal: []step{keepReading}, final: read}
 }
 
+// lingeringRegister is deleted about twice a second. A key that is deleted sooner is made afresh
+// on the target of an open slot, before MIGRATE has met it.
+func lingeringRegister() object {
+	use := func(c *client) {
+		switch op := read(c); {
+		case op.Outcome != history.Done:
+		case op.Value == "":
+			swap(c)
+		case c.random.IntN(12) == 0:
+			c.do(history.Delete, "", nil, command{"GETDEL", c.key})
+		}
+	}
+	return object{workload: history.Register, roaming: []step{use}, final: read}
+}
+
 func counter() object {
 	use := func(c *client) {
 		if c.random.IntN(2) == 0 {
