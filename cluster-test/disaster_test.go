@@ -303,6 +303,67 @@ func TestAReplicaThatHasMoreThanACopyOfItsMastersDirectorySetsItAside(t *testing
 	mustHaveSetAside(t, g, replica, "n", 100)
 }
 
+func TestADirectoryThatRanStandaloneBeatsNoCompleteCopy(t *testing.T) {
+	t.Parallel()
+	g := harness.Start(t, harness.Options{Replicas: 1, DownAfter: calm, NodeArgs: everyWriteSynced})
+	master, replica := g.Master(1), g.Replicas(1)[0]
+	harness.Stop(replica)
+	count(t, master, "n", 10)
+	harness.Stop(master)
+	managed := replica.Args
+	replica.Args = nil
+	replica.Start()
+	for n := range int64(20) {
+		count(t, replica, "n", 100+n)
+	}
+	harness.Stop(replica)
+	replica.Args = managed
+	replica.Start()
+	replica.AwaitAnswer()
+	master.Start()
+	g.AwaitWhole()
+	mustCount(t, g.Master(1), "n", 10)
+	mustHaveSetAside(t, g, replica, "n", 119)
+}
+
+func TestASpareKeepsTheLastCopyOfAShardThatIsDown(t *testing.T) {
+	t.Parallel()
+	g := harness.Start(t, harness.Options{Shards: 2, Replicas: 1, NodeArgs: everyWriteSynced})
+	key, spare := keyIn(g.Shard(1)), g.Replicas(1)[0]
+	count(t, g.Master(1), key, 49)
+	g.MustCLI("remove-node", spare.Addr(), "--yes")
+	g.Master(1).Kill()
+	g.Await("the master is down", func(group *topology.Group) bool { return group.Node(group.Shard(1).Master.Node).Down })
+	mustRun(t, spare.Client(), "CLUSTER REPLICATE "+idOf(t, g.Master(2)))
+	mustHaveSetAside(t, g, spare, key, 49)
+}
+
+func TestAShardThatRanWithWeakerFilesGoesOnAtTheDefaults(t *testing.T) {
+	t.Parallel()
+	g := harness.Start(t, harness.Options{Metrics: true, NodeArgs: snapshotsOnly})
+	restart(g.Nodes, func(i int) { g.Nodes[i].Args = append(g.Nodes[i].Args, everyWriteSynced...) })
+	g.AwaitWhole()
+	mustShowALoss(t, g)
+}
+
+func TestOneStartOnBlankDirectoriesLeavesNothingBehind(t *testing.T) {
+	t.Parallel()
+	g := harness.Start(t, harness.Options{Replicas: 1, DownAfter: calm, NodeArgs: everyWriteSynced})
+	count(t, g.Master(1), "n", 3)
+	g.Replicas(1)[0].Freeze()
+	putBack := make([]func(), len(g.Nodes))
+	restart(g.Nodes, func(i int) {
+		putBack[i] = g.Nodes[i].Backup()
+		g.Nodes[i].Wipe()
+	})
+	g.Await("both are back", func(group *topology.Group) bool { return len(group.Nodes) == 4 })
+	awaitStatusText(t, g, "restart it on its own")
+	restart(g.Nodes, func(i int) { putBack[i]() })
+	g.AwaitWhole()
+	mustCount(t, g.Master(1), "n", 3)
+	g.MustCLI("check", "--data")
+}
+
 func TestARewriteBeforeTheAppointmentLeavesTheFilesComplete(t *testing.T) {
 	t.Parallel()
 	g := harness.Start(t, harness.Options{NodeArgs: everyWriteSynced})

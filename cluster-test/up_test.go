@@ -3,7 +3,9 @@ package clustertest
 import (
 	"fmt"
 	"net"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -108,4 +110,22 @@ func BenchmarkUpUntilReady(b *testing.B) {
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(times[len(times)/2].Seconds()*1000, "median-ms")
 	b.ReportMetric(times[len(times)-1].Seconds()*1000, "worst-ms")
+}
+
+func TestUpStaysUpForAShardThatWaitsForItsOperator(t *testing.T) {
+	t.Parallel()
+	dir, port, flags := t.TempDir(), freeport.BlockFor(t, upProcesses), []string{"--shards", "1", "--replicas", "0"}
+	startUp(t, dir, port, flags...).stop()
+	for _, name := range []string{"appendonlydir", "dump.rdb"} {
+		if err := os.RemoveAll(filepath.Join(dir, fmt.Sprint("node-", port), name)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	u := up{harness.StartCommand(t, append([]string{harness.Binary("holdfast"), "up", "--dir", dir, "--port", fmt.Sprint(port)}, flags...)...)}
+	t.Cleanup(u.stop)
+	u.AwaitOutput("needs what is advised above")
+	failover := exec.Command(harness.Binary("holdfast"), "failover", "--accept-data-loss", "--yes", "--sentinels", fmt.Sprint("127.0.0.1:", port+1))
+	if output, err := failover.CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, output)
+	}
 }

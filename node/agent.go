@@ -39,6 +39,8 @@ type agent struct {
 	// host and port are what the node announces. The host may be empty.
 	host string
 	port int
+	// wasDurable is what nodestate.State.Durable was at the start.
+	wasDurable bool
 
 	file       *nodestate.File
 	listener   *control.Listener
@@ -60,7 +62,7 @@ type agent struct {
 	newest                      atomic.Pointer[topology.Group]
 	news, unsaved, unregistered chan struct{}
 
-	// storing orders the writes of newest to the file. It is a leaf.
+	// storing orders the writes of newest to the file. It comes before mu.
 	storing sync.Mutex
 
 	// changing is held through a change of role or a fence, which wait for the stripes.
@@ -90,7 +92,7 @@ func newAgent(p *parts) (*agent, error) {
 		return nil, err
 	}
 	a := &agent{
-		parts: p, self: topology.Member{Node: stored.ID, Run: p.run}, file: file, listener: listener,
+		parts: p, self: topology.Member{Node: stored.ID, Run: p.run}, file: file, listener: listener, wasDurable: stored.Durable,
 		client: control.NewClient(p.dialer), updated: make(chan struct{}),
 		news: make(chan struct{}, 1), unsaved: make(chan struct{}, 1), unregistered: make(chan struct{}, 1),
 	}
@@ -179,7 +181,10 @@ func (a *agent) setActivity(activity role.Activity) {
 	a.reconcile()
 }
 
-func (a *agent) configure(settings *config.Node) { a.update(func(p *place) { p.settings = settings }) }
+func (a *agent) configure(settings *config.Node) {
+	a.update(func(p *place) { p.settings = settings })
+	wakeup.Nudge(a.unsaved)
+}
 
 // update changes the node's place, and gives the engine the state that results.
 func (a *agent) update(change func(*place)) {

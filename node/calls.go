@@ -85,7 +85,7 @@ func (a *agent) report() control.Report {
 		Position: position, SavedBy: a.origin().SavedBy(position), Serving: status.Leased, AwaitingLease: status.AwaitsLease,
 		LinkUp: status.Link.State == replication.LinkConnected, Priority: p.settings.ReplicaPriority, SharedVersion: p.shared,
 		Keys: a.keys.count(a.engine.Data), MemoryBytes: a.engine.UsedMemory(), Migration: a.mover.Progress(),
-		Durable: p.settings.Durable(), Aside: a.aside.report(), Stamp: a.newest.Load().Stamp(),
+		Durable: p.settings.Durable(), WasDurable: a.wasDurable, Aside: a.aside.report(), Stamp: a.newest.Load().Stamp(),
 	}
 	if err := a.storage.failure(p.settings); err != nil {
 		report.DiskError = err.Error()

@@ -132,15 +132,22 @@ func (a *agent) save(ctx context.Context) error {
 	return nil
 }
 
-// remember reports whether the newest topology is on disk now.
+// remember reports whether the newest topology is on disk now, and with it what this run's files promise.
 func (a *agent) remember() bool {
 	a.storing.Lock()
 	defer a.storing.Unlock()
-	newest := a.newest.Load()
-	if newest == a.file.State().Topology {
+	newest, stored := a.newest.Load(), a.file.State()
+	if newest == nil {
 		return true
 	}
-	err := a.file.SetTopology(newest)
+	durable := stored.Durable
+	if shard := newest.ShardOf(a.self.Node); shard != nil && shard.InSync.Has(a.self) {
+		durable = a.currentPlace().settings.Durable()
+	}
+	if newest == stored.Topology && durable == stored.Durable {
+		return true
+	}
+	err := a.file.SetTopology(newest, durable)
 	if err != nil {
 		a.logger.Warn("cannot store the topology", "error", err)
 	}

@@ -55,6 +55,8 @@ func (r *Replicator) Lead() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if !r.leading {
+		// What it adds to a shard's data is no part of any epoch.
+		r.history.Epoch = 0
 		r.takeOver()
 		r.markJournal()
 	}

@@ -105,6 +105,10 @@ func (r *Register) apply(group *topology.Group) error {
 		if known == nil && !previous.Replaced {
 			previous.Replaced, inherited = true, group.ShardOf(previous.ID)
 		}
+		// The node is back on its own directory, so the blank one that stood in for it is gone.
+		if known != nil && known.Displaced && known.Addr() == node.Addr() && group.Level >= topology.LevelLosses {
+			previous.Replaced = true
+		}
 	}
 	if known != nil {
 		*known = node

@@ -195,7 +195,24 @@ func (c *localCluster) createAndAwait(ctx context.Context) (status control.Statu
 			return status, err
 		}
 	}
-	return group.await(ctx, whole)
+	// A shard that waits for its operator needs the sentinels running, and its advice shown.
+	return group.await(ctx, func(status control.StatusReply) error {
+		if awaitsOperator(status) {
+			return nil
+		}
+		return whole(status)
+	})
+}
+
+// awaitsOperator holds once every node has been probed in its present run, and a shard still cannot go on.
+func awaitsOperator(status control.StatusReply) bool {
+	if status.Group == nil || len(status.Problems) == 0 && status.Group.Dispute == nil {
+		return false
+	}
+	return !slices.ContainsFunc(status.Group.Nodes, func(node topology.Node) bool {
+		report := status.Reports[node.ID]
+		return !node.Displaced && status.Group.Dispute == nil && (report.Member != node.Member() || report.Loading)
+	})
 }
 
 func (c *localCluster) allRegistered(status control.StatusReply) error {
@@ -213,7 +230,11 @@ func (c *localCluster) allRegistered(status control.StatusReply) error {
 
 func (c *localCluster) greet(std streams, status control.StatusReply) {
 	_ = printReport(std, health.OfGroup(status)) // The cluster runs on when nobody reads this.
-	std.printf("\nThe cluster is ready. Data and logs are in %s.\n", c.dir)
+	state := "is ready"
+	if awaitsOperator(status) {
+		state = "runs, but needs what is advised above"
+	}
+	std.printf("\nThe cluster %s. Data and logs are in %s.\n", state, c.dir)
 	connect, inspect := fmt.Sprint("redis-cli -c -p ", c.Port), "holdfast status --sentinels "+c.layout.sentinels()
 	if s := c.secrets; c.Secure {
 		connect = fmt.Sprintf("REDISCLI_AUTH=$(cat %s) %s --tls --cacert %s --cert %s --key %s", s.password, connect, s.authority, s.cert, s.key)

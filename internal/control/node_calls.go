@@ -121,8 +121,10 @@ type Report struct {
 	// SavedBy is set while its data is exactly what it loaded at start, if that
 	// is all that an earlier run had, as after a clean shutdown: that run's id.
 	SavedBy topology.RunID `json:"saved_by,omitempty"`
-	// Durable says that it syncs each write to its disk before it acknowledges it.
-	Durable bool `json:"durable,omitempty"`
+	// Durable says that it syncs each write to its disk before it acknowledges it, and
+	// WasDurable that its last run in an in-sync set before this one did.
+	Durable    bool `json:"durable,omitempty"`
+	WasDurable bool `json:"was_durable,omitempty"`
 	// Aside is nil unless it has set copies aside, or is failing to.
 	Aside *CopiesAside `json:"aside,omitempty"`
 	// Stamp is that of the newest topology that it has, acted on or not.

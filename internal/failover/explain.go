@@ -15,9 +15,18 @@ func (e electorate) noCandidate() error {
 			awaited = append(awaited, e.addr(member.Node))
 		}
 	}
+	var silent []string
+	for _, id := range e.shard.Replicas {
+		if e.report(id) == nil && !e.group.Node(id).Replaced && !e.shard.InSync.HasNode(id) {
+			silent = append(silent, e.addr(id))
+		}
+	}
 	lines := append([]string{"no safe replica to promote"}, e.describe(e.shard.Nodes())...)
 	if len(awaited) > 0 {
 		lines = append(lines, "Bring back "+strings.Join(awaited, " and ")+".")
+	}
+	if len(silent) > 0 {
+		lines = append(lines, "Before you accept a loss, bring back "+strings.Join(silent, " and ")+" too, which may have more than the rest.")
 	}
 	if override := e.override(); override != "" {
 		lines = append(lines, override)
@@ -31,6 +40,8 @@ func (e electorate) describe(ids []topology.NodeID) []string {
 	for _, id := range ids {
 		var reason string
 		switch report := e.report(id); {
+		case e.isBlank(id):
+			reason = "has come back on a blank directory, as another node: restart it on its own, if that still exists"
 		case e.group.Node(id).Replaced:
 			reason = "is gone, and another node has taken its place"
 		case report == nil:

@@ -95,13 +95,13 @@ func (e electorate) isBlank(id topology.NodeID) bool {
 	return node.Replaced && node.Displaced
 }
 
-// promisedAll reports whether the shard is set up to lose nothing in a restart. Of a member
+// promisedAll reports whether the shard was set up to lose nothing in a restart. Of a member
 // that came back blank, only the other nodes' settings can tell.
 func (e electorate) promisedAll() bool {
 	anyBlank := slices.ContainsFunc(e.shard.InSync.Members, func(m topology.Member) bool { return e.isBlank(m.Node) })
 	return e.shard.CommitMode == topology.Sync && slices.ContainsFunc(e.shard.Nodes(), func(id topology.NodeID) bool {
 		report := e.report(id)
-		return report != nil && report.Durable && (anyBlank || e.shard.InSync.HasNode(id))
+		return report != nil && (report.WasDurable && e.shard.InSync.HasNode(id) || report.Durable && anyBlank)
 	})
 }
 

@@ -208,6 +208,7 @@ func (w *world) configure(d *datadriven.TestData) {
 	} {
 		d.MaybeScanArgs(w.t, name, field)
 	}
+	r.WasDurable = r.Durable
 }
 
 func (w *world) restart(d *datadriven.TestData) {

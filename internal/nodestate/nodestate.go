@@ -30,6 +30,8 @@ type State struct {
 	Format int             `json:"format"`
 	ID     topology.NodeID `json:"id"`
 	Fence  topology.Epoch  `json:"fence"`
+	// Durable says that its latest run in an in-sync set synced every write.
+	Durable bool `json:"durable,omitempty"`
 	// Topology is nil until the node has registered.
 	Topology *topology.Group `json:"topology,omitempty"`
 }
@@ -87,12 +89,12 @@ func (f *File) RaiseFence(epoch topology.Epoch) error {
 	return f.write(next)
 }
 
-// SetTopology stores a topology.
-func (f *File) SetTopology(group *topology.Group) error {
+// SetTopology stores a topology, and State.Durable.
+func (f *File) SetTopology(group *topology.Group, durable bool) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	next := f.state
-	next.Topology = group
+	next.Topology, next.Durable = group, durable
 	return f.write(next)
 }
 

@@ -38,7 +38,7 @@ func TestStateOutlivesTheProcess(t *testing.T) {
 	dir := t.TempDir()
 	f := open(t, dir)
 	want := State{Format: format, ID: f.State().ID, Fence: 5, Topology: &topology.Group{Name: "main", Version: 3}}
-	for _, err := range []error{f.RaiseFence(5), f.SetTopology(want.Topology), f.RaiseFence(4)} {
+	for _, err := range []error{f.RaiseFence(5), f.SetTopology(want.Topology, false), f.RaiseFence(4)} {
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -1,6 +1,8 @@
 package role
 
 import (
+	"slices"
+
 	"github.com/holdfast-kv/holdfast/internal/control"
 	"github.com/holdfast-kv/holdfast/internal/topology"
 )
@@ -34,7 +36,8 @@ func (p *Place) mustKeep(next Assignment, data Copy) bool {
 		epoch = p.Shard.Epoch // What it had before was judged when it took that role.
 	}
 	// The shard that it has left may be any, and may be gone.
-	strayed := epoch != 0 && epoch <= next.Group.Node(p.Self.Node).KnownEpoch && epoch < next.Group.LastLoss
+	strayed := epoch != 0 && epoch <= next.Group.Node(p.Self.Node).KnownEpoch &&
+		(epoch < next.Group.LastLoss || next.Duty != Spare && anotherIsDown(next))
 	switch next.Duty {
 	case Spare:
 		return strayed
@@ -48,9 +51,20 @@ func (p *Place) mustKeep(next Assignment, data Copy) bool {
 	return epoch != next.Shard.Epoch && (strayed || p.outlivedLoss(next, epoch, data.Position.Offset) || p.outlivedRestart(next.Shard, epoch, data.Position.Offset))
 }
 
+// anotherIsDown reports whether some other shard may be about to find that it has lost its data.
+func anotherIsDown(next Assignment) bool {
+	return slices.ContainsFunc(next.Group.Shards, func(shard topology.Shard) bool {
+		master := next.Group.Node(shard.Master.Node)
+		return shard.ID != next.Shard.ID && shard.CommitMode == topology.Sync && (master.Down || master.Member() != shard.Master)
+	})
+}
+
 // outlivedLoss reports whether the data is from before its shard's latest loss, and no part of what went on.
 func (p *Place) outlivedLoss(next Assignment, epoch topology.Epoch, offset int64) bool {
 	loss := next.Group.LossOf(next.Shard.ID)
+	if loss == nil && next.Shard.Warning != "" {
+		loss = &topology.Loss{Epoch: next.Shard.Epoch} // A group at level 0 records no more.
+	}
 	if loss == nil || epoch >= loss.Epoch || next.Shard.CommitMode != topology.Sync {
 		return false
 	}

@@ -222,7 +222,7 @@ func (n *node) report() *control.Report {
 	now, position := n.instant(), n.position()
 	report := &control.Report{
 		Position: position, SavedBy: n.origin.SavedBy(position), Priority: n.settings.priority,
-		Keys: int64(bits.OnesCount8(uint8(n.data.keys()))), Durable: n.settings.persistence == always, Stamp: n.newest.Stamp(),
+		Keys: int64(bits.OnesCount8(uint8(n.data.keys()))), Durable: n.settings.persistence == always, WasDurable: n.settings.persistence == always, Stamp: n.newest.Stamp(),
 	}
 	var master *commit.Master
 	if n.term != nil {
