@@ -334,7 +334,7 @@ func TestASpareKeepsTheLastCopyOfAShardThatIsDown(t *testing.T) {
 	g.MustCLI("remove-node", spare.Addr(), "--yes")
 	g.Master(1).Kill()
 	g.Await("the master is down", func(group *topology.Group) bool { return group.Node(group.Shard(1).Master.Node).Down })
-	mustRun(t, spare.Client(), "CLUSTER REPLICATE "+idOf(t, g.Master(2)))
+	g.MustCLI("add-node", spare.Addr(), "--replica-of", g.Master(2).Addr(), "--yes")
 	mustHaveSetAside(t, g, spare, key, 49)
 }
 

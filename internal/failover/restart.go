@@ -27,9 +27,10 @@ func (e electorate) restart() (authority.Appoint, error) {
 		return e.salvage()
 	}
 	// A longer log of the same epoch holds all of that one. It only matters if files are not what they claim.
+	// It must be on disk: the winner's own files count as complete from now on.
 	for _, id := range e.shard.Nodes() {
 		report := e.report(id)
-		eligible := report != nil && !e.barred(report) && (e.shard.InSync.HasNode(id) || e.group.Level >= topology.LevelLosses)
+		eligible := report != nil && report.SavedBy != "" && !e.barred(report) && (e.shard.InSync.HasNode(id) || e.group.Level >= topology.LevelLosses)
 		if eligible && report.Position.Epoch == best.Position.Epoch && longer(report, best) {
 			best = report
 		}

@@ -14,7 +14,8 @@ type excuses struct {
 	// abandoned has, for a shard, the last epoch whose master's further replies count for nothing.
 	abandoned [maxHosts]topology.Epoch
 	// thinned marks the shards from which an operator has taken a replica.
-	thinned [maxHosts]bool
+	thinned    [maxHosts]bool
+	latecomers []latecomer
 	// silent marks the shards of which a node did not answer holdfast recover.
 	silent [maxHosts]bool
 	// alone has, for a shard, the last epoch whose master came from no in-sync set, with just what it had
@@ -22,6 +23,12 @@ type excuses struct {
 	alone [maxHosts]topology.Epoch
 	// rewound says that a shard has gone on from old files, or from a copy outside its set.
 	rewound bool
+}
+
+// A latecomer joined its shard during the failover at an epoch, perhaps after the choice was made.
+type latecomer struct {
+	id    topology.NodeID
+	epoch topology.Epoch
 }
 
 type fenceAnswer struct {
@@ -88,14 +95,8 @@ func (o *oracle) allAnsweredFence(shard *topology.Shard, epoch topology.Epoch) b
 	return !slices.ContainsFunc(shard.InSync.Members, lives) && !slices.ContainsFunc(o.nodeHosts, func(h *host) bool {
 		return shard.Has(h.disk.id) && !slices.ContainsFunc(o.answers, func(a fenceAnswer) bool {
 			return a.epoch == epoch && a.from.Node == h.disk.id && !shard.InSync.Has(a.from)
-		}) && !o.joinedDuring(shard, h.disk.id)
+		}) && !slices.Contains(o.latecomers, latecomer{h.disk.id, epoch})
 	})
-}
-
-// joinedDuring holds for a node outside the set that has none of the shard's keys.
-func (o *oracle) joinedDuring(shard *topology.Shard, id topology.NodeID) bool {
-	node := o.group().Node(id)
-	return !shard.InSync.HasNode(id) && (node == nil || o.runs[node.Run].data.keys()&keysIn(shard.Slots) == 0)
 }
 
 func (o *oracle) hasCompleteCopy(shard *topology.Shard) bool {
@@ -117,6 +118,9 @@ func (o *oracle) recovered(group *topology.Group) {
 			}
 			left := o.keys[k].shown
 			for _, member := range owner.InSync.Members {
+				if o.setup.mode == topology.Async && member != owner.Master {
+					continue
+				}
 				if left = left.shared(o.runs[member.Run].data[k]); o.completeCopy(owner, member) != nil {
 					left = left.shared(o.completeCopy(owner, member).data[k])
 				}
@@ -124,6 +128,7 @@ func (o *oracle) recovered(group *topology.Group) {
 			if recorded := o.hasOpenLoss(shard.ID, shard.Failover.Epoch); recorded || left != o.keys[k].shown {
 				o.abandoned[shard.ID] = truth.Epoch
 				o.giveUp(k, left, shard, recorded)
+				o.keys[k].replicated = nil
 			}
 		}
 	}
@@ -139,7 +144,7 @@ func (o *oracle) unplanned(old *topology.Shard) bool {
 func (o *oracle) onDisks(shard *topology.Shard, winner *node, k key) (best *value) {
 	for _, h := range o.nodeHosts {
 		files, epoch := h.disk.synced, winner.position().Epoch
-		if files == nil || !shard.Has(h.disk.id) || files.Position.Epoch < epoch {
+		if files == nil || !shard.Has(h.disk.id) || files.Position.Epoch < epoch || slices.Contains(o.latecomers, latecomer{h.disk.id, shard.Failover.Epoch}) {
 			continue
 		}
 		if known := o.group().Node(h.disk.id); !shard.InSync.HasNode(h.disk.id) && (known == nil || files.Position.Epoch <= known.KnownEpoch) {

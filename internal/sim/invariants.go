@@ -271,6 +271,11 @@ func (o *oracle) committed(before, after *topology.Group, p *proposal) {
 		if old == nil {
 			continue
 		}
+		for _, id := range shard.Replicas {
+			if old.Failover != nil && !old.Has(id) {
+				o.latecomers = append(o.latecomers, latecomer{id, old.Failover.Epoch})
+			}
+		}
 		if p.command.Edit != nil && len(shard.Replicas) < len(old.Replicas) {
 			o.thinned[shard.ID] = true
 		}

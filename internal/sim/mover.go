@@ -242,7 +242,6 @@ func (r *receiver) take(action migration.Action, done func(error)) {
 	case migration.Hold:
 		r.logf(r.process, "attempt %d: confirms", r.attempt.ID)
 		r.hold(r.attempt.ID, true)
-		r.noteFiles()
 		r.reach(slotsConfirmed, r.host)
 		done(nil)
 	case migration.Acknowledge:
@@ -278,6 +277,7 @@ func (r *receiver) persist(end log.Offset, done func(error)) {
 			}
 			r.onDisk = true
 		}
+		r.noteFiles()
 		done(nil)
 	})
 }
