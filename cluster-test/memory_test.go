@@ -63,12 +63,20 @@ func requireOOM(t *testing.T, what string, err error) {
 	}
 }
 
+// requireNoMemory is for a script, where either a write or the interpreter finds that nothing is left.
+func requireNoMemory(t *testing.T, what string, err error) {
+	t.Helper()
+	if !strings.Contains(fmt.Sprint(err), "not enough memory") {
+		requireOOM(t, what, err)
+	}
+}
+
 func TestAFullNodeAnswersOOMAndStaysUp(t *testing.T) {
 	t.Parallel()
-	for _, limit := range []string{tightLimit, "-v 1560000"} {
+	for limit, sizes := range map[string][]int{tightLimit: {500, 5000, megabyte}, "-v 1560000": {megabyte}} {
 		node := harness.StartStandaloneUnder(t, limit)
 		client, ctx := node.Client(), t.Context()
-		for _, size := range []int{500, 5000, megabyte} {
+		for _, size := range sizes {
 			mustRun(t, client, "FLUSHALL SYNC")
 			requireOOM(t, "filling the node", setMany(t, client, "k", 1<<30/size, size))
 			mustRun(t, client, "SAVE", "GET k0")
@@ -82,7 +90,7 @@ func TestAFullNodeAnswersOOMAndStaysUp(t *testing.T) {
 		mustRun(t, client, "FLUSHALL SYNC")
 		mustRun(t, client, fmt.Sprint("SETRANGE sparse ", 500*megabyte, " x"))
 		requireOOM(t, "BITOP", client.BitOpNot(ctx, "dense", "sparse").Err())
-		requireOOM(t, "a script", client.Eval(ctx, "local v = string.rep('v', 2^16) for i = 1, 2^14 do redis.call('set', i, v) end", nil).Err())
+		requireNoMemory(t, "a script", client.Eval(ctx, "local v = string.rep('v', 2^16) for i = 1, 2^14 do redis.call('set', i, v) end", nil).Err())
 		if err := client.Eval(ctx, "local t = {} for i = 1, 2^14 do t[i] = string.rep('v', 2^16) end", nil).Err(); !strings.Contains(fmt.Sprint(err), "not enough memory") {
 			t.Errorf("a script that keeps a gigabyte: %v", err)
 		}

@@ -9,8 +9,11 @@ import (
 	"github.com/holdfast-kv/holdfast/cluster-test/harness"
 )
 
-// mostOfTight fits once under tightLimit, and not twice.
-const mostOfTight = 72 * megabyte
+const (
+	// tinyLimit leaves a replica about 45 MB. mostOfTiny fits once, and not twice.
+	tinyLimit  = "-d 220000"
+	mostOfTiny = 34 * megabyte
+)
 
 // cutAfter passes one connection on to a server, and ends it after so many bytes of the answer.
 func cutAfter(t *testing.T, server string, bytes int64) (addr string, cut <-chan struct{}) {
@@ -39,9 +42,9 @@ func cutAfter(t *testing.T, server string, bytes int64) (addr string, cut <-chan
 func TestAReplicaWithoutRoomForTwoCopiesSyncsSafely(t *testing.T) {
 	t.Parallel()
 	first, second := harness.StartStandalone(t, "--save", ""), harness.StartStandalone(t, "--save", "")
-	mustFill(t, first.Client(), "first", mostOfTight)
-	mustFill(t, second.Client(), "second", mostOfTight)
-	replica := harness.StartStandaloneUnder(t, tightLimit)
+	mustFill(t, first.Client(), "first", mostOfTiny)
+	mustFill(t, second.Client(), "second", mostOfTiny)
+	replica := harness.StartStandaloneUnder(t, tinyLimit)
 	requireDataOf := func(master *harness.Process, key string) {
 		t.Helper()
 		got, err := replica.Do("EXISTS", key)
@@ -53,10 +56,10 @@ func TestAReplicaWithoutRoomForTwoCopiesSyncsSafely(t *testing.T) {
 	awaitLink(t, replica)
 
 	// A master that dies just before the end of its snapshot costs nothing.
-	dying, died := cutAfter(t, second.Addr(), mostOfTight-megabyte)
+	dying, died := cutAfter(t, second.Addr(), mostOfTiny-megabyte)
 	follow(t, replica, dying)
 	<-died
-	harness.Eventually(t, "the sync has failed", func() bool { return strings.Contains(replica.Log(), "unexpected EOF") })
+	harness.Eventually(t, "the sync has failed", func() bool { return strings.Contains(replica.Log(), "cannot use what the master sent") })
 	requireDataOf(first, "first0")
 
 	follow(t, replica, second.Addr())
@@ -70,7 +73,7 @@ func TestAReplicaWithoutRoomForTwoCopiesSyncsSafely(t *testing.T) {
 
 	// This cannot even be looked at beside the old data.
 	mustRun(t, first.Client(), "FLUSHALL SYNC")
-	if err := setMany(t, first.Client(), "single", 1, mostOfTight); err != nil {
+	if err := setMany(t, first.Client(), "single", 1, mostOfTiny); err != nil {
 		t.Fatal(err)
 	}
 	follow(t, replica, first.Addr())
@@ -78,7 +81,7 @@ func TestAReplicaWithoutRoomForTwoCopiesSyncsSafely(t *testing.T) {
 	requireDataOf(first, "single0")
 
 	// What will not fit even by itself leaves the old data alone.
-	mustFill(t, second.Client(), "more", mostOfTight)
+	mustFill(t, second.Client(), "more", mostOfTiny)
 	follow(t, replica, second.Addr())
 	harness.Eventually(t, "the replica gives up", func() bool { return strings.Contains(replica.Log(), "does not fit in its memory") })
 	requireDataOf(first, "single0")
@@ -88,7 +91,7 @@ func TestAReplicaWithoutRoomForTwoCopiesSyncsSafely(t *testing.T) {
 func TestAReplicaThatIsTooSmallIsReportedAndStaysUp(t *testing.T) {
 	t.Parallel()
 	g := harness.Start(t, harness.Options{Metrics: true})
-	master, small := g.Master(1), g.AddNodeUnder(tightLimit)
+	master, small := g.Master(1), g.AddNodeUnder(tinyLimit)
 	g.MustCLI("add-node", small.Addr(), "--yes")
 	client, room := master.Client(), int64(small.Metrics()["holdfast_memory_room_bytes"])
 	reported := func() bool {
@@ -102,7 +105,7 @@ func TestAReplicaThatIsTooSmallIsReportedAndStaysUp(t *testing.T) {
 	}
 	mustRefuse(t, g, small.Addr()+" is too small", "check")
 
-	mustFill(t, client, "late", 64*megabyte)
+	mustFill(t, client, "late", room/4)
 	harness.Eventually(t, "the metrics tell", func() bool {
 		counted := false
 		for series, value := range g.Leader().Metrics() {
@@ -113,7 +116,7 @@ func TestAReplicaThatIsTooSmallIsReportedAndStaysUp(t *testing.T) {
 	if g.InSync(small) || !reported() {
 		t.Error("a replica that has stopped following passes for sound")
 	}
-	mustRefuse(t, g, "too small to be a replica", "add-node", g.AddNodeUnder(tightLimit).Addr(), "--yes")
+	mustRefuse(t, g, "too small to be a replica", "add-node", g.AddNodeUnder(tinyLimit).Addr(), "--yes")
 
 	mustRun(t, client, "FLUSHALL", "SET k v")
 	harness.Eventually(t, "the replica is back", func() bool { return g.InSync(small) && !reported() })
@@ -122,8 +125,8 @@ func TestAReplicaThatIsTooSmallIsReportedAndStaysUp(t *testing.T) {
 func TestAFullShardRefusesWritesAndSurvivesItsMaster(t *testing.T) {
 	t.Parallel()
 	g := harness.StartSentinels(t, harness.Options{DownAfter: calm})
-	g.AddNodeUnder(tightLimit)
-	g.AddNodeUnder(tightLimit)
+	g.AddNodeUnder(tightLimit, "--memory-ceiling", "64mb")
+	g.AddNodeUnder(tightLimit, "--memory-ceiling", "64mb")
 	g.AwaitRegistered(2)
 	g.MustCLI("create", "--yes")
 	master, replica := g.Master(1), g.Replicas(1)[0]

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/config"
@@ -181,6 +182,10 @@ func (s *scribe) takeMarks() {
 }
 
 func (s *scribe) encode(raw []byte, commands []resp.Command) {
+	if len(raw) > readBytes {
+		// Growing by steps would take several times a large transaction's size.
+		s.inc.pending = slices.Grow(s.inc.pending, len(raw)+readBytes)
+	}
 	for _, command := range commands {
 		// Both are slices of one buffer, and blank lines may lie between the commands.
 		blank := cap(raw) - cap(command.Raw)

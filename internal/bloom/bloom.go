@@ -64,13 +64,13 @@ func (f Filter) Exists() bool { return f.value != nil }
 
 // Create makes a filter of at most maxBytes in a value that has no contents yet.
 func Create(v *keyspace.Value, plan Plan, maxBytes int) error {
-	policy, errorRate := Policy{exactSize | hashes64, uint32(plan.Expansion)}, plan.ErrorRate/2
+	policy := Policy{exactSize | hashes64, uint32(plan.Expansion)}
 	if plan.NonScaling {
-		policy.Options, errorRate = policy.Options|nonScaling, plan.ErrorRate
+		policy.Options |= nonScaling
 	}
 	f, err := Begin(v, policy)
 	if err == nil {
-		_, err = f.AddLayer(newLayer(uint64(plan.Capacity), errorRate), maxBytes)
+		_, err = f.AddLayer(plan.firstLayer(), maxBytes)
 	}
 	return err
 }

@@ -14,8 +14,10 @@ import (
 // An rlimit counts what is mapped, and memory is mapped ahead of its use: by the slabs 34 MB
 // at a time, and by Go's heap 4 MB at a time, out of 64 MB of address space.
 const (
-	dataAheadBytes    = 38 << 20
-	addressAheadBytes = 98 << 20
+	// SlabsAheadBytes is the slabs' part of that.
+	SlabsAheadBytes   = 34 << 20
+	dataAheadBytes    = SlabsAheadBytes + 4<<20
+	addressAheadBytes = SlabsAheadBytes + 64<<20
 	// leastBytes keeps a ceiling from reading as none.
 	leastBytes = 16 << 20
 )

@@ -13,7 +13,7 @@ import (
 
 var bitfieldFamily = Family{Group: "bitmap", Category: acl.Bitmap, Commands: []Spec{
 	{Name: "bitfield", Arity: -2, Flags: write | denyOOM, Keys: firstKey(readsAndUpdates | dispatch.VariableFlags),
-		FindKeys: bitfieldKey, Run: bitfield,
+		FindKeys: bitfieldKey, Weigh: weighBitfield, Run: bitfield,
 		Syntax:  "key [GET type offset | SET type offset value | INCRBY type offset increment | OVERFLOW WRAP|SAT|FAIL ...]",
 		Summary: "Reads and changes integers of any width within a string."},
 	{Name: "bitfield_ro", Arity: -2, Flags: readOnly | fast, Keys: firstKey(reads), Run: bitfield,

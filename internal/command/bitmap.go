@@ -20,7 +20,7 @@ var bitmapFamily = Family{Group: "bitmap", Category: acl.Bitmap, Commands: []Spe
 		Syntax: "key [start [end [BYTE|BIT]]]", Summary: "Counts the set bits."},
 	{Name: "bitpos", Arity: -3, Flags: readOnly, Keys: firstKey(reads), Run: bitpos,
 		Syntax: "key 0|1 [start [end [BYTE|BIT]]]", Summary: "Finds the first bit that is set, or clear."},
-	{Name: "bitop", Arity: -4, Flags: write | denyOOM, Keys: keys(keyAt(2, overwrites), keysFrom(3, reads)), Run: bitop,
+	{Name: "bitop", Arity: -4, Flags: write | denyOOM, Keys: keys(keyAt(2, overwrites), keysFrom(3, reads)), Weigh: weighBitop, Run: bitop,
 		Syntax: "AND|OR|XOR|NOT destination key [key ...]", Summary: "Combines strings bit by bit."},
 }}
 
@@ -176,12 +176,7 @@ func bitop(c *Call) error {
 	sources := make([]*keyspace.Value, len(c.Args)-3)
 	op, err := parseBitOperation(c.Args[1], len(sources))
 	for i := 0; i < len(sources) && err == nil; i++ {
-		// The zeros of a sparse source take no memory, but may become ones.
-		if sources[i], err = c.Get(c.Args[3+i], keyspace.String); sources[i] != nil && is(c.Args[1], "NOT") {
-			err = c.Afford(blob.Len(sources[i]))
-		} else if sources[i] != nil {
-			err = c.Afford(sources[i].Bytes())
-		}
+		sources[i], err = c.Get(c.Args[3+i], keyspace.String)
 	}
 	if err != nil {
 		return err

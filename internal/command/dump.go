@@ -1,6 +1,7 @@
 package command
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/holdfast-kv/holdfast/internal/acl"
@@ -87,9 +88,14 @@ func restore(c *Call) error {
 		return err
 	}
 	restored := c.Engine.Data.NewValue(keyspace.String)
-	if err := rdb.Restore(payload, restored, rdb.Options{Encoding: thresholds(c)}); err != nil {
+	var refusal error
+	mayExpand := func(bytes int) bool {
+		refusal = c.Afford(dispatch.Weight{Key: name, Data: bytes, Scratch: 2 * bytes})
+		return refusal == nil
+	}
+	if err := rdb.Restore(payload, restored, rdb.Options{Encoding: thresholds(c), MayExpand: mayExpand}); err != nil {
 		restored.Remove()
-		return err
+		return cmp.Or(refusal, err)
 	}
 	c.Reply.OK()
 	if deadline != 0 && c.Passed(deadline) {

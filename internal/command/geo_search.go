@@ -26,14 +26,17 @@ var geoSearchFamily = Family{Group: "geo", Category: acl.Geo, Commands: []Spec{
 	{Name: "geosearch", Arity: -7, Flags: readOnly, Keys: firstKey(reads), Run: geoForm{source: 1, options: 2}.run,
 		Syntax: "key " + geoArea + geoDetails, Summary: "Finds the places in a circle or a box.", Differs: geoDiffers},
 	{Name: "geosearchstore", Arity: -8, Flags: write | denyOOM, Keys: keys(keyAt(1, overwrites), keyAt(2, reads)),
-		Run:    geoForm{source: 2, options: 3}.run,
+		Run:    searchAndStore.run,
+		Weigh:  searchAndStore.weigh,
 		Syntax: "destination key " + geoArea + geoSelection + " [STOREDIST]", Summary: "Stores the places in a circle or a box.", Differs: geoRounding},
 	{Name: "georadius", Arity: -6, Flags: write | denyOOM, Keys: radiusByPoint.keySpecs(), FindKeys: radiusByPoint.findKeys, Run: radiusByPoint.run,
+		Weigh:  radiusByPoint.weigh,
 		Syntax: "key longitude latitude radius unit" + geoDetails + geoStore, Summary: "Finds or stores the places around a point.", Differs: geoRounding},
 	{Name: "georadius_ro", Arity: -6, Flags: readOnly, Keys: firstKey(reads), Run: radiusByPoint.run,
 		Syntax: "key longitude latitude radius unit" + geoDetails, Summary: "Finds the places around a point.", Differs: geoDiffers},
 	{Name: "georadiusbymember", Arity: -5, Flags: write | denyOOM, Keys: radiusByMember.keySpecs(), FindKeys: radiusByMember.findKeys,
 		Run:    radiusByMember.run,
+		Weigh:  radiusByMember.weigh,
 		Syntax: "key member radius unit" + geoDetails + geoStore, Summary: "Finds or stores the places around another.", Differs: geoRounding},
 	{Name: "georadiusbymember_ro", Arity: -5, Flags: readOnly, Keys: firstKey(reads), Run: radiusByMember.run,
 		Syntax: "key member radius unit" + geoDetails, Summary: "Finds the places around another.", Differs: geoDiffers},
@@ -45,6 +48,7 @@ type geoForm struct{ source, options int }
 var (
 	radiusByPoint  = geoForm{source: 1, options: 6}
 	radiusByMember = geoForm{source: 1, options: 5}
+	searchAndStore = geoForm{source: 2, options: 3}
 )
 
 func (f geoForm) keySpecs() []dispatch.KeySpec {

@@ -26,7 +26,7 @@ var keyFamily = Family{Group: "generic", Category: acl.Keyspace, Commands: []Spe
 		Syntax: "key newkey", Summary: "Renames a key, unless the new one exists."},
 	{Name: "move", Arity: 3, Flags: write | fast, Keys: firstKey(readsAndUpdates), Run: move,
 		Syntax: "key db", Summary: "Moves a key to another database."},
-	{Name: "copy", Arity: -3, Flags: write | denyOOM, Keys: keys(keyAt(1, reads), keyAt(2, overwrites)), Run: copyKey,
+	{Name: "copy", Arity: -3, Flags: write | denyOOM, Keys: keys(keyAt(1, reads), keyAt(2, overwrites)), Weigh: weighCopy, Run: copyKey,
 		Syntax: "source destination [DB db] [REPLACE]", Summary: "Copies a value to another key."},
 }}
 
@@ -157,11 +157,6 @@ func copyKey(c *Call) (err error) {
 		return errSameObject
 	}
 	v := c.Find(from)
-	if v != nil {
-		if err := c.Afford(v.Bytes()); err != nil {
-			return err
-		}
-	}
 	c.In(db, func() {
 		copied := v != nil && makeWayFor(c, to, replace)
 		if c.Reply.Flag(copied); copied {

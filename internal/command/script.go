@@ -152,7 +152,9 @@ func (h scriptHost) Call(args [][]byte, reply *resp.Writer) error {
 	return h.c.InvokeFromScript(args, reply)
 }
 
-func (h scriptHost) MemoryLimit() int64 { return h.c.Settings().ScriptMemoryLimit() }
+func (h scriptHost) MemoryLimit() int64 { return h.c.ScriptMemoryLimit() }
+
+func (h scriptHost) HasRoom(wanted, grown int64) bool { return h.c.ScriptHasRoom(wanted, grown) }
 
 func (h scriptHost) Interruption() error { return h.c.ScriptInterruption() }
 

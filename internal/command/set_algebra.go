@@ -20,21 +20,21 @@ var (
 var setAlgebraFamily = Family{Group: "set", Category: acl.Set, Commands: []Spec{
 	{Name: "sinter", Arity: -2, Flags: readOnly, Keys: setSources, Tips: unordered, Run: setOperation(intersectSets).reply,
 		Syntax: "key [key ...]", Summary: "Returns the members that all sets have."},
-	{Name: "sunion", Arity: -2, Flags: readOnly, Keys: setSources, Tips: unordered, Run: setOperation(uniteSets).reply,
+	{Name: "sunion", Arity: -2, Flags: readOnly, Keys: setSources, Tips: unordered, Weigh: weighSets(unionBytes, 1), Run: setOperation(uniteSets).reply,
 		Syntax: "key [key ...]", Summary: "Returns the members that any set has."},
-	{Name: "sdiff", Arity: -2, Flags: readOnly, Keys: setSources, Tips: unordered, Run: setOperation(subtractSets).reply,
+	{Name: "sdiff", Arity: -2, Flags: readOnly, Keys: setSources, Tips: unordered, Weigh: weighSets(subtractedBytes, 1), Run: setOperation(subtractSets).reply,
 		Syntax: "key [key ...]", Summary: "Returns the members that only the first set has."},
-	{Name: "sinterstore", Arity: -3, Flags: write | denyOOM, Keys: setStoreAndSource, Run: setOperation(intersectSets).store,
+	{Name: "sinterstore", Arity: -3, Flags: write | denyOOM, Keys: setStoreAndSource, Weigh: weighSets(intersectionBytes, 2), Run: setOperation(intersectSets).store,
 		Syntax: "destination key [key ...]", Summary: "Stores the members that all sets have."},
-	{Name: "sunionstore", Arity: -3, Flags: write | denyOOM, Keys: setStoreAndSource, Run: setOperation(uniteSets).store,
+	{Name: "sunionstore", Arity: -3, Flags: write | denyOOM, Keys: setStoreAndSource, Weigh: weighSets(unionBytes, 2), Run: setOperation(chainSets).store,
 		Syntax: "destination key [key ...]", Summary: "Stores the members that any set has."},
-	{Name: "sdiffstore", Arity: -3, Flags: write | denyOOM, Keys: setStoreAndSource, Run: setOperation(subtractSets).store,
+	{Name: "sdiffstore", Arity: -3, Flags: write | denyOOM, Keys: setStoreAndSource, Weigh: weighSets(differenceBytes, 2), Run: setOperation(subtractSets).store,
 		Syntax: "destination key [key ...]", Summary: "Stores the members that only the first set has."},
 	{Name: "sintercard", Arity: -3, Flags: readOnly, Keys: keys(countedKeys(1, reads)), Run: sintercard,
 		Syntax: "numkeys key [key ...] [LIMIT limit]", Summary: "Counts the members that all sets have."},
 }}
 
-// A setOperation yields each member of its result once.
+// A setOperation yields the members of its result: once each, unless it is only for storing.
 type setOperation func(c *Call, sets []set.Set, yield func(member []byte) bool)
 
 func (operation setOperation) run(c *Call, names [][]byte, yield func(member []byte) bool) (err error) {
@@ -95,6 +95,13 @@ func uniteSets(c *Call, sets []set.Set, yield func([]byte) bool) {
 	union := unionOf(c, sets)
 	defer union.Value().Remove()
 	union.All()(yield)
+}
+
+// chainSets is uniteSets for a result that drops repeats itself.
+func chainSets(_ *Call, sets []set.Set, yield func([]byte) bool) {
+	for _, s := range sets {
+		s.All()(yield)
+	}
 }
 
 func subtractSets(c *Call, sets []set.Set, yield func([]byte) bool) {

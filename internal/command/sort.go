@@ -25,10 +25,10 @@ const (
 )
 
 var sortFamily = Family{Group: "generic", Commands: []Spec{
-	{Name: "sort", Arity: -2, Flags: write | denyOOM | allKeys, Categories: sortCategories, Run: sortCommand,
+	{Name: "sort", Arity: -2, Flags: write | denyOOM | allKeys, Categories: sortCategories, Weigh: weighSort, Run: sortCommand,
 		Keys: keys(keyAt(1, reads), keysOfOptions(reads), keysOfOptions(overwrites)), FindKeys: sortKeys,
 		Syntax: sortSyntax + " [STORE destination]", Summary: "Sorts the elements of a list, set or sorted set.", Differs: sortDiffers},
-	{Name: "sort_ro", Arity: -2, Flags: readOnly | allKeys, Categories: sortCategories, Run: sortCommand,
+	{Name: "sort_ro", Arity: -2, Flags: readOnly | allKeys, Categories: sortCategories, Weigh: weighSort, Run: sortCommand,
 		Keys: keys(keyAt(1, reads), keysOfOptions(reads)), FindKeys: sortSource,
 		Syntax: sortSyntax, Summary: "Sorts as SORT does, without storing.", Differs: sortDiffers},
 }}
@@ -250,8 +250,7 @@ func sortCommand(c *Call) error {
 		r.gets = [][]byte{[]byte("#")}
 	}
 	if r.stores {
-		r.store(c, items)
-		return nil
+		return r.store(c, items)
 	}
 	c.Reply.Array(len(items) * len(r.gets))
 	for i := 0; i < len(items)*len(r.gets) && !c.Reply.Full(); i++ {
@@ -264,12 +263,19 @@ func sortCommand(c *Call) error {
 	return nil
 }
 
-func (r *sortRequest) store(c *Call, items []sortItem) {
+func (r *sortRequest) store(c *Call, items []sortItem) error {
 	result := list.Of(c.Engine.Data.NewValue(keyspace.List))
 	for _, item := range items {
 		for _, pattern := range r.gets {
-			result.Insert(result.Len(), lookUpPattern(c, pattern, item.element), thresholds(c))
+			// What a pattern finds cannot be weighed beforehand.
+			text := lookUpPattern(c, pattern, item.element)
+			if err := c.Afford(dispatch.Weight{Key: r.destination, Data: len(text)}); err != nil {
+				result.Value().Remove()
+				return err
+			}
+			result.Insert(result.Len(), text, thresholds(c))
 		}
 	}
 	storeResult(c, r.destination, result, config.EventList, "sortstore")
+	return nil
 }

@@ -24,17 +24,17 @@ var (
 )
 
 var zsetAlgebraFamily = Family{Group: zsetGroup, Category: acl.SortedSet, Commands: []Spec{
-	{Name: "zunion", Arity: -3, Flags: readOnly, Keys: zsetSources, Run: zunion.reply,
+	{Name: "zunion", Arity: -3, Flags: readOnly, Keys: zsetSources, Weigh: weighCounted(unionBytes, 1), Run: zunion.reply,
 		Syntax: weightedSyntax + " [WITHSCORES]", Summary: "Returns the members that any set has."},
-	{Name: "zinter", Arity: -3, Flags: readOnly, Keys: zsetSources, Run: zinter.reply,
+	{Name: "zinter", Arity: -3, Flags: readOnly, Keys: zsetSources, Weigh: weighCounted(intersectionBytes, 1), Run: zinter.reply,
 		Syntax: weightedSyntax + " [WITHSCORES]", Summary: "Returns the members that all sets have."},
-	{Name: "zdiff", Arity: -3, Flags: readOnly, Keys: zsetSources, Run: zdiff.reply,
+	{Name: "zdiff", Arity: -3, Flags: readOnly, Keys: zsetSources, Weigh: weighCounted(firstBytes, 1), Run: zdiff.reply,
 		Syntax: "numkeys key [key ...] [WITHSCORES]", Summary: "Returns the members that only the first set has."},
-	{Name: "zunionstore", Arity: -4, Flags: write | denyOOM, Keys: zsetStoreAndSource, Run: zunion.store,
+	{Name: "zunionstore", Arity: -4, Flags: write | denyOOM, Keys: zsetStoreAndSource, Weigh: weighCounted(unionBytes, 2), Run: zunion.store,
 		Syntax: "destination " + weightedSyntax, Summary: "Stores the members that any set has."},
-	{Name: "zinterstore", Arity: -4, Flags: write | denyOOM, Keys: zsetStoreAndSource, Run: zinter.store,
+	{Name: "zinterstore", Arity: -4, Flags: write | denyOOM, Keys: zsetStoreAndSource, Weigh: weighCounted(intersectionBytes, 2), Run: zinter.store,
 		Syntax: "destination " + weightedSyntax, Summary: "Stores the members that all sets have."},
-	{Name: "zdiffstore", Arity: -4, Flags: write | denyOOM, Keys: zsetStoreAndSource, Run: zdiff.store,
+	{Name: "zdiffstore", Arity: -4, Flags: write | denyOOM, Keys: zsetStoreAndSource, Weigh: weighCounted(firstBytes, 2), Run: zdiff.store,
 		Syntax: "destination numkeys key [key ...]", Summary: "Stores the members that only the first set has."},
 	{Name: "zintercard", Arity: -3, Flags: readOnly, Keys: zsetSources, Run: zintercard,
 		Syntax: "numkeys key [key ...] [LIMIT limit]", Summary: "Counts the members that all sets have."},

@@ -12,7 +12,7 @@ import (
 var zsetRangeFamily = Family{Group: zsetGroup, Category: acl.SortedSet, Commands: []Spec{
 	{Name: "zrange", Arity: -4, Flags: readOnly, Keys: firstKey(reads), Run: rangeQuery{open: true}.reply,
 		Syntax: "key start stop [BYSCORE | BYLEX] [REV] [LIMIT offset count] [WITHSCORES]", Summary: "Returns a range of members."},
-	{Name: "zrangestore", Arity: -5, Flags: write | denyOOM, Keys: keys(keyAt(1, overwrites), keyAt(2, reads)), Run: zrangestore,
+	{Name: "zrangestore", Arity: -5, Flags: write | denyOOM, Keys: keys(keyAt(1, overwrites), keyAt(2, reads)), Weigh: weighRangeStore, Run: zrangestore,
 		Syntax: "destination source start stop [BYSCORE | BYLEX] [REV] [LIMIT offset count]", Summary: "Stores a range of members."},
 	{Name: "zrevrange", Arity: -4, Flags: readOnly, Keys: firstKey(reads), Run: rangeQuery{reverse: true}.reply,
 		Syntax: "key start stop [WITHSCORES]", Summary: "Returns a range of ranks, highest first."},

@@ -161,12 +161,18 @@ func (m *Memory) ClientMemoryLimit() int64 {
 // its pipeline pauses.
 func (m *Memory) UnreadReplyLimit() int64 { return m.within(64<<20, 32) }
 
-// ScriptMemoryLimit returns how much one run of a script may add to Go's heap. It is
-// looked at in steps, and beside garbage, so it leaves some slack.
-func (m *Memory) ScriptMemoryLimit() int64 {
-	const slack = 16 << 20
-	return max(m.within(1<<30+slack, 4)-slack, slack)
+// ScriptMemoryLimit returns how much one run of a script may add to Go's heap, besides its
+// writes. One that cannot be stopped without harm may take more than its share of the reserve.
+func (m *Memory) ScriptMemoryLimit(hasWritten bool) int64 {
+	const least, most = 16 << 20, 1 << 30
+	if hasWritten {
+		return most
+	}
+	return max(m.within(most, 4), least)
 }
+
+// MemoryMargin returns the part of the ceiling that no single command may take from the others.
+func (m *Memory) MemoryMargin() int64 { return m.leastReserve() / 4 }
 
 // WaitingLogLimit lowers a limit on the log that waits for a reader to what the ceiling allows.
 // All readers share one log, and it must take whatever one client may write at once.

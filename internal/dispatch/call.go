@@ -50,6 +50,7 @@ type Call struct {
 	settledKeys map[string]bool
 	// script is the one that is running, if any. lastScript is room for the next.
 	script, lastScript *scriptRun
+	spending
 }
 
 // A frame is the part of a Call that belongs to one command.
@@ -73,6 +74,7 @@ func (c *Call) begin(held keyspace.Stripes, state *State) {
 	c.held, c.state, c.settings = held, state, c.Engine.Settings.Get()
 	c.now, c.dependsOn, c.usedValues, c.nextKey = 0, 0, 0, 0
 	c.changed, c.rewritten = false, false
+	c.spending = spending{}
 	c.scratch = reuse(c.scratch)
 	if len(c.values) > maxKeptItems {
 		c.values = nil

@@ -27,6 +27,7 @@ func (c *Call) Invoke(spec *Spec, args [][]byte, reply *resp.Writer) error {
 	start := time.Since(cl.began)
 	err := c.run(spec.Flags)
 	c.logAsSent()
+	c.underway = c.underway || c.changed
 	c.finish(err, time.Since(cl.began)-start)
 	return err
 }
@@ -46,7 +47,7 @@ func (c *Call) admitNested() error {
 			return err
 		}
 	}
-	if c.Spec.Flags.Has(DenyOOM) {
+	if c.Spec.Flags.Has(Write) {
 		if err := c.affordNested(); err != nil {
 			return err
 		}

@@ -35,7 +35,7 @@ func (c *Call) Open(name []byte, kind keyspace.Kind) (*keyspace.Value, error) {
 // Find returns a key's value of any type, or nil, and counts that as a use of it.
 func (c *Call) Find(name []byte) *keyspace.Value {
 	v := c.Inspect(name)
-	if v != nil && !c.Client.profile.NoTouch {
+	if v != nil && !c.Client.profile.NoTouch && !c.weighing {
 		c.Touch(v)
 	}
 	return v

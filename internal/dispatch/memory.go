@@ -6,7 +6,6 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/config"
 	"github.com/holdfast-kv/holdfast/internal/evict"
 	"github.com/holdfast-kv/holdfast/internal/pace"
-	"github.com/holdfast-kv/holdfast/internal/resp"
 )
 
 const (
@@ -33,27 +32,6 @@ func (e *Engine) OutOfMemory() bool {
 	over := limit > 0 && e.UsedMemory() > limit && (!e.mayEvict(settings) || e.evictor.exhausted.Load())
 	return (over || e.Data.Heap().Cramped()) && e.State().Role != Replica
 }
-
-// Afford returns the OOM error if so many more bytes of data would endanger the process. It is
-// for what can take far more than its arguments, since maxmemory is looked at only beforehand.
-func (c *Call) Afford(bytes int) error {
-	limit, room := c.settings.MemoryLimit(), c.settings.MemoryRoom()
-	if limit > 0 && room > 0 && c.Engine.UsedMemory()+int64(bytes) > max(room, limit) && !c.FromMaster() {
-		return errOutOfMemory
-	}
-	return nil
-}
-
-// affordNested stops a script or transaction from adding data once that, or its entry for the
-// log, which is built in memory, would endanger the process.
-func (c *Call) affordNested() error {
-	if limit := c.settings.ClientMemoryLimit(); c.settings.MaxMemoryClients == config.Auto && limit > 0 && int64(len(c.effects.commands.Buffer)) > limit/2 {
-		return errLargeEffects
-	}
-	return c.Afford(0)
-}
-
-const errLargeEffects = resp.Error("OOM this script or transaction has written more than half of 'maxmemory-clients'. Split it, or state that setting.")
 
 // WouldEvict reports whether keys are going to be evicted once no loader runs.
 func (e *Engine) WouldEvict() bool {

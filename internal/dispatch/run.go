@@ -124,6 +124,11 @@ func (cl *Client) attempt(p *plan, raw []byte) error {
 
 // run calls the handler of a command that was admitted with these flags, nested or not.
 func (c *Call) run(flags Flags) (err error) {
+	if c.Spec.Weigh != nil && c.guardsMemory() {
+		if err := c.Afford(c.weigh()); err != nil {
+			return err
+		}
+	}
 	if flags.Has(AllKeys) && flags.Has(Write|ReadOnly) {
 		c.DependOnLog()
 	}

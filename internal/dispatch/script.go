@@ -83,7 +83,7 @@ func (c *Call) BeginScript(described Script) {
 	}
 	s, script := &c.Engine.scripts, c.lastScript
 	*script = scriptRun{Script: described, began: c.Client.began.Add(c.Client.elapsed), db: c.DB()}
-	script.AllowOOM = script.AllowOOM || !c.Engine.OutOfMemory()
+	script.AllowOOM = script.AllowOOM || c.admitted || !c.Engine.OutOfMemory()
 	// It was admitted during the pause only if it could not write then.
 	script.ReadOnly = script.ReadOnly || c.state.Paused
 	if c.state.Slots != nil {

@@ -32,6 +32,9 @@ type Spec struct {
 	Secret func(args [][]byte, index int) bool
 	// Tips tell cluster clients how to route the command.
 	Tips []string
+	// Weigh is for a command that can take far more memory than its arguments. It changes
+	// nothing, and must accept any arguments that fit Arity.
+	Weigh func(*Call) Weight
 	// Run writes one reply, or returns an error, which replaces what it wrote. A
 	// handler that fails has changed nothing. A container may have none.
 	Run         func(*Call) error

@@ -16,6 +16,8 @@ type transaction struct {
 	watches map[dbKey]*watch
 	// spoiled says that a command was refused while it was being queued.
 	spoiled bool
+	// weighty says that a queued command has Weigh.
+	weighty bool
 	// outdated says that a watched key has changed. Other goroutines set it.
 	outdated atomic.Bool
 }
@@ -75,7 +77,7 @@ func (e *Engine) WatchedKeys() (count int) {
 func (cl *Client) Discard() {
 	cl.Unwatch()
 	t := &cl.transaction
-	t.queue, t.demand, t.spoiled = nil, demand{}, false
+	t.queue, t.demand, t.spoiled, t.weighty = nil, demand{}, false, false
 	cl.Update(func(p *Profile) { p.InMulti, p.Queued, p.QueuedBytes = false, 0, 0 })
 }
 
@@ -100,6 +102,7 @@ func (cl *Client) enqueue(p *plan, args [][]byte) {
 	}
 	t.queue = append(t.queue, copied)
 	t.demand.add(p.demand)
+	t.weighty = t.weighty || p.spec.Weigh != nil
 	cl.Update(func(p *Profile) { p.Queued, p.QueuedBytes = p.Queued+1, p.QueuedBytes+size })
 	if cl.Conn != nil {
 		cl.Conn.InputExceeds(cl.profile.QueuedBytes)
@@ -145,6 +148,9 @@ func (c *Call) Exec() error {
 	if t.outdated.Load() {
 		c.Reply.NullArray()
 		return nil
+	}
+	if err := c.affordQueue(t); err != nil {
+		return resp.Errorf("EXECABORT Transaction discarded because of: %v", err)
 	}
 	cl.Unwatch()
 	c.Now()

@@ -25,7 +25,7 @@ const (
 
 	// A run is checked after so many steps, or so many bytes that it announced.
 	stepsPerCheck = 2048
-	bytesPerCheck = 8 << 20
+	bytesPerCheck = 1 << 20
 	longRunChecks = 64
 )
 
@@ -39,7 +39,9 @@ type budget struct {
 	steps, announcedBytes, checks int
 	// baseline is the use of memory at the first check.
 	baseline usage
-	fatal    error
+	// askedAt is the size of the heap when HasRoom was last asked, or the least since.
+	askedAt int64
+	fatal   error
 }
 
 type usage struct{ heapBytes, stackBytes int64 }
@@ -80,7 +82,7 @@ func (s *State) check(wantedBytes int64) {
 func (s *State) checkMemory(wantedBytes int64) error {
 	now := measure()
 	if s.checks++; s.checks == 1 {
-		s.baseline = now
+		s.baseline, s.askedAt = now, now.heapBytes
 	}
 	if now.stackBytes-s.baseline.stackBytes > maxGoStackBytes {
 		return errStack
@@ -92,7 +94,23 @@ func (s *State) checkMemory(wantedBytes int64) error {
 			return errMemory
 		}
 	}
-	return nil
+	return s.checkRoom(now.heapBytes, wantedBytes)
+}
+
+// checkRoom bounds the heap as a whole. MemoryLimitBytes cannot, as it comes on top of whatever
+// garbage the collector had yet to reach when the run began.
+func (s *State) checkRoom(heapBytes, wantedBytes int64) error {
+	if s.askedAt = min(s.askedAt, heapBytes); s.HasRoom == nil || heapBytes+wantedBytes < s.askedAt+bytesPerCheck {
+		return nil
+	}
+	if s.askedAt = heapBytes; s.HasRoom(wantedBytes, heapBytes-s.baseline.heapBytes) {
+		return nil
+	}
+	// What seemed to be the run's may have been garbage.
+	if runtime.GC(); s.HasRoom(wantedBytes, measure().heapBytes-s.baseline.heapBytes) {
+		return nil
+	}
+	return errMemory
 }
 
 // A pacer is a State in the form of a context, because gopher-lua's only hook

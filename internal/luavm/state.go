@@ -40,6 +40,9 @@ type State struct {
 	Interrupt func() error
 	// MemoryLimitBytes is how much one run may add to the Go heap.
 	MemoryLimitBytes int64
+	// HasRoom, unless nil, is asked as the heap grows whether the process can spare wanted more
+	// bytes for a run that has added grown.
+	HasRoom func(wanted, grown int64) bool
 
 	// root runs nothing. It is what threads are made from.
 	root *lua.LState

@@ -63,6 +63,14 @@ func (h *Heap) MappedBytes() int64 {
 	return h.pages.mappedBytes()
 }
 
+// MappingFor returns how much more the heap may have to map for so many bytes of small blocks.
+func (h *Heap) MappingFor(bytes int64) int64 {
+	h.pages.mu.Lock()
+	defer h.pages.mu.Unlock()
+	lacking := max(bytes-int64(len(h.pages.freeSpans))*hugePageBytes, 0)
+	return (lacking + regionBytes - 1) / regionBytes * regionMappingBytes
+}
+
 // LimitMappings sets how much the heap may map before it is Cramped; 0 is no limit.
 func (h *Heap) LimitMappings(bytes int64) {
 	h.pages.mu.Lock()

@@ -14,6 +14,9 @@ import (
 // maxStringBytes is the longest string that a chunk can hold.
 const maxStringBytes = math.MaxUint32
 
+// maxExpansion is the most that LZF makes of a byte: three can stand for 264.
+const maxExpansion = 88
+
 // A decoder reads the parts that values are made of. After the first error it
 // returns zeros, so a codec need only check err once in each loop.
 type decoder struct {
@@ -31,6 +34,8 @@ type decoder struct {
 	encoding *config.Encoding
 	// now is the time at which deadlines are judged, or zero to keep everything.
 	now int64
+	// mayExpand may be nil.
+	mayExpand func(bytes int) bool
 
 	// These are reused from one value to the next.
 	first, second, packed, compressed []byte
@@ -152,6 +157,10 @@ func (d *decoder) stringAfter(first byte, buffer *[]byte) []byte {
 	case stringLZF:
 		compressedSize, size := d.stringSize(d.length()), d.stringSize(d.length())
 		d.compressed = d.raw(d.compressed[:0], compressedSize)
+		if d.err == nil && d.mayExpand != nil && !d.mayExpand(min(size, maxExpansion*compressedSize)) {
+			d.fail("there is no room for a string of %d bytes", size)
+			break
+		}
 		var ok bool
 		if text, ok = decompress(text, d.compressed, size); !ok {
 			d.fail("a compressed string is damaged")

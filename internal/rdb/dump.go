@@ -41,7 +41,7 @@ func Restore(payload []byte, v *keyspace.Value, options Options) error {
 	if err != nil {
 		return err
 	}
-	d.encoding = options.Encoding
+	d.encoding, d.mayExpand = options.Encoding, options.MayExpand
 	if d.value(typeCode(d.byte()), v); d.err != nil || isEmptyCollection(v) {
 		return ErrBadData
 	}

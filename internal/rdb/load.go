@@ -17,6 +17,8 @@ type Options struct {
 	// Now, in Unix milliseconds, drops what has expired by then. A replica leaves
 	// it zero, which keeps everything.
 	Now int64
+	// MayExpand, unless nil, is asked by Restore before it expands a compressed string.
+	MayExpand func(bytes int) bool
 }
 
 // Load reads one snapshot into data, and not a byte beyond it. Nothing else may

@@ -35,6 +35,8 @@ type Host interface {
 	Interruption() error
 	// MemoryLimit returns how many bytes the run may add to Go's heap.
 	MemoryLimit() int64
+	// HasRoom reports whether the process can spare wanted more bytes for a run that has added grown.
+	HasRoom(wanted, grown int64) bool
 }
 
 // A Program is a script or a function.

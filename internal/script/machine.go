@@ -38,6 +38,7 @@ func (m *machine) open() {
 	for name, flags := range map[string]int{"NONE": 0, "AOF": 1, "SLAVE": 2, "REPLICA": 2, "ALL": replicateAll} {
 		m.api.RawSetString("REPL_"+name, luavm.Int(flags))
 	}
+	m.state.HasRoom = func(wanted, grown int64) bool { return m.host == nil || m.host.HasRoom(wanted, grown) }
 	m.state.Interrupt = func() error {
 		m.state.MemoryLimitBytes = m.host.MemoryLimit()
 		return m.host.Interruption()
