@@ -13,9 +13,9 @@ import (
 const (
 	// measureStep is how much may be taken between two measures of the process.
 	measureStep = 1 << 20
-	// replayBytes is what a logged command takes, besides its text, in the queue of
-	// whoever replays its transaction: a replica, or this node after a restart.
-	replayBytes = 128
+	// listedBytes is what a logged command takes, besides its arguments, in the lists of whoever
+	// reads its transaction: the append-only file's writer, a replica, or this node after a restart.
+	listedBytes = 64
 )
 
 const errExhausted = resp.Error("OOM the node has no memory left for this. Split the work, or give the node more memory.")
@@ -38,6 +38,8 @@ type spending struct {
 	weighing bool
 	// measuredAt is the data and the effects at the last measure, or at the first write.
 	measuredAt int64
+	// listed is what the effects take in such lists.
+	listed int64
 	// planned has the results of a transaction's earlier commands, while it is weighed.
 	planned map[dbKey]int
 }
@@ -88,7 +90,7 @@ func (c *Call) canTake(n need, moreEffects int) bool {
 		capacity = max(2*capacity, logged)
 		n.block += capacity
 	}
-	n.heap += logged + int64(replayBytes*c.effects.count)
+	n.heap, n.block = n.heap+logged, n.block+c.listed
 	if c.settings.AppendOnly && logged > 0 {
 		// The file's writer gathers a transaction in a buffer that doubles, and then frames a
 		// copy. The effects' own buffer is garbage by then.
@@ -123,9 +125,10 @@ func (c *Call) affordNested() error {
 	logged := 0
 	if c.Logging() {
 		logged = size + queuedArgBytes*len(c.Args)
+		c.listed += int64(listedBytes + queuedArgBytes*len(c.Args))
 	}
 	doubles := len(effects)+logged > cap(effects) && 2*cap(effects) >= measureStep
-	taken := c.Engine.UsedMemory() + int64(len(effects))
+	taken := c.Engine.UsedMemory() + int64(len(effects)) + c.listed
 	if c.measuredAt == 0 {
 		c.measuredAt = taken
 	}
@@ -156,7 +159,7 @@ func (c *Call) affordQueue(t *transaction) error {
 	logged := 0
 	if t.demand.flags.Has(Write) && c.Logging() {
 		// The effects' buffer outgrows several others on its way.
-		logged, n.block, n.heap = int(queued), 3*queued, n.heap+int64(replayBytes*len(t.queue))
+		logged, n.block = int(queued), 3*queued+int64(listedBytes*len(t.queue))
 	}
 	if n.data+n.heap+n.block >= measureStep && c.guardsMemory() && !c.canTake(n, logged) {
 		return errExhausted

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/holdfast-kv/holdfast/internal/resp"
 )
@@ -39,6 +40,8 @@ type Stream struct {
 	// arity and argsLeft describe the command in which scanned lies.
 	arity, argsLeft int
 	inTransaction   bool
+	// These count what has been scanned and not yet split, so that the lists below grow once.
+	waitingArgs, waitingCommands int
 
 	args     [][]byte
 	commands []resp.Command
@@ -114,7 +117,9 @@ func (s *Stream) scan() error {
 			used = 1
 		default:
 			s.arity, used, err = header('*', rest)
-			s.argsLeft = s.arity
+			if s.argsLeft = s.arity; s.arity > 0 {
+				s.waitingCommands++
+			}
 		}
 		if used == 0 {
 			return err
@@ -140,12 +145,13 @@ func (s *Stream) scanArgument(input []byte) (used int, err error) {
 		s.inTransaction = bytes.EqualFold(name, []byte("multi")) || s.inTransaction && !bytes.EqualFold(name, []byte("exec"))
 	}
 	s.argsLeft--
+	s.waitingArgs++
 	return end + 2, nil
 }
 
 // split lists the commands of a batch that scan has checked.
 func (s *Stream) split(batch []byte) {
-	s.args, s.commands = s.args[:0], s.commands[:0]
+	s.args, s.commands = slices.Grow(s.args[:0], s.waitingArgs), slices.Grow(s.commands[:0], s.waitingCommands)
 	for len(batch) > 0 {
 		raw := batch
 		if batch[0] == '#' {
@@ -166,6 +172,7 @@ func (s *Stream) split(batch []byte) {
 			batch = batch[start+size+2:]
 		}
 		if arity > 0 {
+			s.waitingArgs, s.waitingCommands = s.waitingArgs-arity, s.waitingCommands-1
 			s.commands = append(s.commands, resp.Command{Args: s.args[first:len(s.args):len(s.args)], Raw: raw[:len(raw)-len(batch)]})
 		}
 	}

@@ -92,7 +92,7 @@ func TestFieldDeadlinesNeedALaterVersionAndExpireOnLoad(t *testing.T) {
 		t.Errorf("the file starts with %q", file[:9])
 	}
 	for now, want := range map[int64]map[string]string{0: {"0 h": "hash 0 a=@1000,b=@3000"}, 2000: {"0 h": "hash 0 b=@3000"}, 3000: {}} {
-		got, err := load(t, file, Options{keepAll.Encoding, now})
+		got, err := load(t, file, Options{Encoding: keepAll.Encoding, Now: now})
 		if diff := cmp.Diff(want, got); err != nil || diff != "" {
 			t.Error(now, err, diff)
 		}

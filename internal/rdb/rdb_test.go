@@ -91,7 +91,7 @@ func TestExpiredKeysAreDroppedOnlyOnRequest(t *testing.T) {
 	insert(data, 0, "old", keyspace.String, 1000)
 	insert(data, 0, "new", keyspace.String, 3000)
 	for now, want := range map[int64]int{0: 2, 2000: 1} {
-		if got, err := load(t, save(t, data, Extras{}), Options{keepAll.Encoding, now}); err != nil || len(got) != want {
+		if got, err := load(t, save(t, data, Extras{}), Options{Encoding: keepAll.Encoding, Now: now}); err != nil || len(got) != want {
 			t.Errorf("at %d: got %v, %v", now, got, err)
 		}
 	}
