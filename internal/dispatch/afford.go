@@ -145,10 +145,10 @@ func (c *Call) affordNested() error {
 // affordQueue decides on a whole transaction, before its first command.
 func (c *Call) affordQueue(t *transaction) error {
 	var w Weight
-	if t.weighty && c.guardsMemory() {
+	if t.weighty && !c.FromMaster() {
 		w = c.weighQueue(t.queue)
 	}
-	if w.Key != nil && c.passesRoom(w.Data) {
+	if w.Key != nil && c.guardsMemory() && c.passesRoom(w.Data) {
 		return errOutOfMemory
 	}
 	n := need{data: int64(w.Data), heap: int64(w.Scratch)}

@@ -124,7 +124,7 @@ func (cl *Client) attempt(p *plan, raw []byte) error {
 
 // run calls the handler of a command that was admitted with these flags, nested or not.
 func (c *Call) run(flags Flags) (err error) {
-	if c.Spec.Weigh != nil && c.guardsMemory() {
+	if c.Spec.Weigh != nil && !c.FromMaster() {
 		if err := c.Afford(c.weigh()); err != nil {
 			return err
 		}
