@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/holdfast-kv/holdfast/internal/authority"
 	"github.com/holdfast-kv/holdfast/internal/control"
@@ -75,7 +76,9 @@ func (w *world) refill(shard *topology.Shard) {
 			missing--
 		}
 	}
-	if h := pick(w, w.nodeHosts...); missing > 0 && h.node.place.Duty == role.Spare && w.group().ShardOf(h.disk.id) == nil {
+	// A blank node that has yet to register may inherit a place here.
+	arriving := slices.ContainsFunc(w.nodeHosts, func(h *host) bool { return w.group().Node(h.disk.id) == nil })
+	if h := pick(w, w.nodeHosts...); missing > 0 && !arriving && h.node.place.Duty == role.Spare && w.group().ShardOf(h.disk.id) == nil {
 		w.operator.askOnce(toEdit(control.EditRequest{Op: control.Replicate, Node: h.disk.id, Peer: shard.Master.Node}), func(answer) {})
 	}
 }

@@ -125,7 +125,7 @@ func (o *oracle) committedInRollback(before, after *topology.Group, p *proposal)
 		o.recovered(after)
 	case register != nil && after.Dispute == nil && o.runs[register.Request.Member.Run].startedAhead:
 		o.violate(OldHistory, "the sentinels register %s, which knows more than they do", o.runs[register.Request.Member.Run].name)
-	case slices.EqualFunc(before.Shards, after.Shards, topology.Shard.Agrees):
+	case slices.EqualFunc(before.Shards, after.Shards, topology.Shard.Agrees) && !o.abortsCommittedMove(before, after):
 	case p.warned && p.command.Appoint != nil:
 		o.violate(OldHistory, "%s appoints a master, though it has heard from a node that knows more", p.author.name)
 	default:
@@ -134,4 +134,10 @@ func (o *oracle) committedInRollback(before, after *topology.Group, p *proposal)
 		o.reach(restoreUnnoticed, nil)
 		o.ended = true
 	}
+}
+
+// abortsCommittedMove reports whether a change ends an attempt whose commit the sentinels have forgotten.
+func (o *oracle) abortsCommittedMove(before, after *topology.Group) bool {
+	sameSlots := func(a, b topology.Shard) bool { return slices.Equal(a.Slots, b.Slots) }
+	return len(after.Migrations) < len(before.Migrations) && !slices.EqualFunc(after.Shards, o.truth().Shards, sameSlots)
 }
