@@ -381,6 +381,7 @@ func TestARewriteBeforeTheAppointmentLeavesTheFilesComplete(t *testing.T) {
 	for _, p := range g.Processes() {
 		p.Start()
 	}
+	g.AwaitWhole()
 	mustCount(t, node, "n", 50)
 	g.MustCLI("check")
 }

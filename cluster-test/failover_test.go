@@ -11,6 +11,7 @@ import (
 	"github.com/holdfast-kv/holdfast/cluster-test/check"
 	"github.com/holdfast-kv/holdfast/cluster-test/harness"
 	"github.com/holdfast-kv/holdfast/cluster-test/workload"
+	"github.com/holdfast-kv/holdfast/internal/topology"
 )
 
 func TestKilledMasterLosesNoWrite(t *testing.T) {
@@ -189,9 +190,8 @@ func TestEmptyMasterDoesNotWipeAReplicaThatWasDropped(t *testing.T) {
 	replica.Resume()
 	master.Start()
 
-	harness.Eventually(t, "status says why the shard is down", func() bool {
-		return strings.Contains(g.Status().Problems[1], "came back with less than "+replica.Addr())
+	g.Await("the shard goes on from the replica, and shows a loss", func(group *topology.Group) bool {
+		return group.Node(group.Shard(1).Master.Node).Addr() == replica.Addr() && len(group.OpenLosses()) == 1
 	})
-	g.MustCLI("failover", "--yes", "--accept-data-loss")
 	mustKeep(t, g, history)
 }
