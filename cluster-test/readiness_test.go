@@ -125,3 +125,12 @@ func TestAProcessIsStoppableOnceItsPeersAreBack(t *testing.T) {
 		}
 	}
 }
+
+func TestALeaderThatNobodyCanDialHandsOverSoThatAMasterIsReplaced(t *testing.T) {
+	t.Parallel()
+	g := harness.Start(t, harness.Options{Replicas: 1, Proxied: true})
+	before, master := g.Shard(1), g.Master(1)
+	g.Network.OneWay(harness.Undialable, g.Processes(), []*harness.Process{g.Leader()})
+	master.Kill()
+	g.AwaitFailover(before)
+}

@@ -45,6 +45,8 @@ type greeting struct {
 	Applied uint64 `json:"applied,omitempty"`
 	// WriteTime is what a write to its raft.db takes.
 	WriteTime time.Duration `json:"write_ns,omitempty"`
+	// Misses is the id of its leader, if that has long answered none of its greetings.
+	Misses string `json:"misses,omitempty"`
 }
 
 // A quorum gets this sentinel into the Raft configuration, and knows which of the others are up.
@@ -81,6 +83,9 @@ func (q *quorum) handle(listener *control.Listener) {
 			reply.Fingerprint = q.raft.leaderFingerprint(term)
 		}
 		reply.Applied, reply.WriteTime = q.raft.progress.index.Load(), q.raft.disk.writeTime()
+		if leader := q.raft.leader(); leader.ID != "" && q.silence(leader.ID) >= q.settings.DownAfter {
+			reply.Misses = leader.ID
+		}
 		return reply, nil
 	})
 	control.AddSentinel.Handle(listener, q.add)
@@ -122,7 +127,7 @@ func (q *quorum) silence(id string) time.Duration {
 }
 
 func (q *quorum) run(ctx context.Context) error {
-	complained := time.Now()
+	complained, reached := time.Now(), time.Now()
 	for ctx.Err() == nil {
 		pause := greetOnceFormed
 		voters, applied := q.raft.voters(), q.raft.fingerprint.Load()
@@ -134,6 +139,13 @@ func (q *quorum) run(ctx context.Context) error {
 			return startOver{control.StartOverRequest{Sentinels: q.settings.Sentinels, Reset: true}, "the other sentinels have gone back to an earlier state"}
 		}
 		q.raft.allowForDisks(slowestWrite(answers))
+		if !missedByMajority(q.raft.id, voters, answers) {
+			reached = time.Now()
+		} else if time.Since(reached) >= q.settings.DownAfter {
+			q.logger.Warn("handing over the leadership, as the other sentinels cannot connect to this one",
+				"error", await(ctx, q.raft.raft.LeadershipTransfer()))
+			reached = time.Now()
+		}
 		if reason := q.takeSeat(ctx, answers); reason != "" {
 			pause = greetWhileForming
 			if time.Since(complained) >= complainEvery {
@@ -151,6 +163,18 @@ func (q *quorum) run(ctx context.Context) error {
 type answer struct {
 	greeting
 	err error
+}
+
+// missedByMajority finds a leader that can dial out but cannot be dialled, as under a stale
+// name. Raft would keep it, though it hears no opinions and so replaces no master.
+func missedByMajority(id string, voters []voter, answers map[string]answer) bool {
+	missing := map[string]bool{}
+	for _, a := range answers {
+		if a.Misses == id && hasVoter(voters, a.ID) {
+			missing[a.ID] = true
+		}
+	}
+	return len(missing) > len(voters)/2
 }
 
 func slowestWrite(answers map[string]answer) (slowest time.Duration) {

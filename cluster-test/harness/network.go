@@ -15,6 +15,8 @@ type Harm int
 const (
 	// Slow delays the traffic: a proxy holds it back, and a firewall drops some of its packets.
 	Slow Harm = iota + 1
+	// Undialable breaks the connections that the sender made, and spares those that it accepted. It needs proxies.
+	Undialable
 	// Reset breaks each connection that carries any.
 	Reset
 	// Silence carries nothing, not even a close, and leaves the sockets open. Once it

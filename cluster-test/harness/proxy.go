@@ -48,7 +48,8 @@ func (x *proxies) enforce(harms map[link]Harm) {
 }
 
 // pass waits until a link carries something, and reports whether the connection survives.
-func (x *proxies) pass(l link) bool {
+// dialed says that the link's sender made it.
+func (x *proxies) pass(l link, dialed bool) bool {
 	x.mu.Lock()
 	for x.harms[l] == Silence {
 		x.changed.Wait()
@@ -58,7 +59,7 @@ func (x *proxies) pass(l link) bool {
 	if harm == Slow {
 		time.Sleep(rand.N(slowest))
 	}
-	return harm != Reset
+	return harm != Reset && (harm != Undialable || !dialed)
 }
 
 func (x *proxies) attach(p *Process) {
@@ -90,7 +91,7 @@ func (x *proxies) relay(front net.Conn, to *Process, target string) {
 	x.mu.Lock()
 	from := x.bySource[front.RemoteAddr().(*net.TCPAddr).IP.String()]
 	x.mu.Unlock()
-	if !x.pass(link{from, to}) {
+	if !x.pass(link{from, to}, true) {
 		return
 	}
 	back, err := net.Dial("tcp", target)
@@ -104,19 +105,19 @@ func (x *proxies) relay(front net.Conn, to *Process, target string) {
 	defer context.AfterFunc(x.ctx, closeBoth)()
 	var answers sync.WaitGroup
 	answers.Go(func() {
-		x.copy(link{to, from}, back, front)
+		x.copy(link{to, from}, false, back, front)
 		closeBoth()
 	})
-	x.copy(link{from, to}, front, back)
+	x.copy(link{from, to}, true, front, back)
 	closeBoth()
 	answers.Wait()
 }
 
-func (x *proxies) copy(l link, from, to net.Conn) {
+func (x *proxies) copy(l link, dialed bool, from, to net.Conn) {
 	buffer := make([]byte, 32<<10)
 	for {
 		size, readErr := from.Read(buffer)
-		if !x.pass(l) {
+		if !x.pass(l, dialed) {
 			return
 		}
 		if _, err := to.Write(buffer[:size]); err != nil || readErr != nil {
