@@ -161,6 +161,9 @@ func sample(shards int, text string) statuspage.Page {
 	failovers := []health.Failover{{Shard: 2, Epoch: 4, Kind: topology.Automatic, From: "10.0.2.2:7000" + text, To: "10.0.1.2:7000", Began: ended.Add(-31 * time.Millisecond), Ended: ended}}
 	return statuspage.Page{
 		Self: "0", Status: func(string) control.StatusReply { return status }, Failovers: func(topology.GroupID) []health.Failover { return failovers },
+		History: func(string) []control.Record {
+			return []control.Record{{Number: 1, Time: ended, Name: "+loss", Text: "shard 55 may have lost writes" + text}}
+		},
 	}
 }
 
@@ -179,7 +182,7 @@ func TestThePageFitsAnyScreenAndKeepsTextAsText(t *testing.T) {
 		b.expect(`document.querySelectorAll("tbody tr").length`, fmt.Sprint(c.shards))
 		b.expectNoInjection()
 		if c.text != "" {
-			for _, selector := range []string{"h1", "#attention", "#jobs", "#failovers", "#shard-1", "#sentinels"} {
+			for _, selector := range []string{"h1", "#attention", "#jobs", "#failovers", "#history", "#shard-1", "#sentinels"} {
 				b.awaitText(selector, shown)
 			}
 			b.expect(`/[\x1b\u202e]/.test(document.documentElement.outerHTML)`, "false")
