@@ -111,6 +111,16 @@ func awaitAlone(g *harness.Group) {
 	g.Await("the master is alone", func(group *topology.Group) bool { return len(group.Shard(1).InSync.Members) == 1 })
 }
 
+// mustRecover tries until the nodes that have just started answer.
+func mustRecover(t *testing.T, g *harness.Group) {
+	t.Helper()
+	harness.Eventually(t, "the recovery succeeds", func() bool {
+		_, err := g.CLI("recover", "--yes")
+		return err == nil
+	})
+	g.AwaitWhole()
+}
+
 func TestSentinelsThatWerePutBackPromoteNobody(t *testing.T) {
 	t.Parallel()
 	g := harness.Start(t, harness.Options{Replicas: 1, Proxied: true, NodeArgs: everyWriteSynced})
@@ -132,11 +142,7 @@ func TestSentinelsThatWerePutBackPromoteNobody(t *testing.T) {
 	}
 	g.Network.Heal()
 	master.Start()
-	harness.Eventually(t, "the recovery succeeds", func() bool {
-		_, err := g.CLI("recover", "--yes")
-		return err == nil
-	})
-	g.AwaitWhole()
+	mustRecover(t, g)
 	mustCount(t, g.Master(1), "n", 1333)
 	g.MustCLI("check", "--data")
 }
@@ -186,11 +192,7 @@ func TestSentinelsThatWerePutBackHearFromAMasterThatHasMovedSince(t *testing.T) 
 	putBack()
 	awaitStatusText(t, g, master.Addr()+" knows a topology that the sentinels lack")
 	replica.Start()
-	harness.Eventually(t, "the recovery succeeds", func() bool {
-		_, err := g.CLI("recover", "--yes")
-		return err == nil
-	})
-	g.AwaitWhole()
+	mustRecover(t, g)
 	mustCount(t, g.Master(1), "n", 101)
 }
 

@@ -64,8 +64,7 @@ func (c *copiesAside) list() {
 
 // copy describes the node's data to package role.
 func (a *agent) copy() role.Copy {
-	settings := a.settings.Get()
-	return role.Copy{Position: a.position(), OnDisk: settings.AppendOnly || len(settings.Save) > 0}
+	return role.Copy{Position: a.position(), OnDisk: keepsFiles(a.settings.Get())}
 }
 
 // keepCopies carries out role.SetAside. After a failure the next plan asks again, if it still must.

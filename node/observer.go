@@ -106,7 +106,7 @@ func (o *observer) collectFiles(s *metrics.Scrape) {
 	s.Flag("disk_failing", "Whether the last snapshot, or the last write or rewrite of the append-only file, failed.",
 		dump.Failure != nil || file.Failure != nil || file.RewriteFailure != nil)
 	var needed int64
-	if settings := o.settings.Get(); settings.AppendOnly || len(settings.Save) > 0 {
+	if keepsFiles(o.settings.Get()) {
 		needed = o.engine.UsedMemory()
 	}
 	s.Gauge("disk_needed_bytes", "About the room that the next snapshot or rewrite needs: the size of the data, or 0 if the node keeps no files.", needed)
