@@ -71,7 +71,7 @@ func (a *agent) registerOnce(ctx context.Context) error {
 	request := message.RegisterRequest{
 		Group: settings.Group, Cluster: settings.ClusterEnabled, Member: a.self,
 		Host: a.host, Port: a.port, TLSPort: daemon.AnnouncedTLSPort(&settings.Common),
-		CommitMode: topology.CommitMode(settings.CommitMode), Zone: settings.Zone, Level: topology.SupportedLevel,
+		CommitMode: topology.CommitMode(settings.CommitMode), Zone: settings.FailureZone(), Level: topology.SupportedLevel,
 	}
 	if newest := a.newest.Load(); newest != nil {
 		request.GroupID, request.Stamp = newest.ID, newest.Stamp()

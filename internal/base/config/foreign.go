@@ -14,11 +14,7 @@ var ignoredOfOtherServers = []ignoredGroup{
 	{"Holdfast lacks the data type, command or statistic that this tunes.",
 		"array-slice-size=4096 array-sparse-kmax=10 array-sparse-kmin=5 stream-idmp-duration=100 stream-idmp-maxsize=100 " +
 			"vset-force-single-threaded-execution=no enable-module-command=no key-memory-histograms=no " +
-			"cluster-slot-stats-enabled=no cluster-compatibility-sample-ratio=0 " +
-			"commandlog-execution-slower-than=10000 commandlog-slow-execution-max-len=128 " +
-			"commandlog-request-larger-than=1048576 commandlog-large-request-max-len=128 " +
-			"commandlog-reply-larger-than=1048576 commandlog-large-reply-max-len=128 " +
-			"slowlog-entry-max-argc=32 slowlog-entry-max-string-len=128"},
+			"cluster-compatibility-sample-ratio=0"},
 	{"Holdfast always presents itself as Redis.", "extended-redis-compatibility=yes"},
 	{"Between Holdfast nodes the log always travels beside a snapshot.", "dual-channel-replication-enabled=no"},
 	{"Data that cannot be read or applied is never skipped, and a replica outlives its disk.",

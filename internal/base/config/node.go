@@ -17,7 +17,7 @@ type Node struct {
 	Databases                  int
 	DisableHugePages           bool
 
-	// Zone is empty for the node's host.
+	// Zone is empty unless it is given: see FailureZone.
 	Zone string
 
 	// CommitMode is "sync" or "async".
@@ -44,6 +44,8 @@ type Node struct {
 	Persistence
 
 	Encoding
+
+	Observation
 
 	NotifyKeyspaceEvents Events
 	// SlowlogLogSlowerThan is negative when the slow log is off.
@@ -101,7 +103,7 @@ func (n *Node) check() error {
 
 func (n *Node) table() table {
 	return slices.Concat(n.commonTable("6379"), n.groupTable(), n.replicationTable(), n.persistenceTable(), n.encodingTable(),
-		n.commandTable(), n.memoryTable(), n.accessTable(), n.ignore(ignoredEverywhere), n.ignore(ignoredOnNodes),
+		n.commandTable(), n.observationTable(), n.memoryTable(), n.accessTable(), n.ignore(ignoredEverywhere), n.ignore(ignoredOnNodes),
 		n.ignore(ignoredOfOtherServers), defaultsOnly())
 }
 
@@ -121,7 +123,7 @@ func (n *Node) groupTable() table {
 func (n *Node) replicationTable() table {
 	return table{
 		{name: "zone", value: word(&n.Zone), access: atStart,
-			help: "What may fail as one, such as a rack. A shard's copies go to different zones. By default it is the node's host."},
+			help: "What may fail as one, such as a rack. A shard's copies go to different zones. By default it is `availability-zone`, or else the node's host."},
 		{name: "commit-mode", value: oneOf(&n.CommitMode, "sync", "async"), initial: "sync", access: atStart,
 			help: "With `sync`, a reply waits for every in-sync replica. A shard keeps the mode of its first master. A standalone node is always `async`."},
 		{name: "replicaof", aliases: []string{"slaveof"}, value: hostAndPort(&n.ReplicaOf), access: atStart,
@@ -193,9 +195,11 @@ func (n *Node) commandTable() table {
 	return table{
 		{name: "notify-keyspace-events", value: eventClasses(&n.NotifyKeyspaceEvents),
 			help: "The classes of keyspace events to publish."},
-		{name: "slowlog-log-slower-than", value: duration(&n.SlowlogLogSlowerThan, time.Microsecond, -1), initial: "10000",
+		{name: "slowlog-log-slower-than", aliases: []string{"commandlog-execution-slower-than"},
+			value: duration(&n.SlowlogLogSlowerThan, time.Microsecond, -1), initial: "10000",
 			help: "Record commands that run for longer; -1 turns the slow log off."},
-		{name: "slowlog-max-len", value: integer(&n.SlowlogMaxLen, 0, math.MaxInt), initial: "128",
+		{name: "slowlog-max-len", aliases: []string{"commandlog-slow-execution-max-len"},
+			value: integer(&n.SlowlogMaxLen, 0, math.MaxInt), initial: "128",
 			help: "The most entries of the slow log."},
 		{name: "latency-monitor-threshold", value: duration(&n.LatencyMonitorThreshold, time.Millisecond, 0), initial: "0",
 			help: "Record events that take so long, for LATENCY; 0 turns that off."},

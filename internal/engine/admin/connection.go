@@ -93,8 +93,12 @@ func greet(c *Call) error {
 	if c.State().Role != dispatch.Master {
 		role = "replica"
 	}
-	c.Reply.MapOf("server", "redis", "version", version.Redis, "proto", asked.Protocol(),
-		"id", c.Client.Conn.ID(), "mode", modeOf(c), "role", role, "modules", []string{})
+	fields := []any{"server", "redis", "version", version.Redis, "proto", asked.Protocol(),
+		"id", c.Client.Conn.ID(), "mode", modeOf(c), "role", role, "modules", []string{}}
+	if zone := c.Settings().AvailabilityZone; zone != "" {
+		fields = append(fields, "availability_zone", zone)
+	}
+	c.Reply.MapOf(fields...)
 	return nil
 }
 

@@ -39,6 +39,7 @@ func (h *host) serverInfo(c *Call, info *Info) {
 	info.Add("lru_clock", c.Engine.Now().Unix()&keyspace.AccessMask)
 	info.Add("executable", executable)
 	info.Add("config_file", c.Settings().File)
+	info.Add("availability_zone", c.Settings().AvailabilityZone)
 }
 
 func clientsInfo(c *Call, info *Info) {
