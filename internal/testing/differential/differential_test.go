@@ -16,7 +16,8 @@ import (
 
 var (
 	firstSeed = flag.Uint64("seed", 0, "the seed of the first episode")
-	episodes  = flag.Uint64("episodes", 300, "how many episodes to run")
+	episodes  = flag.Uint64("episodes", 300, "how many episodes to run against Valkey; Redis gets a third as many")
+	onlyJudge = flag.String("peer", "", "valkey or redis, to run only the episodes against that one")
 )
 
 const (
@@ -26,14 +27,19 @@ const (
 
 // A rig is Holdfast with a replica, and the peers.
 type rig struct {
-	t                   *testing.T
-	node                *nodetest.Node
-	mirror              *nodetest.Mirror
-	ours, valkey, redis *nodetest.Conn
+	t      *testing.T
+	node   *nodetest.Node
+	mirror *nodetest.Mirror
+	ours   *nodetest.Conn
+	peers  map[peer]*nodetest.Conn
+	// judge is the peer of the episode that is running.
+	judge peer
 	// compared counts the replies that agreed, and accepted those of them that
 	// were no errors, by command.
 	compared int
 	accepted map[*dispatch.Spec]int
+	// worked holds the templates that gave such a reply.
+	worked map[*template]bool
 }
 
 // setUp returns the commands that empty a server, and give it the protocol and
@@ -71,8 +77,12 @@ func (r *rig) specOf(command []string) *dispatch.Spec {
 // run returns what went wrong in an episode, or "".
 func (r *rig) run(seed uint64, steps []step) string {
 	prelude := setUp(seed)
-	commands := slices.Concat(prelude, slices.Concat(steps...))
-	ours, valkey := r.replies(r.ours, commands), r.replies(r.valkey, commands)
+	commands := slices.Concat(prelude, commandsOf(steps))
+	origins := make([]*template, len(prelude), len(commands))
+	for _, s := range steps {
+		origins = append(origins, slices.Repeat([]*template{s.from}, len(s.commands))...)
+	}
+	ours, theirs := r.replies(r.ours, commands), r.replies(r.peers[r.judge], commands)
 	replicaErr := r.mirror.Check()
 	for i := len(prelude); i < len(commands); i++ {
 		command, earlier := commands[i], commands[:i]
@@ -83,14 +93,26 @@ func (r *rig) run(seed uint64, steps []step) string {
 			break
 		}
 		spec := r.specOf(command)
-		if got, want := canonical(spec, command, ours[i]), canonical(spec, command, valkey[i]); got == want {
+		got, want := canonical(spec, command, ours[i]), canonical(spec, command, theirs[i])
+		if got == want {
 			if r.compared++; ours[i].Type != '-' {
 				r.accepted[spec]++
+				r.worked[origins[i]] = true
 			}
-		} else if !(mismatch{command, want, got, r.askValkeyAfter(earlier)}).isKnown() &&
-			!r.redisAgrees(spec, commands[:i+1], got) {
-			return fmt.Sprintf("%.200s\n  Valkey:   %.400s\n  Holdfast: %.400s", quoted.Join(command...), want, got)
-		} else if !spec.Flags.Has(dispatch.ReadOnly) {
+			continue
+		}
+		excused := (mismatch{command, want, got, r.askAfter(earlier)}).isKnown()
+		switch {
+		case excused:
+		case r.judge == valkey:
+			excused = r.redisAgrees(spec, commands[:i+1], got)
+		default:
+			excused = r.followsValkey(spec, command, commands[:i+1], origins[:i+1], got, want)
+		}
+		if !excused {
+			return fmt.Sprintf("%.200s\n  %-9s %.400s\n  holdfast: %.400s", quoted.Join(command...), r.judge, want, got)
+		}
+		if !spec.Flags.Has(dispatch.ReadOnly) && (ours[i].Type != '-' || theirs[i].Type != '-') {
 			break // From here on the data may differ.
 		}
 	}
@@ -100,17 +122,35 @@ func (r *rig) run(seed uint64, steps []step) string {
 	return ""
 }
 
-// askValkeyAfter returns the ask of a mismatch that follows some commands.
-func (r *rig) askValkeyAfter(earlier [][]string) func(probe ...string) string {
+// followsValkey reports whether our reply to the last of some commands differs from Redis's
+// only because the peers differ. Valkey cannot run the episode, so it gets what it has of it.
+func (r *rig) followsValkey(spec *dispatch.Spec, command []string, commands [][]string, origins []*template, ours, rediss string) bool {
+	var shared [][]string
+	current := origins[len(origins)-1]
+	for i, origin := range origins {
+		if origin == nil || origin.only != redis || i == len(origins)-1 {
+			shared = append(shared, commands[i])
+		}
+	}
+	ask := func(p peer) string { return canonical(spec, command, r.replies(r.peers[p], shared)[len(shared)-1]) }
+	if current.only == redis {
+		// A spoilt command may have lost what was Redis's own. But a refusal is no proof of that.
+		return ask(valkey) == ours && (ours[0] != '-' || rediss[0] == '-') && ours != "-ERR syntax error"
+	}
+	return ours[0] == '-' && rediss[0] == '-' || matches(peersDiffer, quoted.Join(command...)) || ask(valkey) != ask(redis)
+}
+
+// askAfter returns the ask of a mismatch that follows some commands.
+func (r *rig) askAfter(earlier [][]string) func(probe ...string) string {
 	return func(probe ...string) string {
-		return r.replies(r.valkey, append(slices.Clone(earlier), probe))[len(earlier)].String()
+		return r.replies(r.peers[r.judge], append(slices.Clone(earlier), probe))[len(earlier)].String()
 	}
 }
 
 // redisAgrees asks Redis about the last of some commands, if it is one where Holdfast follows Redis.
 func (r *rig) redisAgrees(spec *dispatch.Spec, commands [][]string, ours string) bool {
 	last := len(commands) - 1
-	return spec != nil && matches(followsRedis, spec.FullName()) && canonical(spec, commands[last], r.replies(r.redis, commands)[last]) == ours
+	return spec != nil && matches(followsRedis, spec.FullName()) && canonical(spec, commands[last], r.replies(r.peers[redis], commands)[last]) == ours
 }
 
 // shrink drops ever shorter runs of steps, as long as the episode still fails.
@@ -126,13 +166,30 @@ func (r *rig) shrink(seed uint64, steps []step, fault string) ([]step, string) {
 	return steps, fault
 }
 
-func TestRandomCommandsGetValkeysRepliesAndReachTheReplica(t *testing.T) {
+func TestRandomCommandsGetThePeersRepliesAndReachTheReplica(t *testing.T) {
 	node := nodetest.Start(t)
-	r := &rig{t: t, node: node, mirror: node.Mirror(), ours: node.Dial(), accepted: map[*dispatch.Spec]int{},
-		valkey: nodetest.Dial(t, nodetest.StartPeer(t, nodetest.Valkey)), redis: nodetest.Dial(t, nodetest.StartPeer(t, nodetest.Redis))}
-	g, failures := readGrammar(t), 0
-	for seed := *firstSeed; seed < *firstSeed+*episodes && failures < mostFailures; seed++ {
-		steps := (&generator{grammar: g, Rand: rand.New(rand.NewPCG(seed, 0))}).episode(stepsPerEpisode)
+	r := &rig{t: t, node: node, mirror: node.Mirror(), ours: node.Dial(), accepted: map[*dispatch.Spec]int{}, worked: map[*template]bool{},
+		peers: map[peer]*nodetest.Conn{
+			valkey: nodetest.Dial(t, nodetest.StartPeer(t, nodetest.Valkey)),
+			redis:  nodetest.Dial(t, nodetest.StartPeer(t, nodetest.Redis)),
+		}}
+	grammars := []*grammar{readGrammar(t, valkey), readGrammar(t, redis)}
+	if *onlyJudge != "redis" {
+		r.runEpisodes(valkey, grammars[0], *episodes)
+	}
+	if *onlyJudge != "valkey" {
+		r.runEpisodes(redis, grammars[1], (*episodes+2)/3)
+	}
+	t.Logf("%d replies agreed", r.compared)
+	if !t.Failed() && *episodes >= 300 && *onlyJudge == "" {
+		r.checkCoverage(grammars)
+	}
+}
+
+func (r *rig) runEpisodes(judge peer, g *grammar, count uint64) {
+	r.judge = judge
+	for seed, failures := *firstSeed, 0; seed < *firstSeed+count && failures < mostFailures; seed++ {
+		steps := (&generator{grammar: g, Rand: rand.New(rand.NewPCG(seed, 0)), judge: judge}).episode(stepsPerEpisode)
 		fault := r.run(seed, steps)
 		if fault == "" {
 			continue
@@ -140,19 +197,23 @@ func TestRandomCommandsGetValkeysRepliesAndReachTheReplica(t *testing.T) {
 		failures++
 		steps, fault = r.shrink(seed, steps, fault)
 		var story strings.Builder
-		for _, command := range slices.Concat(steps...) {
+		for _, command := range commandsOf(steps) {
 			fmt.Fprintf(&story, "%.200s\n", quoted.Join(command...))
 		}
-		t.Errorf("seed %d: %s\nafter %s and:\n%s", seed, fault, setUp(seed)[2:], &story)
-	}
-	t.Logf("%d replies agreed", r.compared)
-	if !t.Failed() && *episodes >= 300 {
-		r.checkCoverage()
+		r.t.Errorf("seed %d: %s\nafter %s and:\n%s", seed, fault, setUp(seed)[2:], &story)
 	}
 }
 
-// checkCoverage makes sure that a new command on keys gets a template.
-func (r *rig) checkCoverage() {
+// checkCoverage makes sure that a new command on keys gets a template, and
+// that a template for one peer is not just refused by both sides.
+func (r *rig) checkCoverage(grammars []*grammar) {
+	for _, g := range grammars {
+		for _, t := range slices.Concat(g.families...) {
+			if t.only != bothPeers && !r.worked[t] {
+				r.t.Errorf("the template %s %s gave no valid command", t.only, strings.Join(t.words, " "))
+			}
+		}
+	}
 	for _, spec := range r.node.Engine.Table.All() {
 		if len(spec.Keys) > 0 && r.accepted[spec] == 0 && !matches(notCompared, spec.FullName()) {
 			r.t.Errorf("no template in testdata gave a valid %s", spec.FullName())

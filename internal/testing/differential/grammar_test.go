@@ -18,17 +18,54 @@ import (
 //	CMD [ A ] { B }        A or nothing, then B up to three times
 //	CMD <name> ; CMD $     commands in a row; $ is the first word drawn from a class
 //	! CMD                  never spoilt, because a stray argument could make the outcome chance
+//	redis: CMD             what only Redis has; it comes before any !
+//	valkey: CMD            what only Valkey has
 type grammar struct {
 	classes  map[string][]string
-	families [][]template
+	families [][]*template
 }
 
-type template []string
+// A peer is a server that judges replies. It is named as in a template.
+type peer string
+
+const (
+	bothPeers peer = ""
+	valkey    peer = "valkey:"
+	redis     peer = "redis:"
+)
+
+type template struct {
+	words     []string
+	only      peer
+	spoilable bool
+}
+
+func newTemplate(words []string) *template {
+	t := &template{words: words, spoilable: true}
+	if first := peer(words[0]); first == valkey || first == redis {
+		t.only, t.words = first, words[1:]
+	}
+	if t.words[0] == "!" {
+		t.spoilable, t.words = false, t.words[1:]
+	}
+	return t
+}
 
 // A step is commands that only make sense together.
-type step [][]string
+type step struct {
+	commands [][]string
+	from     *template
+}
 
-func readGrammar(t *testing.T) *grammar {
+func commandsOf(steps []step) (commands [][]string) {
+	for _, s := range steps {
+		commands = append(commands, s.commands...)
+	}
+	return commands
+}
+
+// readGrammar leaves out the templates that the judge lacks.
+func readGrammar(t *testing.T, judge peer) *grammar {
 	g := &grammar{classes: map[string][]string{
 		"<long>": {strings.Repeat("L", 70), strings.Repeat("M", 300), strings.Repeat("N", 9000)},
 	}}
@@ -38,7 +75,7 @@ func readGrammar(t *testing.T) *grammar {
 		if err != nil {
 			t.Fatal(err)
 		}
-		var family []template
+		var family []*template
 		for line := range strings.Lines(string(text)) {
 			switch words, err := quoted.Split(line); {
 			case line[0] == '#' || line[0] == '\n':
@@ -47,7 +84,9 @@ func readGrammar(t *testing.T) *grammar {
 			case len(words) > 2 && words[1] == "=":
 				g.classes[words[0]] = words[2:]
 			default:
-				family = append(family, words)
+				if next := newTemplate(words); next.only == bothPeers || next.only == judge {
+					family = append(family, next)
+				}
 			}
 		}
 		if family != nil {
@@ -61,6 +100,7 @@ func readGrammar(t *testing.T) *grammar {
 type generator struct {
 	*grammar
 	*rand.Rand
+	judge      peer
 	firstDrawn string
 }
 
@@ -98,20 +138,18 @@ func (g *generator) expand(words, patterns []string) []string {
 	return words
 }
 
-func (g *generator) step(t template) (s step, spoilable bool) {
-	g.firstDrawn, spoilable = "", t[0] != "!"
-	if !spoilable {
-		t = t[1:]
-	}
-	for words := g.expand(nil, t); len(words) > 0; {
+func (g *generator) step(t *template) step {
+	g.firstDrawn = ""
+	s := step{from: t}
+	for words := g.expand(nil, t.words); len(words) > 0; {
 		end := slices.Index(append(words, ";"), ";")
-		s, words = append(s, slices.Clone(words[:end])), words[min(end+1, len(words)):]
+		s.commands, words = append(s.commands, slices.Clone(words[:end])), words[min(end+1, len(words)):]
 	}
-	return s, spoilable
+	return s
 }
 
 // spoil changes, drops or repeats an argument of a step's first command that has any.
-func (g *generator) spoil(s step) {
+func (g *generator) spoil(s [][]string) {
 	i := slices.IndexFunc(s, func(command []string) bool { return len(command) > 1 })
 	if i < 0 {
 		return
@@ -129,17 +167,21 @@ func (g *generator) spoil(s step) {
 }
 
 // episode returns steps for an empty server. It dwells on two families, so that
-// their values grow, and ends by reading every key.
+// their values grow, and ends by reading every key. For Redis, it dwells on what
+// only Redis has, and spoils nothing else.
 func (g *generator) episode(length int) (steps []step) {
 	favourites := slices.Concat(pick(g, g.families), pick(g, g.families))
+	if g.judge == redis {
+		favourites = g.familyForRedis()
+	}
 	for range length {
 		templates := favourites
 		if g.IntN(8) == 0 {
 			templates = pick(g, g.families)
 		}
-		s, spoilable := g.step(pick(g, templates))
-		if spoilable && g.IntN(6) == 0 {
-			g.spoil(s)
+		s := g.step(pick(g, templates))
+		if s.from.spoilable && (g.judge == valkey || s.from.only == redis) && g.IntN(6) == 0 {
+			g.spoil(s.commands)
 		}
 		steps = append(steps, s)
 	}
@@ -147,10 +189,21 @@ func (g *generator) episode(length int) (steps []step) {
 		for _, key := range slices.Compact(slices.Clone(g.classes[class])) {
 			for _, reader := range g.classes["<reader>"] {
 				if _, isClass := g.classes[key]; !isClass {
-					steps = append(steps, step{strings.Fields(strings.ReplaceAll(reader, "$", key))})
+					steps = append(steps, step{[][]string{strings.Fields(strings.ReplaceAll(reader, "$", key))}, &template{}})
 				}
 			}
 		}
 	}
 	return steps
+}
+
+// familyForRedis returns a family that has templates for Redis alone, with those three times.
+func (g *generator) familyForRedis() []*template {
+	for _, i := range g.Perm(len(g.families)) {
+		its := slices.DeleteFunc(slices.Clone(g.families[i]), func(t *template) bool { return t.only != redis })
+		if len(its) > 0 {
+			return slices.Concat(g.families[i], its, its)
+		}
+	}
+	return pick(g, g.families)
 }

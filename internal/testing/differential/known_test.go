@@ -19,7 +19,7 @@ type difference struct {
 type mismatch struct {
 	command      []string
 	valkey, ours string
-	// ask runs the episode again in Valkey, with a probe in place of the command's step, and returns the reply.
+	// ask runs the episode again in its peer, with a probe in place of the command's step, and returns the reply.
 	ask func(probe ...string) string
 }
 
@@ -41,6 +41,8 @@ var differences = []difference{
 	// Valkey quotes a text, and reads a weight, only up to its first zero byte.
 	{`\x00`, `^-`, `^-`, sameUpToAQuote},
 	{`^SORT.* BY STRING\*`, `^[^-]`, `^-ERR One or more scores`, hasZeroInAWeight},
+	// Valkey sorts texts by what comes before their first zero byte.
+	{`^SORT.* ALPHA`, `\\x00`, `\\x00`, nil},
 	// Holdfast notices damage anywhere in a HyperLogLog, and Valkey only in the part that it reads.
 	{`^PF`, ``, `^-INVALIDOBJ`, isDamaged},
 }
@@ -116,12 +118,24 @@ func isUnreliable(command []string) bool {
 	return command[0] == "BITFIELD" && matches(`(?i) SAT .*-92233720368547758`, strings.Join(command, " "))
 }
 
-func matches(pattern, text string) bool { return regexp.MustCompile(pattern).MatchString(text) }
+// compiled spares compiling a pattern for each reply.
+var compiled = map[string]*regexp.Regexp{}
+
+func matches(pattern, text string) bool {
+	if compiled[pattern] == nil {
+		compiled[pattern] = regexp.MustCompile(pattern)
+	}
+	return compiled[pattern].MatchString(text)
+}
+
+// peersDiffer matches commands whose replies Redis does not judge, because
+// Holdfast gives Valkey's and those differ for some data.
+const peersDiffer = `^(DUMP|OBJECT) `
 
 // followsRedis matches commands whose reply may be Redis's instead: it works out
 // a group's lag and a stream's last entry in cases where Valkey gives up or errs.
 const followsRedis = `^(xinfo\|groups|xread)$`
 
 // notCompared matches the commands on keys that other tests have to cover: they
-// need a second server or a subscriber, describe internals, or are not in Valkey.
+// need a second server or a subscriber, describe internals, or are in neither peer.
 const notCompared = `^(migrate|restore-asking|s(un)?subscribe|spublish|object\|freq|memory\|usage|pfdebug|bf\..*|fcall.*|evalsha.*)$`
