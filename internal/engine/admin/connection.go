@@ -88,7 +88,7 @@ func greet(c *Call) error {
 	case asked.Name != nil:
 		c.Client.Update(func(p *dispatch.Profile) { p.Name = string(asked.Name) })
 	}
-	c.Client.Conn.SetRESP3(asked.RESP3)
+	c.Client.SetRESP3(asked.RESP3)
 	role := "master"
 	if c.State().Role != dispatch.Master {
 		role = "replica"
@@ -116,7 +116,7 @@ func reset(c *Call) error {
 }
 
 func quit(c *Call) error {
-	c.Client.Conn.CloseAfterReply()
+	c.Client.Quit()
 	c.Reply.OK()
 	return nil
 }

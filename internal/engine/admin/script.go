@@ -29,7 +29,7 @@ func (s scripting) scriptFamily() Family {
 			{Name: "kill", Arity: 2, Flags: noScript | allowBusy, Tips: dispatch.OnAnyOfShard, RunAdmin: kill(false),
 				Summary: "Ends a busy script that has not written."},
 			{Name: "debug", Arity: -3, Flags: noScript, RunAdmin: scriptDebug,
-				Syntax: "NO", Summary: "Confirms that scripts run without a debugger.", Differs: "There is no debugger: YES and SYNC are refused."},
+				Syntax: "NO", Summary: "Confirms that scripts run without a debugger.", Differs: "There is no debugger: YES and SYNC are refused, and so is EVAL after them, until NO."},
 		}},
 	}}
 }
@@ -87,10 +87,13 @@ func scriptDebug(c *Call) error {
 	case len(c.Args) > 3:
 		return c.UnknownSubcommand()
 	case parse.Is(mode, "YES") || parse.Is(mode, "SYNC"):
+		// redis-cli ignores this refusal, and sends a script that its user expects to change nothing.
+		c.Client.Update(func(p *dispatch.Profile) { p.ExpectsDebugger = true })
 		return resp.Error("ERR Holdfast has no Lua debugger. redis.log writes to the node's log.")
 	case !parse.Is(mode, "NO"):
 		return resp.Error("ERR Use SCRIPT DEBUG YES/SYNC/NO")
 	}
+	c.Client.Update(func(p *dispatch.Profile) { p.ExpectsDebugger = false })
 	c.Reply.OK()
 	return nil
 }

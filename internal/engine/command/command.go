@@ -53,7 +53,7 @@ func Install(engine *dispatch.Engine, scripts *script.Engine) {
 		transactionFamily,
 		pubSubFamily,
 		databaseFamily,
-		scripting{scripts}.family(),
+		scripting{scripts, engine.Settings.Get().ClusterEnabled}.family(),
 	)
 	engine.Hooks.Alarm, engine.Hooks.Warm = expireParts, warmElements
 }

@@ -11,7 +11,10 @@ import (
 )
 
 // scripting holds the handlers that run scripts and functions.
-type scripting struct{ *script.Engine }
+type scripting struct {
+	*script.Engine
+	inCluster bool
+}
 
 const (
 	runsScript    = noScript | dispatch.Stale | dispatch.SkipMonitor | dispatch.NoMandatoryKeys | dispatch.Scripting
@@ -28,6 +31,9 @@ var (
 
 func (s scripting) family() Family {
 	bySource := func(args [][]byte, flags dispatch.Flags) dispatch.Flags {
+		if s.inCluster && mayRoam(s.Known(args[1])) {
+			flags |= dispatch.Roaming
+		}
 		return flagsOfScript(script.DeclaredFlags(args[1]), flags)
 	}
 	bySHA := func(args [][]byte, flags dispatch.Flags) dispatch.Flags {
@@ -69,10 +75,17 @@ func flagsOfScript(declared script.Flags, flags dispatch.Flags) dispatch.Flags {
 }
 
 func flagsOfProgram(p *script.Program, flags dispatch.Flags) dispatch.Flags {
+	if mayRoam(p) {
+		flags |= dispatch.Roaming
+	}
 	if p == nil {
 		return flags
 	}
 	return flagsOfScript(p.Flags, flags)
+}
+
+func mayRoam(p *script.Program) bool {
+	return p == nil || p.Flags.Has(script.AllowCrossSlotKeys) || dispatch.MayRoam(&p.Habit)
 }
 
 func parseKeyCount(c *Call, notInteger error) (int, error) {
@@ -130,6 +143,8 @@ func (s scripting) fcall(c *Call) error {
 func (s scripting) run(c *Call, p *script.Program, keyCount int, isFunction bool) error {
 	undeclared, readOnlyCommand := p.Flags.Has(script.Undeclared), c.Spec.Flags.Has(readOnly)
 	switch {
+	case c.ExpectsDebugger() && !isFunction:
+		return resp.Error("ERR Holdfast has no Lua debugger, so the script was not run. Send SCRIPT DEBUG NO to run scripts for real.")
 	case p.Flags.Has(script.NoCluster) && c.Settings().ClusterEnabled:
 		return resp.Error("ERR Can not run script on cluster, 'no-cluster' flag is set.")
 	case readOnlyCommand && !undeclared && !p.Flags.Has(script.NoWrites):
@@ -138,7 +153,7 @@ func (s scripting) run(c *Call, p *script.Program, keyCount int, isFunction bool
 	run := c.BeginScript(dispatch.Script{
 		Name: p.Name, Command: c.Args, IsFunction: isFunction, ReadOnly: readOnlyCommand || p.Flags.Has(script.NoWrites),
 		// A script with a shebang was refused already if it needs memory and there is none.
-		AllowOOM: !undeclared, CrossSlot: undeclared || p.Flags.Has(script.AllowCrossSlotKeys),
+		AllowOOM: !undeclared, CrossSlot: undeclared || p.Flags.Has(script.AllowCrossSlotKeys), Habit: &p.Habit,
 	})
 	err := s.Run(p, scriptHost{run}, c.Args[3:3+keyCount], c.Args[3+keyCount:], c.Reply)
 	run.End()

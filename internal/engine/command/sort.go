@@ -26,10 +26,10 @@ const (
 )
 
 var sortFamily = Family{Group: "generic", Commands: []Spec{
-	{Name: "sort", Arity: -2, Flags: write | denyOOM | allKeys, Categories: sortCategories, Weigh: weighSort, Run: sortCommand,
+	{Name: "sort", Arity: -2, Flags: write | denyOOM | dispatch.WholeSlot, Categories: sortCategories, Weigh: weighSort, Run: sortCommand,
 		Keys: keys(keyAt(1, reads), keysOfOptions(reads), keysOfOptions(overwrites)), FindKeys: sortKeys,
 		Syntax: sortSyntax + " [STORE destination]", Summary: "Sorts the elements of a list, set or sorted set.", Differs: sortDiffers},
-	{Name: "sort_ro", Arity: -2, Flags: readOnly | allKeys, Categories: sortCategories, Weigh: weighSort, Run: sortCommand,
+	{Name: "sort_ro", Arity: -2, Flags: readOnly | dispatch.WholeSlot, Categories: sortCategories, Weigh: weighSort, Run: sortCommand,
 		Keys: keys(keyAt(1, reads), keysOfOptions(reads)), FindKeys: sortSource,
 		Syntax: sortSyntax, Summary: "Sorts as SORT does, without storing.", Differs: sortDiffers},
 }}
@@ -157,6 +157,7 @@ func lookUpPattern(c *Call, pattern, element []byte) []byte {
 type sortItem struct {
 	element, text []byte
 	score         float64
+	place         int
 }
 
 // page returns the part of so many items that LIMIT selects.
@@ -192,7 +193,7 @@ func (r *sortRequest) items(c *Call, v *keyspace.Value) (items []sortItem, err e
 	if r.unsorted && v.Kind() != keyspace.Set {
 		return items, nil
 	} else if !r.unsorted {
-		err = r.sort(c, items)
+		err = r.sort(c, items, v.Kind() == keyspace.List)
 	}
 	start, end := r.page(len(items))
 	return items[start:end], err
@@ -210,9 +211,11 @@ func (r *sortRequest) ranks(length int) (start, end int, reverse bool) {
 	return start, end, false
 }
 
-func (r *sortRequest) sort(c *Call, items []sortItem) error {
+// sort orders items. Those of a list that have equal texts keep their order, as they do in Redis.
+func (r *sortRequest) sort(c *Call, items []sortItem, ofList bool) error {
 	for i := range items {
 		item, isNumber := &items[i], true
+		item.place = i
 		if item.text = item.element; r.by != nil {
 			item.text = lookUpPattern(c, r.by, item.element)
 		}
@@ -226,15 +229,19 @@ func (r *sortRequest) sort(c *Call, items []sortItem) error {
 			return resp.Error("ERR One or more scores can't be converted into double")
 		}
 	}
+	direction := 1
+	if r.descending {
+		direction = -1
+	}
 	slices.SortFunc(items, func(a, b sortItem) int {
 		if order := cmp.Or(cmp.Compare(a.score, b.score), bytes.Compare(a.text, b.text)); order != 0 {
-			return order
+			return direction * order
 		}
-		return bytes.Compare(a.element, b.element)
+		if r.alpha && ofList {
+			return a.place - b.place
+		}
+		return direction * bytes.Compare(a.element, b.element)
 	})
-	if r.descending {
-		slices.Reverse(items)
-	}
 	return nil
 }
 
@@ -277,6 +284,22 @@ func (r *sortRequest) store(c *Call, items []sortItem) error {
 			result.Insert(result.Len(), text, thresholds(c))
 		}
 	}
+	// A replica may break ties in another way, and what a pattern names may have expired unlogged.
+	if usesPatterns := r.by != nil || len(r.gets) > 1 || string(r.gets[0]) != "#"; usesPatterns && c.Logging() {
+		logList(c, r.destination, result)
+	}
 	storeResult(c, r.destination, result, config.EventList, "sortstore")
 	return nil
+}
+
+func logList(c *Call, name []byte, elements list.List) {
+	c.Effect("DEL", name)
+	if elements.Len() == 0 {
+		return
+	}
+	w := c.BeginEffect("RPUSH", 1+elements.Len())
+	w.Bulk(name)
+	for element := range elements.Range(0, elements.Len(), false) {
+		w.Bulk(element)
+	}
 }

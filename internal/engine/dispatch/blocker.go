@@ -14,6 +14,7 @@ type Blocker struct {
 	// arrivals numbers the waiters in the order in which they came.
 	arrivals atomic.Uint64
 	stripes  [keyspace.StripeCount]waitList
+	claims   claims
 }
 
 // A waitList holds the waiters for the keys of one stripe.
@@ -67,12 +68,19 @@ func (b *Blocker) touchedAll(first, last int, ready *readyKeys) {
 
 // serve gives each key's waiters their turns. The caller holds no stripe and no waiter.
 func (b *Blocker) serve(ready readyKeys) {
+	var chained []keyspace.Stripes
 	for ; len(ready) > 0; ready = ready[1:] {
 		// Those that come later have seen the key as it is now.
 		newest := b.arrivals.Load()
 		for w := b.next(ready[0], &waiter{}); w != nil && w.arrival <= newest; w = b.next(ready[0], w) {
-			ready = append(ready, w.takeTurn()...)
+			more, claimed := w.takeTurn()
+			if ready = append(ready, more...); claimed != 0 {
+				chained = append(chained, claimed)
+			}
 		}
+	}
+	for _, claimed := range chained {
+		b.claims.release(claimed)
 	}
 }
 

@@ -27,8 +27,9 @@ type Call struct {
 	held     keyspace.Stripes
 	state    *State
 	settings *config.Node
-	// now is in Unix milliseconds, and zero until it is asked for.
-	now int64
+	// now is in Unix milliseconds, and zero until it is asked for. instant is the same in
+	// nanoseconds, by this node's own clock.
+	now, instant int64
 	// values is a pool of handles, of which usedValues are taken.
 	values     []*keyspace.Value
 	usedValues int
@@ -50,6 +51,11 @@ type Call struct {
 	// script is the one that is running, if any. lastScript is room for the next.
 	script, lastScript *ScriptRun
 	budget             budget
+	// roaming says that the script has the turn of the roamers. borrowed is the part of held that is another script's.
+	roaming  bool
+	borrowed keyspace.Stripes
+	// expiring says that the changes being reported are time's doing, and not the client's.
+	expiring bool
 }
 
 // A frame is the part of a Call that belongs to one command.

@@ -39,7 +39,7 @@ func (cl *Client) extendChain() bool {
 	c, b := &cl.call, &cl.batch
 	// Tracking, and serving blocked clients, take stripes between two commands.
 	if cl.chain.length++; cl.chain.length == maxChained || b.next == len(b.plans) || b.plans[b.next].spec != c.Spec ||
-		len(c.ready) > 0 || c.replyAfter != nil || cl.profile.Tracking.On {
+		len(c.ready) > 0 || c.roaming || c.replyAfter != nil || cl.profile.Tracking.On {
 		cl.chain.length = 0
 		return false
 	}

@@ -49,7 +49,7 @@ func (c *Call) touched(name []byte, expired bool) {
 	}
 	if e.Tracker.concerns(slot) {
 		cause := c.client
-		if expired {
+		if expired || c.expiring {
 			cause = nil
 		}
 		e.Tracker.touched(slot, name, cause, &c.invalidations)

@@ -41,6 +41,8 @@ type Client struct {
 	request       acl.Request
 	authenticated bool
 	lastWrite     log.Offset
+	// claimed is the claim that goes with call.ready.
+	claimed keyspace.Stripes
 	// misdirected says that it has tried to write to a former master.
 	misdirected bool
 	// failure is the first error in what a master sent, inside a transaction too.
@@ -88,6 +90,8 @@ type Profile struct {
 	// ReadsReplica is set by READONLY.
 	ReadsReplica     bool
 	NoEvict, NoTouch bool
+	// ExpectsDebugger is set by a SCRIPT DEBUG that was refused.
+	ExpectsDebugger bool
 
 	// The engine keeps the rest.
 	User                         *acl.User
@@ -128,12 +132,32 @@ func (cl *Client) LastWrite() log.Offset { return cl.lastWrite }
 // Reset returns the client to the state of a new connection.
 func (cl *Client) Reset() {
 	cl.release()
-	cl.Conn.SetRESP3(false)
+	cl.SetRESP3(false)
 	cl.asking = 0
 	cl.Replies, cl.authenticated = RepliesOn, cl.engine.Users.Open()
 	cl.Update(func(p *Profile) {
 		*p = Profile{Library: p.Library, LibraryVersion: p.LibraryVersion, User: cl.engine.Users.Default()}
 	})
+}
+
+// SetRESP3 switches the protocol, for a command that has written no reply yet.
+func (cl *Client) SetRESP3(on bool) {
+	if cl.Conn.SetRESP3(on); !cl.call.nested {
+		cl.sendPushesFirst()
+	}
+}
+
+// sendPushesFirst puts the messages that have arrived so far ahead of the running command's reply.
+func (cl *Client) sendPushesFirst() {
+	cl.Conn.TakePushes()
+	cl.call.replyStart = cl.call.Reply.Mark()
+}
+
+// Quit makes the running command's reply the last output.
+func (cl *Client) Quit() {
+	cl.release()
+	cl.sendPushesFirst()
+	cl.Conn.CloseAfterReply()
 }
 
 func (cl *Client) release() {

@@ -2,17 +2,43 @@ package dispatch
 
 import "time"
 
-// Now returns the time in Unix milliseconds. It stands still during a
-// transaction or script, so no key expires halfway through one.
+// Now returns the time in Unix milliseconds. It stands still during a transaction or
+// script, so no key expires halfway through one. It is never earlier than the time of a
+// command that held any of the stripes before, unless the system's clock is set back.
 func (c *Call) Now() int64 {
 	if c.now == 0 {
-		since := c.client.elapsed + time.Duration(c.engine.clockAhead.Load())
-		if c.state.Role == Replica {
-			since += time.Duration(c.engine.clockSkew.Load())
+		reading := c.client.began.UnixNano() + int64(c.client.elapsed)
+		if reading/int64(time.Millisecond) != c.engine.latestMillisecond.Load() {
+			reading = c.engine.readClock()
 		}
-		c.now = (c.client.began.UnixNano() + int64(since)) / int64(time.Millisecond)
+		c.setClock(reading)
 	}
 	return c.now
+}
+
+// readClock returns Unix nanoseconds, and outdates each client's reading of an earlier millisecond.
+func (e *Engine) readClock() int64 {
+	for {
+		latest, reading := e.latestMillisecond.Load(), time.Now().UnixNano()
+		if now := reading / int64(time.Millisecond); now == latest || e.latestMillisecond.CompareAndSwap(latest, now) {
+			return reading
+		}
+	}
+}
+
+func (c *Call) setClock(reading int64) {
+	c.instant = reading + c.engine.clockAhead.Load()
+	if reading = c.instant; c.state.Role == Replica {
+		reading += c.engine.clockSkew.Load()
+	}
+	c.now = reading / int64(time.Millisecond)
+}
+
+// stopClock fixes the time of a transaction or script, in which TIME shows it to the microsecond.
+func (c *Call) stopClock() {
+	if !c.nested {
+		c.setClock(c.engine.readClock())
+	}
 }
 
 // Passed reports whether a deadline that the command sets is over already, so
@@ -24,7 +50,7 @@ func (c *Call) Passed(deadline int64) bool {
 // Time returns the time of this node, which stands still as Now does.
 func (c *AdminCall) Time() time.Time {
 	if c.nested {
-		return c.client.began.Add(c.client.elapsed + time.Duration(c.engine.clockAhead.Load()))
+		return time.Unix(0, c.instant)
 	}
 	return c.engine.Now()
 }

@@ -84,6 +84,9 @@ func (c *Call) commit(raw []byte) {
 		clear(c.afterLog)
 		c.afterLog, c.changedSlots = reuse(c.afterLog), reuse(c.changedSlots)
 	}
+	if c.roaming {
+		c.endRoaming()
+	}
 	if c.client.chain.holds == 0 {
 		c.engine.Data.Unlock(c.held)
 	}

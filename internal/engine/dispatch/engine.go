@@ -49,6 +49,8 @@ type Engine struct {
 	clockSkew atomic.Int64
 	// clockAhead is the sum of all AdvanceClock.
 	clockAhead atomic.Int64
+	// latestMillisecond is the time of the last readClock.
+	latestMillisecond atomic.Int64
 	// changed wakes its waiters when state or pause is replaced.
 	changed wakeup.Broadcast
 	// uses is set while CountUses runs.
@@ -107,6 +109,7 @@ func New(settings *config.Live[config.Node], writeLog *log.Log, logger *slog.Log
 		e.Data.Heap().AvoidHugePages()
 	}
 	e.Blocker.data, e.Tracker.engine, e.Expiry.engine, e.Scripts.settings = e.Data, e, e, settings
+	e.Blocker.claims.released.L = &e.Blocker.claims.mu
 	e.alive, e.kill = context.WithCancel(context.Background())
 	e.SetState(State{})
 	e.evictor.client = e.newClient(fromEngine, 0, nil)

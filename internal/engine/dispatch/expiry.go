@@ -66,8 +66,9 @@ func (x *Expiry) apply(c *Call, v *keyspace.Value, name []byte) bool {
 	case rings(c, v):
 		changed, rewritten := c.changed, c.rewritten
 		v.Edit()
+		c.expiring = true
 		x.engine.Hooks.Alarm(c, v)
-		c.changed, c.rewritten = changed, rewritten
+		c.changed, c.rewritten, c.expiring = changed, rewritten, false
 	}
 	return !v.Removed()
 }

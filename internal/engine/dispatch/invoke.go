@@ -6,11 +6,7 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
 	"github.com/holdfast-kv/holdfast/internal/base/stats"
-	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 )
-
-// widenPatience is how long a script in a cluster tries for the stripes beyond its slot.
-const widenPatience = time.Second
 
 // invoke runs a command inside a transaction or script, whose stripes must cover
 // it, and writes its reply. An error reply is also returned. It ends the life of
@@ -43,11 +39,6 @@ func (c *Call) refuse(spec *Spec, err error, reply *resp.Writer) {
 }
 
 func (c *Call) admitNested() error {
-	if c.held != keyspace.AllStripes {
-		if err := c.widen(c.demandOf(c.Args)); err != nil {
-			return err
-		}
-	}
 	if c.Spec.Flags.Has(Write) {
 		if err := c.budget.affordNested(); err != nil {
 			return err
@@ -56,21 +47,6 @@ func (c *Call) admitNested() error {
 	if c.state.Transit != nil {
 		return c.checkNestedKeys()
 	}
-	return nil
-}
-
-// widen takes the stripes that a demand lacks. That breaks the order of the locks, so it only tries.
-func (c *Call) widen(d demand) error {
-	more := d.stripes &^ c.held
-	if more == 0 || d.anyStripe && c.held != 0 {
-		return nil
-	}
-	for start := time.Now(); !c.engine.Data.TryLock(more); time.Sleep(50 * time.Microsecond) {
-		if time.Since(start) > widenPatience {
-			return resp.Errorf("ERR '%s' needs keys beyond the script's slot, and they are in use", c.Spec.fullName)
-		}
-	}
-	c.held |= more
 	return nil
 }
 

@@ -11,19 +11,32 @@ func (cl *Client) lock(p *plan) error {
 		return nil
 	}
 	e := cl.engine
-	if p.flags.Has(Write | Scripting) {
+	// A blocked command that has its turn must not wait, since others may be waiting for it.
+	hasTurn := cl.blockedOn != nil
+	if p.flags.Has(Write|Scripting) && e.Data.Crowded() && !hasTurn {
 		e.Data.WaitForRoom()
+		cl.lap()
 	}
-	if e.Scripts.count.Load() == 0 && e.Data.TryLock(p.stripes) {
+	if e.Scripts.count.Load() != 0 || !e.Data.TryLock(p.stripes) {
+		if err := cl.awaitStripes(p); err != nil {
+			return err
+		}
+	}
+	if !e.Blocker.claims.cover(p.stripes) || hasTurn {
 		return nil
 	}
+	e.Data.Unlock(p.stripes)
+	return e.Blocker.claims.makeWay(p.stripes, func() error { return cl.awaitStripes(p) }, e.Data.Unlock)
+}
+
+func (cl *Client) awaitStripes(p *plan) error {
 	// The time spent waiting is not the command's.
 	defer cl.lap()
 	if cl.origin.replays() || p.spec.Flags.Has(AllowBusy) {
-		e.Data.Lock(p.stripes)
+		cl.engine.Data.Lock(p.stripes)
 		return nil
 	}
-	return e.lockUnlessBusy(p.stripes)
+	return cl.engine.lockUnlessBusy(p.stripes)
 }
 
 func (e *Engine) lockUnlessBusy(stripes keyspace.Stripes) error {

@@ -66,8 +66,7 @@ func (cl *Client) makeRoom(p *plan, limit int64) {
 	if over && !cl.origin.replays() {
 		e.evict(limit, evictionBudget)
 		// What was evicted is invalidated before the command can read it as missing.
-		cl.Conn.TakePushes()
-		cl.call.replyStart = cl.call.Reply.Mark()
+		cl.sendPushesFirst()
 	}
 	if loose {
 		e.compact(0)

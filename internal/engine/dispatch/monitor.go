@@ -73,6 +73,10 @@ func (m *monitors) show(c *Call) {
 		line.WriteString(" " + quoted.Quote(string(c.shownArg(i))))
 	}
 	for _, monitor := range *clients {
-		monitor.Conn.Push(server.Hold{}, func(w *resp.Writer) { w.Status(line.String()) })
+		monitor.Conn.Push(server.Hold{}, func(w *resp.Writer) {
+			if monitor.Conn.Listening() { // It may have sent RESET since the list was read.
+				w.Status(line.String())
+			}
+		})
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/base/config"
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
 	"github.com/holdfast-kv/holdfast/internal/base/stats"
+	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 )
 
 // These outcomes of an attempt are no replies.
@@ -25,8 +26,7 @@ func (cl *Client) Run(command resp.Command) {
 
 	// This is not planned ahead, because an earlier command of the batch may load the script.
 	if p.flags.Has(Scripting) {
-		p.flags = p.spec.Refine(command.Args, p.flags)
-		p.lacks = ^p.flags
+		cl.refine(p, command.Args)
 	}
 	err := cl.screen(p, command.Args)
 	switch {
@@ -47,6 +47,15 @@ func (cl *Client) Run(command resp.Command) {
 	if cl.profile.Tracking.On {
 		cl.Caching = cl.Caching && (cl.profile.InMulti || p.spec != nil && strings.HasPrefix(p.spec.fullName, "client|"))
 		cl.engine.Tracker.trim()
+	}
+}
+
+func (cl *Client) refine(p *plan, args [][]byte) {
+	p.flags = p.spec.Refine(args, p.flags)
+	p.lacks = ^p.flags
+	if p.flags.Has(Roaming) && p.stripes != keyspace.AllStripes {
+		cl.breakChain()
+		p.stripes = keyspace.AllStripes
 	}
 }
 
@@ -109,6 +118,10 @@ func (cl *Client) attempt(p *plan, raw []byte) error {
 	err := c.run(p.flags)
 	brief := err == nil && c.wasBrief(raw)
 	chained := (brief || p.flags.Has(Scripting)) && cl.extendChain()
+	if len(c.ready) > 0 && !errors.Is(err, errBlocked) {
+		cl.claimed = c.held
+		cl.engine.Blocker.claims.add(c.held)
+	}
 	c.commit(raw)
 	switch {
 	case brief && chained:

@@ -18,6 +18,8 @@ type Script struct {
 	// ReadOnly refuses its writes, AllowOOM lets it write when memory is full, and
 	// CrossSlot lets it use several of this node's slots.
 	ReadOnly, AllowOOM, CrossSlot bool
+	// Habit is shared by all runs of the script.
+	Habit *Habit
 }
 
 // A ScriptRun is a Script under way. Its methods are the script's way to the node.
@@ -36,6 +38,10 @@ type ScriptRun struct {
 	used      demand
 	db        int
 	abandoned bool
+	// home is the stripe of the declared keys in a cluster, if there are any.
+	home keyspace.Stripes
+	// lent says that another script uses the reserved stripes.
+	lent bool
 }
 
 const (
@@ -73,9 +79,11 @@ func (c *Call) BeginScript(described Script) *ScriptRun {
 	// It was admitted during the pause only if it could not write then.
 	script.ReadOnly = script.ReadOnly || c.state.Paused
 	if c.state.Slots != nil {
-		script.used = c.demandOf(c.Args)
+		if script.used = c.demandOf(c.Args); script.used.hasKey {
+			script.home = script.used.stripes
+		}
 	}
-	c.Now()
+	c.stopClock()
 	c.script = script
 	c.engine.Scripts.add(script)
 	return script
@@ -85,6 +93,9 @@ func (c *Call) BeginScript(described Script) *ScriptRun {
 func (script *ScriptRun) End() {
 	c := script.call
 	c.script = nil
+	if script.home != 0 && script.Habit.Load() == untried {
+		script.Habit.CompareAndSwap(untried, staysHome)
+	}
 	if script.reserved != 0 {
 		c.engine.Data.Reclaim(script.reserved)
 		c.engine.Scripts.reserving.Add(-1)
@@ -130,7 +141,7 @@ func (script *ScriptRun) Interruption() error {
 // reserve wakes the commands that wait for the script's stripes, so that they can get BUSY.
 func (script *ScriptRun) reserve() {
 	c := script.call
-	more := c.held &^ script.reserved
+	more := c.held &^ script.reserved &^ c.borrowed
 	if more == 0 {
 		return
 	}
@@ -141,3 +152,6 @@ func (script *ScriptRun) reserve() {
 	c.engine.Data.Reserve(more, script.ended)
 	script.reserved |= more
 }
+
+// ExpectsDebugger reports whether the client believes that its next script will only be stepped through.
+func (c *Call) ExpectsDebugger() bool { return c.client.profile.ExpectsDebugger }

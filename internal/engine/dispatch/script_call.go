@@ -59,15 +59,19 @@ func (script *ScriptRun) screenKeys(spec *Spec, d demand) error {
 	c, used := script.call, &script.used
 	switch {
 	case !d.hasKey:
-		return nil
 	case d.crossSlot:
 		return resp.Errorf("ERR Command '%s' in script attempted to access keys that don't hash to the same slot", spec.fullName)
 	case !c.serves(d.slot) || c.state.Role == Replica && !c.client.profile.ReadsReplica:
 		return errNotHere
 	case used.hasKey && used.slot != d.slot && !script.CrossSlot:
 		return resp.Error("ERR Script attempted to access keys that do not hash to the same slot")
+	default:
+		used.addSlot(d.slot)
 	}
-	used.addSlot(d.slot)
+	if script.home != 0 {
+		script.noteReach(d)
+	}
+	script.widen(d)
 	return nil
 }
 

@@ -20,6 +20,7 @@ type Scripts struct {
 	order atomic.Pointer[abandonOrder]
 	// allowAll lets scripts run the commands with NoScript.
 	allowAll atomic.Bool
+	roamers  roamers
 
 	mu      sync.Mutex // guards running; a leaf
 	running []*ScriptRun

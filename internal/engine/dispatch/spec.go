@@ -115,6 +115,10 @@ const (
 	AllKeys
 	// Scripting locks the keys' slot in a cluster, and every stripe elsewhere.
 	Scripting
+	// WholeSlot locks as Scripting does, for a command that finds further keys by a pattern.
+	WholeSlot
+	// Roaming is for Refine to add. The script then locks every stripe in a cluster too.
+	Roaming
 	// WhileSubscribed allows the command on a RESP2 connection with subscriptions.
 	WhileSubscribed
 	// Immediate runs the command during MULTI instead of queueing it.

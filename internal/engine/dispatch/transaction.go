@@ -88,7 +88,9 @@ func (t *Transaction) enqueue(p *plan, args [][]byte) {
 		copied[i], text = text[:len(arg):len(arg)], text[len(arg):]
 	}
 	t.queue = append(t.queue, copied)
-	t.demand.add(p.demand)
+	if t.demand.add(p.demand); p.flags.Has(Scripting) {
+		t.demand.stripes = keyspace.AllStripes // Only a script that runs by itself can take more later.
+	}
 	t.weighty = t.weighty || p.spec.Weigh != nil
 	cl.Update(func(p *Profile) { p.Queued, p.QueuedBytes = p.Queued+1, p.QueuedBytes+size })
 	if cl.Conn != nil {
@@ -140,7 +142,7 @@ func (t *Transaction) Exec() error {
 		return resp.Errorf("EXECABORT Transaction discarded because of: %v", err)
 	}
 	t.Unwatch()
-	c.Now()
+	c.stopClock()
 	c.Reply.Array(len(t.queue))
 	for _, args := range t.queue {
 		spec := c.engine.Table.Resolve(args)

@@ -182,23 +182,26 @@ func (cl *Client) serveWaiters() {
 	if ready := cl.call.ready; len(ready) > 0 {
 		cl.call.ready = nil
 		cl.engine.Blocker.serve(ready)
+		cl.engine.Blocker.claims.release(cl.claimed)
+		cl.claimed = 0
 		cl.lap()
 	}
 }
 
-// takeTurn runs the waiter's command, and returns the keys that this made ready.
-func (w *waiter) takeTurn() (ready readyKeys) {
+// takeTurn runs the waiter's command, and returns the keys that this made ready, with their claim.
+func (w *waiter) takeTurn() (ready readyKeys, claimed keyspace.Stripes) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.done || w.client.Conn.Closed() {
-		return nil
+		return nil, 0
 	}
 	w.retry()
 	ready, w.client.call.ready = w.client.call.ready, nil
+	claimed, w.client.claimed = w.client.claimed, 0
 	if w.done || w.held {
 		wakeup.Nudge(w.nudge)
 	}
-	return ready
+	return ready, claimed
 }
 
 // Blocked reports whether the client waits: for a key, for replicas, or to be admitted.

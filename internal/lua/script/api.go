@@ -104,6 +104,9 @@ func (m *machine) readCommand(t vm.Thread) error {
 			if math.IsNaN(float64(arg)) && math.Signbit(float64(arg)) {
 				m.text = append(m.text, '-')
 			}
+			if arg == 0 {
+				arg = 0 // A whole number goes as an integer, and those have no -0.
+			}
 			m.text = number.AppendFloat(m.text, float64(arg))
 		}
 		m.words = append(m.words, m.text[start:len(m.text):len(m.text)])

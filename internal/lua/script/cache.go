@@ -102,15 +102,23 @@ func (e *Engine) Script(sha []byte) *Program {
 	return nil
 }
 
+// Known returns the script with a source if it is cached, or nil.
+func (e *Engine) Known(source []byte) *Program {
+	if s := e.cache.find(sha1.Sum(source)); s != nil {
+		return &s.Program
+	}
+	return nil
+}
+
 // Source returns the text of a script.
 func (p *Program) Source() string { return p.script.source }
 
 // Compile returns a script for EVAL, and keeps it among the recent ones.
 func (e *Engine) Compile(source []byte) (*Program, error) {
-	c := &e.cache
-	if s := c.find(sha1.Sum(source)); s != nil {
-		return &s.Program, nil
+	if p := e.Known(source); p != nil {
+		return p, nil
 	}
+	c := &e.cache
 	s, err := compileScript(string(source))
 	if err != nil {
 		return nil, err

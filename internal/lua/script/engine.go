@@ -33,6 +33,8 @@ type Host interface {
 	Log(level int, message string)
 	// Interruption returns the error with which the script must end now, or nil.
 	Interruption() error
+	// Await runs lock, which may wait for another script.
+	Await(lock func())
 	// MemoryLimit returns how many bytes the run may add to Go's heap.
 	MemoryLimit() int64
 	// HasRoom reports whether the process can spare wanted more bytes for a run that has added grown.
@@ -46,6 +48,8 @@ type Program struct {
 	Flags Flags
 	// Description is nil if a function has none, and for a script.
 	Description *string
+	// Habit is for the host to note what the runs so far have shown.
+	Habit atomic.Uint32
 
 	// A script has the first of these, and a function the second.
 	script   *cached

@@ -37,7 +37,9 @@ type function struct {
 }
 
 func (f *function) run(host Host, keys, args [][]byte, reply *resp.Writer) error {
-	f.library.mu.Lock()
+	if !f.library.mu.TryLock() {
+		host.Await(f.library.mu.Lock)
+	}
 	defer f.library.mu.Unlock()
 	m, keyTable, argTable := f.library.machine, vm.NewTable(len(keys), 0), vm.NewTable(len(args), 0)
 	defer f.library.limitState(host)

@@ -106,6 +106,9 @@ func (c *Conn) SetClass(class Class) { c.class.Store(int32(class)) }
 // SetListening exempts a connection that only receives from the idle timeout.
 func (c *Conn) SetListening(on bool) { c.listening.Store(on) }
 
+// Listening returns what SetListening has set.
+func (c *Conn) Listening() bool { return c.listening.Load() }
+
 // Info describes a connection at one moment.
 type Info struct {
 	Descriptor                int
