@@ -29,6 +29,8 @@ type Node struct {
 	Dialer control.Dialer
 	// Scripts holds the scripts and functions, which the node also saves and loads.
 	Scripts *script.Engine
+	// Roles is set by Roles.Extend.
+	Roles *Roles
 	// Group is set on a managed node.
 	Group Sharer
 	// RunID returns the 40 hex digits that name this run of the process.
@@ -69,6 +71,7 @@ func Install(engine *dispatch.Engine, node Node) error {
 		h.aclFamily(),
 		diagnosticFamily,
 		slowlogFamily,
+		h.hotKeysFamily(),
 		latencyFamily,
 		debugFamily,
 		h.memoryFamily(),
@@ -77,8 +80,11 @@ func Install(engine *dispatch.Engine, node Node) error {
 		h.configFamily(),
 	}
 	engine.Table.Add(append(families, node.Families...)...)
+	if h.Roles != nil {
+		engine.Table.Add(h.slotStatsFamily())
+	}
 	addHelp(&engine.Table)
-	engine.Hooks.Tick = h.sample
+	engine.Hooks.Tick = h.tick
 	if err := engine.LoadUsers(); err != nil || h.Group == nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/base/config"
 	"github.com/holdfast-kv/holdfast/internal/engine/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/engine/parse"
+	"github.com/holdfast-kv/holdfast/slots"
 )
 
 func (h *host) configFamily() Family {
@@ -75,6 +76,8 @@ func (h *host) resetStats(c *Call) error {
 	c.FlushStats()
 	h.engine.Stats.Reset()
 	h.engine.AccessLog.ResetCounts()
+	h.engine.SlowLog.ResetCosts()
+	h.engine.Meters.ForgetSlots(new(slots.Set))
 	h.Server.ResetStats()
 	h.Scripts.ResetEvicted()
 	h.gauges.reset(h.engine)

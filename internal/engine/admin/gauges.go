@@ -4,6 +4,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/holdfast-kv/holdfast/internal/base/config"
 	"github.com/holdfast-kv/holdfast/internal/engine/dispatch"
 )
 
@@ -20,6 +21,16 @@ type gauges struct {
 type traffic struct {
 	at                          time.Time
 	commands, bytesIn, bytesOut int64
+}
+
+// tick keeps up what must not wait until someone asks.
+func (h *host) tick() {
+	h.sample()
+	h.engine.Meters.HotKeys()
+	if settings := h.engine.Settings.Get(); settings.ClusterEnabled && settings.SlotStats != (config.SlotMetrics{}) {
+		own := h.ownSlots()
+		h.engine.Meters.ForgetSlots(&own)
+	}
 }
 
 func (h *host) sample() {

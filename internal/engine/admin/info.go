@@ -61,6 +61,7 @@ func (h *host) infoSections() []infoSection {
 		{title: "Stats", fill: h.statsInfo},
 		{title: "Replication"},
 		{title: "CPU", fill: cpuInfo},
+		{title: "Hotkeys", fill: hotKeysInfo},
 		{title: "Modules"},
 		{title: "Commandstats", fill: commandStatsInfo, onRequest: true},
 		{title: "Errorstats", fill: errorStatsInfo},

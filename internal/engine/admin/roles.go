@@ -97,6 +97,7 @@ func (r Roles) Extend(node Node) Node {
 	if r.Managed != nil {
 		node.Group = r.Managed
 	}
+	node.Roles = &r
 	node.ResetStats = r.Replicator.ResetCounts
 	return node
 }

@@ -37,6 +37,7 @@ func TestHotCommandsDoNotAllocate(t *testing.T) {
 		{"without a log", func() {}},
 		{"with a log", func() { node.Engine.Exclusively(node.Engine.Log.Enable) }},
 		{"with a gate", func() { node.Engine.SetState(dispatch.State{Gate: committed}) }},
+		{"while hot keys are sought", func() { conn.Expect("HOTKEYS START METRICS 2 CPU NET", "+OK") }},
 	} {
 		mode.enter()
 		for _, lines := range hotPipelines {

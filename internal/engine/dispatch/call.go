@@ -70,7 +70,9 @@ type frame struct {
 	// nextKey is the element of keys that the handler is likely to ask for next.
 	nextKey    int
 	replyStart resp.Mark
-	nested     bool
+	// requestBytes is zero for a command that is inline or nested.
+	requestBytes int
+	nested       bool
 	// changed says that the command must be logged, and rewritten that it has been.
 	changed, rewritten bool
 }

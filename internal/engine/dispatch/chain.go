@@ -30,7 +30,7 @@ func (c *Call) wasBrief(raw []byte) bool {
 	flags, threshold := c.Spec.Flags, c.settings.SlowlogLogSlowerThan
 	return flags.Has(Fast|Brief) && flags.Has(Write|ReadOnly) && !flags.Has(Blocking|AllKeys) &&
 		raw != nil && len(raw)+int(c.Reply.Mark()-c.replyStart) <= briefBytes &&
-		(threshold < 0 || threshold >= minSharedThreshold)
+		(threshold < 0 || threshold >= minSharedThreshold) && !c.engine.Meters.watchAll()
 }
 
 // extendChain reports whether the next command goes on with the chain, and decides

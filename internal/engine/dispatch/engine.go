@@ -28,7 +28,8 @@ type Engine struct {
 	Logger   *slog.Logger
 	Hub      pubsub.Hub
 	Stats    stats.Registry
-	SlowLog  stats.SlowLog
+	SlowLog  stats.CommandLog
+	Meters   Meters
 	Spikes   stats.Spikes
 	// Users is set by LoadUsers.
 	Users     *acl.Users
@@ -112,6 +113,7 @@ func New(settings *config.Live[config.Node], writeLog *log.Log, logger *slog.Log
 	e.Blocker.claims.released.L = &e.Blocker.claims.mu
 	e.alive, e.kill = context.WithCancel(context.Background())
 	e.SetState(State{})
+	e.Meters.follow(settings)
 	e.evictor.client = e.newClient(fromEngine, 0, nil)
 	e.keepMemory()
 	return e

@@ -23,6 +23,7 @@ var (
 func (cl *Client) Run(command resp.Command) {
 	p, c := cl.batch.advance(cl.engine.Data), &cl.call
 	c.Args, c.Spec, c.keys, c.replyStart = command.Args, p.spec, p.keys, c.Reply.Mark()
+	c.requestBytes = len(command.Raw)
 
 	// This is not planned ahead, because an earlier command of the batch may load the script.
 	if p.flags.Has(Scripting) {
@@ -167,6 +168,9 @@ func (c *Call) finish(err error, duration time.Duration) {
 	c.client.batch.finished++
 	if duration >= c.settings.SlowlogLogSlowerThan || c.settings.LatencyMonitorThreshold > 0 {
 		c.observeDuration(duration)
+	}
+	if c.isMetered() {
+		c.meter(duration)
 	}
 }
 

@@ -4,25 +4,17 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/holdfast-kv/holdfast/internal/base/config"
 	"github.com/holdfast-kv/holdfast/internal/base/stats"
 )
 
-const (
-	// The slow log shortens a command to this many arguments of this many bytes.
-	maxSlowArgs     = 32
-	maxSlowArgBytes = 128
-
-	redacted = "(redacted)"
-)
+const redacted = "(redacted)"
 
 // observeDuration records a command that was slow.
 func (c *Call) observeDuration(duration time.Duration) {
 	settings := c.settings
-	if threshold := settings.SlowlogLogSlowerThan; duration >= threshold && threshold >= 0 && !c.Spec.Flags.Has(SkipSlowlog) {
-		c.engine.SlowLog.Add(stats.SlowCommand{
-			At: time.Now(), Duration: duration, Args: c.shortenedArgs(),
-			ClientAddress: c.client.address(), ClientName: c.client.profile.Name,
-		}, settings.SlowlogMaxLen)
+	if threshold := settings.SlowlogLogSlowerThan; duration >= threshold && threshold >= 0 {
+		c.logIn(&c.engine.SlowLog, duration.Microseconds(), settings.SlowlogMaxLen, settings)
 	}
 	if settings.LatencyMonitorThreshold > 0 {
 		event := "command"
@@ -30,6 +22,15 @@ func (c *Call) observeDuration(duration time.Duration) {
 			event = "fast-command"
 		}
 		c.engine.Spikes.Add(event, duration, settings.LatencyMonitorThreshold)
+	}
+}
+
+func (c *Call) logIn(log *stats.CommandLog, cost int64, maxEntries int, settings *config.Node) {
+	if !c.Spec.Flags.Has(SkipSlowlog) {
+		log.Add(stats.LoggedCommand{
+			At: time.Now(), Cost: cost, Args: c.shortenedArgs(settings.SlowlogEntryMaxArgs, settings.SlowlogEntryMaxStringLen),
+			ClientAddress: c.client.address(), ClientName: c.client.profile.Name,
+		}, maxEntries)
 	}
 }
 
@@ -47,16 +48,14 @@ func (f *frame) shownArg(index int) []byte {
 	return f.Args[index]
 }
 
-func (f *frame) shortenedArgs() []string {
-	args := make([]string, min(len(f.Args), maxSlowArgs))
+func (f *frame) shortenedArgs(maxArgs, maxArgBytes int) []string {
+	args := make([]string, min(len(f.Args), maxArgs))
 	for i := range args {
 		arg := f.shownArg(i)
-		if args[i] = string(arg[:min(len(arg), maxSlowArgBytes)]); len(arg) > maxSlowArgBytes {
-			args[i] += fmt.Sprintf("... (%d more bytes)", len(arg)-maxSlowArgBytes)
-		}
+		args[i] = stats.Shortened(arg[:min(len(arg), maxArgBytes)], len(arg))
 	}
-	if len(f.Args) > maxSlowArgs {
-		args[maxSlowArgs-1] = fmt.Sprintf("... (%d more arguments)", len(f.Args)-maxSlowArgs+1)
+	if len(f.Args) > maxArgs {
+		args[maxArgs-1] = fmt.Sprintf("... (%d more arguments)", len(f.Args)-maxArgs+1)
 	}
 	return args
 }

@@ -78,6 +78,7 @@ func (t *Transaction) enqueue(p *plan, args [][]byte) {
 		return
 	}
 	cl.call.Reply.Status("QUEUED")
+	cl.call.meterQueued()
 	if t.spoiled {
 		return
 	}
