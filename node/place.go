@@ -62,6 +62,7 @@ func (p *place) state(status replication.Status, diskFailure error) dispatch.Sta
 	if cluster {
 		state.Slots, state.Redirect = p.slots(p.Duty != role.Following || readable)
 	}
+	state.ToMaster = p.toMaster()
 	if p.routes != nil && p.Shard != nil {
 		state.Transit, state.Shelter = p.transit()
 	}

@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"net"
 	"sync"
 
 	"github.com/holdfast-kv/holdfast/internal/base/config"
@@ -172,6 +173,9 @@ func (s *standalone) publishState() {
 		state.RefuseWrites = failure
 	case status.RefuseWrites:
 		state.RefuseWrites = errNoReplicas
+	}
+	if host, port, err := net.SplitHostPort(s.configured.ReplicaOf); err == nil {
+		state.ToMaster = resp.Errorf("REDIRECT %s:%s", host, port)
 	}
 	if state.Role == dispatch.Master && s.configured.AppendOnly {
 		state.Gate = s.gate

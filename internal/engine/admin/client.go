@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
@@ -27,6 +28,9 @@ var clientFamily = Family{Group: "connection", Category: acl.Connection, Command
 			Syntax: "name", Summary: "Names the connection."},
 		{Name: "setinfo", Arity: 4, Flags: ownFlags, RunAdmin: clientSetInfo, Tips: dispatch.OnAllNodes,
 			Syntax: "LIB-NAME name | LIB-VER version", Summary: "Records the client's library."},
+		{Name: "capa", Arity: -3, Flags: ownFlags, RunAdmin: clientCapa,
+			Syntax:  "capability [capability ...]",
+			Summary: "With `redirect`, makes a replica outside a cluster answer `-REDIRECT host:port` to writes, and without READONLY to reads."},
 		{Name: "reply", Arity: 3, Flags: ownFlags | dispatch.NoMulti, RunAdmin: clientReply,
 			Syntax: "ON | OFF | SKIP", Summary: "Turns replies on or off."},
 		{Name: "no-evict", Arity: 3, Flags: ownFlags | admin, RunAdmin: clientSwitch(func(p *dispatch.Profile) *bool { return &p.NoEvict }),
@@ -36,9 +40,10 @@ var clientFamily = Family{Group: "connection", Category: acl.Connection, Command
 		{Name: "info", Arity: 2, Flags: clientFlags, RunAdmin: clientInfo, Tips: dispatch.Nondeterministic,
 			Summary: "Describes the connection."},
 		{Name: "list", Arity: -2, Flags: clientFlags | admin, RunAdmin: clientList, Tips: dispatch.Nondeterministic,
-			Syntax: "[filter value ...]", Summary: "Describes the connections."},
+			Syntax: clientFilterSyntax, Summary: "Describes the connections that pass all the filters.",
+			Differs: "The link to a master, and those within a shard, are no connections. `capa` is shown only if there is one."},
 		{Name: "kill", Arity: -3, Flags: clientFlags | admin, RunAdmin: clientKill,
-			Syntax: "address | filter value [filter value ...]", Summary: "Closes connections by ID, TYPE, USER, ADDR, LADDR, MAXAGE and SKIPME."},
+			Syntax: "address | " + clientFilterSyntax, Summary: "Closes the connections that pass all the filters."},
 		{Name: "unblock", Arity: -3, Flags: clientFlags | admin, RunAdmin: clientUnblock,
 			Syntax: "id [TIMEOUT | ERROR]", Summary: "Ends another connection's blocking command."},
 		{Name: "pause", Arity: -3, Flags: clientFlags | admin | allKeys, RunAdmin: clientPause,
@@ -86,6 +91,15 @@ func clientSetInfo(c *Call) error {
 			p.LibraryVersion = string(text)
 		}
 	})
+	c.Reply.OK()
+	return nil
+}
+
+// clientCapa passes over what it does not know, so that newer clients can declare more.
+func clientCapa(c *Call) error {
+	if slices.ContainsFunc(c.Args[2:], func(arg []byte) bool { return parse.Is(arg, "REDIRECT") }) {
+		c.Client.Update(func(p *dispatch.Profile) { p.FollowsRedirects = true })
+	}
 	c.Reply.OK()
 	return nil
 }

@@ -131,6 +131,9 @@ func (cl *Client) admit(d *demand, state *State) error {
 
 // route returns nil if this node serves a demand's slot, and else a redirection.
 func (cl *Client) route(d *demand, state *State) error {
+	if cl.profile.FollowsRedirects && state.Slots == nil {
+		return cl.sendToMaster(d, state)
+	}
 	if state.Slots == nil || !d.hasKey {
 		return nil
 	}

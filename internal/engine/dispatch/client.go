@@ -92,6 +92,8 @@ type Profile struct {
 	NoEvict, NoTouch bool
 	// ExpectsDebugger is set by a SCRIPT DEBUG that was refused.
 	ExpectsDebugger bool
+	// FollowsRedirects is set by CLIENT CAPA.
+	FollowsRedirects bool
 
 	// The engine keeps the rest.
 	User                         *acl.User
@@ -136,7 +138,7 @@ func (cl *Client) Reset() {
 	cl.asking = 0
 	cl.Replies, cl.authenticated = RepliesOn, cl.engine.Users.Open()
 	cl.Update(func(p *Profile) {
-		*p = Profile{Library: p.Library, LibraryVersion: p.LibraryVersion, User: cl.engine.Users.Default()}
+		*p = Profile{Library: p.Library, LibraryVersion: p.LibraryVersion, FollowsRedirects: p.FollowsRedirects, User: cl.engine.Users.Default()}
 	})
 }
 

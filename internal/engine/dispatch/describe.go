@@ -29,19 +29,26 @@ func (cl *Client) Describe(client *Client) string {
 	if info.RESP3 {
 		protocol = 3
 	}
+	// go-redis up to 9.18 at least refuses a line with a field that it does not know.
+	flags := client.Flags()
+	if letters := profile.Capabilities(); letters != "" {
+		flags += " capa=" + letters
+	}
 	subscriber := client.Subscriber
 	return fmt.Sprintf("id=%d addr=%v laddr=%v fd=%d name=%s age=%d idle=%d flags=%s db=%d sub=%d psub=%d ssub=%d "+
 		"multi=%d watch=%d qbuf=%d qbuf-free=%d argv-mem=0 multi-mem=%d rbs=0 rbp=0 obl=0 oll=0 omem=%d tot-mem=%d events=r "+
 		"cmd=%s user=%s redir=%d resp=%d lib-name=%s lib-ver=%s tot-net-in=%d tot-net-out=%d tot-cmds=%d",
 		client.Conn.ID(), client.Conn.RemoteAddr(), client.Conn.LocalAddr(), info.Descriptor, profile.Name,
-		info.Age/time.Second, info.Idle/time.Second, client.flags(profile), profile.DB,
+		info.Age/time.Second, info.Idle/time.Second, flags, profile.DB,
 		subscriber.Count(pubsub.Channel), subscriber.Count(pubsub.Pattern), subscriber.Count(pubsub.ShardChannel),
 		queued, profile.Watched, info.InputBytes, max(info.InputCapacity-info.InputBytes, 0), profile.QueuedBytes,
 		info.OutputBytes, bufferBytes(info)+int64(profile.QueuedBytes),
 		command, profile.User.Name, redirect, protocol, profile.Library, profile.LibraryVersion, info.BytesIn, info.BytesOut, commands)
 }
 
-func (cl *Client) flags(p Profile) string {
+// Flags returns the client's letters in CLIENT LIST. Any goroutine may call it.
+func (cl *Client) Flags() string {
+	p := cl.Profile()
 	blocked, _ := cl.Blocked()
 	var letters []byte
 	for _, flag := range []struct {

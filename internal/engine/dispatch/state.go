@@ -39,6 +39,8 @@ type State struct {
 	RefuseWrites error
 	// WasMaster closes a connection after its READONLY error, unless it has sent READONLY.
 	WasMaster bool
+	// ToMaster is the REDIRECT of a node outside a cluster that knows of another as its master.
+	ToMaster error
 	// RefuseReads is the reply to every command that shows data.
 	RefuseReads error
 	// RefuseStale is the reply to the commands that lack the Stale flag.

@@ -1,0 +1,90 @@
+package node_test
+
+import (
+	"fmt"
+	"testing"
+)
+
+func expectRedirections(replica, master *process) {
+	redirect, c := "-REDIRECT "+master.addr(), replica.connect()
+	c.expect("GET k", `"v"`)
+	c.expect("CLIENT CAPA redirect", "+OK")
+	for _, command := range []string{"GET k", "SET k w", "DBSIZE", "FLUSHALL", `EVAL_RO "return 1" 0`, `EVAL "#!lua\nreturn 1" 0`} {
+		c.expect(command, redirect)
+	}
+	c.expect(`EVAL "return 1" 0`, ":1")
+	c.expect("PING", "+PONG")
+	c.expect("MULTI", "+OK")
+	c.expect("GET k", redirect)
+	c.expect("EXEC", "-EXECABORT Transaction discarded because of previous errors.")
+	c.expect("READONLY", "+OK")
+	c.expect("GET k", `"v"`)
+	c.expect("SET k w", redirect)
+}
+
+func TestAReplicaRedirectsTheClientsThatAskForIt(t *testing.T) {
+	for name, start := range map[string]func(*testing.T) *process{
+		"holdfast": func(t *testing.T) *process { return startNode(t) },
+		"valkey":   func(t *testing.T) *process { return startPeer(t, "valkey-server") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			master, replica := startNode(t), start(t)
+			master.expect("SET k v", "+OK")
+			replica.follow(master)
+			replica.await("GET k", `"v"`)
+			expectRedirections(replica, master)
+		})
+	}
+}
+
+
+
+func TestTheAvailabilityZoneIsTheDefaultZone(t *testing.T) {
+	t.Parallel()
+	g := startGroup(t, calm)
+	for want, p := range map[string]*process{
+		"a":    g.addNode("--availability-zone", "a"),
+		"rack": g.addNode("--availability-zone", "a", "--zone", "rack"),
+	} {
+		if got := p.topology().Node(p.id()).FailureZone(); got != want {
+			t.Errorf("the zone is %q, want %q", got, want)
+		}
+	}
+}
+
+func TestFailoverRedirectsBlockedAndQueuedCommands(t *testing.T) {
+	t.Parallel()
+	master, replica := startNode(t), startNode(t)
+	replica.follow(master)
+	master.expect("SET k v", "+OK")
+	blocked, queued := master.connect(), master.connect()
+	blocked.expect("CLIENT CAPA redirect", "+OK")
+	blocked.send("BLPOP list 0")
+	queued.expect("CLIENT CAPA redirect", "+OK")
+	queued.expect("MULTI", "+OK")
+	queued.expect("SET k w", "+QUEUED")
+	master.awaitInfo("blocked_clients", "1")
+	master.expect("FAILOVER", "+OK")
+	if got := blocked.read().String(); got != "-REDIRECT "+replica.addr() {
+		t.Errorf("the blocked client got %s", got)
+	}
+	queued.expect("EXEC", "-REDIRECT "+replica.addr())
+	expectRedirections(master, replica)
+}
+
+func TestAShardsReplicaAndASpareRedirectToItsPresentMaster(t *testing.T) {
+	t.Parallel()
+	g := startGroup(t, calm)
+	first, second, spare := g.addNode(), g.addNode(), g.addNode()
+	g.create([]*process{first, second})
+	first.expect("SET k v", "+OK")
+	expectRedirections(second, first)
+	g.failOver(first)
+	first.awaitInfo("master_link_status", "up")
+	expectRedirections(first, second)
+	spare.awaitInfo("master_port", fmt.Sprint(second.port))
+	c := spare.connect()
+	c.expect("CLIENT CAPA redirect", "+OK")
+	c.expect("GET k", "-REDIRECT "+second.addr())
+}
