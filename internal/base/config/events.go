@@ -6,7 +6,7 @@ import (
 )
 
 // Events is a set of the classes of notify-keyspace-events.
-type Events uint16
+type Events uint32
 
 // The classes, in the order of eventLetters.
 const (
@@ -20,21 +20,32 @@ const (
 	EventEvicted
 	EventStream
 	EventModule
+	// EventArray is for Redis's arrays, of which there are none here.
+	EventArray
 	EventNew
+	EventOverwritten
+	EventTypeChanged
 	EventKeyspace
 	EventKeyevent
 	EventKeyMiss
+	// These four choose the channels that name a hash's fields.
+	EventSubkeyspace
+	EventSubkeyevent
+	EventSubkeyspaceItem
+	EventSubkeyspaceEvent
 
+	// EventSubkeys is all channels that name fields.
+	EventSubkeys = EventSubkeyspace | EventSubkeyevent | EventSubkeyspaceItem | EventSubkeyspaceEvent
 	// EventAll is the letter A.
 	EventAll = EventNew - 1
 )
 
-const eventLetters = "g$lshzxetdnKEm"
+const eventLetters = "g$lshzxetdanocKEmSTIV"
 
 // String returns the letters of the classes, as CONFIG GET prints them.
 func (e Events) String() string {
 	var letters []byte
-	if e&EventAll == EventAll {
+	if (e|EventArray)&EventAll == EventAll {
 		letters, e = append(letters, 'A'), e&^EventAll
 	}
 	for i := range len(eventLetters) {
@@ -57,7 +68,7 @@ func eventClasses(field *Events) value {
 				case i >= 0:
 					*field |= 1 << i
 				default:
-					return errors.New("Invalid event class character. Use 'Ag$lshzxeKEtmdn'.")
+					return errors.New("Invalid event class character. Use 'Ag$lshzxeKEtmdnocaSTIV'.")
 				}
 			}
 			return nil

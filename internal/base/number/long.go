@@ -2,6 +2,7 @@ package number
 
 import (
 	"bytes"
+	"math"
 	"math/big"
 )
 
@@ -69,6 +70,18 @@ func (x Long) Add(y Long) (Long, bool) {
 	sum := new(big.Float).SetPrec(longPrecision).Add(x.float(), y.float())
 	return Long{sum}, sum.MantExp(nil) <= longMaxExponent
 }
+
+// MaxLong returns the greatest finite Long.
+func MaxLong() Long {
+	allOnes := new(big.Float).SetPrec(longPrecision).SetUint64(math.MaxUint64)
+	return Long{allOnes.SetMantExp(allOnes, longMaxExponent-longPrecision)}
+}
+
+// Neg returns -x.
+func (x Long) Neg() Long { return Long{new(big.Float).Neg(x.float())} }
+
+// Compare returns -1, 0 or +1 as x is less than, equal to or greater than y.
+func (x Long) Compare(y Long) int { return x.float().Cmp(y.float()) }
 
 // Append appends x without an exponent, rounded to 17 decimals, and without
 // trailing zeros.

@@ -26,7 +26,8 @@ func expireParts(c *Call, v *keyspace.Value) {
 	command, class, event := t.Expiry()
 	c.Counters().ExpiredFields += int64(len(args) - 1)
 	c.Effect(command, args...)
-	if c.Changed(name, class, event); t.IsEmpty(v) {
+	c.Changed(name, class, event)
+	if c.NotifyFields(name, event, args[1:], 1); t.IsEmpty(v) {
 		removeEmptied(c, name, v)
 	}
 }

@@ -1,7 +1,9 @@
 package command
 
 import (
+	"bytes"
 	"math"
+	"slices"
 
 	"github.com/holdfast-kv/holdfast/internal/base/config"
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
@@ -22,7 +24,7 @@ var bitmapFamily = Family{Group: "bitmap", Category: acl.Bitmap, Commands: []Spe
 	{Name: "bitpos", Arity: -3, Flags: readOnly, Keys: firstKey(reads), Run: bitpos,
 		Syntax: "key 0|1 [start [end [BYTE|BIT]]]", Summary: "Finds the first bit that is set, or clear."},
 	{Name: "bitop", Arity: -4, Flags: write | denyOOM, Keys: keys(keyAt(2, overwrites), keysFrom(3, reads)), Weigh: weighBitop, Run: bitop,
-		Syntax: "AND|OR|XOR|NOT destination key [key ...]", Summary: "Combines strings bit by bit."},
+		Syntax: "AND|OR|XOR|NOT|DIFF|DIFF1|ANDOR|ONE destination key [key ...]", Summary: "Combines strings bit by bit."},
 }}
 
 // parseBitOffset reads an offset that counts in steps of so many bits.
@@ -151,20 +153,23 @@ func bitpos(c *Call) error {
 	return err
 }
 
+var bitOperations = [...]string{
+	bitmap.And: "AND", bitmap.Or: "OR", bitmap.Xor: "XOR", bitmap.Not: "NOT",
+	bitmap.OnlyFirst: "DIFF", bitmap.OnlyRest: "DIFF1", bitmap.FirstAndRest: "ANDOR", bitmap.ExactlyOne: "ONE",
+}
+
 func parseBitOperation(arg []byte, sources int) (bitmap.Operation, error) {
-	switch {
-	case parse.Is(arg, "AND"):
-		return bitmap.And, nil
-	case parse.Is(arg, "OR"):
-		return bitmap.Or, nil
-	case parse.Is(arg, "XOR"):
-		return bitmap.Xor, nil
-	case !parse.Is(arg, "NOT"):
+	index := slices.IndexFunc(bitOperations[:], func(keyword string) bool { return parse.Is(arg, keyword) })
+	switch op := bitmap.Operation(index); {
+	case index < 0:
 		return 0, parse.ErrSyntax
-	case sources > 1:
+	case op == bitmap.Not && sources > 1:
 		return 0, resp.Error("ERR BITOP NOT must be called with a single source key.")
+	case op.SetsFirstApart() && sources < 2:
+		return 0, resp.Errorf("ERR BITOP %s must be called with at least two source keys.", bitOperations[op])
+	default:
+		return op, nil
 	}
-	return bitmap.Not, nil
 }
 
 // A stringResult is a string as storeResult takes it.
@@ -172,6 +177,49 @@ type stringResult struct{ value *keyspace.Value }
 
 func (r stringResult) Len() int               { return str.Len(r.value) }
 func (r stringResult) Value() *keyspace.Value { return r.value }
+
+// logsBitopResult reports whether Valkey and older replicas lack an operation, and their
+// own cannot stand in for it, because the destination cannot hold the steps between.
+func logsBitopResult(c *Call, op bitmap.Operation) bool {
+	return c.Logging() && (op == bitmap.ExactlyOne || op.SetsFirstApart() && bytes.Equal(c.Args[2], c.Args[3]))
+}
+
+// logAsOlderOperations logs DIFF, DIFF1 and ANDOR as steps of OR, AND and XOR.
+func logAsOlderOperations(c *Call, op bitmap.Operation) {
+	destination, first, united := c.Args[2], c.Args[3], c.Args[4:]
+	if op == bitmap.OnlyRest {
+		united = c.Args[3:]
+	}
+	c.Effect("BITOP", slices.Concat([][]byte{[]byte("OR"), destination}, united)...)
+	if op != bitmap.OnlyRest {
+		c.Effect("BITOP", []byte("AND"), destination, destination, first)
+	}
+	if op != bitmap.FirstAndRest {
+		c.Effect("BITOP", []byte("XOR"), destination, destination, first)
+	}
+}
+
+// logStoredString logs a result in place of the command that computed it. A long one goes
+// piece by piece and without its zeros, so that it is no larger in the log than in memory.
+func logStoredString(c *Call, name []byte, result *keyspace.Value) {
+	text, short := str.Short(result)
+	if short && len(text) > 0 {
+		c.Effect("SET", name, text)
+		return
+	}
+	if c.Effect("DEL", name); short {
+		return
+	}
+	length, offset := str.Len(result), 0
+	// The last byte goes first, so that a replica sizes the string once.
+	c.Effect("SETRANGE", name, c.IntArg(int64(length-1)), []byte{0})
+	for run := range str.Runs(result, 0, length) {
+		if bytes.Count(run, []byte{0}) < len(run) {
+			c.Effect("SETRANGE", name, c.IntArg(int64(offset)), run)
+		}
+		offset += len(run)
+	}
+}
 
 func bitop(c *Call) error {
 	sources := make([]*keyspace.Value, len(c.Args)-3)
@@ -184,6 +232,11 @@ func bitop(c *Call) error {
 	}
 	result := c.NewValue(keyspace.String)
 	bitmap.Combine(result, op, sources)
+	if logsBitopResult(c, op) {
+		logStoredString(c, c.Args[2], result)
+	} else if op.SetsFirstApart() {
+		logAsOlderOperations(c, op)
+	}
 	storeResult(c, c.Args[2], stringResult{result}, config.EventString, "set")
 	return nil
 }

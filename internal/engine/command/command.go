@@ -23,6 +23,8 @@ func Install(engine *dispatch.Engine, scripts *script.Engine) {
 	engine.Table.Add(
 		stringFamily,
 		stringSetFamily,
+		stringCompareFamily,
+		increxFamily,
 		keyFamily,
 		objectFamily,
 		scanFamily,

@@ -107,6 +107,7 @@ func Restore(c *Call) error {
 		}
 		return nil
 	}
+	way := makeWayFor(c, name, true)
 	v := c.Store(name, restored)
 	v.SetDeadline(deadline)
 	switch policy := c.Eviction(); {
@@ -116,6 +117,7 @@ func Restore(c *Call) error {
 		v.SetAccess(policy.WithIdleSeconds(r.idleSeconds))
 	}
 	c.Changed(name, config.EventGeneric, "restore")
+	way.announce(c, name, v.Kind())
 	c.Effect("RESTORE", name, c.IntArg(deadline), payload, []byte("REPLACE"), []byte("ABSTTL"))
 	return nil
 }

@@ -1,6 +1,8 @@
 package command
 
 import (
+	"math"
+
 	"github.com/holdfast-kv/holdfast/internal/base/number"
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
 	"github.com/holdfast-kv/holdfast/internal/engine/parse"
@@ -14,8 +16,8 @@ type geoQuery struct {
 	source          zset.Set
 	area            geo.Area
 	// unit is in metres.
-	unit                                   float64
-	fromMember, fromPoint, byRadius, byBox bool
+	unit                                              float64
+	fromMember, fromPoint, byRadius, byBox, byPolygon bool
 
 	// order is +1 for the nearest first, -1 for the farthest, and zero for any order.
 	order int
@@ -96,6 +98,9 @@ func (q *geoQuery) parseSearchOption(o *parse.Options) error {
 	case q.stores && o.Flag("STOREDIST"):
 		q.storesDistance = true
 		return nil
+	case !q.fromPoint && !q.fromMember && !q.byRadius && !q.byBox && o.With("BYPOLYGON", 2):
+		return q.parsePolygon(o)
+	case q.byPolygon:
 	case !q.fromPoint && o.With("FROMMEMBER", 1):
 		return q.parseMember(o)
 	case !q.fromMember && o.With("FROMLONLAT", 2):
@@ -152,6 +157,24 @@ func (q *geoQuery) parseBox(o *parse.Options) (err error) {
 	return err
 }
 
+func (q *geoQuery) parsePolygon(o *parse.Options) error {
+	count, err := parse.IntIn(o.Next(), math.MinInt32, math.MaxInt32, resp.Error("ERR invalid number of vertices"))
+	if err != nil {
+		return err
+	}
+	if count < 3 || int(count) > len(*o)/2 {
+		return resp.Error("ERR GEOSEARCH BYPOLYGON must have at least 3 vertices")
+	}
+	vertices := make([]geo.Point, count)
+	for i := range vertices {
+		if vertices[i], err = parsePoint(o.Next(), o.Next()); err != nil {
+			return err
+		}
+	}
+	q.byPolygon, q.area, q.unit = true, geo.Polygon(vertices), 1
+	return nil
+}
+
 func (q *geoQuery) check(command []byte) error {
 	const noDetails = " is not compatible with WITHDIST, WITHHASH and WITHCOORD options"
 	switch {
@@ -159,10 +182,10 @@ func (q *geoQuery) check(command []byte) error {
 		return resp.Error("ERR STORE option in GEORADIUS" + noDetails)
 	case q.stores && q.details() > 0:
 		return resp.Error("ERR GEOSEARCHSTORE" + noDetails)
-	case !q.fromMember && !q.fromPoint:
+	case !q.fromMember && !q.fromPoint && !q.byPolygon:
 		return resp.Errorf("ERR exactly one of FROMMEMBER or FROMLONLAT can be specified for %s", command)
-	case !q.byRadius && !q.byBox:
-		return resp.Errorf("ERR exactly one of BYRADIUS and BYBOX can be specified for %s", command)
+	case !q.byRadius && !q.byBox && !q.byPolygon:
+		return resp.Errorf("ERR exactly one of BYRADIUS, BYBOX and BYPOLYGON can be specified for %s", command)
 	case q.any && q.count == 0:
 		return resp.Error("ERR the ANY argument requires COUNT argument")
 	}

@@ -15,32 +15,34 @@ import (
 )
 
 const (
-	geoArea      = "FROMMEMBER member|FROMLONLAT longitude latitude BYRADIUS radius unit|BYBOX width height unit"
+	geoArea = "[FROMMEMBER member | FROMLONLAT longitude latitude] <BYRADIUS radius M|KM|FT|MI | BYBOX width height M|KM|FT|MI | " +
+		"BYPOLYGON numvertices longitude latitude [longitude latitude ...]>"
 	geoSelection = " [ASC|DESC] [COUNT count [ANY]]"
 	geoDetails   = geoSelection + " [WITHCOORD] [WITHDIST] [WITHHASH]"
-	geoStore     = " [STORE key|STOREDIST key]"
+	geoStore     = " [STORE key | STOREDIST key]"
 	geoDiffers   = "It also finds places on the 180th meridian and at the highest latitude, which Redis can miss."
+	geoPolygons  = " In a polygon that spans half the globe, it finds places that Valkey misses."
 	geoRounding  = geoDiffers + " A stored distance may differ from Redis's in its last digits."
 )
 
 var geoSearchFamily = Family{Group: "geo", Category: acl.Geo, Commands: []Spec{
 	{Name: "geosearch", Arity: -7, Flags: readOnly, Keys: firstKey(reads), Run: geoForm{source: 1, options: 2}.run,
-		Syntax: "key " + geoArea + geoDetails, Summary: "Finds the places in a circle or a box.", Differs: geoDiffers},
+		Syntax: "key " + geoArea + geoDetails, Summary: "Finds the places in a circle, a box or a polygon.", Differs: geoDiffers + geoPolygons},
 	{Name: "geosearchstore", Arity: -8, Flags: write | denyOOM, Keys: keys(keyAt(1, overwrites), keyAt(2, reads)),
 		Run:    searchAndStore.run,
 		Weigh:  searchAndStore.weigh,
-		Syntax: "destination key " + geoArea + geoSelection + " [STOREDIST]", Summary: "Stores the places in a circle or a box.", Differs: geoRounding},
+		Syntax: "destination key " + geoArea + geoSelection + " [STOREDIST]", Summary: "Stores the places in a circle, a box or a polygon.", Differs: geoRounding + geoPolygons},
 	{Name: "georadius", Arity: -6, Flags: write | denyOOM, Keys: radiusByPoint.keySpecs(), FindKeys: radiusByPoint.findKeys, Run: radiusByPoint.run,
 		Weigh:  radiusByPoint.weigh,
-		Syntax: "key longitude latitude radius unit" + geoDetails + geoStore, Summary: "Finds or stores the places around a point.", Differs: geoRounding},
+		Syntax: "key longitude latitude radius M|KM|FT|MI" + geoDetails + geoStore, Summary: "Finds or stores the places around a point.", Differs: geoRounding},
 	{Name: "georadius_ro", Arity: -6, Flags: readOnly, Keys: firstKey(reads), Run: radiusByPoint.run,
-		Syntax: "key longitude latitude radius unit" + geoDetails, Summary: "Finds the places around a point.", Differs: geoDiffers},
+		Syntax: "key longitude latitude radius M|KM|FT|MI" + geoDetails, Summary: "Finds the places around a point.", Differs: geoDiffers},
 	{Name: "georadiusbymember", Arity: -5, Flags: write | denyOOM, Keys: radiusByMember.keySpecs(), FindKeys: radiusByMember.findKeys,
 		Run:    radiusByMember.run,
 		Weigh:  radiusByMember.weigh,
-		Syntax: "key member radius unit" + geoDetails + geoStore, Summary: "Finds or stores the places around another.", Differs: geoRounding},
+		Syntax: "key member radius M|KM|FT|MI" + geoDetails + geoStore, Summary: "Finds or stores the places around another.", Differs: geoRounding},
 	{Name: "georadiusbymember_ro", Arity: -5, Flags: readOnly, Keys: firstKey(reads), Run: radiusByMember.run,
-		Syntax: "key member radius unit" + geoDetails, Summary: "Finds the places around another.", Differs: geoDiffers},
+		Syntax: "key member radius M|KM|FT|MI" + geoDetails, Summary: "Finds the places around another.", Differs: geoDiffers},
 }}
 
 // A geoForm says where a search command has its key, and where its options start.
@@ -151,14 +153,6 @@ func (q *geoQuery) store(c *Call, places []place) {
 		}
 		result.Insert(p.member, p.score, thresholds(c))
 	}
-	c.Effect("DEL", q.destination)
-	if len(places) > 0 && c.Logging() {
-		w := c.BeginEffect("ZADD", 1+2*len(places))
-		w.Bulk(q.destination)
-		for member, score := range result.All() {
-			w.Double(score)
-			w.Bulk(member)
-		}
-	}
+	logStoredSortedSet(c, q.destination, result)
 	storeResult(c, q.destination, result, config.EventSortedSet, event)
 }

@@ -72,6 +72,33 @@ func orCreate(c *Call, name []byte, h hash.Hash) hash.Hash {
 	return h
 }
 
+// changedFields is Changed for the first key, with the first of each so many arguments as the fields.
+func changedFields(c *Call, event string, args [][]byte, width int) {
+	c.Changed(c.Args[1], config.EventHash, event)
+	c.NotifyFields(c.Args[1], event, args, width)
+}
+
+// deletedFields is shrank for the first key. The channels that name fields are
+// Redis's alone, and it calls each deletion by a command "hdel".
+func deletedFields(c *Call, h hash.Hash, event string, fields [][]byte) {
+	c.Changed(c.Args[1], config.EventHash, event)
+	if c.NotifyFields(c.Args[1], "hdel", fields, 1); h.Len() == 0 {
+		removeEmptied(c, c.Args[1], h.Value())
+	}
+}
+
+// A fieldTally counts fields, and keeps their names only if a notification needs them.
+type fieldTally struct {
+	count int
+	names [][]byte
+}
+
+func (t *fieldTally) add(c *Call, field []byte) {
+	if t.count++; c.NotifiesFields() {
+		t.names = append(t.names, field)
+	}
+}
+
 func hset(c *Call) error {
 	added, err := setFields(c)
 	c.Reply.Int(added)
@@ -93,7 +120,7 @@ func setFields(c *Call) (added int, err error) {
 		return 0, err
 	}
 	added = setPairs(c, h, c.Args[2:])
-	c.Changed(c.Args[1], config.EventHash, "hset")
+	changedFields(c, "hset", c.Args[2:], 2)
 	return added, nil
 }
 
@@ -121,7 +148,7 @@ func hsetnx(c *Call) error {
 	_, exists := h.Get(c.Args[2])
 	if !exists {
 		orCreate(c, c.Args[1], h).Set(c.Args[2], c.Args[3], thresholds(c))
-		c.Changed(c.Args[1], config.EventHash, "hset")
+		changedFields(c, "hset", c.Args[2:3], 1)
 	}
 	c.Reply.Flag(!exists)
 	return nil
@@ -132,16 +159,16 @@ func hdel(c *Call) error {
 	if err != nil {
 		return err
 	}
-	deleted := 0
+	var deleted fieldTally
 	for _, field := range c.Args[2:] {
 		if h.Delete(field) {
-			deleted++
+			deleted.add(c, field)
 		}
 	}
-	if deleted > 0 {
-		shrank(c, c.Args[1], h, config.EventHash, "hdel")
+	if deleted.count > 0 {
+		deletedFields(c, h, "hdel", deleted.names)
 	}
-	c.Reply.Int(deleted)
+	c.Reply.Int(deleted.count)
 	return nil
 }
 
@@ -165,7 +192,7 @@ func hincrby(c *Call) error {
 	}
 	var digits [number.MaxIntLen]byte
 	orCreate(c, c.Args[1], h).Update(c.Args[2], strconv.AppendInt(digits[:0], sum, 10), thresholds(c))
-	c.Changed(c.Args[1], config.EventHash, "hincrby")
+	changedFields(c, "hincrby", c.Args[2:3], 1)
 	c.Reply.Int64(sum)
 	return nil
 }
@@ -194,7 +221,7 @@ func hincrbyfloat(c *Call) error {
 	}
 	text, h = sum.Append(nil), orCreate(c, name, h)
 	h.Update(field, text, thresholds(c))
-	c.Changed(name, config.EventHash, "hincrbyfloat")
+	changedFields(c, "hincrbyfloat", c.Args[2:3], 1)
 	c.Effect("HSET", name, field, text)
 	if deadline := h.Deadline(field); deadline != 0 {
 		logFieldDeadlines(c, name, deadline, c.Args[2:3])

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/holdfast-kv/holdfast/internal/base/config"
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
 	"github.com/holdfast-kv/holdfast/internal/engine/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/engine/parse"
@@ -66,24 +65,31 @@ func logFieldDeadlines(c *Call, name []byte, deadline int64, fields [][]byte) {
 	c.Effect("HPEXPIREAT", slices.Concat([][]byte{name, c.IntArg(deadline), []byte("FIELDS"), c.IntArg(int64(len(fields)))}, fields)...)
 }
 
-// splitAtFields cuts "options… FIELDS numfields fields…" in two. Each field has
-// width arguments.
-func splitAtFields(args [][]byte, width int) (before parse.Options, fields [][]byte, err error) {
+// splitAtFields cuts "options… FIELDS numfields fields… options…" in three. Each field
+// has width arguments. Only Redis takes options after the fields, so if any words are
+// there, err is Valkey's for them, and the caller drops it once it has understood them.
+func splitAtFields(args [][]byte, width int) (before parse.Options, fields [][]byte, after parse.Options, err error) {
 	at := slices.IndexFunc(args[:len(args)-1], func(arg []byte) bool { return parse.Is(arg, "FIELDS") })
 	if at < 0 {
-		return nil, nil, errNumFields
+		return nil, nil, nil, errNumFields
 	}
+	before, fields = args[:at], args[at+2:]
 	count, err := parse.Int(args[at+1])
-	fields = args[at+2:]
-	if err == nil && (count == 0 || len(fields)%width != 0 || count != int64(len(fields)/width)) {
+	switch {
+	case err != nil:
+		return before, nil, nil, err
+	case count <= 0 || count > int64(len(fields)/width):
+		return before, nil, nil, errNumFields
+	}
+	if fields, after = fields[:int(count)*width], fields[int(count)*width:]; after.More() {
 		err = errNumFields
 	}
-	return parse.Options(args[:at]), fields, err
+	return before, fields, after, err
 }
 
 // hashAndFields reads the arguments "key FIELDS numfields field…".
 func hashAndFields(c *Call) (hash.Hash, [][]byte, error) {
-	before, fields, err := splitAtFields(c.Args[2:], 1)
+	before, fields, _, err := splitAtFields(c.Args[2:], 1)
 	if before.More() {
 		err = parse.ErrSyntax
 	}
@@ -103,8 +109,18 @@ func (u timeUnit) fieldDeadline(c *Call, arg []byte) (int64, error) {
 	return max(deadline, 1), err
 }
 
+func isOneCondition(o parse.Options) bool {
+	var chosen string
+	for o.Choose(&chosen, "NX", "XX", "GT", "LT") {
+	}
+	return !o.More()
+}
+
 func (u timeUnit) hexpire(c *Call) error {
-	before, fields, fieldsErr := splitAtFields(c.Args[3:], 1)
+	before, fields, after, fieldsErr := splitAtFields(c.Args[3:], 1)
+	if after.More() && isOneCondition(slices.Concat(before, after)) {
+		before, fieldsErr = after, nil
+	}
 	condition, err := parseDeadlineCondition(before)
 	if err = cmp.Or(err, fieldsErr); err != nil {
 		return err
@@ -149,10 +165,10 @@ func reportFieldDeadlines(c *Call, h hash.Hash, fields [][]byte, deadline int64)
 	case len(fields) == 0:
 	case c.Passed(deadline):
 		logDeletedFields(c, name, fields)
-		shrank(c, name, h, config.EventHash, "hexpired")
+		deletedFields(c, h, "hexpired", fields)
 	default:
 		logFieldDeadlines(c, name, deadline, fields)
-		c.Changed(name, config.EventHash, "hexpire")
+		changedFields(c, "hexpire", fields, 1)
 	}
 }
 
@@ -176,35 +192,36 @@ func (u timeUnit) httl(c *Call) error {
 
 func hpersist(c *Call) error {
 	h, fields, err := hashAndFields(c)
-	changed := false
+	var persisted fieldTally
 	c.Reply.Array(len(fields))
 	for _, field := range fields {
 		if _, exists := h.Get(field); !exists {
 			c.Reply.Int(fieldMissing)
 		} else if h.Persist(field) {
 			c.Reply.Int(fieldChanged)
-			changed = true
+			persisted.add(c, field)
 		} else {
 			c.Reply.Int(fieldHasNoExpiry)
 		}
 	}
-	if changed {
-		c.Changed(c.Args[1], config.EventHash, "hpersist")
+	if persisted.count > 0 {
+		changedFields(c, "hpersist", persisted.names, 1)
 	}
 	return err
 }
 
 func hgetdel(c *Call) error {
 	h, fields, err := hashAndFields(c)
-	before := h.Len()
+	var deleted fieldTally
 	c.Reply.Array(len(fields))
 	for _, field := range fields {
-		replyField(c, h, field)
-		h.Delete(field)
+		if replyField(c, h, field); h.Delete(field) {
+			deleted.add(c, field)
+		}
 	}
-	if h.Len() < before {
+	if deleted.count > 0 {
 		logDeletedFields(c, c.Args[1], fields)
-		shrank(c, c.Args[1], h, config.EventHash, "hdel")
+		deletedFields(c, h, "hdel", deleted.names)
 	}
 	return err
 }

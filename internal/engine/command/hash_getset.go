@@ -15,37 +15,70 @@ type fieldRequest struct {
 	fields [][]byte
 	// Each of these holds the keyword that was chosen from its group, or "".
 	expiry, onKey, onFields string
+	unit                    timeUnit
+	when                    []byte
 	// deadline is zero unless expiry gives a time.
 	deadline int64
 }
 
 func (r *fieldRequest) parse(c *Call, sets bool) error {
-	width, timeless := 1, "PERSIST"
+	width := 1
 	if sets {
-		width, timeless = 2, "KEEPTTL"
+		width = 2
 	}
-	o, fields, err := splitAtFields(c.Args[2:], width)
-	var unit timeUnit
-	var when []byte
-	for o.More() {
-		switch {
-		case chooseUnit(&o, &r.expiry, &unit):
-			when = o.Next()
-		case o.Choose(&r.expiry, timeless):
-		case sets && (o.Choose(&r.onKey, "NX", "XX") || o.Choose(&r.onFields, "FNX", "FXX")):
-		default:
+	before, fields, after, err := splitAtFields(c.Args[2:], width)
+	for before.More() {
+		if !r.takeOption(&before, sets) && !(sets && before.Choose(&r.onKey, "NX", "XX")) {
 			return parse.ErrSyntax
+		}
+	}
+	for after.More() && r.takeNewOption(&after, sets) {
+		if !after.More() {
+			err = nil
 		}
 	}
 	if r.fields = fields; err != nil {
 		return err
 	}
-	if unit.keyword != "" {
-		r.deadline, err = unit.fieldDeadline(c, when)
+	if r.unit.keyword != "" {
+		r.deadline, err = r.unit.fieldDeadline(c, r.when)
 	}
 	var typeErr error
 	r.hash, typeErr = getHash(c, c.Args[1])
 	return cmp.Or(typeErr, err)
+}
+
+// takeOption takes the next option, if it is one that both peers have.
+func (r *fieldRequest) takeOption(o *parse.Options, sets bool) bool {
+	switch {
+	case chooseUnit(o, &r.expiry, &r.unit):
+		r.when = o.Next()
+		return true
+	case sets:
+		return o.Choose(&r.expiry, "KEEPTTL") || o.Choose(&r.onFields, "FNX", "FXX")
+	}
+	return o.Choose(&r.expiry, "PERSIST")
+}
+
+// takeNewOption is takeOption that refuses a repetition, as Redis does.
+func (r *fieldRequest) takeNewOption(o *parse.Options, sets bool) bool {
+	expiry, onFields := r.expiry, r.onFields
+	return r.takeOption(o, sets) && (r.expiry != expiry || r.onFields != onFields)
+}
+
+// logWithFields logs a command on the first key, with the fields last, where every server takes them.
+func logWithFields(c *Call, command string, fields [][]byte, width int, options ...string) {
+	if w := c.BeginEffect(command, 3+len(options)+len(fields)); w != nil {
+		w.Bulk(c.Args[1])
+		for _, option := range options {
+			w.BulkString(option)
+		}
+		w.BulkString("FIELDS")
+		w.BulkInt(int64(len(fields) / width))
+		for _, field := range fields {
+			w.Bulk(field)
+		}
+	}
 }
 
 func hgetex(c *Call) error {
@@ -53,22 +86,23 @@ func hgetex(c *Call) error {
 	if err := r.parse(c, false); err != nil {
 		return err
 	}
-	var timed [][]byte
-	persisted := false
+	var changed [][]byte
 	c.Reply.Array(len(r.fields))
 	for _, field := range r.fields {
 		replyField(c, r.hash, field)
 		switch _, exists := r.hash.Get(field); {
 		case exists && r.deadline != 0:
 			expireField(c, r.hash, field, r.deadline)
-			timed = append(timed, field)
-		case exists && r.expiry == "PERSIST":
-			persisted = r.hash.Persist(field) || persisted
+			changed = append(changed, field)
+		case exists && r.expiry == "PERSIST" && r.hash.Persist(field):
+			changed = append(changed, field)
 		}
 	}
-	reportFieldDeadlines(c, r.hash, timed, r.deadline)
-	if persisted {
-		c.Changed(c.Args[1], config.EventHash, "hpersist")
+	if r.deadline != 0 {
+		reportFieldDeadlines(c, r.hash, changed, r.deadline)
+	} else if len(changed) > 0 {
+		logWithFields(c, "HPERSIST", changed, 1)
+		changedFields(c, "hpersist", changed, 1)
 	}
 	return nil
 }
@@ -106,9 +140,14 @@ func hsetex(c *Call) error {
 			timed = append(timed, pair[0])
 		}
 	}
-	c.Changed(name, config.EventHash, "hset")
-	if r.expiry != "KEEPTTL" {
+	changedFields(c, "hset", r.fields, 2)
+	if r.expiry == "KEEPTTL" {
+		logWithFields(c, "HSETEX", r.fields, 2, "KEEPTTL")
+	} else {
 		c.Effect("HSET", slices.Concat([][]byte{name}, r.fields)...)
+	}
+	if r.deadline != 0 && c.Passed(r.deadline) {
+		c.Notify(name, config.EventHash, "hexpire") // Valkey sets the deadline before it deletes.
 	}
 	reportFieldDeadlines(c, h, timed, r.deadline)
 	c.Reply.Flag(true)

@@ -92,22 +92,39 @@ func renameKey(c *Call, replace bool) (renamed bool, err error) {
 	if bytes.Equal(from, to) {
 		return false, nil
 	}
-	if !makeWayFor(c, to, replace) {
+	way, kind := makeWayFor(c, to, replace), v.Kind()
+	if !way.free {
 		return false, nil
 	}
 	moveValue(c, to, v)
 	c.Changed(from, config.EventGeneric, "rename_from")
 	c.Changed(to, config.EventGeneric, "rename_to")
+	way.announce(c, to, kind)
 	return true, nil
 }
 
-// makeWayFor reports whether a key is missing, after removing it if replace allows that.
-func makeWayFor(c *Call, key []byte, replace bool) bool {
+// A vacancy says whether a key is free to be created, and what was removed for that.
+type vacancy struct {
+	free, replaced bool
+	oldKind        keyspace.Kind
+}
+
+// makeWayFor removes a key, if it exists and replace allows that.
+func makeWayFor(c *Call, key []byte, replace bool) vacancy {
 	old := c.Peek(key)
-	if old != nil && replace {
-		old.Remove()
+	if old == nil || !replace {
+		return vacancy{free: old == nil}
 	}
-	return old == nil || replace
+	way := vacancy{free: true, replaced: true, oldKind: old.Kind()}
+	old.Remove()
+	return way
+}
+
+// announce follows the command's own events, once the key has its new value.
+func (way vacancy) announce(c *Call, key []byte, kind keyspace.Kind) {
+	if way.replaced {
+		c.Overwritten(key, way.oldKind, kind)
+	}
 }
 
 // moveValue creates a key with the value and deadline of another, which it removes.
@@ -130,7 +147,7 @@ func move(c *Call) error {
 	}
 	v, moved := c.Find(key), false
 	c.In(db, func() {
-		if moved = v != nil && makeWayFor(c, key, false); moved {
+		if moved = v != nil && makeWayFor(c, key, false).free; moved {
 			moveValue(c, key, v)
 		}
 	})
@@ -161,10 +178,14 @@ func copyKey(c *Call) (err error) {
 	}
 	v := c.Find(from)
 	c.In(db, func() {
-		copied := v != nil && makeWayFor(c, to, replace)
-		if c.Reply.Flag(copied); copied {
+		var way vacancy
+		if v != nil {
+			way = makeWayFor(c, to, replace)
+		}
+		if c.Reply.Flag(way.free); way.free {
 			c.Create(to, v.Kind(), len(v.Payload()), v.Deadline()).Copy(v)
 			c.Changed(to, config.EventGeneric, "copy_to")
+			way.announce(c, to, v.Kind())
 		}
 	})
 	return nil

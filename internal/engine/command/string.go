@@ -21,8 +21,6 @@ var stringFamily = Family{Group: "string", Category: acl.String, Commands: []Spe
 		Tips: []string{"request_policy:multi_shard"}, Syntax: "key [key ...]", Summary: "Returns several strings."},
 	{Name: "getdel", Arity: 2, Flags: write | fast, Keys: firstKey(pops), Run: getdel,
 		Syntax: "key", Summary: "Returns a string and deletes it."},
-	{Name: "delifeq", Arity: 3, Flags: write | fast, Keys: firstKey(removes), Run: delifeq,
-		Syntax: "key value", Summary: "Deletes a string if it equals a value."},
 	{Name: "strlen", Arity: 2, Flags: readOnly | fast, Keys: firstKey(inspects), Run: strlen,
 		Syntax: "key", Summary: "Returns the length of a string."},
 	{Name: "getrange", Arity: 4, Flags: readOnly, Keys: firstKey(reads), Run: getrange,
@@ -73,10 +71,6 @@ func stringLength(v *keyspace.Value) int {
 	return str.Len(v)
 }
 
-func stringEquals(v *keyspace.Value, text []byte) bool {
-	return v != nil && str.Len(v) == len(text) && string(str.Bytes(v)) == string(text)
-}
-
 // checkStringEnd refuses to write size bytes at an offset if the string would be too long.
 func checkStringEnd(c *Call, offset int64, size int) error {
 	if !c.Replayed() && offset > c.Settings().ProtoMaxBulkLen-int64(size) {
@@ -106,16 +100,6 @@ func mget(c *Call) error {
 func getdel(c *Call) error {
 	v, err := c.Get(c.Args[1], keyspace.String)
 	if replyString(c, v); v != nil {
-		c.Delete(c.Args[1], v)
-		c.Effect("DEL", c.Args[1])
-	}
-	return err
-}
-
-func delifeq(c *Call) error {
-	v, err := c.Get(c.Args[1], keyspace.String)
-	equal := stringEquals(v, c.Args[2])
-	if c.Reply.Flag(equal); equal {
 		c.Delete(c.Args[1], v)
 		c.Effect("DEL", c.Args[1])
 	}

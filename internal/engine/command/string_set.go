@@ -2,7 +2,6 @@ package command
 
 import (
 	"math"
-	"slices"
 
 	"github.com/holdfast-kv/holdfast/internal/base/config"
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
@@ -15,7 +14,7 @@ import (
 
 var stringSetFamily = Family{Group: "string", Category: acl.String, Commands: []Spec{
 	{Name: "set", Arity: -3, Flags: write | denyOOM | dispatch.Brief, Keys: firstKey(readsAndUpdates | dispatch.VariableFlags), FindKeys: setKey, Run: setString,
-		Syntax:  "key value [NX | XX | IFEQ value] [GET] [EX seconds | PX milliseconds | EXAT time | PXAT time | KEEPTTL]",
+		Syntax:  "key value [NX | XX | " + comparisonSyntax + "] [GET] [" + deadlineSyntax + " | KEEPTTL]",
 		Summary: "Sets a key to a string, whatever it held."},
 	{Name: "setnx", Arity: 3, Flags: write | denyOOM | fast, Keys: firstKey(creates), Run: setnx,
 		Syntax: "key value", Summary: "Sets a key that does not exist."},
@@ -26,7 +25,7 @@ var stringSetFamily = Family{Group: "string", Category: acl.String, Commands: []
 	{Name: "getset", Arity: 3, Flags: write | denyOOM | fast, Keys: firstKey(readsAndUpdates), Run: getset,
 		Syntax: "key value", Summary: "Sets a string and returns the old one."},
 	{Name: "getex", Arity: -2, Flags: write | fast, Keys: firstKey(readsAndUpdates), Run: getex,
-		Syntax:  "key [EX seconds | PX milliseconds | EXAT time | PXAT time | PERSIST]",
+		Syntax:  "key [" + deadlineSyntax + " | PERSIST]",
 		Summary: "Returns a string and changes its deadline."},
 	{Name: "mset", Arity: -3, Flags: write | denyOOM, Keys: keysOfPairs(overwrites), Run: mset, Tips: dispatch.SplitByShard,
 		Syntax: "key value [key value ...]", Summary: "Sets several keys at once."},
@@ -34,7 +33,7 @@ var stringSetFamily = Family{Group: "string", Category: acl.String, Commands: []
 		Syntax: "key value [key value ...]", Summary: "Sets several keys if none exists."},
 	{Name: "msetex", Arity: -4, Flags: write | denyOOM, Run: msetex, Tips: dispatch.SplitByShard,
 		Keys:    keys(dispatch.KeySpec{Flags: overwrites, Index: 1, Counted: true, Step: 2}),
-		Syntax:  "numkeys key value [key value ...] [NX | XX] [EX seconds | PX milliseconds | EXAT time | PXAT time | KEEPTTL]",
+		Syntax:  "numkeys key value [key value ...] [NX | XX] [" + deadlineSyntax + " | KEEPTTL]",
 		Summary: "Sets several keys with one deadline."},
 }}
 
@@ -44,8 +43,13 @@ func keysOfPairs(flags dispatch.KeyFlags) []dispatch.KeySpec {
 
 func setKey(args [][]byte, found []dispatch.KeyArg) []dispatch.KeyArg {
 	flags := overwrites
-	if slices.ContainsFunc(args[3:], func(arg []byte) bool { return parse.Is(arg, "GET") || parse.Is(arg, "IFEQ") }) {
-		flags = readsAndUpdates
+	for _, arg := range args[3:] {
+		switch {
+		case parse.Is(arg, "GET"):
+			return append(found, dispatch.KeyArg{Index: 1, Flags: readsAndUpdates})
+		case isComparison(arg):
+			flags = updates
+		}
 	}
 	return append(found, dispatch.KeyArg{Index: 1, Flags: flags})
 }
@@ -68,11 +72,19 @@ func storeString(c *Call, key []byte, v *keyspace.Value, text []byte, deadline i
 	}
 }
 
+// replaceString is storeString for a command that takes no account of the old value.
+func replaceString(c *Call, key []byte, v *keyspace.Value, text []byte, deadline int64) {
+	if v != nil {
+		c.Overwritten(key, v.Kind(), keyspace.String)
+	}
+	storeString(c, key, v, text, deadline)
+}
+
 // setOptions holds what SET, MSETEX and GETEX accept.
 type setOptions struct {
-	ifAbsent, ifPresent, ifEqual bool
-	expected                     []byte
-	get, persist                 bool
+	ifAbsent, ifPresent bool
+	test                comparison
+	get, persist        bool
 	// deadline may be keepDeadline, or zero for none.
 	deadline int64
 }
@@ -85,10 +97,11 @@ func parseSetOptions(c *Call, args [][]byte) (o setOptions, err error) {
 	var time []byte
 	isSet, isGetex := c.Spec.Name == "set", c.Spec.Name == "getex"
 	for rest := parse.Options(args); rest.More(); {
+		// Valkey takes no condition after IFEQ. Redis does, and sends it on to its replicas.
+		takesConditions := !isGetex && (o.test.keyword != "IFEQ" || c.Replayed())
 		switch {
-		case !isGetex && rest.Choose(&condition, "NX", "XX"):
-		case isSet && condition == "" && rest.With("IFEQ", 1):
-			condition, o.expected = "IFEQ", rest.Next()
+		case takesConditions && rest.Choose(&condition, "NX", "XX"):
+		case takesConditions && isSet && condition == "" && o.test.choose(&rest):
 		case isSet && rest.Flag("GET"):
 			o.get = true
 		case !isGetex && rest.Choose(&lifetime, "KEEPTTL"):
@@ -101,7 +114,7 @@ func parseSetOptions(c *Call, args [][]byte) (o setOptions, err error) {
 			return o, parse.ErrSyntax
 		}
 	}
-	o.ifAbsent, o.ifPresent, o.ifEqual = condition == "NX", condition == "XX", condition == "IFEQ"
+	o.ifAbsent, o.ifPresent = condition == "NX", condition == "XX"
 	if unit.keyword != "" {
 		o.deadline, err = unit.positiveDeadline(c, time)
 	}
@@ -109,13 +122,13 @@ func parseSetOptions(c *Call, args [][]byte) (o setOptions, err error) {
 }
 
 func (o *setOptions) allows(v *keyspace.Value) bool {
-	return !(o.ifAbsent && v != nil || o.ifPresent && v == nil || o.ifEqual && !stringEquals(v, o.expected))
+	return !(o.ifAbsent && v != nil || o.ifPresent && v == nil)
 }
 
 func setString(c *Call) error {
 	key, text := c.Args[1], c.Args[2]
 	if len(c.Args) == 3 {
-		storeString(c, key, c.Find(key), text, 0)
+		replaceString(c, key, c.Find(key), text, 0)
 		c.Changed(key, config.EventString, "set")
 		c.Reply.OK()
 		return nil
@@ -125,10 +138,15 @@ func setString(c *Call) error {
 		return err
 	}
 	v := c.Find(key)
-	if (o.get || o.ifEqual) && v != nil && v.Kind() != keyspace.String {
+	if o.get && v != nil && v.Kind() != keyspace.String {
 		return dispatch.ErrWrongType
 	}
+	holds, err := o.test.holds(v)
 	allowed := o.allows(v)
+	if err != nil && allowed {
+		return err
+	}
+	allowed = allowed && holds
 	switch {
 	case o.get:
 		replyString(c, v)
@@ -151,8 +169,13 @@ func setWithDeadline(c *Call, key []byte, v *keyspace.Value, text []byte, deadli
 		}
 		return
 	}
-	storeString(c, key, v, text, deadline)
+	replaceString(c, key, v, text, deadline)
 	c.Changed(key, config.EventString, "set")
+	logString(c, key, text, deadline)
+}
+
+// logString logs a stored string as a plain SET, and announces its deadline if it got one.
+func logString(c *Call, key, text []byte, deadline int64) {
 	switch deadline {
 	case 0:
 		c.Effect("SET", key, text)
@@ -224,7 +247,7 @@ func mset(c *Call) error {
 
 func storePairs(c *Call, pairs [][]byte) {
 	for i := 0; i < len(pairs); i += 2 {
-		storeString(c, pairs[i], c.Find(pairs[i]), pairs[i+1], 0)
+		replaceString(c, pairs[i], c.Find(pairs[i]), pairs[i+1], 0)
 		c.Changed(pairs[i], config.EventString, "set")
 		c.Forget()
 	}

@@ -25,6 +25,8 @@ const (
 	sortItemBytes = 128
 	// loggedPlaceBytes is a score and the framing of a place in the log.
 	loggedPlaceBytes = 40
+	// loggedCopies is for a result that goes through the effects' buffer into the log.
+	loggedCopies = 3
 )
 
 // A bulk is the size of a source.
@@ -110,6 +112,18 @@ func weighCounted(result func([]bulk) int, at int) func(*Call) weight {
 	}
 }
 
+// weighAggregate is weighCounted for ZUNIONSTORE and ZINTERSTORE, which log a result of AGGREGATE COUNT.
+func weighAggregate(result func([]bulk) int) func(*Call) weight {
+	stored := weighCounted(result, 2)
+	return func(c *Call) weight {
+		w := stored(c)
+		if c.Logging() && slices.ContainsFunc(c.Args[4:], func(arg []byte) bool { return parse.Is(arg, "COUNT") }) {
+			w.Scratch = loggedCopies * 2 * w.Data // A short member doubles with its score and framing.
+		}
+		return w
+	}
+}
+
 func weighCopy(c *Call) weight {
 	source := bulkOf(c, c.Args[1])
 	if v := c.Peek(c.Args[1]); v != nil && v.Kind() == keyspace.Set {
@@ -132,7 +146,11 @@ func weighBitop(c *Call) weight {
 	if parse.Is(c.Args[1], "NOT") {
 		stored = longest
 	}
-	return weight{Key: c.Args[2], Data: min(stored, longest)}
+	w := weight{Key: c.Args[2], Data: min(stored, longest)}
+	if op, err := parseBitOperation(c.Args[1], len(c.Args)-3); err == nil && logsBitopResult(c, op) {
+		w.Scratch = loggedCopies * w.Data
+	}
+	return w
 }
 
 func weighRangeStore(c *Call) weight {
@@ -164,8 +182,7 @@ func (f geoForm) weigh(c *Call) weight {
 	}
 	w := weight{Key: q.destination, Data: bulkOf(c, c.Args[f.source]).part(kept), Scratch: sortItemBytes * read}
 	if c.Logging() {
-		// The result goes through the effects' buffer into the log.
-		w.Scratch += 3 * (w.Data + loggedPlaceBytes*kept)
+		w.Scratch += loggedCopies * (w.Data + loggedPlaceBytes*kept)
 	}
 	return w
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/types/zset"
 )
 
-const weightedSyntax = "numkeys key [key ...] [WEIGHTS weight [weight ...]] [AGGREGATE SUM|MIN|MAX]"
+const weightedSyntax = "numkeys key [key ...] [WEIGHTS weight [weight ...]] [AGGREGATE SUM|MIN|MAX|COUNT]"
 
 var (
 	zsetSources        = keys(countedKeys(1, reads))
@@ -31,9 +31,9 @@ var zsetAlgebraFamily = Family{Group: zsetGroup, Category: acl.SortedSet, Comman
 		Syntax: weightedSyntax + " [WITHSCORES]", Summary: "Returns the members that all sets have."},
 	{Name: "zdiff", Arity: -3, Flags: readOnly, Keys: zsetSources, Weigh: weighCounted(firstBytes, 1), Run: zdiff.reply,
 		Syntax: "numkeys key [key ...] [WITHSCORES]", Summary: "Returns the members that only the first set has."},
-	{Name: "zunionstore", Arity: -4, Flags: write | denyOOM, Keys: zsetStoreAndSource, Weigh: weighCounted(unionBytes, 2), Run: zunion.store,
+	{Name: "zunionstore", Arity: -4, Flags: write | denyOOM, Keys: zsetStoreAndSource, Weigh: weighAggregate(unionBytes), Run: zunion.store,
 		Syntax: "destination " + weightedSyntax, Summary: "Stores the members that any set has."},
-	{Name: "zinterstore", Arity: -4, Flags: write | denyOOM, Keys: zsetStoreAndSource, Weigh: weighCounted(intersectionBytes, 2), Run: zinter.store,
+	{Name: "zinterstore", Arity: -4, Flags: write | denyOOM, Keys: zsetStoreAndSource, Weigh: weighAggregate(intersectionBytes), Run: zinter.store,
 		Syntax: "destination " + weightedSyntax, Summary: "Stores the members that all sets have."},
 	{Name: "zdiffstore", Arity: -4, Flags: write | denyOOM, Keys: zsetStoreAndSource, Weigh: weighCounted(firstBytes, 2), Run: zdiff.store,
 		Syntax: "destination numkeys key [key ...]", Summary: "Stores the members that only the first set has."},
@@ -75,10 +75,12 @@ type combination struct {
 	// These say which options the command takes.
 	weighs, mayAddScores, mayLimit bool
 
-	inputs     []scoredInput
-	aggregate  func(total, score float64) float64
-	withScores bool
-	limit      int64
+	inputs    []scoredInput
+	aggregate func(total, score float64) float64
+	// counts takes every score as 1. namedCount holds even if a later AGGREGATE undid that.
+	counts, namedCount bool
+	withScores         bool
+	limit              int64
 }
 
 func (z *combination) parse(c *Call, args [][]byte) error {
@@ -120,7 +122,9 @@ func (z *combination) parseOption(o *parse.Options) (err error) {
 			}
 		}
 	case z.weighs && o.With("AGGREGATE", 1):
-		switch {
+		switch z.counts = o.Flag("COUNT"); {
+		case z.counts:
+			z.aggregate, z.namedCount = sumScores, true
 		case o.Flag("SUM"):
 			z.aggregate = sumScores
 		case o.Flag("MIN"):
@@ -152,6 +156,10 @@ func zeroIfNaN(score float64) float64 { return pick(math.IsNaN(score), 0, score)
 
 func sumScores(total, score float64) float64 { return zeroIfNaN(total + score) }
 
+func (z *combination) weighted(score float64, from scoredInput) float64 {
+	return pick(z.counts, 1, score) * from.weight
+}
+
 // smallestFirst orders the inputs as Redis does, which decides how sums round.
 func (z *combination) smallestFirst() {
 	slices.SortStableFunc(z.inputs, func(a, b scoredInput) int { return cmp.Compare(a.Len(), b.Len()) })
@@ -161,7 +169,7 @@ func (z *combination) unite(c *Call, result zset.Set) {
 	z.smallestFirst()
 	for _, input := range z.inputs {
 		for member, score := range input.all() {
-			score = zeroIfNaN(score * input.weight)
+			score = zeroIfNaN(z.weighted(score, input))
 			old, exists := result.Score(member)
 			if exists {
 				score = z.aggregate(old, score)
@@ -175,13 +183,13 @@ func (z *combination) intersection(yield func([]byte, float64) bool) {
 	z.smallestFirst()
 members:
 	for member, total := range z.inputs[0].all() {
-		total = zeroIfNaN(total * z.inputs[0].weight)
+		total = zeroIfNaN(z.weighted(total, z.inputs[0]))
 		for _, input := range z.inputs[1:] {
 			score, found := input.score(member)
 			if !found {
 				continue members
 			}
-			total = z.aggregate(total, score*input.weight)
+			total = z.aggregate(total, z.weighted(score, input))
 		}
 		if !yield(member, total) {
 			return
@@ -245,8 +253,28 @@ func (operation zsetOperation) store(c *Call) error {
 	}
 	result := zset.Of(c.NewValue(keyspace.SortedSet))
 	operation.fill(&z, c, result)
+	if z.namedCount {
+		logStoredSortedSet(c, c.Args[1], result) // Valkey and older replicas lack the option.
+	}
 	storeResult(c, c.Args[1], result, config.EventSortedSet, c.Spec.Name)
 	return nil
+}
+
+// membersPerEffect keeps a logged ZADD far below any server's limit on arguments.
+const membersPerEffect = 4096
+
+// logStoredSortedSet logs a result in place of the command that computed it.
+func logStoredSortedSet(c *Call, name []byte, result zset.Set) {
+	c.Effect("DEL", name)
+	for start := 0; start < result.Len() && c.Logging(); start += membersPerEffect {
+		end := min(start+membersPerEffect, result.Len())
+		w := c.BeginEffect("ZADD", 1+2*(end-start))
+		w.Bulk(name)
+		for member, score := range result.Range(start, end, false) {
+			w.Double(score)
+			w.Bulk(member)
+		}
+	}
 }
 
 func zintercard(c *Call) error {

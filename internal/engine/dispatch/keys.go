@@ -101,6 +101,8 @@ func (c *Call) Store(name []byte, from *keyspace.Value) *keyspace.Value {
 	v := c.Find(name)
 	if v == nil {
 		v = c.Create(name, from.Kind(), len(from.Payload()), 0)
+	} else {
+		c.Overwritten(name, v.Kind(), from.Kind())
 	}
 	v.SetDeadline(0)
 	v.Take(from)

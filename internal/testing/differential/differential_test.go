@@ -125,6 +125,9 @@ func (r *rig) run(seed uint64, steps []step) string {
 // followsValkey reports whether our reply to the last of some commands differs from Redis's
 // only because the peers differ. Valkey cannot run the episode, so it gets what it has of it.
 func (r *rig) followsValkey(spec *dispatch.Spec, command []string, commands [][]string, origins []*template, ours, rediss string) bool {
+	if matches(peersDiffer, command[0]+" ") {
+		return true
+	}
 	var shared [][]string
 	current := origins[len(origins)-1]
 	for i, origin := range origins {
@@ -137,7 +140,7 @@ func (r *rig) followsValkey(spec *dispatch.Spec, command []string, commands [][]
 		// A spoilt command may have lost what was Redis's own. But a refusal is no proof of that.
 		return ask(valkey) == ours && (ours[0] != '-' || rediss[0] == '-') && ours != "-ERR syntax error"
 	}
-	return ours[0] == '-' && rediss[0] == '-' || matches(peersDiffer, quoted.Join(command...)) || ask(valkey) != ask(redis)
+	return ours[0] == '-' && rediss[0] == '-' || ask(valkey) != ask(redis)
 }
 
 // askAfter returns the ask of a mismatch that follows some commands.

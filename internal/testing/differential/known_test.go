@@ -26,6 +26,10 @@ type mismatch struct {
 var differences = []difference{
 	// Valkey takes any word for FIELDS, or finds it elsewhere. Redis insists on it, as Holdfast does.
 	{`^H(P?TTL|P?EXPIRETIME|PERSIST|GETDEL|[GS]ETEX) `, ``, `^-ERR (syntax error|numfields)`, lacksFields},
+	// Redis takes options after the fields, as Holdfast does.
+	{`^H(P?EXPIRE(AT)?|[GS]ETEX) .*FIELDS .* (F?[NX]X|[GL]T|KEEPTTL|PERSIST|[EP]X(AT)? \S*)$`, `^-ERR (numfields|syntax)`, ``, nil},
+	// Redis reads a weight in hexadecimal. Valkey does not, nor does Holdfast.
+	{` 0X10 .*AGGREGATE COUNT|AGGREGATE COUNT.* 0X10`, ``, `^-ERR weight value is not a float`, nil},
 	// A field's deadline has 48 bits, as in Redis.
 	{`^HP?EXPIRE(AT)? \S+ \d{19} |^H[GS]ETEX .* [EP]X(AT)? \d{19} `, ``, `^-ERR invalid expire time`, nil},
 	// Valkey keeps -0 in large sorted sets only, and pads ZSCAN's scores in them.
@@ -130,7 +134,7 @@ func matches(pattern, text string) bool {
 
 // peersDiffer matches commands whose replies Redis does not judge, because
 // Holdfast gives Valkey's and those differ for some data.
-const peersDiffer = `^(DUMP|OBJECT) `
+const peersDiffer = `^(DUMP|OBJECT|HEXPIRETIME) `
 
 // followsRedis matches commands whose reply may be Redis's instead: it works out
 // a group's lag and a stream's last entry in cases where Valkey gives up or errs.

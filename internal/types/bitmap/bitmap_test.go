@@ -57,7 +57,8 @@ func TestCombiningIsBitByBitAndKeepsZerosUnstored(t *testing.T) {
 	str.WriteAt(long, []byte{0b0011}, 0)
 	str.WriteAt(long, []byte{0xF0}, length-1)
 	str.Set(short, []byte{0b0101})
-	for op, want := range map[Operation][3]byte{And: {0b0001, 0, 0}, Or: {0b0111, 0, 0xF0}, Xor: {0b0110, 0, 0xF0}, Not: {0xFC, 0xFF, 0x0F}} {
+	for op, want := range map[Operation][3]byte{And: {0b0001, 0, 0}, Or: {0b0111, 0, 0xF0}, Xor: {0b0110, 0, 0xF0}, Not: {0xFC, 0xFF, 0x0F},
+		OnlyFirst: {0b0010, 0, 0xF0}, OnlyRest: {0b0100, 0, 0}, FirstAndRest: {0b0001, 0, 0}, ExactlyOne: {0b0110, 0, 0xF0}} {
 		s, sources := valuetest.New(t, keyspace.String, 0), []*keyspace.Value{long, short}
 		if op == Not {
 			sources = sources[:1]

@@ -17,7 +17,20 @@ const (
 	Or
 	Xor
 	Not
+	// OnlyFirst gives the bits that the first string has, and none of the rest.
+	OnlyFirst
+	// OnlyRest gives the bits that one of the rest has, and not the first.
+	OnlyRest
+	// FirstAndRest gives the bits that the first has, and one of the rest too.
+	FirstAndRest
+	// ExactlyOne gives the bits that a single string has.
+	ExactlyOne
 )
+
+// SetsFirstApart reports whether the operation is between the first string and the union of the rest.
+func (op Operation) SetsFirstApart() bool {
+	return op == OnlyFirst || op == OnlyRest || op == FirstAndRest
+}
 
 // Combine fills an empty string with the result of an operation, as long as the
 // longest source. A source may be nil, and reads as zeros past its end.
@@ -30,15 +43,22 @@ func Combine(result *keyspace.Value, op Operation, sources []*keyspace.Value) {
 	}
 	str.Grow(result, length)
 	size := (min(length, str.PieceBytes) + 7) &^ 7
-	sum, operand := make([]byte, size), make([]byte, size)
+	sum, operand, gathered := make([]byte, size), make([]byte, size), make([]byte, size)
 	for at := 0; at < length; at += size {
 		read(sources[0], sum, at)
-		if op == Not {
-			op.apply(sum, sum)
-		}
+		clear(gathered)
 		for _, source := range sources[1:] {
-			read(source, operand, at)
-			op.apply(sum, operand)
+			switch read(source, operand, at); {
+			case op.SetsFirstApart():
+				Or.apply(gathered, operand)
+			case op == ExactlyOne:
+				tally(sum, gathered, operand)
+			default:
+				op.apply(sum, operand)
+			}
+		}
+		if op >= Not {
+			op.apply(sum, gathered)
 		}
 		// Zeros are left unwritten, so that sparse sources give a sparse result.
 		if piece := sum[:min(size, length-at)]; bytes.Count(piece, []byte{0}) < len(piece) {
@@ -55,18 +75,31 @@ func read(v *keyspace.Value, into []byte, offset int) {
 	}
 }
 
+// tally adds an operand to the bits that were seen at least once, and at least twice.
+func tally(once, twice, operand []byte) {
+	for at := 0; at+8 <= len(once); at += 8 {
+		seen, next := binary.LittleEndian.Uint64(once[at:]), binary.LittleEndian.Uint64(operand[at:])
+		binary.LittleEndian.PutUint64(twice[at:], binary.LittleEndian.Uint64(twice[at:])|seen&next)
+		binary.LittleEndian.PutUint64(once[at:], seen|next)
+	}
+}
+
 func (op Operation) apply(sum, operand []byte) {
 	for at := 0; at+8 <= len(sum); at += 8 {
 		a, b := binary.LittleEndian.Uint64(sum[at:]), binary.LittleEndian.Uint64(operand[at:])
 		switch op {
-		case And:
+		case And, FirstAndRest:
 			a &= b
 		case Or:
 			a |= b
 		case Xor:
 			a ^= b
 		case Not:
-			a = ^b
+			a = ^a
+		case OnlyFirst, ExactlyOne:
+			a &^= b
+		case OnlyRest:
+			a = b &^ a
 		}
 		binary.LittleEndian.PutUint64(sum[at:], a)
 	}

@@ -5,15 +5,22 @@ import (
 	"slices"
 )
 
-// An Area is a circle or a box around a valid point. Its sizes are in metres.
+// An Area is a circle or a box around a valid point, or a Polygon. Its sizes are in metres.
 type Area struct {
 	Center                Point
 	IsBox                 bool
 	Radius, Width, Height float64
+	outline               *outline
 }
 
 // Contains reports whether a point is in the area, and if so how far from the center.
 func (a Area) Contains(p Point) (distance float64, inside bool) {
+	if a.outline != nil {
+		if !a.outline.encloses(p) {
+			return 0, false
+		}
+		return Distance(a.Center, p), true
+	}
 	corner := Point{a.Center.Longitude, p.Latitude}
 	if a.IsBox && (Distance(corner, a.Center) > a.Height/2 || Distance(p, corner) > a.Width/2) {
 		return 0, false
@@ -45,6 +52,9 @@ func (a Area) Ranges() (ranges []Range) {
 
 // bounds returns the corners of a box around the area. Longitudes do not wrap.
 func (a Area) bounds() (low, high Point) {
+	if a.outline != nil {
+		return a.outline.low, a.outline.high
+	}
 	across, along := a.Radius, a.Radius
 	if a.IsBox {
 		across, along = a.Width/2, a.Height/2
@@ -66,6 +76,8 @@ func (a Area) firstLevel() int {
 	reach := a.Radius
 	if a.IsBox {
 		reach = math.Hypot(a.Width/2, a.Height/2)
+	} else if a.outline != nil {
+		reach = a.outline.reach(a.Center)
 	}
 	level := math.Ceil(math.Log2(halfEquator/math.Abs(reach))) - 1
 	for _, narrowing := range [...]float64{66, 80} {
@@ -80,7 +92,8 @@ func (a Area) firstLevel() int {
 type grid struct{ level, x, y int }
 
 func (a Area) gridAt(level int) grid {
-	finest := a.Center.cell(maxLatitude)
+	// The center of a polygon around a pole lies beyond the grid.
+	finest := Point{max(a.Center.Longitude, -maxLongitude), max(-maxLatitude, min(a.Center.Latitude, maxLatitude))}.cell(maxLatitude)
 	coarse := func(index uint32) int { return int(min(index, 1<<finestLevel-1) >> (finestLevel - level)) }
 	return grid{level, coarse(finest.x), coarse(finest.y)}
 }

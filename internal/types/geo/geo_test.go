@@ -29,7 +29,14 @@ func TestEveryPointOfAnAreaIsInExactlyOneRange(t *testing.T) {
 	random, inside := rand.New(rand.NewPCG(2, 0)), 0
 	for range 10_000 {
 		metres := math.Pow(10, 8*random.Float64())
-		a := Area{near(random, Point{}, 200), random.IntN(2) == 0, metres, 2 * metres * random.Float64(), 2 * metres * random.Float64()}
+		a := Area{near(random, Point{}, 200), random.IntN(2) == 0, metres, 2 * metres * random.Float64(), 2 * metres * random.Float64(), nil}
+		if random.IntN(3) == 0 {
+			vertices := make([]Point, 3+random.IntN(4))
+			for i := range vertices {
+				vertices[i] = near(random, a.Center, metres/2e4)
+			}
+			a = Polygon(vertices)
+		}
 		ranges := a.Ranges()
 		for range 50 {
 			score, holders := near(random, a.Center, metres/1e5*math.Pow(12, random.Float64())).Score(), 0
