@@ -30,6 +30,9 @@ func Restore(payload []byte, v *keyspace.Value, options Options) error {
 		return ErrBadFooter
 	}
 	d.Encoding, d.MayExpand = options.Encoding, options.MayExpand
+	if d.Take(opForeign) {
+		readForeign(d)
+	}
 	if readValue(d, rdbio.Code(d.Byte()), v); d.Err != nil || types.Of(v).IsEmpty(v) {
 		return ErrBadData
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/persist/rdb"
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/testing/nodetest"
+	"github.com/holdfast-kv/holdfast/internal/types/codec/rdbio"
 )
 
 // rewrite loads a file and saves it again for a peer.
@@ -101,6 +102,17 @@ func TestWhatThePeersSaveKeepsItsContents(t *testing.T) {
 			}
 			checkRewrite(t, peer, file)
 		})
+	}
+}
+
+func TestAPayloadWithAModulesMetadataRestoresAsInRedis(t *testing.T) {
+	for _, address := range []string{nodetest.StartPeer(t, nodetest.Redis), nodetest.Start(t).Addr} {
+		conn := nodetest.Dial(t, address)
+		for flags, want := range []string{"-ERR Bad data format", "+OK"} {
+			conn.SendWords([]string{"RESTORE", "k", "0", string(rdbio.AppendFooter([]byte(rdb.Attached(byte(flags))+"\x00\x01v"), 0, 14))})
+			conn.Expect("", want)
+		}
+		conn.Expect("GET k", `"v"`)
 	}
 }
 

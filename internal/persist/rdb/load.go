@@ -129,6 +129,8 @@ func (l *loader) item(op byte) {
 		l.extras.Functions = append(l.extras.Functions, l.String(new([]byte)))
 	case opModuleAux:
 		refuseModule(&l.Decoder, l.Length())
+	case opForeign:
+		readForeign(&l.Decoder)
 	case opFrequency:
 		l.Byte()
 	case opIdle:

@@ -44,7 +44,7 @@ func readValue(d *rdbio.Decoder, code rdbio.Code, v *keyspace.Value) {
 		}
 	}
 	if r.read == nil {
-		d.Fail("type %d is not one that this release reads", code)
+		refuseType(d, code)
 		return
 	}
 	v.Reset(r.kind, 0)
