@@ -117,6 +117,11 @@ var samplesByType = map[string]typeSamples{
 			sampleOf("many, after a new start below what is pending", "stream",
 				do("XADD $ 1-5 f v", "XADD $ 7-0 f v", "XGROUP CREATE $ g 0", "XREADGROUP GROUP g c STREAMS $ >", "XTRIM $ MAXLEN 0", "XSETID $ 0-0"),
 				entries(manyElements)),
+			sampleOf("many, after a new start below thousands that are pending", "stream", entries(3000),
+				do("XGROUP CREATE $ g 0", "XREADGROUP GROUP g c STREAMS $ >", "XTRIM $ MAXLEN 0", "XSETID $ 0-1"), times(1500, "XADD $ 0-* field #")),
+			sampleOf("few, but long", "stream", times(3, "XADD $ 1-# field "+strings.Repeat("x", 100_000)), do("XGROUP CREATE $ g 0")),
+			sampleOf("small, with releases and messages", "stream", entries(8), deliveries, releasesAndMessages),
+			sampleOf("many, with releases and messages", "stream", entries(manyElements), deliveries, releasesAndMessages),
 		},
 	},
 	"MBbloom--": {
@@ -139,3 +144,8 @@ func entries(count int) []string { return times(count, "XADD $ 1-# field #") }
 var deliveries = do("XGROUP CREATE $ g 0", "XREADGROUP GROUP g c COUNT 6 STREAMS $ >", "XGROUP CREATECONSUMER $ g idle",
 	"XGROUP CREATE $ late 1-2 ENTRIESREAD 2", "XREADGROUP GROUP late c COUNT 2 STREAMS $ >",
 	"XCLAIM $ g other 0 1-2 RETRYCOUNT 5", "XACK $ g 1-5", "XTRIM $ MINID 1-2", "XDEL $ 1-4")
+
+// releasesAndMessages follow deliveries. Of each kind, one is of an entry that is gone.
+var releasesAndMessages = do("XNACK $ g FATAL IDS 3 1-6 1-4 1-3", "XCFGSET $ IDMP-MAXSIZE 2", "XADD $ 9999999999999-0 f v",
+	"XADD $ IDMP p first * f v", "XADD $ IDMP p second * f v", "XADD $ IDMPAUTO p * f v", "XADD $ IDMP p second * f v",
+	"XIDMPRECORD $ q first 9999999999999-0", "XDEL $ 9999999999999-2")

@@ -12,7 +12,7 @@ var ignoredOfOtherServers = []ignoredGroup{
 	{"Times in the log have one format. It names a key or a command only in an error about it.",
 		"log-timestamp-format=iso8601 hide-user-data-from-log=no"},
 	{"Holdfast lacks the data type, command or statistic that this tunes.",
-		"array-slice-size=4096 array-sparse-kmax=10 array-sparse-kmin=5 stream-idmp-duration=100 stream-idmp-maxsize=100 " +
+		"array-slice-size=4096 array-sparse-kmax=10 array-sparse-kmin=5 " +
 			"vset-force-single-threaded-execution=no enable-module-command=no key-memory-histograms=no " +
 			"cluster-compatibility-sample-ratio=0"},
 	{"Holdfast always presents itself as Redis.", "extended-redis-compatibility=yes"},

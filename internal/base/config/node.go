@@ -44,6 +44,7 @@ type Node struct {
 	Persistence
 
 	Encoding
+	StreamRetention Retention
 
 	Observation
 
@@ -104,7 +105,7 @@ func (n *Node) check() error {
 func (n *Node) table() table {
 	return slices.Concat(n.commonTable("6379"), n.groupTable(), n.replicationTable(), n.persistenceTable(), n.encodingTable(),
 		n.commandTable(), n.observationTable(), n.memoryTable(), n.accessTable(), n.ignore(ignoredEverywhere), n.ignore(ignoredOnNodes),
-		n.ignore(ignoredOfOtherServers), defaultsOnly())
+		n.StreamRetention.table(), n.ignore(ignoredOfOtherServers), defaultsOnly())
 }
 
 func (n *Node) groupTable() table {

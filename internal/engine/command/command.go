@@ -46,6 +46,8 @@ func Install(engine *dispatch.Engine, scripts *script.Engine) {
 		streamGroupFamily,
 		streamPendingFamily,
 		streamInfoFamily,
+		streamDeletionFamily,
+		streamIdempotenceFamily,
 		bitmapFamily,
 		bitfieldFamily,
 		hyperLogLogFamily,

@@ -18,11 +18,12 @@ const approximateTrimming = "With ~, whole pages go, as whole nodes do in Redis.
 
 var streamFamily = Family{Group: "stream", Category: acl.Stream, Commands: []Spec{
 	{Name: "xadd", Arity: -5, Flags: write | denyOOM | fast, Keys: firstKey(updates), Run: xadd, Tips: dispatch.Nondeterministic,
-		Syntax:  "key [NOMKSTREAM] [MAXLEN|MINID [=|~] threshold [LIMIT count]] *|id field value [field value ...]",
+		Syntax: "key [NOMKSTREAM] [KEEPREF|DELREF|ACKED] [IDMPAUTO producer|IDMP producer message] " +
+			"[MAXLEN|MINID [=|~] threshold [LIMIT count]] *|id field value [field value ...]",
 		Summary: "Appends an entry, and can trim the stream.",
-		Differs: approximateTrimming + " Redis 8's IDMP is not offered, and what it remembers is dropped when a snapshot loads."},
+		Differs: approximateTrimming + " A stream takes stream-idmp-duration and stream-idmp-maxsize when it first needs them, not when it is created."},
 	{Name: "xtrim", Arity: -4, Flags: write, Keys: firstKey(deletes), Run: xtrim, Tips: dispatch.Nondeterministic,
-		Syntax: "key MAXLEN|MINID [=|~] threshold [LIMIT count]", Summary: "Removes the oldest entries.", Differs: approximateTrimming},
+		Syntax: "key MAXLEN|MINID [=|~] threshold [LIMIT count] [KEEPREF|DELREF|ACKED]", Summary: "Removes the oldest entries.", Differs: approximateTrimming},
 	{Name: "xdel", Arity: -3, Flags: write | fast, Keys: firstKey(deletes), Run: xdel,
 		Syntax: "key id [id ...]", Summary: "Removes entries."},
 	{Name: "xlen", Arity: 2, Flags: readOnly | fast, Keys: firstKey(inspects), Run: xlen,
@@ -82,6 +83,7 @@ func (id newID) after(last stream.ID, now int64) (stream.ID, error) {
 // An addition is the arguments of XADD.
 type addition struct {
 	trim      trim
+	message   message
 	mustExist bool
 	id        newID
 	fields    [][]byte
@@ -92,7 +94,10 @@ func (a *addition) parse(c *Call) (err error) {
 	for matched := true; matched && o.More(); {
 		if o.Flag("NOMKSTREAM") {
 			a.mustExist = true
-		} else if matched, err = a.trim.parseOption(&o); err != nil {
+		} else if matched, err = a.message.parseOption(&o); !matched {
+			matched, err = a.trim.parseOption(&o)
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -100,6 +105,9 @@ func (a *addition) parse(c *Call) (err error) {
 		if a.id, err = parseNewID(o.Next()); err != nil {
 			return err
 		}
+	}
+	if a.message.isNamed() && a.id.hasMillis && !c.Replayed() {
+		return resp.Error("ERR syntax error, IDMP/IDMPAUTO can be used only with auto-generated IDs")
 	}
 	if err := a.trim.check(c); err != nil {
 		return err
@@ -130,6 +138,9 @@ func xadd(c *Call) error {
 		c.Reply.Null()
 		return err
 	}
+	if a.message.isNamed() && a.answerDuplicate(c, s) {
+		return nil
+	}
 	id, err := a.id.after(s.History().LastID, c.Now())
 	if err != nil {
 		return err
@@ -140,13 +151,30 @@ func xadd(c *Call) error {
 	s.Add(id, a.fields, thresholds(c))
 	c.Changed(name, config.EventStream, "xadd")
 	replyID(c.Reply, id)
-	if a.trim.apply(c, s) > 0 {
+	if a.finish(c, s, id) > 0 {
 		c.Notify(name, config.EventStream, "xtrim")
+	}
+	if ledger, found := s.Ledger(); found {
+		ledger.Sweep(c.Now())
+	}
+	return nil
+}
+
+// finish notes the message, trims, and logs it all. It returns the number of entries trimmed.
+func (a *addition) finish(c *Call, s stream.Stream, id stream.ID) (trimmed int) {
+	if a.message.isNamed() || a.trim.references != keepReferences {
+		if logAddition(c, id, a.fields); a.message.isNamed() {
+			a.message.remember(c, s, id)
+		}
+		return a.trim.applyAndLog(c, s)
+	}
+	// The usual case takes one command in the log.
+	if trimmed = a.trim.apply(c, s); trimmed > 0 {
 		logAddition(c, id, a.fields, []byte("MAXLEN"), c.IntArg(int64(s.Len())))
 	} else {
 		logAddition(c, id, a.fields)
 	}
-	return nil
+	return trimmed
 }
 
 func logAddition(c *Call, id stream.ID, fields [][]byte, trimming ...[]byte) {
@@ -205,55 +233,4 @@ func streamRange(c *Call, start, end []byte, reverse bool) error {
 		replyEntries(c.Reply, s.Range(first, last, reverse), count)
 	}
 	return err
-}
-
-func xsetid(c *Call) error {
-	given, err := parseHistory(c.Args[2:])
-	if err != nil {
-		return err
-	}
-	s, err := getStream(c, c.Args[1])
-	old := s.History()
-	switch {
-	case err != nil:
-		return err
-	case !s.Exists():
-		return errNoSuchKey
-	case given.LastID.Less(old.MaxDeleted):
-		return resp.Error("ERR The ID specified in XSETID is smaller than current max_deleted_entry_id")
-	case given.LastID.Less(s.Last().ID):
-		return resp.Error("ERR The ID specified in XSETID is smaller than the target stream top item")
-	case given.EntriesAdded == stream.Unknown:
-		given.EntriesAdded = old.EntriesAdded
-	case given.EntriesAdded < int64(s.Len()):
-		return resp.Error("ERR The entries_added specified in XSETID is smaller than the target stream length")
-	}
-	if given.MaxDeleted.IsZero() {
-		given.MaxDeleted = old.MaxDeleted
-	}
-	s.SetHistory(given)
-	c.ChangedQuietly(c.Args[1])
-	c.Notify(c.Args[1], config.EventStream, "xsetid")
-	c.Reply.OK()
-	return nil
-}
-
-func parseHistory(args [][]byte) (h stream.History, err error) {
-	h.EntriesAdded = stream.Unknown
-	h.LastID, err = parseStreamID(args[0])
-	for o := parse.Options(args[1:]); o.More() && err == nil; {
-		switch {
-		case o.With("ENTRIESADDED", 1):
-			if h.EntriesAdded, err = parse.Int(o.Next()); h.EntriesAdded < 0 {
-				err = resp.Error("ERR entries_added must be positive")
-			}
-		case o.With("MAXDELETEDID", 1):
-			if h.MaxDeleted, err = parseStreamID(o.Next()); err == nil && h.LastID.Less(h.MaxDeleted) {
-				err = resp.Error("ERR The ID specified in XSETID is smaller than the provided max_deleted_entry_id")
-			}
-		default:
-			err = parse.ErrSyntax
-		}
-	}
-	return h, err
 }

@@ -55,7 +55,7 @@ func (d *delivery) give(pending stream.Pending) {
 	if d.deliveries >= 0 {
 		pending.Deliveries = d.deliveries
 	} else if !d.justID {
-		pending.Deliveries++
+		pending.Deliveries = pending.OneMoreDelivery()
 	}
 	pending.Owner, pending.Delivered = d.consumer, d.time
 	d.group.SetPending(pending)

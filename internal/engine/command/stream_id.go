@@ -3,6 +3,7 @@ package command
 import (
 	"iter"
 	"math"
+	"slices"
 
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
 	"github.com/holdfast-kv/holdfast/internal/types/stream"
@@ -75,6 +76,28 @@ func countIDs(args [][]byte, act func(stream.ID) bool) (count int, err error) {
 	return count, nil
 }
 
+func parseStreamIDs(args [][]byte) (ids []stream.ID, err error) {
+	ids = make([]stream.ID, len(args))
+	for i := 0; i < len(args) && err == nil; i++ {
+		ids[i], err = parseStreamID(args[i])
+	}
+	return ids, err
+}
+
+// logIDs logs a command on the first key, with some arguments and then IDs, as often as the IDs need.
+func logIDs(c *Call, ids []stream.ID, command string, args ...[]byte) {
+	const idsPerCommand = 512
+	for some := range slices.Chunk(ids, idsPerCommand) {
+		if w := c.BeginEffect(command, 1+len(args)+len(some)); w != nil {
+			w.Bulk(c.Args[1])
+			for _, arg := range args {
+				w.Bulk(arg)
+			}
+			replyIDs(w, some)
+		}
+	}
+}
+
 func idArg(c *Call, id stream.ID) []byte {
 	var text [stream.MaxIDLen]byte
 	return c.Keep(id.Append(text[:0]))
@@ -87,6 +110,10 @@ func replyID(reply *resp.Writer, id stream.ID) {
 
 func replyEntry(reply *resp.Writer, entry stream.Entry) {
 	reply.Array(2)
+	replyIDAndFields(reply, entry)
+}
+
+func replyIDAndFields(reply *resp.Writer, entry stream.Entry) {
 	replyID(reply, entry.ID)
 	reply.Array(2 * entry.Len)
 	for name, value := range entry.Fields() {

@@ -14,7 +14,9 @@ var streamInfoFamily = Family{Group: "stream", Category: acl.Stream, Commands: [
 	{Name: "xinfo", Arity: -2, Summary: "Describes a stream.", Subcommands: []Spec{
 		{Name: "stream", Arity: -3, Flags: readOnly, Keys: keys(keyAt(2, reads)), Run: xinfoStream,
 			Syntax: "key [FULL [COUNT count]]", Summary: "Describes a stream.",
-			Differs: "radix-tree-keys counts the pages of entries, and radix-tree-nodes the nodes of the B+tree above them."},
+			Differs: "radix-tree-keys counts the pages of entries, and radix-tree-nodes the nodes of the B+tree above them. " +
+				"Redis 8's fields on IDMP show only once the stream has used it, and nacked-count only above zero, " +
+				"because older clients refuse fields that they do not know."},
 		{Name: "groups", Arity: 3, Flags: readOnly, Keys: keys(keyAt(2, reads)), Run: xinfoGroups,
 			Syntax: "key", Summary: "Describes a stream's consumer groups.",
 			Differs: "As in Redis and unlike Valkey, the lag leaves out entries that were trimmed."},
@@ -34,6 +36,11 @@ func xinfoStream(c *Call) error {
 		"length", s.Len(), "radix-tree-keys", pages, "radix-tree-nodes", nodes,
 		"last-generated-id", outline.LastID.String(), "max-deleted-entry-id", outline.MaxDeleted.String(),
 		"entries-added", outline.EntriesAdded, "recorded-first-entry-id", outline.FirstID.String(),
+	}
+	if ledger, found := s.Ledger(); found {
+		producers, messages := ledger.Tracked(c.Now())
+		fields = append(fields, "idmp-duration", ledger.Retention().Seconds, "idmp-maxsize", ledger.Retention().Messages,
+			"pids-tracked", producers, "iids-tracked", messages, "iids-added", ledger.Totals().Added, "iids-duplicates", ledger.Totals().Duplicates)
 	}
 	if len(c.Args) == 3 {
 		c.Reply.MapOf(append(fields, "groups", s.GroupCount(),
@@ -94,11 +101,15 @@ func progressOf(outline stream.Outline, group stream.Group) (entriesRead, lag an
 
 func replyFullGroup(reply *resp.Writer, outline stream.Outline, group stream.Group, count int64) {
 	entriesRead, lag := progressOf(outline, group)
-	reply.MapOf("name", group.Name(), "last-delivered-id", group.Position().LastID.String(),
-		"entries-read", entriesRead, "lag", lag, "pel-count", group.PendingCount(),
+	fields := []any{"name", group.Name(), "last-delivered-id", group.Position().LastID.String(),
+		"entries-read", entriesRead, "lag", lag, "pel-count", group.PendingCount()}
+	if released := group.ReleasedCount(); released > 0 {
+		fields = append(fields, "nacked-count", released)
+	}
+	reply.MapOf(append(fields,
 		"pending", func() {
 			replyUpTo(reply, group.PendingFrom(stream.ID{}), count, func(p stream.Pending) {
-				reply.ArrayOf(p.ID.String(), p.Owner.Name(), p.Delivered, p.Deliveries)
+				reply.ArrayOf(p.ID.String(), p.OwnerName(), p.Delivered, p.Deliveries)
 			})
 		},
 		"consumers", func() {
@@ -106,7 +117,7 @@ func replyFullGroup(reply *resp.Writer, outline stream.Outline, group stream.Gro
 			for consumer := range group.Consumers() {
 				replyFullConsumer(reply, consumer, count)
 			}
-		})
+		})...)
 }
 
 func replyFullConsumer(reply *resp.Writer, consumer stream.Consumer, count int64) {

@@ -14,8 +14,10 @@ var streamPendingFamily = Family{Group: "stream", Category: acl.Stream, Commands
 	{Name: "xack", Arity: -4, Flags: write | fast, Keys: firstKey(updates), Run: xack,
 		Syntax: "key group id [id ...]", Summary: "Acknowledges pending entries."},
 	{Name: "xpending", Arity: -3, Flags: readOnly, Keys: firstKey(reads), Run: xpending, Tips: dispatch.Nondeterministic,
-		Syntax: "key group [[IDLE min-idle-time] start end count [consumer]]", Summary: "Sums up or lists a group's pending entries.",
-		Differs: "Entries that Redis 8 saved after XNACK belong to the consumer whose name is empty."},
+		Syntax: "key group [[IDLE min-idle-time] start end count [consumer]]", Summary: "Sums up or lists a group's pending entries."},
+	{Name: "xnack", Arity: -7, Flags: write | fast, Keys: firstKey(updates), Run: xnack,
+		Syntax:  "key group SILENT|FAIL|FATAL IDS numids id [id ...] [RETRYCOUNT count] [FORCE]",
+		Summary: "Gives pending entries back to their group, for any consumer to claim at once."},
 	{Name: "xclaim", Arity: -6, Flags: write | fast, Keys: firstKey(updates), Run: xclaim, Tips: dispatch.Nondeterministic,
 		Syntax:  "key group consumer min-idle-time id [id ...] [IDLE ms] [TIME unix-ms] [RETRYCOUNT count] [FORCE] [JUSTID] [LASTID id]",
 		Summary: "Gives pending entries to another consumer."},
@@ -46,7 +48,15 @@ func xack(c *Call) error {
 }
 
 func isIdle(c *Call, pending stream.Pending, minIdle int64) bool {
-	return minIdle <= 0 || c.Now()-pending.Delivered >= minIdle
+	return minIdle <= 0 || pending.Released() || c.Now()-pending.Delivered >= minIdle
+}
+
+// idleTime is -1 for an entry that was released.
+func idleTime(c *Call, pending stream.Pending) int64 {
+	if pending.Released() {
+		return -1
+	}
+	return max(c.Now()-pending.Delivered, 0)
 }
 
 // A pendingQuery is the arguments of XPENDING's long form.
@@ -102,7 +112,7 @@ func xpending(c *Call) error {
 			break
 		}
 		if isIdle(c, pending, q.minIdle) {
-			c.Reply.ArrayOf(pending.ID.String(), pending.Owner.Name(), max(c.Now()-pending.Delivered, 0), pending.Deliveries)
+			c.Reply.ArrayOf(pending.ID.String(), pending.OwnerName(), idleTime(c, pending), pending.Deliveries)
 			count++
 		}
 	}

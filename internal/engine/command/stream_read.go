@@ -18,8 +18,9 @@ var streamReadFamily = Family{Group: "stream", Category: acl.Stream, Commands: [
 		Summary: "Returns the entries after some IDs, or waits for them.",
 		Differs: "As in Redis and unlike Valkey, + gives the last entry that is still there."},
 	{Name: "xreadgroup", Arity: -7, Flags: write | blocking, Keys: keysAfterStreams(4), FindKeys: xreadgroupKeys, Run: xread,
-		Syntax:  "GROUP group consumer [COUNT count] [BLOCK milliseconds] [NOACK] STREAMS key [key ...] id [id ...]",
-		Summary: "Delivers a group's new entries or a consumer's pending ones, or waits for new ones."},
+		Syntax:  "GROUP group consumer [COUNT count] [BLOCK milliseconds] [CLAIM min-idle-time] [NOACK] STREAMS key [key ...] id [id ...]",
+		Summary: "Delivers a group's new entries or a consumer's pending ones, or waits for new ones.",
+		Differs: "CLAIM takes entries that were delivered in the same millisecond in the order of their IDs."},
 }}
 
 func keysAfterStreams(index int) []dispatch.KeySpec {
@@ -43,7 +44,8 @@ func xreadgroupKeys(args [][]byte, found []dispatch.KeyArg) []dispatch.KeyArg {
 
 // A streamRead is the arguments of XREAD or XREADGROUP.
 type streamRead struct {
-	count                   int64
+	count, minIdle          int64
+	claims                  bool
 	timeout                 time.Duration
 	blocks, noAck, hasGroup bool
 	group, consumer         []byte
@@ -84,6 +86,11 @@ func (r *streamRead) parseOption(c *Call, o *parse.Options, takesGroup bool) (er
 		if r.group, r.consumer, r.hasGroup = o.Next(), o.Next(), true; !takesGroup {
 			err = resp.Errorf(onlyWithGroup, "GROUP")
 		}
+	case o.With("CLAIM", 1):
+		if r.claims = true; !takesGroup {
+			return resp.Errorf(onlyWithGroup, "CLAIM")
+		}
+		r.minIdle, err = parseMinIdle(o.Next())
 	case o.Flag("NOACK"):
 		if r.noAck = true; !takesGroup {
 			err = resp.Errorf(onlyWithGroup, "NOACK")
@@ -160,7 +167,11 @@ func xread(c *Call) error {
 				r.ids[i] = from.after.Append(nil) // On a retry, $ would have moved on.
 			}
 		}
-		return c.Block(dispatch.Blockage{Keys: r.keys, Kind: keyspace.Stream, EndsWithKey: r.hasGroup, Timeout: r.timeout})
+		err := c.Block(dispatch.Blockage{Keys: r.keys, Kind: keyspace.Stream, EndsWithKey: r.hasGroup, Timeout: r.timeout})
+		if r.claims {
+			c.RetryIn(r.untilClaimable(c, sources))
+		}
+		return err
 	default:
 		c.Reply.NullArray()
 	}
@@ -175,9 +186,9 @@ func (r *streamRead) serve(c *Call, from streamSource) bool {
 	served := true
 	switch {
 	case !r.hasGroup:
-		served = replyAfter(c.Reply, from.stream, from.after, r.count, func(stream.ID) {})
+		served = replyAfter(c.Reply, from.stream, from.after, r.count)
 	case from.after == stream.MaxID():
-		served = r.deliverNew(c, from)
+		served = r.deliver(c, from)
 	default:
 		r.deliverAgain(c, from)
 	}
@@ -187,31 +198,53 @@ func (r *streamRead) serve(c *Call, from streamSource) bool {
 	return served
 }
 
-// replyAfter writes the entries after an ID, passes their IDs to each, and reports whether there were any.
-func replyAfter(reply *resp.Writer, s stream.Stream, after stream.ID, limit int64, each func(stream.ID)) (found bool) {
+// replyAfter writes the entries after an ID, and reports whether there were any.
+func replyAfter(reply *resp.Writer, s stream.Stream, after stream.ID, limit int64) (found bool) {
 	if first, _ := after.Next(); after.Less(s.History().LastID) {
 		replyUpTo(reply, s.Range(first, stream.MaxID(), false), limit, func(entry stream.Entry) {
 			replyEntry(reply, entry)
-			each(entry.ID)
 			found = true
 		})
 	}
 	return found
 }
 
-func (r *streamRead) deliverNew(c *Call, from streamSource) bool {
-	d := newDelivery(c, from.name, from.group, r.consumer)
+// deliverNew writes up to limit entries that the group has not read, and returns their number.
+func (r *streamRead) deliverNew(d delivery, from streamSource, limit int64) (count int) {
+	c, outline, position := d.c, from.stream.Outline(), from.group.Position()
+	if limit == 0 || !position.LastID.Less(outline.LastID) {
+		return 0
+	}
 	d.deliveries = 1
-	outline, position := from.stream.Outline(), from.group.Position()
-	found := replyAfter(c.Reply, from.stream, position.LastID, r.count, func(id stream.ID) {
-		if position = outline.Advance(position, id); !r.noAck {
-			d.give(stream.Pending{ID: id})
+	first, _ := position.LastID.Next()
+	for entry := range from.stream.Range(first, stream.MaxID(), false) {
+		if r.claims {
+			replyClaimedEntry(c.Reply, entry, 0, 0)
+		} else {
+			replyEntry(c.Reply, entry)
 		}
-	})
-	if d.log(); found {
+		if position = outline.Advance(position, entry.ID); !r.noAck {
+			d.give(stream.Pending{ID: entry.ID})
+		}
+		if count++; int64(count) == limit || c.Reply.Full() {
+			break
+		}
+	}
+	if d.log(); count > 0 {
 		moveGroup(c, from.name, from.group, position)
 	}
-	return found
+	return count
+}
+
+// deliver writes the entries that CLAIM takes, and then new ones. It reports whether there were any.
+func (r *streamRead) deliver(c *Call, from streamSource) bool {
+	d, start, count := newDelivery(c, from.name, from.group, r.consumer), c.Reply.Mark(), 0
+	if r.claims {
+		count = r.claimIdle(d, from)
+	}
+	count += r.deliverNew(d, from, r.count-int64(count))
+	c.Reply.StartAt(start, (*resp.Writer).Array, count)
+	return count > 0
 }
 
 func (r *streamRead) deliverAgain(c *Call, from streamSource) {

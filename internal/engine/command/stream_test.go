@@ -41,7 +41,7 @@ var streamGrammar = grammar{
 }
 
 const (
-	streamTimes = `((?:"idle"|"inactive")[,:] |"\d+-\d+", "[^"]*", ):\d+|:\d{13}`
+	streamTimes = `((?:"idle"|"inactive")[,:] |\["\d+-\d+", "[^"]*", ):\d+|:\d{13}`
 	// Valkey's lag goes on counting entries that were trimmed, so Redis is the oracle for it.
 	streamLag = `"(?:radix-tree-\w+|entries-read|lag)"[,:] (?::-?\d+|nil|_)`
 )
@@ -92,17 +92,4 @@ func TestPeersFollowAStreamsEffectsAndReadItsDump(t *testing.T) {
 			t.Fatalf("after the dumps\n got %s\nwant %s", got, want)
 		}
 	}
-}
-
-func TestTheNewestStreamsOfRedisAreRestored(t *testing.T) {
-	node, redis := nodetest.Start(t), nodetest.Dial(t, nodetest.StartPeer(t, nodetest.Redis))
-	redis.Do("XADD s 1-0 f v")
-	redis.Do("XADD s IDMP producer message * f v")
-	redis.Do("XGROUP CREATE s g 0")
-	redis.Do("XREADGROUP GROUP g alice STREAMS s >")
-	redis.Expect("XNACK s g FAIL IDS 1 1-0", ":1")
-	want := redis.Do("XRANGE s - +")
-	redis.Expect(migrateTo(node.Addr)+"s 0 10000", "+OK")
-	node.Dial().Expect("XRANGE s - +", want)
-	node.Dial().Expect("XPENDING s g", `[:2, "1-0", ..., [["", "1"], ["alice", "1"]]]`)
 }

@@ -14,10 +14,17 @@ type trim struct {
 	byLength, byID, approximate, limited bool
 	maxLen, limit                        int64
 	minID                                stream.ID
+	references                           referencePolicy
+	hasPolicy                            bool
 }
 
 // parseOption takes the next option, if it is about trimming.
 func (t *trim) parseOption(o *parse.Options) (matched bool, err error) {
+	if !t.hasPolicy {
+		if t.references, t.hasPolicy = parseReferencePolicy(o); t.hasPolicy {
+			return true, nil
+		}
+	}
 	if o.With("LIMIT", 1) {
 		t.limited = true
 		if t.limit, err = parse.Int(o.Next()); t.limit < 0 {
@@ -55,18 +62,81 @@ func (t *trim) check(c *Call) error {
 	return nil
 }
 
-// apply returns the number of entries that it removed.
-func (t *trim) apply(c *Call, s stream.Stream) int {
-	var excess int
+// excess returns the number of entries beyond the threshold. It may be negative.
+func (t *trim) excess(s stream.Stream, wholePages bool) int {
 	switch {
 	case t.byLength:
-		excess = s.Len() - int(t.maxLen)
+		return s.Len() - int(t.maxLen)
 	case t.byID:
-		excess = s.CountBefore(t.minID, t.approximate)
-	default:
+		return s.CountBefore(t.minID, wholePages)
+	}
+	return 0
+}
+
+// apply trims with no regard for groups, and returns the number of entries that it removed.
+func (t *trim) apply(c *Call, s stream.Stream) int {
+	if excess := t.excess(s, t.approximate); excess > 0 {
+		return s.Trim(min(excess, t.mostRemoved(c)), t.approximate)
+	}
+	return 0
+}
+
+// applyAndLog is apply for any policy. With DELREF or ACKED, ~ only sets a limit, as in Redis.
+func (t *trim) applyAndLog(c *Call, s stream.Stream) (removed int) {
+	switch t.references {
+	case keepReferences:
+		removed = t.apply(c, s)
+	case deleteReferences:
+		removed = trimWithReferences(c, s, min(t.excess(s, false), s.InWholePages(t.mostRemoved(c))))
+	case spareReferenced:
+		excess, within := t.excess(s, false), s.Len()
+		if t.byID {
+			within = excess
+		}
+		pruning := s.Prune(excess, within, t.mostRemoved(c))
+		logPruning(c, s, pruning)
+		return pruning.Len()
+	}
+	if removed > 0 {
+		logTrim(c, s.Len())
+	}
+	return removed
+}
+
+func logTrim(c *Call, length int) {
+	c.Effect("XTRIM", c.Args[1], []byte("MAXLEN"), c.IntArg(int64(length)))
+}
+
+// trimWithReferences removes the oldest entries, and acknowledges them in every group.
+func trimWithReferences(c *Call, s stream.Stream, count int) int {
+	if count <= 0 {
 		return 0
 	}
-	return s.Trim(min(excess, t.mostRemoved(c)), t.approximate)
+	first := s.First().ID
+	for group := range s.Groups() {
+		var acknowledged []stream.ID
+		for pending := range group.PendingFrom(first) {
+			if s.CountBefore(pending.ID, false) >= count {
+				break
+			}
+			if _, exists := s.Get(pending.ID); exists && group.Acknowledge(pending.ID) {
+				acknowledged = append(acknowledged, pending.ID)
+			}
+		}
+		logIDs(c, acknowledged, "XACK", group.Name())
+	}
+	return s.Trim(count, false)
+}
+
+// logPruning needs XDEL for the entries after one that stayed, and XSETID to undo what else XDEL does.
+func logPruning(c *Call, s stream.Stream, p stream.Pruning) {
+	if p.Leading > 0 {
+		logTrim(c, s.Len()+len(p.Scattered))
+	}
+	if len(p.Scattered) > 0 {
+		logIDs(c, p.Scattered, "XDEL")
+		logMaxDeleted(c, s.History())
+	}
 }
 
 func (t *trim) mostRemoved(c *Call) int {
@@ -99,10 +169,9 @@ func xtrim(c *Call) error {
 		return err
 	}
 	s, err := getStream(c, c.Args[1])
-	removed := t.apply(c, s)
+	removed := t.applyAndLog(c, s)
 	if c.Reply.Int(removed); removed > 0 {
 		c.Changed(c.Args[1], config.EventStream, "xtrim")
-		c.Effect("XTRIM", c.Args[1], []byte("MAXLEN"), c.IntArg(int64(s.Len())))
 	}
 	return err
 }

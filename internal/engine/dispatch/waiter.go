@@ -52,6 +52,7 @@ type waiter struct {
 	plan       *plan
 	raw        []byte
 	done, held bool
+	reminder   *time.Timer
 }
 
 // Block is what a handler returns when it has nothing to answer yet and CanBlock.
@@ -153,6 +154,7 @@ func (w *waiter) end(cause error) {
 
 func (w *waiter) finish() {
 	w.done = true
+	w.stopReminder()
 	w.client.waiting.Store(nil)
 	w.client.engine.Blocker.delist(w)
 }

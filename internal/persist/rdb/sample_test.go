@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/holdfast-kv/holdfast/internal/base/config"
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/types/bloom"
 	"github.com/holdfast-kv/holdfast/internal/types/hash"
@@ -54,6 +55,12 @@ func fillStream(s stream.Stream, size int) {
 		group.SetPending(stream.Pending{ID: id, Owner: busy, Delivered: int64(i), Deliveries: 2})
 	}
 	s.Delete(stream.ID{Millis: 1})
+	group.Release(stream.ID{Millis: 7}, 3)
+	group.Release(stream.ID{Millis: 1}, 0)
+	ledger, _ := s.SetRetention(config.Retention{Seconds: 5, Messages: 3})
+	for i := range size {
+		ledger.Remember(fmt.Append(nil, i%2), fmt.Append(nil, i), stream.ID{Millis: uint64(i)})
+	}
 }
 
 func describe(v *keyspace.Value) string {

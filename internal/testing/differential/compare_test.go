@@ -12,8 +12,10 @@ import (
 var (
 	// streamInternals matches the sizes of the tree, the times of deliveries, and
 	// the lag, which XINFO GROUPS compares.
-	streamInternals = regexp.MustCompile(`"(radix-tree-\w+|lag)". [^,]+|:\d{13}\b`)
-	idleTime        = regexp.MustCompile(`:\d+(, :\d+\])`)
+	streamInternals = regexp.MustCompile(`"(radix-tree-\w+|lag)". [^,]+|:\d{13}\b|` +
+		// Holdfast leaves out these fields of Redis's while they say nothing.
+		`"idmp-duration". :100, "idmp-maxsize". :100, ("[pi]ids-\w+". :0, ){4}|"nacked-count". :0, `)
+	idleTime = regexp.MustCompile(`:\d+(, :\d+\])`)
 )
 
 // canonical returns what two correct replies to a command have in common.

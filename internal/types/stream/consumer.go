@@ -57,8 +57,9 @@ func (g Group) AddConsumer(name []byte, now int64) Consumer {
 // Destroy removes the consumer and its pending entries.
 func (c Consumer) Destroy() {
 	c.group.stream.edit()
-	for record := range c.pending().from(ID{}) {
-		c.group.pending().remove(key{ID: IDAt(record)})
+	for pending := range c.PendingFrom(ID{}) {
+		c.group.dequeue(pending)
+		c.group.pending().remove(key{ID: pending.ID})
 	}
 	c.group.consumers().remove(nameKey(c.Name()))
 	c.free()

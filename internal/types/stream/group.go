@@ -7,12 +7,14 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/types/layout/pagetree"
 )
 
-// A group's chunk holds its Position, the roots of its two tables, and its name.
+// A group's chunk holds its Position, the roots of its two tables, the chunk of its queue
+// or zero, and its name.
 const (
 	entriesReadAt  = IDBytes
 	groupPendingAt = entriesReadAt + 8
 	consumersAt    = groupPendingAt + pagetree.RootBytes
-	groupNameAt    = consumersAt + pagetree.RootBytes
+	queueAt        = consumersAt + pagetree.RootBytes
+	groupNameAt    = queueAt + 4
 )
 
 // A Group is a handle on a consumer group.
@@ -82,6 +84,10 @@ func (g Group) Destroy() {
 	}
 	g.consumers().tree().Free()
 	g.pending().tree().Free()
+	if q := g.queue(); q.holder != 0 {
+		q.tree().Free()
+		q.store.Free(q.holder)
+	}
 	g.stream.store.Free(g.id)
 }
 

@@ -1,8 +1,12 @@
 package stream
 
-import "iter"
+import (
+	"iter"
+	"math"
+)
 
 // A record of a group's pending table is a Pending. Its owner's table lists the ID again.
+// That of a released entry has its turn, negated, in place of the time of delivery.
 const (
 	ownerAt            = IDBytes
 	deliveredAt        = ownerAt + 4
@@ -13,12 +17,29 @@ const (
 // A Pending entry was delivered and is not yet acknowledged. The entry itself may be gone.
 type Pending struct {
 	ID ID
-	// Owner is nobody only while a stream is being loaded.
+	// Owner is nobody if the entry was released, or while a stream is being loaded.
 	Owner Consumer
-	// Delivered is the time of the last delivery, in Unix milliseconds.
+	// Delivered is the time of the last delivery, in Unix milliseconds, or zero if the entry was
+	// released. Neither it nor Deliveries is negative.
 	Delivered  int64
 	Deliveries int64
+	// turn orders the released entries, and is zero for others.
+	turn int64
 }
+
+// Released reports whether the entry was given back to the group, for anyone to claim.
+func (p Pending) Released() bool { return p.turn != 0 }
+
+// OwnerName returns the owner's name, which is empty for nobody.
+func (p Pending) OwnerName() []byte {
+	if !p.Owner.Exists() {
+		return []byte{}
+	}
+	return p.Owner.Name()
+}
+
+// OneMoreDelivery returns the next count of deliveries. The highest marks an entry as hopeless, and stays.
+func (p Pending) OneMoreDelivery() int64 { return min(p.Deliveries, math.MaxInt64-1) + 1 }
 
 func (g Group) pending() table {
 	return table{store: g.stream.store, holder: g.id, rootAt: groupPendingAt, recordBytes: pendingRecordBytes}
@@ -29,7 +50,8 @@ func (c Consumer) pending() table {
 }
 
 func (g Group) pendingAt(record []byte) Pending {
-	return Pending{IDAt(record), Consumer{g, chunkAt(record[ownerAt:])}, intAt(record[deliveredAt:]), intAt(record[deliveriesAt:])}
+	time := intAt(record[deliveredAt:])
+	return Pending{IDAt(record), Consumer{g, chunkAt(record[ownerAt:])}, max(time, 0), intAt(record[deliveriesAt:]), max(-time, 0)}
 }
 
 // PendingCount returns the number of pending entries.
@@ -68,20 +90,31 @@ func (c Consumer) PendingFrom(first ID) iter.Seq[Pending] {
 	}
 }
 
-// SetPending adds a pending entry, or replaces the one with its ID.
+// SetPending adds a pending entry, or replaces the one with its ID. It no longer counts as released.
 func (g Group) SetPending(p Pending) {
+	p.turn = 0
+	g.setPending(p)
+}
+
+func (g Group) setPending(p Pending) {
 	g.stream.edit()
 	var record [pendingRecordBytes]byte
 	p.ID.Put(record[:])
 	putChunk(record[ownerAt:], p.Owner.id)
-	putInt(record[deliveredAt:], p.Delivered)
+	putInt(record[deliveredAt:], p.Delivered-p.turn)
 	putInt(record[deliveriesAt:], p.Deliveries)
 	k := key{ID: p.ID}
-	if old, _ := g.Pending(p.ID); old.Owner.id != p.Owner.id {
+	old, found := g.Pending(p.ID)
+	if found {
+		g.dequeue(old)
+	}
+	if g.enqueue(p); old.Owner.id != p.Owner.id {
 		if old.Owner.Exists() {
 			old.Owner.pending().remove(k)
 		}
-		p.Owner.pending().put(k, record[:IDBytes])
+		if p.Owner.Exists() {
+			p.Owner.pending().put(k, record[:IDBytes])
+		}
 	}
 	g.pending().put(k, record[:])
 }
@@ -92,7 +125,9 @@ func (g Group) Acknowledge(id ID) bool {
 	if found {
 		g.stream.edit()
 		g.pending().remove(key{ID: id})
-		pending.Owner.pending().remove(key{ID: id})
+		if g.dequeue(pending); pending.Owner.Exists() {
+			pending.Owner.pending().remove(key{ID: id})
+		}
 	}
 	return found
 }

@@ -12,10 +12,9 @@ const (
 	codeStreamCounted rdbio.Code = 19
 	// codeStreamActive adds the consumers' active times.
 	codeStreamActive rdbio.Code = 21
-	// codeStreamIdempotent adds what XADD IDMP remembers, which is dropped.
+	// codeStreamIdempotent adds what XADD IDMP remembers.
 	codeStreamIdempotent rdbio.Code = 26
-	// codeStreamReleased adds the pending entries that XNACK left without an
-	// owner. They go to the consumer whose name is empty.
+	// codeStreamReleased adds the pending entries that XNACK left without an owner.
 	codeStreamReleased rdbio.Code = 27
 )
 
@@ -38,17 +37,20 @@ func (Type) Readers() rdbio.Readers {
 func writeStream(e *rdbio.Encoder, v *keyspace.Value) {
 	s := Of(v)
 	writeStreamNodes(e, s)
-	outline := s.Outline()
-	e.Count(s.Len())
-	writeID(e, outline.LastID)
-	writeID(e, outline.FirstID)
-	writeID(e, outline.MaxDeleted)
-	e.Length(uint64(outline.EntriesAdded))
+	writeOutline(e, s.Outline())
 	e.Count(s.GroupCount())
 	for group := range s.Groups() {
 		writeGroup(e, group)
 	}
-	writeActiveTimes(e, s)
+	writeAuxFields(e, s)
+}
+
+func writeOutline(e *rdbio.Encoder, o Outline) {
+	e.Length(uint64(o.Len))
+	writeID(e, o.LastID)
+	writeID(e, o.FirstID)
+	writeID(e, o.MaxDeleted)
+	e.Length(uint64(o.EntriesAdded))
 }
 
 func writeID(e *rdbio.Encoder, id ID) {
@@ -87,23 +89,10 @@ func streamReader(layout rdbio.Code) rdbio.Reader {
 			readGroup(d, s, layout)
 		}
 		if layout == codeStreamCounted {
-			readActiveTimes(d, s)
+			readAuxFields(d, s)
 		}
 		if layout >= codeStreamIdempotent {
-			skipProducers(d)
+			readLedger(d, s, true)
 		}
 	}
-}
-
-// skipProducers passes two settings, each producer's recent entries, and two counters.
-func skipProducers(d *rdbio.Decoder) {
-	d.SkipLengths(2)
-	for producers := d.Length(); producers > 0 && d.Err == nil; producers-- {
-		d.String(&d.First)
-		for entries := d.Length(); entries > 0 && d.Err == nil; entries-- {
-			d.String(&d.First)
-			readID(d)
-		}
-	}
-	d.SkipLengths(2)
 }

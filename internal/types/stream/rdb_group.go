@@ -1,7 +1,8 @@
 package stream
 
 import (
-	"encoding/binary"
+	"iter"
+	"math"
 
 	"github.com/holdfast-kv/holdfast/internal/types/codec/rdbio"
 )
@@ -16,14 +17,45 @@ func writeGroup(e *rdbio.Encoder, group Group) {
 		e.Uint64(uint64(pending.Delivered))
 		e.Length(uint64(pending.Deliveries))
 	}
-	e.Count(group.ConsumerCount())
+	writeConsumers(e, group)
+}
+
+// In the layout that is written, every pending entry has an owner. So released entries go to the
+// consumer whose name is empty, and a group that has none gets a stand-in.
+func needsStandIn(group Group) bool {
+	if group.ReleasedCount() == 0 {
+		return false
+	}
+	_, found := group.Consumer(nil)
+	return !found
+}
+
+func writeConsumers(e *rdbio.Encoder, group Group) {
+	if needsStandIn(group) {
+		e.Count(group.ConsumerCount() + 1)
+		e.String(nil)
+		e.Uint64(0)
+		e.Count(group.ReleasedCount())
+		writePendingIDs(e, group.Released())
+	} else {
+		e.Count(group.ConsumerCount())
+	}
 	for consumer := range group.Consumers() {
 		e.String(consumer.Name())
 		e.Uint64(uint64(consumer.Seen()))
-		e.Count(consumer.PendingCount())
-		for pending := range consumer.PendingFrom(ID{}) {
-			writeRawID(e, pending.ID)
+		if len(consumer.Name()) == 0 {
+			e.Count(consumer.PendingCount() + group.ReleasedCount())
+			writePendingIDs(e, group.Released())
+		} else {
+			e.Count(consumer.PendingCount())
 		}
+		writePendingIDs(e, consumer.PendingFrom(ID{}))
+	}
+}
+
+func writePendingIDs(e *rdbio.Encoder, all iter.Seq[Pending]) {
+	for pending := range all {
+		writeRawID(e, pending.ID)
 	}
 }
 
@@ -42,13 +74,17 @@ func readGroup(d *rdbio.Decoder, s Stream, layout rdbio.Code) {
 	group := s.AddGroup(name, position)
 	unowned := d.Length()
 	for left := unowned; left > 0 && d.Err == nil; left-- {
-		group.SetPending(Pending{ID: readRawID(d), Delivered: int64(d.Uint(8)), Deliveries: int64(d.Length())})
+		// Older servers let the count of deliveries overflow.
+		pending := Pending{ID: readRawID(d), Delivered: max(int64(d.Uint(8)), 0), Deliveries: int64(min(d.Length(), math.MaxInt64))}
+		if group.SetPending(pending); pending.ID.IsZero() {
+			d.Fail("no entry has the ID 0-0, but one is pending")
+		}
 	}
 	for consumers := d.Length(); consumers > 0 && d.Err == nil; consumers-- {
 		unowned -= readConsumer(d, group, layout)
 	}
 	if layout >= codeStreamReleased {
-		unowned -= readReleased(d, group)
+		unowned -= readReleased(d, group, Consumer{})
 	}
 	if unowned != 0 {
 		d.Fail("the consumer group %.100q has pending entries without a consumer", group.Name())
@@ -70,13 +106,18 @@ func readConsumer(d *rdbio.Decoder, group Group, layout rdbio.Code) uint64 {
 	return readOwned(d, group, consumer, d.Length())
 }
 
-func readReleased(d *rdbio.Decoder, group Group) uint64 {
+// readReleased takes some entries from their owner, who may be nobody, and returns their number.
+func readReleased(d *rdbio.Decoder, group Group, owner Consumer) uint64 {
 	count := d.Length()
-	nameless, exists := group.Consumer(nil)
-	if count > 0 && !exists {
-		nameless = group.AddConsumer(nil, 0)
+	for left := count; left > 0 && d.Err == nil; left-- {
+		id := readRawID(d)
+		if pending, found := group.Pending(id); found && pending.Owner.id == owner.id && !pending.Released() {
+			group.Release(id, pending.Deliveries)
+		} else {
+			d.Fail("the released entry %v is not pending, or has an owner", id)
+		}
 	}
-	return readOwned(d, group, nameless, count)
+	return count
 }
 
 func readOwned(d *rdbio.Decoder, group Group, owner Consumer, count uint64) uint64 {
@@ -90,43 +131,4 @@ func readOwned(d *rdbio.Decoder, group Group, owner Consumer, count uint64) uint
 		}
 	}
 	return count
-}
-
-// Redis 7.0 cannot read a layout with active times. So they follow the stream as
-// an aux field, which other readers pass over, in a file and in a DUMP payload.
-// It holds eight bytes for each consumer, in the order in which they were written.
-const activeTimesField = "holdfast-stream-active-1"
-
-func writeActiveTimes(e *rdbio.Encoder, s Stream) {
-	var times []byte
-	for group := range s.Groups() {
-		for consumer := range group.Consumers() {
-			times = binary.LittleEndian.AppendUint64(times, uint64(consumer.Active()))
-		}
-	}
-	if len(times) > 0 {
-		e.Byte(rdbio.OpAux)
-		e.String([]byte(activeTimesField))
-		e.String(times)
-	}
-}
-
-func readActiveTimes(d *rdbio.Decoder, s Stream) {
-	if !d.Take(rdbio.OpAux) {
-		return
-	}
-	name, times := d.String(&d.First), d.String(&d.Second)
-	if string(name) != activeTimesField {
-		return
-	}
-	for group := range s.Groups() {
-		for consumer := range group.Consumers() {
-			if len(times) < 8 {
-				d.Fail("a consumer lacks its active time")
-				return
-			}
-			consumer.SetActive(int64(binary.LittleEndian.Uint64(times)))
-			times = times[8:]
-		}
-	}
 }

@@ -103,6 +103,8 @@ func (r *nodeReader) node(base ID) {
 			continue
 		case !r.last.Less(entry.ID):
 			r.Fail("a stream's entry %v comes after %v", entry.ID, r.last)
+		case len(entry.Texts) == 0:
+			r.Fail("a stream's entry %v has no fields", entry.ID)
 		case started:
 			r.stream.Load(entry)
 		default:

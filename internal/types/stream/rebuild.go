@@ -4,21 +4,29 @@ import (
 	"slices"
 
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
+	"github.com/holdfast-kv/holdfast/internal/types/codec/rdbio"
 	"github.com/holdfast-kv/holdfast/internal/types/codec/recipe"
 )
 
-// maxWholeEntries is the longest stream that goes in one RESTORE. Only that keeps its
-// consumers' idle times.
-const maxWholeEntries = 1000
+// These bound a stream that goes in one RESTORE. Only that keeps its consumers' idle times.
+const (
+	maxWholeEntries = 1000
+	maxWholeBytes   = 256 << 10
+)
 
-// IsLarge reports whether the stream is too long for one RESTORE.
+// IsLarge reports whether the stream, with its groups and its ledger, is too much for one RESTORE.
 func (Type) IsLarge(v *keyspace.Value) bool {
-	return v.Chunks() != nil && Of(v).Len() > maxWholeEntries
+	return v.Chunks() != nil && (Of(v).Len() > maxWholeEntries || v.Chunks().Bytes() > maxWholeBytes)
 }
 
-// Rebuild makes the groups, adds the entries, makes some of them pending, and last sets the counters.
+// Rebuild makes the ledger and the groups, adds the entries, makes some of them pending, fills
+// the ledger, and last sets the counters.
 func (Type) Rebuild(r *recipe.Writer, v *keyspace.Value) {
 	s := Of(v)
+	ledger, hasLedger := s.Ledger()
+	if hasLedger {
+		createLedger(r, ledger)
+	}
 	for group := range s.Groups() {
 		createGroup(r, group)
 	}
@@ -34,6 +42,7 @@ func (Type) Rebuild(r *recipe.Writer, v *keyspace.Value) {
 			r.Words("XADD", id.String(), "", "")
 		}
 		claimPending(r, s, isGone)
+		releasePending(r, s)
 		r.Words("XTRIM", "MAXLEN", "0")
 		r.Words("XSETID", "0-0")
 	}
@@ -49,6 +58,10 @@ func (Type) Rebuild(r *recipe.Writer, v *keyspace.Value) {
 		}
 	}
 	claimPending(r, s, func(id ID) bool { return !isGone(id) })
+	releasePending(r, s) // Again, so that those that are gone get their turns among the others.
+	if hasLedger {
+		fillLedger(r, ledger)
+	}
 	history := s.History()
 	r.Words("XSETID", history.LastID.String(), "ENTRIESADDED", recipe.Decimal(history.EntriesAdded), "MAXDELETEDID", history.MaxDeleted.String())
 }
@@ -65,6 +78,37 @@ func pendingButGone(s Stream) (ids []ID) {
 	return slices.Compact(ids)
 }
 
+// createLedger restores an empty stream with an empty ledger, since no command sets the totals.
+// It leaves fillLedger's messages to count themselves.
+func createLedger(r *recipe.Writer, l Ledger) {
+	totals := l.Totals()
+	totals.Added -= int64(l.byAge().len())
+	empty := rdbio.Form{Code: codeStreamCounted, Version: rdbio.BaseVersion, Write: func(e *rdbio.Encoder, _ *keyspace.Value) {
+		e.Count(0)
+		writeOutline(e, Outline{})
+		e.Count(0)
+		writeAux(e, ledgerField, func(e *rdbio.Encoder) { writeLedger(e, l.Retention(), totals) })
+	}}
+	r.Words("RESTORE", "0", string(empty.AppendPayload(nil, nil)))
+}
+
+func fillLedger(r *recipe.Writer, l Ledger) {
+	for producer := range l.senders() {
+		for name, entry := range producer.sent() {
+			r.Words("XIDMPRECORD", string(producer.name()), string(name), entry.String())
+		}
+	}
+}
+
+// releasePending releases the entries in their turns. XNACK passes over one that is neither there nor pending.
+func releasePending(r *recipe.Writer, s Stream) {
+	for group := range s.Groups() {
+		for pending := range group.Released() {
+			r.Words("XNACK", string(group.Name()), "FAIL", "IDS", "1", pending.ID.String(), "RETRYCOUNT", recipe.Decimal(pending.Deliveries), "FORCE")
+		}
+	}
+}
+
 func createGroup(r *recipe.Writer, group Group) {
 	name, position := string(group.Name()), group.Position()
 	r.Subcommand("XGROUP", "CREATE", name, position.LastID.String(), "MKSTREAM", "ENTRIESREAD", recipe.Decimal(position.EntriesRead))
@@ -77,7 +121,7 @@ func createGroup(r *recipe.Writer, group Group) {
 func claimPending(r *recipe.Writer, s Stream, chosen func(ID) bool) {
 	for group := range s.Groups() {
 		for pending := range group.PendingFrom(ID{}) {
-			if chosen(pending.ID) {
+			if !pending.Released() && chosen(pending.ID) {
 				r.Words("XCLAIM", string(group.Name()), string(pending.Owner.Name()), "0", pending.ID.String(),
 					"TIME", recipe.Decimal(pending.Delivered), "RETRYCOUNT", recipe.Decimal(pending.Deliveries), "FORCE", "JUSTID")
 			}

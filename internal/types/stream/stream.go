@@ -1,7 +1,8 @@
 // Package stream is the stream type, with its consumer groups.
 //
 // Entries lie in pages under a tree, in the order of their IDs. Groups, consumers
-// and pending entries lie in ordered tables. All are chunks of the one value, and
+// and pending entries lie in ordered tables, as do the messages that XADD IDMP
+// remembers. All are chunks of the one value, and
 // each is found in logarithmic time.
 package stream
 
@@ -14,13 +15,14 @@ import (
 )
 
 // The payload holds the History, the chunk with the root of the groups' table
-// (zero until there is a group), and the root of the entries' tree.
+// and that of the Ledger (each zero until it is needed), and the root of the entries' tree.
 const (
 	lastIDAt       = 0
 	maxDeletedAt   = lastIDAt + IDBytes
 	entriesAddedAt = maxDeletedAt + IDBytes
 	groupsAt       = entriesAddedAt + 8
-	entriesAt      = groupsAt + 4
+	ledgerAt       = groupsAt + 4
+	entriesAt      = ledgerAt + 4
 	payloadBytes   = entriesAt + pagetree.RootBytes
 )
 
@@ -101,6 +103,18 @@ func (s Stream) SetHistory(h History) {
 func intAt(src []byte) int64 { return int64(binary.LittleEndian.Uint64(src)) }
 
 func putInt(dst []byte, n int64) { binary.LittleEndian.PutUint64(dst, uint64(n)) }
+
+func addToInt(field []byte, n int64) (sum int64) {
+	putInt(field, intAt(field)+n)
+	return intAt(field)
+}
+
+// newHolder returns a new chunk of zeros.
+func newHolder(store *chunk.Store, size int) chunk.ID {
+	id, room := store.New(size)
+	clear(room)
+	return id
+}
 
 func chunkAt(src []byte) chunk.ID { return chunk.ID(binary.LittleEndian.Uint32(src)) }
 

@@ -131,7 +131,7 @@ func (m *groupsModel) step(grow bool) {
 			consumer = g.AddConsumer([]byte(owner), 0)
 		}
 		consumer.SetSeen(now)
-		g.SetPending(Pending{id, consumer, now, -now})
+		g.SetPending(Pending{ID: id, Owner: consumer, Delivered: now, Deliveries: -now})
 		model.seen[owner], model.pending[id] = now, delivery{owner, now}
 	case m.IntN(m.Size) == 0:
 		g.Destroy()

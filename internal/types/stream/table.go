@@ -27,18 +27,22 @@ type table struct {
 	recordBytes int
 	// nameAt is the offset of the name in a named record's chunk.
 	nameAt int
+	// longKeys says that eight more bytes follow the ID in a key.
+	longKeys bool
 }
 
 // A key finds a record. For a name, Millis holds its first bytes.
 type key struct {
 	ID
 	name []byte
+	// last is the rest of a long key.
+	last uint64
 }
 
 func nameKey(name []byte) key {
 	var prefix [8]byte
 	copy(prefix[:], name)
-	return key{ID{Millis: binary.BigEndian.Uint64(prefix[:])}, name}
+	return key{ID: ID{Millis: binary.BigEndian.Uint64(prefix[:])}, name: name}
 }
 
 func (t table) create() { createTree(t.store, t.store.Write(t.holder)[t.rootAt:]) }
@@ -60,7 +64,10 @@ func (t table) compare(record []byte, k key) int {
 	if t.nameAt > 0 {
 		return bytes.Compare(t.store.Read(chunkAt(record[8:]))[t.nameAt:], k.name)
 	}
-	return cmp.Compare(IDAt(record).Sequence, k.Sequence)
+	if order := cmp.Compare(IDAt(record).Sequence, k.Sequence); order != 0 || !t.longKeys {
+		return order
+	}
+	return cmp.Compare(binary.BigEndian.Uint64(record[IDBytes:]), k.last)
 }
 
 // seek points c at the page where a key belongs, and returns its offset there.
@@ -84,6 +91,13 @@ func (t table) get(k key) []byte {
 		return t.store.Read(c.ID())[at:]
 	}
 	return nil
+}
+
+// rank returns the number of records before a key.
+func (t table) rank(k key) int {
+	var c pagetree.Cursor
+	at, _ := t.seek(&c, k)
+	return c.Rank() + at/t.recordBytes
 }
 
 // at returns the record of a rank below len.

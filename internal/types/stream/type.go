@@ -2,6 +2,7 @@ package stream
 
 import (
 	"fmt"
+	"math"
 
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/types/codec/digest"
@@ -39,7 +40,30 @@ func (Type) Digest(sum *digest.Sum, v *keyspace.Value) {
 			sum.Add(3, group.Name(), consumer.Name())
 		}
 		for p := range group.PendingFrom(ID{}) {
-			sum.Add(4, group.Name(), p.Owner.Name(), fmt.Append(nil, p.ID, p.Delivered, p.Deliveries))
+			sum.Add(4, group.Name(), p.OwnerName(), fmt.Append(nil, p.ID, p.Delivered, p.Deliveries))
+		}
+		turn := 0
+		for p := range group.Released() {
+			turn++
+			sum.Add(5, group.Name(), fmt.Append(nil, p.ID, turn))
+		}
+	}
+	if l, found := s.Ledger(); found {
+		l.digest(sum)
+	}
+}
+
+// digest leaves out the messages that a node may have swept, which depends on its clock.
+func (l Ledger) digest(sum *digest.Sum) {
+	sum.Add(6, fmt.Append(nil, l.Retention(), l.Totals()))
+	horizon := l.horizon(min(l.stream.History().LastID.Millis, math.MaxInt64))
+	for producer := range l.senders() {
+		place := 0
+		for name, entry := range producer.sent() {
+			if entry.Millis >= horizon {
+				place++
+				sum.Add(7, producer.name(), name, fmt.Append(nil, entry, place))
+			}
 		}
 	}
 }
