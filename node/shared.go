@@ -24,6 +24,14 @@ type sharing struct {
 	users topology.Version
 }
 
+// Level implements admin.Sharer.
+func (a *agent) Level() topology.Level {
+	if group := a.newest.Load(); group != nil {
+		return group.Level
+	}
+	return 0
+}
+
 // Shared implements admin.Sharer.
 func (a *agent) Shared() topology.Shared {
 	if group := a.newest.Load(); group != nil {

@@ -78,10 +78,10 @@ func aclGetUser(c *Call) error {
 	rules := user.Rules()
 	own, others := rules.Selectors[0], rules.Selectors[1:]
 	c.Reply.MapOf("flags", func() { c.Reply.BulkSet(rules.Flags()) }, "passwords", rules.Passwords,
-		"commands", own.Commands(), "keys", own.Keys(), "channels", own.Channels(), "selectors", func() {
+		"commands", own.Commands(), "keys", own.Keys(), "channels", own.Channels(), "databases", own.Databases(), "selectors", func() {
 			c.Reply.Array(len(others))
 			for _, s := range others {
-				c.Reply.MapOf("commands", s.Commands(), "keys", s.Keys(), "channels", s.Channels())
+				c.Reply.MapOf("commands", s.Commands(), "keys", s.Keys(), "channels", s.Channels(), "databases", s.Databases())
 			}
 		})
 	return nil

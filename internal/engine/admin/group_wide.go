@@ -17,6 +17,8 @@ const shareTimeout = 10 * time.Second
 type Sharer interface {
 	// Shared returns the newest that the node knows.
 	Shared() topology.Shared
+	// Level returns the group's feature level.
+	Level() topology.Level
 	// Share has the sentinels commit an edit, and returns once the nodes have put it
 	// into effect. The edit may run more than once.
 	Share(ctx context.Context, edit func(*topology.Shared) error) error

@@ -115,6 +115,7 @@ func (h *host) statsInfo(c *Call, info *Info) {
 	info.Add("acl_access_denied_cmd", e.AccessLog.Count(acl.DeniedCommand))
 	info.Add("acl_access_denied_key", e.AccessLog.Count(acl.DeniedKey))
 	info.Add("acl_access_denied_channel", e.AccessLog.Count(acl.DeniedChannel))
+	info.Add("acl_access_denied_db", e.AccessLog.Count(acl.DeniedDatabase))
 }
 
 func cpuInfo(_ *Call, info *Info) {

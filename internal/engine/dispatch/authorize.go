@@ -56,19 +56,25 @@ func (c *AdminCall) Authenticate(name, password []byte) error {
 type Denial struct {
 	Reason acl.Reason
 	User   string
-	// Object is the command, key or channel.
+	// Object is the command, database, key or channel.
 	Object string
 }
 
 func (d *Denial) Error() string {
-	if d.Reason == acl.DeniedCommand {
+	switch d.Reason {
+	case acl.DeniedCommand:
 		return d.Verbose()
+	case acl.DeniedDatabase:
+		return "No permissions to access database"
 	}
 	return fmt.Sprintf("No permissions to access a %v", d.Reason)
 }
 
 // Verbose names the user and the object.
 func (d *Denial) Verbose() string {
+	if d.Reason == acl.DeniedDatabase {
+		return fmt.Sprintf("User %s has no permissions to access database %s", d.User, d.Object)
+	}
 	verb := "access"
 	if d.Reason == acl.DeniedCommand {
 		verb = "run"
@@ -82,7 +88,7 @@ func (cl *Client) Check(user *acl.User, spec *Spec, args [][]byte) *Denial {
 	if rules.Unrestricted {
 		return nil
 	}
-	switch reason, index := rules.Check(cl.describeRequest(spec, args)); reason {
+	switch reason, index := rules.Check(cl.describeRequest(rules, spec, args)); reason {
 	case 0:
 		return nil
 	case acl.DeniedCommand:
@@ -106,7 +112,11 @@ func (c *Call) authorize(spec *Spec, args [][]byte) *Denial {
 
 // ReadsAllKeys reports whether the running command may read keys that it does not declare.
 func (c *Call) ReadsAllKeys() bool {
-	return c.Replayed() || c.client.profile.User.Rules().ReadsAllKeys(c.client.describeRequest(c.Spec, c.Args))
+	if c.Replayed() {
+		return true
+	}
+	rules := c.client.profile.User.Rules()
+	return rules.ReadsAllKeys(c.client.describeRequest(rules, c.Spec, c.Args))
 }
 
 // authorize returns the reply to a top-level command that ACL forbids.
@@ -117,9 +127,12 @@ func (cl *Client) authorize() error {
 	return nil
 }
 
-func (cl *Client) describeRequest(spec *Spec, args [][]byte) *acl.Request {
+func (cl *Client) describeRequest(rules *acl.Rules, spec *Spec, args [][]byte) *acl.Request {
 	r, channels := &cl.request, spec.Channels
-	*r = acl.Request{Command: spec.number, Args: args, Public: spec.Flags.Has(NoAuth), Keys: reuse(r.Keys), Patterns: channels.Patterns}
+	*r = acl.Request{Command: spec.number, Args: args, Public: spec.Flags.Has(NoAuth), Keys: reuse(r.Keys), Patterns: channels.Patterns, Databases: r.Databases[:0]}
+	if rules.LimitsDatabases {
+		r.Databases = cl.usedDatabases(spec, args, r.Databases)
+	}
 	if channels.First > 0 {
 		r.FirstChannel, r.EndChannel = channels.First, (channels.Last+len(args))%len(args)+1
 	}
@@ -139,6 +152,36 @@ func (cl *Client) describeRequest(spec *Spec, args [][]byte) *acl.Request {
 		}
 	}
 	return r
+}
+
+// usedDatabases appends to found all that a command reaches.
+func (cl *Client) usedDatabases(spec *Spec, args [][]byte, found []acl.DatabaseUse) []acl.DatabaseUse {
+	found = cl.engine.namedDatabases(spec, args, found)
+	switch name := spec.fullName; {
+	case name == "flushall" || name == "cluster|flushslot":
+		for db := range cl.engine.Data.Databases() {
+			found = append(found, acl.DatabaseUse{DB: db})
+		}
+	case name == "swapdb":
+	case spec.Categories&(acl.Keyspace|acl.Read|acl.Write) != 0 || spec.Flags.Has(Scripting) || name == "watch":
+		found = append(found, acl.DatabaseUse{DB: cl.nextDB()})
+	}
+	return found
+}
+
+// A selection is the database that is selected after the first commands of a transaction's queue.
+type selection struct{ db, after int }
+
+// nextDB returns the database in which the command that is being checked will run.
+func (cl *Client) nextDB() int {
+	t := &cl.transaction
+	if !cl.profile.InMulti || cl.call.Spec.Flags.Has(Immediate) || cl.call.nested {
+		return cl.profile.DB
+	}
+	for s := &t.selection; s.after < len(t.queue); s.after++ {
+		s.db = cl.engine.selectedAfter(cl.engine.Table.Resolve(t.queue[s.after]), t.queue[s.after], s.db)
+	}
+	return t.selection.db
 }
 
 func (c *Call) logDenial(reason acl.Reason, object, user string) {

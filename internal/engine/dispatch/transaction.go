@@ -17,6 +17,8 @@ type Transaction struct {
 	watches map[dbKey]*watch
 	// spoiled says that a command was refused while it was being queued.
 	spoiled bool
+	// selection is how far ACL has followed the SELECTs in the queue.
+	selection selection
 	// weighty says that a queued command has Weigh.
 	weighty bool
 	// outdated says that a watched key has changed. Other goroutines set it.
@@ -27,7 +29,10 @@ type Transaction struct {
 func (c *Call) Transaction() *Transaction { return &c.client.transaction }
 
 // Begin makes the client's next commands queue.
-func (t *Transaction) Begin() { t.client.Update(func(p *Profile) { p.InMulti = true }) }
+func (t *Transaction) Begin() {
+	t.selection = selection{db: t.client.profile.DB}
+	t.client.Update(func(p *Profile) { p.InMulti = true })
+}
 
 // Begun reports whether they do.
 func (t *Transaction) Begun() bool { return t.client.profile.InMulti }

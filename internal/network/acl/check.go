@@ -13,8 +13,9 @@ type Request struct {
 	Command int
 	Args    [][]byte
 	// Public says that everybody may run the command, as with AUTH.
-	Public bool
-	Keys   []KeyUse
+	Public    bool
+	Keys      []KeyUse
+	Databases []DatabaseUse
 	// Args[FirstChannel:EndChannel] are channels, or if Patterns is set patterns of them.
 	FirstChannel, EndChannel int
 	Patterns                 bool
@@ -29,17 +30,20 @@ type KeyUse struct {
 // A Reason is why something was denied. The zero Reason is that it was not.
 type Reason uint8
 
-// The reasons. Among the first three, a later one got further through the checks.
+// The reasons. Among the first four, a later one got further through the checks.
 const (
-	DeniedCommand Reason = iota + 1
+	DeniedDatabase Reason = iota + 1
+	DeniedCommand
 	DeniedKey
 	DeniedChannel
 	DeniedAuth
 )
 
-func (r Reason) String() string { return [...]string{"", "command", "key", "channel", "auth"}[r] }
+func (r Reason) String() string {
+	return [...]string{"", "database", "command", "key", "channel", "auth"}[r]
+}
 
-// Check returns why the rules deny a request, and for a key or channel which argument that is.
+// Check returns why the rules deny a request, and for a database, key or channel which argument that is.
 func (r *Rules) Check(request *Request) (reason Reason, index int) {
 	for i := range r.Selectors {
 		denied, at := r.Selectors[i].check(request)
@@ -69,6 +73,11 @@ func (r *Rules) MaySubscribe(name []byte, isPattern bool) bool {
 }
 
 func (s *Selector) check(request *Request) (Reason, int) {
+	for _, use := range request.Databases {
+		if !s.allowsDatabase(use.DB) {
+			return DeniedDatabase, use.Index
+		}
+	}
 	if !request.Public && !s.allowed[request.Command] && !s.allowsFirstArg(request) {
 		return DeniedCommand, 0
 	}

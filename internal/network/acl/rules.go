@@ -19,6 +19,8 @@ type Rules struct {
 	Selectors []Selector
 	// Unrestricted says that no request needs a check.
 	Unrestricted bool
+	// LimitsDatabases says that a request needs its Databases.
+	LimitsDatabases bool
 
 	skipSanitize bool
 }
@@ -62,7 +64,8 @@ func (d dialect) amend(old *Rules, words []string) (*Rules, error) {
 	}
 	own := &r.Selectors[0]
 	own.compile(d.catalog)
-	r.Unrestricted = own.allKeys && own.allChannels && !slices.Contains(own.allowed, false)
+	r.Unrestricted = own.allKeys && own.allChannels && !own.someDatabases && !slices.Contains(own.allowed, false)
+	r.LimitsDatabases = slices.ContainsFunc(r.Selectors, func(s Selector) bool { return s.someDatabases })
 	return r, nil
 }
 

@@ -40,6 +40,10 @@ type Selector struct {
 	allKeys, allChannels bool
 	keys                 []keyPattern
 	channels             []string
+
+	// With someDatabases, only those in databases are allowed. That is sorted, and never changed.
+	someDatabases bool
+	databases     []int
 }
 
 var (
@@ -67,6 +71,10 @@ func (s *Selector) apply(rule string, catalog []Command) error {
 		s.allChannels, s.channels = word != "resetchannels", nil
 	case word == "allcommands" || word == "+@all" || word == "nocommands" || word == "-@all":
 		s.fromAll, s.commandRules = word == "allcommands" || word == "+@all", nil
+	case word == "alldbs" || word == "resetdbs":
+		s.someDatabases, s.databases = word == "resetdbs", nil
+	case strings.HasPrefix(word, "db="):
+		return s.setDatabases(word[len("db="):])
 	case word[0] == '~' || word[0] == '%':
 		return s.addKeyPattern(rule)
 	case word[0] == '&':
@@ -211,6 +219,6 @@ func (s *Selector) String() string {
 	if s.allChannels {
 		reset = ""
 	}
-	return strings.Join(slices.DeleteFunc([]string{s.Keys(), reset, s.Channels(), s.Commands()},
+	return strings.Join(slices.DeleteFunc([]string{s.Keys(), reset, s.Channels(), s.databaseRule(), s.Commands()},
 		func(part string) bool { return part == "" }), " ")
 }
