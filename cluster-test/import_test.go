@@ -24,10 +24,10 @@ func startSource(t *testing.T, program string, flags ...string) *redis.Client {
 	return client
 }
 
-func startValkeyCluster(t *testing.T) (*redis.ClusterClient, []*redis.Client) {
+func startValkeyCluster(t *testing.T, flags ...string) (*redis.ClusterClient, []*redis.Client) {
 	var masters []*redis.Client
 	for _, share := range slots.Split(3) {
-		masters = append(masters, startSource(t, nodetest.Valkey, "--cluster-enabled", "yes"))
+		masters = append(masters, startSource(t, nodetest.Valkey, append(flags, "--cluster-enabled", "yes")...))
 		mustRun(t, masters[len(masters)-1], fmt.Sprint("CLUSTER ADDSLOTSRANGE ", share.First, share.Last),
 			"CLUSTER MEET "+strings.Replace(masters[0].Options().Addr, ":", " ", 1))
 	}

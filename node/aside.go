@@ -119,7 +119,7 @@ func (a *agent) keepStale(ctx context.Context, stale []slots.Range) error {
 	data := a.engine.Data
 	for slot := range slots.SetOf(stale...).All() {
 		data.Lock(keyspace.StripeOf(slot))
-		keys := data.KeysInSlot(0, slot)
+		keys := data.SlotSize(slot)
 		data.Unlock(keyspace.StripeOf(slot))
 		if keys > 0 {
 			return a.setAside(ctx)

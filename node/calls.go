@@ -88,6 +88,10 @@ func (a *agent) report() message.Report {
 		Keys: a.keys.count(a.engine.Data), MemoryBytes: a.engine.UsedMemory(), Migration: a.mover.Progress(),
 		Durable: p.settings.Durable(), WasDurable: a.wasDurable, Aside: a.aside.report(), Stamp: a.newest.Load().Stamp(),
 	}
+	report.Databases = a.engine.Data.Databases()
+	if err := status.Link.Unfit; err != nil {
+		report.SyncError = err.Error()
+	}
 	if err := a.storage.failure(p.settings); err != nil {
 		report.DiskError = err.Error()
 	}
@@ -102,10 +106,7 @@ type keyCounter [keyspace.StripeCount]atomic.Int64
 func (c *keyCounter) count(data *keyspace.Keyspace) (total int64) {
 	for i := range c {
 		if stripe := keyspace.Stripes(1) << i; data.TryLock(stripe) {
-			keys := 0
-			for db := range data.Databases() {
-				keys += data.Count(db, stripe).Keys
-			}
+			keys := data.Size(stripe)
 			data.Unlock(stripe)
 			c[i].Store(int64(keys))
 		}

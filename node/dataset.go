@@ -21,6 +21,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/writelog/log"
 	"github.com/holdfast-kv/holdfast/replication"
+	"github.com/holdfast-kv/holdfast/slots"
 )
 
 const (
@@ -91,8 +92,13 @@ func (d *dataSet) Save(ctx context.Context, w io.Writer, atPoint func() replicat
 		return errVacant
 	}
 	settings := d.engine.Settings.Get()
-	extras := rdb.Extras{Compressed: settings.RDBCompression, ForValkey: settings.RDBDialect == "valkey"}
-	snapshot, err := d.engine.Data.Snapshot(ctx, func() {
+	abridged, _ := w.(replication.Abridged)
+	var only *slots.Set
+	if abridged.Omits.Keys {
+		only = new(slots.Set)
+	}
+	extras := rdb.Extras{Compressed: settings.RDBCompression && !abridged.Omits.Compression, ForValkey: settings.RDBDialect == "valkey"}
+	snapshot, err := d.engine.Data.SnapshotSlots(ctx, only, func() {
 		from := origin{Point: atPoint()}
 		if run := d.finalOf.Load(); run != nil {
 			from.finalOf = *run
@@ -102,7 +108,9 @@ func (d *dataSet) Save(ctx context.Context, w io.Writer, atPoint func() replicat
 			extras.Aux[stampField] = dump.stamp(from.Offset)
 		}
 		extras.Aux[usedMemoryField] = fmt.Sprint(d.engine.UsedMemory())
-		d.scripts.Save(&extras)
+		if d.scripts.Save(&extras); abridged.Omits.Functions {
+			extras.Functions = nil
+		}
 	})
 	if err != nil {
 		return err
@@ -148,8 +156,8 @@ func (d *dataSet) prepare(extras rdb.Extras) (adoptScripts func(), err error) {
 }
 
 func (d *dataSet) checkDB(db int) error {
-	if databases := d.engine.Data.Databases(); db >= databases {
-		return fmt.Errorf("it uses database %d, and this node has only %d", db, databases)
+	if db >= d.engine.Data.Databases() {
+		return d.engine.ErrNoDatabase(strconv.Itoa(db))
 	}
 	return nil
 }
@@ -163,6 +171,10 @@ func (d *dataSet) Apply(db int, commands []resp.Command) (int, error) {
 		err := d.applier.Apply(batch)
 		if err == nil {
 			continue
+		}
+		if errors.As(err, new(dispatch.Unfit)) {
+			d.applier = nil
+			return 0, replication.Unfit{Cause: err}
 		}
 		if settings := d.engine.Settings.Get(); settings.ReplicaReadOnly || settings.Managed() {
 			d.applier = nil

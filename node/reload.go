@@ -101,6 +101,8 @@ type roomGuard struct {
 	// freeUpTo is the memory in use below which the guard does not look.
 	freeUpTo int64
 	err      error
+	// broken is the stream's own failure.
+	broken error
 }
 
 func (d *dataSet) guard(r io.Reader, full func() bool) *roomGuard {
@@ -115,14 +117,27 @@ func (g *roomGuard) Read(p []byte) (int, error) {
 		return 0, g.err
 	}
 	// Compressed data grows up to ninety times.
-	return g.Reader.Read(p[:min(len(p), 64<<10)])
+	n, err := g.Reader.Read(p[:min(len(p), 64<<10)])
+	if err != nil && !errors.Is(err, io.EOF) {
+		g.broken = err
+	}
+	return n, err
+}
+
+// judge takes the error of a load from the stream. Unless that was cut short, or did not fit,
+// the fault is in what it holds.
+func (g *roomGuard) judge(err error) error {
+	if err == nil || g.err != nil || errors.Is(err, replication.ErrNoRoom) || errors.Is(err, io.ErrUnexpectedEOF) || g.broken != nil {
+		return err
+	}
+	return replication.Unfit{Cause: err}
 }
 
 func (d *dataSet) loadUnless(r io.Reader, full func() bool) (origin, error) {
 	guard := d.guard(r, full)
 	from, err := d.load(guard)
 	if err != nil {
-		err = cmp.Or(guard.err, err)
+		err = cmp.Or(guard.err, guard.judge(err))
 	}
 	return from, err
 }
@@ -154,7 +169,7 @@ func (d *dataSet) loadThroughFile(r io.Reader, claimed int64) (origin, error) {
 func (d *dataSet) receive(r io.Reader, file *os.File, claimed, room int64) (int64, error) {
 	copied := io.TeeReader(r, file)
 	guard := d.guard(copied, d.full)
-	err := d.rehearse(guard, room)
+	err := guard.judge(d.rehearse(guard, room))
 	if guard.err != nil {
 		// One value is too large to be read beside the old data, so the master's word must do.
 		if err = guard.err; claimed > 0 && claimed <= room {

@@ -17,7 +17,7 @@ func (s *session) connect(ctx context.Context) (start psync.Start, err error) {
 	if s.master.managed() {
 		dialCtx, cancel := context.WithTimeout(ctx, s.master.DownAfter)
 		defer cancel()
-		s.conn, err = s.dialMember(dialCtx, logStream, hello{Request: request})
+		s.conn, err = s.dialMember(dialCtx, logStream, hello{Request: request, Databases: s.r.settings().ClusterDatabases})
 	} else {
 		dialCtx, cancel := context.WithTimeout(ctx, s.r.settings().ReplTimeout)
 		defer cancel()

@@ -29,10 +29,6 @@ const (
 	// A shard's replica must be back before its master takes it for silent.
 	longestRetryInShard = 50 * time.Millisecond
 	longestRetry        = time.Second
-	// Each attempt of a replica that is too small costs its master a snapshot. So it waits at
-	// least noRoomRetry, and noRoomFactor times as long as the attempt took.
-	noRoomRetry  = 3 * time.Second
-	noRoomFactor = 4
 )
 
 // A link is a replica's attachment to one master in one epoch. It outlives connections.
@@ -46,6 +42,9 @@ type link struct {
 
 	// heard is when the last bytes of the log or a snapshot came, in Unix milliseconds.
 	heard atomic.Int64
+	// retry receives a token that ends a rest.
+	retry    chan struct{}
+	setbacks setbacks
 
 	// Guarded by Replicator.mu.
 	state LinkState
@@ -54,12 +53,14 @@ type link struct {
 	failure   error
 	// noRoom is set from when the data did not fit until it does.
 	noRoom error
+	// unfit is set from when the data could not be taken for another lasting cause until it can.
+	unfit error
 	// hangUp ends the current connection.
 	hangUp context.CancelCauseFunc
 }
 
 func (r *Replicator) startLink(master Master) *link {
-	l := &link{r: r, master: master, logger: r.config.Logger.With("master", master.Addr), state: LinkDown}
+	l := &link{r: r, master: master, logger: r.config.Logger.With("master", master.Addr), state: LinkDown, retry: make(chan struct{}, 1)}
 	l.ctx, l.cancel = context.WithCancel(context.Background())
 	l.running.Go(func() { l.repeat(l.follow) })
 	if master.managed() {
@@ -89,10 +90,20 @@ func (l *link) repeat(attempt func() (worked bool, err error)) {
 		if errors.Is(err, errUnusable) {
 			pause = longestRetry
 		}
-		if errors.Is(err, ErrNoRoom) && !worked {
-			pause = max(noRoomRetry, noRoomFactor*time.Since(began))
+		var open bool
+		switch unfit, isUnfit := errors.AsType[Unfit](err); {
+		case isUnfit && worked: // Its time was not spent on a snapshot.
+			open = l.restAfter(unfit, 0)
+		case isUnfit:
+			open = l.restAfter(unfit, time.Since(began))
+		case !errors.Is(err, ErrNoRoom) || worked:
+			open = wakeup.Sleep(l.ctx, pause)
+		case l.master.managed():
+			open = l.rest(time.After(max(firstUnfitPause, pauseFactor*time.Since(began))))
+		default: // The master may fork each time, but its data may also shrink.
+			open = l.rest(time.After(l.setbacks.nextPause(time.Since(began))))
 		}
-		if !wakeup.Sleep(l.ctx, pause) {
+		if !open {
 			return
 		}
 	}
@@ -120,6 +131,9 @@ func (l *link) follow() (bool, error) {
 	if errors.Is(err, ErrNoRoom) {
 		l.noRoom = err
 	}
+	if unfit, ok := errors.AsType[Unfit](err); ok {
+		l.unfit = unfit
+	}
 	l.r.mu.Unlock()
 	if news && l.ctx.Err() == nil {
 		l.logger.Warn("no link to the master", "cause", err)
@@ -133,7 +147,7 @@ func (l *link) setState(state LinkState) {
 	defer l.r.mu.Unlock()
 	l.state, l.failure = state, nil
 	if state == LinkConnected {
-		l.noRoom = nil
+		l.noRoom, l.unfit = nil, nil
 	}
 	l.r.notify()
 }

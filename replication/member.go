@@ -32,6 +32,8 @@ type hello struct {
 	Master  topology.Member `json:"master"`
 	Epoch   topology.Epoch  `json:"epoch"`
 	Request Request         `json:"request,omitzero"`
+	// Databases is the replica's cluster-databases.
+	Databases int `json:"databases,omitempty"`
 	// Leaving, on a heartbeat stream, says that the replica is exiting.
 	Leaving bool `json:"leaving,omitempty"`
 }
@@ -77,6 +79,10 @@ func (r *Replicator) serveMember(ctx context.Context, conn net.Conn) {
 	greeting, term, err := r.admit(conn)
 	if err != nil {
 		_, _ = fmt.Fprintf(conn, "-ERR %v\r\n", err)
+		return
+	}
+	if err := r.checkDatabases(greeting.Databases); err != nil {
+		_, _ = fmt.Fprintf(conn, "%s%v\r\n", unfitReply, err)
 		return
 	}
 	r.serve(ctx, &feed{conn: conn, request: greeting.Request, member: greeting.Replica, term: term})

@@ -30,7 +30,7 @@ type DataSet interface {
 	// atPoint, at the moment that the snapshot shows, while no write is running.
 	Save(ctx context.Context, w io.Writer, atPoint func() Point) error
 	// Load reads a snapshot and, only if it is whole, replaces the data with it. It
-	// returns the DB of the snapshot's Point. Its error may wrap ErrNoRoom.
+	// returns the DB of the snapshot's Point. Its error may wrap ErrNoRoom or Unfit.
 	Load(r io.Reader) (db int, err error)
 	// Vacant reports that Load has dropped the data for a snapshot that is not loaded yet.
 	Vacant() bool
@@ -38,7 +38,7 @@ type DataSet interface {
 	CheckRoom() error
 	// Apply runs a master's commands, starting in db, and returns the database that
 	// they leave selected. It appends nothing to the log. Transactions are whole.
-	// After an error the data no longer matches the master's.
+	// After an error the data no longer matches the master's. It may be Unfit.
 	Apply(db int, commands []resp.Command) (int, error)
 	// SetClockSkew says how far the master's wall clock is ahead of this one.
 	SetClockSkew(skew time.Duration)
@@ -156,11 +156,14 @@ func (r *Replicator) notify() {
 
 // Reconfigure replaces the settings. A link keeps its hard limit and its password.
 func (r *Replicator) Reconfigure(settings *config.Node) {
-	r.current.Store(settings)
+	old := r.current.Swap(settings)
 	r.log.SetBacklog(settings.ReplBacklogSize)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.judgeMinReplicas(time.Now())
+	if old != nil && old.ReplicaOf == settings.ReplicaOf { // Else the link is about to end.
+		r.retryUnfit()
+	}
 	if r.term != nil {
 		r.term.configure(settings.MinReplicasToWrite)
 	}

@@ -2,6 +2,7 @@ package replication
 
 import (
 	"fmt"
+	"io"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,6 +23,17 @@ type Request struct {
 	// Legacy is SYNC, and SnapshotOnly is REPLCONF rdb-only.
 	Legacy       bool `json:"-"`
 	SnapshotOnly bool `json:"-"`
+	// Omits is what it does not want in a snapshot.
+	Omits Omissions `json:"-"`
+}
+
+// Omissions are what REPLCONF can leave out of a snapshot.
+type Omissions struct{ Keys, Functions, Compression bool }
+
+// An Abridged writer asks DataSet.Save for a snapshot with omissions.
+type Abridged struct {
+	io.Writer
+	Omits Omissions
 }
 
 func (r Request) can(capability string) bool { return slices.Contains(r.Capabilities, capability) }

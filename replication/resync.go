@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/writelog/psync"
@@ -23,6 +24,9 @@ func (s *session) resync(start psync.Start) (io.Reader, error) {
 		return s.follower.Log(), nil
 	case start.Full:
 		return s.fullSync(Point{ID: start.ID, Offset: start.Offset})
+	}
+	if cause, refused := strings.CutPrefix(start.Reply, unfitReply); refused && s.master.managed() {
+		return nil, Unfit{Cause: errors.New(cause), free: true}
 	}
 	return nil, fmt.Errorf("the master answered PSYNC with %q", start.Reply)
 }

@@ -117,7 +117,7 @@ func (s *session) apply(db int, raw []byte, commands []resp.Command) (int, error
 	db, err := r.config.Data.Apply(db, commands)
 	if err != nil {
 		r.forgetHistory()
-		return 0, fmt.Errorf("%w: %w", errUnusable, err)
+		return 0, fmt.Errorf("%w: %w", errUnusable, s.setbacks.commandFailed(err))
 	}
 	r.log.Append(log.AnyDB, db, raw)
 	r.log.Wake()

@@ -115,7 +115,7 @@ func (s *fullSync) sendSized(ctx context.Context) error {
 // save takes the snapshot when its turn comes, and opens the feed's reader at its point.
 func (s *fullSync) save(ctx context.Context, out io.Writer) error {
 	buffered := bufio.NewWriterSize(out, snapshotChunkBytes)
-	err := s.r.Snapshot(ctx, buffered, func(point Point) {
+	err := s.r.Snapshot(ctx, Abridged{buffered, s.feed.request.Omits}, func(point Point) {
 		s.point = point
 		s.r.pin(ctx, s.feed)
 	})

@@ -70,6 +70,8 @@ type LinkStatus struct {
 	Failure error
 	// NoRoom is set while the master's data does not fit.
 	NoRoom error
+	// Unfit is set while the node cannot take that data for another lasting cause.
+	Unfit error
 }
 
 // SyncCounts counts the requests of replicas since the start.
@@ -99,7 +101,7 @@ func (r *Replicator) Status() Status {
 	}
 	if l := r.link; l != nil {
 		status.Link = LinkStatus{
-			Addr: l.master.Addr, State: l.state, DownSince: l.downSince, Failure: l.failure, NoRoom: l.noRoom,
+			Addr: l.master.Addr, State: l.state, DownSince: l.downSince, Failure: l.failure, NoRoom: l.noRoom, Unfit: l.unfit,
 			Silence: now.Sub(time.UnixMilli(l.heard.Load())),
 		}
 	}

@@ -98,6 +98,9 @@ func addReplica(ctx context.Context, c *change, group *topology.Group, node *top
 		if err := c.checkReplica(ctx, node, master); err != nil {
 			return err
 		}
+		if err := c.checkReceiver(ctx, group, node, master); err != nil {
+			return err
+		}
 	}
 	if err := c.approve(ctx); err != nil {
 		return err
@@ -112,6 +115,8 @@ func addReplica(ctx context.Context, c *change, group *topology.Group, node *top
 			return fmt.Errorf("%s was added, but has gone down or left before it was in sync", node.Addr())
 		case status.Problems[shard.ID] != "":
 			return fmt.Errorf("%s was added, but cannot sync: %s", node.Addr(), status.Problems[shard.ID])
+		case status.Reports[node.ID].SyncError != "":
+			return fmt.Errorf("%s was added, but cannot sync: %s", node.Addr(), status.Reports[node.ID].SyncError)
 		case status.Reports[node.ID].MemoryError != "":
 			return fmt.Errorf("%s was added, but cannot sync: %s\n%s", node.Addr(), status.Reports[node.ID].MemoryError, health.MemoryAdvice)
 		case !shard.InSync.Has(now.Member()) || !health.Serves(status, shard):

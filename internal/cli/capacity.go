@@ -84,6 +84,9 @@ func (g *remoteGroup) checkRoom(ctx context.Context, group transfer.Group, sizeO
 func checkMoves(ctx context.Context, c *change, group *topology.Group, moves []topology.Move, mayEvict bool) error {
 	scales := moveScales{remoteGroup: c.remoteGroup, group: group, surveys: map[topology.ShardID]slotSurveys{}}
 	for _, move := range moves {
+		if err := c.checkDatabases(ctx, group, move); err != nil {
+			return err
+		}
 		room, err := c.roomOf(ctx, group, group.Shard(move.Target))
 		if err != nil {
 			return err

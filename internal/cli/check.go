@@ -106,6 +106,7 @@ func runCheck(ctx context.Context, g *remoteGroup, data bool) (checkReport, erro
 	if unowned.Len() > 0 {
 		report.problem("slots %s have no owner\nGive them one with: redis-cli --cluster fix", unowned)
 	}
+	noteDatabases(&report, status)
 	report.OK = len(report.Problems) == 0
 	return report, ctx.Err()
 }

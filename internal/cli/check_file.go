@@ -55,9 +55,7 @@ func checkFile(ctx context.Context, parts []aof.Part, unverified bool) (content 
 			data := keyspace.New(mostDatabases, false)
 			defer data.Close()
 			_, err := rdb.Load(r, data, rdb.Options{Encoding: &config.Default[config.Node]().Encoding})
-			for db := range data.Databases() {
-				keys += data.Count(db, keyspace.AllStripes).Keys
-			}
+			keys += data.Size(keyspace.AllStripes)
 			return log.Point{}, err
 		},
 		Apply:    func(db int, _ []resp.Command) (int, error) { return db, nil },

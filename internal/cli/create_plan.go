@@ -59,6 +59,9 @@ func checkPlannedReplicas(status message.StatusReply, plan [][]topology.Node) er
 			if err := errTooSmall(&replica, &nodes[0], status.Reports[replica.ID], status.Reports[nodes[0].ID]); err != nil {
 				return err
 			}
+			if err := errFewerDatabases(&replica, &nodes[0], status.Reports[replica.ID], status.Reports[nodes[0].ID]); err != nil && status.Group.Cluster {
+				return err
+			}
 		}
 	}
 	return nil

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"math"
 
 	"github.com/spf13/cobra"
 
@@ -30,13 +31,13 @@ func (g *remoteGroup) steady(ctx context.Context) (group transfer.Group, keys in
 	if err != nil {
 		return group, 0, err
 	}
-	group = transfer.Group{Group: status.Group, Dialer: g.dialer}
+	group = transfer.Group{Group: status.Group, Dialer: g.dialer, Databases: math.MaxInt}
 	for _, shard := range group.Shards {
 		report, err := g.Probe(ctx, group.Node(shard.Master.Node).Addr())
 		if err != nil {
 			return group, 0, err
 		}
-		keys += report.Keys
+		keys, group.Databases = keys+report.Keys, min(group.Databases, report.Databases)
 	}
 	return group, keys, group.Steady()
 }

@@ -41,7 +41,6 @@ func defaultsOnly() table {
 		{"cluster-announce-bus-port", "0", "Nodes reach each other on the port + 10000"},
 		{"cluster-announce-hostname", "", "Nodes are announced by announce-ip"},
 		{"cluster-preferred-endpoint-type", "ip", "Nodes are announced by announce-ip"},
-		{"cluster-databases", "1", "A cluster has one database"},
 		{"cluster-replica-no-failover", "no", "Set replica-priority 0 instead"},
 		{"replica-announced", "yes", "The sentinels list every replica"},
 		{"import-mode", "no", "A master always expires keys"},

@@ -15,6 +15,7 @@ type Node struct {
 	ClusterEnabled             bool
 	ClusterRequireFullCoverage bool
 	Databases                  int
+	ClusterDatabases           int
 	DisableHugePages           bool
 
 	// Zone is empty unless it is given: see FailureZone.
@@ -117,7 +118,9 @@ func (n *Node) groupTable() table {
 		{name: "cluster-require-full-coverage", value: yesNo(&n.ClusterRequireFullCoverage), initial: "yes",
 			help: "Refuse all keys while any slot is not served."},
 		{name: "databases", value: integer(&n.Databases, 1, 1024), initial: "16", access: atStart,
-			help: "The number of databases. A cluster has one."},
+			help: "The number of databases outside a cluster."},
+		{name: "cluster-databases", value: integer(&n.ClusterDatabases, 1, 1024), initial: "1", access: atStart,
+			help: "The number of databases in a cluster. Give all its nodes [the same](resharding.md#several-databases)."},
 	}
 }
 

@@ -37,9 +37,9 @@ func (r Roles) clusterFamily() Family {
 					Summary: "Returns a key's hash slot."},
 				{Name: "countkeysinslot", Arity: 3, Flags: dispatch.Stale | allKeys, RunAdmin: inCluster(countKeysInSlot), Syntax: "slot",
 					Differs: "It is 0 on the target of a slot that is still migrating, so that tools finish the move.",
-					Summary: "Returns the number of keys that this node has in a slot."},
+					Summary: "Returns the number of keys that this node has in a slot of the selected database."},
 				{Name: "getkeysinslot", Arity: 4, Flags: dispatch.Stale | allKeys, Tips: dispatch.Nondeterministic, RunAdmin: inCluster(getKeysInSlot),
-					Syntax: "slot count", Summary: "Returns keys that this node has in a slot."},
+					Syntax: "slot count", Summary: "Returns keys that this node has in a slot of the selected database."},
 			}},
 		{Name: "readonly", Arity: 1, Flags: anyTime | fast, Categories: acl.Connection, RunAdmin: readsReplica(true),
 			Summary: "Lets the connection read from a replica in a cluster."},
@@ -113,7 +113,7 @@ func countKeysInSlot(c *Call) error {
 		c.Reply.Int(0)
 		return nil
 	}
-	c.Reply.Int(c.Engine.Data.KeysInSlot(0, slots.Slot(slot)))
+	c.Reply.Int(c.Engine.Data.KeysInSlot(c.DB(), slots.Slot(slot)))
 	return nil
 }
 
@@ -131,7 +131,7 @@ func getKeysInSlot(c *Call) error {
 	}
 	start, found := c.Reply.Mark(), 0
 	for cursor := uint64(0); int64(found) < limit; c.Yield() {
-		cursor = c.Engine.Data.ScanSlot(0, slots.Slot(slot), cursor, int(min(limit, 1000)), func(v *keyspace.Value) {
+		cursor = c.Engine.Data.ScanSlot(c.DB(), slots.Slot(slot), cursor, int(min(limit, 1000)), func(v *keyspace.Value) {
 			if int64(found) < limit {
 				c.Reply.Bulk(v.Key())
 				found++

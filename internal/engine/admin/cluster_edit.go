@@ -165,7 +165,7 @@ func (r Roles) editsSlots(op message.EditOp, width int) func(*Call) error {
 // hasOwnKeys reports whether the node has keys that are no copies of a master's.
 func (r Roles) hasOwnKeys(c *Call) (has bool) {
 	if m := r.Managed.Membership(); m.Shard == nil || m.Shard.Master.Node == m.Self.Node {
-		c.Engine.Exclusively(func() { has = c.Engine.Data.Count(0, keyspace.AllStripes).Keys > 0 })
+		c.Engine.Exclusively(func() { has = c.Engine.Data.Size(keyspace.AllStripes) > 0 })
 	}
 	return has
 }

@@ -3,7 +3,6 @@ package admin
 import (
 	"bytes"
 
-	"github.com/holdfast-kv/holdfast/internal/base/resp"
 	"github.com/holdfast-kv/holdfast/internal/base/version"
 	"github.com/holdfast-kv/holdfast/internal/engine/command"
 	"github.com/holdfast-kv/holdfast/internal/engine/dispatch"
@@ -55,9 +54,6 @@ func echo(c *Call) error {
 
 func selectDB(c *Call) error {
 	db, err := command.ParseDB(c.Call, c.Args[1])
-	if db != 0 && c.Settings().ClusterEnabled {
-		return resp.Error("ERR SELECT is not allowed in cluster mode")
-	}
 	if err != nil {
 		return err
 	}

@@ -9,7 +9,6 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/base/topology"
 	"github.com/holdfast-kv/holdfast/internal/engine/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/network/acl"
-	"github.com/holdfast-kv/holdfast/slots"
 )
 
 const errNotManaged = resp.Error("ERR This node is standalone: it was started without sentinels")
@@ -21,8 +20,6 @@ func (r Roles) holdfastFamily() Family {
 				Summary: "Returns the id by which the sentinels know this node."},
 			{Name: "topology", Arity: 2, Flags: admin | anyTime, Tips: dispatch.Nondeterministic, RunAdmin: r.topology,
 				Summary: "Returns the newest topology that this node has acted on, as JSON, without passwords or their hashes."},
-			{Name: "dropslots", Arity: 3, Flags: write | allKeys, Categories: acl.Dangerous, RunAdmin: inCluster(dropSlots), Syntax: "ranges",
-				Summary: "Deletes the keys of some slots. It stands in a master's log, and clients may not send it."},
 		}},
 	}}
 }
@@ -55,17 +52,4 @@ func withoutSecrets(group *topology.Group) *topology.Group {
 		shown.Shared.Users[name] = acl.WithoutPasswords(rules)
 	}
 	return &shown
-}
-
-func dropSlots(c *Call) error {
-	if !c.Replayed() {
-		return resp.Error("ERR HOLDFAST DROPSLOTS is only for a master's log")
-	}
-	var set slots.Set
-	if err := set.UnmarshalText(c.Args[2]); err != nil {
-		return err
-	}
-	c.DropSlots(&set)
-	c.Reply.OK()
-	return nil
 }

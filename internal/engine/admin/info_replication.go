@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -67,6 +68,9 @@ func describeLink(info *Info, addr string, status replication.Status, settings *
 	}
 	if !up {
 		info.Add("master_link_down_since_seconds", downFor)
+	}
+	if cause := cmp.Or(link.Unfit, link.NoRoom); cause != nil {
+		info.Add("holdfast_sync_error", cause)
 	}
 	info.Add("slave_priority", settings.ReplicaPriority)
 	info.Add("slave_read_only", settings.ReplicaReadOnly || settings.Managed())

@@ -35,7 +35,7 @@ func (h *host) migrateFamily() Family {
 			Syntax:  `host port key|"" db timeout [COPY] [REPLACE] [AUTH password | AUTH2 user password] [KEYS key [key ...]]`,
 			Summary: "Moves keys to another server.",
 			Differs: "Each call opens a connection of its own. It holds up only the commands whose keys share a lock with its own. " +
-				"From an open slot to its importer, it is refused with COPY, and in a transaction or script."},
+				"From an open slot to its importer, it is refused with COPY, to another database, and in a transaction or script."},
 		{Name: "restore-asking", Arity: -4, Flags: write | denyOOM | dispatch.Asking, Categories: acl.Dangerous, RunAdmin: restoreAsking,
 			Keys:   []dispatch.KeySpec{{Flags: dispatch.OW | dispatch.Update, Index: 1}},
 			Syntax: command.RestoreSyntax, Summary: "Is RESTORE, as MIGRATE sends it in a cluster."},
@@ -44,6 +44,7 @@ func (h *host) migrateFamily() Family {
 
 // A migration is the options of MIGRATE. Its spans are indexes of arguments.
 type migration struct {
+	db                                   int64
 	copies, replaces                     bool
 	firstKey, endKey, firstAuth, endAuth int
 }
@@ -86,7 +87,8 @@ func isMigrateSecret(args [][]byte, index int) bool {
 func (h *host) migrate(c *Call) error {
 	m, err := parseMigration(c.Args)
 	millis, millisErr := parse.Int(c.Args[5])
-	_, dbErr := parse.Int(c.Args[4])
+	var dbErr error
+	m.db, dbErr = parse.Int(c.Args[4])
 	if err = cmp.Or(err, millisErr, dbErr); err != nil {
 		return err
 	}
@@ -147,14 +149,14 @@ func (m migration) ship(c *Call, target *migrationTarget, slot slots.Slot, names
 	}
 	// The rest of a transaction could not wait for a doubt to be resolved.
 	word := escortedWord
-	if m.copies || c.Nested() {
+	if m.copies || c.Nested() || m.db != int64(c.DB()) {
 		word = unescortedWord
 	}
 	taken, err := m.restoreAll(c, target, names, []byte(word), shipment.Ticket())
 	switch {
 	case target.broken != nil:
 		if word == escortedWord {
-			shipment.Doubt(names)
+			shipment.Doubt(c.DB(), names)
 		}
 		return target.broken
 	case len(taken) == 0:
@@ -164,7 +166,7 @@ func (m migration) ship(c *Call, target *migrationTarget, slot slots.Slot, names
 		return err
 	}
 	if err := shipment.Confirm(target.timeout); err != nil {
-		if shipment.Doubt(taken); errors.As(err, new(dispatch.Refusal)) {
+		if shipment.Doubt(c.DB(), taken); errors.As(err, new(dispatch.Refusal)) {
 			return err
 		}
 		return resp.Errorf("IOERR error or timeout waiting for the target instance to secure the keys: %v", err)
@@ -232,7 +234,7 @@ func restoreAsking(c *Call) error {
 	case err != nil:
 		return err
 	case parse.Is(c.Args[last-1], unescortedWord):
-		return resp.Error("ERR within a cluster, MIGRATE takes the keys of an open slot only without COPY, and outside transactions and scripts")
+		return resp.Error("ERR within a cluster, MIGRATE takes the keys of an open slot only without COPY, to the same database, and outside transactions and scripts")
 	}
 	all := c.Args
 	defer func() { c.Args = all }()

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"bytes"
 	"context"
 	"math"
 	"net"
@@ -21,7 +22,8 @@ func (r Roles) syncFamily() Family {
 	const syncs = admin | noScript | dispatch.NoMulti | dispatch.NoAsyncLoading
 	return Family{Group: "server", Commands: []Spec{
 		{Name: "replconf", Arity: -1, Flags: admin | noScript | anyTime | allowBusy, RunAdmin: replconf, Syntax: "[option value ...]",
-			Summary: "Describes a replica to its master, before PSYNC.", Differs: "`rdb-filter-only` must be empty."},
+			Summary: "Describes a replica to its master, before PSYNC.",
+			Differs: "A snapshot always has its checksum, and never comes over a second connection, so a replica that offers one does without."},
 		{Name: "psync", Arity: -3, Flags: syncs, RunAdmin: r.psync, Syntax: "replicationid offset",
 			Summary: "Turns the connection into a replica's link, from where its log ends if it can."},
 		{Name: "sync", Arity: 1, Flags: syncs, RunAdmin: r.sync,
@@ -63,7 +65,18 @@ func replconf(c *Call) error {
 		case parse.Is(option, "RDB-ONLY"):
 			number, err = parse.IntIn(value, 0, 1, nil)
 			request.SnapshotOnly = number == 1
-		case parse.Is(option, "RDB-FILTER-ONLY") && len(value) == 0: // An empty filter passes everything.
+		case parse.Is(option, "RDB-FILTER-ONLY"):
+			request.Omits.Keys, request.Omits.Functions = true, true
+			for part := range bytes.FieldsSeq(value) {
+				if request.Omits.Functions = false; !parse.Is(part, "FUNCTIONS") {
+					return resp.Errorf("ERR Unsupported rdb-filter-only option: %.128s", part)
+				}
+			}
+		case parse.Is(option, "RDB-NO-COMPRESS"):
+			number, err = parse.IntIn(value, 0, 1, nil)
+			request.Omits.Compression = number == 1
+		case parse.Is(option, "RDB-NO-CHECKSUM"): // It only allows a master to leave that out.
+			_, err = parse.IntIn(value, 0, 1, nil)
 		case parse.Is(option, "VERSION"): // Every snapshot is in the oldest format that holds the data.
 		default:
 			err = resp.Errorf("ERR Unrecognized REPLCONF option: %.128s", option)

@@ -63,7 +63,11 @@ func (r Roles) replicaOf(c *Call) error {
 			return resp.Error("ERR Invalid master host")
 		}
 		if current, _ := r.Master(); strings.EqualFold(current, addr) {
-			c.Reply.Status("OK Already connected to specified master")
+			if r.Replicator.Retry() {
+				c.Reply.OK()
+			} else {
+				c.Reply.Status("OK Already connected to specified master")
+			}
 			return nil
 		}
 	}

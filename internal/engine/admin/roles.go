@@ -92,7 +92,7 @@ type StopOrder struct {
 // Extend returns a node with the commands and the fields of INFO that concern roles.
 func (r Roles) Extend(node Node) Node {
 	node.Families = append(node.Families, r.replicationFamily(), r.syncFamily(), r.waitFamily(),
-		r.clusterFamily(), r.clusterEditFamily(), r.shutdownFamily(), r.holdfastFamily(), r.Files.family())
+		r.clusterFamily(), r.clusterEditFamily(), r.shutdownFamily(), r.holdfastFamily(), flushSlotFamily, replayedSlotFamily, r.Files.family())
 	node.Info = map[string]func(*Info){"replication": r.replicationInfo, "stats": r.syncInfo, "persistence": r.Files.info}
 	if r.Managed != nil {
 		node.Group = r.Managed

@@ -50,11 +50,11 @@ func Survey(ctx context.Context, engine *dispatch.Engine, request message.Survey
 			}
 		})
 	case engine.Settings.Get().ClusterEnabled:
-		engine.Exclusively(func() {
-			for slot := range slots.Slot(slots.Count) {
-				surveys[slot].Keys = int64(engine.Data.KeysInSlot(0, slot))
-			}
-		})
+		for slot := range slots.Slot(slots.Count) {
+			engine.Data.Lock(keyspace.StripeOf(slot))
+			surveys[slot].Keys = int64(engine.Data.SlotSize(slot))
+			engine.Data.Unlock(keyspace.StripeOf(slot))
+		}
 	default:
 		err = message.Errorf(message.Refused, "only a node of a cluster counts its keys by slot")
 	}

@@ -134,9 +134,6 @@ func moveValue(c *Call, key []byte, from *keyspace.Value) {
 }
 
 func move(c *Call) error {
-	if c.Settings().ClusterEnabled {
-		return resp.Error("ERR MOVE is not allowed in cluster mode")
-	}
 	key := c.Args[1]
 	db, err := ParseDB(c, c.Args[2])
 	if err != nil {

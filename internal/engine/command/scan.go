@@ -1,22 +1,29 @@
 package command
 
 import (
+	"bytes"
 	"math"
 	"strconv"
 	"strings"
 
 	"github.com/holdfast-kv/holdfast/internal/base/glob"
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
+	"github.com/holdfast-kv/holdfast/internal/engine/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/engine/parse"
 	"github.com/holdfast-kv/holdfast/internal/network/acl"
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/types"
+	"github.com/holdfast-kv/holdfast/slots"
 )
 
 var scanFamily = Family{Group: "generic", Category: acl.Keyspace, Commands: []Spec{
 	{Name: "scan", Arity: -2, Flags: readOnly | allKeys, Run: scan,
 		Tips:   []string{"nondeterministic_output", "request_policy:special", "response_policy:special"},
 		Syntax: "cursor [MATCH pattern] [COUNT count] [TYPE type]", Summary: "Walks through the keys of a database."},
+	{Name: "clusterscan", Arity: -2, Flags: readOnly | allKeys, Keys: firstKey(dispatch.NotKey), Run: clusterScan,
+		Tips:   []string{"nondeterministic_output", "request_policy:special", "response_policy:special"},
+		Syntax: "cursor [MATCH pattern] [COUNT count] [TYPE type] [SLOT slot]", Summary: "Walks through the keys of a database on all shards.",
+		Differs: "At a slot that moves key by key it answers TRYAGAIN, because neither node has all its keys."},
 	{Name: "keys", Arity: 2, Flags: readOnly | allKeys, Categories: acl.Dangerous, Run: matchingKeys,
 		Tips:   []string{"request_policy:all_shards", "nondeterministic_output_order"},
 		Syntax: "pattern", Summary: "Returns the keys that match a pattern.",
@@ -29,7 +36,7 @@ var scanFamily = Family{Group: "generic", Category: acl.Keyspace, Commands: []Sp
 // keysPerStep is how many keys a long walk reads before it lets other commands run.
 const keysPerStep = 2000
 
-// scanOptions holds the arguments of SCAN, HSCAN, SSCAN and ZSCAN.
+// scanOptions holds the arguments of SCAN, CLUSTERSCAN, HSCAN, SSCAN and ZSCAN.
 type scanOptions struct {
 	cursor uint64
 	count  int
@@ -39,6 +46,9 @@ type scanOptions struct {
 	only types.Type
 	// namesOnly is NOVALUES or NOSCORES.
 	namesOnly bool
+	// slot is CLUSTERSCAN's SLOT.
+	slot    slots.Slot
+	hasSlot bool
 }
 
 func parseCursor(arg []byte) (uint64, error) {
@@ -64,7 +74,15 @@ func parseScanOptions(c *Call, cursor uint64, args [][]byte) (scanOptions, error
 			}
 		case rest.With("MATCH", 1):
 			o.pattern = rest.Next()
-		case c.Spec.Name == "scan" && rest.With("TYPE", 1):
+		case c.Spec.Name == "clusterscan" && rest.With("SLOT", 1):
+			if o.hasSlot {
+				return o, resp.Error("ERR SLOT option can only be specified once")
+			}
+			slot, err := parse.IntIn(rest.Next(), 0, slots.Count-1, resp.Error("ERR Invalid or out of range slot"))
+			if o.slot, o.hasSlot = slots.Slot(slot), true; err != nil {
+				return o, err
+			}
+		case (c.Spec.Name == "scan" || c.Spec.Name == "clusterscan") && rest.With("TYPE", 1):
 			name := rest.Next()
 			if o.only = types.Named(string(name)); o.only == nil {
 				return o, resp.Errorf("ERR unknown type name '%s'", name)
@@ -118,29 +136,59 @@ func matchingKeys(c *Call) error {
 	return nil
 }
 
-// writeKeys writes the matching keys among about count, and deletes the expired ones that it meets.
+// writeKeys writes the matching keys among about count.
 func (o *scanOptions) writeKeys(c *Call) (cursor uint64, found int) {
-	cursor = o.cursor
-	for left := o.count; ; c.Yield() {
-		var expired [][]byte
-		cursor = c.Scan(cursor, min(left, keysPerStep), func(v *keyspace.Value) {
-			switch left--; {
-			case !o.matches(v.Key()) || o.only != nil && o.only != types.Of(v):
-			case c.Expired(v):
-				expired = append(expired, c.Keep(v.Key()))
-			default:
-				c.Reply.Bulk(v.Key())
-				found++
-			}
-		})
-		for _, key := range expired {
-			c.Peek(key)
-			c.Forget()
-		}
-		if cursor == 0 || left <= 0 {
-			return cursor, found
+	step := c.Scan
+	if slot, confined := slotOfPattern(o.pattern); confined && c.Settings().ClusterEnabled {
+		step = func(cursor uint64, count int, visit func(*keyspace.Value)) uint64 {
+			return c.ScanSlot(slot, cursor, count, visit)
 		}
 	}
+	w := keyWalk{scanOptions: o, call: c, left: o.count}
+	for cursor = o.cursor; ; c.Yield() {
+		cursor = step(cursor, min(w.left, keysPerStep), w.visit)
+		if w.deleteExpired(); cursor == 0 || w.left <= 0 {
+			return cursor, w.found
+		}
+	}
+}
+
+// A keyWalk writes the keys that match, among those that it is shown.
+type keyWalk struct {
+	*scanOptions
+	call        *Call
+	left, found int
+	expired     [][]byte
+}
+
+func (w *keyWalk) visit(v *keyspace.Value) {
+	switch w.left--; {
+	case !w.matches(v.Key()) || w.only != nil && w.only != types.Of(v):
+	case w.call.Expired(v):
+		w.expired = append(w.expired, w.call.Keep(v.Key()))
+	default:
+		w.call.Reply.Bulk(v.Key())
+		w.found++
+	}
+}
+
+// deleteExpired follows each step, which may only read.
+func (w *keyWalk) deleteExpired() {
+	for _, key := range w.expired {
+		w.call.Peek(key)
+		w.call.Forget()
+	}
+	w.expired = w.expired[:0]
+}
+
+// slotOfPattern returns the slot of all keys that match a pattern, if its start decides that.
+func slotOfPattern(pattern []byte) (slot slots.Slot, confined bool) {
+	special := bytes.IndexAny(pattern, `*?[\`)
+	if special < 0 {
+		return slots.Of(pattern), pattern != nil
+	}
+	_, tagged, _ := bytes.Cut(pattern[:special], []byte("{"))
+	return slots.Of(pattern[:special]), bytes.IndexByte(tagged, '}') > 0
 }
 
 // maxExpiredDraws bounds RANDOMKEY where expired keys cannot be deleted, or are very many.

@@ -205,7 +205,7 @@ func (b *budget) weighQueue(queue [][][]byte) (most Weight) {
 				plan(w.Key, w.Data)
 			}
 		case spec.fullName == "select":
-			if n, err := strconv.Atoi(string(args[1])); err == nil && n >= 0 && n < c.settings.Databases && !c.settings.ClusterEnabled {
+			if n, err := strconv.Atoi(string(args[1])); err == nil && n >= 0 && n < c.Databases() {
 				db = n
 			}
 		case spec.fullName == "del" || spec.fullName == "unlink":

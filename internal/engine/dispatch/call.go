@@ -47,7 +47,7 @@ type Call struct {
 	invalidations invalidations
 	replyAfter    <-chan struct{}
 	// settledKeys holds the keys of open slots that the command may use, there or not.
-	settledKeys map[string]bool
+	settledKeys map[dbKey]bool
 	// script is the one that is running, if any. lastScript is room for the next.
 	script, lastScript *ScriptRun
 	budget             budget

@@ -29,7 +29,7 @@ func (c *Call) Flush(first, last int) <-chan struct{} {
 	c.announceFlush(first, last)
 	if t := c.state.Transit; t != nil && t.Incoming != nil {
 		others := slots.SetOf(slots.Range{Last: slots.Count - 1}).Subtract(*t.Incoming)
-		freed := c.dropSlots(&others)
+		freed := c.dropSlots(first, last, &others)
 		c.invalidations.messages = nil // One is enough.
 		c.replaced(first, last)
 		return freed
@@ -55,6 +55,10 @@ func (c *Call) announceFlush(first, last int) {
 	if first == last && c.engine.Data.Databases() > 1 {
 		what = fmt.Sprintf("FLUSHDB deleted %d keys of database %d", keys, first)
 	}
+	c.reportFlush(what)
+}
+
+func (c *Call) reportFlush(what string) {
 	if c.client.origin == fromConnection {
 		what += fmt.Sprintf(" for the user %s at %s", c.client.Profile().User.Name, c.client.Conn.RemoteAddr())
 	}
@@ -85,23 +89,4 @@ func (c *Call) replaced(first, last int) {
 		c.engine.Watches.touched(located.Slot(), key.db, located.Name, !exists)
 	}
 	c.engine.Blocker.touchedAll(first, last, &c.ready)
-}
-
-// DropSlots deletes the keys of some slots and logs that, in a command with AllKeys. The
-// channel closes once their memory is free.
-func (c *AdminCall) DropSlots(set *slots.Set) <-chan struct{} { return c.dropSlots(set) }
-
-func (c *Call) dropSlots(set *slots.Set) <-chan struct{} {
-	e := c.engine
-	keys, freed := e.Data.DropSlots(0, set)
-	c.client.stats.Changes += int64(keys)
-	c.Effect("HOLDFAST", []byte("DROPSLOTS"), []byte(set.String()))
-	// Caches go whole, as a search for the slots' keys in them could take long.
-	c.engine.Tracker.touchedAll(&c.invalidations)
-	for key := range e.Watches.in(0, 0) {
-		if name := []byte(key.name); set.Has(slots.Of(name)) {
-			c.touched(name, false)
-		}
-	}
-	return freed
 }

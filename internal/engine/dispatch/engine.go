@@ -100,7 +100,7 @@ type Hooks struct {
 func New(settings *config.Live[config.Node], writeLog *log.Log, logger *slog.Logger) *Engine {
 	databases := settings.Get().Databases
 	if settings.Get().ClusterEnabled {
-		databases = 1
+		databases = settings.Get().ClusterDatabases
 	}
 	e := &Engine{
 		Settings: settings, Log: writeLog, Logger: logger, clients: map[int64]*Client{},

@@ -26,8 +26,8 @@ type Shipment interface {
 	Ticket() []byte
 	// Confirm returns nil once the target's shard has the keys for good.
 	Confirm(patience time.Duration) error
-	// Doubt holds the slot until the target is known to have none of these keys.
-	Doubt(keys [][]byte)
+	// Doubt holds the slot until the target is known to have none of these keys of a database.
+	Doubt(db int, keys [][]byte)
 }
 
 // A Refusal is an error of Confirm that trying again does not cure.
@@ -54,8 +54,9 @@ func (c *Call) replyOnceSecure() {
 	}
 }
 
-// DropKeys deletes keys of a slot if allow agrees under its stripe, and returns how many are left there.
-func (e *Engine) DropKeys(slot slots.Slot, names [][]byte, allow func() error) (left int, err error) {
+// DropKeys deletes keys of a slot, listed by database, if allow agrees under its stripe. It
+// returns how many are left there.
+func (e *Engine) DropKeys(slot slots.Slot, names map[int][][]byte, allow func() error) (left int, err error) {
 	e.background(keyspace.StripeOf(slot), func(c *Call) {
 		if !c.client.writable(c.state) {
 			err = errNotWritable
@@ -64,17 +65,23 @@ func (e *Engine) DropKeys(slot slots.Slot, names [][]byte, allow func() error) (
 		if err = allow(); err != nil {
 			return
 		}
-		for _, name := range names {
-			if c.Forget(); slots.Of(name) != slot {
-				continue
-			}
-			var v keyspace.Value
-			if e.Data.Find(0, c.locate(name), &v) {
-				c.Delete(name, &v)
-				c.Effect("DEL", name)
-			}
+		for db := range c.Databases() {
+			c.In(db, func() { c.dropKeys(slot, names[db]) })
 		}
-		left = e.Data.KeysInSlot(0, slot)
+		left = e.Data.SlotSize(slot)
 	})
 	return left, err
+}
+
+func (c *Call) dropKeys(slot slots.Slot, names [][]byte) {
+	for _, name := range names {
+		if c.Forget(); slots.Of(name) != slot {
+			continue
+		}
+		var v keyspace.Value
+		if c.engine.Data.Find(c.DB(), c.locate(name), &v) {
+			c.Delete(name, &v)
+			c.Effect("DEL", name)
+		}
+	}
 }

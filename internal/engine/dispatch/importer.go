@@ -80,7 +80,7 @@ func (e *Engine) Purge() (purged slots.Set, err error) {
 			err = errNotWritable
 		} else if t != nil && t.Stale != nil {
 			purged = *t.Stale
-			c.dropSlots(t.Stale)
+			c.dropSlots(0, c.Databases()-1, t.Stale)
 		}
 	})
 	return purged, err

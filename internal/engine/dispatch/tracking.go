@@ -92,8 +92,9 @@ func (t *Tracker) read(c *Call) {
 	found, _ := c.Spec.KeyArgs(c.Args, reuse(cl.batch.found)) // A malformed command has read nothing.
 	cl.batch.found = found
 	for _, key := range found {
-		name := c.Args[key.Index]
-		t.addReader(stripeOf(c.locate(name).Slot()), name, cl.Conn.ID())
+		if name := c.Args[key.Index]; key.Flags&NotKey == 0 {
+			t.addReader(stripeOf(c.locate(name).Slot()), name, cl.Conn.ID())
+		}
 	}
 }
 

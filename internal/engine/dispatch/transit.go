@@ -70,15 +70,19 @@ func (c *Call) checkOpenSlot(p *plan) error {
 	if c.settledKeys = nil; ask == nil && !imports || !p.hasKey || c.Replayed() || c.movesKeys() {
 		return nil
 	}
-	present := map[string]bool{}
+	present, db, crosses := map[dbKey]bool{}, c.DB(), false
 	look := func(spec *Spec, args [][]byte) {
 		if spec.Flags.Has(PubSub | AnySlot) {
 			return
 		}
 		found, _ := spec.KeyArgs(args, nil)
 		for _, key := range found {
-			present[string(args[key.Index])] = c.exists(args[key.Index])
+			if key.Flags&NotKey == 0 {
+				c.In(db, func() { present[dbKey{db, string(args[key.Index])}] = c.exists(args[key.Index]) })
+			}
 		}
+		crosses = crosses || c.engine.crossesDatabases(spec, args, db)
+		db = c.engine.selectedAfter(spec, args, db)
 	}
 	if look(p.spec, c.Args); p.flags.Has(RunsQueue) {
 		for _, args := range c.client.transaction.queue {
@@ -92,6 +96,8 @@ func (c *Call) checkOpenSlot(p *plan) error {
 		}
 	}
 	switch {
+	case crosses: // The other database's key of that name may be on the other node.
+		return redirection{errTryAgain}
 	case missing == 0 || imports && len(present) == 1:
 		c.settledKeys = present
 		return nil
@@ -106,7 +112,7 @@ func (c *Call) checkOpenSlot(p *plan) error {
 // exists counts an expired key until it is deleted, as another master's clock may revive it.
 func (c *Call) exists(name []byte) bool {
 	var v keyspace.Value
-	if !c.engine.Data.Find(0, c.locate(name), &v) {
+	if !c.engine.Data.Find(c.DB(), c.locate(name), &v) {
 		return false
 	}
 	return !c.Expired(&v) || !c.engine.Expiry.allowedFor(c, name) || c.engine.Expiry.apply(c, &v, name)
@@ -131,17 +137,20 @@ func (c *Call) checkNestedKeys() error {
 	for _, key := range found {
 		name := c.Args[key.Index]
 		slot := slots.Of(name)
-		_, settled := c.settledKeys[string(name)]
+		used, open := dbKey{c.DB(), string(name)}, t.Migrating[slot] != nil || t.Importing[slot]
+		_, settled := c.settledKeys[used]
 		switch {
 		case has(t.Held, slot):
 			return errMoving
-		case settled || t.Migrating[slot] == nil && !t.Importing[slot] || c.movesKeys() || c.Spec.Flags.Has(PubSub):
+		case open && c.engine.crossesDatabases(c.Spec, c.Args, c.DB()):
+			return errTryAgain
+		case settled || !open || c.movesKeys() || key.Flags&NotKey != 0:
 		case !c.exists(name):
 			return errNotHere
 		case c.settledKeys == nil:
-			c.settledKeys = map[string]bool{string(name): true}
+			c.settledKeys = map[dbKey]bool{used: true}
 		default:
-			c.settledKeys[string(name)] = true
+			c.settledKeys[used] = true
 		}
 	}
 	return nil

@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -22,6 +24,11 @@ const keysPerDrop = 256
 
 var errTargetKeepsNoFiles = errors.New("the source's shard keeps its data on disk and the target's does not, " +
 	"so a restart would lose what moved: give the target's nodes appendonly or a save point")
+
+// errFewerDatabases holds even while the other databases are empty, as clients may be about to use them.
+func errFewerDatabases(source, target int) error {
+	return fmt.Errorf("the source has %d databases and the target only %d: give all nodes the same cluster-databases", source, target)
+}
 
 // Review takes each view before the engine obeys it, and returns the open slots that it must hold.
 func (m *Mover) Review(v migration.View) slots.Set {
@@ -80,16 +87,19 @@ func (s *shipment) Confirm(patience time.Duration) error {
 	if last := s.secured.Load(); err == nil && !reply.OnDisk && (s.KeepsFiles() || last != nil && last.onDisk) {
 		return dispatch.Refusal{Cause: errTargetKeepsNoFiles}
 	}
+	if ours := s.Engine.Data.Databases(); err == nil && max(reply.Databases, 1) < ours {
+		return dispatch.Refusal{Cause: errFewerDatabases(ours, max(reply.Databases, 1))}
+	}
 	return err
 }
 
-func (s *shipment) Doubt(keys [][]byte) {
+func (s *shipment) Doubt(db int, keys [][]byte) {
 	owned := make([][]byte, len(keys))
 	for i, key := range keys {
 		owned[i] = slices.Clone(key)
 	}
 	s.mu.Lock()
-	s.ledger.Doubt(s.slot, owned)
+	s.ledger.Doubt(s.slot, db, owned)
 	s.mu.Unlock()
 	s.Refresh()
 }
@@ -164,16 +174,20 @@ func (m *Mover) settleAll(ctx context.Context) {
 // settle has the target delete its copies of the doubtful keys. The slot is held meanwhile.
 func (m *Mover) settle(ctx context.Context, v migration.View, doubt *migration.Doubt) error {
 	data, stripe := m.Engine.Data, keyspace.StripeOf(doubt.Slot)
-	drop := func(keys [][]byte) (reply message.SettleReply, err error) {
+	drop := func(db int, keys [][]byte) (reply message.SettleReply, err error) {
 		ticket, addr, err := m.issue(doubt.Slot, doubt)
 		if err != nil {
 			return reply, err
 		}
 		ctx, cancel := context.WithTimeout(ctx, securePatience(v))
 		defer cancel()
+		request := message.SettleRequest{Ticket: ticket, Slot: doubt.Slot, Drop: keys}
+		if db != 0 {
+			request.Drop, request.DropElsewhere = nil, map[int][][]byte{db: keys}
+		}
 		sameTarget := func(now migration.View) bool { return now.MigratesTo(doubt.Slot, ticket.Target) }
 		m.while(ctx, sameTarget, func(ctx context.Context) {
-			reply, err = control.Settle.Do(ctx, m.Client, addr, message.SettleRequest{Ticket: ticket, Slot: doubt.Slot, Drop: keys})
+			reply, err = control.Settle.Do(ctx, m.Client, addr, request)
 		})
 		return reply, err
 	}
@@ -185,22 +199,24 @@ func (m *Mover) settle(ctx context.Context, v migration.View, doubt *migration.D
 	if _, err := m.secure(ctx, v.Shard.Epoch, end); err != nil {
 		return err
 	}
-	reply, err := drop(nil)
+	reply, err := drop(0, nil)
 	if err != nil || reply.Keys == 0 {
 		return err
 	}
 	for keys := range slices.Chunk(doubt.Keys, keysPerDrop) {
-		if _, err := drop(keys); err != nil {
+		if _, err := drop(doubt.DB, keys); err != nil {
 			return err
 		}
 	}
-	for cursor, more := uint64(0), doubt.Keys == nil; more && err == nil; more = cursor != 0 {
-		var keys [][]byte
-		data.Lock(stripe)
-		cursor = data.ScanSlot(0, doubt.Slot, cursor, keysPerDrop, func(v *keyspace.Value) { keys = append(keys, slices.Clone(v.Key())) })
-		data.Unlock(stripe)
-		if len(keys) > 0 {
-			_, err = drop(keys)
+	for db := 0; doubt.Keys == nil && db < data.Databases(); db++ {
+		for cursor, more := uint64(0), true; more && err == nil; more = cursor != 0 {
+			var keys [][]byte
+			data.Lock(stripe)
+			cursor = data.ScanSlot(db, doubt.Slot, cursor, keysPerDrop, func(v *keyspace.Value) { keys = append(keys, slices.Clone(v.Key())) })
+			data.Unlock(stripe)
+			if len(keys) > 0 {
+				_, err = drop(db, keys)
+			}
 		}
 	}
 	return err
@@ -216,7 +232,10 @@ func (m *Mover) answerSettle(ctx context.Context, request message.SettleRequest)
 	if err := m.Engine.AwaitWritable(ctx); err != nil {
 		return reply, err
 	}
-	reply.Keys, err = m.Engine.DropKeys(request.Slot, request.Drop, func() error {
+	names := map[int][][]byte{0: request.Drop}
+	maps.Copy(names, request.DropElsewhere)
+	reply.Databases = m.Engine.Data.Databases()
+	reply.Keys, err = m.Engine.DropKeys(request.Slot, names, func() error {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		err := m.intake.Admit(m.obeyed, request.Slot, ticket)
@@ -253,7 +272,7 @@ func (m *Mover) answerSlotEmpty(ctx context.Context, request message.SlotEmptyRe
 	}
 	data, stripe := m.Engine.Data, keyspace.StripeOf(request.Slot)
 	data.Lock(stripe)
-	keys := data.KeysInSlot(0, request.Slot)
+	keys := data.SlotSize(request.Slot)
 	if request.Importer != 0 && asked.Importing.Peer(request.Slot) == 0 {
 		// What is still on its way must not land if the slot is opened again.
 		m.mu.Lock()

@@ -21,6 +21,8 @@ import (
 
 const (
 	stream control.Stream = "migrate-1"
+	// needDatabases, and a number, ask whether the target has so many. A source with one does not ask.
+	needDatabases = "MIGRATION.DATABASES"
 	// retryPause keeps a lasting fault from spinning.
 	retryPause = 50 * time.Millisecond
 )

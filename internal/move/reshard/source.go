@@ -11,10 +11,12 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/holdfast-kv/holdfast/internal/base/pace"
+	"github.com/holdfast-kv/holdfast/internal/base/resp"
 	"github.com/holdfast-kv/holdfast/internal/base/topology"
 	"github.com/holdfast-kv/holdfast/internal/base/wakeup"
 	"github.com/holdfast-kv/holdfast/internal/move/conduit"
 	"github.com/holdfast-kv/holdfast/internal/move/rebuild"
+	"github.com/holdfast-kv/holdfast/internal/move/slotfilter"
 	"github.com/holdfast-kv/holdfast/internal/network/control"
 	"github.com/holdfast-kv/holdfast/internal/protocol/commit"
 	"github.com/holdfast-kv/holdfast/internal/protocol/message"
@@ -44,6 +46,8 @@ type sender struct {
 	link    *conduit.Sender
 	tail    *tail
 	limiter *rate.Limiter
+	// db is selected at the end of what was sent.
+	db int
 	// unmetered counts the bytes that the limiter has not been told of.
 	unmetered int
 	pacer     pace.Pacer
@@ -131,7 +135,22 @@ func (s *sender) open(ctx context.Context) error {
 		return fmt.Errorf("cannot reach the target: %w", err)
 	}
 	s.link = conduit.NewSender(ctx, conn, s.patience())
-	return s.link.Ask(string(migration.Begin), fmt.Sprint(s.attempt.ID))
+	if err := s.link.Ask(string(migration.Begin), fmt.Sprint(s.attempt.ID)); err != nil {
+		return err
+	}
+	return s.demandDatabases()
+}
+
+func (s *sender) demandDatabases() error {
+	ours := s.Engine.Data.Databases()
+	if ours == 1 {
+		return nil
+	}
+	err := s.link.Ask(needDatabases, fmt.Sprint(ours))
+	if err != nil && strings.Contains(err.Error(), "unknown command") {
+		return fmt.Errorf("the source has %d databases, and the target runs a release with only one: upgrade it first", ours)
+	}
+	return err
 }
 
 func (s *sender) demandFiles(ctx context.Context) error {
@@ -153,7 +172,7 @@ func (s *sender) copy() error {
 	if s.attempt.BytesPerSecond <= 0 {
 		s.limiter.SetLimit(rate.Inf)
 	}
-	s.tail = &tail{table: &s.Engine.Table, emit: s.emit}
+	s.tail = &tail{table: &s.Engine.Table, emit: s.emitIn, copied: slotfilter.Filter{OneDatabase: s.Engine.Data.Databases() == 1}}
 	for _, batch := range s.batches() {
 		if err := s.copyBatch(s.link.Context(), &batch); err != nil {
 			return err
@@ -171,7 +190,7 @@ func (s *sender) batches() []slots.Set {
 			batches, keys = append(batches, slots.Set{}), 0
 		}
 		data.Lock(keyspace.StripeOf(slot))
-		count := data.KeysInSlot(0, slot)
+		count := data.SlotSize(slot)
 		data.Unlock(keyspace.StripeOf(slot))
 		keys += count
 		s.keys.Add(int64(count))
@@ -193,7 +212,12 @@ func (s *sender) copyBatch(ctx context.Context, batch *slots.Set) error {
 		snapshot.Sent(len(command))
 		return s.emitMetered(ctx, command)
 	}
-	err = snapshot.Each(func(_ int, v *keyspace.Value) error {
+	err = snapshot.Each(func(db int, v *keyspace.Value) error {
+		if db != s.db {
+			if err := errors.Join(batcher.Flush(), s.selectDB(db)); err != nil {
+				return err
+			}
+		}
 		s.keysSent.Add(1)
 		return batcher.Add(v)
 	})
@@ -206,6 +230,22 @@ func (s *sender) copyBatch(ctx context.Context, batch *slots.Set) error {
 	err = s.tail.forward(point)
 	s.tail.copied.Slots = s.tail.copied.Slots.Union(*batch)
 	return err
+}
+
+func (s *sender) selectDB(db int) error {
+	var command resp.Writer
+	command.BulkStrings("SELECT", fmt.Sprint(db))
+	s.db = db
+	return s.emit(command.Buffer)
+}
+
+func (s *sender) emitIn(db int, command []byte) error {
+	if db != s.db {
+		if err := s.selectDB(db); err != nil {
+			return err
+		}
+	}
+	return s.emit(command)
 }
 
 func (s *sender) emit(command []byte) error {

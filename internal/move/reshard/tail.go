@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strconv"
 
 	"github.com/holdfast-kv/holdfast/internal/base/pace"
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
@@ -20,22 +21,25 @@ const maxLagBytes = 512 << 20
 // Transactions lose their MULTI and EXEC, as nobody sees the target's keys meanwhile.
 type tail struct {
 	table  *dispatch.Table
-	emit   func(command []byte) error
+	emit   func(db int, command []byte) error
 	copied slotfilter.Filter
 
 	reader *log.Reader
 	// unread has left the reader, and begins at offset. Read stops at limit.
 	unread        []byte
 	offset, limit log.Offset
-	commands      resp.Reader
-	picked        []resp.Command
+	// db is selected after the last command that was looked at.
+	db       int
+	commands resp.Reader
+	picked   []resp.Command
 }
 
 // pin returns the log's end, and at first starts there. The caller holds all stripes.
 func (t *tail) pin(source *log.Log) (end log.Offset, err error) {
 	source.Enable()
-	if end = source.End(); t.reader == nil {
-		t.offset = end
+	end, db := source.Position()
+	if t.reader == nil {
+		t.offset, t.db = end, db
 		t.reader, err = source.NewReader(end, maxLagBytes)
 	}
 	return end, err
@@ -79,11 +83,16 @@ func (t *tail) pick(batch []resp.Command) (err error) {
 		if spec == nil {
 			continue
 		}
+		if spec.FullName() == "select" {
+			if t.db, err = strconv.Atoi(string(command.Args[1])); err != nil {
+				return err
+			}
+		}
 		if t.picked, err = t.copied.Pick(t.picked[:0], spec, command); errors.Is(err, slotfilter.ErrStraddles) {
 			return errors.New("a script ran " + spec.FullName() + " on keys of which only some are moving")
 		}
 		if len(t.picked) > 0 {
-			err = t.emit(t.picked[0].Raw)
+			err = t.emit(t.db, t.picked[0].Raw)
 		}
 		if err != nil {
 			return err

@@ -91,6 +91,10 @@ func (r *receiver) serve(ctx context.Context) error {
 
 // split handles each run of data in a batch as one message.
 func (r *receiver) split(ctx context.Context, batch []resp.Command) (err error) {
+	if args := batch[0].Args; string(args[0]) == needDatabases && len(args) == 2 {
+		// The source waits for the answer, and did for the last one, so it comes alone.
+		return r.offerDatabases(string(args[1]))
+	}
 	for len(batch) > 0 && err == nil {
 		length := slices.IndexFunc(batch, func(command resp.Command) bool { return messageOf(command) != migration.Data })
 		if length < 0 {
@@ -100,6 +104,17 @@ func (r *receiver) split(ctx context.Context, batch []resp.Command) (err error) 
 		err, batch = r.handle(ctx, messageOf(batch[0]), batch[:length]), batch[length:]
 	}
 	return err
+}
+
+func (r *receiver) offerDatabases(number string) error {
+	needed, err := strconv.Atoi(number)
+	if err != nil {
+		return err
+	}
+	if ours := r.Engine.Data.Databases(); ours < needed {
+		return errFewerDatabases(needed, ours)
+	}
+	return conduit.Acknowledge(r.conn)
 }
 
 func (r *receiver) step(message migration.Message) []migration.Action {

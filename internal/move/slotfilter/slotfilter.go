@@ -23,6 +23,8 @@ type Filter struct {
 	Slots slots.Set
 	// Splits cuts a DEL or MSET down to the keys in Slots, where it would give ErrStraddles.
 	Splits bool
+	// OneDatabase says that the log's server has no other, so that FLUSHDB is FLUSHALL.
+	OneDatabase bool
 
 	keys []dispatch.KeyArg
 }
@@ -30,17 +32,14 @@ type Filter struct {
 // Pick appends to picked the command that does to the filter's slots what a logged one did,
 // if it did anything to them. A command that was split has no Raw.
 func (f *Filter) Pick(picked []resp.Command, spec *dispatch.Spec, command resp.Command) ([]resp.Command, error) {
-	switch {
-	case !spec.Flags.Has(dispatch.Write):
+	if !spec.Flags.Has(dispatch.Write) {
 		return picked, nil
-	case IsFlush(spec):
-		return appendDrop(picked, f.Slots), nil
-	case spec.FullName() == "holdfast|dropslots":
-		var dropped slots.Set
-		if err := dropped.UnmarshalText(command.Args[2]); err != nil {
-			return picked, err
+	}
+	if flush, err := FlushOf(spec, command.Args); flush != nil || err != nil {
+		if err == nil {
+			picked = f.appendDrop(picked, flush)
 		}
-		return appendDrop(picked, dropped.Intersect(f.Slots)), nil
+		return picked, err
 	}
 	switch inside, all := f.count(&f.Slots, spec, command); {
 	case inside == 0:
@@ -79,22 +78,40 @@ func (f *Filter) split(command resp.Command, argsEach int) resp.Command {
 	return resp.Command{Args: args}
 }
 
-// IsFlush reports whether a command empties every slot.
-func IsFlush(spec *dispatch.Spec) bool {
-	return spec.FullName() == "flushall" || spec.FullName() == "flushdb"
+// A Flush is what a command does that empties whole slots.
+type Flush struct {
+	Slots slots.Set
+	// Selected says that it spares all databases but the selected one.
+	Selected bool
 }
 
-func appendDrop(picked []resp.Command, set slots.Set) []resp.Command {
-	if set.Len() == 0 {
-		return picked
+// FlushOf returns nil for any other command.
+func FlushOf(spec *dispatch.Spec, args [][]byte) (flush *Flush, err error) {
+	switch name := spec.FullName(); name {
+	case "flushall", "flushdb":
+		flush = &Flush{Slots: slots.SetOf(slots.Range{Last: slots.Count - 1}), Selected: name == "flushdb"}
+	case "cluster|flushslot", "holdfast|dropslots":
+		flush = &Flush{Selected: name == "holdfast|dropslots" && len(args) > 3}
+		err = flush.Slots.UnmarshalText(args[2])
 	}
-	return append(picked, Drop(set))
+	return flush, err
+}
+
+func (f *Filter) appendDrop(picked []resp.Command, flush *Flush) []resp.Command {
+	switch set := flush.Slots.Intersect(f.Slots); {
+	case set.Len() == 0:
+		return picked
+	case flush.Selected && !f.OneDatabase:
+		return append(picked, Drop(set, []byte("SELECTED")))
+	default:
+		return append(picked, Drop(set))
+	}
 }
 
 // Drop returns the command that deletes the keys of some slots.
-func Drop(set slots.Set) resp.Command {
+func Drop(set slots.Set, options ...[]byte) resp.Command {
 	var w resp.Writer
-	args := [][]byte{[]byte("HOLDFAST"), []byte("DROPSLOTS"), []byte(set.String())}
+	args := append([][]byte{[]byte("HOLDFAST"), []byte("DROPSLOTS"), []byte(set.String())}, options...)
 	w.Command(args...)
 	return resp.Command{Args: args, Raw: w.Buffer}
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -190,13 +191,34 @@ func (f *follower) forward(raw []byte, commands []resp.Command) error {
 	return err
 }
 
+// screen stops an import before a master gets what would harm it.
 func (f *follower) screen(commands []resp.Command) error {
-	for i := 0; f.keepsOthers && i < len(commands); i++ {
-		for _, name := range []string{"FLUSHALL", "FLUSHDB", "SWAPDB"} {
-			if bytes.EqualFold(commands[i].Args[0], []byte(name)) {
+	for _, command := range commands {
+		if args := command.Args; len(args) == 2 && bytes.EqualFold(args[0], []byte("SELECT")) {
+			db, _ := strconv.Atoi(string(args[1])) // The masters refuse what is no number.
+			if err := f.sink.group.checkDB(db); err != nil {
+				return err
+			}
+		}
+		if f.keepsOthers {
+			if name := sweepOf(command.Args); name != "" {
 				return fmt.Errorf("it ran %s, which would reach the keys that the group had before", name)
 			}
 		}
 	}
 	return nil
+}
+
+// sweeps holds the commands that change keys which they do not name.
+var sweeps = [][]string{{"FLUSHALL"}, {"FLUSHDB"}, {"SWAPDB"}, {"CLUSTER", "FLUSHSLOT"}, {"HOLDFAST", "DROPSLOTS"}}
+
+// sweepOf returns the name of such a command, and nothing for any other.
+func sweepOf(args [][]byte) string {
+	is := func(word string, arg []byte) bool { return bytes.EqualFold(arg, []byte(word)) }
+	for _, words := range sweeps {
+		if len(args) >= len(words) && slices.EqualFunc(words, args[:len(words)], is) {
+			return strings.Join(words, " ")
+		}
+	}
+	return ""
 }

@@ -13,6 +13,10 @@ import (
 	"github.com/holdfast-kv/holdfast/slots"
 )
 
+// errSlotsMove stops an import, as a key that moves is deleted in one log and made in another,
+// in no certain order.
+var errSlotsMove = errors.New("slots are moving between the source's shards")
+
 // A loader applies its share of another server's data and log.
 type loader struct {
 	Node
@@ -81,16 +85,23 @@ func (l *loader) pick(command resp.Command) (err error) {
 	if spec == nil || !spec.Accepts(len(command.Args)) {
 		return fmt.Errorf("the source ran %.40q, which Holdfast does not know in that form", command.Args[0])
 	}
+	flush, err := slotfilter.FlushOf(spec, command.Args)
 	switch name := spec.FullName(); {
-	case name == "select", name == "swapdb", slotfilter.IsFlush(spec) && l.theirs.Len() == slots.Count:
+	case err != nil:
+		return err
+	case name == "select", name == "swapdb", (name == "flushall" || name == "flushdb") && l.theirs.Len() == slots.Count:
 		l.picked = append(l.picked, command)
 		return nil
+	case name == "cluster|syncslots", name == "trimslots":
+		return errSlotsMove
+	case name == "holdfast|dropslots" && flush.Slots.Subtract(l.theirs).Len() > 0:
+		return errSlotsMove // A Holdfast clears the slots that it is about to be sent.
 	case spec.Flags.Has(dispatch.Scripting):
 		return errors.New("the source sends scripts, and not their writes\nUse Redis 5 or later, with lua-replicate-commands yes")
 	case !spec.Flags.Has(dispatch.Write) || spec.Group() == "scripting":
 		return nil
-	case !slotfilter.IsFlush(spec) && !l.ours.Within(&l.theirs, spec, command):
-		return errors.New("slots are moving between the source's shards")
+	case flush == nil && !l.ours.Within(&l.theirs, spec, command):
+		return errSlotsMove
 	}
 	if l.picked, err = l.ours.Pick(l.picked, spec, command); errors.Is(err, slotfilter.ErrStraddles) {
 		return fmt.Errorf("the source ran %s on keys that are in different shards here", spec.FullName())

@@ -51,8 +51,8 @@ func (b *Backup) Verify(ctx context.Context, into Group) (*Sizes, error) {
 			return nil, err
 		case keys != part.Keys:
 			return nil, fmt.Errorf("%s has %d keys, and the manifest says %d", filepath.Join(b.dir, part.File), keys, part.Keys)
-		case lastDB > 0 && into.Cluster:
-			return nil, errDatabases(lastDB)
+		case into.checkDB(lastDB) != nil:
+			return nil, into.checkDB(lastDB)
 		}
 	}
 	return sizes, nil

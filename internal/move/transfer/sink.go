@@ -84,16 +84,13 @@ func (s *sink) selectDB(db int) error {
 	if db == s.db {
 		return nil
 	}
-	if s.db = db; s.group.Cluster {
-		return errDatabases(db)
+	if err := s.group.checkDB(db); err != nil {
+		return err
 	}
+	s.db = db
 	var command resp.Writer
 	command.BulkStrings("SELECT", fmt.Sprint(db))
 	return s.broadcast(command.Buffer)
-}
-
-func errDatabases(db int) error {
-	return fmt.Errorf("the data uses database %d, and a cluster has only database 0\nUse a group of one shard that is no cluster", db)
 }
 
 // copySnapshot sends the keys of the source's slots, and counts them.

@@ -143,8 +143,8 @@ func (s *Source) Fits(into Group) error {
 				return fmt.Errorf("%s is a node of group %q itself", server.Addr, into.Name)
 			}
 		}
-		if server.LastDB > 0 && into.Cluster {
-			return errDatabases(server.LastDB)
+		if err := into.checkDB(server.LastDB); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -46,6 +46,20 @@ func allSlots() slots.Set { return slots.SetOf(slots.Range{Last: slots.Count - 1
 type Group struct {
 	*topology.Group
 	Dialer control.Dialer
+	// Databases is the fewest that a master has, or zero if that is unknown.
+	Databases int
+}
+
+// checkDB returns an error unless every master has a database.
+func (g Group) checkDB(db int) error {
+	switch {
+	case g.Cluster && db >= max(g.Databases, 1):
+		return fmt.Errorf("the data uses database %d, and a master of group %q has only %d\nRestart its nodes with cluster-databases %d or more",
+			db, g.Name, max(g.Databases, 1), db+1)
+	case g.Databases > 0 && db >= g.Databases:
+		return fmt.Errorf("the data uses database %d, and group %q has only %d\nRestart its nodes with databases %d or more", db, g.Name, g.Databases, db+1)
+	}
+	return nil
 }
 
 // Steady returns why the group's keys may not be where its topology says, or nil.

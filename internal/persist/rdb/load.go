@@ -111,11 +111,15 @@ func (l *loader) trailer() {
 }
 
 func (l *loader) item(op byte) {
+	if op == opSlotImport && l.Version == rdbio.ValkeyVersion {
+		l.skipSlotImport()
+		return
+	}
 	switch op {
 	case opSelectDB:
 		db := l.Length()
 		if db >= uint64(l.data.Databases()) && (l.visit == nil || db > math.MaxInt32) {
-			l.Fail("there is a database %d, but the setting databases allows %d", db, l.data.Databases())
+			l.Fail("there is a database %d, but this node has only %d: raise databases or, in a cluster, cluster-databases", db, l.data.Databases())
 		}
 		l.db = int(db)
 	case opDeadlineMillis:

@@ -80,6 +80,8 @@ type Node struct {
 	DiskError   string          `json:"disk_error,omitempty"`
 	// MemoryProblem is set on a replica that is too small.
 	MemoryProblem string `json:"memory_problem,omitempty"`
+	// SyncError is set on a replica that cannot take its master's data for another cause.
+	SyncError string `json:"sync_error,omitempty"`
 }
 
 // OfGroup judges the group of a status that has one.
@@ -126,12 +128,14 @@ func OfShard(status message.StatusReply, shard *topology.Shard) Shard {
 		replica := ofNode(status, id)
 		if replica.Up {
 			replica.LagBytes = max(report.Master.Offset-replica.Offset, 0)
+			replica.SyncError = status.Reports[id].SyncError
 			replica.MemoryProblem = TooSmall(status.Reports[id], status.Reports[shard.Master.Node])
 		}
 		report.Replicas = append(report.Replicas, replica)
 	}
 	report.OneZone = len(report.Replicas) > 0 && !slices.ContainsFunc(report.Replicas, func(r Node) bool { return r.Zone != report.Master.Zone })
 	troubled := slices.IndexFunc(report.Replicas, func(r Node) bool { return r.DiskError != "" })
+	unfit := slices.IndexFunc(report.Replicas, func(r Node) bool { return r.SyncError != "" })
 	nodes := append([]Node{report.Master}, report.Replicas...)
 	stuck := slices.IndexFunc(nodes, func(n Node) bool { return n.AsideError != "" })
 	switch problem := status.Problems[shard.ID]; {
@@ -145,6 +149,9 @@ func OfShard(status message.StatusReply, shard *topology.Shard) Shard {
 		report.State, report.Problem = Down, fmt.Sprintf("the master %s refuses writes: %s", report.Master.Address, report.Master.DiskError)
 	case report.SmallReplicas() > 0:
 		report.State, report.Problem = AtRisk, memoryProblem(report)
+	case unfit >= 0:
+		replica := report.Replicas[unfit]
+		report.State, report.Problem = AtRisk, fmt.Sprintf("the replica %s cannot take its master's data: %s", replica.Address, replica.SyncError)
 	case troubled >= 0:
 		replica := report.Replicas[troubled]
 		report.State, report.Problem = AtRisk, fmt.Sprintf("the replica %s cannot write to its disk: %s", replica.Address, replica.DiskError)

@@ -99,6 +99,10 @@ type Report struct {
 	Evicts          bool  `json:"evicts,omitempty"`
 	// MemoryError says why it has stopped following its master for lack of memory.
 	MemoryError string `json:"memory_error,omitempty"`
+	// SyncError says why it cannot take its master's data, for any other lasting cause.
+	SyncError string `json:"sync_error,omitempty"`
+	// Databases is how many it has. A node of 0.1.0 does not say, and in a cluster has one.
+	Databases int `json:"databases,omitempty"`
 	// SharedVersion is that of the topology.Shared that it has put into effect.
 	SharedVersion topology.Version `json:"shared_version,omitempty"`
 	// Migration is set on the source of a running attempt.

@@ -20,7 +20,9 @@ type Ticket struct {
 type SettleRequest struct {
 	Ticket Ticket     `json:"ticket"`
 	Slot   slots.Slot `json:"slot"`
-	Drop   [][]byte   `json:"drop,omitempty"`
+	// Drop lists keys of database 0, and DropElsewhere those of the others.
+	Drop          [][]byte         `json:"drop,omitempty"`
+	DropElsewhere map[int][][]byte `json:"drop_elsewhere,omitempty"`
 }
 
 // SettleReply is the reply of control.Settle.
@@ -29,4 +31,6 @@ type SettleReply struct {
 	Keys int `json:"keys"`
 	// OnDisk says that some member of its in-sync set has them in its files.
 	OnDisk bool `json:"on_disk"`
+	// Databases is how many the target has. Zero stands for one.
+	Databases int `json:"databases,omitempty"`
 }

@@ -21,8 +21,9 @@ var ErrUnsettled = errors.New("the slot has changed hands, or its state")
 // too. The source holds the slot until the target has deleted them.
 type Doubt struct {
 	Slot slots.Slot
-	// Keys is nil if any key may be concerned.
+	// Keys, which are of the database DB, is nil if any key of any database may be concerned.
 	Keys [][]byte
+	DB   int
 }
 
 type opening struct {
@@ -59,9 +60,9 @@ func (l *Ledger) Review(v View) (held slots.Set) {
 }
 
 // Doubt notes that the target may or may not have taken some keys.
-func (l *Ledger) Doubt(slot slots.Slot, keys [][]byte) {
+func (l *Ledger) Doubt(slot slots.Slot, db int, keys [][]byte) {
 	if o := l.open[slot]; o != nil && o.doubt == nil {
-		o.doubt = &Doubt{Slot: slot, Keys: keys}
+		o.doubt = &Doubt{Slot: slot, Keys: keys, DB: db}
 	}
 }
 

@@ -66,3 +66,19 @@ func (k *Keyspace) KeysInSlot(db int, slot slots.Slot) int {
 	}
 	return int(p.table(slot).keys)
 }
+
+// SlotSize is KeysInSlot for all databases together.
+func (k *Keyspace) SlotSize(slot slots.Slot) (keys int) {
+	for db := range k.Databases() {
+		keys += k.KeysInSlot(db, slot)
+	}
+	return keys
+}
+
+// Size counts the keys of all databases in a set of stripes, which the caller holds.
+func (k *Keyspace) Size(set Stripes) (keys int) {
+	for db := range k.Databases() {
+		keys += k.Count(db, set).Keys
+	}
+	return keys
+}

@@ -49,21 +49,22 @@ func (k *Keyspace) Adopt(loaded *Keyspace) {
 // Discard empties every database. The caller holds all stripes.
 func (k *Keyspace) Discard() { k.Flush(0, k.Databases()-1) }
 
-// DropSlots deletes all keys of some slots in a clustered keyspace, in a time that does
-// not depend on their number, which it returns. The caller holds all stripes. The channel
-// closes once the memory that no snapshot needs is free.
-func (k *Keyspace) DropSlots(db int, set *slots.Set) (keys int, freed <-chan struct{}) {
+// DropSlots deletes the keys that some slots of a clustered keyspace have in the databases from
+// first to last, in a time that does not depend on their number, which it returns. The caller
+// holds all stripes. The channel closes once the memory that no snapshot needs is free.
+func (k *Keyspace) DropSlots(first, last int, set *slots.Set) (keys int, freed <-chan struct{}) {
 	var garbage []*part
-	for stripe := range k.stripes {
-		p := k.part(db, stripe).Load()
+	for i := first * StripeCount; i < (last+1)*StripeCount; i++ {
+		p := k.parts[i].Load()
 		if p == nil {
 			continue
 		}
-		severed := p.sever(func(index int) bool { return set.Has(slotAt(stripe, index)) })
-		keys += severed.keys
-		if p.snapshot != nil {
+		severed := p.sever(func(index int) bool { return set.Has(slotAt(i%StripeCount, index)) })
+		switch keys += severed.keys; {
+		case severed.tables == nil:
+		case p.snapshot != nil:
 			p.severed = append(p.severed, severed)
-		} else {
+		default:
 			garbage = append(garbage, severed)
 		}
 	}

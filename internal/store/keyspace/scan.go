@@ -1,6 +1,8 @@
 package keyspace
 
 import (
+	"hash/maphash"
+
 	"github.com/holdfast-kv/holdfast/internal/store/offheap"
 	"github.com/holdfast-kv/holdfast/slots"
 )
@@ -33,6 +35,10 @@ func (k *Keyspace) ScanSlot(db int, slot slots.Slot, from uint64, count int, vis
 	next, _ := k.scanTable(db, slot, cursor(from).position(), count, visit)
 	return uint64(next % endPosition)
 }
+
+// CursorSpace names the order of the keys within a slot. A cursor of ScanSlot means nothing
+// to a keyspace that has another. It needs no lock.
+func (k *Keyspace) CursorSpace() uint64 { return maphash.String(k.seed, "") }
 
 func (k *Keyspace) scanTable(db int, slot slots.Slot, from position, count int, visit func(*Value)) (next position, visited int) {
 	if k.KeysInSlot(db, slot) == 0 {

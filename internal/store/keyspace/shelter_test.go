@@ -76,7 +76,7 @@ func TestASnapshotOfSlotsOutlivesWritesAndDrops(t *testing.T) {
 			got[string(v.Key())] = recordOf(v)
 			if s.write(1); s.random.IntN(1000) == 0 {
 				dropped := s.someSlots()
-				s.data.DropSlots(0, dropped)
+				s.data.DropSlots(0, 0, dropped)
 				s.model[0] = only(s.model[0], dropped, false)
 			}
 			return nil
