@@ -39,6 +39,7 @@ func nodeSettings(as placement, lines []string) (*config.Node, error) {
 		return nil, err
 	}
 	const chosen, shared = "holdfasttest chooses it", "it is for Node alone, not for a group"
+	const ownProcess = "the node shares the test's process"
 	inGroup := as != standalone
 	for _, rule := range []struct {
 		setting string
@@ -51,9 +52,13 @@ func nodeSettings(as placement, lines []string) (*config.Node, error) {
 		{"announce-ip", given.AnnounceIP != "", chosen},
 		{"announce-port", given.AnnouncePort != 0, chosen},
 		{"logfile", given.LogFile != "", "the log is shown when the test fails"},
+		{"unixsocket", inGroup && given.UnixSocket.Path != "", shared},
+		{"daemonize", given.Process.Daemonize, ownProcess},
+		{"pidfile", given.Process.PIDFile != "", ownProcess},
+		{"supervised", given.Process.Supervised != usual.Process.Supervised, ownProcess},
 		{"sentinels", !slices.Equal(given.Sentinels, usual.Sentinels), "use Shard or Cluster"},
 		{"cluster-enabled", given.ClusterEnabled != as.cluster, "Cluster sets it, and Shard does not"},
-		{"memory-ceiling", given.MemoryCeiling != 0, "the node shares the test's process; use maxmemory"},
+		{"memory-ceiling", given.MemoryCeiling != 0, ownProcess + "; use maxmemory"},
 		{"metrics-port", inGroup && given.MetricsPort != 0, shared},
 		{"TLS", inGroup && given.TLS.InUse(), shared},
 		{"cluster-secret", inGroup && given.ClusterSecret+given.ClusterSecretFile != "", "a group on loopback needs none"},

@@ -116,6 +116,7 @@ func run(ctx context.Context, settings *config.Node, fs disk.FS) error {
 		return err
 	}
 	defer p.server.Close()
+	defer daemon.Listening(&settings.Common, logger)()
 	var k keeper
 	if !settings.Managed() {
 		k = newStandalone(p)
@@ -189,7 +190,9 @@ func (p *parts) serve(ctx context.Context, k keeper) error {
 		if p.asGuest != nil {
 			p.asGuest.Ready(p.engine.AdvanceClock)
 		}
+		stopping := daemon.Ready(ctx, &p.settings.Get().Common, p.logger)
 		err = p.awaitStop(ctx, keeping, stopper, k)
+		stopping()
 	}
 	stopKeeping(err)
 	running.Wait()
@@ -219,7 +222,7 @@ func (p *parts) load(ctx, keeping context.Context, s *stopper, from sources) err
 // newReplicator adds to a configuration what both kinds of node need.
 func (p *parts) newReplicator(c replication.Config) *replication.Replicator {
 	settings := p.settings.Get()
-	port := cmp.Or(settings.AnnouncePort, p.server.Addr().Port)
+	port := cmp.Or(settings.AnnouncePort, p.server.Port())
 	if settings.OnlyTLS() || settings.TLS.Replication && settings.TLS.Port != 0 && !settings.Managed() {
 		port = cmp.Or(settings.TLS.AnnouncePort, settings.AnnouncePort, settings.TLS.Port)
 	}

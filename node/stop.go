@@ -7,6 +7,7 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/base/wakeup"
 	"github.com/holdfast-kv/holdfast/internal/engine/admin"
+	"github.com/holdfast-kv/holdfast/internal/process/daemon"
 	"github.com/holdfast-kv/holdfast/internal/protocol/role"
 )
 
@@ -82,7 +83,7 @@ func (p *parts) awaitStop(ctx, keeping context.Context, s *stopper, k keeper) er
 			return nil
 		case <-signaled:
 			signaled = nil
-			s.Stop(admin.StopOrder{})
+			s.Stop(p.orderOfSignal(ctx))
 			continue
 		case <-s.requested:
 		}
@@ -94,6 +95,14 @@ func (p *parts) awaitStop(ctx, keeping context.Context, s *stopper, k keeper) er
 		p.logger.Error("not stopping; SHUTDOWN FORCE or a second signal stops the node regardless", "cause", err)
 		s.giveUp()
 	}
+}
+
+func (p *parts) orderOfSignal(ctx context.Context) admin.StopOrder {
+	options := p.settings.Get().OnTerminate
+	if daemon.Interrupted(ctx) {
+		options = p.settings.Get().OnInterrupt
+	}
+	return admin.StopOrder{Save: options.Has("save"), NoSave: options.Has("nosave"), Now: options.Has("now"), Force: options.Has("force")}
 }
 
 // tryToStop leaves the node as it was if it fails.

@@ -49,7 +49,7 @@ func (s *session) serverInfo() fields {
 	f := fields{"redis_version", version.Redis, "holdfast_version", version.Holdfast, "redis_mode", "sentinel", "run_id", s.quorum.raft.id}
 	uptime := time.Since(s.started)
 	f.add("process_id", os.Getpid())
-	f.add("tcp_port", s.server.Addr().Port)
+	f.add("tcp_port", s.server.Port())
 	f.add("uptime_in_seconds", int(uptime.Seconds()))
 	f.add("uptime_in_days", int(uptime.Hours()/24))
 	return f

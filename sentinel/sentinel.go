@@ -9,11 +9,14 @@ package sentinel
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/base/config"
+	"github.com/holdfast-kv/holdfast/internal/base/disk"
 	"github.com/holdfast-kv/holdfast/internal/base/topology"
 	"github.com/holdfast-kv/holdfast/internal/base/version"
 	"github.com/holdfast-kv/holdfast/internal/network/control"
@@ -31,13 +34,21 @@ func Run(ctx context.Context, settings *config.Sentinel) error { return run(ctx,
 // run calls stall, unless that is nil, in each write to raft.db.
 func run(ctx context.Context, settings *config.Sentinel, stall func()) error {
 	if len(settings.Sentinels) == 0 {
-		return errors.New("sentinels is not set: list the whole quorum, this sentinel included, as in --sentinels a:26379,b:26379,c:26379")
+		completed, err := *settings, error(nil)
+		if completed.Sentinels, err = inheritedQuorum(settings); err != nil {
+			return err
+		}
+		settings = &completed
 	}
 	logger, closeLog, err := daemon.OpenLog(ctx, func() *config.Common { return &settings.Common })
 	if err != nil {
 		return err
 	}
 	defer closeLog()
+	if masters := settings.Inherited.Masters; len(masters) > 0 {
+		logger.Info("a Holdfast sentinel monitors only the Holdfast nodes that register with it; start them with --sentinels and --group",
+			"sentinels", strings.Join(settings.Sentinels, ","), "groups", masters)
+	}
 	recovery := &recovery{held: map[topology.GroupID]*topology.Group{}}
 	for {
 		err := serve(ctx, settings, recovery, stall, logger)
@@ -79,6 +90,11 @@ func serve(ctx context.Context, settings *config.Sentinel, recovery *recovery, s
 	}
 	defer stopFollowing()
 	host := guest.HostOf(ctx)
+	if host == nil {
+		if err := disk.MakeDir(settings.Dir); err != nil {
+			return fmt.Errorf("dir: %w", err)
+		}
+	}
 	front.server, err = server.Listen(server.Options{
 		Settings: common, Open: front.open, HasPassword: front.users.Guarded, Credentials: credentials, Logger: logger, SharesProcess: host != nil,
 	})
@@ -86,6 +102,7 @@ func serve(ctx context.Context, settings *config.Sentinel, recovery *recovery, s
 		return err
 	}
 	defer front.server.Close()
+	defer daemon.Listening(common(), logger)()
 	var store *store
 	if host != nil {
 		store = memoryStore()
@@ -142,9 +159,16 @@ func serve(ctx context.Context, settings *config.Sentinel, recovery *recovery, s
 	if host != nil && raft.awaitLeadership(ctx) {
 		host.Ready(nil)
 	}
+	stopping := func() {}
+	if ctx.Err() == nil {
+		stopping = daemon.Ready(ctx, common(), logger)
+	}
 
 	<-ctx.Done()
 	logger.Info("sentinel stopping")
+	if _, again := errors.AsType[startOver](context.Cause(ctx)); !again {
+		stopping()
+	}
 	endpoint.Close()
 	err = raft.stop()
 	// Calls and clients start work too, so they end before the wait.

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"math"
 	"path/filepath"
+	"slices"
 	"time"
 )
 
@@ -13,11 +14,15 @@ import (
 type Common struct {
 	// File is the absolute path of the configuration file, or empty.
 	File string
+	// Stdin is the text of the settings that came from the standard input.
+	Stdin string
 
 	// Bind holds addresses as redis.conf writes them: "*" and "::*" are every
 	// interface, and a leading "-" marks an address that may be missing.
 	Bind           []string
+	BindIsGiven    bool
 	Port           int
+	UnixSocket     UnixSocket
 	BindSourceAddr string
 	AnnounceIP     string
 	AnnouncePort   int
@@ -25,6 +30,7 @@ type Common struct {
 	LogLevel       LogLevel
 	LogFile        string
 	LogFormat      string
+	Process        Process
 
 	MetricsPort                  int
 	MetricsPass, MetricsPassFile string
@@ -40,8 +46,9 @@ type Common struct {
 	RequirePassFile, ClusterSecretFile string
 	ACLFile                            string
 	// Users holds the words of each "user" line, the name first.
-	Users [][]string
-	TLS   TLS
+	Users   [][]string
+	TLS     TLS
+	Renames Renames
 
 	MaxClients             int
 	AuthTimeout            time.Duration
@@ -87,15 +94,18 @@ func (c *Common) Path(name string) string {
 // OnlyTLS reports whether there is no port for unencrypted clients.
 func (c *Common) OnlyTLS() bool { return c.Port == 0 && c.TLS.Port != 0 }
 
+// HasTCP reports whether there is any port for clients.
+func (c *Common) HasTCP() bool { return c.MainPort() != 0 && len(c.Bind) > 0 }
+
 // MainPort returns the port in the process's address, from which its control port follows.
 func (c *Common) MainPort() int { return cmp.Or(c.Port, c.TLS.Port) }
 
 func (c *Common) commonTable(port string) table {
-	return append(table{
-		{name: "bind", value: list(&c.Bind, "addresses", " ", checkBind), initial: "127.0.0.1", access: atStart,
+	return slices.Concat(table{
+		{name: "bind", value: list(&c.Bind, "addresses", " ", func([]string) error { return nil }), initial: "127.0.0.1", access: atStart,
 			help: "The addresses to listen on."},
 		{name: "port", value: integer(&c.Port, 0, math.MaxUint16), initial: port, access: atStart,
-			help: "The port for clients. Sentinels and managed nodes also listen on this port + 10000. With 0, `tls-port` takes its place."},
+			help: "The port for clients; 0 means none. Sentinels and managed nodes also listen on this port, or else `tls-port`, + 10000."},
 		{name: "bind-source-addr", value: ipAddress(&c.BindSourceAddr), access: atStart,
 			help: "The source address of all outgoing traffic."},
 		{name: "announce-ip", aliases: []string{"cluster-announce-ip", "replica-announce-ip", "slave-announce-ip"},
@@ -156,18 +166,22 @@ func (c *Common) commonTable(port string) table {
 		{name: "client-output-buffer-limit", value: outputLimits(&c.OutputLimits),
 			initial: "normal 0 0 0 replica 256mb 64mb 60 pubsub 32mb 8mb 60",
 			help:    "Close a client whose unsent replies reach the hard limit, or stay above the soft one; 0 means no limit."},
-	}, c.TLS.table()...)
+	}, c.UnixSocket.table(), c.Process.table(), c.Renames.table(), c.TLS.table())
 }
 
-func checkBind(addresses []string) error {
-	if len(addresses) == 0 {
-		return errors.New("argument must name at least one address")
+// checkReachable holds for a standalone node.
+func (c *Common) checkReachable() error {
+	if !c.HasTCP() && c.UnixSocket.Path == "" {
+		return errors.New("there is nowhere to listen: give bind and a port or tls-port other than 0, or give unixsocket")
 	}
 	return nil
 }
 
 // checkPeerPort holds for processes that also listen on port + 10000.
 func (c *Common) checkPeerPort() error {
+	if !c.HasTCP() {
+		return errors.New("the processes of a group reach each other over TCP: give bind and a port or tls-port other than 0. unixsocket works beside them")
+	}
 	if c.MainPort()+10000 > math.MaxUint16 {
 		return errors.New("port must be at most 55535, because port + 10000 is used too")
 	}

@@ -22,11 +22,18 @@ var ignoredOfOtherServers = []ignoredGroup{
 	{"The sentinels run failovers and migrations, and a node without a lease serves no key.",
 		"cluster-allow-reads-when-down=no cluster-allow-pubsubshard-when-down=no cluster-blacklist-ttl=60 " +
 			"cluster-config-save-behavior=sync cluster-link-sendbuf-limit=0 cluster-manual-failover-timeout=5000 " +
-			"cluster-slave-validity-factor=10 cluster-announce-human-nodename= cluster-slot-migration-log-max-len=1000 " +
+			"cluster-announce-human-nodename= cluster-slot-migration-log-max-len=1000 " +
 			"cluster-slot-migration-handoff-max-lag-bytes=1048576 cluster-slot-migration-write-pause-timeout=10000 " +
 			"slot-migration-max-failover-repl-bytes=0"},
-	{"There is no RDMA or Unix socket, and the settings that would open one are refused.",
-		"rdma-bind= rdma-completion-vector=-1 rdma-rx-size=1048576 unixsocketgroup= unixsocketperm=0"},
+	{"There is no RDMA, and the setting that would turn it on is refused.", "rdma-bind= rdma-completion-vector=-1 rdma-rx-size=1048576"},
+	{"Scripts always replicate by their effects, and have one set of Lua's functions.",
+		"lua-replicate-commands=yes lua-enable-insecure-api|lua-enable-deprecated-api=no"},
+	{"Redis and Valkey have retired or hidden this setting, which tunes or tests their own code.",
+		"list-max-ziplist-entries= list-max-ziplist-value= aof-disable-auto-gc=no cluster-message-gossip-perc=10 cluster-ping-interval=0 " +
+			"cluster-slot-migration-max-archived-tasks=32 cluster-slot-migration-sync-buffer-drain-timeout=60000 debug-context= " +
+			"enable-debug-assert=no events-per-io-thread=2 io-threads-always-active=no key-load-delay=0 lazyexpire-nested-arbitrary-keys=yes " +
+			"loading-process-events-interval-bytes=2097152 min-io-threads-avoid-copy-reply=7 min-string-size-avoid-copy-reply=16384 " +
+			"min-string-size-avoid-copy-reply-threaded=65536 rdb-key-save-delay=0 repl-rdb-channel=yes use-exit-on-panic=no watchdog-period=0"},
 }
 
 // defaultsOnly holds settings whose users count on an effect, and which Holdfast has in
@@ -34,8 +41,7 @@ var ignoredOfOtherServers = []ignoredGroup{
 func defaultsOnly() table {
 	var rows table
 	for _, row := range [][3]string{
-		{"unixsocket", "", "Holdfast listens on TCP only"},
-		{"rdma-port", "0", "Holdfast listens on TCP only"},
+		{"rdma-port", "0", "Holdfast has no RDMA"},
 		{"socket-mark-id", "0", "Holdfast does not mark packets"},
 		{"cluster-port", "0", "Nodes reach each other on the port + 10000"},
 		{"cluster-announce-bus-port", "0", "Nodes reach each other on the port + 10000"},
@@ -44,8 +50,6 @@ func defaultsOnly() table {
 		{"cluster-replica-no-failover", "no", "Set replica-priority 0 instead"},
 		{"replica-announced", "yes", "The sentinels list every replica"},
 		{"import-mode", "no", "A master always expires keys"},
-		{"shutdown-on-sigint", "default", "A signal acts as SHUTDOWN without options"},
-		{"shutdown-on-sigterm", "default", "A signal acts as SHUTDOWN without options"},
 	} {
 		rows = append(rows, setting{name: row[0], value: only(row[1], row[2]), initial: row[1], access: atStart, help: row[2] + "."})
 	}

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -16,27 +17,20 @@ import (
 
 const maxFileBytes = 16 << 20
 
-// Load reads the arguments of a process, "[FILE] --name value…". Flags override
-// the file.
+// Load reads the arguments of a process, "[FILE] --name value… [-]". The dash stands for the
+// standard input, which overrides the file. Flags override both.
 func Load[T Role](args []string) (*T, error) {
 	settings := Default[T]()
 	target := roleOf(settings)
-	l := loader{table: target.table(), getenv: os.Getenv}
-	if len(args) > 0 && !isFlag(args[0]) {
-		path, err := filepath.Abs(args[0])
-		if err != nil {
-			return nil, err
-		}
-		target.common().File = path
-		if err := l.file(args[0]); err != nil {
-			return nil, err
-		}
-		args = args[1:]
+	l := newLoader(target, os.Getenv)
+	given, err := l.table.parseArguments(args)
+	if err == nil {
+		err = l.commandLine(given, target.common())
 	}
-	if err := l.flags(args); err != nil {
-		return nil, err
+	if err == nil {
+		err = l.finish(target)
 	}
-	if err := l.finish(target); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	return settings, nil
@@ -46,7 +40,7 @@ func Load[T Role](args []string) (*T, error) {
 func Parse[T Role](lines []string) (*T, error) {
 	settings := Default[T]()
 	target := roleOf(settings)
-	l := loader{table: target.table(), getenv: func(string) string { return "" }}
+	l := newLoader(target, func(string) string { return "" })
 	for _, line := range lines {
 		if err := l.line(line); err != nil {
 			return nil, fmt.Errorf("%q: %w", line, err)
@@ -64,6 +58,7 @@ func (l *loader) finish(target role) error {
 	if node, ok := target.(*Node); ok && len(node.Save) == 0 && !slices.Contains(l.given, l.table.find("appendonly")) {
 		node.AppendOnly = false
 	}
+	target.common().BindIsGiven = slices.Contains(l.given, l.table.find("bind"))
 	if err := l.fetchSecrets(target.common()); err != nil {
 		return err
 	}
@@ -73,28 +68,41 @@ func (l *loader) finish(target role) error {
 type loader struct {
 	table  table
 	getenv func(string) string
+	// sentinel is nil for a node.
+	sentinel *Sentinel
 	// open holds the files that are being read, the outermost first.
 	open []string
 	// given holds the settings that a line has set.
 	given []*setting
 }
 
-func isFlag(arg string) bool { return strings.HasPrefix(arg, "--") }
+func newLoader(target role, getenv func(string) string) *loader {
+	sentinel, _ := target.(*Sentinel)
+	return &loader{table: target.table(), getenv: getenv, sentinel: sentinel}
+}
 
-func (l *loader) flags(args []string) error {
-	for len(args) > 0 {
-		if !isFlag(args[0]) {
-			return fmt.Errorf("unexpected argument %q: give at most one file, first, and then --name value", args[0])
+func (l *loader) commandLine(given commandLine, c *Common) (err error) {
+	if given.file != "" {
+		if c.File, err = filepath.Abs(given.file); err != nil {
+			return err
 		}
-		end := 1
-		for end < len(args) && !isFlag(args[end]) {
-			end++
+		if err := l.file(given.file); err != nil {
+			return err
 		}
-		words := append(strings.SplitN(args[0][len("--"):], "=", 2), args[1:end]...)
+	}
+	if given.stdin {
+		const name = "standard input"
+		if c.Stdin, err = decodeText(name, os.Stdin); err != nil {
+			return err
+		}
+		if err := l.text(name, c.Stdin); err != nil {
+			return err
+		}
+	}
+	for _, words := range given.flags {
 		if err := l.apply(words); err != nil {
 			return fmt.Errorf("command line: %w", err)
 		}
-		args = args[end:]
 	}
 	return nil
 }
@@ -131,20 +139,40 @@ func (l *loader) line(text string) error {
 
 func (l *loader) apply(words []string) error {
 	name, values := words[0], words[1:]
-	if strings.EqualFold(name, "include") && len(values) == 1 {
+	switch {
+	case strings.EqualFold(name, "include") && len(values) == 1:
 		return l.include(values[0])
+	case !strings.EqualFold(name, "sentinel"):
+		return l.set(name, values)
+	case l.sentinel == nil:
+		return errSentinelLine
 	}
+	words, err := l.sentinel.directive(values)
+	if len(words) == 0 {
+		return err
+	}
+	return l.set(words[0], words[1:])
+}
+
+func (l *loader) set(name string, values []string) error {
 	s := l.table.find(name)
 	switch {
+	case s == nil && l.sentinel != nil && l.sentinel.passOver(name):
+		return nil
 	case s == nil:
-		return l.table.unknown(name)
+		return cmp.Or(lacking(name), l.table.unknown(name))
 	case s.value.addLine != nil && len(values) > 0:
-		s.value.addLine(values)
+		if err := s.value.addLine(values); err != nil {
+			return fmt.Errorf("%s: %w", s.name, err)
+		}
 		return nil
 	case !s.value.manyWords && len(values) != 1:
 		return fmt.Errorf("%s takes one value, but has %d", s.name, len(values))
 	}
 	text := strings.Join(values, " ")
+	if s.value.accumulates && (text == `""` || text == "''") {
+		text = "" // No shell has removed the quotes of an argument in a list of YAML.
+	}
 	if s.value.accumulates && text != "" && slices.Contains(l.given, s) {
 		text = s.value.format() + " " + text
 	} else if !slices.Contains(l.given, s) {
@@ -179,6 +207,10 @@ func readText(path string) (string, error) {
 		return "", err
 	}
 	defer file.Close()
+	return decodeText(path, file)
+}
+
+func decodeText(path string, file io.Reader) (string, error) {
 	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxFileBytes+1))
 	if len(text) > maxFileBytes {
 		return "", fmt.Errorf("%s is larger than %d MB", path, maxFileBytes>>20)
@@ -195,6 +227,5 @@ func wordsOf(line string) ([]string, error) {
 	if strings.HasPrefix(strings.TrimSpace(line), "#") {
 		return nil, nil
 	}
-	words, err := quoted.Split(line)
-	return plainLine(words), err
+	return quoted.Split(line)
 }

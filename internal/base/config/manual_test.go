@@ -47,6 +47,7 @@ func manualTables() string {
 	text.WriteString("| Settings | On | Reason |\n|---|---|---|\n")
 	writeIgnored(&text, "both", ignoredEverywhere)
 	writeIgnored(&text, "nodes", ignoredOnNodes)
+	writeIgnored(&text, "nodes", ignoredOfOtherServers)
 	writeIgnored(&text, "sentinels", ignoredOnSentinels)
 	return text.String()
 }

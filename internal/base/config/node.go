@@ -37,6 +37,7 @@ type Node struct {
 	ReplPingReplicaPeriod time.Duration
 	// ReplicaFullSyncBufferLimit bounds the log that waits while a full sync runs.
 	ReplicaFullSyncBufferLimit int64
+	OnTerminate, OnInterrupt   StopOptions
 	ShutdownTimeout            time.Duration
 	// MinReplicasToWrite is Unset until it is given.
 	MinReplicasToWrite int
@@ -92,7 +93,8 @@ func (n *Node) Managed() bool { return len(n.Sentinels) > 0 }
 func (n *Node) check() error {
 	switch {
 	case n.ClusterEnabled && !n.Managed():
-		return errors.New("cluster-enabled needs sentinels, which hold a cluster's topology: add --sentinels host:port,…")
+		return errors.New("cluster-enabled needs sentinels, which hold a cluster's topology: add --sentinels host:port,…, " +
+			"or run a whole cluster on this machine with: holdfast up")
 	case n.Managed() && n.ReplicaOf != "":
 		return errors.New("replicaof cannot be combined with sentinels, which choose each node's master")
 	case n.Group == "":
@@ -100,12 +102,12 @@ func (n *Node) check() error {
 	case n.Managed():
 		return n.checkPeerPort()
 	}
-	return nil
+	return n.checkReachable()
 }
 
 func (n *Node) table() table {
 	return slices.Concat(n.commonTable("6379"), n.groupTable(), n.replicationTable(), n.persistenceTable(), n.encodingTable(),
-		n.commandTable(), n.observationTable(), n.memoryTable(), n.accessTable(), n.ignore(ignoredEverywhere), n.ignore(ignoredOnNodes),
+		n.commandTable(), n.observationTable(), n.memoryTable(), n.accessTable(), n.signalTable(), n.ignore(ignoredEverywhere), n.ignore(ignoredOnNodes),
 		n.StreamRetention.table(), n.ignore(ignoredOfOtherServers), defaultsOnly())
 }
 

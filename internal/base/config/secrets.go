@@ -106,10 +106,11 @@ func (l *loader) fetchSecrets(c *Common) error {
 	return nil
 }
 
-// holdSecrets reports whether any of the settings is a secret, or a user with a password.
+// holdSecrets reports whether any of the settings is a secret, a user with a password, or a command's new name.
 func (t table) holdSecrets() bool {
 	return slices.ContainsFunc(t, func(s setting) bool {
-		return s.secrecy != public && s.value.format() != "" || s.name == "user" && strings.ContainsAny(s.fileText(), "#>")
+		return s.secrecy != public && s.value.format() != "" || s.name == "user" && strings.ContainsAny(s.fileText(), "#>") ||
+			s.name == "rename-command" && slices.ContainsFunc(s.value.lines(), func(line []string) bool { return line[1] != "" })
 	})
 }
 

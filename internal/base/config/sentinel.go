@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strings"
 	"time"
 )
 
@@ -18,6 +17,8 @@ type Sentinel struct {
 	RestartRecovery string
 	// ReplaceAfter is 0 for ten times DownAfter.
 	ReplaceAfter time.Duration
+
+	Inherited Inherited
 }
 
 func (s *Sentinel) table() table {
@@ -40,17 +41,4 @@ func (s *Sentinel) check() error {
 		return fmt.Errorf("quorum is %d, but there are only %d sentinels", s.Quorum, len(s.Sentinels))
 	}
 	return s.checkPeerPort()
-}
-
-// plainLine turns a line of sentinel.conf, "sentinel NAME [GROUP] VALUE", into
-// "NAME VALUE". A sentinel's settings hold for all its groups.
-func plainLine(words []string) []string {
-	if len(words) < 3 || !strings.EqualFold(words[0], "sentinel") {
-		return words
-	}
-	name, last := words[1], words[len(words)-1]
-	if strings.EqualFold(name, "monitor") {
-		name = "quorum"
-	}
-	return []string{name, last}
 }

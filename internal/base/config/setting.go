@@ -50,7 +50,7 @@ type value struct {
 	accumulates bool
 	// addLine, if set, takes one line of a setting that may fill several. Such a setting is
 	// hidden from CONFIG GET and SET.
-	addLine func(words []string)
+	addLine func(words []string) error
 	// lines, if set, returns the setting's lines in a file.
 	lines func() [][]string
 }

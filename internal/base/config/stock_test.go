@@ -29,7 +29,7 @@ func TestTheFileThatRedisShipsLoads(t *testing.T) {
 	if err != nil {
 		t.Skip("no Redis with an etc/redis.conf is on PATH:", err)
 	}
-	if settings := mustLoad[Node](t, path).Get(); settings.Port != 6379 || !slices.Contains(settings.Ignored(), "pidfile") {
+	if settings := mustLoad[Node](t, path).Get(); settings.Port != 6379 || !slices.Contains(settings.Ignored(), "set-proc-title") {
 		t.Fatalf("port %d, ignored %q", settings.Port, settings.Ignored())
 	}
 }

@@ -251,7 +251,7 @@ func percentiles(field *[]float64) value {
 func repeated(field *[][]string, accepts string) value {
 	return value{
 		accepts: accepts,
-		addLine: func(words []string) { *field = append(slices.Clip(*field), words) },
+		addLine: func(words []string) error { *field = append(slices.Clip(*field), words); return nil },
 		lines:   func() [][]string { return *field },
 	}
 }

@@ -143,7 +143,7 @@ func aclGeneratePassword(c *Call) (err error) {
 
 func aclDryRun(c *Call) error {
 	args := c.Args[3:]
-	user, spec := c.Engine.Users.Get(string(c.Args[2])), c.Engine.Table.Resolve(args)
+	user, spec := c.Engine.Users.Get(string(c.Args[2])), c.Engine.Table.ResolveOffered(args)
 	switch {
 	case user == nil:
 		return resp.Errorf("ERR User '%s' not found", c.Args[2])

@@ -84,6 +84,9 @@ func Install(engine *dispatch.Engine, node Node) error {
 		engine.Table.Add(h.slotStatsFamily())
 	}
 	addHelp(&engine.Table)
+	if err := engine.Table.Rename(engine.Settings.Get().Renames); err != nil {
+		return err
+	}
 	engine.Hooks.Tick = h.tick
 	if err := engine.LoadUsers(); err != nil || h.Group == nil {
 		return err

@@ -32,7 +32,7 @@ func (h *host) serverInfo(c *Call, info *Info) {
 	info.Add("go_version", runtime.Version())
 	info.Add("process_id", os.Getpid())
 	info.Add("run_id", h.RunID())
-	info.Add("tcp_port", h.Server.Addr().Port)
+	info.Add("tcp_port", h.Server.Port())
 	info.Add("server_time_usec", c.Engine.Now().UnixMicro())
 	info.Add("uptime_in_seconds", uptime)
 	info.Add("uptime_in_days", uptime/(24*3600))

@@ -156,7 +156,7 @@ func commandList(c *Call) error {
 
 func commandNames(c *Call, passes func(*Spec) bool) []string {
 	var names []string
-	for _, spec := range c.Engine.Table.All() {
+	for _, spec := range c.Engine.Table.Offered() {
 		if passes(spec) {
 			names = append(names, spec.FullName())
 		}
@@ -166,7 +166,7 @@ func commandNames(c *Call, passes func(*Spec) bool) []string {
 
 func commandGetKeys(c *Call) error {
 	args := c.Args[2:]
-	spec := c.Engine.Table.Resolve(args)
+	spec := c.Engine.Table.ResolveOffered(args)
 	switch {
 	case spec == nil:
 		return resp.Error("ERR Invalid command specified")

@@ -43,6 +43,8 @@ type plan struct {
 	spec *Spec
 	keys []keyspace.Key
 	demand
+	// renamed says that the command was sent by another name than its own, which must not reach the log.
+	renamed bool
 }
 
 // A demand is what a command, or a whole transaction, asks of the node.
@@ -82,7 +84,11 @@ func (cl *Client) BeginBatch(commands []resp.Command) {
 	b.empty()
 	for i := range commands {
 		b.plans = append(b.plans, plan{})
-		cl.plan(&b.plans[i], commands[i].Args)
+		if cl.engine.Table.renamed == nil {
+			cl.plan(&b.plans[i], commands[i].Args)
+		} else {
+			b.plans[i].renamed = !cl.planRenamed(&b.plans[i], commands[i].Args)
+		}
 		for len(b.leads) < min(len(b.keys), maxPrefetchedKeys) {
 			b.leads = append(b.leads, cl.engine.Data.PrefetchBucket(cl.profile.DB, b.keys[len(b.leads)]))
 		}

@@ -66,6 +66,8 @@ func (m *monitors) show(c *Call) {
 	source, now := c.client.address(), time.Now()
 	if c.script != nil {
 		source = "lua"
+	} else if path := c.client.Conn.UnixPath(); path != "" {
+		source = "unix:" + path
 	}
 	var line strings.Builder
 	fmt.Fprintf(&line, "%d.%06d [%d %s]", now.Unix(), now.Nanosecond()/1000, c.DB(), source)

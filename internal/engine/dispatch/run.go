@@ -36,6 +36,8 @@ func (cl *Client) Run(command resp.Command) {
 		cl.reject(err)
 	case cl.profile.InMulti && !p.flags.Has(Immediate):
 		cl.transaction.enqueue(p, command.Args)
+	case p.renamed:
+		cl.execute(p, nil)
 	default:
 		cl.execute(p, command.Raw)
 	}

@@ -15,7 +15,7 @@ func (c Counted) Unwrap() error { return c.Reply }
 // Call runs one of the script's commands and writes its reply. An error reply is also returned.
 func (script *ScriptRun) Call(args [][]byte, reply *resp.Writer) error {
 	c := script.call
-	spec := c.engine.Table.Resolve(args)
+	spec := c.engine.Table.ResolveOffered(args)
 	if err := script.screen(spec, args); err != nil {
 		c.refuse(spec, err, reply)
 		return err
@@ -78,7 +78,7 @@ func (script *ScriptRun) screenKeys(spec *Spec, d demand) error {
 // Permits reports whether the client's user may run a command, and whether there is such a command.
 func (script *ScriptRun) Permits(args [][]byte) (allowed, known bool) {
 	cl := script.call.client
-	spec := cl.engine.Table.Resolve(args)
+	spec := cl.engine.Table.ResolveOffered(args)
 	if spec == nil {
 		return false, false
 	}

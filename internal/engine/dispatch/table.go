@@ -18,6 +18,8 @@ const maxNameBytes = 32
 type Table struct {
 	byName map[string]*Spec
 	all    []*Spec
+	// renamed is byName as clients see it, or nil if they see it as it is.
+	renamed map[string]*Spec
 }
 
 // Add declares commands. The subcommands of a container that is already there join it.
@@ -59,8 +61,8 @@ func (t *Table) add(names *map[string]*Spec, spec Spec, family Family, prefix st
 // All returns every command and subcommand, by number.
 func (t *Table) All() []*Spec { return t.all }
 
-// Commands returns the commands that are no subcommands, by name.
-func (t *Table) Commands() []*Spec { return sortedSpecs(t.byName) }
+// Commands returns the commands that are neither subcommands nor disabled, by name.
+func (t *Table) Commands() []*Spec { return sortedSpecs(t.offered()) }
 
 // Children returns a container's subcommands, by name.
 func (s *Spec) Children() []*Spec { return sortedSpecs(s.subcommands) }
@@ -69,10 +71,10 @@ func sortedSpecs(byName map[string]*Spec) []*Spec {
 	return slices.SortedFunc(maps.Values(byName), func(a, b *Spec) int { return strings.Compare(a.Name, b.Name) })
 }
 
-// Named returns the command with a full name in any letter case, or nil.
+// Named returns the command that clients know by a full name, in any letter case, or nil.
 func (t *Table) Named(fullName []byte) *Spec {
 	name, sub, isSub := bytes.Cut(fullName, []byte("|"))
-	spec := lookup(t.byName, name)
+	spec := t.lookupOffered(name)
 	if spec != nil && isSub {
 		return lookup(spec.subcommands, sub)
 	}
@@ -81,6 +83,11 @@ func (t *Table) Named(fullName []byte) *Spec {
 
 func lookup(byName map[string]*Spec, name []byte) *Spec {
 	var lower [maxNameBytes]byte
+	return lookupWith(lower[:], byName, name)
+}
+
+// lookupWith needs room for the longest name in lower.
+func lookupWith(lower []byte, byName map[string]*Spec, name []byte) *Spec {
 	if len(name) > len(lower) {
 		return nil
 	}
@@ -104,7 +111,7 @@ func (t *Table) Resolve(args [][]byte) *Spec {
 
 // unknown returns the error for arguments that Resolve did not know.
 func (t *Table) unknown(args [][]byte) error {
-	if lookup(t.byName, args[0]) != nil {
+	if t.lookupOffered(args[0]) != nil && len(args) > 1 {
 		return resp.Errorf("ERR unknown subcommand '%s'. Try %s HELP.", clip(args[1], 128), bytes.ToUpper(args[0]))
 	}
 	var shown []byte

@@ -25,7 +25,7 @@ func (s *Server) accept(listener listener) {
 		if listener.isTLS {
 			encryption = s.options.Credentials.Get().ForClients
 		}
-		conn, err := s.admit(socket.(*net.TCPConn), encryption)
+		conn, err := s.admit(socket.(rawSocket), encryption)
 		if errors.Is(err, context.Canceled) {
 			// The server is closing. A client retries after a cut connection, but not after an error.
 			socket.Close()
@@ -52,7 +52,7 @@ const (
 		"connections from this machine only. Set requirepass, or start it with --protected-mode no.")
 )
 
-func (s *Server) admit(socket *net.TCPConn, encryption *tls.Config) (*Conn, error) {
+func (s *Server) admit(socket rawSocket, encryption *tls.Config) (*Conn, error) {
 	settings := s.options.Settings()
 	hasPassword := settings.RequirePass != ""
 	if s.options.HasPassword != nil {
@@ -61,9 +61,11 @@ func (s *Server) admit(socket *net.TCPConn, encryption *tls.Config) (*Conn, erro
 	if settings.ProtectedMode && !hasPassword && !isLocal(socket) {
 		return nil, errProtected
 	}
-	_ = socket.SetKeepAliveConfig(net.KeepAliveConfig{ // A socket that fails here fails its first read too.
-		Enable: settings.TCPKeepalive > 0, Idle: settings.TCPKeepalive, Interval: settings.TCPKeepalive / 3, Count: 3,
-	})
+	if tcp, ok := socket.(*net.TCPConn); ok {
+		_ = tcp.SetKeepAliveConfig(net.KeepAliveConfig{ // A socket that fails here fails its first read too.
+			Enable: settings.TCPKeepalive > 0, Idle: settings.TCPKeepalive, Interval: settings.TCPKeepalive / 3, Count: 3,
+		})
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(s.conns) >= settings.MaxClients {
@@ -85,7 +87,10 @@ func (s *Server) admit(socket *net.TCPConn, encryption *tls.Config) (*Conn, erro
 	return conn, nil
 }
 
-func isLocal(socket net.Conn) bool { return socket.RemoteAddr().(*net.TCPAddr).IP.IsLoopback() }
+func isLocal(socket net.Conn) bool {
+	addr, overTCP := socket.RemoteAddr().(*net.TCPAddr)
+	return !overTCP || addr.IP.IsLoopback()
+}
 
 func (s *Server) forget(conn *Conn) {
 	s.mu.Lock()

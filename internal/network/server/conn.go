@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
@@ -38,7 +39,7 @@ type Conn struct {
 
 	server *Server
 	id     int64
-	socket *net.TCPConn
+	socket rawSocket
 	// stream and source are the socket and its input, or else tls.
 	stream    net.Conn
 	source    io.Reader
@@ -74,7 +75,13 @@ type Conn struct {
 	lastActive atomic.Int64
 }
 
-func newConn(s *Server, id int64, socket *net.TCPConn) (*Conn, error) {
+// A rawSocket is a connection over TCP or a Unix socket.
+type rawSocket interface {
+	net.Conn
+	syscall.Conn
+}
+
+func newConn(s *Server, id int64, socket rawSocket) (*Conn, error) {
 	c := &Conn{server: s, id: id, socket: socket, opened: time.Now()}
 	if err := c.outbox.init(c); err != nil {
 		return nil, err
@@ -94,7 +101,7 @@ func (c *Conn) RemoteAddr() net.Addr { return c.socket.RemoteAddr() }
 // LocalAddr returns the address that the client connected to.
 func (c *Conn) LocalAddr() net.Addr { return c.socket.LocalAddr() }
 
-// IsLocal reports whether the client connected over loopback.
+// IsLocal reports whether the client connected over loopback or a Unix socket.
 func (c *Conn) IsLocal() bool { return isLocal(c.socket) }
 
 // Class returns the connection's class.

@@ -16,7 +16,7 @@ type listener struct {
 	isTLS bool
 }
 
-// listen binds port and tls-port, in that order.
+// listen binds port, tls-port and unixsocket, in that order.
 func listen(settings *config.Common) (listeners []listener, err error) {
 	add := func(port int, setting string, isTLS bool) {
 		var sockets []net.Listener
@@ -25,11 +25,19 @@ func listen(settings *config.Common) (listeners []listener, err error) {
 			listeners = append(listeners, listener{socket, isTLS})
 		}
 	}
-	if !settings.OnlyTLS() {
+	if settings.HasTCP() && settings.Port != 0 {
 		add(settings.Port, "port", false)
 	}
-	if err == nil && settings.TLS.Port != 0 {
+	if err == nil && settings.HasTCP() && settings.TLS.Port != 0 {
 		add(settings.TLS.Port, "tls-port", true)
+	}
+	if path := settings.Path(settings.UnixSocket.Path); err == nil && path != "" {
+		var socket net.Listener
+		if socket, err = listenUnix(path, settings.UnixSocket); err != nil {
+			err = fmt.Errorf("unixsocket: %w", err)
+		} else {
+			listeners = append(listeners, listener{Listener: socket})
+		}
 	}
 	if err != nil {
 		for _, listener := range listeners {
@@ -39,8 +47,7 @@ func listen(settings *config.Common) (listeners []listener, err error) {
 	return listeners, err
 }
 
-// Bind listens on each address of the bind setting. With port 0, the first picks the
-// port. portSetting names the setting that the port came from.
+// Bind listens on each address of the bind setting. portSetting names the setting that the port came from.
 func Bind(addresses []string, port int, portSetting string) ([]net.Listener, error) {
 	var listeners []net.Listener
 	for _, address := range addresses {
@@ -57,7 +64,6 @@ func Bind(addresses []string, port int, portSetting string) ([]net.Listener, err
 		inUse := errors.Is(err, syscall.EADDRINUSE)
 		if err == nil {
 			listeners = append(listeners, listener)
-			port = listener.Addr().(*net.TCPAddr).Port
 			continue
 		}
 		if optional && !inUse {

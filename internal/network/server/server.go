@@ -95,7 +95,15 @@ func Listen(options Options) (*Server, error) {
 }
 
 // Addr returns the first address that the server listens on.
-func (s *Server) Addr() *net.TCPAddr { return s.listeners[0].Addr().(*net.TCPAddr) }
+func (s *Server) Addr() net.Addr { return s.listeners[0].Addr() }
+
+// Port returns the port of that address, or 0 for a Unix socket.
+func (s *Server) Port() int {
+	if addr, ok := s.Addr().(*net.TCPAddr); ok {
+		return addr.Port
+	}
+	return 0
+}
 
 // Start begins to serve, and returns at once.
 func (s *Server) Start() {

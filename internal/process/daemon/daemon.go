@@ -21,24 +21,31 @@ import (
 // Main reads a process's arguments and runs it until SIGINT or SIGTERM. A second
 // signal ends it at once. It returns the exit code.
 func Main[T config.Role](name string, args []string, run func(context.Context, *T) error) int {
-	if len(args) == 1 {
+	if len(args) > 0 {
 		switch args[0] {
 		case "-h", "--help":
-			fmt.Printf("Usage: %s [FILE] [--name value]…\n\n%s", name, config.Usage[T]())
+			fmt.Printf("Usage: %s [FILE] [--name value]… [-]\n\n%s", name, config.Usage[T]())
 			return 0
 		case "-v", "--version":
 			fmt.Println(name, version.Holdfast)
 			return 0
 		}
 	}
-	ctx, stop := UntilStopped(context.Background())
+	ctx, stop := UntilStopped(withStarter(context.Background()))
 	defer stop()
 	context.AfterFunc(ctx, stop)
 	settings, err := config.Load[T](args)
-	if err == nil {
+	switch {
+	case err != nil:
+	case leavesForeground(ctx, config.CommonOf(settings)):
+		err = startInBackground(ctx, config.CommonOf(settings))
+	default:
 		err = run(ctx, settings)
 	}
 	if err != nil {
+		if starter := starterOf(ctx); starter != nil {
+			starter.report(err)
+		}
 		fmt.Fprintf(os.Stderr, "%s: %v\n", name, quoted.PrintableLines(err.Error()))
 		return 1
 	}

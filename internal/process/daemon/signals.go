@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"context"
+	"errors"
 	"os"
 	"os/signal"
 	"syscall"
@@ -16,7 +17,30 @@ func UntilStopped(ctx context.Context) (_ context.Context, stop func()) {
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	signal.Ignore(syscall.SIGPIPE)
-	return signal.NotifyContext(context.WithValue(ctx, hangupsKey{}, hangups), os.Interrupt, syscall.SIGTERM)
+	stops := make(chan os.Signal, 1)
+	signal.Notify(stops, os.Interrupt, syscall.SIGTERM)
+	ctx, cancel := context.WithCancelCause(context.WithValue(ctx, hangupsKey{}, hangups))
+	go func() {
+		select {
+		case received := <-stops:
+			cancel(stoppedBy{received})
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, func() {
+		signal.Stop(stops)
+		cancel(nil)
+	}
+}
+
+type stoppedBy struct{ os.Signal }
+
+func (s stoppedBy) Error() string { return s.String() + " signal received" }
+func (stoppedBy) Unwrap() error   { return context.Canceled }
+
+// Interrupted reports whether it was SIGINT that ended a context.
+func Interrupted(ctx context.Context) bool {
+	return errors.Is(context.Cause(ctx), stoppedBy{os.Interrupt})
 }
 
 // hangups returns nil in a program that handles signals itself.

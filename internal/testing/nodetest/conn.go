@@ -31,10 +31,14 @@ type Conn struct {
 	reader *bufio.Reader
 }
 
-// Dial connects until the test ends.
+// Dial connects to host:port, or to the absolute path of a Unix socket, until the test ends.
 func Dial(t testing.TB, address string) *Conn {
 	t.Helper()
-	socket, err := net.Dial("tcp", address)
+	network := "tcp"
+	if strings.HasPrefix(address, "/") {
+		network = "unix"
+	}
+	socket, err := net.Dial(network, address)
 	if err != nil {
 		t.Fatal(err)
 	}

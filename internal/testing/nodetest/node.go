@@ -15,6 +15,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/engine/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/network/server"
 	"github.com/holdfast-kv/holdfast/internal/process/daemon"
+	"github.com/holdfast-kv/holdfast/internal/testing/freeport"
 	"github.com/holdfast-kv/holdfast/internal/writelog/log"
 )
 
@@ -29,7 +30,7 @@ type Node struct {
 // Start runs a node, with DEBUG and any further flags, until the test ends.
 func Start(t testing.TB, flags ...string) *Node {
 	t.Helper()
-	loaded, err := config.Load[config.Node](append([]string{"--port", "0", "--dir", t.TempDir(), "--appendonly", "no", "--enable-debug-command", "yes"}, flags...))
+	loaded, err := config.Load[config.Node](append([]string{"--port", fmt.Sprint(freeport.For(t)), "--dir", t.TempDir(), "--appendonly", "no", "--enable-debug-command", "yes"}, flags...))
 	if err != nil {
 		t.Fatal(err)
 	}
