@@ -16,12 +16,12 @@ var commandFamily = Family{Group: "server", Category: acl.Connection, Commands: 
 		{Name: "info", Arity: -2, Flags: anyTime, RunAdmin: commandInfo, Tips: dispatch.Unordered,
 			Syntax: "[name ...]", Summary: "Describes commands."},
 		{Name: "docs", Arity: -2, Flags: anyTime, RunAdmin: commandDocs, Tips: dispatch.Unordered,
-			Syntax: "[name ...]", Summary: "Returns the summaries of commands.",
-			Differs: "It gives the summary, the group and the subcommands, but no history or tree of arguments."},
+			Syntax: "[name ...]", Summary: "Returns the summaries and the arguments of commands.",
+			Differs: "It gives no versions, history or complexity. An argument that is not always a number has the type `string`."},
 		{Name: "count", Arity: 2, Flags: anyTime, RunAdmin: commandCount,
 			Summary: "Counts the commands."},
 		{Name: "list", Arity: -2, Flags: anyTime, RunAdmin: commandList, Tips: dispatch.Unordered,
-			Syntax: "[FILTERBY MODULE name | ACLCAT category | PATTERN pattern]", Summary: "Lists the names of commands."},
+			Syntax: "[FILTERBY <MODULE name | ACLCAT category | PATTERN pattern>]", Summary: "Lists the names of commands."},
 		{Name: "getkeys", Arity: -3, Flags: anyTime, RunAdmin: commandGetKeys,
 			Syntax: "command [arg ...]", Summary: "Returns the keys of a command."},
 		{Name: "getkeysandflags", Arity: -3, Flags: anyTime, RunAdmin: commandGetKeys,
@@ -107,23 +107,6 @@ func describeKeySpecs(reply *resp.Writer, specs []dispatch.KeySpec) {
 			find = method("keynum", "keynumidx", 0, "firstkey", 1, "keystep", max(k.Step, 1))
 		}
 		reply.MapOf("flags", func() { reply.StatusSet("", k.Flags.Names()) }, "begin_search", begin, "find_keys", find)
-	}
-}
-
-func commandDocs(c *Call) error {
-	documentCommands(c.Reply, slices.DeleteFunc(namedCommands(c), func(spec *Spec) bool { return spec == nil }))
-	return nil
-}
-
-func documentCommands(reply *resp.Writer, specs []*Spec) {
-	reply.Map(len(specs))
-	for _, spec := range specs {
-		reply.BulkString(spec.FullName())
-		pairs := []any{"summary", spec.Summary, "group", spec.Group()}
-		if children := spec.Children(); len(children) > 0 {
-			pairs = append(pairs, "subcommands", func() { documentCommands(reply, children) })
-		}
-		reply.MapOf(pairs...)
 	}
 }
 

@@ -13,14 +13,14 @@ const errNoShutdown = resp.Error("ERR Errors trying to SHUTDOWN. Check logs.")
 func (r Roles) shutdownFamily() Family {
 	return Family{Group: "server", Commands: []Spec{
 		{Name: "shutdown", Arity: -1, Flags: admin | noScript | anyTime | dispatch.NoMulti | allowBusy, RunAdmin: r.shutdown,
-			Syntax: "[NOSAVE | SAVE] [NOW] [FORCE] [ABORT]", Summary: "Stops the node.",
-			Differs: "A managed master first hands over to a replica, unless NOW is given."},
+			Syntax: "[NOSAVE | SAVE] [NOW] [FORCE] [SAFE] [FAILOVER] [ABORT]", Summary: "Stops the node.",
+			Differs: "A managed master first hands over to a replica, unless NOW is given, so FAILOVER adds nothing."},
 	}}
 }
 
 func (r Roles) shutdown(c *Call) error {
 	var order StopOrder
-	var abort bool
+	var abort, safe bool
 	for o := parse.Options(c.Args[1:]); o.More(); {
 		switch {
 		case !order.NoSave && o.Flag("SAVE"):
@@ -31,6 +31,9 @@ func (r Roles) shutdown(c *Call) error {
 			order.Now = true
 		case o.Flag("FORCE"):
 			order.Force = true
+		case o.Flag("SAFE"):
+			safe = true
+		case o.Flag("FAILOVER"):
 		case len(c.Args) == 2 && o.Flag("ABORT"):
 			abort = true
 		default:
@@ -44,6 +47,9 @@ func (r Roles) shutdown(c *Call) error {
 		return nil
 	case abort:
 		return resp.Error("ERR No shutdown in progress.")
+	case safe && !order.Force && servesSlots(c):
+		c.Engine.Logger.Warn("refusing SHUTDOWN SAFE, because this node is the master of slots; fail it over first, or add FORCE")
+		return errNoShutdown
 	}
 	if order.NoSave {
 		c.Engine.Scripts.AbandonBusy(func() { r.Stopper.Stop(StopOrder{NoSave: true, Now: true, Force: true}) })
@@ -58,4 +64,9 @@ func (r Roles) shutdown(c *Call) error {
 		}
 	})
 	return errNoShutdown
+}
+
+func servesSlots(c *Call) bool {
+	slots := c.Engine.State().Slots
+	return c.AsMaster() && slots != nil && slots.Len() > 0
 }
