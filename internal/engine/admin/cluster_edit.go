@@ -40,11 +40,11 @@ func (r Roles) clusterEditFamily() Family {
 		{Name: "delslotsrange", Arity: -4, RunAdmin: r.editsSlots(message.DelSlots, 2), Syntax: "first last [first last ...]",
 			Summary: "Leaves ranges of slots without an owner.", Differs: "Only their owner takes it, and it holds for the whole cluster."},
 		{Name: "flushslots", Arity: 2, RunAdmin: r.clusterFlushSlots, Summary: "Gives up all slots of a master without keys."},
-		{Name: "setslot", Arity: -4, RunAdmin: r.clusterSetSlot, Syntax: "slot IMPORTING id | MIGRATING id | NODE id | STABLE",
+		{Name: "setslot", Arity: -4, RunAdmin: r.clusterSetSlot, Syntax: "slot <IMPORTING id | MIGRATING id | NODE id | STABLE> [TIMEOUT milliseconds]",
 			Summary: "Opens a slot for moving key by key, closes it, or gives it an owner.",
 			Differs: "NODE holds for the whole cluster, and is refused while the owner has keys in the slot. " +
-				"Once the target has keys, the move can only be finished: STABLE is refused."},
-		{Name: "replicate", Arity: 3, RunAdmin: r.clusterReplicate, Syntax: "node-id", Summary: "Makes this node a replica of a master."},
+				"Once the target has keys, the move can only be finished: STABLE is refused. TIMEOUT is ignored, because replicas learn from the sentinels."},
+		{Name: "replicate", Arity: -3, RunAdmin: r.clusterReplicate, Syntax: "node-id", Summary: "Makes this node a replica of a master."},
 		{Name: "forget", Arity: 3, RunAdmin: r.clusterForget, Syntax: "node-id", Summary: "Takes another node out of the cluster.",
 			Differs: "It holds for the whole cluster, and is refused for a master that has slots."},
 		{Name: "reset", Arity: -2, Flags: admin | noScript | dispatch.Stale, RunAdmin: r.clusterReset, Syntax: "[HARD | SOFT]", Summary: "Takes this node out of the cluster, and empties it.",
@@ -207,6 +207,12 @@ func (r Roles) clusterSetSlot(c *Call) error {
 }
 
 func (r Roles) clusterReplicate(c *Call) error {
+	switch {
+	case len(c.Args) == 4 && parse.Is(c.Args[2], "NO") && parse.Is(c.Args[3], "ONE"):
+		return resp.Error("ERR CLUSTER REPLICATE NO ONE is not supported. To make this node an empty master, send it CLUSTER RESET and then CLUSTER MEET.")
+	case len(c.Args) > 3:
+		return c.Spec.WrongArity()
+	}
 	if r.hasOwnKeys(c) {
 		return resp.Error("ERR To set a master the node must be empty and without assigned slots.")
 	}

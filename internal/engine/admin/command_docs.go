@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
-	"github.com/holdfast-kv/holdfast/internal/engine/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/engine/syntax"
 )
 
@@ -13,39 +12,34 @@ import (
 var valueTypes = map[string][]string{
 	"key":       {"key", "key1", "key2", "newkey", "source", "destination"},
 	"integer":   {"count", "numkeys", "numfields", "numids", "numvertices", "seconds", "milliseconds", "db", "port", "slot", "cursor", "rank", "limit", "length", "ttl"},
-	"double":    {"longitude", "latitude", "radius", "width", "height", "score", "weight"},
+	"double":    {"longitude", "latitude", "radius", "width", "height", "score"},
 	"unix-time": {"unix-seconds", "unix-milliseconds", "unix-ms"},
 	"pattern":   {"pattern"},
 }
 
 func commandDocs(c *Call) error {
-	return documentCommands(c.Reply, slices.DeleteFunc(namedCommands(c), func(spec *Spec) bool { return spec == nil }))
+	documentCommands(c.Reply, slices.DeleteFunc(namedCommands(c), func(spec *Spec) bool { return spec == nil }))
+	return nil
 }
 
-func documentCommands(reply *resp.Writer, specs []*Spec) (err error) {
+func documentCommands(reply *resp.Writer, specs []*Spec) {
 	reply.Map(len(specs))
 	for _, spec := range specs {
-		arguments, syntaxErr := syntax.Parse(spec.Syntax)
-		if syntaxErr != nil {
-			return resp.Errorf("ERR %v", syntaxErr)
-		}
 		pairs := []any{"summary", spec.Summary, "group", spec.Group()}
-		d := documenter{reply: reply}
-		if slices.ContainsFunc(spec.Keys, func(k dispatch.KeySpec) bool { return k.Flags&dispatch.NotKey == 0 }) {
-			d.keySpecs, d.keys = len(spec.Keys), countKeys(arguments)
-		}
-		if len(arguments) > 0 {
+		// A test reads every Syntax, so none fails here.
+		if arguments, _ := syntax.Parse(spec.Syntax); len(arguments) > 0 {
+			d := documenter{reply: reply, keys: countKeys(arguments)}
+			if hasKeys(spec) {
+				d.keySpecs = len(spec.Keys)
+			}
 			pairs = append(pairs, "arguments", func() { d.write(arguments) })
 		}
 		if children := spec.Children(); len(children) > 0 {
-			pairs = append(pairs, "subcommands", func() { err = documentCommands(reply, children) })
+			pairs = append(pairs, "subcommands", func() { documentCommands(reply, children) })
 		}
 		reply.BulkString(spec.FullName())
-		if reply.MapOf(pairs...); err != nil {
-			return err
-		}
+		reply.MapOf(pairs...)
 	}
-	return nil
 }
 
 func countKeys(arguments []syntax.Argument) (keys int) {

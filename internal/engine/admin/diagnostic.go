@@ -11,8 +11,8 @@ import (
 var diagnosticFamily = Family{Group: "server", Commands: []Spec{
 	{Name: "monitor", Arity: 1, Flags: adminFlags, RunAdmin: monitor,
 		Summary: "Shows every command that the node runs.", Differs: "Commands on different keys run at once, so their order may differ from the log's."},
-	{Name: "lolwut", Arity: -1, Flags: readOnly | fast, RunAdmin: lolwut,
-		Summary: "Returns the version.", Differs: "There is no art."},
+	{Name: "lolwut", Arity: -1, Flags: readOnly | fast, RunAdmin: lolwut, Syntax: "[VERSION version]",
+		Summary: "Returns the version.", Differs: "There is no art, so VERSION is ignored."},
 	{Name: "module", Arity: -2, Summary: "Describes modules.", Subcommands: []Spec{
 		{Name: "list", Arity: 2, Flags: admin | noScript, RunAdmin: moduleList, Tips: dispatch.Unordered,
 			Summary: "Lists no modules.", Differs: "Modules cannot be loaded. Bloom filters are built in."},

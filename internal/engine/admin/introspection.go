@@ -147,13 +147,18 @@ func commandNames(c *Call, passes func(*Spec) bool) []string {
 	return names
 }
 
+// hasKeys is false for a command whose slot comes from a shard channel.
+func hasKeys(spec *Spec) bool {
+	return slices.ContainsFunc(spec.Keys, func(k dispatch.KeySpec) bool { return k.Flags&dispatch.NotKey == 0 })
+}
+
 func commandGetKeys(c *Call) error {
 	args := c.Args[2:]
 	spec := c.Engine.Table.ResolveOffered(args)
 	switch {
 	case spec == nil:
 		return resp.Error("ERR Invalid command specified")
-	case !slices.ContainsFunc(spec.Keys, func(k dispatch.KeySpec) bool { return k.Flags&dispatch.NotKey == 0 }):
+	case !hasKeys(spec):
 		return resp.Error("ERR The command has no key arguments")
 	case !spec.Accepts(len(args)):
 		return resp.Error("ERR Invalid number of arguments specified for command")

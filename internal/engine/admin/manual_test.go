@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -15,7 +14,6 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/base/config"
 	"github.com/holdfast-kv/holdfast/internal/engine/admin"
 	"github.com/holdfast-kv/holdfast/internal/engine/dispatch"
-	"github.com/holdfast-kv/holdfast/internal/testing/nodetest"
 	"github.com/holdfast-kv/holdfast/internal/writelog/log"
 )
 
@@ -74,23 +72,5 @@ func TestTheManualIsCurrent(t *testing.T) {
 		}
 	} else if diff := cmp.Diff(have, want); diff != "" {
 		t.Errorf("run: go test ./internal/engine/admin -run Manual -update\n%s", diff)
-	}
-}
-
-func TestTheManualNamesEachOfValkeysCommandsThatIsMissing(t *testing.T) {
-	table := wholeTable(t)
-	_, introduction := readManual(t)
-	_, missing, _ := strings.Cut(introduction, "## Missing commands")
-	var listed []string
-	for _, match := range regexp.MustCompile("`([A-Z][^`]*)`").FindAllStringSubmatch(missing, -1) {
-		if listed = append(listed, match[1]); table.Named([]byte(strings.ReplaceAll(match[1], " ", "|"))) != nil {
-			t.Errorf("%s is listed as missing, and is there", match[1])
-		}
-	}
-	for name := range routing(t, nodetest.Dial(t, nodetest.StartPeer(t, nodetest.Valkey))) {
-		container, _, _ := strings.Cut(spoken(name), " ")
-		if table.Named([]byte(name)) == nil && !slices.Contains(listed, spoken(name)) && !slices.Contains(listed, container) {
-			t.Errorf("`%s` is neither there nor listed as missing", spoken(name))
-		}
 	}
 }

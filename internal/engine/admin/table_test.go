@@ -1,6 +1,7 @@
 package admin_test
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -61,7 +62,7 @@ func TestCommandsAreDescribedAsValkeyOrRedisDescribesThem(t *testing.T) {
 	valkey := routing(t, nodetest.Dial(t, nodetest.StartPeer(t, nodetest.Valkey)))
 	redis := routing(t, nodetest.Dial(t, nodetest.StartPeer(t, nodetest.Redis)))
 	for name, ours := range routing(t, nodetest.Dial(t, startWholeNode(t))) {
-		if want, known := valkey[name]; known && ours != want && ours != redis[name] {
+		if want := cmp.Or(valkey[name], redis[name]); want != "" && ours != want && ours != redis[name] {
 			t.Errorf("%s\n got %s\nwant %s", name, ours, want)
 		}
 	}

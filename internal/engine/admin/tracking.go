@@ -13,7 +13,7 @@ import (
 var trackingFamily = Family{Group: "connection", Category: acl.Connection, Commands: []Spec{
 	{Name: "client", Subcommands: []Spec{
 		{Name: "tracking", Arity: -3, Flags: clientFlags, RunAdmin: clientTracking,
-			Syntax:  "ON | OFF [REDIRECT id] [BCAST] [PREFIX prefix ...] [OPTIN] [OPTOUT] [NOLOOP]",
+			Syntax:  "ON|OFF [REDIRECT id] [BCAST] [PREFIX prefix ...] [OPTIN] [OPTOUT] [NOLOOP]",
 			Summary: "Asks to be told when cached keys change.", Differs: "SWAPDB invalidates everything, as FLUSHDB does."},
 		{Name: "caching", Arity: 3, Flags: ownFlags, RunAdmin: clientCaching,
 			Syntax: "YES | NO", Summary: "Decides whether the keys of the next command are tracked."},

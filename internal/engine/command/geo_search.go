@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	geoArea = "[FROMMEMBER member | FROMLONLAT longitude latitude] <BYRADIUS radius M|KM|FT|MI | BYBOX width height M|KM|FT|MI | " +
+	geoArea = "<<FROMMEMBER member | FROMLONLAT longitude latitude> <BYRADIUS radius M|KM|FT|MI | BYBOX width height M|KM|FT|MI> | " +
 		"BYPOLYGON numvertices longitude latitude [longitude latitude ...]>"
 	geoSelection = " [ASC|DESC] [COUNT count [ANY]]"
 	geoDetails   = geoSelection + " [WITHCOORD] [WITHDIST] [WITHHASH]"

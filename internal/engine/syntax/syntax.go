@@ -124,6 +124,9 @@ func (p *parser) run(depth int) Argument {
 		for p.take("|") {
 			choices = append(choices, p.unit(depth))
 		}
+		if len(choices) > 1 && choices[0].Name != "" && len(row) > 0 && row[len(row)-1].IsKeyword() && !row[len(row)-1].Optional {
+			p.fail(`"A b|C", which needs spaces around its bar, or "A <b | C>"`)
+		}
 		row = appendFolded(row, choiceOf(choices))
 		switch p.peek() {
 		case "", "]", ">", wideBar, ellipsis:

@@ -63,7 +63,7 @@ func TestALineBecomesATreeOfArguments(t *testing.T) {
 }
 
 func TestABrokenLineIsRefused(t *testing.T) {
-	for _, line := range []string{"[a", "a]", "<a]", "[]", "a |", "| a", "a||b", "... a", "a ... b", strings.Repeat("[", 99) + "a" + strings.Repeat("]", 99)} {
+	for _, line := range []string{"[a", "a]", "<a]", "[]", "a |", "| a", "a||b", "... a", "a ... b", "[STORE key|STOREDIST key]", strings.Repeat("[", 99) + "a" + strings.Repeat("]", 99)} {
 		if row, err := Parse(line); err == nil {
 			t.Errorf("%s gave %s", line, spell(row, " "))
 		}
