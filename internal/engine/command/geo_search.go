@@ -16,7 +16,7 @@ import (
 
 const (
 	geoArea = "<<FROMMEMBER member | FROMLONLAT longitude latitude> <BYRADIUS radius M|KM|FT|MI | BYBOX width height M|KM|FT|MI> | " +
-		"BYPOLYGON numvertices longitude latitude [longitude latitude ...]>"
+		"BYPOLYGON numvertices longitude latitude longitude latitude longitude latitude [longitude latitude ...]>"
 	geoSelection = " [ASC|DESC] [COUNT count [ANY]]"
 	geoDetails   = geoSelection + " [WITHCOORD] [WITHDIST] [WITHHASH]"
 	geoStore     = " [STORE key | STOREDIST key]"

@@ -18,7 +18,7 @@ const approximateTrimming = "With ~, whole pages go, as whole nodes do in Redis.
 
 var streamFamily = Family{Group: "stream", Category: acl.Stream, Commands: []Spec{
 	{Name: "xadd", Arity: -5, Flags: write | denyOOM | fast, Keys: firstKey(updates), Run: xadd, Tips: dispatch.Nondeterministic,
-		Syntax: "key [NOMKSTREAM] [KEEPREF|DELREF|ACKED] [IDMPAUTO producer|IDMP producer message] " +
+		Syntax: "key [NOMKSTREAM] [KEEPREF|DELREF|ACKED] [IDMPAUTO producer | IDMP producer message] " +
 			"[MAXLEN|MINID [=|~] threshold [LIMIT count]] *|id field value [field value ...]",
 		Summary: "Appends an entry, and can trim the stream.",
 		Differs: approximateTrimming + " A stream takes stream-idmp-duration and stream-idmp-maxsize when it first needs them, not when it is created."},
