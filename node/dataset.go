@@ -45,6 +45,8 @@ type dataSet struct {
 	crowded bool
 	// loadedKeys counts the keys that loads have brought. They are changes that want saving.
 	loadedKeys atomic.Int64
+	// lastLoaded counts those of the last load.
+	lastLoaded atomic.Int64
 	// finalOf is set while the node is halted, to the run whose last data this is.
 	finalOf atomic.Pointer[topology.RunID]
 }
@@ -137,9 +139,12 @@ func (d *dataSet) load(r io.Reader) (origin, error) {
 		loaded.Discard()
 		return origin{}, err
 	}
+	var keys int64
 	for db := range loaded.Databases() {
-		d.loadedKeys.Add(int64(loaded.Count(db, keyspace.AllStripes).Keys))
+		keys += int64(loaded.Count(db, keyspace.AllStripes).Keys)
 	}
+	d.loadedKeys.Add(keys)
+	d.lastLoaded.Store(keys)
 	d.engine.Adopt(loaded, adoptScripts)
 	if d.loaded != nil {
 		d.loaded()

@@ -38,8 +38,6 @@ func TestAReplicaRedirectsTheClientsThatAskForIt(t *testing.T) {
 	}
 }
 
-
-
 func TestTheAvailabilityZoneIsTheDefaultZone(t *testing.T) {
 	t.Parallel()
 	g := startGroup(t, calm)

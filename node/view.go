@@ -53,3 +53,6 @@ func (a *agent) View() discovery.View {
 	}
 	return view
 }
+
+// StoreTopology implements admin.Managed.
+func (a *agent) StoreTopology() bool { return a.remember() }

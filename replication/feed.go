@@ -98,7 +98,7 @@ func (r *Replicator) serve(ctx context.Context, f *feed) {
 	ctx, f.stop = context.WithCancelCause(ctx)
 	defer f.stop(nil)
 	defer closeWith(ctx, f.conn)()
-	f.firstAck = make(chan struct{}, 1)
+	f.conn, f.firstAck = meteredConn{f.conn, &r.meters.sent}, make(chan struct{}, 1)
 	f.acked.Store(-1)
 	f.fsynced.Store(-1)
 	f.heard.Store(time.Now().UnixMilli())

@@ -55,6 +55,7 @@ type link struct {
 	noRoom error
 	// unfit is set from when the data could not be taken for another lasting cause until it can.
 	unfit error
+	past  LinkHistory
 	// hangUp ends the current connection.
 	hangUp context.CancelCauseFunc
 }
@@ -114,6 +115,7 @@ func (l *link) follow() (bool, error) {
 	ctx, hangUp := context.WithCancelCause(l.ctx)
 	l.r.mu.Lock()
 	l.state, l.hangUp = LinkConnecting, hangUp
+	l.past.attempt()
 	l.r.mu.Unlock()
 
 	s := &session{link: l}
@@ -148,6 +150,7 @@ func (l *link) setState(state LinkState) {
 	l.state, l.failure = state, nil
 	if state == LinkConnected {
 		l.noRoom, l.unfit = nil, nil
+		l.past.cameUp(l.downSince)
 	}
 	l.r.notify()
 }

@@ -84,6 +84,7 @@ type Replicator struct {
 	// journalSynced receives a token when a replica has more to acknowledge.
 	journalSynced chan struct{}
 	acks          wakeup.Broadcast
+	meters        meters
 	stop          context.CancelFunc
 	running       sync.WaitGroup
 

@@ -94,6 +94,7 @@ func (s *session) openSnapshot() (io.Reader, error) {
 	}
 	in := s.follower.Log()
 	s.spool = newSpool(in, s.spoolBytes)
+	s.spool.shown = &s.r.meters.spooled
 	// A load from a file takes a while yet, and the master should not have to keep the log.
 	return &frameReader{in: in, spool: s.spool, atEnd: func() { s.spool.startFilling(&s.helpers) }}, nil
 }

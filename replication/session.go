@@ -65,6 +65,7 @@ func (s *session) close() {
 		s.spool.drain()
 	}
 	s.helpers.Wait()
+	s.r.meters.spooled.set(0)
 }
 
 // Read reads from the master, with repl-timeout.
@@ -72,6 +73,7 @@ func (s *session) Read(p []byte) (int, error) {
 	_ = s.conn.SetReadDeadline(time.Now().Add(s.r.settings().ReplTimeout))
 	n, err := s.conn.Read(p)
 	if n > 0 {
+		s.r.meters.received.Add(int64(n))
 		s.heard.Store(time.Now().UnixMilli())
 	}
 	return n, err

@@ -13,6 +13,8 @@ import (
 type spool struct {
 	limitBytes int64
 	source     io.Reader
+	// shown follows bytes.
+	shown *gauge
 
 	mu      sync.Mutex // guards the fields below; a leaf
 	changed sync.Cond
@@ -44,6 +46,7 @@ func (s *spool) push(chunk []byte) {
 	if len(chunk) > 0 {
 		s.chunks = append(s.chunks, chunk)
 		s.bytes += int64(len(chunk))
+		s.shown.set(s.bytes)
 	}
 	s.changed.Broadcast()
 }
@@ -102,6 +105,7 @@ func (s *spool) Read(p []byte) (int, error) {
 		s.chunks = s.chunks[1:]
 	}
 	s.bytes -= int64(n)
+	s.shown.set(s.bytes)
 	s.changed.Broadcast()
 	return n, nil
 }

@@ -72,6 +72,7 @@ type LinkStatus struct {
 	NoRoom error
 	// Unfit is set while the node cannot take that data for another lasting cause.
 	Unfit error
+	Past  LinkHistory
 }
 
 // SyncCounts counts the requests of replicas since the start.
@@ -79,11 +80,12 @@ type SyncCounts struct {
 	Full, Partial, PartialRefused int64
 }
 
-// ResetCounts sets Status.Syncs to zero.
+// ResetCounts sets Status.Syncs, and the bytes received and sent, to zero.
 func (r *Replicator) ResetCounts() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.syncs = SyncCounts{}
+	r.meters.reset()
 }
 
 // Status returns the present state.
@@ -102,7 +104,7 @@ func (r *Replicator) Status() Status {
 	if l := r.link; l != nil {
 		status.Link = LinkStatus{
 			Addr: l.master.Addr, State: l.state, DownSince: l.downSince, Failure: l.failure, NoRoom: l.noRoom, Unfit: l.unfit,
-			Silence: now.Sub(time.UnixMilli(l.heard.Load())),
+			Past: l.past, Silence: now.Sub(time.UnixMilli(l.heard.Load())),
 		}
 	}
 	t, instant := r.term, clock.Now()

@@ -37,11 +37,15 @@ func (c *Ceiling) lower(bytes int64, source string) {
 	}
 }
 
+// MachineBytes returns the machine's memory, or zero if that is unknown.
+func MachineBytes() int64 {
+	bytes, _ := memlimit.FromSystem() // It is zero on an error.
+	return int64(bytes)
+}
+
 // Shared returns the limit that this process shares with its children.
 func Shared() (c Ceiling) {
-	if bytes, err := memlimit.FromSystem(); err == nil {
-		c.lower(int64(bytes), "the machine's memory")
-	}
+	c.lower(MachineBytes(), "the machine's memory")
 	if bytes, err := memlimit.FromCgroup(); err == nil {
 		c.lower(int64(bytes), "the cgroup's limit")
 	}

@@ -20,6 +20,9 @@ type Spike struct {
 type SpikeHistory struct {
 	Spikes  []Spike
 	Longest time.Duration
+	// Count and Sum cover every spike, even those that share a second.
+	Count int64
+	Sum   time.Duration
 }
 
 // Spikes records the events that passed latency-monitor-threshold. The zero Spikes is empty.
@@ -36,6 +39,7 @@ func (s *Spikes) Add(event string, duration, threshold time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	history, second := s.byEvent[event], time.Now().Unix()
+	history.Count, history.Sum = history.Count+1, history.Sum+duration.Truncate(time.Millisecond)
 	if last := len(history.Spikes) - 1; last >= 0 && history.Spikes[last].Second == second {
 		duration, history.Spikes = max(duration, history.Spikes[last].Duration), history.Spikes[:last]
 	}

@@ -33,6 +33,25 @@ type Counters struct {
 	Hits, Misses               int64
 	ExpiredKeys, ExpiredFields int64
 	EvictedKeys                int64
+	// Pipelines counts the reads that brought whole commands, and Pipelined those commands.
+	Pipelines, Pipelined int64
+}
+
+// Rare holds the totals that change too seldom to be worth room in a Batch.
+type Rare struct {
+	// These are the work of active expiry.
+	SweptKeys, SweptFields, SweepsCutShort int64
+	SweepTime                              time.Duration
+	// ReplayErrors counts the commands of a master or a file that failed.
+	ReplayErrors int64
+}
+
+func (r *Rare) add(other Rare) {
+	r.SweptKeys += other.SweptKeys
+	r.SweptFields += other.SweptFields
+	r.SweepsCutShort += other.SweepsCutShort
+	r.SweepTime += other.SweepTime
+	r.ReplayErrors += other.ReplayErrors
 }
 
 func (c *Counters) add(other Counters) {
@@ -44,6 +63,8 @@ func (c *Counters) add(other Counters) {
 	c.ExpiredKeys += other.ExpiredKeys
 	c.EvictedKeys += other.EvictedKeys
 	c.ExpiredFields += other.ExpiredFields
+	c.Pipelines += other.Pipelines
+	c.Pipelined += other.Pipelined
 }
 
 // Command holds the totals of one command.
@@ -59,6 +80,7 @@ type Totals struct {
 	// ByCommand is indexed by command number, and nil for one that was never used.
 	ByCommand []*Command
 	ByError   map[string]int64
+	rare      Rare
 }
 
 func (t *Totals) command(number int) *Command {
@@ -69,6 +91,12 @@ func (t *Totals) command(number int) *Command {
 		t.ByCommand[number] = new(Command)
 	}
 	return t.ByCommand[number]
+}
+
+func (t *Totals) addErrorsTo(sum map[string]int64) {
+	for code, count := range t.ByError {
+		sum[code] += count
+	}
 }
 
 type shard struct {
@@ -97,9 +125,7 @@ func (r *Registry) Totals() Totals {
 				total.Latency.add(&command.Latency)
 			}
 		}
-		for code, count := range t.ByError {
-			sum.ByError[code] += count
-		}
+		t.addErrorsTo(sum.ByError)
 	})
 	return sum
 }
@@ -108,6 +134,20 @@ func (r *Registry) Totals() Totals {
 func (r *Registry) Counters() Counters {
 	var sum Counters
 	r.each(func(t *Totals) { sum.add(t.Counters) })
+	return sum
+}
+
+// Errors is ByError of Totals, without the cost of the histograms.
+func (r *Registry) Errors() map[string]int64 {
+	sum := map[string]int64{}
+	r.each(func(t *Totals) { t.addErrorsTo(sum) })
+	return sum
+}
+
+// Rare adds up what AddRare has counted.
+func (r *Registry) Rare() Rare {
+	var sum Rare
+	r.each(func(t *Totals) { sum.add(t.rare) })
 	return sum
 }
 
@@ -194,6 +234,13 @@ func (b *Batch) RecordError(reply string, fromScript bool) {
 	}
 	totals.Errors++
 	totals.ByError[strings.Clone(code)]++
+}
+
+// AddRare adds to the totals at once.
+func (b *Batch) AddRare(more Rare) {
+	b.shard.mu.Lock()
+	defer b.shard.mu.Unlock()
+	b.shard.totals.rare.add(more)
 }
 
 // Flush adds the batch to the totals, and empties it.

@@ -80,7 +80,8 @@ func (h *host) resetStats(c *Call) error {
 	h.engine.Meters.ForgetSlots(new(slots.Set))
 	h.Server.ResetStats()
 	h.Scripts.ResetEvicted()
-	h.gauges.reset(h.engine)
+	h.engine.Compactions().Reset()
+	h.gauges.reset()
 	if h.ResetStats != nil {
 		h.ResetStats()
 	}

@@ -61,13 +61,16 @@ func debugLog(c *Call) error {
 	return nil
 }
 
+// dumpFramingBytes is what DUMP adds to a value: its type, a version and a checksum.
+const dumpFramingBytes = 1 + 2 + 8
+
 func debugObject(c *Call) error {
 	var v keyspace.Value
 	if data := c.Engine.Data; !data.Find(c.DB(), data.Locate(c.Args[2]), &v) {
 		return resp.Error("ERR no such key")
 	}
 	c.Reply.Status(fmt.Sprintf("Value at:0 refcount:1 encoding:%s serializedlength:%d lru:%d lru_seconds_idle:%d",
-		types.Of(&v).Encoding(&v), len(rdb.Dump(nil, &v)), v.Access(), c.Eviction().IdleSeconds(v.Access())))
+		types.Of(&v).Encoding(&v), len(rdb.Dump(nil, &v))-dumpFramingBytes, v.Access(), c.Eviction().IdleSeconds(v.Access())))
 	return nil
 }
 

@@ -16,13 +16,14 @@ func (h *host) infoFamily() Family {
 		{Name: "info", Arity: -1, Flags: anyTime | allKeys, Categories: acl.Dangerous, RunAdmin: h.info,
 			Tips:   dispatch.PerShard,
 			Syntax: "[section ...]", Summary: "Describes the node.",
-			Differs: "It adds `holdfast_version`, and leaves out the fields about forks, jemalloc and the event loop."},
+			Differs: "It adds fields that start with `holdfast_`, and [leaves some out](monitoring.md#info)."},
 	}}
 }
 
 // Info collects the lines of INFO.
 type Info struct {
-	text strings.Builder
+	text   strings.Builder
+	census *census
 }
 
 var infoLineBreaks = strings.NewReplacer("\r", " ", "\n", " ")
@@ -37,6 +38,20 @@ func (i *Info) Add(name string, value any) {
 	}
 	i.text.WriteString(quoted.Printable(infoLineBreaks.Replace(fmt.Sprintf("%s:%v", name, value))) + "\r\n")
 }
+
+// addZeros writes counts of things that never happen here.
+func (i *Info) addZeros(names string) {
+	for name := range strings.FieldsSeq(names) {
+		i.text.WriteString(name + ":0\r\n")
+	}
+}
+
+// addPercent writes a part of a whole.
+func (i *Info) addPercent(name string, part, whole int64) {
+	i.Add(name, fmt.Sprintf("%.2f%%", percent(part, whole)))
+}
+
+func percent(part, whole int64) float64 { return 100 * float64(part) / float64(max(whole, 1)) }
 
 // addBytes writes a size, and a second field that shows it to people.
 func (i *Info) addBytes(name string, bytes int64) {
@@ -55,7 +70,8 @@ type infoSection struct {
 func (h *host) infoSections() []infoSection {
 	return []infoSection{
 		{title: "Server", fill: h.serverInfo},
-		{title: "Clients", fill: clientsInfo},
+		{title: "TLS", fill: h.tlsInfo, onRequest: true},
+		{title: "Clients", fill: h.clientsInfo},
 		{title: "Memory", fill: h.memoryInfo},
 		{title: "Persistence", fill: persistenceInfo},
 		{title: "Stats", fill: h.statsInfo},
@@ -67,6 +83,7 @@ func (h *host) infoSections() []infoSection {
 		{title: "Errorstats", fill: errorStatsInfo},
 		{title: "Latencystats", fill: latencyStatsInfo, onRequest: true},
 		{title: "Cluster", fill: func(c *Call, info *Info) { info.Add("cluster_enabled", c.Settings().ClusterEnabled) }},
+		{title: "Cluster Info", fill: h.clusterStateInfo, onRequest: true},
 		{title: "Keyspace", fill: keyspaceInfo},
 	}
 }
@@ -79,7 +96,7 @@ func (h *host) info(c *Call) error {
 	all, defaults := asked("all") || asked("everything"), len(c.Args) == 1 || asked("default")
 	var info Info
 	for _, section := range h.infoSections() {
-		if !all && !(defaults && !section.onRequest) && !asked(section.title) {
+		if !all && !(defaults && !section.onRequest) && !asked(strings.ReplaceAll(section.title, " ", "_")) {
 			continue
 		}
 		if info.text.Len() > 0 {

@@ -14,6 +14,7 @@ func (r Roles) replicationInfo(info *Info) {
 	if addr, isReplica := r.Master(); isReplica {
 		info.Add("role", "slave")
 		describeLink(info, addr, status, settings)
+		describeLinkHistory(info, status.Link, r.Replicator.Traffic())
 	} else {
 		info.Add("role", "master")
 	}
@@ -25,6 +26,7 @@ func (r Roles) replicationInfo(info *Info) {
 		info.Add(fmt.Sprint("slave", i), fmt.Sprintf("ip=%s,port=%d,state=%s,offset=%d,lag=%d",
 			replica.Host, replica.Port, replica.State, replica.Acked, wholeSeconds(replica.Silence)))
 	}
+	info.Add("replicas_waiting_psync", 0)
 	failover := NoFailover
 	if r.Standalone != nil {
 		failover = r.Standalone.FailoverState()
@@ -72,9 +74,28 @@ func describeLink(info *Info, addr string, status replication.Status, settings *
 	if cause := cmp.Or(link.Unfit, link.NoRoom); cause != nil {
 		info.Add("holdfast_sync_error", cause)
 	}
+	if link.State == replication.LinkSyncing {
+		info.Add("master_sync_last_io_seconds_ago", wholeSeconds(link.Silence))
+	}
 	info.Add("slave_priority", settings.ReplicaPriority)
 	info.Add("slave_read_only", settings.ReplicaReadOnly || settings.Managed())
 	info.Add("replica_announced", 1)
+}
+
+func describeLinkHistory(info *Info, link replication.LinkStatus, traffic replication.Traffic) {
+	for _, prefix := range []string{"replicas_repl_buffer", "replica_full_sync_buffer"} {
+		info.Add(prefix+"_size", traffic.Spooled)
+		info.Add(prefix+"_peak", traffic.PeakSpooled)
+	}
+	info.Add("master_current_sync_attempts", link.Past.RecentAttempts)
+	info.Add("master_total_sync_attempts", link.Past.Attempts)
+	down := link.Past.Down
+	if link.State == replication.LinkConnected {
+		info.Add("master_link_up_since_seconds", wholeSeconds(time.Since(link.Past.UpSince)))
+	} else if !link.DownSince.IsZero() {
+		down += time.Since(link.DownSince)
+	}
+	info.Add("total_disconnect_time_sec", wholeSeconds(down))
 }
 
 func describeMembership(info *Info, membership Membership, status replication.Status) {

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/base/stats"
@@ -26,9 +25,13 @@ func (h *host) serverInfo(c *Call, info *Info) {
 	executable, _ := os.Executable() // Empty if unknown.
 	info.Add("redis_version", version.Redis)
 	info.Add("holdfast_version", version.Holdfast)
+	commit, modified := builtFrom()
+	info.Add("redis_git_sha1", commit)
+	info.Add("redis_git_dirty", modified)
 	info.Add("redis_mode", modeOf(c))
-	info.Add("os", runtime.GOOS+" "+runtime.GOARCH)
+	info.Add("os", operatingSystem())
 	info.Add("arch_bits", strconv.IntSize)
+	info.Add("multiplexing_api", pollingAPI())
 	info.Add("go_version", runtime.Version())
 	info.Add("process_id", os.Getpid())
 	info.Add("run_id", h.RunID())
@@ -36,66 +39,34 @@ func (h *host) serverInfo(c *Call, info *Info) {
 	info.Add("server_time_usec", c.Engine.Now().UnixMicro())
 	info.Add("uptime_in_seconds", uptime)
 	info.Add("uptime_in_days", uptime/(24*3600))
+	info.Add("hz", dispatch.TicksPerSecond)
 	info.Add("lru_clock", c.Engine.Now().Unix()&keyspace.AccessMask)
 	info.Add("executable", executable)
 	info.Add("config_file", c.Settings().File)
 	info.Add("availability_zone", c.Settings().AvailabilityZone)
-}
-
-func clientsInfo(c *Call, info *Info) {
-	var connected, blocked, timed, subscribed, watching int
-	var maxInput, maxOutput int64
-	count := func(counter *int, applies bool) {
-		if applies {
-			*counter++
-		}
-	}
-	for _, client := range c.Engine.ClientsInAnyOrder() {
-		isBlocked, isTimed := client.Blocked()
-		count(&connected, client.Conn.Class() != server.Replica)
-		count(&blocked, isBlocked)
-		count(&timed, isTimed)
-		count(&subscribed, client.Subscriber.Active())
-		count(&watching, client.Profile().Watched > 0)
-		buffers := client.Conn.Info()
-		maxInput, maxOutput = max(maxInput, buffers.InputCapacity), max(maxOutput, buffers.OutputBytes)
-	}
-	tracking, _, _, _ := c.Engine.Tracker.Counts()
-	blockingKeys, endWithKey := c.Engine.Blocker.Keys()
-	info.Add("connected_clients", connected)
-	info.Add("maxclients", c.Settings().MaxClients)
-	info.Add("client_recent_max_input_buffer", maxInput)
-	info.Add("client_recent_max_output_buffer", maxOutput)
-	info.Add("blocked_clients", blocked)
-	info.Add("tracking_clients", tracking)
-	info.Add("pubsub_clients", subscribed)
-	info.Add("watching_clients", watching)
-	info.Add("clients_in_timeout_table", timed)
-	info.Add("total_watched_keys", c.Engine.Watches.Keys())
-	info.Add("total_blocking_keys", blockingKeys)
-	info.Add("total_blocking_keys_on_nokey", endWithKey)
+	info.addZeros("io_threads_active")
+	h.describeListeners(info)
 }
 
 func persistenceInfo(c *Call, info *Info) {
 	info.Add("loading", c.State().Loading)
-	info.Add("async_loading", 0)
+	info.addZeros("async_loading current_cow_peak current_cow_size current_cow_size_age rdb_last_cow_size aof_last_cow_size " +
+		"module_fork_in_progress module_fork_last_cow_size slot_migration_fork_in_progress")
+	info.Add("current_fork_perc", 0.0)
 }
 
 func (h *host) statsInfo(c *Call, info *Info) {
 	e := c.Engine
 	network, counters := h.Server.Stats(), e.Stats.Counters()
-	commandRate, inputRate, outputRate := h.gauges.rates()
 	_, trackedKeys, trackedItems, trackedPrefixes := e.Tracker.Counts()
 	info.Add("total_connections_received", network.Accepted)
 	info.Add("total_commands_processed", counters.Commands)
-	info.Add("instantaneous_ops_per_sec", int64(commandRate))
-	info.Add("total_net_input_bytes", network.BytesIn)
-	info.Add("total_net_output_bytes", network.BytesOut)
-	info.Add("instantaneous_input_kbps", inputRate/1024)
-	info.Add("instantaneous_output_kbps", outputRate/1024)
+	h.describeTraffic(info, network, counters)
 	info.Add("rejected_connections", network.Rejected)
 	info.Add("expired_keys", counters.ExpiredKeys)
 	info.Add("expired_subkeys", counters.ExpiredFields)
+	info.Add("expired_fields", counters.ExpiredFields)
+	h.describeUpkeep(info)
 	info.Add("evicted_scripts", h.Scripts.Usage().Evicted)
 	info.Add("evicted_keys", counters.EvictedKeys)
 	info.Add("evicted_clients", e.EvictedClients())
@@ -104,11 +75,15 @@ func (h *host) statsInfo(c *Call, info *Info) {
 	info.Add("pubsub_channels", e.Hub.NameCount(pubsub.Channel))
 	info.Add("pubsub_patterns", e.Hub.NameCount(pubsub.Pattern))
 	info.Add("pubsubshard_channels", e.Hub.NameCount(pubsub.ShardChannel))
-	info.Add("total_forks", 0)
+	info.addZeros("total_forks latest_fork_usec migrate_cached_sockets slave_expires_tracked_keys")
 	info.Add("tracking_total_keys", trackedKeys)
 	info.Add("tracking_total_items", trackedItems)
 	info.Add("tracking_total_prefixes", trackedPrefixes)
 	info.Add("total_error_replies", counters.Errors)
+	slow := e.SlowLog.Costs()
+	info.Add("slowlog_commands_count", slow.Count)
+	info.Add("slowlog_commands_time_ms_max", float64(slow.Max)/1000)
+	info.Add("slowlog_commands_time_ms_sum", float64(slow.Sum)/1000)
 	info.Add("client_query_buffer_limit_disconnections", network.InputLimitCloses)
 	info.Add("client_output_buffer_limit_disconnections", network.OutputLimitCloses)
 	info.Add("acl_access_denied_auth", e.AccessLog.Count(acl.DeniedAuth))
@@ -118,11 +93,45 @@ func (h *host) statsInfo(c *Call, info *Info) {
 	info.Add("acl_access_denied_db", e.AccessLog.Count(acl.DeniedDatabase))
 }
 
-func cpuInfo(_ *Call, info *Info) {
-	var usage syscall.Rusage
-	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // It fails only for bad arguments.
-	info.Add("used_cpu_sys", fmt.Sprintf("%d.%06d", usage.Stime.Sec, usage.Stime.Usec))
-	info.Add("used_cpu_user", fmt.Sprintf("%d.%06d", usage.Utime.Sec, usage.Utime.Usec))
+func (h *host) describeTraffic(info *Info, clients server.Stats, counters stats.Counters) {
+	links, rates := h.linkTraffic(), h.gauges.rates()
+	info.Add("instantaneous_ops_per_sec", rates.commands)
+	info.Add("total_net_input_bytes", clients.BytesIn+links.Received)
+	info.Add("total_net_output_bytes", clients.BytesOut+links.Sent)
+	info.Add("total_net_repl_input_bytes", links.Received)
+	info.Add("total_net_repl_output_bytes", links.Sent)
+	info.Add("instantaneous_input_kbps", float64(rates.bytesIn)/1024)
+	info.Add("instantaneous_output_kbps", float64(rates.bytesOut)/1024)
+	info.Add("instantaneous_input_repl_kbps", float64(rates.replIn)/1024)
+	info.Add("instantaneous_output_repl_kbps", float64(rates.replOut)/1024)
+	info.Add("total_reads_processed", clients.Reads)
+	info.Add("total_writes_processed", clients.Writes)
+	info.Add("avg_pipeline_length_sum", counters.Pipelined)
+	info.Add("avg_pipeline_length_cnt", counters.Pipelines)
+	info.Add("avg_pipeline_length", float64(counters.Pipelined)/float64(max(counters.Pipelines, 1)))
+}
+
+// describeUpkeep tells of the work that no client asked for. Compaction is Redis's defragmentation.
+func (h *host) describeUpkeep(info *Info) {
+	rare := h.engine.Stats.Rare()
+	info.Add("expired_keys_active", rare.SweptKeys)
+	info.Add("expired_subkeys_active", rare.SweptFields)
+	info.Add("expired_time_cap_reached_count", rare.SweepsCutShort)
+	info.Add("expire_cycle_cpu_milliseconds", rare.SweepTime.Milliseconds())
+	info.Add("unexpected_error_replies", rare.ReplayErrors)
+	describe := func(name string, spells *stats.Spells) {
+		_, present, total := spells.Lengths()
+		info.Add("total_"+name, total.Milliseconds())
+		info.Add("current_"+name, present.Milliseconds())
+	}
+	describe("eviction_exceeded_time", &h.gauges.overLimit)
+	describe("active_defrag_time", h.engine.Compactions())
+}
+
+func (h *host) clusterStateInfo(c *Call, info *Info) {
+	if c.Settings().ClusterEnabled {
+		info.text.WriteString(h.Roles.view(c).Info(h.Roles.Managed.Membership().Relay))
+	}
 }
 
 // usedCommands yields the commands that have been called, with their totals.
@@ -147,7 +156,7 @@ func commandStatsInfo(c *Call, info *Info) {
 var fieldSeparators = strings.NewReplacer("#", "_", ":", "_", ",", "_", "=", "_")
 
 func errorStatsInfo(c *Call, info *Info) {
-	counts := c.Engine.Stats.Totals().ByError
+	counts := c.Engine.Stats.Errors()
 	for _, code := range slices.Sorted(maps.Keys(counts)) {
 		info.Add("errorstat_"+fieldSeparators.Replace(code), fmt.Sprint("count=", counts[code]))
 	}

@@ -17,7 +17,7 @@ import (
 var latencyFamily = Family{Group: "server", Commands: []Spec{
 	{Name: "latency", Arity: -2, Summary: "Reports on latency.", Subcommands: []Spec{
 		{Name: "latest", Arity: 2, Flags: adminFlags, RunAdmin: latencyLatest, Tips: dispatch.PerNode,
-			Summary: "Returns the latest spike of each event."},
+			Summary: "Returns the latest spike of each event, its longest, and the sum and number of all."},
 		{Name: "history", Arity: 3, Flags: adminFlags, RunAdmin: latencyHistory, Tips: dispatch.PerNode,
 			Syntax: "event", Summary: "Returns the spikes of an event."},
 		{Name: "graph", Arity: 3, Flags: adminFlags, RunAdmin: latencyGraph, Tips: dispatch.PerNode,
@@ -37,7 +37,7 @@ func latencyLatest(c *Call) error {
 	for _, event := range slices.Sorted(maps.Keys(all)) {
 		history := all[event]
 		latest := history.Spikes[len(history.Spikes)-1]
-		c.Reply.ArrayOf(event, latest.Second, latest.Duration.Milliseconds(), history.Longest.Milliseconds())
+		c.Reply.ArrayOf(event, latest.Second, latest.Duration.Milliseconds(), history.Longest.Milliseconds(), history.Sum.Milliseconds(), history.Count)
 	}
 	return nil
 }

@@ -5,7 +5,9 @@ import (
 	"os"
 	"runtime/debug"
 	"runtime/metrics"
+	"time"
 
+	"github.com/holdfast-kv/holdfast/internal/base/ceiling"
 	"github.com/holdfast-kv/holdfast/internal/engine/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/engine/parse"
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
@@ -17,7 +19,7 @@ func (h *host) memoryFamily() Family {
 			{Name: "usage", Arity: -3, Flags: readOnly, Keys: []dispatch.KeySpec{{Flags: dispatch.RO, Index: 2}}, RunAdmin: memoryUsage,
 				Syntax: "key [SAMPLES count]", Summary: "Returns the bytes that a key occupies.", Differs: "The figure is exact, so SAMPLES changes nothing."},
 			{Name: "stats", Arity: 2, Flags: allKeys, RunAdmin: h.memoryStats, Tips: dispatch.PerShard,
-				Summary: "Returns figures on the node's memory.", Differs: "It has only the fields that apply to Holdfast's allocator."},
+				Summary: "Returns figures on the node's memory.", Differs: "It [leaves some fields out](monitoring.md#info)."},
 			{Name: "doctor", Arity: 2, RunAdmin: h.memoryDoctor, Tips: dispatch.PerShard,
 				Summary: "Describes the node's memory in words."},
 			{Name: "malloc-stats", Arity: 2, Flags: loading, RunAdmin: h.memoryDoctor, Tips: dispatch.PerShard,
@@ -34,14 +36,20 @@ type memoryFigures struct {
 	used, peak, data int64
 	// slabs adds the free room between the data, and goHeap holds buffers and bookkeeping.
 	slabs, goHeap, resident int64
+	// log is the part of the log that is kept. What exceeds backlog waits for a reader.
+	log, backlog int64
+	peakAt       time.Time
 }
 
 func (h *host) memoryFigures() memoryFigures {
 	usage, used := h.engine.Data.Heap().Usage(), h.engine.UsedMemory()
 	goHeap := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
 	metrics.Read(goHeap)
+	peak, peakAt := h.gauges.peak(used)
+	start := h.engine.Log.Start()
+	kept := max(int64(h.engine.Log.End()-start), 0)
 	return memoryFigures{
-		used: used, peak: h.gauges.peak(used), data: usage.UsedBytes,
+		used: used, peak: peak, peakAt: peakAt, data: usage.UsedBytes, log: kept, backlog: min(kept, h.engine.Settings.Get().ReplBacklogSize),
 		slabs: usage.HeldBytes, goHeap: int64(goHeap[0].Value.Uint64()), resident: residentBytes(),
 	}
 }
@@ -68,14 +76,22 @@ func humanBytes(bytes int64) string {
 func (h *host) memoryInfo(c *Call, info *Info) {
 	m := h.memoryFigures()
 	pending, freed := c.Engine.Data.BackgroundFrees()
+	compacting, _, _ := c.Engine.Compactions().Lengths()
+	spooled := h.linkTraffic().Spooled
 	info.addBytes("used_memory", m.used)
 	info.addBytes("used_memory_rss", m.resident)
 	info.addBytes("used_memory_peak", m.peak)
+	info.Add("used_memory_peak_time", m.peakAt.Unix())
+	info.addPercent("used_memory_peak_perc", m.used, m.peak)
+	info.Add("used_memory_startup", dispatch.BaseMemoryBytes)
 	info.Add("used_memory_overhead", m.used-m.data)
 	info.Add("used_memory_dataset", m.data)
+	info.addPercent("used_memory_dataset_perc", m.data, max(m.used-dispatch.BaseMemoryBytes, m.data))
 	info.Add("used_memory_go_heap", m.goHeap)
 	info.Add("allocator_allocated", m.data)
 	info.Add("allocator_resident", m.slabs)
+	info.Add("rss_overhead_bytes", m.resident-m.slabs)
+	info.addBytes("total_system_memory", ceiling.MachineBytes())
 	scripting{h.Scripts}.memoryInfo(info)
 	info.addBytes("maxmemory", c.Settings().MemoryLimit())
 	info.Add("holdfast_memory_ceiling", c.Settings().Ceiling().Bytes)
@@ -83,8 +99,15 @@ func (h *host) memoryInfo(c *Call, info *Info) {
 	info.Add("maxmemory_policy", c.Settings().Eviction.Policy)
 	info.Add("mem_fragmentation_ratio", float64(m.resident)/float64(m.used))
 	info.Add("mem_fragmentation_bytes", m.resident-m.used)
-	info.Add("mem_not_counted_for_evict", 0)
+	info.addZeros("mem_not_counted_for_evict mem_overhead_db_hashtable_rehashing")
+	info.Add("mem_replication_backlog", m.backlog)
+	info.Add("mem_total_replication_buffers", m.log)
+	info.Add("mem_replicas_repl_buffer", spooled)
+	info.Add("mem_replica_full_sync_buffer", spooled)
+	info.Add("mem_clients_slaves", m.log-m.backlog)
+	info.Add("mem_clients_normal", info.clients(c.Engine).bufferBytes)
 	info.Add("mem_allocator", "holdfast")
+	info.Add("active_defrag_running", compacting)
 	info.Add("lazyfree_pending_objects", pending)
 	info.Add("lazyfreed_objects", freed)
 }
@@ -113,11 +136,16 @@ func (h *host) memoryStats(c *Call) error {
 	for db := range c.Engine.Data.Databases() {
 		count += c.Engine.Data.Count(db, keyspace.AllStripes).Keys
 	}
-	c.Reply.MapOf("peak.allocated", m.peak, "total.allocated", m.used, "overhead.total", m.used-m.data,
+	scripts, spooled := h.Scripts.Usage(), h.linkTraffic().Spooled
+	c.Reply.MapOf("peak.allocated", m.peak, "total.allocated", m.used, "startup.allocated", dispatch.BaseMemoryBytes,
+		"replication.backlog", m.backlog, "replicas.repl.buffer", spooled, "replica.fullsync.buffer", spooled,
+		"clients.slaves", m.log-m.backlog, "clients.normal", takeCensus(c.Engine).bufferBytes,
+		"lua.caches", scripts.ScriptBytes, "functions.caches", scripts.LibraryBytes, "script.VMs", scripts.EvalMachineBytes+scripts.LibraryMachineBytes,
+		"overhead.db.hashtable.rehashing", 0, "overhead.total", m.used-m.data, "db.dict.rehashing.count", 0,
 		"keys.count", count, "keys.bytes-per-key", m.data/int64(max(count, 1)),
-		"dataset.bytes", m.data, "dataset.percentage", 100*float64(m.data)/float64(m.used),
-		"peak.percentage", 100*float64(m.used)/float64(m.peak), "allocator.allocated", m.data, "allocator.resident", m.slabs,
-		"fragmentation", float64(m.resident)/float64(m.used), "fragmentation.bytes", m.resident-m.used)
+		"dataset.bytes", m.data, "dataset.percentage", percent(m.data, max(m.used-dispatch.BaseMemoryBytes, m.data)),
+		"peak.percentage", percent(m.used, m.peak), "allocator.allocated", m.data, "allocator.resident", m.slabs,
+		"rss-overhead.bytes", m.resident-m.slabs, "fragmentation", float64(m.resident)/float64(m.used), "fragmentation.bytes", m.resident-m.used)
 	return nil
 }
 

@@ -19,6 +19,8 @@ type Files struct {
 	Saver    *saver.Saver
 	AOF      *aof.Writer
 	Progress *LoadProgress
+	// LastLoaded holds the number of keys in the last snapshot that was loaded.
+	LastLoaded *atomic.Int64
 }
 
 // LoadProgress counts the bytes that a starting node has loaded. To write to it adds to them.
@@ -119,6 +121,9 @@ func (f Files) info(info *Info) {
 	info.Add("rdb_last_bgsave_time_sec", wholeSeconds(dump.Took))
 	info.Add("rdb_current_bgsave_time_sec", secondsRunning(dump.Saving, dump.Began))
 	info.Add("rdb_saves", dump.Saves)
+	info.Add("rdb_saves_consecutive_failures", dump.Failures)
+	info.Add("rdb_last_load_keys_loaded", f.LastLoaded.Load())
+	info.Add("rdb_last_load_keys_expired", 0) // They are loaded, and expire afterwards.
 	info.Add("aof_enabled", file.Enabled)
 	info.Add("aof_rewrite_in_progress", file.Rewriting)
 	info.Add("aof_rewrite_scheduled", 0)
@@ -126,10 +131,12 @@ func (f Files) info(info *Info) {
 	info.Add("aof_current_rewrite_time_sec", secondsRunning(file.Rewriting, file.RewriteBegan))
 	info.Add("aof_last_bgrewrite_status", okOrErr(file.RewriteFailure))
 	info.Add("aof_rewrites", file.Rewrites)
+	info.Add("aof_rewrites_consecutive_failures", file.RewriteFailures)
 	info.Add("aof_last_write_status", okOrErr(file.Failure))
 	if file.Enabled {
 		info.Add("aof_current_size", file.Size)
 		info.Add("aof_base_size", file.SizeAtRewrite)
+		info.Add("aof_pending_rewrite", 0)
 	}
 	f.Progress.describe(info)
 }

@@ -56,6 +56,8 @@ type Managed interface {
 	Membership() Membership
 	// View is for a node of a cluster.
 	View() discovery.View
+	// StoreTopology writes the newest that the node knows to its disk, and reports whether that worked.
+	StoreTopology() bool
 	// Edit has the sentinels make a change in this node's name, and acts on the result.
 	Edit(context.Context, message.EditRequest) error
 	// TakeOver begins a failover of the shard to this node.
@@ -92,7 +94,7 @@ type StopOrder struct {
 // Extend returns a node with the commands and the fields of INFO that concern roles.
 func (r Roles) Extend(node Node) Node {
 	node.Families = append(node.Families, r.replicationFamily(), r.syncFamily(), r.waitFamily(),
-		r.clusterFamily(), r.clusterEditFamily(), r.shutdownFamily(), r.holdfastFamily(), flushSlotFamily, replayedSlotFamily, r.Files.family())
+		r.clusterFamily(), r.clusterEditFamily(), r.clusterBusFamily(), r.shutdownFamily(), r.holdfastFamily(), flushSlotFamily, replayedSlotFamily, r.Files.family())
 	node.Info = map[string]func(*Info){"replication": r.replicationInfo, "stats": r.syncInfo, "persistence": r.Files.info}
 	if r.Managed != nil {
 		node.Group = r.Managed

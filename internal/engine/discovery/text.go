@@ -121,6 +121,9 @@ func (v View) Info(messages relay.Stats) string {
 	field("slots_ok", assigned-suspected-failed)
 	field("slots_pfail", suspected)
 	field("slots_fail", failed)
+	suspectedNodes, failedNodes := v.troubledNodes()
+	field("nodes_pfail", suspectedNodes)
+	field("nodes_fail", failedNodes)
 	field("known_nodes", known)
 	field("size", size)
 	field("current_epoch", v.Group.Epoch)
@@ -129,4 +132,20 @@ func (v View) Info(messages relay.Stats) string {
 	field("stats_messages_received", messages.Received)
 	fmt.Fprintf(&text, "total_cluster_links_buffer_limit_exceeded:%d\r\n", messages.Overflows)
 	return text.String()
+}
+
+// troubledNodes counts the nodes that CLUSTER NODES flags as fail? and as fail.
+func (v View) troubledNodes() (suspected, failed int) {
+	for _, shard := range v.shards() {
+		for _, id := range shard.Nodes() {
+			switch {
+			case id == v.Self:
+			case gone(v.Group.Node(id)):
+				failed++
+			case v.Suspects(id):
+				suspected++
+			}
+		}
+	}
+	return suspected, failed
 }

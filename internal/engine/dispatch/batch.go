@@ -82,6 +82,7 @@ func (d *demand) add(other demand) {
 func (cl *Client) BeginBatch(commands []resp.Command) {
 	b := &cl.batch
 	b.empty()
+	cl.countPipeline(len(commands))
 	for i := range commands {
 		b.plans = append(b.plans, plan{})
 		if cl.engine.Table.renamed == nil {

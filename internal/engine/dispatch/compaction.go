@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/base/pace"
+	"github.com/holdfast-kv/holdfast/internal/base/stats"
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 )
 
@@ -27,6 +28,7 @@ type compactor struct {
 	// quietCalls counts the calls in a row that found lastUsedBytes in use.
 	quietCalls    int
 	lastUsedBytes int64
+	spells        stats.Spells
 }
 
 // compact takes at least one step of a compaction, if one is worth its while, and
@@ -45,6 +47,7 @@ func (e *Engine) compact(budget time.Duration) {
 			c.restUntil = start.Add(tickInterval / 2)
 		}
 	}
+	c.spells.Set(c.running != nil)
 	for pacer := (pace.Pacer{}); c.running != nil; pacer.Pace() {
 		if !c.running.Step() {
 			c.running = nil
@@ -53,6 +56,7 @@ func (e *Engine) compact(budget time.Duration) {
 			break
 		}
 	}
+	c.spells.Set(c.running != nil)
 	heap.TrimAbove(int(slackBytes))
 }
 

@@ -180,6 +180,7 @@ func (c *Call) fail(err error) {
 	c.Reply.Rewind(c.replyStart)
 	c.Reply.Error(err)
 	if c.Replayed() && c.client.failure == nil {
+		c.client.stats.AddRare(stats.Rare{ReplayErrors: 1})
 		c.client.failure = fmt.Errorf("the command %q failed: %w", clip(c.Args[0], maxNameBytes), err)
 	}
 	if _, counted := errors.AsType[Counted](err); !counted {

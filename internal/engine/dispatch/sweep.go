@@ -32,7 +32,7 @@ func (s *sweep) cycle() {
 		return
 	}
 	start := time.Now()
-	defer func() { e.Spikes.Add("expire-cycle", time.Since(start), e.Settings.Get().LatencyMonitorThreshold) }()
+	defer s.countCycle(start)
 	var examined, due int
 	var pacer pace.Pacer
 	for rounds := 0; rounds < keyspace.StripeCount && time.Since(start) < expiryBudget; {
@@ -76,6 +76,7 @@ func (s *sweep) step() (examined, due int, done bool) {
 				s.db++
 			}
 		}
+		s.countStep()
 		done = s.db == e.Data.Databases()
 	})
 	return examined, due, done

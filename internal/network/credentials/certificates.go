@@ -129,14 +129,18 @@ func loadAuthorities(file, dir string) (pool *x509.CertPool, trusted [][]byte, e
 	return pool, trusted, err
 }
 
-// firstExpiry takes certificates in DER.
-func firstExpiry(certificates [][]byte) (first time.Time) {
+// firstToEnd takes certificates in DER. It returns nil without any.
+func firstToEnd(certificates [][]byte) (first *x509.Certificate) {
 	for _, encoded := range certificates {
-		if c, err := x509.ParseCertificate(encoded); err == nil && (first.IsZero() || c.NotAfter.Before(first)) {
-			first = c.NotAfter
+		if c, err := x509.ParseCertificate(encoded); err == nil && (first == nil || c.NotAfter.Before(first.NotAfter)) {
+			first = c
 		}
 	}
 	return first
+}
+
+func firstExpiry(certificates [][]byte) time.Time {
+	return cmp.Or(firstToEnd(certificates), new(x509.Certificate)).NotAfter
 }
 
 // dialing trusts the system's authorities if it is given none. With authorities of its

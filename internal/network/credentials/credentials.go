@@ -6,6 +6,7 @@ package credentials
 import (
 	"cmp"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"slices"
@@ -30,6 +31,9 @@ type Set struct {
 	// CertificateExpiry and AuthorityExpiry are when the first of the process's own certificates
 	// ends, and the first of the authorities that it trusts. They are zero without any.
 	CertificateExpiry, AuthorityExpiry time.Time
+	// Server and Client are the certificates of tls-cert-file and tls-client-cert-file, and
+	// Authority is the first to end. Each may be nil.
+	Server, Client, Authority *x509.Certificate
 }
 
 // LoadSecrets returns the secrets in a file, if one is named, or else the given one.
@@ -75,6 +79,9 @@ func loadTLS(settings *config.Common) (set Set, err error) {
 	}
 
 	set.CertificateExpiry, set.AuthorityExpiry = firstExpiry(slices.Concat(server.Certificate, client.Certificate)), firstExpiry(trusted)
+	if set.Server, set.Authority = server.Leaf, firstToEnd(trusted); client != server {
+		set.Client = client.Leaf
+	}
 	lowest, highest := t.Versions()
 	serving := func(demand tls.ClientAuthType, resumes bool) *tls.Config {
 		return &tls.Config{

@@ -96,6 +96,5 @@ func (s *Server) forget(conn *Conn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.conns, conn.id)
-	s.stats.BytesIn += conn.bytesIn.Load()
-	s.stats.BytesOut += conn.bytesOut.Load()
+	s.stats.addTraffic(conn)
 }

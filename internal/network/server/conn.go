@@ -59,6 +59,7 @@ type Conn struct {
 	class                      atomic.Int32
 	closed, waiting, listening atomic.Bool
 	bytesIn, bytesOut          atomic.Int64
+	reads, writes              atomic.Int64
 	// known says that the client has logged in, or need not.
 	known atomic.Bool
 	// inputBytes and inputCapacity describe the reader at its last read.
@@ -259,6 +260,7 @@ func (c *Conn) received(size int, err error) error {
 		c.claim(capacity - c.inputCapacity.Swap(capacity))
 	}
 	if size > 0 {
+		c.reads.Add(1)
 		c.lastActive.Store(int64(time.Since(c.opened)))
 	}
 	if err == nil && c.InputExceeds(0) {

@@ -132,7 +132,7 @@ func (o *outbox) writeWithoutWaiting(descriptor uintptr) bool {
 	// The sender meets any error again, and deals with it.
 	if written, err := offheap.WriteNow(descriptor, o.unwritten[:min(len(o.unwritten), writeBytes)]); err == nil {
 		o.unwritten = o.unwritten[written:]
-		o.conn.bytesOut.Add(int64(written))
+		o.conn.countWrite(written)
 	}
 	return true
 }
@@ -205,7 +205,7 @@ func (o *outbox) write(q queue) error {
 		for sent < end {
 			written, err := o.conn.stream.Write(q.bytes[sent:min(end, sent+writeBytes)])
 			sent += written
-			o.conn.bytesOut.Add(int64(written))
+			o.conn.countWrite(written)
 			o.inFlightBytes.Add(-int64(written))
 			if err != nil {
 				return err

@@ -4,6 +4,7 @@ package server
 type Stats struct {
 	Accepted, Rejected                  int64
 	BytesIn, BytesOut                   int64
+	Reads, Writes                       int64
 	InputLimitCloses, OutputLimitCloses int64
 	FailedHandshakes, AuthTimeouts      int64
 }
@@ -18,8 +19,7 @@ func (s *Server) Stats() Stats {
 func (s *Server) statsLocked() Stats {
 	stats := s.stats
 	for _, conn := range s.conns {
-		stats.BytesIn += conn.bytesIn.Load()
-		stats.BytesOut += conn.bytesOut.Load()
+		stats.addTraffic(conn)
 	}
 	return stats
 }
@@ -29,11 +29,24 @@ func (s *Server) ResetStats() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := s.statsLocked()
-	s.stats = Stats{BytesIn: s.stats.BytesIn - now.BytesIn, BytesOut: s.stats.BytesOut - now.BytesOut}
+	s.stats = Stats{BytesIn: s.stats.BytesIn - now.BytesIn, BytesOut: s.stats.BytesOut - now.BytesOut,
+		Reads: s.stats.Reads - now.Reads, Writes: s.stats.Writes - now.Writes}
 }
 
 func (s *Server) count(counter *int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	*counter++
+}
+
+func (s *Stats) addTraffic(conn *Conn) {
+	s.BytesIn += conn.bytesIn.Load()
+	s.BytesOut += conn.bytesOut.Load()
+	s.Reads += conn.reads.Load()
+	s.Writes += conn.writes.Load()
+}
+
+func (c *Conn) countWrite(bytes int) {
+	c.bytesOut.Add(int64(bytes))
+	c.writes.Add(1)
 }

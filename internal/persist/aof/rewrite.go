@@ -220,6 +220,9 @@ func (s *scribe) finishRewrite(rw *rewrite) {
 	s.update(func() {
 		s.status.Rewriting, s.status.RewriteFailure = false, err
 		s.status.Rewrites++
+		if s.status.RewriteFailures++; err == nil {
+			s.status.RewriteFailures = 0
+		}
 		s.status.LastRewrite = time.Since(s.status.RewriteBegan)
 	})
 }

@@ -47,11 +47,12 @@ type Status struct {
 	// Failure is why the files fall behind the data. Writes must be refused meanwhile.
 	Failure error
 	// RewriteFailure is the outcome of the last rewrite.
-	RewriteFailure      error
-	Rewrites            int64
-	RewriteBegan        time.Time
-	LastRewrite         time.Duration
-	Size, SizeAtRewrite int64
+	RewriteFailure error
+	// RewriteFailures counts those that have failed since the last good one.
+	Rewrites, RewriteFailures int64
+	RewriteBegan              time.Time
+	LastRewrite               time.Duration
+	Size, SizeAtRewrite       int64
 }
 
 // A Writer keeps the append-only file while the settings ask for one. One goroutine, the

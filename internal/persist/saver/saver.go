@@ -51,6 +51,8 @@ type Status struct {
 	Unsaved int64
 	// Failure is the outcome of the last save.
 	Failure error
+	// Failures counts the saves that have failed since the last good one.
+	Failures int64
 }
 
 // A Saver runs one save at a time. It is safe for concurrent use.
@@ -187,10 +189,10 @@ func (s *Saver) finish(err error, canceled bool, changes int64) {
 	switch {
 	case err == nil:
 		s.status.Saved, s.status.Failure, s.savedChanges = time.Now(), nil, changes
-		s.status.Saves++
+		s.status.Saves, s.status.Failures = s.status.Saves+1, 0
 		s.config.Logger.Info("saved a snapshot", "took", s.status.Took)
 	case !canceled:
-		s.status.Failure = err
+		s.status.Failure, s.status.Failures = err, s.status.Failures+1
 		s.config.Logger.Error("a save failed", "error", err)
 	}
 	s.config.Changed()

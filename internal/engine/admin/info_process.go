@@ -1,0 +1,90 @@
+package admin
+
+import (
+	"crypto/x509"
+	"fmt"
+	"net"
+	"runtime"
+	"runtime/debug"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// operatingSystem is in the words of uname, such as "Linux 6.1.0 x86_64".
+var operatingSystem = sync.OnceValue(func() string {
+	var name unix.Utsname
+	_ = unix.Uname(&name) // It fails only for bad arguments.
+	return unix.ByteSliceToString(name.Sysname[:]) + " " + unix.ByteSliceToString(name.Release[:]) + " " + unix.ByteSliceToString(name.Machine[:])
+})
+
+// builtFrom returns the commit, or Redis's zeros for a program that was built outside git.
+var builtFrom = sync.OnceValues(func() (commit string, modified bool) {
+	commit = "00000000"
+	if build, known := debug.ReadBuildInfo(); known {
+		for _, setting := range build.Settings {
+			switch setting.Key {
+			case "vcs.revision":
+				commit = fmt.Sprintf("%.8s", setting.Value)
+			case "vcs.modified":
+				modified = setting.Value == "true"
+			}
+		}
+	}
+	return commit, modified
+})
+
+// pollingAPI names what Go's runtime waits for sockets with.
+func pollingAPI() string {
+	if runtime.GOOS == "linux" {
+		return "epoll"
+	}
+	return "kqueue"
+}
+
+// describeListeners numbers the kinds of listener as Redis does.
+func (h *host) describeListeners(info *Info) {
+	for number, kind := range []string{"tcp", "unix", "tls"} {
+		var binds []string
+		port := ""
+		for _, address := range h.Server.Listening(kind == "tls") {
+			switch tcp, isTCP := address.(*net.TCPAddr); {
+			case isTCP && kind != "unix":
+				binds, port = append(binds, tcp.IP.String()), fmt.Sprint(",port=", tcp.Port)
+			case !isTCP && kind == "unix":
+				binds = append(binds, address.String())
+			}
+		}
+		if len(binds) > 0 {
+			info.Add(fmt.Sprint("listener", number), "name="+kind+",bind="+strings.Join(binds, ",bind=")+port)
+		}
+	}
+}
+
+func (h *host) tlsInfo(_ *Call, info *Info) {
+	describe := func(role string, certificate *x509.Certificate) {
+		serial, left := "none", time.Duration(0)
+		if certificate != nil {
+			serial, left = fmt.Sprintf("%X", certificate.SerialNumber.Bytes()), max(time.Until(certificate.NotAfter), 0)
+		}
+		info.Add("tls_"+role+"_cert_serial", serial)
+		info.Add("tls_"+role+"_cert_expires_in_seconds", wholeSeconds(left))
+	}
+	set := h.Server.Credentials()
+	describe("server", set.Server)
+	describe("client", set.Client)
+	describe("ca", set.Authority)
+}
+
+func cpuInfo(_ *Call, info *Info) {
+	describe := func(whose int, suffix string) {
+		var usage unix.Rusage
+		_ = unix.Getrusage(whose, &usage) // It fails only for bad arguments.
+		info.Add("used_cpu_sys"+suffix, fmt.Sprintf("%d.%06d", usage.Stime.Sec, usage.Stime.Usec))
+		info.Add("used_cpu_user"+suffix, fmt.Sprintf("%d.%06d", usage.Utime.Sec, usage.Utime.Usec))
+	}
+	describe(unix.RUSAGE_SELF, "")
+	describe(unix.RUSAGE_CHILDREN, "_children")
+}
