@@ -2,7 +2,12 @@ package node_test
 
 import (
 	"fmt"
+	"strconv"
+	"strings"
 	"testing"
+
+	"github.com/holdfast-kv/holdfast/internal/testing/freeport"
+	"github.com/holdfast-kv/holdfast/internal/testing/wait"
 )
 
 func expectRedirections(replica, master *process) {
@@ -85,4 +90,28 @@ func TestAShardsReplicaAndASpareRedirectToItsPresentMaster(t *testing.T) {
 	c := spare.connect()
 	c.expect("CLIENT CAPA redirect", "+OK")
 	c.expect("GET k", "-REDIRECT "+second.addr())
+}
+
+func TestInfoShowsTheLogThatWaitedForAFullSync(t *testing.T) {
+	t.Parallel()
+	master, replica := startNode(t, "--rdbcompression", "no"), startNode(t)
+	master.expect("DEBUG POPULATE 3000 key 10000", "+OK")
+	v := newValve(t, freeport.For(t), master.port)
+	open := v.choke(t)
+	replica.expect("REPLICAOF "+v.words(), "+OK")
+	wait.Until(t, "the snapshot has begun", func() bool { return strings.Contains(master.info("slave0"), "send_bulk") })
+	master.expect("SET k "+strings.Repeat("x", 50_000), "+OK")
+	open()
+	replica.awaitLogOf(master)
+	replica.expectInfo("replica_full_sync_buffer_size", "0")
+	if peak, _ := strconv.Atoi(replica.info("replica_full_sync_buffer_peak")); peak < 50_000 || peak > 51_000 {
+		t.Errorf("the peak is %d", peak)
+	}
+}
+
+func (p *process) expectAboveZero(field string) {
+	p.t.Helper()
+	if n, _ := strconv.Atoi(p.info(field)); n <= 0 {
+		p.t.Errorf("%s is %q", field, p.info(field))
+	}
 }

@@ -49,7 +49,6 @@ func defaultsOnly() table {
 		{"cluster-preferred-endpoint-type", "ip", "Nodes are announced by announce-ip"},
 		{"cluster-replica-no-failover", "no", "Set replica-priority 0 instead"},
 		{"replica-announced", "yes", "The sentinels list every replica"},
-		{"import-mode", "no", "A master always expires keys"},
 	} {
 		rows = append(rows, setting{name: row[0], value: only(row[1], row[2]), initial: row[1], access: atStart, help: row[2] + "."})
 	}

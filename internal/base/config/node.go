@@ -59,6 +59,7 @@ type Node struct {
 	LatencyPercentiles      []float64
 	BusyReplyThreshold      time.Duration
 	TrackingTableMaxKeys    int64
+	ImportMode              bool
 
 	Memory
 	Eviction Eviction
@@ -107,7 +108,7 @@ func (n *Node) check() error {
 
 func (n *Node) table() table {
 	return slices.Concat(n.commonTable("6379"), n.groupTable(), n.replicationTable(), n.persistenceTable(), n.encodingTable(),
-		n.commandTable(), n.observationTable(), n.memoryTable(), n.accessTable(), n.signalTable(), n.ignore(ignoredEverywhere), n.ignore(ignoredOnNodes),
+		n.commandTable(), n.observationTable(), n.importModeTable(), n.memoryTable(), n.accessTable(), n.signalTable(), n.ignore(ignoredEverywhere), n.ignore(ignoredOnNodes),
 		n.StreamRetention.table(), n.ignore(ignoredOfOtherServers), defaultsOnly())
 }
 

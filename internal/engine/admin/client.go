@@ -37,6 +37,8 @@ var clientFamily = Family{Group: "connection", Category: acl.Connection, Command
 			Syntax: "ON | OFF", Summary: "Exempts the connection from `maxmemory-clients`."},
 		{Name: "no-touch", Arity: 3, Flags: ownFlags, RunAdmin: clientSwitch(func(p *dispatch.Profile) *bool { return &p.NoTouch }),
 			Syntax: "ON | OFF", Summary: "Keeps the connection's commands from resetting idle times."},
+		{Name: "import-source", Arity: 3, Flags: clientFlags, RunAdmin: clientImportSource,
+			Syntax: "ON | OFF", Summary: "In `import-mode`, lets the connection read and change what has expired."},
 		{Name: "info", Arity: 2, Flags: clientFlags, RunAdmin: clientInfo, Tips: dispatch.Nondeterministic,
 			Summary: "Describes the connection."},
 		{Name: "list", Arity: -2, Flags: clientFlags | admin, RunAdmin: clientList, Tips: dispatch.Nondeterministic,
@@ -129,6 +131,13 @@ func clientSwitch(field func(*dispatch.Profile) *bool) func(*Call) error {
 		c.Reply.OK()
 		return nil
 	}
+}
+
+func clientImportSource(c *Call) error {
+	if !c.Settings().ImportMode && !parse.Is(c.Args[2], "OFF") {
+		return resp.Error("ERR Server is not in import mode")
+	}
+	return clientSwitch(func(p *dispatch.Profile) *bool { return &p.ImportSource })(c)
 }
 
 func clientUnblock(c *Call) error {

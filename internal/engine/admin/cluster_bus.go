@@ -14,7 +14,7 @@ func (r Roles) clusterBusFamily() Family {
 		{Name: "count-failure-reports", Arity: 3, Flags: admin | anyTime, Tips: dispatch.Nondeterministic,
 			RunAdmin: inCluster(r.countFailureReports), Syntax: "node-id",
 			Summary: "Counts the masters that have reported a node as failing.", Differs: "It is 0, because the sentinels detect failures."},
-		{Name: "saveconfig", Arity: 2, Flags: admin | anyTime | dispatch.NoAsyncLoading, RunAdmin: inCluster(r.clusterSaveConfig),
+		{Name: "saveconfig", Arity: 2, Flags: admin | dispatch.Stale | dispatch.NoAsyncLoading, RunAdmin: inCluster(r.clusterSaveConfig),
 			Summary: "Stores the topology that the node knows.", Differs: "A node does that by itself after each change."},
 	}}}}
 }

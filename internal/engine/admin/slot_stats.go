@@ -41,12 +41,7 @@ type slotMetric struct {
 
 func slotMetrics(c *Call) []slotMetric {
 	data, meters := c.Engine.Data, &c.Engine.Meters
-	metrics := []slotMetric{{"key-count", func(slot slots.Slot) (keys int64) {
-		for db := range data.Databases() {
-			keys += int64(data.KeysInSlot(db, slot))
-		}
-		return keys
-	}}}
+	metrics := []slotMetric{{"key-count", func(slot slots.Slot) int64 { return int64(data.SlotSize(slot)) }}}
 	if c.Settings().SlotStats.CPU {
 		metrics = append(metrics, slotMetric{"cpu-usec", func(slot slots.Slot) int64 { return meters.SlotLoad(slot).Time.Microseconds() }})
 	}

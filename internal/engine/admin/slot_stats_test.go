@@ -30,10 +30,11 @@ func expectSameReplies(t *testing.T, ours, theirs *nodetest.Conn, commands ...st
 
 func TestSlotStatsAreValkeys(t *testing.T) {
 	t.Parallel()
-	valkey := startPeerCluster(t, nodetest.Valkey)
-	ours := nodetest.Dial(t, holdfasttest.Cluster(t, 1, 0).Masters()[0])
+	valkey := startPeerCluster(t, nodetest.Valkey, "--cluster-databases", "2")
+	ours := nodetest.Dial(t, holdfasttest.Cluster(t, 1, 0, "cluster-databases 2").Masters()[0])
 	expectSameReplies(t, ours, valkey,
-		"MSET {a}1 x {a}2 y", "SET b z", "CLUSTER SLOT-STATS ORDERBY key-count LIMIT 3", "CLUSTER SLOT-STATS ORDERBY cpu-usec",
+		"MSET {a}1 x {a}2 y", "SET b z", "SELECT 1", "SET {a}1 other", "SELECT 0",
+		"CLUSTER SLOT-STATS ORDERBY key-count LIMIT 3", "CLUSTER SLOT-STATS ORDERBY cpu-usec",
 		"CONFIG SET cluster-slot-stats-enabled yes",
 		"MGET {a}1 {a}2", "INCR b", "PING", "SET c 1", "GET c",
 		"CLUSTER SLOT-STATS ORDERBY network-bytes-in LIMIT 5", "CLUSTER SLOT-STATS ORDERBY NETWORK-BYTES-OUT DESC LIMIT 5",

@@ -55,7 +55,7 @@ func getHash(c *Call, name []byte) (hash.Hash, error) {
 	for before := -1; ; {
 		v, err := c.Get(name, keyspace.Hash)
 		switch {
-		case v == nil || !partsAreDue(c, v) || c.Replayed():
+		case v == nil || !partsAreDue(c, v) || c.SeesExpired():
 			return hash.Of(v), err
 		case !c.Spec.Flags.Has(write) || hash.Of(v).Len() == before:
 			return hash.Of(v).At(c.Now() - 1), nil

@@ -184,7 +184,7 @@ func (u timeUnit) httl(c *Call) error {
 		} else if deadline := h.Deadline(field); deadline == 0 {
 			c.Reply.Int(fieldHasNoExpiry)
 		} else {
-			c.Reply.Int64((deadline - u.origin(c) + u.milliseconds/2) / u.milliseconds)
+			c.Reply.Int64((max(deadline-u.origin(c), 0) + u.milliseconds/2) / u.milliseconds)
 		}
 	}
 	return err

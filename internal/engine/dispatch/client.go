@@ -94,6 +94,8 @@ type Profile struct {
 	ExpectsDebugger bool
 	// FollowsRedirects is set by CLIENT CAPA.
 	FollowsRedirects bool
+	// ImportSource is set by CLIENT IMPORT-SOURCE.
+	ImportSource bool
 
 	// The engine keeps the rest.
 	User                         *acl.User

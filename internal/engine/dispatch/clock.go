@@ -42,9 +42,10 @@ func (c *Call) stopClock() {
 }
 
 // Passed reports whether a deadline that the command sets is over already, so
-// that it deletes instead. On a replica none is: its master says when.
+// that it deletes instead. On a replica none is: its master says when. Nor is
+// any in import-mode, if it can be stored.
 func (c *Call) Passed(deadline int64) bool {
-	return c.state.Role == Master && deadline <= c.Now() && !c.Replayed()
+	return c.state.Role == Master && deadline <= c.Now() && !c.Replayed() && (deadline <= 0 || !c.settings.ImportMode)
 }
 
 // Time returns the time of this node, which stands still as Now does.

@@ -58,6 +58,7 @@ func (cl *Client) Flags() string {
 		{'O', p.Monitor}, {'S', cl.Conn.Class() == server.Replica}, {'P', cl.Subscriber.Active()}, {'x', p.InMulti},
 		{'b', blocked}, {'t', p.Tracking.On}, {'R', cl.RedirectBroken()}, {'B', p.Tracking.Broadcast},
 		{'d', cl.transaction.outdated.Load()}, {'U', cl.Conn.UnixPath() != ""}, {'r', p.ReadsReplica}, {'e', p.NoEvict}, {'T', p.NoTouch},
+		{'I', p.ImportSource},
 	} {
 		if flag.set {
 			letters = append(letters, flag.letter)

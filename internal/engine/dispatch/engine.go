@@ -114,6 +114,7 @@ func New(settings *config.Live[config.Node], writeLog *log.Log, logger *slog.Log
 	e.alive, e.kill = context.WithCancel(context.Background())
 	e.SetState(State{})
 	e.Meters.follow(settings)
+	e.Expiry.followImportMode(settings)
 	e.evictor.client = e.newClient(fromEngine, 0, nil)
 	e.keepMemory()
 	return e

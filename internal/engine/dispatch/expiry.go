@@ -13,7 +13,7 @@ type Expiry struct {
 	engine *Engine
 	// idle stops the sweep.
 	idle atomic.Bool
-	// loaders counts the appliers from NewLoader that are in use.
+	// loaders counts the appliers from NewLoader that are in use, and import-mode.
 	loaders atomic.Int32
 }
 
@@ -24,7 +24,7 @@ func (x *Expiry) SetActive(on bool) { x.idle.Store(!on) }
 // still hide that from its client, unless it is replayed.
 func (x *Expiry) allowed(c *Call) bool {
 	switch {
-	case c.Replayed():
+	case c.SeesExpired():
 		return false
 	case c.state.Role == Replica:
 		return c.Spec.Flags.Has(Write)

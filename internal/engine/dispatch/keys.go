@@ -118,7 +118,7 @@ func (c *Call) Delete(name []byte, v *keyspace.Value) {
 
 // Expired reports whether a value that did not come from a lookup, but from a scan, is past its deadline.
 func (c *Call) Expired(v *keyspace.Value) bool {
-	return v.Deadline() != 0 && v.Deadline() < c.Now() && !c.Replayed()
+	return v.Deadline() != 0 && v.Deadline() < c.Now() && !c.SeesExpired()
 }
 
 // In runs f with another database selected.
