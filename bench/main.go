@@ -101,6 +101,10 @@ var tables = []struct {
 	{crashHeading, []row{crashRow}, measureCrash},
 	{handoverHeading, handoverRows, measureHandover},
 	{scaleHeading, scaleRows(), measureScale},
+	{growthHeading, sparseEvictionRows, growth(evictAmongFew)},
+	{growthHeading, tagScanRows, growth(scanOneTag)},
+	{growthHeading, slowReaderRows, growth(writeBesideSlowReader)},
+	{growthHeading, largeValueRows, growth(setLargeValue)},
 }
 
 func runRow(ctx context.Context, p plan, r row, cells measure) (string, error) {

@@ -192,3 +192,5 @@ func (d *dataSet) Apply(db int, commands []resp.Command) (int, error) {
 }
 
 func (d *dataSet) SetClockSkew(skew time.Duration) { d.engine.SetClockSkew(skew) }
+
+func (d *dataSet) SaveInHurry() bool { return d.engine.Data.SnapshotInHurry() }

@@ -141,6 +141,8 @@ func (p *peer) Vacant() bool { return false }
 
 func (p *peer) CheckRoom() error { return nil }
 
+func (p *peer) SaveInHurry() bool { return false }
+
 func (p *peer) SetClockSkew(time.Duration) {}
 
 func await(t *testing.T, what string, condition func() bool) {

@@ -29,6 +29,8 @@ type DataSet interface {
 	// Save writes a snapshot in RDB format. Before it writes anything it calls
 	// atPoint, at the moment that the snapshot shows, while no write is running.
 	Save(ctx context.Context, w io.Writer, atPoint func() Point) error
+	// SaveInHurry reports whether writers will soon have to wait for the Save that is running.
+	SaveInHurry() bool
 	// Load reads a snapshot and, only if it is whole, replaces the data with it. It
 	// returns the DB of the snapshot's Point. Its error may wrap ErrNoRoom or Unfit.
 	Load(r io.Reader) (db int, err error)
@@ -159,6 +161,7 @@ func (r *Replicator) notify() {
 func (r *Replicator) Reconfigure(settings *config.Node) {
 	old := r.current.Swap(settings)
 	r.log.SetBacklog(settings.ReplBacklogSize)
+	r.log.SetBurst(settings.LogBurstLimit())
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.judgeMinReplicas(time.Now())

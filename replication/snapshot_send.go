@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/holdfast-kv/holdfast/internal/base/overflow"
 	"github.com/holdfast-kv/holdfast/internal/base/topology"
 	"github.com/holdfast-kv/holdfast/internal/base/wakeup"
 	"github.com/holdfast-kv/holdfast/internal/writelog/psync"
@@ -64,7 +65,7 @@ func (r *Replicator) sendSnapshot(ctx context.Context, f *feed) error {
 // replica and not on the master.
 func (s *fullSync) sendFramed(ctx context.Context) error {
 	frames := &frameWriter{out: s.announcing(framesHeader), feed: s.feed, log: s.r.log, budget: s.feed.request.spoolBytes()}
-	if err := s.save(ctx, frames); err != nil {
+	if err := s.stream(ctx, frames); err != nil {
 		return err
 	}
 	return frames.end()
@@ -74,7 +75,7 @@ func (s *fullSync) sendFramed(ctx context.Context) error {
 func (s *fullSync) sendMarked(ctx context.Context) error {
 	mark := topology.NewID[string]()
 	out := s.announcing(psync.MarkHeader + mark)
-	if err := s.save(ctx, out); err != nil {
+	if err := s.stream(ctx, out); err != nil {
 		return err
 	}
 	if _, err := io.WriteString(out, mark); err != nil || s.feed.request.SnapshotOnly {
@@ -110,6 +111,18 @@ func (s *fullSync) sendSized(ctx context.Context) error {
 	}
 	_, err = io.Copy(s.announcing(fmt.Sprint("$", size)), io.NewSectionReader(file, 0, size))
 	return err
+}
+
+// stream is save to the replica itself. If that reads so slowly that it would hold up
+// this node's writers, the snapshot runs ahead into a file.
+func (s *fullSync) stream(ctx context.Context, out io.Writer) error {
+	ahead := overflow.New(out, s.r.settings().Dir, s.r.config.Data.SaveInHurry)
+	if err := s.save(ctx, ahead); err != nil {
+		s.feed.stop(err)
+		ahead.Discard()
+		return err
+	}
+	return ahead.Close()
 }
 
 // save takes the snapshot when its turn comes, and opens the feed's reader at its point.

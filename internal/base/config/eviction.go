@@ -25,10 +25,11 @@ const (
 	LeastFrequent
 	Random
 	SoonestDeadline
+	LeastRecentlyModified
 )
 
 func (p EvictionPolicy) String() string {
-	order := [...]string{"", "lru", "lfu", "random", "ttl"}[p.Order]
+	order := [...]string{"", "lru", "lfu", "random", "ttl", "lrm"}[p.Order]
 	switch {
 	case p.Order == NoEviction:
 		return "noeviction"
@@ -42,8 +43,8 @@ func evictionPolicy(field *EvictionPolicy) value {
 	var names []string
 	byName := map[string]EvictionPolicy{}
 	for _, policy := range []EvictionPolicy{
-		{LeastRecent, true}, {LeastFrequent, true}, {Random, true}, {SoonestDeadline, true},
-		{LeastRecent, false}, {LeastFrequent, false}, {Random, false}, {NoEviction, false},
+		{LeastRecent, true}, {LeastFrequent, true}, {Random, true}, {SoonestDeadline, true}, {LeastRecentlyModified, true},
+		{LeastRecent, false}, {LeastFrequent, false}, {Random, false}, {LeastRecentlyModified, false}, {NoEviction, false},
 	} {
 		names, byName[policy.String()] = append(names, policy.String()), policy
 	}

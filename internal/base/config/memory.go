@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"math"
 	"strconv"
@@ -182,6 +183,9 @@ func (m *Memory) WaitingLogLimit(bytes int64) int64 {
 	}
 	return bytes
 }
+
+// LogBurstLimit returns how much log all clients together may write at once, in large values.
+func (m *Memory) LogBurstLimit() int64 { return cmp.Or(m.ClientMemoryLimit(), 2<<30) }
 
 // within lowers bytes to one part in so many of the reserve.
 func (m *Memory) within(bytes, parts int64) int64 {

@@ -110,13 +110,13 @@ func Restore(c *Call) error {
 	way := makeWayFor(c, name, true)
 	v := c.Store(name, restored)
 	v.SetDeadline(deadline)
+	c.Changed(name, config.EventGeneric, "restore")
 	switch policy := c.Eviction(); {
 	case policy.CountsUses() && r.frequency >= 0:
 		v.SetAccess(policy.WithFrequency(int(r.frequency)))
 	case !policy.CountsUses() && r.idleSeconds >= 0:
 		v.SetAccess(policy.WithIdleSeconds(r.idleSeconds))
 	}
-	c.Changed(name, config.EventGeneric, "restore")
 	way.announce(c, name, v.Kind())
 	c.Effect("RESTORE", name, c.IntArg(deadline), payload, []byte("REPLACE"), []byte("ABSTTL"))
 	return nil

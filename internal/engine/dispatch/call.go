@@ -34,6 +34,8 @@ type Call struct {
 	values     []*keyspace.Value
 	usedValues int
 	scratch    []byte
+	// stamped is the handle of stampChange.
+	stamped keyspace.Value
 
 	effects       effects
 	changedSlots  []slots.Slot

@@ -44,6 +44,9 @@ func (c *Call) countChange(name []byte) slots.Slot {
 // touched tells all who depend on a key that it has changed.
 func (c *Call) touched(name []byte, expired bool) {
 	e, slot := c.engine, c.countChange(name)
+	if c.settings.Eviction.Policy.Order == config.LeastRecentlyModified && !c.expiring {
+		c.stampChange(name)
+	}
 	if e.Watches.concern(slot) {
 		e.Watches.touched(slot, c.DB(), name, expired)
 	}

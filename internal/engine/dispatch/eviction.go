@@ -83,3 +83,10 @@ func (x *evictor) delete(victim *evict.Victim) (allowed bool) {
 	})
 	return allowed
 }
+
+// stampChange records for an LRM policy that a key has changed, if it is still there.
+func (c *Call) stampChange(name []byte) {
+	if v := &c.stamped; c.engine.Data.Find(c.DB(), c.locate(name), v) {
+		v.SetAccess(c.Eviction().First())
+	}
+}

@@ -38,6 +38,8 @@ func TestEachPolicyEvictsTheKeysItShould(t *testing.T) {
 	for policy, options := range map[string]struct{ kept, spare string }{
 		"allkeys-lru":     {"0 %s IDLETIME 0", "0 %s IDLETIME 500"},
 		"volatile-lru":    {"900000 %s IDLETIME 0", "900000 %s IDLETIME 500"},
+		"allkeys-lrm":     {"0 %s IDLETIME 0", "0 %s IDLETIME 500"},
+		"volatile-lrm":    {"900000 %s IDLETIME 0", "900000 %s IDLETIME 500"},
 		"allkeys-lfu":     {"0 %s FREQ 100", "0 %s FREQ 1"},
 		"volatile-lfu":    {"900000 %s FREQ 100", "900000 %s FREQ 1"},
 		"volatile-ttl":    {"900000 %s", "500000 %s"},
@@ -77,6 +79,21 @@ func TestEachPolicyEvictsTheKeysItShould(t *testing.T) {
 				t.Error(err)
 			}
 		})
+	}
+}
+
+func TestOnlyAChangeCountsAsAUseUnderLRM(t *testing.T) {
+	node := nodetest.Start(t, "--maxmemory-policy", "allkeys-lrm")
+	conn := node.Dial()
+	conn.Expect("SADD s a", ":1")
+	node.Engine.AdvanceClock(1000 * time.Hour)
+	for _, unchanging := range []string{"SMEMBERS s", "TOUCH s", "SADD s a", "SUNIONSTORE copy s"} {
+		conn.Do(unchanging)
+		conn.Expect("OBJECT IDLETIME s", ":36000...")
+	}
+	conn.Expect("SADD s b", ":1")
+	if idle := conn.Do("OBJECT IDLETIME s"); len(idle) > len(":99") {
+		t.Error("after a change the idle time is", idle)
 	}
 }
 

@@ -6,7 +6,12 @@ package commit
 
 import "time"
 
-const longestHeartbeatInterval = 100 * time.Millisecond
+const (
+	longestHeartbeatInterval = 100 * time.Millisecond
+	// A replica has a second more for each graceBytes that come at once.
+	// That is slow enough to cross a network, be applied and be synced, one after the other.
+	graceBytes = 16 << 20
+)
 
 // A Policy is what a shard's settings ask of its master.
 type Policy struct {
@@ -25,6 +30,15 @@ func (p Policy) Lease() time.Duration { return p.DownAfter / 2 }
 // DropAfter is how long a replica may be silent. It is shorter than the lease, so
 // that reads go on while the replica is dropped.
 func (p Policy) DropAfter() time.Duration { return p.DownAfter / 3 }
+
+// Grace is how much longer a replica that answers heartbeats may take over so many bytes of the
+// log. It cannot acknowledge part of a large value. Without Sync, the set must stay close behind.
+func (p Policy) Grace(bytes int64) time.Duration {
+	if !p.Sync {
+		return 0
+	}
+	return time.Duration(bytes/graceBytes) * time.Second
+}
 
 // HeartbeatInterval is the time from one heartbeat to the next.
 func (p Policy) HeartbeatInterval() time.Duration {

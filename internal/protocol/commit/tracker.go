@@ -219,7 +219,7 @@ func (t *Tracker) Verdict() Verdict {
 	for _, p := range t.replicas {
 		if p.standing >= awaited {
 			verdict.LeaseExpiry = min(verdict.LeaseExpiry, p.lease)
-			verdict.DropHeld = verdict.DropHeld || t.ticked.Sub(min(p.heard, p.marked)) >= t.term.Policy.DownAfter
+			verdict.DropHeld = verdict.DropHeld || t.ticked.Sub(min(p.heard, p.due())) >= t.term.Policy.DownAfter
 		}
 		if p.standing == inSync && p.lost {
 			lost++

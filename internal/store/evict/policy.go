@@ -11,7 +11,8 @@ import (
 )
 
 // A stamp has 24 bits. Under an LFU policy they hold the minute of the last use
-// and, in the low 8, a logarithmic count of uses. Otherwise they hold its second.
+// and, in the low 8, a logarithmic count of uses. Otherwise they hold its second, or under
+// an LRM policy that of the last change.
 const (
 	// firstFrequency gives a new key some time to prove itself.
 	firstFrequency = 5
@@ -39,6 +40,9 @@ func (p Policy) First() uint32 {
 // Used returns the stamp that follows a use.
 func (p Policy) Used(stamp uint32) uint32 {
 	if !p.CountsUses() {
+		if p.Policy.Order == config.LeastRecentlyModified {
+			return stamp
+		}
 		return p.WithIdleSeconds(0)
 	}
 	frequency := p.Frequency(stamp)
@@ -80,7 +84,7 @@ func (p Policy) Frequency(stamp uint32) int {
 // worth orders keys: the lowest goes first.
 func (p Policy) worth(v *keyspace.Value) int64 {
 	switch p.Policy.Order {
-	case config.LeastRecent:
+	case config.LeastRecent, config.LeastRecentlyModified:
 		return p.Now/1000 - p.IdleSeconds(v.Access())
 	case config.LeastFrequent:
 		return int64(p.Frequency(v.Access()))

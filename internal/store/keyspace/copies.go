@@ -178,6 +178,13 @@ func (s *Snapshot) Sent(bytes int) {
 	s.copies.credit(bytes)
 }
 
+// SnapshotInHurry reports whether writers will soon have to wait for the reader of the running
+// snapshot, if there is one. It needs no lock.
+func (k *Keyspace) SnapshotInHurry() bool {
+	c := k.copying.Load()
+	return c != nil && c.debtBytes.Load() > copyBudgetBytes/2
+}
+
 // Crowded reports whether writers may be waiting for a snapshot's reader. It needs no lock.
 func (k *Keyspace) Crowded() bool { return k.crowded.Load() != nil }
 

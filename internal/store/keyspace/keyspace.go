@@ -33,6 +33,8 @@ type Keyspace struct {
 	torn atomic.Bool
 	// crowded is the running snapshot's copies while they exceed their budget.
 	crowded atomic.Pointer[copies]
+	// copying is those of the running snapshot, crowded or not.
+	copying atomic.Pointer[copies]
 	shelter atomic.Pointer[Shelter]
 }
 

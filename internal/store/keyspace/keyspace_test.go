@@ -387,3 +387,33 @@ func TestSamplingComesToEveryKey(t *testing.T) {
 		}
 	})
 }
+
+func TestSamplingFindsAFewDeadlinesThroughSplitsAndMerges(t *testing.T) {
+	const keys, timedEvery = 200_000, 1000
+	data := New(1, false)
+	defer data.Close()
+	key := func(i int) Key { return data.Locate(fmt.Append(nil, i)) }
+	expectSampled := func(want int) {
+		t.Helper()
+		seen := map[string]bool{}
+		for stripe := range StripeCount {
+			data.Sample(0, stripe, data.Count(0, 1<<stripe).WithDeadline, true, func(v *Value) { seen[string(v.Key())] = true })
+		}
+		if len(seen) != want {
+			t.Errorf("one round found %d of the %d keys with a deadline", len(seen), want)
+		}
+	}
+	var v Value
+	for i := range keys {
+		if data.Insert(0, key(i), String, 0, 0, &v); i%timedEvery < 2 {
+			v.SetDeadline(1)
+		}
+	}
+	expectSampled(2 * keys / timedEvery)
+	for i := range keys {
+		if data.Find(0, key(i), &v); i%timedEvery > 0 {
+			v.Remove()
+		}
+	}
+	expectSampled(keys / timedEvery)
+}

@@ -7,8 +7,8 @@ import (
 	"github.com/holdfast-kv/holdfast/slots"
 )
 
-// maxSampledBuckets bounds one call of Sample where few keys have a deadline.
-const maxSampledBuckets = 4096
+// maxSampleSteps bounds one call of Sample that finds little.
+const maxSampleSteps = 4096
 
 // Sample visits about count keys in one stripe of a database, going on from where
 // it last stopped. Unlike random draws, that comes to every key once in each
@@ -20,23 +20,23 @@ func (k *Keyspace) Sample(db, stripe, count int, timedOnly bool, visit func(*Val
 		return
 	}
 	refs := make([]offheap.Ref, 0, 64)
-	for examined, wraps := 0, 0; len(refs) < count && examined < maxSampledBuckets && wraps < 2; {
+	for steps, wraps := 0, 0; len(refs) < count && steps < maxSampleSteps && wraps < 2; steps++ {
 		t, from := &p.tables[p.sampleCursor.table()], p.sampleCursor.position()
-		buckets := min(count-len(refs)+examined/4+1, splitBuckets)
-		next := from.end(t.segment(from.hash()))
-		if (!timedOnly || t.segment(from.hash()).earliest != never) && !k.Sheltered(slotAt(stripe, int(t.index))) {
-			next = t.visit(p, from, buckets, func(ref offheap.Ref) {
+		s := t.segment(from.hash())
+		next := from.end(s)
+		switch {
+		case s.count == 0 || k.Sheltered(slotAt(stripe, int(t.index))):
+		case timedOnly:
+			refs, next = s.appendTimed(refs, from)
+		default:
+			next = t.visit(p, from, min(count-len(refs)+1, splitBuckets), func(ref offheap.Ref) {
 				ref.Prefetch()
 				refs = append(refs, ref)
 			})
 		}
-		examined += buckets
 		if p.sampleCursor = p.sampleCursor.at(next); p.sampleCursor.table() == len(p.tables) {
 			p.sampleCursor = 0
 			wraps++
-		}
-		if timedOnly {
-			refs = withDeadline(refs)
 		}
 	}
 	v := &p.sampled
@@ -47,16 +47,6 @@ func (k *Keyspace) Sample(db, stripe, count int, timedOnly bool, visit func(*Val
 		}
 		visit(v)
 	}
-}
-
-func withDeadline(refs []offheap.Ref) []offheap.Ref {
-	kept := refs[:0]
-	for _, ref := range refs {
-		if header(*ref.Word()).has(hasDeadline) {
-			kept = append(kept, ref)
-		}
-	}
-	return kept
 }
 
 // Random points v at a random key, if there is one. The caller holds all stripes.

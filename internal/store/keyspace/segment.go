@@ -39,6 +39,8 @@ type segment struct {
 	// earliest is no later than any deadline or alarm in the segment.
 	earliest int64
 	count    int
+	// timedRegions has a bit for at least each region that holds a key with a deadline.
+	timedRegions uint64
 }
 
 // A layout says where a segment's buckets are and which is home to a hash. From its
@@ -101,7 +103,7 @@ func (s *segment) layout() layout { return layout(s.published.Load()) }
 
 func (s *segment) set(l layout, count int, earliest int64) *segment {
 	s.published.Store(uint64(l))
-	s.count, s.earliest = count, earliest
+	s.count, s.earliest, s.timedRegions = count, earliest, 0
 	return s
 }
 

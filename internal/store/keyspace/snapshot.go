@@ -79,6 +79,7 @@ func (k *Keyspace) SnapshotSlots(ctx context.Context, set *slots.Set, atPoint fu
 			}
 		}
 	}
+	k.copying.Store(&s.copies)
 	atPoint()
 	return s, nil
 }
@@ -116,6 +117,7 @@ func (s *Snapshot) Close() {
 	for more := true; more; {
 		more = s.step()
 	}
+	s.keyspace.copying.Store(nil)
 	<-s.keyspace.snapshotTurn
 }
 

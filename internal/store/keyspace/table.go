@@ -59,7 +59,7 @@ func (t *table) segment(hash uint64) *segment {
 
 // take moves all of another table's keys to this empty one.
 func (t *table) take(from *table) {
-	t.root.set(from.root.layout(), from.root.count, from.root.earliest)
+	t.root.set(from.root.layout(), from.root.count, from.root.earliest).timedRegions = from.root.timedRegions
 	t.directory.Store(from.directory.Swap(nil))
 	t.keys, t.parity = from.keys, from.parity
 	from.root.set(0, 0, 0)
@@ -110,16 +110,18 @@ func (t *table) split(p *part, hash uint64) {
 	if d == nil || d.depth() == old.depth() {
 		d = doubled(d)
 	}
-	var halves [2]layout
+	var halves [2]*segment
 	for side := range halves {
-		halves[side] = allocateLayout(p.arena, counts[side]+1, old.depth()+1)
+		halves[side] = new(segment).set(allocateLayout(p.arena, counts[side]+1, old.depth()+1), counts[side], earliest)
 		sideBit := uint64(1) << (63 - old.depth())
-		d.point(hash&^sideBit|uint64(side)*sideBit, new(segment).set(halves[side], counts[side], earliest))
+		d.point(hash&^sideBit|uint64(side)*sideBit, halves[side])
 	}
 	for _, bucket := range old.buckets() {
 		if bucket != 0 {
 			half := halves[bucket>>63]
-			half.add(retag(bucket, half.tag(maphash.Bytes(p.seed, keyAt(refIn(bucket))))))
+			bucket = retag(bucket, half.layout().tag(maphash.Bytes(p.seed, keyAt(refIn(bucket)))))
+			half.layout().add(bucket)
+			half.markRegion(bucket)
 		}
 	}
 	t.directory.Store(d)
@@ -136,20 +138,22 @@ func (t *table) merge(p *part, hash uint64) bool {
 	if halves[0].depth() != halves[1].depth() || count > mergeKeys {
 		return false
 	}
-	merged := allocateLayout(p.arena, count+1, depth-1)
+	merged := new(segment).set(allocateLayout(p.arena, count+1, depth-1), count, earliest)
 	for side, half := range halves {
 		for _, bucket := range half.buckets() {
 			if bucket != 0 {
-				merged.add(retag(bucket, uint64(side)<<(tagBits-1)|bucket>>(tagShift+1)))
+				bucket = retag(bucket, uint64(side)<<(tagBits-1)|bucket>>(tagShift+1))
+				merged.layout().add(bucket)
+				merged.markRegion(bucket)
 			}
 		}
 		half.layout().free(p.arena)
 	}
 	if merged.depth() == 0 {
-		t.root.set(merged, count, earliest)
+		t.root.set(merged.layout(), count, earliest).timedRegions = merged.timedRegions
 		t.directory.Store(nil)
 	} else {
-		t.directory.Load().point(hash, new(segment).set(merged, count, earliest))
+		t.directory.Load().point(hash, merged)
 	}
 	return true
 }

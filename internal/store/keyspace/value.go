@@ -265,6 +265,7 @@ func (v *Value) setTime(field header, when int64) {
 	*bucket &^= timedBit
 	if v.header().has(hasDeadline | hasAlarm) {
 		*bucket |= timedBit
+		s.markRegion(*bucket)
 	}
 	if when != 0 {
 		s.earliest = min(s.earliest, when)

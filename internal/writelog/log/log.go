@@ -52,6 +52,9 @@ type Log struct {
 	head, tail   *block // nil while the log is disabled
 	spare        []*block
 	readers      []*Reader
+	// large lists the large entries that are still in memory, oldest first.
+	large      []span
+	burstBytes int64
 }
 
 // New returns a log that, once enabled, keeps at least its last backlogBytes.
@@ -88,7 +91,10 @@ func (l *Log) Append(firstDB, lastDB int, resp []byte) Offset {
 	if lastDB != AnyDB {
 		l.db = lastDB
 	}
-	l.write(resp)
+	start := l.tail.end()
+	if l.write(resp); len(resp) >= minLargeBytes {
+		l.large = append(l.large, span{start, l.tail.end()})
+	}
 	if l.tail.end() > l.End() {
 		l.window.open(l.tail, l.db)
 	}
@@ -182,7 +188,7 @@ func (l *Log) SetBacklog(bytes int64) {
 func (l *Log) restart(end Offset, db int) {
 	l.window.shut(l.tail)
 	l.head = l.newBlock(end)
-	l.tail = l.head
+	l.tail, l.large = l.head, nil
 	l.db = db
 	l.window.moveTo(end)
 	l.enabled.Store(true)
@@ -233,11 +239,14 @@ func (l *Log) trim() {
 	keep := end - Offset(l.backlogBytes)
 	for i := len(l.readers) - 1; i >= 0; i-- {
 		r := l.readers[i]
-		if r.limitBytes > 0 && int64(end-r.next) > max(r.limitBytes, l.backlogBytes) {
+		if l.isTooFarBehind(r, end) {
 			r.fail(ErrTooFarBehind)
 			continue
 		}
 		keep = min(keep, r.block.start)
+	}
+	for len(l.large) > 0 && l.large[0].end <= keep {
+		l.large = l.large[1:]
 	}
 	for l.head != l.tail && l.head.end() <= keep {
 		freed := l.head

@@ -162,3 +162,32 @@ func TestAppendDoesNotAllocate(t *testing.T) {
 		t.Fatalf("%v allocations", allocations)
 	}
 }
+
+func TestLargeEntriesCountAgainstAReaderOnlyBeyondTheBurst(t *testing.T) {
+	const limit = 1 << 20
+	for _, c := range []struct {
+		burst, large, small int
+		fails               bool
+	}{
+		{0, 1, limit / 2, false},
+		{0, 1, 2 * limit, true},
+		{0, 2, limit / 2, true},
+		{3 * minLargeBytes, 3, limit / 2, false},
+		{3 * minLargeBytes, 3, 2 * limit, true},
+		{3 * minLargeBytes, 4, limit / 2, true},
+	} {
+		l := New(0)
+		l.Enable()
+		l.SetBurst(int64(c.burst))
+		reader, _ := l.NewReader(0, limit)
+		for range c.large {
+			l.Append(AnyDB, AnyDB, make([]byte, minLargeBytes))
+		}
+		for range c.small / 1024 {
+			l.Append(AnyDB, AnyDB, make([]byte, 1024))
+		}
+		if err := reader.Err(); (err != nil) != c.fails {
+			t.Errorf("%+v: the reader's error is %v", c, err)
+		}
+	}
+}

@@ -29,7 +29,8 @@ type Reader struct {
 }
 
 // NewReader returns a reader of the log from an offset on. It fails once it is more
-// than limitBytes, and more than the backlog, behind; 0 is no limit.
+// than limitBytes, and more than the backlog, behind; 0 is no limit. Large entries count
+// only as SetBurst says.
 func (l *Log) NewReader(from Offset, limitBytes int64) (*Reader, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
