@@ -10,6 +10,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/holdfast-kv/holdfast/cluster-test/harness"
+	"github.com/holdfast-kv/holdfast/internal/base/topology"
 	"github.com/holdfast-kv/holdfast/internal/testing/nodetest"
 	"github.com/holdfast-kv/holdfast/slots"
 )
@@ -148,5 +149,40 @@ func TestAnImportThatCannotTakeItsSourcesDataAsksOnceAndSaysWhy(t *testing.T) {
 	mustRefuse(t, g, "vectorset", "import", "--from", source.Options().Addr, "--yes")
 	if stats := source.Info(t.Context(), "stats").Val(); !strings.Contains(stats, "sync_full:2\r") {
 		t.Error(stats)
+	}
+}
+
+// The nodes of that release have one database, and would put the others' writes in it.
+func testDatabasesBesideARelease(t *testing.T, release string) {
+	t.Parallel()
+	g := harness.Start(t, harness.Options{Shards: 2, Replicas: 1, Release: release, DownAfter: calm})
+	old, upgraded := g.Master(1), g.Replicas(1)[0]
+	mustRun(t, old.Client(), "SET b zero")
+	harness.Stop(upgraded)
+	upgraded.Upgrade()
+	upgraded.Args = append(upgraded.Args, withDatabases...)
+	upgraded.Start()
+	upgraded.AwaitAnswer()
+	g.AwaitWhole()
+	_, _ = g.CLI("failover", old.Addr(), "--yes", "--timeout", "1s") // It may wait for the old master to be in sync.
+	harness.Eventually(t, "the old master is refused", func() bool { return strings.Contains(old.Log(), "the master has 3 databases and this node only 1") })
+	second := inDatabase(t, upgraded.Client(), 2)
+	harness.Eventually(t, "the new master takes writes", func() bool { return second.Set(t.Context(), "b", "two", 0).Err() == nil })
+	if g.InSync(old) {
+		t.Error("the old node is in sync")
+	}
+	if _, err := upgraded.Do("ACL", "SETUSER", "app", "db=1"); err == nil || !strings.Contains(err.Error(), "to be upgraded") {
+		t.Error("a user that older nodes cannot read: ", err)
+	}
+
+	mustRefuse(t, g, "has 1 database, and", "reshard", "--slots", "3300", "--to", g.Master(2).Addr(), "--yes")
+	// The older release's command checks nothing.
+	harness.StartCommand(t, filepath.Join(release, "holdfast"), "reshard", "--slots", "3300", "--to", g.Master(2).Addr(), "--yes",
+		"--sentinels", strings.Join(g.SentinelAddrs(), ","))
+	g.Await("the job names its problem", func(group *topology.Group) bool {
+		return group.RunningJob() != nil && strings.Contains(group.RunningJob().Problem, "a release with only one")
+	})
+	if got := upgraded.Client().Get(t.Context(), "b").Val() + second.Get(t.Context(), "b").Val(); got != "zerotwo" {
+		t.Errorf("the key is %q in the two databases", got)
 	}
 }

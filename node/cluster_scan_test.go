@@ -61,6 +61,7 @@ func TestClusterScanVisitsEveryShardAndOutlivesAFailover(t *testing.T) {
 			t.Errorf("%s: found %d keys, want %d", options, len(keys), want)
 		}
 	}
+	m.addNode().expect("CLUSTERSCAN 0-{b}-0", "-")
 	m.source.expect("CLUSTERSCAN {b}", "-ERR Invalid cursor")
 	m.source.expect("CLUSTERSCAN 0-{b}-0 SLOT 1", "-ERR Cursor slot mismatch")
 	m.source.expect("CLUSTERSCAN 0-{b}-0 SLOT 1 SLOT 1", "-ERR SLOT option can only be specified once")

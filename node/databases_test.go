@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/holdfast-kv/holdfast/internal/base/topology"
 	"github.com/holdfast-kv/holdfast/internal/testing/wait"
 )
 
@@ -35,6 +36,13 @@ func TestAClusterHasAsManyDatabasesAsItIsGiven(t *testing.T) {
 		c.expect(fmt.Sprint("CLUSTER GETKEYSINSLOT ", movingSlot, " 9"), keys)
 		c.expect(fmt.Sprint("CLUSTER COUNTKEYSINSLOT ", movingSlot), fmt.Sprint(":", min(db, 1)))
 	}
+	wait.Until(t, "the feature level has risen", func() bool { return m.source.topology().Level >= topology.LevelLosses })
+	m.target.expect("ACL SETUSER app on nopass ~* +@all db=1", "+OK")
+	limited := m.source.connect()
+	limited.expect("AUTH app any", "+OK")
+	limited.expect("CLUSTER GETKEYSINSLOT 1 1", "-NOPERM")
+	limited.expect("SELECT 1", "+OK")
+	limited.expect("CLUSTER FLUSHSLOT 1", "-NOPERM")
 	m.source.expect("CLUSTER FLUSHSLOTS", "-ERR DB must be empty")
 	m.source.expect(setSlot("NODE", m.target.id()), "-ERR")
 

@@ -163,7 +163,8 @@ func (cl *Client) usedDatabases(spec *Spec, args [][]byte, found []acl.DatabaseU
 			found = append(found, acl.DatabaseUse{DB: db})
 		}
 	case name == "swapdb":
-	case spec.Categories&(acl.Keyspace|acl.Read|acl.Write) != 0 || spec.Flags.Has(Scripting) || name == "watch":
+	case spec.Categories&(acl.Keyspace|acl.Read|acl.Write) != 0 || spec.Flags.Has(Scripting),
+		name == "watch", name == "cluster|getkeysinslot", name == "cluster|countkeysinslot":
 		found = append(found, acl.DatabaseUse{DB: cl.nextDB()})
 	}
 	return found

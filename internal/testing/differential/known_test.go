@@ -142,4 +142,4 @@ const followsRedis = `^(xinfo\|groups|xread)$`
 
 // notCompared matches the commands on keys that other tests have to cover: they
 // need a second server or a subscriber, describe internals, or are in neither peer.
-const notCompared = `^(migrate|restore-asking|s(un)?subscribe|spublish|object\|freq|memory\|usage|pfdebug|bf\..*|fcall.*|evalsha.*)$`
+const notCompared = `^(clusterscan|migrate|restore-asking|s(un)?subscribe|spublish|object\|freq|memory\|usage|pfdebug|bf\..*|fcall.*|evalsha.*)$`
