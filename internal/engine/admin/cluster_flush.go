@@ -1,6 +1,8 @@
 package admin
 
 import (
+	"strings"
+
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
 	"github.com/holdfast-kv/holdfast/internal/engine/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/engine/parse"
@@ -35,7 +37,8 @@ var replayedSlotFamily = Family{Group: "server", Commands: []Spec{
 func replayed(run func(*Call) error) func(*Call) error {
 	return func(c *Call) error {
 		if !c.Replayed() {
-			return resp.Errorf("ERR '%s' is only for a master's log. To move slots, use: holdfast reshard", c.Spec.FullName())
+			return resp.Errorf("ERR %s is only for a master's log. To move slots, use: holdfast reshard",
+				strings.ToUpper(strings.ReplaceAll(c.Spec.FullName(), "|", " ")))
 		}
 		c.Reply.OK()
 		return run(c)
