@@ -58,7 +58,10 @@ var groupLag = regexp.MustCompile(`"lag", (nil|:-?\d+)`)
 // compareCopies runs an episode on a master, and then its last readers on both servers.
 func (r *rig) compareCopies(master, replica *nodetest.Conn, seed uint64, steps []step, fromPeer bool) {
 	firstReader := slices.IndexFunc(steps, func(s step) bool { return s.from.words == nil })
-	writes := slices.DeleteFunc(commandsOf(steps[:firstReader]), isUnreliable)
+	writes := slices.DeleteFunc(commandsOf(steps[:firstReader]), func(command []string) bool {
+		// The peers do not send on a BITFIELD that failed, though it made its string longer.
+		return isUnreliable(command) || fromPeer && matches(`(?i)^BITFIELD .* FAIL `, strings.Join(command, " "))
+	})
 	readers := commandsOf(steps[firstReader:])
 	r.replies(master, slices.Concat([][]string{{"FLUSHALL"}}, writes, [][]string{{"SET", "episode", fmt.Sprint(seed)}}))
 	replica.Await("GET episode", fmt.Sprintf(`"%d"`, seed))
