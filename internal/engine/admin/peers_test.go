@@ -122,7 +122,7 @@ func TestTheManualListsExactlyThePeersOptionsThatAreMissing(t *testing.T) {
 		if !needed[call] {
 			t.Errorf("%s is listed as missing, but it is there, or neither peer has it", call)
 		}
-		if reply := conn.Do(call); !regexp.MustCompile(`^-ERR .*(not supported|has no )`).MatchString(reply) {
+		if reply := conn.Do(call); !regexp.MustCompile(`^-ERR .*(not supported|has no |is only for )`).MatchString(reply) {
 			t.Errorf("%s does not say that it is missing: %s", call, reply)
 		}
 	}

@@ -222,7 +222,8 @@ func (r *sortRequest) sort(c *Call, items []sortItem, ofList bool) error {
 		if r.alpha && item.text == nil {
 			item.score = -1 // what is missing comes before the empty string
 		} else if !r.alpha && item.text != nil {
-			item.score, isNumber = number.ParseFloat(item.text)
+			digits, _, _ := bytes.Cut(item.text, []byte{0}) // Valkey stops there, and its replicas must too.
+			item.score, isNumber = number.ParseFloat(digits)
 			item.text = nil
 		}
 		if !isNumber {

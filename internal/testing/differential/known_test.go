@@ -42,9 +42,8 @@ var differences = []difference{
 	{`^L(SET|INDEX) \S+ -?9223372036854775\d{3}`, `^[^-]`, `^-ERR index out of range|^nil$|^_$`, nil},
 	// Valkey reads HSETEX's time only once its conditions hold.
 	{`^HSETEX .* F?[NX]X `, `^:0$`, `^-ERR (value is not an integer|invalid expire time)`, hasBadTime},
-	// Valkey quotes a text, and reads a weight, only up to its first zero byte.
+	// Valkey quotes a text only up to its first zero byte.
 	{`\x00`, `^-`, `^-`, sameUpToAQuote},
-	{`^SORT.* BY STRING\*`, `^[^-]`, `^-ERR One or more scores`, hasZeroInAWeight},
 	// Valkey sorts texts by what comes before their first zero byte.
 	{`^SORT.* ALPHA`, `\\x00`, `\\x00`, nil},
 	// Holdfast notices damage anywhere in a HyperLogLog, and Valkey only in the part that it reads.
@@ -102,10 +101,6 @@ func lacksFields(m mismatch) bool {
 }
 
 func hasBadTime(m mismatch) bool { return !matches(` [EP]X(AT)? [1-9]\d{0,14} FIELDS `, m.line()) }
-
-func hasZeroInAWeight(m mismatch) bool {
-	return strings.Contains(m.ask("MGET", "string1", "string2"), `\x00`)
-}
 
 // isDamaged has Valkey read all of each HyperLogLog, which it does for a union.
 func isDamaged(m mismatch) bool {
