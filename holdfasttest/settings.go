@@ -51,6 +51,8 @@ func nodeSettings(as placement, lines []string) (*config.Node, error) {
 		{"dir", given.Dir != usual.Dir, chosen},
 		{"announce-ip", given.AnnounceIP != "", chosen},
 		{"announce-port", given.AnnouncePort != 0, chosen},
+		{"cluster-port", given.ClusterPort != 0, chosen},
+		{"cluster-announce-bus-port", given.AnnounceBusPort != 0, chosen},
 		{"logfile", given.LogFile != "", "the log is shown when the test fails"},
 		{"unixsocket", inGroup && given.UnixSocket.Path != "", shared},
 		{"daemonize", given.Process.Daemonize, ownProcess},

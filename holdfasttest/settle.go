@@ -50,7 +50,7 @@ func (g *Group) askNodes(ctx context.Context, group *topology.Group) (reports, e
 		if node.Down {
 			continue
 		}
-		report, err := g.remote.Probe(ctx, node.Addr())
+		report, err := g.remote.Probe(ctx, node.ControlAddr())
 		if err != nil {
 			return nil, operate.NotYet("%v", err)
 		}

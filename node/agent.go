@@ -86,7 +86,7 @@ func newAgent(p *parts) (*agent, error) {
 		return nil, err
 	}
 	stored := file.State()
-	listener, err := daemon.ListenControl(&settings.Common, string(stored.ID), p.dialer.Credentials, p.logger)
+	listener, err := daemon.ListenControl(&settings.Common, settings.ClusterPort, string(stored.ID), p.dialer.Credentials, p.logger)
 	if err != nil {
 		file.Close()
 		return nil, err
@@ -191,6 +191,7 @@ func (a *agent) setActivity(activity role.Activity) {
 func (a *agent) configure(settings *config.Node) {
 	a.update(func(p *place) { p.settings = settings })
 	wakeup.Nudge(a.unsaved)
+	wakeup.Nudge(a.unregistered)
 }
 
 // update changes the node's place, and gives the engine the state that results.

@@ -84,7 +84,8 @@ func (a *agent) report() message.Report {
 	position := message.Position{Epoch: status.Epoch, Offset: int64(status.End)}
 	report := message.Report{
 		Position: position, SavedBy: a.origin().SavedBy(position), Serving: status.Leased, AwaitingLease: status.AwaitsLease,
-		LinkUp: status.Link.State == replication.LinkConnected, Priority: p.settings.ReplicaPriority, SharedVersion: p.shared,
+		LinkUp: status.Link.State == replication.LinkConnected, SharedVersion: p.shared,
+		Priority: p.settings.Priority(), Unannounced: !p.settings.ReplicaAnnounced,
 		Keys: a.keys.count(a.engine.Data), MemoryBytes: a.engine.UsedMemory(), Migration: a.mover.Progress(),
 		Durable: p.settings.Durable(), WasDurable: a.wasDurable, Aside: a.aside.report(), Stamp: a.newest.Load().Stamp(),
 	}

@@ -62,6 +62,6 @@ func (o *observer) Needed(ctx context.Context) string {
 
 // seesAtWork asks the node itself, as the sentinels take a while to miss one.
 func (a *agent) seesAtWork(ctx context.Context, shard *topology.Shard, node *topology.Node) bool {
-	report, err := control.Probe.Do(ctx, a.client, node.Addr(), message.ProbeRequest{Follower: true})
+	report, err := control.Probe.Do(ctx, a.client, node.ControlAddr(), message.ProbeRequest{Follower: true})
 	return err == nil && shard.InSync.Has(report.Member) && (report.Serves(shard) || report.LinkUp)
 }

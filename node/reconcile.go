@@ -34,6 +34,10 @@ func (a *agent) reconcile() {
 	for _, step := range steps {
 		a.takeRoleStep(step, &next)
 	}
+	// With a higher level, the topology may take what the node could not announce so far.
+	if old.Group != nil && old.Group.Level < group.Level {
+		wakeup.Nudge(a.unregistered)
+	}
 	a.mover.Learn(group, next.Led())
 	a.releaseSubscribers(old, next)
 	a.logChange(old, next)
@@ -67,7 +71,7 @@ func (a *agent) takeRoleStep(step role.Step, next *place) {
 		a.engine.Quiesce()
 	case role.Follow:
 		a.replicator.Follow(replication.Master{
-			Addr: next.Group.Node(next.Shard.Master.Node).Addr(), Member: next.Shard.Master,
+			Addr: next.Group.Node(next.Shard.Master.Node).ControlAddr(), Member: next.Shard.Master,
 			Epoch: next.Shard.Epoch, DownAfter: next.Group.DownAfter,
 		})
 	}
@@ -108,7 +112,7 @@ func (a *agent) connectPeers(p place) {
 	for i := 0; p.settings.ClusterEnabled && p.Shard != nil && i < len(p.Group.Shards); i++ {
 		for _, id := range p.Group.Shards[i].Nodes() {
 			if node := p.Group.Node(id); id != a.self.Node && !node.Displaced {
-				peers = append(peers, relay.Peer{Node: id, Addr: node.Addr()})
+				peers = append(peers, relay.Peer{Node: id, Addr: node.ControlAddr()})
 			}
 		}
 	}

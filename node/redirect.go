@@ -1,7 +1,6 @@
 package node
 
 import (
-	"github.com/holdfast-kv/holdfast/internal/base/resp"
 	"github.com/holdfast-kv/holdfast/internal/base/topology"
 	"github.com/holdfast-kv/holdfast/internal/engine/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/protocol/role"
@@ -16,6 +15,5 @@ func (p *place) toMaster() error {
 }
 
 func redirectTo(master *topology.Node) error {
-	at := func(port int) error { return resp.Errorf("REDIRECT %s:%d", master.Host, port) }
-	return dispatch.ByPort{Plain: at(master.Port), TLS: at(master.PortFor(true))}
+	return dispatch.Referral{Prefix: "REDIRECT", To: master}
 }

@@ -1,6 +1,8 @@
 package node
 
 import (
+	"fmt"
+
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
 	"github.com/holdfast-kv/holdfast/internal/base/topology"
 	"github.com/holdfast-kv/holdfast/internal/engine/discovery"
@@ -63,17 +65,12 @@ func redirectTarget(group *topology.Group, shard *topology.Shard) *topology.Node
 	return group.Node(shard.Master.Node)
 }
 
-// sendTo words a MOVED or an ASK. master may be nil.
+// sendTo returns a MOVED or an ASK. master may be nil.
 func sendTo(code string, slot slots.Slot, master *topology.Node) error {
 	if master == nil {
 		return errClusterDown
 	}
-	// Clients split the address at its last colon, and expect no brackets around IPv6.
-	at := func(port int) error { return resp.Errorf("%s %d %s:%d", code, slot, master.Host, port) }
-	if port := master.PortFor(true); port != master.Port {
-		return dispatch.ByPort{Plain: at(master.Port), TLS: at(port)}
-	}
-	return at(master.Port)
+	return dispatch.Referral{Prefix: fmt.Sprint(code, " ", slot), To: master}
 }
 
 // redirect answers a command for a slot that this node does not serve.

@@ -5,15 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
-	"strconv"
 	"time"
 
 	"github.com/holdfast-kv/holdfast/gossip"
 	"github.com/holdfast-kv/holdfast/internal/base/topology"
 	"github.com/holdfast-kv/holdfast/internal/base/wakeup"
 	"github.com/holdfast-kv/holdfast/internal/network/control"
-	"github.com/holdfast-kv/holdfast/internal/process/daemon"
 	"github.com/holdfast-kv/holdfast/internal/protocol/message"
 	"github.com/holdfast-kv/holdfast/internal/protocol/role"
 )
@@ -50,7 +47,7 @@ func (a *agent) register(ctx context.Context) error {
 			return nil
 		case <-a.unregistered:
 		}
-		if p, newest := a.currentPlace(), a.newest.Load(); newest != nil && p.RegisteredIn(newest) {
+		if p := a.currentPlace(); p.announcedIn(a.newest.Load()) {
 			continue
 		}
 		err := a.registerOnce(ctx)
@@ -67,10 +64,11 @@ func (a *agent) register(ctx context.Context) error {
 }
 
 func (a *agent) registerOnce(ctx context.Context) error {
-	settings := a.settings.Get()
+	p := a.currentPlace()
+	settings, own := p.settings, a.ownEntry(p)
 	request := message.RegisterRequest{
 		Group: settings.Group, Cluster: settings.ClusterEnabled, Member: a.self,
-		Host: a.host, Port: a.port, TLSPort: daemon.AnnouncedTLSPort(&settings.Common),
+		Host: own.Host, Port: own.Port, TLSPort: own.TLSPort, BusPort: own.BusPort, Contact: own.Contact,
 		CommitMode: topology.CommitMode(settings.CommitMode), Zone: settings.FailureZone(), Level: topology.SupportedLevel,
 	}
 	if newest := a.newest.Load(); newest != nil {
@@ -86,6 +84,8 @@ func (a *agent) registerOnce(ctx context.Context) error {
 		return errors.New(group.Dispute.Explain())
 	case group.Format > topology.Format:
 		return message.Errorf(message.Refused, "they are of a later release: upgrade this node")
+	case own.BusPort != 0 && group.Level < topology.LevelContacts:
+		return message.Errorf(message.Refused, "their release lacks cluster-port and cluster-announce-bus-port: upgrade them, or start the node without these")
 	// Only the node's own sentinels can tell it which group it is in.
 	case a.newest.CompareAndSwap(nil, group):
 		a.sentinels.Follow(group)
@@ -103,7 +103,9 @@ func (a *agent) watch(ctx context.Context) error {
 		return nil
 	}
 	group, offer := a.currentPlace().Group, func(group *topology.Group) { a.offer(group) }
-	addr := net.JoinHostPort(cmp.Or(a.host, group.Node(a.self.Node).Host), strconv.Itoa(a.port))
+	own := a.ownEntry(a.currentPlace())
+	own.Host = cmp.Or(own.Host, group.Node(a.self.Node).Host)
+	addr := own.ControlAddr()
 	mesh, err := gossip.Start(gossip.Config{
 		Self: a.self.Node, Addr: addr, Group: group,
 		Listener: a.listener, Dialer: a.dialer, Logger: a.logger, Learn: offer,

@@ -6,7 +6,6 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/base/topology"
 	"github.com/holdfast-kv/holdfast/internal/engine/admin"
 	"github.com/holdfast-kv/holdfast/internal/engine/discovery"
-	"github.com/holdfast-kv/holdfast/internal/process/daemon"
 	"github.com/holdfast-kv/holdfast/internal/protocol/role"
 )
 
@@ -41,9 +40,7 @@ func (a *agent) View() discovery.View {
 		RequireFullCoverage: p.settings.ClusterRequireFullCoverage, NowMillis: time.Now().UnixMilli(),
 	}
 	if p.Group == nil || p.Group.Node(a.self.Node) == nil {
-		view.Group = &topology.Group{Nodes: []topology.Node{
-			{ID: a.self.Node, Run: a.self.Run, Host: a.host, Port: a.port, TLSPort: daemon.AnnouncedTLSPort(&p.settings.Common)},
-		}}
+		view.Group = &topology.Group{Nodes: []topology.Node{a.ownEntry(p)}}
 	}
 	if mesh := a.mesh.Load(); mesh != nil {
 		view.Suspects = mesh.Suspects

@@ -135,7 +135,7 @@ func (s *service) requireEmpty(ctx context.Context, group *topology.Group, slot 
 	if asked == nil {
 		return authority.ErrStale
 	}
-	addr := group.Node(asked.Master.Node).Addr()
+	addr := group.Node(asked.Master.Node).ControlAddr()
 	switch empty, err := control.SlotEmpty.Do(ctx, s.watchers.client, addr, message.SlotEmptyRequest{Topology: group, Slot: slot, Importer: importer}); {
 	case err != nil || empty:
 		return err

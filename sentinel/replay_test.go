@@ -35,7 +35,7 @@ func restartHalfway(t *testing.T) *restart {
 	}
 	c, stop := startAlone(t, q.settings(0))
 	t.Cleanup(stop)
-	listener, err := daemon.ListenControl(&q.settings(1).Common, "leader", nil, slog.New(slog.DiscardHandler))
+	listener, err := daemon.ListenControl(&q.settings(1).Common, 0, "leader", nil, slog.New(slog.DiscardHandler))
 	if err != nil {
 		t.Fatal(err)
 	}

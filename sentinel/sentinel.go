@@ -111,7 +111,7 @@ func serve(ctx context.Context, settings *config.Sentinel, recovery *recovery, s
 	}
 	defer store.close()
 	store.bolt.stall = stall
-	listener, err := daemon.ListenControl(common(), store.id, credentials, logger)
+	listener, err := daemon.ListenControl(common(), 0, store.id, credentials, logger)
 	if err != nil {
 		return err
 	}

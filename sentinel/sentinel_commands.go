@@ -114,7 +114,13 @@ func (s *session) master(m monitored) error {
 	return nil
 }
 
-func (s *session) replicas(m monitored) error { return writeEach(s, m.replicas(), m.replicaFields) }
+func (s *session) replicas(m monitored) error {
+	announced := slices.DeleteFunc(m.replicas(), func(replica topology.Node) bool {
+		report := m.view.Nodes[replica.ID].Report
+		return report != nil && report.Unannounced
+	})
+	return writeEach(s, announced, m.replicaFields)
+}
 
 func (s *session) sentinels(m monitored) error {
 	return writeEach(s, s.otherSentinels(), func(peer message.SentinelStatus) fields {

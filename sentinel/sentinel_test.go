@@ -192,7 +192,7 @@ func startAlone(t *testing.T, settings *config.Sentinel) (c *consensus, stop fun
 	if err != nil {
 		t.Fatal(err)
 	}
-	listener, err := daemon.ListenControl(&settings.Common, store.id, nil, logger)
+	listener, err := daemon.ListenControl(&settings.Common, 0, store.id, nil, logger)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -92,8 +92,17 @@ func (s *service) register(ctx context.Context, req message.RegisterRequest) (*t
 		req.Host = control.CallerHost(ctx)
 	}
 	register := authority.NewRegister(req, topology.NewID[topology.GroupID](), s.watchers.policy.DownAfter)
-	if state, _ := s.raft.state.get(); state.Groups[req.Group] == nil {
-		register.Level = min(req.Level, s.raft.level())
+	state, _ := s.raft.state.get()
+	level := min(req.Level, s.raft.level())
+	if group := state.Groups[req.Group]; group != nil {
+		level = group.Level
+	} else {
+		register.Level = level
+	}
+	// Nobody could reach such a node, and so the level could never rise.
+	if req.BusPort != 0 && level < topology.LevelContacts && s.raft.requireLeader() == nil {
+		return nil, message.Errorf(message.Unavailable, "cluster-port and cluster-announce-bus-port need feature level %d: "+
+			"first start and upgrade every sentinel and node without them", topology.LevelContacts)
 	}
 	return s.raft.apply(ctx, authority.Command{Group: req.Group, Register: register})
 }

@@ -69,7 +69,7 @@ func (w *witness) fetchNewer(ctx context.Context, view failover.View) *topology.
 	version, addr := topology.Version(0), ""
 	for id, node := range view.Nodes {
 		if node.Report != nil && node.Report.Version > version && !view.Group.Includes(node.Report.Knows()) {
-			version, addr = node.Report.Version, view.Group.Node(id).Addr()
+			version, addr = node.Report.Version, view.Group.Node(id).ControlAddr()
 		}
 	}
 	if addr == "" {
@@ -117,7 +117,7 @@ func (w *witness) probeShard(ctx context.Context, group *topology.Group, shard *
 	var running sync.WaitGroup
 	for at, id := range shard.Nodes() {
 		running.Go(func() {
-			report, err := control.Probe.Do(ctx, w.quorum.client, group.Node(id).Addr(), message.ProbeRequest{Follower: true})
+			report, err := control.Probe.Do(ctx, w.quorum.client, group.Node(id).ControlAddr(), message.ProbeRequest{Follower: true})
 			if err != nil || report.Member.Node != id {
 				seen[at] = failover.NodeView{Silent: true, Silence: group.DownAfter}
 				return

@@ -33,7 +33,7 @@ type room struct {
 
 func (g *remoteGroup) roomOf(ctx context.Context, group *topology.Group, shard *topology.Shard) (room, error) {
 	node := group.Node(shard.Master.Node)
-	master, err := g.Probe(ctx, node.Addr())
+	master, err := g.Probe(ctx, node.ControlAddr())
 	if err != nil {
 		return room{}, err
 	}
@@ -43,7 +43,7 @@ func (g *remoteGroup) roomOf(ctx context.Context, group *topology.Group, shard *
 			continue
 		}
 		// A replica that has just died must not hold up the work that deals with that.
-		replica, err := g.Probe(ctx, node.Addr())
+		replica, err := g.Probe(ctx, node.ControlAddr())
 		if capacity := health.Capacity(replica); err == nil && capacity > 0 && (r.capacity == 0 || capacity < r.capacity) {
 			r.smallest, r.capacity = node.Addr(), capacity
 			r.evicts = r.evicts && master.MaxMemoryBytes > 0 && master.MaxMemoryBytes <= replica.MemoryRoomBytes
@@ -124,7 +124,7 @@ func (s moveScales) weigh(ctx context.Context, move topology.Move, exact bool) (
 		if moving.Len() == 0 {
 			continue
 		}
-		report, err := s.Probe(ctx, master.Addr())
+		report, err := s.Probe(ctx, master.ControlAddr())
 		if err == nil && exact && s.surveys[source.ID] == nil {
 			s.surveys[source.ID], err = s.survey(ctx, master, message.SurveyRequest{Deep: true})
 		}
@@ -153,11 +153,11 @@ func (s slotSurveys) share(set slots.Set) float64 {
 
 // checkReplica refuses a replica that is too small for its master's data.
 func (g *remoteGroup) checkReplica(ctx context.Context, replica, master *topology.Node) error {
-	ours, err := g.Probe(ctx, replica.Addr())
+	ours, err := g.Probe(ctx, replica.ControlAddr())
 	if err != nil {
 		return err
 	}
-	theirs, err := g.Probe(ctx, master.Addr())
+	theirs, err := g.Probe(ctx, master.ControlAddr())
 	if err != nil {
 		return err
 	}

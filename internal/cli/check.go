@@ -158,7 +158,7 @@ func checkRuns(ctx context.Context, g *remoteGroup, report *checkReport, status 
 		if _, up := status.Reports[member.Node]; !up {
 			continue // checkShard has said so.
 		}
-		addr := status.Group.Node(member.Node).Addr()
+		addr := status.Group.Node(member.Node).ControlAddr()
 		if answer, err := g.Probe(ctx, addr); err != nil {
 			report.problem("%v", err)
 		} else if answer.Member != member {
@@ -218,7 +218,7 @@ func (g *remoteGroup) survey(ctx context.Context, node *topology.Node, req messa
 		ctx, cancel = context.WithTimeout(ctx, g.Timeout)
 		defer cancel()
 	}
-	list, err := control.Survey.Do(ctx, g.Client, node.Addr(), req)
+	list, err := control.Survey.Do(ctx, g.Client, node.ControlAddr(), req)
 	if err != nil {
 		return nil, fmt.Errorf("asking %s about its keys: %w", node.Addr(), err)
 	}

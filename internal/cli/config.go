@@ -90,7 +90,7 @@ func collectSettings(ctx context.Context, g *remoteGroup, status message.StatusR
 		if _, up := status.Reports[node.ID]; !up {
 			continue
 		}
-		values, err := control.Settings.Do(ctx, g.Client, node.Addr(), patterns)
+		values, err := control.Settings.Do(ctx, g.Client, node.ControlAddr(), patterns)
 		if err != nil {
 			return nil, fmt.Errorf("asking %s for its settings: %w", node.Addr(), err)
 		}

@@ -76,7 +76,7 @@ func topKeys(ctx context.Context, g *remoteGroup, req message.TopKeysRequest) ([
 			if !health.Serves(status, &shard) {
 				return fmt.Errorf("the master of shard %d does not serve\nSee: holdfast status", shard.ID)
 			}
-			addr := status.Group.Node(shard.Master.Node).Addr()
+			addr := status.Group.Node(shard.Master.Node).ControlAddr()
 			if found[i], err = control.TopKeys.Do(ctx, g.Client, addr, req); err != nil {
 				return fmt.Errorf("%s: %w", addr, err)
 			}

@@ -175,7 +175,7 @@ func consultNodes(ctx context.Context, c *change, found remains, id topology.Gro
 func addrsIn(groups []*topology.Group) (addrs []string) {
 	for _, group := range groups {
 		for _, node := range group.Nodes {
-			addrs = append(addrs, node.Addr())
+			addrs = append(addrs, node.ControlAddr())
 		}
 		if group.Dispute != nil {
 			addrs = append(addrs, group.Dispute.Addr)

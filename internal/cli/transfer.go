@@ -33,7 +33,7 @@ func (g *remoteGroup) steady(ctx context.Context) (group transfer.Group, keys in
 	}
 	group = transfer.Group{Group: status.Group, Dialer: g.dialer, Databases: math.MaxInt}
 	for _, shard := range group.Shards {
-		report, err := g.Probe(ctx, group.Node(shard.Master.Node).Addr())
+		report, err := g.Probe(ctx, group.Node(shard.Master.Node).ControlAddr())
 		if err != nil {
 			return group, 0, err
 		}

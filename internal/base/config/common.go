@@ -177,12 +177,12 @@ func (c *Common) checkReachable() error {
 	return nil
 }
 
-// checkPeerPort holds for processes that also listen on port + 10000.
-func (c *Common) checkPeerPort() error {
+// checkPeerPort holds for processes that have a control port. chosen is 0 if that is port + 10000.
+func (c *Common) checkPeerPort(chosen int) error {
 	if !c.HasTCP() {
 		return errors.New("the processes of a group reach each other over TCP: give bind and a port or tls-port other than 0. unixsocket works beside them")
 	}
-	if c.MainPort()+10000 > math.MaxUint16 {
+	if chosen == 0 && c.MainPort()+10000 > math.MaxUint16 {
 		return errors.New("port must be at most 55535, because port + 10000 is used too")
 	}
 	return nil

@@ -43,12 +43,6 @@ func defaultsOnly() table {
 	for _, row := range [][3]string{
 		{"rdma-port", "0", "Holdfast has no RDMA"},
 		{"socket-mark-id", "0", "Holdfast does not mark packets"},
-		{"cluster-port", "0", "Nodes reach each other on the port + 10000"},
-		{"cluster-announce-bus-port", "0", "Nodes reach each other on the port + 10000"},
-		{"cluster-announce-hostname", "", "Nodes are announced by announce-ip"},
-		{"cluster-preferred-endpoint-type", "ip", "Nodes are announced by announce-ip"},
-		{"cluster-replica-no-failover", "no", "Set replica-priority 0 instead"},
-		{"replica-announced", "yes", "The sentinels list every replica"},
 	} {
 		rows = append(rows, setting{name: row[0], value: only(row[1], row[2]), initial: row[1], access: atStart, help: row[2] + "."})
 	}

@@ -43,6 +43,8 @@ type Node struct {
 	MinReplicasToWrite int
 	MinReplicasMaxLag  time.Duration
 
+	Announcement
+
 	Persistence
 
 	Encoding
@@ -101,14 +103,15 @@ func (n *Node) check() error {
 	case n.Group == "":
 		return errors.New("group must not be empty")
 	case n.Managed():
-		return n.checkPeerPort()
+		return n.checkPeerPort(n.ClusterPort)
 	}
 	return n.checkReachable()
 }
 
 func (n *Node) table() table {
 	return slices.Concat(n.commonTable("6379"), n.groupTable(), n.replicationTable(), n.persistenceTable(), n.encodingTable(),
-		n.commandTable(), n.observationTable(), n.importModeTable(), n.memoryTable(), n.accessTable(), n.signalTable(), n.ignore(ignoredEverywhere), n.ignore(ignoredOnNodes),
+		n.commandTable(), n.observationTable(), n.importModeTable(), n.memoryTable(), n.accessTable(), n.signalTable(), n.announcementTable(),
+		n.ignore(ignoredEverywhere), n.ignore(ignoredOnNodes),
 		n.StreamRetention.table(), n.ignore(ignoredOfOtherServers), defaultsOnly())
 }
 

@@ -40,5 +40,5 @@ func (s *Sentinel) check() error {
 	if len(s.Sentinels) > 0 && s.Quorum > len(s.Sentinels) {
 		return fmt.Errorf("quorum is %d, but there are only %d sentinels", s.Quorum, len(s.Sentinels))
 	}
-	return s.checkPeerPort()
+	return s.checkPeerPort(0)
 }

@@ -47,6 +47,7 @@ package topology
 import (
 	"cmp"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/holdfast-kv/holdfast/slots"
@@ -111,6 +112,9 @@ type Node struct {
 	Port int    `json:"port"`
 	// TLSPort is 0 if it has none, and Port if it has no other.
 	TLSPort int `json:"tls_port,omitempty"`
+	// BusPort is 0 if its control port is Port + BusOffset.
+	BusPort int     `json:"bus_port,omitempty"`
+	Contact Contact `json:"contact,omitzero"`
 	// CommitMode is what the node was configured with. A new shard takes its
 	// first master's; from then on only Shard.CommitMode counts.
 	CommitMode CommitMode `json:"commit_mode"`
@@ -133,6 +137,17 @@ type Node struct {
 
 // Addr returns host:port.
 func (n *Node) Addr() string { return hostPort(n.Host, n.Port) }
+
+// ControlAddr returns the address by which its control port is dialled: host:port, and @BusPort if it has one.
+func (n *Node) ControlAddr() string {
+	if n.BusPort == 0 {
+		return n.Addr()
+	}
+	return n.Addr() + "@" + strconv.Itoa(n.BusPort)
+}
+
+// ControlPort returns where others reach its control port.
+func (n *Node) ControlPort() int { return cmp.Or(n.BusPort, n.Port+BusOffset) }
 
 // IsAt reports whether host:port is its address, or that of its port for TLS.
 func (n *Node) IsAt(addr string) bool {

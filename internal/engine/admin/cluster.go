@@ -162,6 +162,6 @@ func asking(c *Call) error {
 // view is the cluster with the ports of the client's kind.
 func (r Roles) view(c *Call) discovery.View {
 	view := r.Managed.View()
-	view.TLS = c.Client.Conn.IsTLS()
+	view.Viewpoint = c.Client.Viewpoint()
 	return view
 }

@@ -79,7 +79,7 @@ func describeLink(info *Info, addr string, status replication.Status, settings *
 	}
 	info.Add("slave_priority", settings.ReplicaPriority)
 	info.Add("slave_read_only", settings.ReplicaReadOnly || settings.Managed())
-	info.Add("replica_announced", 1)
+	info.Add("replica_announced", settings.ReplicaAnnounced)
 }
 
 func describeLinkHistory(info *Info, link replication.LinkStatus, traffic replication.Traffic) {

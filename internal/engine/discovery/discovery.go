@@ -23,8 +23,8 @@ type View struct {
 	Offsets map[topology.NodeID]int64
 	// RequireFullCoverage is the setting of that name.
 	RequireFullCoverage bool
-	// TLS says that the client speaks it, and is to be given the ports for it.
-	TLS bool
+	// Viewpoint is that of the client who asks.
+	topology.Viewpoint
 	// NowMillis is the wall clock.
 	NowMillis int64
 }

@@ -21,12 +21,40 @@ func (v View) Slots(w *resp.Writer) {
 		w.Int(int(r.First))
 		w.Int(int(r.Last))
 		for _, node := range nodes {
-			w.Array(4)
-			w.BulkString(node.Host)
-			w.Int(node.PortFor(v.TLS))
-			w.BulkString(string(node.ID))
-			w.Map(0)
+			v.locate(w, node)
 		}
+	}
+}
+
+// locate writes a node as CLUSTER SLOTS has it. The map at the end has the names that are not its endpoint.
+func (v View) locate(w *resp.Writer, node *topology.Node) {
+	w.Array(4)
+	if v.Prefer == topology.NoEndpoint {
+		w.Null()
+	} else {
+		w.BulkString(v.Endpoint(node))
+	}
+	w.Int(v.Port(node))
+	w.BulkString(string(node.ID))
+	var more pairs
+	if v.Prefer == topology.ByHostname || v.Prefer == topology.NoEndpoint {
+		more.add("ip", v.IP(node))
+	}
+	if v.Prefer != topology.ByHostname {
+		more.addIfSet("hostname", node.Contact.Hostname)
+	}
+	more.addIfSet("availability-zone", node.Contact.AvailabilityZone)
+	w.MapOf(more...)
+}
+
+// pairs alternate between names and values.
+type pairs []any
+
+func (p *pairs) add(name string, value any) { *p = append(*p, name, value) }
+
+func (p *pairs) addIfSet(name, value string) {
+	if value != "" {
+		p.add(name, value)
 	}
 }
 
@@ -51,35 +79,25 @@ func (v View) Shards(w *resp.Writer) {
 }
 
 func (v View) describe(w *resp.Writer, shard *topology.Shard, node *topology.Node) {
-	text := func(name, value string) {
-		w.BulkString(name)
-		w.BulkString(value)
-	}
-	number := func(name string, value int64) {
-		w.BulkString(name)
-		w.Int64(value)
-	}
 	role := "replica"
 	if node.ID == shard.Master.Node {
 		role = "master"
 	}
-	if node.PortFor(true) != node.Port {
-		w.Map(8)
-	} else {
-		w.Map(7)
-	}
-	text("id", string(node.ID))
+	p := pairs{"id", string(node.ID)}
 	if node.Port != node.TLSPort {
-		number("port", int64(node.Port))
+		p.add("port", topology.Viewpoint{}.Port(node))
 	}
 	if node.TLSPort != 0 {
-		number("tls-port", int64(node.TLSPort))
+		p.add("tls-port", topology.Viewpoint{TLS: true}.Port(node))
 	}
-	text("ip", node.Host)
-	text("endpoint", node.Host)
-	text("role", role)
-	number("replication-offset", v.Offsets[node.ID])
-	text("health", health(shard, node))
+	p.add("ip", v.IP(node))
+	p.add("endpoint", v.Endpoint(node))
+	p.addIfSet("hostname", node.Contact.Hostname)
+	p.add("role", role)
+	p.add("replication-offset", v.Offsets[node.ID])
+	p.add("health", health(shard, node))
+	p.addIfSet("availability-zone", node.Contact.AvailabilityZone)
+	w.MapOf(p...)
 }
 
 func health(shard *topology.Shard, node *topology.Node) string {

@@ -51,7 +51,10 @@ func (v View) line(shard *topology.Shard, node *topology.Node) string {
 			ranges += v.openSlots(shard.Migrating, "->-") + v.openSlots(shard.Importing, "-<-")
 		}
 	}
-	addr, link := fmt.Sprintf("%s:%d@%d", node.Host, node.PortFor(v.TLS), node.Port+topology.BusOffset), "disconnected"
+	addr, link := fmt.Sprintf("%s:%d@%d", v.IP(node), v.Port(node), node.ControlPort()), "disconnected"
+	if node.Contact.Hostname != "" {
+		addr += "," + node.Contact.Hostname
+	}
 	switch {
 	// Clients that route by this reply pass over a node with that flag.
 	case node.ID == v.Self && v.isSpare() && len(v.Group.Shards) > 0:

@@ -32,23 +32,6 @@ type redirection struct{ error }
 
 func (r redirection) Unwrap() error { return r.error }
 
-// A ByPort is a redirection to a node that has a port for TLS beside its other one.
-type ByPort struct{ Plain, TLS error }
-
-func (b ByPort) Error() string { return b.Plain.Error() }
-
-// onOwnPort sends a client to a port of the kind that it came to.
-func (cl *Client) onOwnPort(err error) error {
-	both, ok := errors.AsType[ByPort](err)
-	switch {
-	case !ok:
-		return err
-	case cl.Conn.IsTLS():
-		return both.TLS
-	}
-	return both.Plain
-}
-
 func withoutGenericCode(err error) string {
 	return strings.TrimPrefix(string(resp.AsError(err)), "ERR ")
 }

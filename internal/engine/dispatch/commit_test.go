@@ -9,6 +9,7 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/base/clock"
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
+	"github.com/holdfast-kv/holdfast/internal/base/topology"
 	"github.com/holdfast-kv/holdfast/internal/engine/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/testing/nodetest"
@@ -221,7 +222,7 @@ func TestQueuedAndBlockedCommandsAreRedirectedToANodeWithTwoPorts(t *testing.T) 
 	queued.Await("INFO clients", `...blocked_clients:1\r...`)
 
 	node.Engine.SetState(dispatch.State{Slots: new(slots.Set), Redirect: func(slots.Slot) error {
-		return dispatch.ByPort{Plain: resp.Error("MOVED 15495 plain:1"), TLS: resp.Error("MOVED 15495 tls:2")}
+		return dispatch.Referral{Prefix: "MOVED 15495", To: &topology.Node{Host: "plain", Port: 1, TLSPort: 2}}
 	}})
 	blocked.Expect("", "-MOVED 15495 plain:1")
 	queued.Expect("MULTI", "+OK")

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/holdfast-kv/holdfast/internal/base/resp"
+	"github.com/holdfast-kv/holdfast/internal/base/topology"
 	"github.com/holdfast-kv/holdfast/internal/engine/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/testing/certtest"
 	"github.com/holdfast-kv/holdfast/internal/testing/freeport"
@@ -16,15 +16,15 @@ func TestEveryRedirectionNamesAPortOfTheClientsKind(t *testing.T) {
 	files, tlsPort := certtest.New(t), fmt.Sprint(freeport.For(t))
 	node := nodetest.Start(t, append(files.Flags(), "--port", fmt.Sprint(freeport.For(t)), "--tls-port", tlsPort)...)
 	redirect := func(slots.Slot) error {
-		return dispatch.ByPort{Plain: resp.Error("MOVED 1 plain:1"), TLS: resp.Error("MOVED 1 tls:1")}
+		return dispatch.Referral{Prefix: "MOVED 1", To: &topology.Node{Host: "h", Port: 1, TLSPort: 2}}
 	}
 	all := slots.SetOf(slots.Range{Last: slots.Count - 1})
-	for kind, dial := range map[string]func() *nodetest.Conn{
-		"plain": node.Dial,
-		"tls":   func() *nodetest.Conn { return nodetest.DialTLS(t, "127.0.0.1:"+tlsPort, files.Client()) },
+	for port, dial := range map[string]func() *nodetest.Conn{
+		"1": node.Dial,
+		"2": func() *nodetest.Conn { return nodetest.DialTLS(t, "127.0.0.1:"+tlsPort, files.Client()) },
 	} {
 		node.Engine.SetState(dispatch.State{Slots: &all, Redirect: redirect})
-		conn, blocked, queued, moved := dial(), dial(), dial(), "-MOVED 1 "+kind+":1"
+		conn, blocked, queued, moved := dial(), dial(), dial(), "-MOVED 1 h:"+port
 		blocked.Send("BLPOP k 0")
 		queued.Expect("MULTI", "+OK")
 		queued.Expect("SET k v", "+QUEUED")

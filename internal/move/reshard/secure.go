@@ -85,7 +85,7 @@ func (m *Mover) askReplicas(ctx context.Context, epoch topology.Epoch, upTo mess
 		}
 		ask := func(ctx context.Context) {
 			for ctx.Err() == nil {
-				yes, err := control.Persist.Do(ctx, m.Client, v.Group.Node(member.Node).Addr(), upTo)
+				yes, err := control.Persist.Do(ctx, m.Client, v.Group.Node(member.Node).ControlAddr(), upTo)
 				if yes {
 					some.Store(true)
 				}

@@ -130,7 +130,7 @@ func (s *sender) patience() time.Duration { return max(3*s.group.DownAfter, 10*t
 
 func (s *sender) open(ctx context.Context) error {
 	target := s.group.Node(s.group.Shard(s.attempt.Target).Master.Node)
-	conn, err := s.Dialer.Dial(ctx, target.Addr(), string(target.ID), stream)
+	conn, err := s.Dialer.Dial(ctx, target.ControlAddr(), string(target.ID), stream)
 	if err != nil {
 		return fmt.Errorf("cannot reach the target: %w", err)
 	}

@@ -82,7 +82,7 @@ func (g Group) Steady() error {
 
 func (g Group) dial(ctx context.Context, shard topology.Shard, stream control.Stream) (net.Conn, error) {
 	master := g.Node(shard.Master.Node)
-	conn, err := g.Dialer.Dial(ctx, master.Addr(), string(master.ID), stream)
+	conn, err := g.Dialer.Dial(ctx, master.ControlAddr(), string(master.ID), stream)
 	if err != nil {
 		return nil, fmt.Errorf("cannot reach the master of shard %d: %w", shard.ID, err)
 	}

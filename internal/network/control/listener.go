@@ -8,7 +8,6 @@ import (
 	"io"
 	"log/slog"
 	"net"
-	"strconv"
 	"sync"
 	"time"
 
@@ -27,8 +26,8 @@ const reviewInterval = time.Second
 type ListenConfig struct {
 	// Bind holds the IP addresses to listen on.
 	Bind []string
-	// Port is the client port.
-	Port int
+	// Port is the client port. BusPort is 0 if the control port follows from it.
+	Port, BusPort int
 	// ID is the node's or sentinel's id. A stream meant for another is refused.
 	ID string
 	// Credentials may be nil. Without a cluster secret, Bind must be loopback.
@@ -79,7 +78,7 @@ func Listen(config ListenConfig) (*Listener, error) {
 }
 
 func (l *Listener) bind(host string) error {
-	bus, err := BusAddr(net.JoinHostPort(host, strconv.Itoa(l.config.Port)))
+	bus, err := BusAddr((&topology.Node{Host: host, Port: l.config.Port, BusPort: l.config.BusPort}).ControlAddr())
 	if err != nil {
 		return err
 	}
@@ -96,7 +95,9 @@ func (l *Listener) bind(host string) error {
 		network = "tcp4"
 	}
 	socket, err := net.ListenTCP(network, addr)
-	if err != nil {
+	if err != nil && l.config.BusPort != 0 {
+		return fmt.Errorf("cluster-port: %w", err)
+	} else if err != nil {
 		return fmt.Errorf("control port (port + %d): %w", topology.BusOffset, err)
 	}
 	l.sockets = append(l.sockets, socket)

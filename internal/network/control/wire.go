@@ -1,7 +1,8 @@
 // Package control carries everything that nodes, sentinels and the CLI say to
 // each other apart from RESP: calls, and named streams such as Raft and gossip.
 // All of it shares one TCP port, the client port plus topology.BusOffset. Every address
-// in this package's API is a client address; the offset is added here.
+// in this package's API is a client address; the offset is added here, unless the
+// address names another port after an @.
 //
 // The files *_calls.go declare the calls. Their requests, replies and errors are in
 // package message, and so are the fields and codes that their comments name.
@@ -17,6 +18,7 @@ import (
 	"io"
 	"net"
 	"strconv"
+	"strings"
 
 	"github.com/holdfast-kv/holdfast/internal/base/topology"
 	"github.com/holdfast-kv/holdfast/internal/protocol/message"
@@ -82,11 +84,15 @@ func readFrame(r io.Reader, limit uint32, value any) error {
 	return json.Unmarshal(body, value)
 }
 
-// BusAddr returns the control address that belongs to a client address.
+// BusAddr returns the control address that belongs to a client address, which may name its port after an @.
 func BusAddr(addr string) (string, error) {
+	addr, busPort, named := strings.Cut(addr, "@")
 	host, portText, err := net.SplitHostPort(addr)
 	if err != nil {
 		return "", err
+	}
+	if named {
+		return net.JoinHostPort(host, busPort), nil
 	}
 	port, err := strconv.Atoi(portText)
 	if err != nil || port < 1 || port+topology.BusOffset > 65535 {

@@ -105,6 +105,15 @@ func (c *Conn) LocalAddr() net.Addr { return c.socket.LocalAddr() }
 // IsLocal reports whether the client connected over loopback or a Unix socket.
 func (c *Conn) IsLocal() bool { return isLocal(c.socket) }
 
+// IsIPv6 reports whether the client connected over IPv6.
+func (c *Conn) IsIPv6() bool {
+	if c == nil {
+		return false
+	}
+	addr, overTCP := c.RemoteAddr().(*net.TCPAddr)
+	return overTCP && addr.IP.To4() == nil
+}
+
 // Class returns the connection's class.
 func (c *Conn) Class() Class { return Class(c.class.Load()) }
 

@@ -52,8 +52,8 @@ func Main[T config.Role](name string, args []string, run func(context.Context, *
 	return 0
 }
 
-// ListenControl binds the control port on the addresses of the bind setting.
-func ListenControl(settings *config.Common, id string, own *credentials.Store, logger *slog.Logger) (*control.Listener, error) {
+// ListenControl binds the control port on the addresses of the bind setting. port is 0 for the usual one.
+func ListenControl(settings *config.Common, port int, id string, own *credentials.Store, logger *slog.Logger) (*control.Listener, error) {
 	var hosts []string
 	for _, word := range settings.Bind {
 		if host, optional := bindHost(word); !optional || available(host) {
@@ -62,7 +62,8 @@ func ListenControl(settings *config.Common, id string, own *credentials.Store, l
 	}
 	_, reserve := descriptors()
 	return control.Listen(control.ListenConfig{
-		Bind: hosts, Port: settings.MainPort(), ID: id, Credentials: own, Handshakes: min(reserve/4, control.MaxHandshakes), Logger: logger,
+		Bind: hosts, Port: settings.MainPort(), BusPort: port, ID: id, Credentials: own,
+		Handshakes: min(reserve/4, control.MaxHandshakes), Logger: logger,
 	})
 }
 

@@ -201,7 +201,7 @@ func TestFormatOneStillReplays(t *testing.T) {
 }
 
 func TestLaterFormatIsRefused(t *testing.T) {
-	if _, err := Decode[Command]([]byte(`{"format":4,"value":{"group":7}}`)); err == nil || !strings.Contains(err.Error(), "upgrade") {
+	if _, err := Decode[Command]([]byte(`{"format":5,"value":{"group":7}}`)); err == nil || !strings.Contains(err.Error(), "upgrade") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -1,6 +1,8 @@
 package authority
 
 import (
+	"cmp"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -49,13 +51,31 @@ func (r *Register) found(name string) (*topology.Group, error) {
 	return &topology.Group{Format: topology.Format, Name: name, ID: r.NewGroupID, Cluster: r.Request.Cluster, DownAfter: r.DownAfter, Level: r.Level}, nil
 }
 
-func (r *Register) check(group *topology.Group) error {
+// understood returns the request without what a sentinel of the group's level would pass over.
+func (r *Register) understood(group *topology.Group) message.RegisterRequest {
 	req := r.Request
+	if group.Level < topology.LevelContacts {
+		req.BusPort, req.Contact = 0, topology.Contact{}
+	}
+	return req
+}
+
+func isPortOrZero(port int) bool { return port >= 0 && port <= math.MaxUint16 }
+
+func isContact(c topology.Contact) bool {
+	return isPortOrZero(c.Port) && isPortOrZero(c.TLSPort) &&
+		!slices.ContainsFunc([]string{c.Hostname, c.IPv4, c.IPv6, c.AvailabilityZone}, func(text string) bool { return text != "" && !isWord(text) })
+}
+
+func (r *Register) check(group *topology.Group) error {
+	req := r.understood(group)
 	switch {
 	case !topology.ValidID(req.Member.Node) || !topology.ValidID(req.Member.Run):
 		return refuse("ids must be %d hex digits", topology.IDLength)
-	case !isWord(req.Host) || req.Port < 1 || req.Port+topology.BusOffset > 65535:
+	case !isWord(req.Host) || req.Port < 1 || !isPortOrZero(req.Port) || !isPortOrZero(cmp.Or(req.BusPort, req.Port+topology.BusOffset)):
 		return refuse("%q port %d is no address for a node", req.Host, req.Port)
+	case !isContact(req.Contact):
+		return refuse("%+v is nothing to announce to clients", req.Contact)
 	case req.Zone != "" && !isWord(req.Zone):
 		return refuse("zone %q: use up to %d bytes, without spaces, commas or equals signs", req.Zone, maxNameBytes)
 	case req.CommitMode != topology.Sync && req.CommitMode != topology.Async:
@@ -80,13 +100,21 @@ func (r *Register) apply(group *topology.Group) error {
 	if err := r.check(group); err != nil {
 		return err
 	}
-	req := r.Request
-	node := topology.Node{ID: req.Member.Node, Run: req.Member.Run, Host: req.Host, Port: req.Port, TLSPort: req.TLSPort, CommitMode: req.CommitMode, Zone: req.Zone}
+	req := r.understood(group)
+	node := topology.Node{
+		ID: req.Member.Node, Run: req.Member.Run, Host: req.Host, Port: req.Port, TLSPort: req.TLSPort, BusPort: req.BusPort,
+		Contact: req.Contact, CommitMode: req.CommitMode, Zone: req.Zone,
+	}
 	// A new run of a master starts a failover at once, before any probe could bring its stamp.
 	if group.Level >= topology.LevelLosses && !group.Includes(req.Stamp) {
-		return dispute(group, topology.Dispute{Addr: node.Addr(), Stamp: req.Stamp})
+		return dispute(group, topology.Dispute{Addr: node.ControlAddr(), Stamp: req.Stamp})
 	}
 	known := group.Node(node.ID)
+	// A run that only announces something else keeps its zone and its standing.
+	if known != nil && known.Run == node.Run && !known.Displaced && known.Addr() == node.Addr() && known.Contact != node.Contact {
+		known.Contact = node.Contact
+		return nil
+	}
 	if known != nil {
 		node.KnownEpoch, node.Retired = known.KnownEpoch, known.Retired && known.Run == node.Run
 	} else if req.GroupID != "" {

@@ -65,7 +65,7 @@ func (m *Monitor) learn(group *topology.Group) {
 	nodes := make(map[topology.NodeID]*nodeWatch, len(group.Nodes))
 	for i := range group.Nodes {
 		node := &group.Nodes[i]
-		callee := Callee{Member: node.Member(), Addr: node.Addr()}
+		callee := Callee{Member: node.Member(), Addr: node.ControlAddr()}
 		watch := m.nodes[node.ID]
 		if watch == nil || watch.callee != callee {
 			watch = &nodeWatch{callee: callee, repliedAt: m.now, probeAt: m.now}

@@ -89,6 +89,8 @@ type Report struct {
 	DiskError string `json:"disk_error,omitempty"`
 	// Priority is replica-priority. A node that is shutting down reports 0.
 	Priority int `json:"priority"`
+	// Unannounced is replica-announced no.
+	Unannounced bool `json:"unannounced,omitempty"`
 	// Keys may be approximate, but is 0 only for an empty node.
 	Keys        int64 `json:"keys"`
 	MemoryBytes int64 `json:"memory_bytes"`

@@ -16,6 +16,9 @@ type RegisterRequest struct {
 	TLSPort    int                 `json:"tls_port,omitempty"`
 	CommitMode topology.CommitMode `json:"commit_mode"`
 	Zone       string              `json:"zone,omitempty"`
+	// BusPort and Contact count in a group that has topology.LevelContacts.
+	BusPort int              `json:"bus_port,omitempty"`
+	Contact topology.Contact `json:"contact,omitzero"`
 	// Level is the highest that the node supports, and Stamp what it knows of its group.
 	Level topology.Level `json:"level,omitempty"`
 	Stamp topology.Stamp `json:"stamp,omitzero"`

@@ -92,7 +92,7 @@ func (l *Ledger) Issue(slot slots.Slot, settling *Doubt) (_ message.Ticket, addr
 	}
 	l.tickets++
 	peer := group.Shard(o.peer)
-	return message.Ticket{Group: group.ID, Target: peer.Epoch, Version: group.Version, Number: l.tickets}, group.Node(peer.Master.Node).Addr(), nil
+	return message.Ticket{Group: group.ID, Target: peer.Epoch, Version: group.Version, Number: l.tickets}, group.Node(peer.Master.Node).ControlAddr(), nil
 }
 
 // An Intake is the target's account of its open slots. It need not outlive the process,
