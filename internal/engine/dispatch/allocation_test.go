@@ -19,6 +19,7 @@ var hotPipelines = []string{
 	"HSET hash x 1; HGET hash x; HDEL hash x",
 	"ZADD zset -1 x; ZRANGE zset 0 9; ZRANGE zset 100 +inf BYSCORE LIMIT 0 10; ZPOPMIN zset",
 	"XADD stream MAXLEN ~ 100 * f v",
+	"XADD once IDMPAUTO p MAXLEN 10 * f v; XADD once IDMPAUTO p MAXLEN 10 * f w",
 	"PUBLISH channel message",
 }
 

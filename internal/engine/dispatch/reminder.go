@@ -2,21 +2,26 @@ package dispatch
 
 import "time"
 
-// RetryIn follows Block, for a command that the mere passing of time can give something to
+// RetryIn follows each Block of a command that the mere passing of time can give something to
 // answer. It runs again after a delay, unless a key makes it run before that.
 func (c *Call) RetryIn(delay time.Duration) {
-	w, blocker := c.client.blockedOn, &c.engine.Blocker
-	// Any of its keys will do, and those who have waited longer for that one get their turns first.
-	key := w.listings[0].key
-	w.stopReminder()
-	w.reminder = time.AfterFunc(delay, func() { blocker.serve(readyKeys{key}) })
-}
-
-func (w *waiter) stopReminder() {
-	if w.reminder != nil {
-		w.reminder.Stop()
+	if w := c.client.blockedOn; w.reminder == nil {
+		w.reminder = time.NewTimer(delay)
+	} else {
+		w.reminder.Reset(delay)
 	}
 }
+
+// reminded needs no lock, because the first attempt makes the timer, on the client's own goroutine.
+func (w *waiter) reminded() <-chan time.Time {
+	if w.reminder == nil {
+		return nil
+	}
+	return w.reminder.C
+}
+
+// anyKey returns a key whose serving gives the waiter a turn, after those who have waited longer.
+func (w *waiter) anyKey() readyKeys { return readyKeys{w.listings[0].key} }
 
 // ChangedForWaiters is ChangedQuietly for bookkeeping that blocked clients must learn of.
 func (c *Call) ChangedForWaiters(name []byte) {

@@ -109,6 +109,8 @@ func (cl *Client) park(p *plan, raw []byte) {
 			case <-w.nudge:
 			case <-changed:
 			case <-retry:
+			case <-w.reminded():
+				ready = w.anyKey()
 			case <-timeout:
 				cause = context.DeadlineExceeded
 			case <-ctx.Done():
@@ -154,7 +156,6 @@ func (w *waiter) end(cause error) {
 
 func (w *waiter) finish() {
 	w.done = true
-	w.stopReminder()
 	w.client.waiting.Store(nil)
 	w.client.engine.Blocker.delist(w)
 }
