@@ -48,10 +48,11 @@ test-secure:
 	HOLDFAST_TEST_SECURE=1 $(TEST) ./cluster-test -run '^($(SECURE_TESTS))$$'
 
 # Real client libraries, through a failover. Needs npm, and micromamba for Python's.
+# Also go-redis's own suite, which needs root and redis-server.
 PYTHON_CLIENTS := $(CURDIR)/.cache/tools/python-clients
 
 test-clients: $(PYTHON_CLIENTS) test-clients/javascript/node_modules
-	cd test-clients && PATH="$(PYTHON_CLIENTS)/bin:$$PATH" go test -count=1 $(TESTFLAGS) .
+	cd test-clients && PATH="$(PYTHON_CLIENTS)/bin:$$PATH" go test -count=1 -timeout 20m $(TESTFLAGS) .
 
 $(PYTHON_CLIENTS):
 	micromamba create --quiet --yes --prefix $@ --override-channels --channel conda-forge python=3.12 redis-py=7.4.0 rq=2.4.1
