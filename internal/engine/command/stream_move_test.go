@@ -33,10 +33,12 @@ func TestAnyStreamThatCommandsMakeIsRebuilt(t *testing.T) {
 	for round := range 150 {
 		if round%10 == 0 {
 			source.Do("FLUSHALL")
-			source.Do("XGROUP CREATE s g 0 MKSTREAM")
-			source.Do("XADD s 9999999999999-0 f v")
+			source.Do("XADD s MAXLEN 0 9999999999999-0 f v") // Its first round finds it with nothing in it.
 		}
-		for range 30 {
+		if round%10 == 1 {
+			source.Do("XGROUP CREATE s g 0")
+		}
+		for range 30 * min(round%10, 1) {
 			source.Do(g.command(random))
 		}
 		source.Send("DUMP s")

@@ -19,14 +19,11 @@ func (Type) IsLarge(v *keyspace.Value) bool {
 	return v.Chunks() != nil && (Of(v).Len() > maxWholeEntries || v.Chunks().Bytes() > maxWholeBytes)
 }
 
-// Rebuild makes the ledger and the groups, adds the entries, makes some of them pending, fills
+// Rebuild makes the key and the groups, adds the entries, makes some of them pending, fills
 // the ledger, and last sets the counters.
 func (Type) Rebuild(r *recipe.Writer, v *keyspace.Value) {
 	s := Of(v)
-	ledger, hasLedger := s.Ledger()
-	if hasLedger {
-		createLedger(r, ledger)
-	}
+	createEmpty(r, s)
 	for group := range s.Groups() {
 		createGroup(r, group)
 	}
@@ -59,7 +56,7 @@ func (Type) Rebuild(r *recipe.Writer, v *keyspace.Value) {
 	}
 	claimPending(r, s, func(id ID) bool { return !isGone(id) })
 	releasePending(r, s) // Again, so that those that are gone get their turns among the others.
-	if hasLedger {
+	if ledger, found := s.Ledger(); found {
 		fillLedger(r, ledger)
 	}
 	history := s.History()
@@ -78,16 +75,17 @@ func pendingButGone(s Stream) (ids []ID) {
 	return slices.Compact(ids)
 }
 
-// createLedger restores an empty stream with an empty ledger, since no command sets the totals.
-// It leaves fillLedger's messages to count themselves.
-func createLedger(r *recipe.Writer, l Ledger) {
-	totals := l.Totals()
-	totals.Added -= int64(l.byAge().len())
+// createEmpty restores a stream that has at most an empty ledger, whose totals no command sets.
+func createEmpty(r *recipe.Writer, s Stream) {
 	empty := rdbio.Form{Code: codeStreamCounted, Version: rdbio.BaseVersion, Write: func(e *rdbio.Encoder, _ *keyspace.Value) {
 		e.Count(0)
 		writeOutline(e, Outline{})
 		e.Count(0)
-		writeAux(e, ledgerField, func(e *rdbio.Encoder) { writeLedger(e, l.Retention(), totals) })
+		if l, found := s.Ledger(); found {
+			totals := l.Totals()
+			totals.Added -= int64(l.byAge().len()) // fillLedger's messages count themselves.
+			writeAux(e, ledgerField, func(e *rdbio.Encoder) { writeLedger(e, l.Retention(), totals) })
+		}
 	}}
 	r.Words("RESTORE", "0", string(empty.AppendPayload(nil, nil)))
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/holdfast-kv/holdfast/internal/base/config"
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/testing/valuetest"
 )
@@ -198,6 +199,32 @@ func TestGroupsBehaveLikeMaps(t *testing.T) {
 		const ofTwoEmptyTreesAndARoot = 5
 		s.Equal("the chunks left", s.Value.Chunks().Len(), ofTwoEmptyTreesAndARoot)
 	})
+}
+
+func TestAShortStreamIsLargeIfAnyPartOfItIs(t *testing.T) {
+	for part, grow := range map[string]func(*valuetest.Subject, Stream, ID){
+		"entries": func(v *valuetest.Subject, s Stream, id ID) {
+			if id.Sequence < 4 {
+				s.Add(id, [][]byte{nil, make([]byte, 100_000)}, v.Encoding)
+			}
+		},
+		"pending entries": func(_ *valuetest.Subject, s Stream, id ID) {
+			g, _ := s.Group(nil)
+			g.Release(id, 0)
+		},
+		"messages": func(_ *valuetest.Subject, s Stream, id ID) {
+			l, _ := s.SetRetention(config.MaxRetention)
+			l.Remember([]byte("p"), id.Append(nil), id)
+		},
+	} {
+		v := valuetest.New(t, keyspace.Stream, 0)
+		Create(v.Value).AddGroup(nil, Position{})
+		v.Equal("large at first", Type{}.IsLarge(v.Value), false)
+		for n := range uint64(6000) {
+			grow(v, Of(v.Value), ID{1, n})
+		}
+		v.Equal("large by its "+part, Type{}.IsLarge(v.Value), true)
+	}
 }
 
 func FuzzParseID(f *testing.F) {
