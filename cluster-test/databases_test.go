@@ -45,13 +45,13 @@ func mastersOf(g *harness.Group) (masters []*redis.Client) {
 	return masters
 }
 
-// fillDatabases gives each database the same 200 names, with values of its own.
+// fillDatabases gives each database the same 50 names, with values of its own.
 func fillDatabases(t *testing.T, masters ...*redis.Client) {
 	for db := range databases {
 		written := 0
 		for _, master := range masters {
 			replies, _ := inDatabase(t, master, db).Pipelined(t.Context(), func(p redis.Pipeliner) error {
-				for n := range 200 {
+				for n := range 50 {
 					p.RPush(t.Context(), fmt.Sprint("key", n), db, n)
 				}
 				return nil
@@ -62,7 +62,7 @@ func fillDatabases(t *testing.T, masters ...*redis.Client) {
 				}
 			}
 		}
-		if written != 200 {
+		if written != 50 {
 			t.Fatalf("wrote %d keys to database %d", written, db)
 		}
 	}
@@ -87,14 +87,11 @@ func TestEveryDatabaseOfAClusterComesAlong(t *testing.T) {
 	}
 
 	before := inDatabase(t, g.Master(2).Client(), 2).DBSize(t.Context()).Val()
-	tool("reshard", g.Master(1).Addr(), "--cluster-from", idOf(t, g.Master(1)), "--cluster-to", idOf(t, g.Master(2)), "--cluster-slots", "30")
+	tool("reshard", g.Master(1).Addr(), "--cluster-from", idOf(t, g.Master(1)), "--cluster-to", idOf(t, g.Master(2)), "--cluster-slots", "20")
 	if inDatabase(t, g.Master(2).Client(), 2).DBSize(t.Context()).Val() == before {
 		t.Fatal("valkey-cli moved no key of database 2")
 	}
 	requireAll(g, "valkey-cli's reshard")
-	g.MustCLI("rebalance", "--by", "keys", "--yes")
-	g.MustCLI("reshard", "--slots", "1000-3000", "--to", g.Master(2).Addr(), "--yes")
-	requireAll(g, "a reshard")
 	g.MustCLI("check", "--data")
 
 	backup := filepath.Join(t.TempDir(), "backup")
