@@ -70,16 +70,21 @@ func (q *testQuorum) settings(i int) *config.Sentinel {
 }
 
 func (q *testQuorum) start(i int) {
+	q.stops[i] = q.run(q.settings(i), func() { time.Sleep(2 * time.Duration(q.syncTime[i].Load())) })
+}
+
+func (q *testQuorum) run(settings *config.Sentinel, stall func()) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
-	settings, done := q.settings(i), make(chan error, 1)
-	go func() { done <- run(ctx, settings, func() { time.Sleep(2 * time.Duration(q.syncTime[i].Load())) }) }()
-	q.stops[i] = sync.OnceFunc(func() {
+	done := make(chan error, 1)
+	go func() { done <- run(ctx, settings, stall) }()
+	stop = sync.OnceFunc(func() {
 		cancel()
 		if err := <-done; err != nil {
 			q.t.Error(err)
 		}
 	})
-	q.t.Cleanup(q.stops[i])
+	q.t.Cleanup(stop)
+	return stop
 }
 
 func mustAsk[Request, Reply any](q *testQuorum, call control.Call[Request, Reply], req Request) Reply {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/base/topology"
@@ -19,6 +20,8 @@ type monitored struct {
 	view  failover.View
 	// doubted says that no client is to be sent to Master.
 	doubted bool
+	// linkTo is set for a client's command.
+	linkTo func(topology.NodeID) link
 }
 
 // shardName is the group's name, with the shard's number if there are several.
@@ -68,6 +71,9 @@ type instance struct {
 	name, host, port, runID, flags string
 	down                           bool
 	silence, downAfter             time.Duration
+	link                           link
+	// masters is how many share the link.
+	masters int
 }
 
 func (i instance) fields() fields {
@@ -78,6 +84,9 @@ func (i instance) fields() fields {
 		i.flags += ",disconnected"
 	}
 	f := fields{"name", i.name, "ip", i.host, "port", i.port, "runid", i.runID, "flags", i.flags}
+	f.add("link-pending-commands", i.link.pending)
+	f.add("link-refcount", i.masters)
+	f.add("last-ping-sent", millisSince(i.link.unansweredSince))
 	f.add("last-ok-ping-reply", i.silence.Milliseconds())
 	f.add("last-ping-reply", i.silence.Milliseconds())
 	if i.down {
@@ -87,11 +96,18 @@ func (i instance) fields() fields {
 	return f
 }
 
-func (m monitored) instance(name string, node topology.Node, flags string, down bool) instance {
-	return instance{
+// nodeFields are those that a master and a replica have alike. flags start with the role.
+func (m monitored) nodeFields(name string, node topology.Node, flags string, down bool) fields {
+	i := instance{
 		name: name, host: node.Host, port: strconv.Itoa(node.Port), runID: string(node.Run), flags: flags,
-		down: down, silence: m.view.Nodes[node.ID].Silence, downAfter: m.view.Group.DownAfter,
+		down: down, silence: m.view.Nodes[node.ID].Silence, downAfter: m.view.Group.DownAfter, link: m.linkTo(node.ID), masters: 1,
 	}
+	role, _, _ := strings.Cut(flags, ",")
+	f := i.fields()
+	f.add("info-refresh", i.silence.Milliseconds()) // Each answer to a probe is a whole report.
+	f.add("role-reported", role)
+	f.add("role-reported-time", millisSince(i.link.roleSince))
+	return f
 }
 
 func (m monitored) masterFields(otherSentinels int) fields {
@@ -102,8 +118,7 @@ func (m monitored) masterFields(otherSentinels int) fields {
 	if m.failingOver() {
 		flags += ",failover_in_progress"
 	}
-	f := m.instance(m.name, m.Master, flags, m.Failing || m.doubted).fields()
-	f.add("role-reported", "master")
+	f := m.nodeFields(m.name, m.Master, flags, m.Failing || m.doubted)
 	f.add("config-epoch", m.Epoch)
 	f.add("num-slaves", len(m.replicas()))
 	f.add("num-other-sentinels", otherSentinels)
@@ -124,24 +139,45 @@ func (m monitored) replicaFields(replica topology.Node) fields {
 	if seen.Report != nil {
 		report = *seen.Report
 	}
-	link := "err"
-	if report.LinkUp && !seen.Silent {
-		link = "ok"
-	}
-	f := m.instance(replica.Addr(), replica, flags, seen.Silent).fields()
-	f.add("role-reported", "slave")
-	f.add("master-link-status", link)
+	f := m.nodeFields(replica.Addr(), replica, flags, seen.Silent)
+	f.add("master-link-down-time", millisSince(m.linkTo(replica.ID).masterLostAt))
+	f.add("master-link-status", either(report.LinkUp && !seen.Silent, "ok", "err"))
 	f.add("master-host", m.Master.Host)
 	f.add("master-port", m.Master.Port)
 	f.add("slave-priority", report.Priority)
 	f.add("slave-repl-offset", report.Position.Offset)
+	f.add("replica-announced", either(report.Unannounced, "0", "1"))
 	return f
 }
 
-func (m monitored) sentinelFields(peer message.SentinelStatus, silence time.Duration) fields {
+func either(condition bool, yes, no string) string {
+	if condition {
+		return yes
+	}
+	return no
+}
+
+// reportAsInfo words a report with the names that the node's INFO has.
+func (m monitored) reportAsInfo(node topology.Node, report *message.Report) string {
+	server := fields{"run_id", string(report.Member.Run), "tcp_port", strconv.Itoa(node.Port)}
+	replication := fields{"role", either(report.Role == message.RoleMaster, "master", "slave")}
+	if report.Role != message.RoleMaster {
+		replication.add("master_host", m.Master.Host)
+		replication.add("master_port", m.Master.Port)
+		replication.add("master_link_status", either(report.LinkUp, "up", "down"))
+		replication.add("slave_repl_offset", report.Position.Offset)
+		replication.add("slave_priority", report.Priority)
+	}
+	replication.add("master_repl_offset", report.Position.Offset)
+	return server.section("Server") + "\r\n" + replication.section("Replication")
+}
+
+func (m monitored) sentinelFields(peer message.SentinelStatus, silence time.Duration, link link, masters int) fields {
 	host, port, _ := net.SplitHostPort(peer.Addr)
-	return instance{
+	f := instance{
 		name: peer.ID, host: host, port: port, runID: peer.ID, flags: "sentinel",
-		down: peer.Down, silence: silence, downAfter: m.view.Group.DownAfter,
+		down: peer.Down, silence: silence, downAfter: m.view.Group.DownAfter, link: link, masters: masters,
 	}.fields()
+	f.add("last-hello-message", silence.Milliseconds())
+	return f
 }

@@ -61,6 +61,7 @@ type quorum struct {
 	voters latest[[]voter]
 	// tlsPorts maps the id of each sentinel that has answered to its announced tls-port.
 	tlsPorts sync.Map
+	links    links
 
 	// mu guards heardAt, which is keyed by id.
 	mu      sync.Mutex
@@ -190,8 +191,9 @@ func (q *quorum) greetAll(ctx context.Context) map[string]answer {
 	ctx, cancel := context.WithTimeout(ctx, q.settings.DownAfter/2)
 	defer cancel()
 	addrs := slices.Clone(q.settings.Sentinels)
+	ids := map[string]string{}
 	for _, v := range q.raft.voters() {
-		if !slices.Contains(addrs, v.Addr) {
+		if ids[v.Addr] = v.ID; !slices.Contains(addrs, v.Addr) {
 			addrs = append(addrs, v.Addr)
 		}
 	}
@@ -199,7 +201,9 @@ func (q *quorum) greetAll(ctx context.Context) map[string]answer {
 	var running sync.WaitGroup
 	for _, addr := range addrs {
 		running.Go(func() {
+			q.links.called(ids[addr])
 			reply, err := callGreet.Do(ctx, q.client, addr, control.Nothing{})
+			q.links.ended(ids[addr], err == nil && reply.ID == ids[addr], nil)
 			q.mu.Lock()
 			defer q.mu.Unlock()
 			answers[addr] = answer{reply, err}

@@ -84,6 +84,9 @@ func serve(ctx context.Context, settings *config.Sentinel, recovery *recovery, s
 	defer stopGuard()
 	dialer := daemon.Dialer(common(), credentials)
 	front := &frontend{settings: live, hub: &pubsub.Hub{}, tlsHub: &pubsub.Hub{}, started: time.Now()}
+	if err := front.offerCommands(); err != nil {
+		return err
+	}
 	stopFollowing, err := front.loadUsers(logger)
 	if err != nil {
 		return err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,16 +17,28 @@ import (
 
 func sentinelSubcommands() []command {
 	return []command{
-		{name: "get-master-addr-by-name", arity: 3, run: (*session).masterAddr, usage: "<name>: Returns the master's address."},
-		{name: "masters", arity: 2, run: (*session).masters, usage: ": Describes every master."},
-		{name: "master", arity: 3, run: named((*session).master), usage: "<name>: Describes one master."},
-		{name: "replicas", arity: 3, run: named((*session).replicas), usage: "<name>: Describes the master's replicas."},
+		{name: "get-master-addr-by-name", arity: 3, run: (*session).masterAddr, syntax: "name", summary: "Returns the master's address."},
+		{name: "masters", arity: 2, run: (*session).masters, summary: "Describes every master."},
+		{name: "master", arity: 3, run: named((*session).master), syntax: "name", summary: "Describes one master."},
+		{name: "replicas", arity: 3, run: named((*session).replicas), syntax: "name", summary: "Describes the master's replicas."},
 		{name: "slaves", arity: 3, run: named((*session).replicas)},
-		{name: "sentinels", arity: 3, run: named((*session).sentinels), usage: "<name>: Describes the other sentinels."},
-		{name: "failover", arity: 3, run: named((*session).failover), usage: "<name>: Moves the master's role to an in-sync replica, losing nothing."},
-		{name: "ckquorum", arity: 3, run: named((*session).checkQuorum), usage: "<name>: Checks that enough sentinels are up for a failover."},
-		{name: "myid", arity: 2, run: (*session).myID, usage: ": Returns this sentinel's id."},
-		{name: "config", arity: -4, run: (*session).config, usage: "GET <pattern> [<pattern> ...]: Returns this sentinel's settings."},
+		{name: "sentinels", arity: 3, run: named((*session).sentinels), syntax: "name", summary: "Describes the other sentinels."},
+		{name: "failover", arity: -3, run: (*session).failoverByName, syntax: "name [COORDINATED]", summary: "Moves the master's role to an in-sync replica, losing nothing."},
+		{name: "ckquorum", arity: 3, run: named((*session).checkQuorum), syntax: "name", summary: "Checks that enough sentinels are up for a failover."},
+		{name: "myid", arity: 2, run: (*session).myID, summary: "Returns this sentinel's id."},
+		{name: "config", arity: -4, run: (*session).config, syntax: "GET pattern [pattern ...]", summary: "Returns this sentinel's settings."},
+		{name: "info-cache", arity: -3, run: (*session).infoCache, syntax: "name [name ...]", summary: "Returns what the nodes last reported, as lines of INFO."},
+		{name: "is-master-down-by-addr", arity: 6, run: (*session).isMasterDown, syntax: "host port epoch id", summary: "Tells whether this sentinel sees a master as down. It gives no vote."},
+		{name: "pending-scripts", arity: 2, run: (*session).pendingScripts, summary: "Returns nothing, as a sentinel runs no scripts."},
+		{name: "flushconfig", arity: 2, run: (*session).flushConfig, summary: "Succeeds. A sentinel's state is always on its disk."},
+		// These are Valkey's names.
+		{name: "get-primary-addr-by-name", arity: 3, run: (*session).masterAddr},
+		{name: "primaries", arity: 2, run: (*session).masters},
+		{name: "primary", arity: 3, run: named((*session).master)},
+		{name: "is-primary-down-by-addr", arity: 6, run: (*session).isMasterDown},
+
+		{name: "debug", arity: -2, run: refuse("a sentinel's timers follow from down-after-milliseconds")},
+		{name: "simulate-failure", arity: -3, run: refuse("a Holdfast sentinel simulates no crash: kill its process")},
 		{name: "monitor", arity: -2, run: refuse("Holdfast sentinels manage only Holdfast nodes, which register themselves: start them with --sentinels and --group, and run holdfast create")},
 		{name: "remove", arity: -2, run: refuse("a group holds the record of which nodes have its data, and cannot be removed")},
 		{name: "reset", arity: -2, run: refuse("Holdfast sentinels discover nothing that could be reset: the topology is in their Raft log")},
@@ -48,6 +61,7 @@ func (s *session) monitored() []monitored {
 	all := monitoredIn(views...)
 	for i, m := range all {
 		all[i].doubted = m.deposed() || m.Failing && !seen.current
+		all[i].linkTo = func(id topology.NodeID) link { return s.quorum.links.get(string(id)) }
 	}
 	return all
 }
@@ -123,9 +137,18 @@ func (s *session) replicas(m monitored) error {
 }
 
 func (s *session) sentinels(m monitored) error {
+	masters := len(monitoredIn(s.watchers.views()...))
 	return writeEach(s, s.otherSentinels(), func(peer message.SentinelStatus) fields {
-		return m.sentinelFields(peer, s.quorum.silence(peer.ID))
+		return m.sentinelFields(peer, s.quorum.silence(peer.ID), s.quorum.links.get(peer.ID), masters)
 	})
+}
+
+// failoverByName takes Valkey's COORDINATED, which asks for what every failover here is.
+func (s *session) failoverByName(args []string) error {
+	if len(args) > 2 || len(args) == 2 && !strings.EqualFold(args[1], "coordinated") {
+		return errSyntax
+	}
+	return named((*session).failover)(s, args)
 }
 
 func (s *session) failover(m monitored) error {
@@ -182,6 +205,45 @@ func (s *session) checkQuorum(m monitored) error {
 	s.reply.Status(fmt.Sprintf("OK %d usable Sentinels. Quorum and failover authorization can be reached", usable))
 	return nil
 }
+
+func (s *session) isMasterDown(args []string) error {
+	for _, number := range args[1:3] {
+		if _, err := strconv.ParseInt(number, 10, 64); err != nil {
+			return resp.Error("ERR value is not an integer or out of range")
+		}
+	}
+	down := 0
+	if slices.ContainsFunc(s.monitored(), func(m monitored) bool { return m.Failing && m.Master.Addr() == net.JoinHostPort(args[0], args[1]) }) {
+		down = 1
+	}
+	s.reply.ArrayOf(down, "*", 0)
+	return nil
+}
+
+func (s *session) infoCache(names []string) error {
+	all := slices.DeleteFunc(s.monitored(), func(m monitored) bool { return !slices.Contains(names, m.name) })
+	s.reply.Array(2 * len(all))
+	for _, m := range all {
+		nodes := append([]topology.Node{m.Master}, m.replicas()...)
+		s.reply.BulkString(m.name)
+		s.reply.Array(len(nodes))
+		for _, node := range nodes {
+			if seen := m.view.Nodes[node.ID]; seen.Report == nil {
+				s.reply.ArrayOf(0, nil)
+			} else {
+				s.reply.ArrayOf(seen.Silence.Milliseconds(), m.reportAsInfo(node, seen.Report))
+			}
+		}
+	}
+	return nil
+}
+
+func (s *session) pendingScripts([]string) error {
+	s.reply.Array(0)
+	return nil
+}
+
+func (s *session) flushConfig([]string) error { return s.okUnless(nil) }
 
 func (s *session) myID([]string) error {
 	s.reply.BulkString(s.quorum.raft.id)

@@ -37,9 +37,9 @@ func TestHandshakesInBothProtocols(t *testing.T) {
 	c.expect("SENTINEL replicas nobody", "-ERR No such master with that name")
 	c.expect("SENTINEL master", "-ERR wrong number of arguments for 'sentinel|master' command")
 	c.expect("SENTINEL MONITOR m 127.0.0.1 6379 2", "-ERR Holdfast sentinels manage only Holdfast nodes…")
-	c.expect("SENTINEL HELP", "[+SENTINEL <subcommand>…+FAILOVER <name>…]")
+	c.expect("SENTINEL HELP", "[+SENTINEL <subcommand>…+FAILOVER name…]")
 	c.expect("SENTINEL CONFIG GET down-after* cluster-secret", `{"down-after-milliseconds": "1000"}`)
-	c.expect("COMMAND", `[["ping", :-1, ~[], :0, :0, :0, ~[], ~[], ~[], ~[]], …]`)
+	c.expect("COMMAND", `[…["ping", :-1, ~[+fast], :0, :0, :0, ~[+@fast, +@connection], ~[], ~[], []], …]`)
 	c.expect("GET k", "-ERR unknown command 'GET', with args beginning with: 'k' ")
 	c.expect("PSUBSCRIBE *", `>["psubscribe", "*", :1]`)
 	c.expect("INFO server", `="txt:# Server…redis_mode:sentinel…process_id:…`)
@@ -69,7 +69,7 @@ func TestDiscoveryDescribesTheShard(t *testing.T) {
 	master, replica := q.startShard()
 	c := q.connect(0)
 	c.await("SENTINEL slaves main", `[["name", "127.0.0.1:%d", "ip", "127.0.0.1", "port", "%[1]d", "runid", "%s", "flags", "slave", …`+
-		`"master-link-status", "ok", "master-host", "127.0.0.1", "master-port", "%d", "slave-priority", "100", "slave-repl-offset", "42"]]`,
+		`"master-link-status", "ok", "master-host", "127.0.0.1", "master-port", "%d", "slave-priority", "100", "slave-repl-offset", "42", "replica-announced", "1"]]`,
 		replica.port, replica.member.Run, master.port)
 	c.expect("sentinel GET-MASTER-ADDR-BY-NAME main", `["127.0.0.1", "%d"]`, master.port)
 	c.expect("ROLE", `["sentinel", ["main"]]`)

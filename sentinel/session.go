@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/base/config"
@@ -22,18 +23,24 @@ type frontend struct {
 	hub, tlsHub *pubsub.Hub
 	users       *acl.Users
 	stored      *storedUsers
-	catalog     []acl.Command
-	quorum      *quorum
-	watchers    *watchers
-	lookout     *lookout
-	started     time.Time
-	shutdown    context.CancelFunc
+	// commands is keyed by the names that clients use. catalog has the disabled ones too.
+	commands map[string]*command
+	catalog  []acl.Command
+	quorum   *quorum
+	watchers *watchers
+	lookout  *lookout
+	started  time.Time
+	shutdown context.CancelFunc
 	// labels maps the id of each connection to its label, for CLIENT LIST.
 	labels sync.Map
+	counts counts
 }
 
-// A label is what a client has said of itself.
-type label struct{ name, library, libraryVersion, user string }
+// counts are for INFO.
+type counts struct {
+	commands, errors                             atomic.Int64
+	deniedLogins, deniedCommands, deniedChannels atomic.Int64
+}
 
 // A session is one client's connection.
 type session struct {
@@ -52,6 +59,7 @@ func (f *frontend) open(conn *server.Conn) server.Handler {
 		hub = f.tlsHub
 	}
 	s := &session{frontend: f, conn: conn, reply: &conn.Reply, subscriber: hub.NewSubscriber(conn)}
+	s.label.subscriber = s.subscriber
 	if user := f.users.Certified(conn.CertifiedNames()); user != nil {
 		s.become(user)
 	} else if f.users.Open() {
@@ -69,7 +77,8 @@ func (s *session) Close() {
 
 // A command is a command or a subcommand of a sentinel.
 type command struct {
-	name string
+	// fullName is set by commandTable.
+	name, fullName string
 	// arity counts all words. A negative one is a minimum.
 	arity int
 	// run gets the words after the name.
@@ -77,21 +86,46 @@ type command struct {
 	subcommands []command
 	// categories of a subcommand add to those of its container.
 	categories acl.Category
-	// usage is a subcommand's line in HELP.
-	usage                       string
+	// A command without a summary is refused, or is another name for one that has it. HELP leaves it out.
+	syntax, summary             string
 	beforeAuth, whileSubscribed bool
 }
 
-const administrative = acl.Admin | acl.Slow | acl.Dangerous
+const (
+	administrative = acl.Admin | acl.Slow | acl.Dangerous
+	errSyntax      = resp.Error("ERR syntax error")
+)
 
 func commandTable() []command {
-	return append(connectionCommands(),
-		command{name: "sentinel", arity: -2, categories: administrative, subcommands: sentinelSubcommands()},
-		command{name: "acl", arity: -2, categories: acl.Slow, subcommands: aclSubcommands()},
-		command{name: "info", arity: -1, categories: acl.Slow | acl.Dangerous, run: (*session).info},
-		command{name: "role", arity: 1, categories: acl.Admin | acl.Fast | acl.Dangerous, run: (*session).role},
+	table := append(connectionCommands(),
+		command{name: "sentinel", arity: -2, categories: administrative, subcommands: sentinelSubcommands(), summary: "Concerns masters and the quorum."},
+		command{name: "acl", arity: -2, categories: acl.Slow, subcommands: aclSubcommands(), summary: "Concerns this sentinel's users."},
+		command{name: "info", arity: -1, categories: acl.Slow | acl.Dangerous, run: (*session).info, syntax: "[section ...]", summary: "Returns facts and statistics."},
+		command{name: "role", arity: 1, categories: acl.Admin | acl.Fast | acl.Dangerous, run: (*session).role, summary: "Returns the names of the masters."},
 	)
+	for i := range table {
+		c := &table[i]
+		if c.fullName = c.name; c.subcommands != nil {
+			c.subcommands = append(c.subcommands, command{name: "help", arity: 2, run: c.help, summary: "Prints this help."})
+		}
+		for _, sub := range c.children() {
+			sub.fullName, sub.categories = c.name+"|"+sub.name, c.categories|sub.categories
+		}
+	}
+	return table
 }
+
+// offerCommands applies rename-command.
+func (f *frontend) offerCommands() error {
+	f.commands = map[string]*command{}
+	for _, c := range commandTable() {
+		f.commands[c.name] = &c
+	}
+	return config.Rename(f.commands, f.settings.Get().Renames)
+}
+
+// command returns the one that clients call by a name, or nil.
+func (f *frontend) command(name string) *command { return f.commands[config.CommandName(name)] }
 
 func lookUp(table []command, name string) *command {
 	for i := range table {
@@ -112,12 +146,13 @@ func (s *session) Run(request resp.Command) {
 		words[i] = string(arg)
 	}
 	if err := s.dispatch(words); err != nil {
+		s.counts.errors.Add(1)
 		s.reply.Error(err)
 	}
 }
 
 func (s *session) dispatch(words []string) error {
-	c := lookUp(commandTable(), words[0])
+	c, args := s.command(words[0]), words[1:]
 	switch {
 	case c == nil:
 		return unknownCommand(words)
@@ -127,44 +162,42 @@ func (s *session) dispatch(words []string) error {
 		return resp.Error("NOAUTH Authentication required.")
 	case s.subscribedInRESP2() && !c.whileSubscribed:
 		return resp.Errorf("ERR Can't execute '%s': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context", c.name)
-	case c.beforeAuth:
-		return c.run(s, words[1:])
-	case c.subcommands == nil:
-		if err := s.authorize(c.name, words); err != nil {
+	}
+	if c.subcommands != nil && len(args) > 0 {
+		if c, args = lookUp(c.subcommands, args[0]), args[1:]; c == nil {
+			return resp.Errorf("ERR unknown subcommand '%.128s'. Try %s HELP.", words[1], strings.ToUpper(words[0]))
+		}
+		if !c.accepts(len(words)) {
+			return wrongArity(c.fullName)
+		}
+	}
+	if !c.beforeAuth && c.name != "help" {
+		if err := s.authorize(c.fullName, words); err != nil {
 			return err
 		}
-		return c.run(s, words[1:])
 	}
-	sub := lookUp(c.subcommands, words[1])
-	switch {
-	case sub == nil && strings.EqualFold(words[1], "help"):
-		s.help(c)
-		return nil
-	case sub == nil:
-		return resp.Errorf("ERR unknown subcommand '%.128s'. Try %s HELP.", words[1], strings.ToUpper(c.name))
-	case !sub.accepts(len(words)):
-		return wrongArity(c.name + "|" + sub.name)
-	}
-	if err := s.authorize(c.name+"|"+sub.name, words); err != nil {
-		return err
-	}
-	return sub.run(s, words[2:])
+	s.setLabel(&s.label.last, c.fullName)
+	err := c.run(s, args)
+	s.counts.commands.Add(1)
+	s.label.finished++
+	s.labels.Store(s.conn.ID(), s.label)
+	return err
 }
 
 func (s *session) subscribedInRESP2() bool { return s.subscriber.Active() && !s.reply.RESP3 }
 
-func (s *session) help(c *command) {
+func (c *command) help(s *session, _ []string) error {
 	lines := []string{strings.ToUpper(c.name) + " <subcommand> [<arg> [value] [opt] ...]. Subcommands are:"}
 	for _, sub := range c.subcommands {
-		if sub.usage != "" {
-			arguments, summary, _ := strings.Cut(sub.usage, ": ")
-			lines = append(lines, strings.TrimSpace(strings.ToUpper(sub.name)+" "+arguments), "    "+summary)
+		if sub.summary != "" {
+			lines = append(lines, strings.TrimSpace(strings.ToUpper(sub.name)+" "+sub.syntax), "    "+sub.summary)
 		}
 	}
 	s.reply.Array(len(lines))
 	for _, line := range lines {
 		s.reply.Status(line)
 	}
+	return nil
 }
 
 func wrongArity(name string) error {

@@ -205,7 +205,14 @@ func reportOrNil(report message.Report, err error) *message.Report {
 
 func (w *watcher) probe(ctx context.Context, probe failover.Probe) {
 	leading, _ := w.all.raft.leading.get()
+	links, id := &w.all.quorum.links, string(probe.To.Member.Node)
+	links.called(id)
 	report := reportOrNil(control.Probe.Do(ctx, w.all.client, probe.To.Addr, message.ProbeRequest{Topology: probe.Topology, Follower: !leading}))
+	if report != nil && report.Member == probe.To.Member {
+		links.ended(id, true, report)
+	} else {
+		links.ended(id, false, nil)
+	}
 	w.step(failover.Probed{Probe: probe, Report: report})
 }
 

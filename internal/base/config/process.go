@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"io/fs"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,6 +15,14 @@ type Process struct {
 	PIDFile   string
 	// Supervised is "no", "systemd", "auto" or "upstart".
 	Supervised string
+}
+
+// Supervisor returns "systemd" if that waits to hear from the process, and otherwise "no".
+func (p *Process) Supervisor() string {
+	if (p.Supervised == "systemd" || p.Supervised == "auto") && os.Getenv("NOTIFY_SOCKET") != "" {
+		return "systemd"
+	}
+	return "no"
 }
 
 func (p *Process) table() table {

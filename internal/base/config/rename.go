@@ -27,7 +27,7 @@ func (r *Renames) add(words []string) error {
 	if len(words[1]) > MaxCommandName {
 		return fmt.Errorf("a name may have at most %d bytes", MaxCommandName)
 	}
-	line := []string{lowerASCII(words[0]), lowerASCII(words[1])}
+	line := []string{CommandName(words[0]), CommandName(words[1])}
 	// After CONFIG REWRITE, the file repeats the lines of flags and of included files.
 	if !slices.ContainsFunc(*r, func(earlier []string) bool { return slices.Equal(earlier, line) }) {
 		*r = append(slices.Clip(*r), line)
@@ -35,8 +35,8 @@ func (r *Renames) add(words []string) error {
 	return nil
 }
 
-// lowerASCII leaves other bytes alone, as the search for a command does.
-func lowerASCII(name string) string {
+// CommandName returns a name as Rename has it: with its ASCII letters in lower case.
+func CommandName(name string) string {
 	lower := []byte(name)
 	for i, letter := range lower {
 		if 'A' <= letter && letter <= 'Z' {

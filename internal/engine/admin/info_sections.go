@@ -34,6 +34,7 @@ func (h *host) serverInfo(c *Call, info *Info) {
 	info.Add("multiplexing_api", pollingAPI())
 	info.Add("go_version", runtime.Version())
 	info.Add("process_id", os.Getpid())
+	info.Add("process_supervised", c.Settings().Process.Supervisor())
 	info.Add("run_id", h.RunID())
 	info.Add("tcp_port", h.Server.Port())
 	info.Add("server_time_usec", c.Engine.Now().UnixMicro())

@@ -50,7 +50,7 @@ func (s *starter) report(failure error) {
 
 // leavesForeground does not hold where the end of this process would be that of its unit or container.
 func leavesForeground(ctx context.Context, settings *config.Common) bool {
-	return settings.Process.Daemonize && starterOf(ctx) == nil && Supervisor(settings) == "no" && os.Getpid() != 1
+	return settings.Process.Daemonize && starterOf(ctx) == nil && settings.Process.Supervisor() == "no" && os.Getpid() != 1
 }
 
 // startInBackground returns once the same program serves in a session of its own, or has failed to.

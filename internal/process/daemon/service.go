@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"slices"
 
 	systemd "github.com/coreos/go-systemd/v22/daemon"
 
@@ -36,7 +35,7 @@ func Ready(ctx context.Context, settings *config.Common, logger *slog.Logger) (s
 		starter.report(nil)
 	}
 	notify := func(state string) {
-		if Supervisor(settings) == "no" {
+		if settings.Process.Supervisor() == "no" {
 			return
 		}
 		if _, err := systemd.SdNotify(false, state); err != nil {
@@ -45,12 +44,4 @@ func Ready(ctx context.Context, settings *config.Common, logger *slog.Logger) (s
 	}
 	notify("STATUS=Ready to accept connections\n" + systemd.SdNotifyReady)
 	return func() { notify(systemd.SdNotifyStopping) }
-}
-
-// Supervisor returns "systemd" if that waits to hear from the process, and otherwise "no".
-func Supervisor(settings *config.Common) string {
-	if slices.Contains([]string{"systemd", "auto"}, settings.Process.Supervised) && os.Getenv("NOTIFY_SOCKET") != "" {
-		return "systemd"
-	}
-	return "no"
 }
