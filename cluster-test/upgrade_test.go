@@ -44,9 +44,15 @@ func TestARollingUpgradeFromTheLastReleaseLosesNothing(t *testing.T) {
 				g.AwaitQuorum()
 				g.AwaitWhole()
 				g.AwaitSentinels()
+				if slices.Contains(g.Nodes, p) {
+					mustRun(t, p.Client(), "CONFIG SET cluster-announce-hostname "+p.Name())
+				}
 				load.awaitWrites()
 			}
 			g.Await("the level rises", func(group *topology.Group) bool { return group.Level == topology.SupportedLevel })
+			g.Await("a cluster's nodes have announced the names that had to wait for it", func(group *topology.Group) bool {
+				return !slices.ContainsFunc(group.Nodes, func(node topology.Node) bool { return group.Cluster == (node.Contact.Hostname == "") })
+			})
 			restart(g.Processes(), func(int) {})
 			g.AwaitWhole()
 			load.finish()
