@@ -3,6 +3,7 @@ package admin
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/holdfast-kv/holdfast/internal/base/quoted"
@@ -22,27 +23,52 @@ func (h *host) infoFamily() Family {
 
 // Info collects the lines of INFO.
 type Info struct {
-	text   strings.Builder
+	text   []byte
 	census *census
 }
+
+const usualInfoBytes = 8 << 10
 
 var infoLineBreaks = strings.NewReplacer("\r", " ", "\n", " ")
 
 // Add writes a field. A bool becomes 1 or 0, and a float64 gets two decimals.
 func (i *Info) Add(name string, value any) {
+	i.text = append(appendInfoText(i.text, name), ':')
 	switch v := value.(type) {
-	case bool:
-		value = map[bool]int{true: 1}[v]
+	case int:
+		i.text = strconv.AppendInt(i.text, int64(v), 10)
+	case int64:
+		i.text = strconv.AppendInt(i.text, v, 10)
 	case float64:
-		value = fmt.Sprintf("%.2f", v)
+		i.text = strconv.AppendFloat(i.text, v, 'f', 2, 64)
+	case string:
+		i.text = appendInfoText(i.text, v)
+	case bool:
+		if i.text = append(i.text, '0'); v {
+			i.text[len(i.text)-1] = '1'
+		}
+	default:
+		i.text = appendInfoText(i.text, fmt.Sprint(v))
 	}
-	i.text.WriteString(quoted.Printable(infoLineBreaks.Replace(fmt.Sprintf("%s:%v", name, value))) + "\r\n")
+	i.write("\r\n")
+}
+
+func (i *Info) write(text string) { i.text = append(i.text, text...) }
+
+// appendInfoText keeps users' text on its line. Plain text, as nearly all is, takes the short way.
+func appendInfoText(line []byte, text string) []byte {
+	for _, b := range []byte(text) {
+		if b < ' ' || b > '~' {
+			return append(line, quoted.Printable(infoLineBreaks.Replace(text))...)
+		}
+	}
+	return append(line, text...)
 }
 
 // addZeros writes counts of things that never happen here.
 func (i *Info) addZeros(names string) {
 	for name := range strings.FieldsSeq(names) {
-		i.text.WriteString(name + ":0\r\n")
+		i.Add(name, 0)
 	}
 }
 
@@ -94,15 +120,15 @@ func (h *host) info(c *Call) error {
 		return slices.ContainsFunc(c.Args[1:], func(arg []byte) bool { return parse.Is(arg, strings.ToUpper(name)) })
 	}
 	all, defaults := asked("all") || asked("everything"), len(c.Args) == 1 || asked("default")
-	var info Info
+	info := Info{text: make([]byte, 0, usualInfoBytes)}
 	for _, section := range h.infoSections() {
 		if !all && !(defaults && !section.onRequest) && !asked(strings.ReplaceAll(section.title, " ", "_")) {
 			continue
 		}
-		if info.text.Len() > 0 {
-			info.text.WriteString("\r\n")
+		if len(info.text) > 0 {
+			info.write("\r\n")
 		}
-		info.text.WriteString("# " + section.title + "\r\n")
+		info.write("# " + section.title + "\r\n")
 		if section.fill != nil {
 			section.fill(c, &info)
 		}
@@ -110,6 +136,6 @@ func (h *host) info(c *Call) error {
 			more(&info)
 		}
 	}
-	c.Reply.Verbatim("txt", info.text.String())
+	c.Reply.Verbatim("txt", string(info.text))
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"crypto/x509"
 	"fmt"
 	"net"
+	"os"
 	"runtime"
 	"runtime/debug"
 	"strings"
@@ -34,6 +35,11 @@ var builtFrom = sync.OnceValues(func() (commit string, modified bool) {
 		}
 	}
 	return commit, modified
+})
+
+var executable = sync.OnceValue(func() string {
+	path, _ := os.Executable() // Empty if unknown.
+	return path
 })
 
 // pollingAPI names what Go's runtime waits for sockets with.

@@ -22,7 +22,6 @@ import (
 
 func (h *host) serverInfo(c *Call, info *Info) {
 	uptime := int64(time.Since(h.started) / time.Second)
-	executable, _ := os.Executable() // Empty if unknown.
 	info.Add("redis_version", version.Redis)
 	info.Add("holdfast_version", version.Holdfast)
 	commit, modified := builtFrom()
@@ -42,7 +41,7 @@ func (h *host) serverInfo(c *Call, info *Info) {
 	info.Add("uptime_in_days", uptime/(24*3600))
 	info.Add("hz", dispatch.TicksPerSecond)
 	info.Add("lru_clock", c.Engine.Now().Unix()&keyspace.AccessMask)
-	info.Add("executable", executable)
+	info.Add("executable", executable())
 	info.Add("config_file", c.Settings().File)
 	info.Add("availability_zone", c.Settings().AvailabilityZone)
 	info.addZeros("io_threads_active")
@@ -131,7 +130,7 @@ func (h *host) describeUpkeep(info *Info) {
 
 func (h *host) clusterStateInfo(c *Call, info *Info) {
 	if c.Settings().ClusterEnabled {
-		info.text.WriteString(h.Roles.view(c).Info(h.Roles.Managed.Membership().Relay))
+		info.write(h.Roles.view(c).Info(h.Roles.Managed.Membership().Relay))
 	}
 }
 
