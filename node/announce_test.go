@@ -90,6 +90,11 @@ func TestNodesWorkTogetherOnControlPortsOfTheirChoice(t *testing.T) {
 	other.expect(fmt.Sprint("CLUSTER SETSLOT ", slot, " NODE ", other.id()), "+OK")
 	other.await("GET "+key, `"v"`)
 
+	m := move{group: g, source: replica, sourceReplica: master, target: other, targetReplica: other}
+	replica.expect("SET {b}k v", "+OK")
+	m.awaitEnd(m.begin(0))
+	other.expect("GET {b}k", `"v"`)
+
 	// Only gossip can tell that a node is gone, as the sentinel is too patient.
 	master.mustStop()
 	wait.Until(t, "gossip misses the node", func() bool {

@@ -99,3 +99,15 @@ func TestAMistakeInRenameCommandStopsTheStart(t *testing.T) {
 		}
 	}
 }
+
+func TestSlotsMoveWhateverIsDisabled(t *testing.T) {
+	var args []string
+	for _, name := range strings.Fields("MSET RESTORE RESTORE-ASKING ASKING SELECT MULTI EXEC DEL UNLINK PING") {
+		args = append(args, "--rename-command", name, "")
+	}
+	m := startMove(t, append(args, "--rename-command", "SET", "put")...)
+	m.source.expect("put {b}k v", "+OK")
+	m.awaitEnd(m.begin(0))
+	m.target.expect("GET {b}k", `"v"`)
+	m.targetReplica.awaitDataOf(m.target)
+}

@@ -18,7 +18,7 @@ import (
 
 func startTLS(t *testing.T, flags ...string) (*nodetest.Node, certtest.Files) {
 	files := certtest.New(t)
-	return nodetest.Start(t, append(append(files.Flags(), "--tls-port", fmt.Sprint(freeport.For(t))), flags...)...), files
+	return nodetest.Start(t, append(append(files.Flags(), "--port", "0", "--tls-port", fmt.Sprint(freeport.For(t))), flags...)...), files
 }
 
 // ping returns the name in the server's certificate.
