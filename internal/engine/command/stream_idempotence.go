@@ -72,10 +72,6 @@ func nameOfFields(c *Call, fields [][]byte) []byte {
 	return c.Keep(text[:])
 }
 
-// duplicateMark is the ID with which a duplicate is logged. No clock gives it, and a Redis
-// replica that has forgotten the message refuses it as too low.
-var duplicateMark = stream.ID{Sequence: 1}
-
 // answerDuplicate reports whether the message was added before, and if so replies with its entry's ID.
 func (a *addition) answerDuplicate(c *Call, s stream.Stream) bool {
 	if a.message.name == nil {
@@ -88,20 +84,23 @@ func (a *addition) answerDuplicate(c *Call, s stream.Stream) bool {
 	id, duplicate := ledger.Find(a.message.producer, a.message.name, c.Now())
 	if c.Replayed() {
 		// The master has decided, by its own clock. Redis logs a duplicate with its * still in place.
-		duplicate = !a.id.hasMillis || a.id.ID == duplicateMark
+		duplicate = !a.id.hasMillis
 	}
 	if duplicate {
-		ledger.CountDuplicate()
-		c.ChangedQuietly(c.Args[1])
-		c.Effect("XADD", c.Args[1], []byte("IDMP"), a.message.producer, a.message.name, idArg(c, duplicateMark), nil, nil)
+		countDuplicate(c, ledger)
 		replyID(c.Reply, id)
 	}
 	return duplicate
 }
 
+func countDuplicate(c *Call, ledger stream.Ledger) {
+	ledger.CountDuplicate()
+	logLedgerNote(c, "DUPLICATE")
+}
+
 func (m *message) remember(c *Call, s stream.Stream, id stream.ID) {
 	setRetention(c, s, retentionOf(c, s)).Remember(m.producer, m.name, id)
-	c.Effect("XIDMPRECORD", c.Args[1], m.producer, m.name, idArg(c, id))
+	logLedgerNote(c, "REMEMBER", m.producer, m.name, idArg(c, id))
 }
 
 func retentionOf(c *Call, s stream.Stream) config.Retention {
@@ -115,8 +114,7 @@ func retentionOf(c *Call, s stream.Stream) config.Retention {
 func setRetention(c *Call, s stream.Stream, r config.Retention) stream.Ledger {
 	ledger, changed := s.SetRetention(r)
 	if changed {
-		c.ChangedQuietly(c.Args[1])
-		c.Effect("XCFGSET", c.Args[1], []byte("IDMP-DURATION"), c.IntArg(int64(r.Seconds)), []byte("IDMP-MAXSIZE"), c.IntArg(int64(r.Messages)))
+		logLedgerNote(c, "RETAIN", c.IntArg(int64(r.Seconds)), c.IntArg(int64(r.Messages)))
 	}
 	return ledger
 }
@@ -165,16 +163,24 @@ func parseRetention(into *int, arg []byte, option string, most int, unit string)
 	return err
 }
 
-func xidmprecord(c *Call) error {
-	m := message{c.Args[2], c.Args[3]}
-	id, err := parseStreamID(c.Args[4])
+// parseEntry reads the ID of the entry that the message became, and checks the message's names.
+func (m *message) parseEntry(arg []byte) (stream.ID, error) {
+	id, err := parseStreamID(arg)
 	switch {
 	case err != nil:
-		return err
 	case len(m.producer) == 0:
-		return resp.Error("ERR producer ID must be non-empty")
+		err = resp.Error("ERR producer ID must be non-empty")
 	case len(m.name) == 0:
-		return resp.Error("ERR idempotent ID must be non-empty")
+		err = resp.Error("ERR idempotent ID must be non-empty")
+	}
+	return id, err
+}
+
+func xidmprecord(c *Call) error {
+	m := message{c.Args[2], c.Args[3]}
+	id, err := m.parseEntry(c.Args[4])
+	if err != nil {
+		return err
 	}
 	s, err := existingStream(c)
 	// A stream that moves brings messages whose entries are gone.
@@ -184,7 +190,6 @@ func xidmprecord(c *Call) error {
 	}
 	if c.Reply.OK(); err == nil && isNew {
 		m.remember(c, s, id)
-		c.ChangedQuietly(c.Args[1])
 	}
 	return err
 }

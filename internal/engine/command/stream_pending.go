@@ -36,6 +36,9 @@ func getGroup(c *Call) (stream.Stream, stream.Group, error) {
 }
 
 func xack(c *Call) error {
+	if isLedgerNote(c) {
+		return applyLedgerNote(c)
+	}
 	s, err := getStream(c, c.Args[1])
 	acknowledged := 0
 	if group, found := s.Group(c.Args[2]); found {
@@ -209,6 +212,10 @@ func xclaim(c *Call) error {
 	cl, err := parseClaim(c)
 	if err != nil {
 		return err
+	}
+	if cl.isRelease(c) {
+		cl.release(c, group)
+		return nil
 	}
 	d := newDelivery(c, c.Args[1], group, c.Args[3])
 	d.time, d.deliveries, d.justID = cl.time, cl.deliveries, cl.justID

@@ -78,28 +78,62 @@ func describeStream(conn *nodetest.Conn, masks ...*regexp.Regexp) string {
 func TestPeersFollowTheEffectsOfTheLaterStreamCommands(t *testing.T) {
 	// A peer cannot be told to set the highest deleted ID back to 0-0, and the lag depends on that.
 	marks := regexp.MustCompile(`"(max-deleted-entry-id|lag)", [^,]+`)
-	for program, rules := range map[string]map[string]string{nodetest.Valkey: withPolicies(), nodetest.Redis: withAllOfRedis()} {
+	for _, program := range []string{nodetest.Valkey, nodetest.Redis} {
 		t.Run(program, func(t *testing.T) {
 			node, random := nodetest.Start(t, "--stream-node-max-entries", "4"), rand.New(rand.NewPCG(2, 0))
 			conn, tap, peer := node.Dial(), node.Tap(), nodetest.Dial(t, nodetest.StartPeer(t, program))
 			for range 10 {
 				conn.Do("FLUSHALL")
 				for range 300 {
-					conn.Do(grammar{rules: rules}.command(random))
+					conn.Do(grammar{rules: withPolicies()}.command(random))
 				}
-				for _, effect := range tap.Take() {
-					// Only its master may give Redis a message with an ID.
-					peer.SendWords(strings.Split(strings.Replace(effect, " 0-1  ", " *  ", 1), " "))
-					if reply := peer.Receive(); reply[0] == '-' {
-						t.Fatalf("%s: %s", effect, reply)
-					}
-				}
+				replayOn(t, peer, tap)
 				if got, want := describeStream(peer, marks), describeStream(conn, marks); got != want {
 					t.Fatalf("\n got %s\nwant %s", got, want)
 				}
 			}
 		})
 	}
+}
+
+func replayOn(t *testing.T, peer *nodetest.Conn, tap *nodetest.Tap) {
+	for _, effect := range tap.Take() {
+		peer.SendWords(strings.Split(effect, " "))
+		if reply := peer.Receive(); reply[0] == '-' || strings.Contains(reply, "-ERR") {
+			t.Fatalf("%s: %s", effect, reply)
+		}
+	}
+}
+
+func TestPeersThatFollowMessagesAndReleasesLoseNoWrite(t *testing.T) {
+	for _, program := range []string{nodetest.Valkey, nodetest.Redis} {
+		node := nodetest.Start(t)
+		conn, tap, peer := node.Dial(), node.Tap(), nodetest.Dial(t, nodetest.StartPeer(t, program))
+		for _, line := range []string{
+			"XADD s 1-0 f v", "XADD s 2-0 f v", "XADD s 3-0 f v", "XADD s IDMP p m * f v", "XADD s IDMP p m * f v",
+			"XGROUP CREATE s g 0", "XREADGROUP GROUP g alice COUNT 2 STREAMS s >",
+			"MULTI", "INCR n", "XNACK s g FAIL IDS 2 3-0 1-0 FORCE", "EXEC",
+			"MULTI", "INCR n", "XCFGSET s IDMP-MAXSIZE 5", "XIDMPRECORD s p other 2-0", "EXEC",
+		} {
+			conn.Do(line)
+		}
+		replayOn(t, peer, tap)
+		peer.Expect("XRANGE s - +", conn.Do("XRANGE s - +"))
+		peer.Expect("GET n", `"2"`)
+		peer.Expect("XAUTOCLAIM s g bob 600000 - JUSTID", `["0-0", ["1-0", "3-0"], []]`)
+	}
+}
+
+func TestAClientCannotSendWhatIsLoggedInDisguise(t *testing.T) {
+	conn := nodetest.Start(t).Dial()
+	conn.Do("XADD s 1-0 f v")
+	conn.Do("XGROUP CREATE s g 0")
+	conn.Expect("XACK s holdfast-idmp-1 REMEMBER p m 1-0", ":0")
+	if id := conn.Do("XADD s IDMP p m * f v"); id == `"1-0"` {
+		t.Error("the message was remembered")
+	}
+	conn.Expect(`XCLAIM s g "" -1 1-0 FORCE JUSTID TIME 0 RETRYCOUNT 1`, `["1-0"]`)
+	conn.Expect("XPENDING s g", `[:1, "1-0", "1-0", [["", "1"]]]`)
 }
 
 func TestTheNewestStreamsOfRedisAreRestoredWhole(t *testing.T) {

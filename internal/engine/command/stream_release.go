@@ -74,20 +74,25 @@ func xnack(c *Call) error {
 	if err != nil {
 		return err
 	}
-	released := 0
+	// alike holds the latest of the released entries, as far as they have the same deliveries.
+	released, alike, deliveries := 0, r.ids[:0], int64(0)
 	for _, id := range r.ids {
 		pending, found := group.Pending(id)
 		if !found && r.force {
 			_, found = s.Get(id)
 		}
-		if found {
-			group.Release(id, r.count(pending.Deliveries))
-			released++
+		if !found {
+			continue
 		}
+		if count := r.count(pending.Deliveries); count != deliveries {
+			logReleased(c, group, alike, deliveries)
+			alike, deliveries = alike[:0], count
+		}
+		group.Release(id, deliveries)
+		released, alike = released+1, append(alike, id)
 	}
-	if c.Reply.Int(released); released > 0 {
-		c.ChangedForWaiters(c.Args[1])
-	}
+	logReleased(c, group, alike, deliveries)
+	c.Reply.Int(released)
 	return nil
 }
 
