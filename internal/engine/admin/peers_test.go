@@ -98,6 +98,30 @@ func TestTheManualListsExactlyThePeersCommandsThatAreMissing(t *testing.T) {
 	}
 }
 
+func TestACLRulesMayNameAllThatThePeersHave(t *testing.T) {
+	conn := nodetest.Dial(t, startWholeNode(t))
+	for _, program := range []string{nodetest.Redis, nodetest.Valkey} {
+		peer := nodetest.Dial(t, nodetest.StartPeer(t, program))
+		for prefix, listing := range map[string]string{"@": "ACL CAT", "": "COMMAND LIST"} {
+			peer.Send(listing)
+			names, err := peer.ReadValue()
+			if err != nil || len(names.Elements) == 0 {
+				t.Fatal(listing, ": ", err)
+			}
+			for _, name := range names.Elements {
+				conn.Expect("ACL SETUSER u reset +"+prefix+name.Text+" -"+prefix+name.Text, "+OK")
+			}
+		}
+	}
+	const rules = "-@all +@array +@json +ft.search -cluster|migration +module|load"
+	conn.Expect("ACL SETUSER u reset "+rules, "+OK")
+	conn.Expect("ACL GETUSER u", `..."`+rules+`"...`)
+	for _, command := range []string{"GET k", "CLUSTER INFO", "MODULE LIST"} {
+		conn.Expect("ACL DRYRUN u "+command, `"User u has no permissions to run ...`)
+	}
+	conn.Expect("ACL SETUSER u +@arrays", "-ERR ...Unknown command or category name in ACL")
+}
+
 func TestTheManualListsExactlyThePeersOptionsThatAreMissing(t *testing.T) {
 	ours, peers := catalogueOf(t, startWholeNode(t)), peersCatalogue(t)
 	calls, needed := listedUnder(t, "Missing options"), map[string]bool{}

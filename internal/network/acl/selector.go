@@ -138,6 +138,9 @@ func checkCommandRule(rule string, catalog []Command) error {
 	if category, isCategory := strings.CutPrefix(name, "@"); isCategory && CategoryNamed(category) != 0 || indexOf(catalog, name) >= 0 {
 		return nil
 	}
+	if isAbsent(name, catalog) {
+		return nil
+	}
 	bar := strings.LastIndexByte(name, '|')
 	if bar < 0 || rule[0] == '-' || indexOf(catalog, name[:bar]) < 0 {
 		return errUnknownCommand
@@ -163,6 +166,9 @@ func (s *Selector) compile(catalog []Command) {
 	s.allowed, s.firstArgs = slices.Repeat([]bool{s.fromAll}, len(catalog)), map[int][]string{}
 	for _, rule := range s.commandRules {
 		name := rule[1:]
+		if isAbsent(name, catalog) {
+			continue
+		}
 		category, isCategory := strings.CutPrefix(name, "@")
 		if parent, arg, found := strings.Cut(name, "|"); found && indexOf(catalog, name) < 0 {
 			i := indexOf(catalog, parent)
