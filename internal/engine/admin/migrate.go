@@ -9,6 +9,7 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
@@ -24,6 +25,8 @@ const escortedWord, unescortedWord = "HOLDFAST-MOVE", "HOLDFAST-COPY"
 
 // moved is what MIGRATE does with its keys.
 const moved = dispatch.RW | dispatch.Delete | dispatch.Access
+
+const errMigrateWrite = resp.Error("IOERR error or timeout writing to target instance")
 
 var errForeignTarget = errors.New("the target is not of this group")
 
@@ -255,6 +258,9 @@ func (h *host) dialTarget(c *Call, timeout time.Duration) (*migrationTarget, err
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	conn, err := h.Dialer.DialServer(ctx, net.JoinHostPort(string(c.Args[1]), string(c.Args[2])), c.Settings().TLS.Cluster)
+	if errors.Is(err, syscall.ECONNREFUSED) {
+		return nil, errMigrateWrite // Redis and Valkey notice a refusal only then, and clients know their words.
+	}
 	if err != nil {
 		return nil, resp.Error("IOERR error or timeout connecting to the client")
 	}
@@ -273,7 +279,7 @@ func (t *migrationTarget) send(command string, args ...[]byte) {
 		}
 		_ = t.conn.SetDeadline(time.Now().Add(t.timeout)) // if this fails, so does the write
 		if _, err := t.conn.Write(part); err != nil {
-			t.broken = resp.Error("IOERR error or timeout writing to target instance")
+			t.broken = errMigrateWrite
 		}
 	}
 }

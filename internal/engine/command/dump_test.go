@@ -73,7 +73,7 @@ func TestMigrateDeletesOnlyWhatTheTargetTook(t *testing.T) {
 	}
 }
 
-func TestMigrateKeepsTheKeyWhenTheTargetIsSilent(t *testing.T) {
+func TestMigrateKeepsTheKeyWhenTheTargetIsSilentOrGone(t *testing.T) {
 	silent, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
@@ -82,5 +82,7 @@ func TestMigrateKeepsTheKeyWhenTheTargetIsSilent(t *testing.T) {
 	conn := nodetest.Start(t).Dial()
 	conn.Do("SET k v")
 	conn.Expect(migrateTo(silent.Addr().String())+"k 0 20", "-IOERR ...")
+	silent.Close()
+	conn.Expect(migrateTo(silent.Addr().String())+"k 0 10000", "-IOERR error or timeout writing to target instance")
 	conn.Expect("GET k", `"v"`)
 }
