@@ -26,14 +26,30 @@ func ParseFloat(text []byte) (float64, bool) {
 	return f, true
 }
 
-// ParseLooseFloat is ParseFloat as score ranges have it: the empty text
-// is zero, and a number out of range is rounded.
+// ParseLooseFloat is ParseFloat as score ranges have it: a zero byte ends the text,
+// the empty text is zero, and a number out of range is rounded.
 func ParseLooseFloat(text []byte) (float64, bool) {
+	text, _, _ = bytes.Cut(text, []byte{0})
 	if f, ok := ParseFloat(text); ok || len(text) == 0 {
 		return f, true
 	}
 	f, err := strconv.ParseFloat(string(text), 64)
 	return f, (err == nil || errors.Is(err, strconv.ErrRange)) && !math.IsNaN(f) && !bytes.ContainsAny(text, "_xX")
+}
+
+// ParseCFloat is ParseLooseFloat with the rest of what C's strtod reads: leading spaces, and
+// hexadecimal numbers.
+func ParseCFloat(text []byte) (float64, bool) {
+	text, _, _ = bytes.Cut(bytes.TrimLeft(text, " \t\n\v\f\r"), []byte{0})
+	if !bytes.ContainsAny(text, "xX") {
+		return ParseLooseFloat(text)
+	}
+	hexadecimal := string(text)
+	if !bytes.ContainsAny(text, "pP") {
+		hexadecimal += "p0" // Go insists on an exponent.
+	}
+	f, err := strconv.ParseFloat(hexadecimal, 64)
+	return f, (err == nil || errors.Is(err, strconv.ErrRange)) && !bytes.ContainsRune(text, '_')
 }
 
 func hasNonZeroMantissa(text []byte) bool {

@@ -25,11 +25,13 @@ var geoFamily = Family{Group: "geo", Category: acl.Geo, Commands: []Spec{
 		Syntax: "key member1 member2 [M|KM|FT|MI]", Summary: "Returns the distance between two places."},
 }}
 
-func parsePoint(longitude, latitude []byte) (p geo.Point, err error) {
-	if p.Longitude, err = parse.Float(longitude); err == nil {
-		p.Latitude, err = parse.Float(latitude)
+func parsePoint(floats floatSyntax, longitude, latitude []byte) (p geo.Point, err error) {
+	var hasLongitude, hasLatitude bool
+	p.Longitude, hasLongitude = floats.parse(longitude)
+	if p.Latitude, hasLatitude = floats.parse(latitude); !hasLongitude || !hasLatitude {
+		return p, parse.ErrNotFloat
 	}
-	if err == nil && !p.IsValid() {
+	if !p.IsValid() {
 		// C prints "inf" where Go prints "+Inf".
 		err = resp.Error("ERR invalid longitude,latitude pair " + strings.ToLower(strings.ReplaceAll(fmt.Sprintf("%f,%f", p.Longitude, p.Latitude), "+", "")))
 	}
@@ -82,7 +84,7 @@ func geoadd(c *Call) error {
 	sent := c.Args
 	args := slices.Clone(sent[:len(sent)-len(o)])
 	for o.More() {
-		p, err := parsePoint(o.Next(), o.Next())
+		p, err := parsePoint(floatsOf(c), o.Next(), o.Next())
 		if err != nil {
 			return err
 		}

@@ -3,7 +3,6 @@ package command
 import (
 	"math"
 
-	"github.com/holdfast-kv/holdfast/internal/base/number"
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
 	"github.com/holdfast-kv/holdfast/internal/engine/parse"
 	"github.com/holdfast-kv/holdfast/internal/types/geo"
@@ -13,6 +12,7 @@ import (
 // A geoQuery is the arguments of GEOSEARCH, GEORADIUS and their variants.
 type geoQuery struct {
 	isRadiusCommand bool
+	floats          floatSyntax
 	source          zset.Set
 	area            geo.Area
 	// unit is in metres.
@@ -39,6 +39,7 @@ func (q *geoQuery) details() (count int) {
 }
 
 func (q *geoQuery) parse(c *Call, form geoForm) (err error) {
+	q.floats = floatsOf(c)
 	o := parse.Options(c.Args[form.source+1:])
 	switch {
 	case form == radiusByPoint:
@@ -115,7 +116,7 @@ func (q *geoQuery) parseSearchOption(o *parse.Options) error {
 
 func (q *geoQuery) parseCenter(o *parse.Options) (err error) {
 	q.fromPoint = true
-	q.area.Center, err = parsePoint(o.Next(), o.Next())
+	q.area.Center, err = parsePoint(q.floats, o.Next(), o.Next())
 	return err
 }
 
@@ -129,7 +130,7 @@ func (q *geoQuery) parseMember(o *parse.Options) error {
 }
 
 func (q *geoQuery) parseRadius(o *parse.Options) (err error) {
-	switch radius, ok := number.ParseFloat(o.Next()); {
+	switch radius, ok := q.floats.parse(o.Next()); {
 	case !ok:
 		err = resp.Error("ERR need numeric radius")
 	case radius < 0:
@@ -142,8 +143,8 @@ func (q *geoQuery) parseRadius(o *parse.Options) (err error) {
 }
 
 func (q *geoQuery) parseBox(o *parse.Options) (err error) {
-	width, hasWidth := number.ParseFloat(o.Next())
-	switch height, hasHeight := number.ParseFloat(o.Next()); {
+	width, hasWidth := q.floats.parse(o.Next())
+	switch height, hasHeight := q.floats.parse(o.Next()); {
 	case !hasWidth:
 		err = resp.Error("ERR need numeric width")
 	case !hasHeight:
@@ -167,7 +168,7 @@ func (q *geoQuery) parsePolygon(o *parse.Options) error {
 	}
 	vertices := make([]geo.Point, count)
 	for i := range vertices {
-		if vertices[i], err = parsePoint(o.Next(), o.Next()); err != nil {
+		if vertices[i], err = parsePoint(q.floats, o.Next(), o.Next()); err != nil {
 			return err
 		}
 	}

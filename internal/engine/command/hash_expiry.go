@@ -89,7 +89,11 @@ func splitAtFields(args [][]byte, width int) (before parse.Options, fields [][]b
 
 // hashAndFields reads the arguments "key FIELDS numfields field…".
 func hashAndFields(c *Call) (hash.Hash, [][]byte, error) {
-	before, fields, _, err := splitAtFields(c.Args[2:], 1)
+	args := c.Args[2:]
+	if c.Replayed() && !parse.Is(args[0], "FIELDS") {
+		args = slices.Concat([][]byte{[]byte("FIELDS")}, args[1:]) // Valkey takes any word there, and sends it on.
+	}
+	before, fields, _, err := splitAtFields(args, 1)
 	if before.More() {
 		err = parse.ErrSyntax
 	}
@@ -103,6 +107,9 @@ func hashAndFields(c *Call) (hash.Hash, [][]byte, error) {
 // fieldDeadline is deadline for the times that a field can have.
 func (u timeUnit) fieldDeadline(c *Call, arg []byte) (int64, error) {
 	deadline, err := u.deadline(c, arg)
+	if c.Replayed() {
+		deadline = min(deadline, hash.MaxDeadline) // Valkey allows later ones.
+	}
 	if err == nil && (deadline < u.origin(c) || deadline > hash.MaxDeadline) {
 		err = errExpireTime(c)
 	}

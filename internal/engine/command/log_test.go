@@ -52,3 +52,33 @@ func TestAReplicaAppliesTheFormsThatRedisSendsOn(t *testing.T) {
 	conn.Expect("GET k", `"c"`)
 	conn.Expect("HEXPIRETIME h FIELDS 2 a b", "[:55555555555, :44444444444]")
 }
+
+func TestAReplicaAppliesSpellingsThatOnlyOnePeerTakes(t *testing.T) {
+	node := nodetest.Start(t)
+	node.Engine.SetState(dispatch.State{Role: dispatch.Replica})
+	applier, conn := node.Engine.NewApplier(0), node.Dial()
+	// An underscore stands for a space inside an argument.
+	for _, step := range [][3]string{
+		{"ZADD z 0x10 a -0X.8 b 0x1p3 c 1 d", "ZMSCORE z a b c", `["16", "-0.5", "8"]`},
+		{"ZREMRANGEBYSCORE z _1 (0x8", "ZRANGE z 0 -1", `["b", "c", "a"]`},
+		{"ZRANGESTORE d z 0x1 9\x00x BYSCORE", "ZRANGE d 0 -1", `["c"]`},
+		{"ZUNIONSTORE d 1 d WEIGHTS 0x2", "ZSCORE d c", `"16"`},
+		{"GEOADD g 0x10 0x10 a", "ZCARD g", ":1"},
+		{"GEOSEARCHSTORE d g FROMLONLAT 0x10 16 BYRADIUS 0xA km", "ZRANGE d 0 -1", `["a"]`},
+		{"RPUSH l 0x10 9", "LLEN l", ":2"},
+		{"SORT l STORE d", "LRANGE d 0 -1", `["9", "0x10"]`},
+		{"HSETEX h PXAT 9000000000000000 FIELDS 2 a 1 b 2", "HPEXPIRETIME h FIELDS 1 a", "[:281474976710655]"},
+		{"HPERSIST h FIELD 1 a", "HTTL h FIELDS 1 a", "[:-1]"},
+		{"HGETDEL h FIELD 1 a", "HKEYS h", `["b"]`},
+		{"XADD s 1-1\x00x f v", "XRANGE s - +", `[["1-1", ["f", "v"]]]`},
+	} {
+		args := bytes.Fields([]byte(step[0]))
+		for i, arg := range args {
+			args[i] = bytes.ReplaceAll(arg, []byte("_"), []byte(" "))
+		}
+		if err := applier.Apply([]resp.Command{{Args: args}}); err != nil {
+			t.Fatal(step[0], ": ", err)
+		}
+		conn.Expect(step[1], step[2])
+	}
+}

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/holdfast-kv/holdfast/internal/base/config"
-	"github.com/holdfast-kv/holdfast/internal/base/number"
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
 	"github.com/holdfast-kv/holdfast/internal/engine/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/engine/parse"
@@ -223,7 +222,7 @@ func (r *sortRequest) sort(c *Call, items []sortItem, ofList bool) error {
 			item.score = -1 // what is missing comes before the empty string
 		} else if !r.alpha && item.text != nil {
 			digits, _, _ := bytes.Cut(item.text, []byte{0}) // Valkey stops there, and its replicas must too.
-			item.score, isNumber = number.ParseFloat(digits)
+			item.score, isNumber = floatsOf(c).parse(digits)
 			item.text = nil
 		}
 		if !isNumber {

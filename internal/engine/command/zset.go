@@ -104,9 +104,10 @@ func addScores(c *Call, z zaddOptions) error {
 	pairs, err := z.parse(c.Args[2:])
 	scores := make([]float64, 0, 16)
 	for i := 0; i < len(pairs) && err == nil; i += 2 {
-		var score float64
-		score, err = parse.Float(pairs[i])
-		scores = append(scores, score)
+		score, ok := floatsOf(c).parse(pairs[i])
+		if scores = append(scores, score); !ok {
+			err = parse.ErrNotFloat
+		}
 	}
 	if err != nil {
 		return err

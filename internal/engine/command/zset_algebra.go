@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/holdfast-kv/holdfast/internal/base/config"
-	"github.com/holdfast-kv/holdfast/internal/base/number"
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
 	"github.com/holdfast-kv/holdfast/internal/engine/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/engine/parse"
@@ -107,17 +106,17 @@ func (z *combination) parse(c *Call, args [][]byte) error {
 	}
 	z.aggregate = sumScores
 	for o := parse.Options(args[1+n:]); o.More() && err == nil; {
-		err = z.parseOption(&o)
+		err = z.parseOption(c, &o)
 	}
 	return err
 }
 
-func (z *combination) parseOption(o *parse.Options) (err error) {
+func (z *combination) parseOption(c *Call, o *parse.Options) (err error) {
 	switch {
 	case z.weighs && o.With("WEIGHTS", len(z.inputs)):
 		for i := range z.inputs {
 			var ok bool
-			if z.inputs[i].weight, ok = number.ParseFloat(o.Next()); !ok {
+			if z.inputs[i].weight, ok = floatsOf(c).parse(o.Next()); !ok {
 				return resp.Error("ERR weight value is not a float")
 			}
 		}

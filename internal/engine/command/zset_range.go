@@ -2,7 +2,6 @@ package command
 
 import (
 	"github.com/holdfast-kv/holdfast/internal/base/config"
-	"github.com/holdfast-kv/holdfast/internal/base/number"
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
 	"github.com/holdfast-kv/holdfast/internal/engine/parse"
 	"github.com/holdfast-kv/holdfast/internal/network/acl"
@@ -55,8 +54,8 @@ func (kind rangeKind) find(c *Call, name, low, high []byte) (s zset.Set, start, 
 		indexes, err = parseIndexRange(low, high)
 	case byScore:
 		var lowOK, highOK bool
-		lowScore, lowOK = parseScoreBound(low)
-		if highScore, highOK = parseScoreBound(high); !lowOK || !highOK {
+		lowScore, lowOK = parseScoreBound(c, low)
+		if highScore, highOK = parseScoreBound(c, high); !lowOK || !highOK {
 			err = resp.Error("ERR min or max is not a float")
 		}
 	case byLex:
@@ -81,11 +80,11 @@ func (kind rangeKind) find(c *Call, name, low, high []byte) (s zset.Set, start, 
 
 func isExclusive(bound []byte) bool { return len(bound) > 0 && bound[0] == '(' }
 
-func parseScoreBound(bound []byte) (float64, bool) {
+func parseScoreBound(c *Call, bound []byte) (float64, bool) {
 	if isExclusive(bound) {
 		bound = bound[1:]
 	}
-	return number.ParseLooseFloat(bound)
+	return floatsOf(c).parseBound(bound)
 }
 
 func isLexBound(bound []byte) bool {

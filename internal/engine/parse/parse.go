@@ -62,15 +62,6 @@ func Count(arg []byte) (int, error) {
 	return int(n), err
 }
 
-// Float reads a number, which may be infinite.
-func Float(arg []byte) (float64, error) {
-	f, ok := number.ParseFloat(arg)
-	if !ok {
-		return 0, ErrNotFloat
-	}
-	return f, nil
-}
-
 // Strings copies arguments.
 func Strings(args [][]byte) []string {
 	texts := make([]string, len(args))

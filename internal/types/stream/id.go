@@ -73,7 +73,8 @@ const maxIDArgument = 127
 
 // ParseID reads "millis-sequence", or "millis" alone, which gets the sequence given.
 func ParseID(text []byte, sequence uint64) (id ID, ok bool) {
-	first, second, hasBoth := bytes.Cut(text, []byte("-"))
+	digits, _, _ := bytes.Cut(text, []byte{0}) // The peers stop there, and send the whole on to their replicas.
+	first, second, hasBoth := bytes.Cut(digits, []byte("-"))
 	id.Sequence = sequence
 	if id.Millis, ok = parsePart(first); ok && hasBoth {
 		id.Sequence, ok = parsePart(second)
