@@ -13,6 +13,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/engine/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/testing/nodetest"
+	"github.com/holdfast-kv/holdfast/internal/testing/wait"
 	"github.com/holdfast-kv/holdfast/internal/writelog/log"
 	"github.com/holdfast-kv/holdfast/slots"
 )
@@ -227,4 +228,37 @@ func TestQueuedAndBlockedCommandsAreRedirectedToANodeWithTwoPorts(t *testing.T) 
 	blocked.Expect("", "-MOVED 15495 plain:1")
 	queued.Expect("MULTI", "+OK")
 	queued.Expect("GET a", "-MOVED 15495 plain:1")
+}
+
+// A connection stops its pipeline while much of the log is uncommitted, but not with its waiter locked.
+func TestAClientThatBlocksFarAheadOfTheCommitsHoldsUpNobody(t *testing.T) {
+	node, gate := gated(t)
+	other := "other"
+	for slices.ContainsFunc([]string{"big", "n", "q"}, func(key string) bool {
+		return node.Engine.Data.Locate([]byte(other)).Slot() == node.Engine.Data.Locate([]byte(key)).Slot()
+	}) {
+		other += "x"
+	}
+	defer func() { gate.Set(node.Engine.Log.End()) }()
+	node.Dial().Send("SET big " + strings.Repeat("x", 9<<20))
+	wait.Until(t, "the value is in the log", func() bool { return node.Engine.Log.End() > 9<<20 })
+	waiter := node.Dial()
+	waiter.Send("INCR n", "BLPOP q 0", "INCR n")
+	wait.Until(t, "the client blocks", func() bool {
+		keys, _ := node.Engine.Blocker.Keys()
+		return keys == 1
+	})
+	beforePush := node.Engine.Log.End()
+	node.Dial().Send(`EVAL "redis.call('rpush', 'q', 'v')" 0`)
+	wait.Until(t, "the push is in the log", func() bool { return node.Engine.Log.End() > beforePush })
+
+	node.Dial().Expect("GET "+other, "nil")
+	awaitCalls(node, "blpop", "1")
+	awaitCalls(node, "incr", "1")
+	gate.Set(node.Engine.Log.End())
+	waiter.Expect("", ":1")
+	awaitCalls(node, "incr", "2")
+	gate.Set(node.Engine.Log.End())
+	waiter.Expect("", `["q", "v"]`)
+	waiter.Expect("", ":2")
 }

@@ -122,9 +122,11 @@ func (cl *Client) park(p *plan, raw []byte) {
 			}
 		}
 		w.mu.Unlock()
+		cl.call.ready = append(cl.call.ready, ready...)
+		cl.blockedOn = nil
+		// The connection may wait for a commit next, and must hold no claim then.
+		cl.serveWaiters()
 	})
-	cl.call.ready = append(cl.call.ready, ready...)
-	cl.blockedOn = nil
 }
 
 // review ends a wait that the node's state has made pointless, and retries a held command.

@@ -173,9 +173,9 @@ func (c *Conn) Hijack(take func(ctx context.Context, socket net.Conn, unread []b
 
 // Wait sends the replies so far, and then runs wait, whose ctx ends if the client
 // leaves. It is for the connection's own goroutine, between replies. The running
-// batch stays valid.
+// batch stays valid. Nothing blocks before wait, so the caller may hold a lock until then.
 func (c *Conn) Wait(wait func(ctx context.Context)) {
-	c.flush(false)
+	defer c.stopUntil(c.sendReply(false))
 	c.waiting.Store(true)
 	watching := make(chan struct{})
 	go func() {

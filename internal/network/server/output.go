@@ -114,8 +114,10 @@ func (c *Conn) flushLast() {
 }
 
 // flush sends Reply, or queues what cannot leave at once.
-func (c *Conn) flush(inBatch bool) {
-	var hold Hold
+func (c *Conn) flush(inBatch bool) { c.stopUntil(c.sendReply(inBatch)) }
+
+// sendReply never waits. It returns what must be committed before the pipeline runs on.
+func (c *Conn) sendReply(inBatch bool) (hold Hold) {
 	if len(c.holds) > 0 {
 		hold = c.holds[len(c.holds)-1]
 	}
@@ -129,6 +131,10 @@ func (c *Conn) flush(inBatch bool) {
 	if unsent <= maxHeldBytes {
 		hold.Offset -= maxUncommittedBytes
 	}
+	return hold
+}
+
+func (c *Conn) stopUntil(hold Hold) {
 	if !hold.passed() && hold.Gate.Wait(hold.Offset, c.ctx.Done()) != nil {
 		c.Close()
 	}
