@@ -9,6 +9,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/holdfast-kv/holdfast/internal/base/overflow"
 	"github.com/holdfast-kv/holdfast/internal/engine/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/move/conduit"
 	"github.com/holdfast-kv/holdfast/internal/network/control"
@@ -44,8 +45,11 @@ func (n Node) awaitServing(ctx context.Context) error {
 
 // sendBackup ends a snapshot that fails early, which its reader finds out.
 func (n Node) sendBackup(ctx context.Context, conn net.Conn) {
+	// A slow reader must not set the pace of this node's writers.
+	ahead := overflow.New(&timedConn{Conn: conn}, n.Engine.Settings.Get().Dir, n.Engine.Data.SnapshotInHurry)
+	defer ahead.Close()
 	// The buffer takes any header, so nothing is sent under the stripes.
-	out := bufio.NewWriterSize(&timedConn{Conn: conn}, readBufferBytes)
+	out := bufio.NewWriterSize(ahead, readBufferBytes)
 	defer out.Flush()
 	if err := n.awaitServing(ctx); err != nil {
 		_ = json.NewEncoder(out).Encode(backupHeader{Error: err.Error()})
