@@ -183,11 +183,11 @@ func TestAReplicaHidesAnExpiredKeyUntilItsMasterDeletesIt(t *testing.T) {
 
 func TestAReplicaNoticesAFailureInsideItsMastersTransaction(t *testing.T) {
 	var block []resp.Command
-	for _, line := range []string{"MULTI", "SELECT 5", "SET k v", "EXEC"} {
+	for _, line := range []string{"MULTI", "SET k v", "LPUSH k v", "EXEC"} {
 		block = append(block, resp.Command{Args: bytes.Fields([]byte(line))})
 	}
-	err := nodetest.Start(t, "--databases", "2").Engine.NewApplier(0).Apply(block)
-	if err == nil || !strings.Contains(err.Error(), "SELECT") {
+	err := nodetest.Start(t).Engine.NewApplier(0).Apply(block)
+	if err == nil || !strings.Contains(err.Error(), "LPUSH") {
 		t.Errorf("got %v", err)
 	}
 }
