@@ -13,7 +13,6 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/persist/aside"
 	"github.com/holdfast-kv/holdfast/internal/protocol/message"
 	"github.com/holdfast-kv/holdfast/internal/protocol/role"
-	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/slots"
 )
 
@@ -82,7 +81,7 @@ func (a *agent) keepCopies(ctx context.Context) error {
 		}
 		var err error
 		position, waiting := a.awaitingKeep()
-		if waiting && a.hasKeys() {
+		if waiting && a.engine.Data.Holds(slots.SetOf(slots.Range{Last: slots.Count - 1})) {
 			err = a.setAside(ctx)
 		}
 		if err == nil && waiting && position == a.position() {
@@ -101,31 +100,12 @@ func (a *agent) awaitingKeep() (message.Position, bool) {
 	return data.Position, slices.Contains(steps, role.SetAside)
 }
 
-func (a *agent) hasKeys() (found bool) {
-	data := a.engine.Data
-	a.engine.Exclusively(func() {
-		for db := range data.Databases() {
-			found = found || data.CountUnsheltered(db, keyspace.AllStripes).Keys > 0
-		}
-	})
-	return found
-}
-
 // keepStale sets the data aside before a purge, if that would delete any key.
 func (a *agent) keepStale(ctx context.Context, stale []slots.Range) error {
-	if !a.copy().OnDisk {
+	if len(stale) == 0 || !a.copy().OnDisk || !a.engine.Data.Holds(slots.SetOf(stale...)) {
 		return nil
 	}
-	data := a.engine.Data
-	for slot := range slots.SetOf(stale...).All() {
-		data.Lock(keyspace.StripeOf(slot))
-		keys := data.SlotSize(slot)
-		data.Unlock(keyspace.StripeOf(slot))
-		if keys > 0 {
-			return a.setAside(ctx)
-		}
-	}
-	return nil
+	return a.setAside(ctx)
 }
 
 // setAside pauses after a failure, as its callers try again.

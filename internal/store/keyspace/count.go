@@ -75,6 +75,20 @@ func (k *Keyspace) SlotSize(slot slots.Slot) (keys int) {
 	return keys
 }
 
+// Holds reports whether any database has a key in some slots, sheltered or not. Outside a
+// cluster, the set must be all slots. It takes each stripe in turn.
+func (k *Keyspace) Holds(set slots.Set) (found bool) {
+	others := &Shelter{Hidden: slots.SetOf(slots.Range{Last: slots.Count - 1}).Subtract(set)}
+	for stripe := Stripes(1); stripe != 0 && !found; stripe <<= 1 {
+		k.Lock(stripe)
+		for db := range k.Databases() {
+			found = found || k.count(db, stripe, others).Keys > 0
+		}
+		k.Unlock(stripe)
+	}
+	return found
+}
+
 // Size counts the keys of all databases in a set of stripes, which the caller holds.
 func (k *Keyspace) Size(set Stripes) (keys int) {
 	for db := range k.Databases() {
