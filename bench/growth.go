@@ -147,11 +147,19 @@ func writeBesideSlowReader(ctx context.Context, r row, s *server) (float64, erro
 		return 0, err
 	}
 	defer reader.Close()
-	if _, err := io.WriteString(reader, "REPLCONF capa eof\r\nREPLCONF rdb-only 1\r\nSYNC\r\n"); err != nil {
-		return 0, err
-	}
-	if _, err := io.CopyN(io.Discard, reader, bytesPerTick); err != nil {
-		return 0, err
+	_ = reader.SetDeadline(time.Now().Add(reshardPatience)) // If this fails, so do the reads.
+	// Valkey refuses SYNC while a reply is unsent.
+	for _, step := range []struct {
+		request    string
+		replyBytes int64
+	}{{"REPLCONF capa eof rdb-only 1\r\n", int64(len("+OK\r\n"))}, {"SYNC\r\n", bytesPerTick}} {
+		_, err := io.WriteString(reader, step.request)
+		if err == nil {
+			_, err = io.CopyN(io.Discard, reader, step.replyBytes)
+		}
+		if err != nil {
+			return 0, err
+		}
 	}
 	stopped := make(chan error, 1)
 	go func() {

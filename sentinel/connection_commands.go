@@ -85,6 +85,7 @@ func (s *session) hello(args []string) error {
 		s.setLabel(&s.label.name, string(asked.Name))
 	}
 	s.conn.SetRESP3(asked.RESP3)
+	s.conn.TakePushes() // They are in the old protocol.
 	s.reply.Map(6)
 	for _, word := range []string{"server", "redis", "version", version.Redis, "proto"} {
 		s.reply.BulkString(word)

@@ -11,7 +11,6 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/base/quoted"
 	"github.com/holdfast-kv/holdfast/internal/base/stats"
 	"github.com/holdfast-kv/holdfast/internal/base/version"
-	"github.com/holdfast-kv/holdfast/internal/engine/admin"
 	"github.com/holdfast-kv/holdfast/internal/network/pubsub"
 	"github.com/holdfast-kv/holdfast/internal/network/server"
 )
@@ -59,7 +58,7 @@ func (f fields) section(title string) string {
 }
 
 func (s *session) serverInfo() fields {
-	f := fields{"redis_version", version.Redis, "holdfast_version", version.Holdfast, "redis_mode", "sentinel", "os", admin.OperatingSystem()}
+	f := fields{"redis_version", version.Redis, "holdfast_version", version.Holdfast, "redis_mode", "sentinel", "os", version.OperatingSystem()}
 	uptime, settings := time.Since(s.started), s.settings.Get()
 	executable, _ := os.Executable() // Empty if unknown.
 	f.add("arch_bits", strconv.IntSize)

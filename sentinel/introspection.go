@@ -7,7 +7,6 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/base/glob"
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
-	"github.com/holdfast-kv/holdfast/internal/engine/admin"
 	"github.com/holdfast-kv/holdfast/internal/engine/syntax"
 	"github.com/holdfast-kv/holdfast/internal/network/acl"
 )
@@ -98,7 +97,7 @@ func (s *session) documentCommands(commands []*command) {
 		}
 		// A test reads every syntax, so none fails here.
 		if arguments, _ := syntax.Parse(c.syntax); len(arguments) > 0 {
-			pairs = append(pairs, "arguments", func() { admin.DocumentArguments(s.reply, arguments) })
+			pairs = append(pairs, "arguments", func() { syntax.Document(s.reply, arguments, 0) })
 		}
 		if c.subcommands != nil {
 			pairs = append(pairs, "subcommands", func() { s.documentCommands(c.children()) })

@@ -9,7 +9,7 @@ const (
 	// LevelLosses adds recorded losses, eras, the history and changes to single users.
 	// A group without it is at level 0.
 	LevelLosses Level = 1
-	// LevelContacts adds a node's BusPort and Contact.
+	// LevelContacts adds a node's BusPort and Contact, and users that are limited to some databases.
 	LevelContacts Level = 2
 
 	// SupportedLevel is the highest that this release understands.

@@ -1,4 +1,4 @@
-// Package version names this release, and the release of Redis that it speaks as.
+// Package version names this release, the release of Redis that it speaks as, and the system that it runs on.
 package version
 
 const (

@@ -33,8 +33,8 @@ func (g groupWide) setUser(c *Call) error {
 			base = user.Rules().String()
 		}
 		shared.Users[name], err = c.Engine.Users.Amend(name, base, words)
-		// A process of 0.1.0 could not read the user, and would keep its wider rights.
-		if acl.LimitsDatabases(shared.Users[name]) && g.Level() < topology.LevelLosses {
+		// An older process could not read the user, and would keep its wider rights.
+		if acl.LimitsDatabases(shared.Users[name]) && g.Level() < topology.LevelContacts {
 			return errors.New("db= and resetdbs need all nodes and sentinels of the group to be upgraded. See: holdfast status")
 		}
 		return err

@@ -14,13 +14,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// operatingSystem is in the words of uname, such as "Linux 6.1.0 x86_64".
-var operatingSystem = sync.OnceValue(func() string {
-	var name unix.Utsname
-	_ = unix.Uname(&name) // It fails only for bad arguments.
-	return unix.ByteSliceToString(name.Sysname[:]) + " " + unix.ByteSliceToString(name.Release[:]) + " " + unix.ByteSliceToString(name.Machine[:])
-})
-
 // builtFrom returns the commit, or Redis's zeros for a program that was built outside git.
 var builtFrom = sync.OnceValues(func() (commit string, modified bool) {
 	commit = "00000000"

@@ -28,7 +28,7 @@ func (h *host) serverInfo(c *Call, info *Info) {
 	info.Add("redis_git_sha1", commit)
 	info.Add("redis_git_dirty", modified)
 	info.Add("redis_mode", modeOf(c))
-	info.Add("os", operatingSystem())
+	info.Add("os", version.OperatingSystem())
 	info.Add("arch_bits", strconv.IntSize)
 	info.Add("multiplexing_api", pollingAPI())
 	info.Add("go_version", runtime.Version())
