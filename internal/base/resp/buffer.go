@@ -25,6 +25,16 @@ var ErrNotLent = errors.New("there is no room for more input")
 // them does not allocate, and the garbage collector takes it back afterwards.
 var largeBuffers sync.Pool
 
+// NextCapacity returns what a full buffer of input should grow to, if the argument that is
+// arriving will end at an offset in it. Once a sixteenth of a huge one is there, its length
+// is believed, since doubling would touch and copy up to three times as much memory.
+func NextCapacity(capacity, end int) int {
+	if end > maxPooledBytes && end > 2*capacity && end/16 <= capacity {
+		return end + maxKeptBytes
+	}
+	return 2 * capacity
+}
+
 // grown returns a copy of buffer with at least the given capacity.
 func grown(buffer []byte, capacity int) []byte {
 	if capacity > maxKeptBytes {

@@ -40,7 +40,7 @@ type Limits struct {
 }
 
 // A Reader splits a stream into commands without copying them. It allocates
-// for the bytes that have arrived, never for a length that was announced.
+// in proportion to the bytes that have arrived, whatever length was announced.
 type Reader struct {
 	// Lender may be nil.
 	Lender Lender
@@ -51,10 +51,10 @@ type Reader struct {
 	// checked bytes of the first command, holding checkedArgs arguments, are known
 	// to be whole, so that a long command is not parsed again at each read.
 	checked, checkedArgs int
-	// awaitsLarge says that the first command has announced a large argument. small is
-	// the buffer to go back to after it.
-	awaitsLarge bool
-	small       []byte
+	// largeEnd, unless zero, is where a large argument that the first command has announced
+	// will end, counted from start. small is the buffer to go back to after it.
+	largeEnd int
+	small    []byte
 
 	commands []Command
 	args     [][]byte
@@ -90,7 +90,7 @@ func (r *Reader) Fill(source io.Reader) (int, error) {
 // ReadAhead reads once from source, and leaves earlier commands intact.
 func (r *Reader) ReadAhead(source io.Reader) (int, error) {
 	if len(r.buffer) == cap(r.buffer) {
-		if r.Lender != nil && cap(r.buffer) >= maxKeptBytes && !r.Lender.Lend(len(r.buffer)+1, 2*cap(r.buffer)) {
+		if r.Lender != nil && cap(r.buffer) >= maxKeptBytes && !r.Lender.Lend(len(r.buffer)+1, r.nextCapacity()) {
 			return 0, ErrNotLent
 		}
 		r.grow()
@@ -100,9 +100,13 @@ func (r *Reader) ReadAhead(source io.Reader) (int, error) {
 	return n, err
 }
 
+func (r *Reader) nextCapacity() int {
+	return max(firstBufferBytes, NextCapacity(cap(r.buffer), r.start+r.largeEnd))
+}
+
 func (r *Reader) grow() {
-	capacity := max(firstBufferBytes, 2*cap(r.buffer))
-	if r.awaitsLarge && cap(r.buffer) <= maxKeptBytes {
+	capacity := r.nextCapacity()
+	if r.largeEnd > 0 && cap(r.buffer) <= maxKeptBytes {
 		if lent := borrow(capacity); lent != nil {
 			r.buffer, r.small = append(lent, r.buffer...), r.buffer[:0]
 			return
@@ -195,7 +199,9 @@ func (r *Reader) parseBulks(input []byte, at, parsed, count int, limits Limits) 
 			return 0, Error("unauthenticated bulk length")
 		}
 		if size > int64(len(input)-start-2) {
-			r.awaitsLarge = size > maxKeptBytes
+			if r.largeEnd = 0; size > maxKeptBytes {
+				r.largeEnd = start + int(size)
+			}
 			break
 		}
 		end := start + int(size)
@@ -208,7 +214,7 @@ func (r *Reader) parseBulks(input []byte, at, parsed, count int, limits Limits) 
 		r.checked, r.checkedArgs = at, parsed
 		return 0, nil
 	}
-	r.args, r.checked, r.awaitsLarge = args, 0, false
+	r.args, r.checked, r.largeEnd = args, 0, 0
 	return at, nil
 }
 

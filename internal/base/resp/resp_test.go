@@ -149,3 +149,20 @@ func TestAReplyPastTheLimitIsRefusedBeforeItsEnd(t *testing.T) {
 		t.Errorf("a line at the limit gives %d bytes and %v", len(got.Text), err)
 	}
 }
+
+func TestAHugeArgumentTakesLittleMoreThanItsSize(t *testing.T) {
+	const size = 20 << 20
+	var r Reader
+	input := strings.NewReader(fmt.Sprintf("*1\r\n$%d\r\n%s\r\n", size, strings.Repeat("x", size)))
+	for {
+		if _, err := r.Fill(input); err != nil {
+			t.Fatal(err)
+		}
+		if r.Capacity() > max(17*r.Buffered(), maxPooledBytes) || r.Capacity() > size*11/10 {
+			t.Fatalf("%d bytes have taken %d", r.Buffered(), r.Capacity())
+		}
+		if commands, _ := r.Batch(Limits{MaxBulkBytes: size}); len(commands) > 0 {
+			return
+		}
+	}
+}

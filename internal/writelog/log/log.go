@@ -236,7 +236,7 @@ func (l *Log) newBlock(start Offset) *block {
 // counts against no limit, so that a value of any size can be replicated.
 func (l *Log) trim() {
 	end := l.End()
-	keep := end - Offset(l.backlogBytes)
+	keep := max(end, l.tail.start) - Offset(l.backlogBytes)
 	for i := len(l.readers) - 1; i >= 0; i-- {
 		r := l.readers[i]
 		if l.isTooFarBehind(r, end) {

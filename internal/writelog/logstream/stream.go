@@ -40,6 +40,8 @@ type Stream struct {
 	// arity and argsLeft describe the command in which scanned lies.
 	arity, argsLeft int
 	inTransaction   bool
+	// argumentEnd is where in buffer the last argument that was not whole would end.
+	argumentEnd int
 	// These count what has been scanned and not yet split, so that the lists below grow once.
 	waitingArgs, waitingCommands int
 
@@ -85,7 +87,7 @@ func (s *Stream) discardBatch() {
 	}
 	s.buffer = append(s.buffer[:0], rest...)
 	s.scanned -= s.whole
-	s.whole = 0
+	s.whole, s.argumentEnd = 0, 0
 }
 
 func (s *Stream) fill() error {
@@ -93,7 +95,7 @@ func (s *Stream) fill() error {
 		return fmt.Errorf("%w than %d bytes", ErrTooLong, s.limitBytes)
 	}
 	if len(s.buffer) == cap(s.buffer) {
-		s.buffer = append(make([]byte, 0, 2*cap(s.buffer)), s.buffer...)
+		s.buffer = append(make([]byte, 0, resp.NextCapacity(cap(s.buffer), int(min(int64(s.argumentEnd), s.limitBytes)))), s.buffer...)
 	}
 	n, err := s.source.Read(s.buffer[len(s.buffer):cap(s.buffer)])
 	s.buffer = s.buffer[:len(s.buffer)+n]
@@ -136,6 +138,7 @@ func (s *Stream) scanArgument(input []byte) (used int, err error) {
 	size, start, err := header('$', input)
 	end := start + size
 	if start == 0 || len(input) < end+2 {
+		s.argumentEnd = s.scanned + end
 		return 0, err
 	}
 	if input[end] != '\r' || input[end+1] != '\n' {
