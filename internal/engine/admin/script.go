@@ -29,7 +29,7 @@ func (s scripting) scriptFamily() Family {
 			{Name: "kill", Arity: 2, Flags: noScript | allowBusy, Tips: dispatch.OnAnyOfShard, RunAdmin: kill(false),
 				Summary: "Ends a busy script that has not written."},
 			{Name: "debug", Arity: -3, Flags: noScript, RunAdmin: scriptDebug,
-				Syntax: "NO", Summary: "Confirms that scripts run without a debugger.", Differs: "There is no debugger: YES and SYNC are refused, and so is EVAL after them, until NO."},
+				Syntax: "NO [engine]", Summary: "Confirms that scripts run without a debugger.", Differs: "There is no debugger: YES and SYNC are refused, and so is EVAL after them, until NO."},
 		}},
 	}}
 }
@@ -84,14 +84,17 @@ func kill(functions bool) func(*Call) error {
 
 func scriptDebug(c *Call) error {
 	switch mode := c.Args[2]; {
-	case len(c.Args) > 3:
+	case len(c.Args) > 4:
 		return c.UnknownSubcommand()
 	case parse.Is(mode, "YES") || parse.Is(mode, "SYNC"):
-		// redis-cli ignores this refusal, and sends a script that its user expects to change nothing.
+		// redis-cli and valkey-cli ignore any refusal, and send a script that their user expects to
+		// change nothing. So this comes first, whichever engine is named.
 		c.Client.Update(func(p *dispatch.Profile) { p.ExpectsDebugger = true })
 		return resp.Error("ERR Holdfast has no Lua debugger. redis.log writes to the node's log.")
 	case !parse.Is(mode, "NO"):
 		return resp.Error("ERR Use SCRIPT DEBUG YES/SYNC/NO")
+	case len(c.Args) == 4 && !parse.Is(c.Args[3], "LUA"):
+		return resp.Errorf("ERR No scripting engine found with name '%.128s' to enable debug", c.Args[3])
 	}
 	c.Client.Update(func(p *dispatch.Profile) { p.ExpectsDebugger = false })
 	c.Reply.OK()
