@@ -58,12 +58,13 @@ func expectSameStream(p *process, key, want string) {
 	p.expect(onStream(key, "XREADGROUP GROUP g last CLAIM 600000 COUNT 1 STREAMS @ >"), onStream(key, `[["@", [["#-8", `))
 }
 
-func TestANodeFollowsTheLaterStreamCommandsOfRedisAndRedisFollowsANodes(t *testing.T) {
+func TestANodeFollowsTheLaterStreamCommandsOfRedisAndThePeersFollowANodes(t *testing.T) {
 	// The replica's own settings must not matter.
 	holdfast := func(t *testing.T) *process { return startNode(t, "--stream-idmp-maxsize", "1") }
 	redis := func(t *testing.T) *process { return startPeer(t, nodetest.Redis) }
+	valkey := func(t *testing.T) *process { return startPeer(t, nodetest.Valkey) }
 	for name, kinds := range map[string][2]func(*testing.T) *process{
-		"from Redis": {redis, holdfast}, "to Redis": {holdfast, redis}, "between nodes": {holdfast, holdfast},
+		"from Redis": {redis, holdfast}, "to Redis": {holdfast, redis}, "to Valkey": {holdfast, valkey}, "between nodes": {holdfast, holdfast},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -76,10 +77,14 @@ func TestANodeFollowsTheLaterStreamCommandsOfRedisAndRedisFollowsANodes(t *testi
 			replica.await("GET done", `"yes"`)
 			master.expectInfo("sync_full", "1")
 			replica.expect("REPLICAOF NO ONE", "+OK")
-			expectSameStream(replica, "streamed", describeStream(master, "streamed"))
-			// Redis passes over the fields in which a snapshot of ours has messages and releases.
-			if name != "to Redis" {
-				expectSameStream(replica, "synced", describeStream(master, "synced"))
+			for _, key := range []string{"synced", "streamed"} {
+				if !strings.HasPrefix(name, "to ") {
+					expectSameStream(replica, key, describeStream(master, key))
+					continue
+				}
+				// A peer gets every entry, and can claim those that were released. It learns of no message.
+				replica.expect("XRANGE "+key+" - +", master.do("XRANGE "+key+" - +").String())
+				replica.expect("XAUTOCLAIM "+key+" g last 600000 - JUSTID", onStream(key, `["0-0", ["#-7", "#-8", "#-20"]`))
 			}
 		})
 	}
