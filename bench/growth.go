@@ -121,7 +121,7 @@ func scanOneTag(ctx context.Context, r row, s *server) (float64, error) {
 	return s.nanosecondsEach(ctx, scans, func() error {
 		for range scans {
 			found, keys := 0, s.client.Scan(ctx, 0, "{tag}*", 0).Iterator()
-			for keys.Next(ctx) {
+			for range keys.Vals(ctx) {
 				found++
 			}
 			if keys.Err() != nil || found < tagged {

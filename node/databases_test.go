@@ -36,7 +36,7 @@ func TestAClusterHasAsManyDatabasesAsItIsGiven(t *testing.T) {
 		c.expect(fmt.Sprint("CLUSTER GETKEYSINSLOT ", movingSlot, " 9"), keys)
 		c.expect(fmt.Sprint("CLUSTER COUNTKEYSINSLOT ", movingSlot), fmt.Sprint(":", min(db, 1)))
 	}
-	wait.Until(t, "the feature level has risen", func() bool { return m.source.topology().Level >= topology.LevelLosses })
+	wait.Until(t, "the feature level has risen", func() bool { return m.source.topology().Level >= topology.LevelContacts })
 	m.target.expect("ACL SETUSER app on nopass ~* +@all db=1", "+OK")
 	limited := m.source.connect()
 	limited.expect("AUTH app any", "+OK")
@@ -176,4 +176,17 @@ func TestNothingGoesToANodeWithFewerDatabases(t *testing.T) {
 	replica.mustStop()
 	replica.start(append(g.args, fourDatabases...)...)
 	replica.awaitDataOf(m.source)
+}
+
+func TestAReplicaOfAnotherMakeLosesNothingToAFlushedSlot(t *testing.T) {
+	m, peer := startMove(t), startPeer(t, "valkey-server")
+	m.source.expect("SET {b}old 1", "+OK")
+	peer.follow(m.source)
+	peer.await("EXISTS {b}old", ":1")
+	c := m.source.connect()
+	c.expect("MULTI", "+OK")
+	c.expect(fmt.Sprint("CLUSTER FLUSHSLOT ", movingSlot), "+QUEUED")
+	c.expect("SET {b}new 1", "+QUEUED")
+	c.expect("EXEC", "[+OK, +OK]")
+	peer.await("KEYS {b}*", `["{b}new"]`)
 }

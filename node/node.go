@@ -135,6 +135,7 @@ func (p *parts) serve(ctx context.Context, k keeper) error {
 	roles.Settings, roles.Stopper = p.settings, stopper
 	roles.Files = admin.Files{Saver: p.storage.saver, AOF: p.storage.aof, Progress: &p.storage.progress, LastLoaded: &p.data.lastLoaded}
 	p.engine.Hooks.CloseMasterLink, p.engine.Hooks.CloseReplicaLinks = roles.Replicator.DisconnectMaster, roles.Replicator.DisconnectReplicas
+	p.engine.Hooks.SlotsDropped = roles.Replicator.RestartForeignReplicas
 	if err := admin.Install(p.engine, roles.Extend(admin.Node{Server: p.server, Dialer: p.dialer, Scripts: &p.data.scripts, RunID: func() string { return string(p.run) }})); err != nil {
 		return err
 	}

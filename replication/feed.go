@@ -150,7 +150,8 @@ func (r *Replicator) attach(f *feed) (id string, partial bool, err error) {
 	}
 	r.feeds = append(r.feeds, f)
 	f.state, f.behindSince = feedWaiting, time.Now()
-	if from := log.Offset(f.request.Offset - 1); r.history.Contains(f.request.ID, from) && !f.request.SnapshotOnly {
+	from := log.Offset(f.request.Offset - 1)
+	if r.history.Contains(f.request.ID, from) && !f.request.SnapshotOnly && (from >= r.foreignFrom || !f.request.isForeign()) {
 		if f.reader, err = r.log.NewReader(from, r.settings().ReplicaOutputLimit()); err == nil {
 			r.syncs.Partial++
 			return r.history.ID, true, nil

@@ -108,6 +108,8 @@ type Replicator struct {
 	term  *term
 	link  *link
 	feeds []*feed
+	// foreignFrom is the lowest offset from which Redis or Valkey may go on.
+	foreignFrom log.Offset
 	// frozen keeps pings out of the log, whose end must stay where it is.
 	frozen bool
 	// asked is the end of the last GETACK that this master logged.

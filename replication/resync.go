@@ -79,6 +79,7 @@ func (s *session) load(snapshot io.Reader, point Point) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.log.Reset(point.Offset, db)
+	r.foreignFrom = 0
 	r.history.Adopt(point.ID, s.master.Epoch)
 	return nil
 }

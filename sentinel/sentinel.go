@@ -34,10 +34,12 @@ func Run(ctx context.Context, settings *config.Sentinel) error { return run(ctx,
 // run calls stall, unless that is nil, in each write to raft.db.
 func run(ctx context.Context, settings *config.Sentinel, stall func()) error {
 	if len(settings.Sentinels) == 0 {
-		completed, err := *settings, error(nil)
-		if completed.Sentinels, err = inheritedQuorum(settings); err != nil {
+		quorum, err := inheritedQuorum(settings)
+		if err != nil {
 			return err
 		}
+		completed := *settings
+		completed.Sentinels = quorum
 		settings = &completed
 	}
 	logger, closeLog, err := daemon.OpenLog(ctx, func() *config.Common { return &settings.Common })

@@ -94,7 +94,7 @@ func TestASentinelPassesOverWhatIsNotItsOwn(t *testing.T) {
 		"sentinel notification-script m /x.sh": "+switch-master",
 		"sentinel monitor m 127.0.0.1":         "takes a name, a host, a port and a quorum",
 		"sentinel known-sentinel m a":          "takes a name, a host and a port",
-		"sentinel paralel-syncs m 1":           `the nearest name is "parallel-syncs"`,
+		"sentinel parallel-sync m 1":           `the nearest name is "parallel-syncs"`,
 	} {
 		if _, err := Parse[Sentinel]([]string{line}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %s", line, err, want)

@@ -97,7 +97,7 @@ func (w *Writer) keep(piece []byte) bool {
 // spill appends a piece to the file. Where that fails, the producer just has to wait.
 func (w *Writer) spill(piece []byte) bool {
 	var disk unix.Statfs_t
-	if unix.Statfs(w.dir, &disk) != nil || int64(disk.Bavail)*int64(disk.Bsize) < max(minFreeBytes, w.written) {
+	if unix.Statfs(w.dir, &disk) != nil || disk.Bavail*uint64(disk.Bsize) < uint64(max(minFreeBytes, w.written)) {
 		return false
 	}
 	if w.file == nil {

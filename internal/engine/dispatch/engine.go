@@ -87,6 +87,8 @@ type Hooks struct {
 	CloseMasterLink, CloseReplicaLinks func() int
 	// Flushed, if set, is told of a client's FLUSHALL or FLUSHDB. It runs under stripes, and must not block.
 	Flushed func(what string)
+	// SlotsDropped, if set, is told before HOLDFAST DROPSLOTS joins the log. It runs under all stripes.
+	SlotsDropped func()
 	// Warm starts loading some elements of a value with chunks. It only reads.
 	Warm func(v *keyspace.Value, elements [][]byte)
 	// Alarm expires the parts of a value whose alarm has come, reports and logs

@@ -126,6 +126,13 @@ func TestNoMessageFollowsTheReplyThatEndsThem(t *testing.T) {
 	}
 }
 
+func TestAMonitorIsNotShownItsOwnReset(t *testing.T) {
+	conn := nodetest.Start(t).Dial()
+	conn.Expect("MONITOR", "+OK")
+	conn.Expect("RESET", "+RESET")
+	conn.Expect("PING", "+PONG")
+}
+
 func TestAFieldThatExpiresUnderAClientsOwnReadIsInvalidated(t *testing.T) {
 	node := nodetest.Start(t)
 	node.Engine.Expiry.SetActive(false)

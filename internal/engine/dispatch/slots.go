@@ -57,6 +57,9 @@ func (c *Call) dropSlots(first, last int, set *slots.Set) <-chan struct{} {
 	e := c.engine
 	keys, freed := e.Data.DropSlots(first, last, set)
 	c.client.stats.Changes += int64(keys)
+	if e.Hooks.SlotsDropped != nil && (keys > 0 || c.nested) {
+		e.Hooks.SlotsDropped()
+	}
 	if last-first+1 == c.Databases() {
 		c.Effect("HOLDFAST", []byte("DROPSLOTS"), []byte(set.String()))
 	} else {

@@ -60,11 +60,11 @@ func (g Group) dequeue(p Pending) {
 }
 
 // admits reports whether an entry belongs in a queue, and counts one that was released as it comes or goes.
-func (q table) admits(p Pending, change int64) bool {
+func (t table) admits(p Pending, change int64) bool {
 	if p.Released() {
-		addToInt(q.store.Write(q.holder)[releasedCountAt:], change)
+		addToInt(t.store.Write(t.holder)[releasedCountAt:], change)
 	}
-	return q.holder != 0 && (p.Released() || q.store.Read(q.holder)[holdsOwnedAt] != 0)
+	return t.holder != 0 && (p.Released() || t.store.Read(t.holder)[holdsOwnedAt] != 0)
 }
 
 // Release makes an entry pending without an owner, behind those that were released before.

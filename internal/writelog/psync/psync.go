@@ -53,8 +53,11 @@ type Request struct {
 	Failover bool
 }
 
+// OwnCapability, or any that begins with it, tells a master that the follower is Holdfast.
+const OwnCapability = "holdfast"
+
 // Capabilities returns those that a Follower has by itself.
-func Capabilities() []string { return []string{"eof", "psync2"} }
+func Capabilities() []string { return []string{"eof", "psync2", OwnCapability} }
 
 // A Start is a master's answer to PSYNC. If it is neither Full nor Partial, it is a refusal.
 type Start struct {

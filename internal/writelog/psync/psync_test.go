@@ -31,7 +31,7 @@ func spoken(commands string) (text string) {
 
 func TestAFollowerAsksForWhatItLacksWhicheverOptionsAreRefused(t *testing.T) {
 	for want, request := range map[string]Request{
-		"REPLCONF version 9.0.0;REPLCONF capa eof capa psync2;PSYNC ? -1;": {Capabilities: Capabilities()},
+		"REPLCONF version 9.0.0;REPLCONF capa eof capa psync2 capa holdfast;PSYNC ? -1;": {Capabilities: Capabilities()},
 		"REPLCONF listening-port 7;REPLCONF version 9.0.0;REPLCONF ip-address h;REPLCONF capa eof;PSYNC id 5 FAILOVER;": {
 			Host: "h", Port: 7, Capabilities: []string{"eof"}, ID: "id", Offset: 5, Failover: true,
 		},
