@@ -33,11 +33,11 @@ func (g *remoteGroup) checkReceiver(ctx context.Context, group *topology.Group, 
 	if !group.Cluster {
 		return nil
 	}
-	ours, err := g.Probe(ctx, receiver.Addr())
+	ours, err := g.Probe(ctx, receiver.ControlAddr())
 	if err != nil {
 		return err
 	}
-	theirs, err := g.Probe(ctx, sender.Addr())
+	theirs, err := g.Probe(ctx, sender.ControlAddr())
 	if err != nil {
 		return err
 	}
