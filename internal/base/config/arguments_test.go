@@ -127,3 +127,13 @@ func FuzzArguments(f *testing.F) {
 		}
 	})
 }
+
+func TestToolsAreGivenAWholePathForDir(t *testing.T) {
+	here := t.TempDir()
+	t.Chdir(here)
+	for want, args := range map[string][]string{here: nil, here + "/data": {"--dir", "./data/"}} {
+		if got := mustLoad[Node](t, args...).Lookup("dir"); len(got) != 1 || got[0].Value != want {
+			t.Errorf("got %v, want %s", got, want)
+		}
+	}
+}

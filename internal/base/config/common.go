@@ -114,7 +114,7 @@ func (c *Common) commonTable(port string) table {
 		{name: "announce-port", aliases: []string{"cluster-announce-port", "replica-announce-port", "slave-announce-port"},
 			value: integer(&c.AnnouncePort, 0, math.MaxUint16), initial: "0", access: atStart,
 			help: "The port at which others reach this process; 0 means `port`."},
-		{name: "dir", value: anyText(&c.Dir), initial: ".", access: atStart,
+		{name: "dir", value: directory(&c.Dir), initial: ".", access: atStart,
 			help: "The directory for this process's state."},
 		{name: "loglevel", value: oneOf(&c.LogLevel, "debug", "verbose", "notice", "warning", "nothing"), initial: "notice",
 			help: "How much to log."},

@@ -1,11 +1,13 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
 	"net"
 	"net/netip"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -140,6 +142,16 @@ func oneOf[S ~string](field *S, choices ...string) value {
 
 func anyText(field *string) value {
 	return checkedText(field, "text", func(string) error { return nil })
+}
+
+// directory shows its whole path, from which tools find the files in it.
+func directory(field *string) value {
+	v := anyText(field)
+	v.format = func() string {
+		whole, _ := filepath.Abs(*field) // Empty if the working directory is gone.
+		return cmp.Or(whole, *field)
+	}
+	return v
 }
 
 func checkedText(field *string, accepts string, check func(string) error) value {
