@@ -85,7 +85,8 @@ func (a *agent) registerOnce(ctx context.Context) error {
 	case group.Format > topology.Format:
 		return message.Errorf(message.Refused, "they are of a later release: upgrade this node")
 	case own.BusPort != 0 && group.Level < topology.LevelContacts:
-		return message.Errorf(message.Refused, "their release lacks cluster-port and cluster-announce-bus-port: upgrade them, or start the node without these")
+		return message.Errorf(message.Refused, "their release lacks cluster-port and cluster-announce-bus-port. Start the node without these "+
+			"until the whole group is upgraded, or remove it with holdfast remove-node: it has registered, and holds the upgrade back while it is down")
 	// Only the node's own sentinels can tell it which group it is in.
 	case a.newest.CompareAndSwap(nil, group):
 		a.sentinels.Follow(group)
