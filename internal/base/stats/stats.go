@@ -219,9 +219,10 @@ func (b *Batch) stopWaiting() {
 
 // RecordError counts an error reply under its code, which a script may have invented.
 func (b *Batch) RecordError(reply string, fromScript bool) {
-	code, _, hasCode := strings.Cut(reply[:min(len(reply), 32)], " ")
-	if !hasCode {
-		code = "ERR"
+	code := "ERR"
+	// The client is sent a space for each line break.
+	if end := strings.IndexAny(reply[:min(len(reply), 32)], " \r\n"); end >= 0 {
+		code = reply[:end]
 	}
 	b.shard.mu.Lock()
 	defer b.shard.mu.Unlock()

@@ -22,6 +22,8 @@ type sweep struct {
 	client *Client
 	// stripe and db are where the next cycle goes on.
 	stripe, db int
+	// worked is how long this cycle has held its locks.
+	worked time.Duration
 }
 
 func (x *Expiry) newSweep() *sweep { return &sweep{client: x.engine.newClient(fromEngine, 0, nil)} }
@@ -32,8 +34,8 @@ func (s *sweep) cycle() {
 		return
 	}
 	start := time.Now()
-	defer s.countCycle(start)
 	var examined, due int
+	defer func() { s.countCycle(start, due) }()
 	var pacer pace.Pacer
 	for rounds := 0; rounds < keyspace.StripeCount && time.Since(start) < expiryBudget; {
 		stepExamined, stepDue, done := s.step()
@@ -58,6 +60,7 @@ func (s *sweep) step() (examined, due int, done bool) {
 			done = true
 			return
 		}
+		start := time.Now()
 		for examined == 0 && s.db < e.Data.Databases() {
 			if counts := e.Data.Count(s.db, c.held); counts.WithDeadline+counts.WithAlarm == 0 || !e.Expiry.allowed(c) {
 				s.db++
@@ -76,7 +79,7 @@ func (s *sweep) step() (examined, due int, done bool) {
 				s.db++
 			}
 		}
-		s.countStep()
+		s.countStep(start)
 		done = s.db == e.Data.Databases()
 	})
 	return examined, due, done

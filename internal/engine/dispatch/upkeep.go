@@ -20,10 +20,10 @@ func (e *Engine) ClientPause() (left time.Duration, all bool) {
 	return 0, false
 }
 
-// countCycle records a cycle of active expiry.
-func (s *sweep) countCycle(start time.Time) {
-	e, cycle := s.client.engine, stats.Rare{SweepTime: time.Since(start)}
-	if cycle.SweepTime >= expiryBudget {
+// countCycle records a cycle of active expiry. A slow command that it waited for is not its cost.
+func (s *sweep) countCycle(start time.Time, due int) {
+	e, cycle := s.client.engine, stats.Rare{SweepTime: s.worked}
+	if s.worked = 0; due > 0 && time.Since(start) >= expiryBudget {
 		cycle.SweepsCutShort = 1
 	}
 	s.client.stats.AddRare(cycle)
@@ -31,7 +31,8 @@ func (s *sweep) countCycle(start time.Time) {
 }
 
 // countStep records what a step has expired, before that joins the totals.
-func (s *sweep) countStep() {
+func (s *sweep) countStep(start time.Time) {
+	s.worked += time.Since(start)
 	if batch := &s.client.stats; batch.ExpiredKeys+batch.ExpiredFields > 0 {
 		batch.AddRare(stats.Rare{SweptKeys: batch.ExpiredKeys, SweptFields: batch.ExpiredFields})
 	}
