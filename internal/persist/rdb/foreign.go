@@ -13,7 +13,7 @@ const codeArray rdbio.Code = 28
 
 func readForeign(d *rdbio.Decoder) {
 	if d.Version == rdbio.ValkeyVersion {
-		d.Fail("Valkey saved this while it imported slots, of which it may have had only some keys: let CLUSTER MIGRATESLOTS end first")
+		skipSlotImport(d)
 		return
 	}
 	for classes := d.Length(); classes > 0 && d.Err == nil; classes-- {
@@ -24,6 +24,15 @@ func readForeign(d *rdbio.Decoder) {
 			d.Fail("what the module class %q attached to a key cannot be held", rdbio.ModuleName(class >> nameShift << 40)[:4])
 		}
 		skipModuleFields(d)
+	}
+}
+
+// skipSlotImport passes over the name of a move and its ranges. The keys that have come so
+// far are among the others, and if the move fails, the server's log deletes them.
+func skipSlotImport(d *rdbio.Decoder) {
+	d.String(&d.First)
+	for ranges := d.Length(); ranges > 0 && d.Err == nil; ranges-- {
+		d.SkipLengths(2)
 	}
 }
 

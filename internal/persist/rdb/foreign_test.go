@@ -17,7 +17,7 @@ func TestWhatOnlyAPeerHasIsSkippedIfThatIsSafeAndElseNamed(t *testing.T) {
 		"REDIS0014" + Attached(1) + key:           "<nil>",
 		"REDIS0014" + Attached(0) + key:           `module class "KMT1"`,
 		"REDIS0014\x1c\x01k\x01\x00\x00\x03\x01x": `key "k": Holdfast lacks Redis's array type`,
-		"VALKEY080\xf3\x03job\x01\x00\x05" + key:  "CLUSTER MIGRATESLOTS",
+		"VALKEY080\xf3\x03job\x01\x00\x05" + key:  "<nil>",
 	} {
 		keys, err := load(t, []byte(file+end), keepAll)
 		if !strings.Contains(fmt.Sprint(err), want) || err == nil && len(keys) != 1 {

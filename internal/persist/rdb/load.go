@@ -111,10 +111,6 @@ func (l *loader) trailer() {
 }
 
 func (l *loader) item(op byte) {
-	if op == opSlotImport && l.Version == rdbio.ValkeyVersion {
-		l.skipSlotImport()
-		return
-	}
 	switch op {
 	case opSelectDB:
 		db := l.Length()
