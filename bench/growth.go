@@ -76,7 +76,8 @@ func (s *server) infoNumber(ctx context.Context, section, field string) (int, er
 
 // evictAmongFew is the CPU time of a SET that must evict one of the few keys with a TTL.
 func evictAmongFew(ctx context.Context, r row, s *server) (float64, error) {
-	const timedKeys, count = 450, 200_000
+	// With many more writes, Valkey's table of keys would grow until no key with a TTL was left.
+	const timedKeys, count = 450, 20_000
 	setTimed := func(name string) string { return "SET " + name + ":__rand_int__ " + noise + " EX 86400" }
 	// One client, since Valkey counts the buffers of each against maxmemory.
 	send := func(count int, command string) error {

@@ -26,10 +26,10 @@ var ErrNotLent = errors.New("there is no room for more input")
 var largeBuffers sync.Pool
 
 // NextCapacity returns what a full buffer of input should grow to, if the argument that is
-// arriving will end at an offset in it. Once a sixteenth of a huge one is there, its length
+// arriving will end at an offset in it. Once a 64th of a huge one is there, its length
 // is believed, since doubling would touch and copy up to three times as much memory.
 func NextCapacity(capacity, end int) int {
-	if end > maxPooledBytes && end > 2*capacity && end/16 <= capacity {
+	if end > maxPooledBytes && end > 2*capacity && end/64 <= capacity {
 		return end + maxKeptBytes
 	}
 	return 2 * capacity

@@ -158,7 +158,7 @@ func TestAHugeArgumentTakesLittleMoreThanItsSize(t *testing.T) {
 		if _, err := r.Fill(input); err != nil {
 			t.Fatal(err)
 		}
-		if r.Capacity() > max(17*r.Buffered(), maxPooledBytes) || r.Capacity() > size*11/10 {
+		if r.Capacity() > max(65*r.Buffered(), maxPooledBytes) || r.Capacity() > size*11/10 {
 			t.Fatalf("%d bytes have taken %d", r.Buffered(), r.Capacity())
 		}
 		if commands, _ := r.Batch(Limits{MaxBulkBytes: size}); len(commands) > 0 {

@@ -79,6 +79,10 @@ func (p *Pool) refill(data *keyspace.Keyspace, policy Policy) {
 	}
 	slices.SortFunc(p.sample, func(a, b Victim) int { return cmp.Compare(a.worth, b.worth) })
 	p.next, p.chosen = 0, (len(p.sample)+samples-1)/samples
+	// A sample of most candidates shows their true order by age, and no key that comes later is older.
+	if order := policy.Policy.Order; order == config.LeastRecent || order == config.LeastRecentlyModified {
+		p.chosen = max(p.chosen, int(float64(len(p.sample))*share/2))
+	}
 }
 
 func (p *Pool) sampleStripe(data *keyspace.Keyspace, policy Policy, db, stripe int, share float64) {
