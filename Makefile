@@ -11,7 +11,7 @@ SHA256 = $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
 BIN = bin
 PROFILE = cmd/holdfast.pgo
 
-.PHONY: build install dist test-deploy cluster test test-secure test-clients lint bench pgo soak torture torture-sim torture-faults
+.PHONY: build install dist test-deploy cluster test test-secure test-clients lint bench pgo soak torture torture-sim torture-faults torture-peers
 
 build:
 	CGO_ENABLED=0 go build -trimpath -pgo=$(PROFILE) -ldflags='$(GO_LDFLAGS)' -o $(BIN)/holdfast ./cmd/holdfast
@@ -37,8 +37,9 @@ cluster: build
 	bin/holdfast up --metrics-port 7100
 
 # The fault tests run real binaries against the clock, so they get the machine to themselves.
+# Package node takes longest, so it starts first.
 test:
-	$(TEST) $(RACE) $$(go list ./... | grep -v /cluster-test)
+	$(TEST) $(RACE) ./node $$(go list ./... | grep -v /cluster-test)
 	$(TEST) -p 1 ./cluster-test/...
 
 # Every group in these files gets mutual TLS, a cluster secret and ACL users.
@@ -106,4 +107,9 @@ torture-faults:
 	go test ./cluster-test -count=1 -timeout 0 -v -run 'TestFaults$$' -fault-seed $(FAULT_SEED) -fault-runs $(FAULT_RUNS) -faults-per-run 50
 	go test ./cluster-test -count=1 -timeout 0 -v -run TestFaultSuite -all-variants
 
-torture: torture-sim torture-faults
+# Far more random commands and Lua programs than make test compares with Valkey and Redis.
+torture-peers:
+	go test -tags poison ./internal/testing/differential -count=1 -timeout 0 -episodes 4000
+	go test ./internal/lua/script -count=1 -timeout 0 -run RandomPrograms -programs 20000
+
+torture: torture-sim torture-faults torture-peers

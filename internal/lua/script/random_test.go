@@ -10,7 +10,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/testing/nodetest"
 )
 
-var programs = flag.Int("programs", 1500, "how many random programs of each kind to compare with Valkey")
+var programs = flag.Int("programs", 600, "how many random programs of each kind to compare with Valkey")
 
 // A grammar gives the forms of each symbol, which is written <name>. Deep down only the first forms are taken.
 type grammar map[string][]string

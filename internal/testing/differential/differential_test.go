@@ -16,7 +16,7 @@ import (
 
 var (
 	firstSeed = flag.Uint64("seed", 0, "the seed of the first episode")
-	episodes  = flag.Uint64("episodes", 300, "how many episodes to run against Valkey; Redis gets a third as many")
+	episodes  = flag.Uint64("episodes", 180, "how many episodes to run against Valkey; Redis gets a third as many")
 	onlyJudge = flag.String("peer", "", "valkey or redis, to run only the episodes against that one")
 )
 

@@ -53,7 +53,7 @@ type Request struct {
 	Failover bool
 }
 
-// OwnCapability, or any that begins with it, tells a master that the follower is Holdfast.
+// OwnCapability tells a master that the follower is Holdfast, as does any that begins with it.
 const OwnCapability = "holdfast"
 
 // Capabilities returns those that a Follower has by itself.
