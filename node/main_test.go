@@ -27,7 +27,10 @@ import (
 // patience is how long a test waits for what should happen at once.
 const patience = 30 * time.Second
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// memberlist does not wait for a probe when it shuts down. That ends by itself, at its timeout.
+	goleak.VerifyTestMain(m, goleak.IgnoreTopFunction("github.com/hashicorp/memberlist.(*Memberlist).probeNode"))
+}
 
 // A process is a node or a sentinel that runs inside the test, or another server's process.
 type process struct {
