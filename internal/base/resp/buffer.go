@@ -3,6 +3,8 @@ package resp
 import (
 	"errors"
 	"sync"
+
+	"github.com/holdfast-kv/holdfast/internal/base/pace"
 )
 
 const (
@@ -42,7 +44,7 @@ func grown(buffer []byte, capacity int) []byte {
 			return append(lent, buffer...)
 		}
 	}
-	return append(make([]byte, 0, capacity), buffer...)
+	return pace.Append(make([]byte, 0, capacity), buffer)
 }
 
 // borrow returns an empty large buffer, or nil if none of this capacity is at hand.

@@ -7,6 +7,7 @@ import (
 	"github.com/tidwall/redcon"
 
 	"github.com/holdfast-kv/holdfast/internal/base/number"
+	"github.com/holdfast-kv/holdfast/internal/base/pace"
 )
 
 // A Writer builds replies in memory. Its methods name the RESP3 type, and write
@@ -102,7 +103,7 @@ func (w *Writer) Bool(value bool) {
 // Bulk writes a string.
 func (w *Writer) Bulk(text []byte) {
 	if w.reserve(len(text) + bulkFrameBytes) {
-		w.Buffer = append(append(appendPrefix(w.Buffer, '$', len(text)), text...), '\r', '\n')
+		w.Buffer = append(pace.Append(appendPrefix(w.Buffer, '$', len(text)), text), '\r', '\n')
 	}
 }
 

@@ -1,9 +1,9 @@
 package dispatch
 
 import (
-	"bytes"
 	"sync/atomic"
 
+	"github.com/holdfast-kv/holdfast/internal/base/pace"
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 )
@@ -87,7 +87,14 @@ func (t *Transaction) enqueue(p *plan, args [][]byte) {
 	if t.spoiled {
 		return
 	}
-	text := bytes.Join(args, nil)
+	length := 0
+	for _, arg := range args {
+		length += len(arg)
+	}
+	text := make([]byte, 0, length)
+	for _, arg := range args {
+		text = pace.Append(text, arg)
+	}
 	size := len(text) + queuedArgBytes*len(args)
 	copied := make([][]byte, len(args))
 	for i, arg := range args {

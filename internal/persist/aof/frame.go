@@ -7,6 +7,8 @@ import (
 	"errors"
 	"hash/crc32"
 	"strconv"
+
+	"github.com/holdfast-kv/holdfast/internal/base/pace"
 )
 
 // Each write to an increment is a frame, between two annotations in hexadecimal:
@@ -30,7 +32,9 @@ func closeFrame(buffer []byte, start int, sum uint32) ([]byte, uint32) {
 	var length [8]byte
 	binary.BigEndian.PutUint64(length[:], uint64(len(buffer)-start-len(blankHeader)))
 	hex.Encode(buffer[start+len(headerPrefix):], length[3:])
-	sum = crc32.Update(sum, castagnoli, buffer[start:])
+	for piece := range pace.Pieces(buffer[start:]) {
+		sum = crc32.Update(sum, castagnoli, piece)
+	}
 	buffer = appendTrailer(buffer, sum)
 	return buffer, crc32.Update(sum, castagnoli, buffer[len(buffer)-trailerBytes:])
 }

@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/holdfast-kv/holdfast/internal/base/disk"
+	"github.com/holdfast-kv/holdfast/internal/base/pace"
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
 	"github.com/holdfast-kv/holdfast/internal/base/topology"
 	"github.com/holdfast-kv/holdfast/internal/writelog/log"
@@ -79,7 +80,7 @@ func (inc *increment) add(command resp.Command) {
 	case inc.skipped > 0:
 		inc.pending, inc.skipped = appendSkip(inc.frame(), inc.skipped), 0
 	}
-	inc.pending = append(inc.frame(), command.Raw...)
+	inc.pending = pace.Append(inc.frame(), command.Raw)
 	inc.note.Offset += log.Offset(len(command.Raw))
 }
 

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
-	"slices"
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/base/config"
+	"github.com/holdfast-kv/holdfast/internal/base/pace"
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
 	"github.com/holdfast-kv/holdfast/internal/base/topology"
 	"github.com/holdfast-kv/holdfast/internal/base/wakeup"
@@ -184,7 +184,7 @@ func (s *scribe) takeMarks() {
 func (s *scribe) encode(raw []byte, commands []resp.Command) {
 	if len(raw) > readBytes {
 		// Growing by steps would take several times a large transaction's size.
-		s.inc.pending = slices.Grow(s.inc.pending, len(raw)+readBytes)
+		s.inc.pending = pace.Grow(s.inc.pending, len(raw)+readBytes)
 	}
 	for _, command := range commands {
 		// Both are slices of one buffer, and blank lines may lie between the commands.

@@ -1,8 +1,6 @@
 package commit
 
 import (
-	"time"
-
 	"github.com/holdfast-kv/holdfast/internal/base/clock"
 	"github.com/holdfast-kv/holdfast/internal/base/topology"
 	"github.com/holdfast-kv/holdfast/internal/writelog/log"
@@ -44,8 +42,8 @@ type progress struct {
 	// mark was the end of the log at marked, and moves on once it is acknowledged.
 	mark   log.Offset
 	marked clock.Instant
-	// grace is the further time that the way to mark may take, for its length.
-	grace time.Duration
+	// excusedUntil is when a wait for the mark counts again, after a large write.
+	excusedUntil clock.Instant
 	// prompt says that the previous mark was acknowledged in good time.
 	prompt bool
 
@@ -63,17 +61,14 @@ func (p *progress) observe(now clock.Instant, end log.Offset, policy Policy) {
 	dropAfter := policy.DropAfter()
 	if p.acked >= p.mark {
 		p.prompt = now.Sub(p.marked) <= dropAfter/2
-		p.mark, p.marked, p.grace = end, now, 0
-		if p.standing == inSync {
-			p.grace = policy.Grace(int64(end - p.acked))
-		}
+		p.mark, p.marked = end, now
 	}
 	p.lost = p.replaced || p.left || now.Sub(p.heard) >= dropAfter || now.Sub(p.due()) >= policy.DownAfter
 	p.silent = p.lost || now.Sub(p.due()) >= dropAfter
 }
 
 // due is when the wait for the mark begins to count against the replica.
-func (p *progress) due() clock.Instant { return p.marked.Add(p.grace) }
+func (p *progress) due() clock.Instant { return max(p.marked, p.excusedUntil) }
 
 // keepsUp reports whether waiting for the replica would cost clients little.
 func (p *progress) keepsUp(now clock.Instant, policy Policy) bool {

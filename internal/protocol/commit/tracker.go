@@ -56,7 +56,9 @@ type Tracker struct {
 	// committed is the highest offset that every awaited replica has acknowledged.
 	// It never falls, and never passes the end of the log.
 	committed log.Offset
+	// tickedEnd was the end of the log at ticked.
 	ticked    clock.Instant
+	tickedEnd log.Offset
 	// dismissed are nodes that the sentinels have taken out of the shard, and so would not add to the set.
 	dismissed []topology.NodeID
 	// serving is set once the term's two conditions are met; stopped overrides it.
@@ -64,7 +66,7 @@ type Tracker struct {
 }
 
 func newTracker(now clock.Instant, term Term) *Tracker {
-	t := &Tracker{term: term, ticked: now}
+	t := &Tracker{term: term, ticked: now, tickedEnd: term.End}
 	for _, member := range term.Set.Replicas {
 		t.progress(now, member).standing = inSync
 	}
@@ -151,6 +153,7 @@ func (t *Tracker) Learn(now clock.Instant, set Set) {
 // Tick lets time pass. end is the end of the log.
 func (t *Tracker) Tick(now clock.Instant, end log.Offset) {
 	t.excuseOwnPause(now)
+	t.excuseLargeWrite(now, end)
 	if !t.awaitsAny() {
 		t.committed = end
 	}
@@ -185,6 +188,17 @@ func (t *Tracker) excuseOwnPause(now clock.Instant) {
 	for _, p := range t.replicas {
 		p.heard = min(now, p.heard.Add(pause))
 		p.marked = min(now, p.marked.Add(pause))
+	}
+}
+
+// excuseLargeWrite gives the set time for all that it lacks, if the log has just leapt ahead.
+func (t *Tracker) excuseLargeWrite(now clock.Instant, end log.Offset) {
+	leapt := t.term.Policy.Grace(int64(end-t.tickedEnd)) > 0
+	t.tickedEnd = end
+	for _, p := range t.replicas {
+		if leapt && p.standing == inSync && !p.silent {
+			p.excusedUntil = max(p.excusedUntil, now.Add(t.term.Policy.Grace(int64(end-max(p.acked, t.term.End)))))
+		}
 	}
 }
 

@@ -22,7 +22,7 @@ const (
 	maxSpareBlocks = 64
 )
 
-// A block holds the log from start on. Only the last block is not full, and its data
+// A block holds the log from start on. Only the last block takes more, and its data
 // is up to date only while the window is shut.
 type block struct {
 	start Offset
@@ -78,6 +78,10 @@ func (l *Log) Append(firstDB, lastDB int, resp []byte) Offset {
 	if end, ok := l.window.append(firstDB, lastDB, resp); ok {
 		return end
 	}
+	var prepared *block
+	if len(resp) >= minLargeBytes {
+		prepared = l.prepare(resp)
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.tail == nil {
@@ -92,7 +96,12 @@ func (l *Log) Append(firstDB, lastDB int, resp []byte) Offset {
 		l.db = lastDB
 	}
 	start := l.tail.end()
-	if l.write(resp); len(resp) >= minLargeBytes {
+	if prepared != nil {
+		l.link(prepared)
+	} else {
+		l.write(resp)
+	}
+	if len(resp) >= minLargeBytes {
 		l.large = append(l.large, span{start, l.tail.end()})
 	}
 	if l.tail.end() > l.End() {
@@ -248,7 +257,8 @@ func (l *Log) trim() {
 	for len(l.large) > 0 && l.large[0].end <= keep {
 		l.large = l.large[1:]
 	}
-	for l.head != l.tail && l.head.end() <= keep {
+	// A reader may stand in a first block that a large entry has left empty.
+	for l.head != l.tail && l.head.start < keep && l.head.end() <= keep {
 		freed := l.head
 		l.head, freed.next = freed.next, nil
 		if freed.loans == 0 && len(l.spare) < maxSpareBlocks {

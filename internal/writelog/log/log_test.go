@@ -191,3 +191,27 @@ func TestLargeEntriesCountAgainstAReaderOnlyBeyondTheBurst(t *testing.T) {
 		}
 	}
 }
+
+func TestALargeEntryReachesReadersBetweenItsNeighbours(t *testing.T) {
+	for _, before := range []int{0, 1, blockBytes} {
+		l := New(2 * minLargeBytes)
+		l.Enable()
+		early, _ := l.NewReader(0, 0)
+		var want []byte
+		for i, size := range []int{before, minLargeBytes + before, 100} {
+			entry := bytes.Repeat([]byte{byte(i)}, size)
+			want = append(want, entry...)
+			l.Append(AnyDB, AnyDB, entry)
+		}
+		late, _ := l.NewReader(0, 0)
+		for _, reader := range []*Reader{early, late} {
+			var got []byte
+			for next, _ := reader.Next(); len(next) > 0; next, _ = reader.Next() {
+				got = append(got, next...)
+			}
+			if !bytes.Equal(got, want) {
+				t.Errorf("after %d bytes, a reader got %d that differ from the %d appended", before, len(got), len(want))
+			}
+		}
+	}
+}

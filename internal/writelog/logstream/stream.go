@@ -10,6 +10,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/holdfast-kv/holdfast/internal/base/pace"
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
 )
 
@@ -95,7 +96,8 @@ func (s *Stream) fill() error {
 		return fmt.Errorf("%w than %d bytes", ErrTooLong, s.limitBytes)
 	}
 	if len(s.buffer) == cap(s.buffer) {
-		s.buffer = append(make([]byte, 0, resp.NextCapacity(cap(s.buffer), int(min(int64(s.argumentEnd), s.limitBytes)))), s.buffer...)
+		capacity := resp.NextCapacity(cap(s.buffer), int(min(int64(s.argumentEnd), s.limitBytes)))
+		s.buffer = pace.Append(make([]byte, 0, capacity), s.buffer)
 	}
 	n, err := s.source.Read(s.buffer[len(s.buffer):cap(s.buffer)])
 	s.buffer = s.buffer[:len(s.buffer)+n]
