@@ -33,10 +33,12 @@ func Append(buffer, data []byte) []byte {
 
 func appendPieces(buffer, data []byte) []byte {
 	buffer = Grow(buffer, len(data))
-	for piece := range Pieces(data) {
-		buffer = append(buffer, piece...)
+	// Pieces would move the small arguments of Append's callers to the heap.
+	for ; len(data) > pieceBytes; data = data[pieceBytes:] {
+		buffer = append(buffer, data[:pieceBytes]...)
+		runtime.Gosched()
 	}
-	return buffer
+	return append(buffer, data...)
 }
 
 // Grow makes room for so many more bytes. slices.Grow would clear them all in one go.
