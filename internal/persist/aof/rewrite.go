@@ -209,25 +209,29 @@ func (s *scribe) finishRewrite(rw *rewrite) {
 	}
 	s.rewrite = nil
 	rw.cancel(nil)
-	if err != nil {
-		s.discard(rw, err)
+	if err == nil {
+		return
 	}
+	s.discard(rw, err)
 	if errors.Is(err, errSuperseded) && s.status.Failure == nil {
 		s.update(func() { s.status.Rewriting = false })
 		return
 	}
-	s.paceRetries(err)
-	s.update(func() {
-		s.status.Rewriting, s.status.RewriteFailure = false, err
-		s.status.Rewrites++
-		if s.status.RewriteFailures++; err == nil {
-			s.status.RewriteFailures = 0
-		}
-		s.status.LastRewrite = time.Since(s.status.RewriteBegan)
-	})
+	s.update(func() { s.noteOutcome(err) })
 }
 
-// adopt makes the manifest list a rewrite's files alone.
+func (s *scribe) noteOutcome(err error) {
+	s.paceRetries(err)
+	s.status.Rewriting, s.status.RewriteFailure = false, err
+	s.status.Rewrites++
+	if s.status.RewriteFailures++; err == nil {
+		s.status.RewriteFailures = 0
+	}
+	s.status.LastRewrite = time.Since(s.status.RewriteBegan)
+}
+
+// adopt makes the manifest list a rewrite's files alone. Whoever sees the files complete
+// also sees that the rewrite is over.
 func (s *scribe) adopt(rw *rewrite) error {
 	if err := s.flush(); err != nil {
 		return err
@@ -247,14 +251,15 @@ func (s *scribe) adopt(rw *rewrite) error {
 	}
 	s.parts, s.listed = parts, true
 	size, baseSize := Size(parts), Size(parts[:1])
+	s.config.Logger.Info("rewrote the append-only file", "bytes", size, "took", time.Since(s.status.RewriteBegan))
 	s.update(func() {
+		s.noteOutcome(nil)
 		s.status.Complete, s.established, s.status.Synced, s.status.Failure = true, true, s.written, nil
 		s.status.Size, s.status.SizeAtRewrite = size, baseSize
 		if rw.afresh {
 			s.claim = some
 		}
 	})
-	s.config.Logger.Info("rewrote the append-only file", "bytes", size, "took", time.Since(s.status.RewriteBegan))
 	return nil
 }
 
