@@ -215,6 +215,25 @@ func TestWritesDuringAMoveArriveAsTheyWereMade(t *testing.T) {
 	m.targetReplica.awaitDataOf(m.target)
 }
 
+func TestAStalledTargetHoldsUpNoWriterOfTheSource(t *testing.T) {
+	// That is more than writers may copy for a snapshot, and than the sockets hold.
+	const keys, bytesEach = 16_000, 4000
+	m := startMove(t)
+	m.fill(fmt.Sprint("SETRANGE {b}%d ", bytesEach, " v"), keys)
+	job := m.begin(16 << 20)
+	wait.Until(t, "keys reach the target", func() bool { return strings.Contains(m.target.do("INFO commandstats").Text, "cmdstat_mset:") })
+	m.target.expect("CLIENT PAUSE 600000 WRITE", "+OK")
+	m.fill("SET {b}%d new", keys)
+	m.target.expect("CLIENT UNPAUSE", "+OK")
+	m.awaitEnd(job)
+	// Writers that have to wait give the snapshot up in the end.
+	if strings.Contains(m.source.log(), "given up") {
+		t.Error("the writers waited for the target")
+	}
+	m.target.expect("DBSIZE", fmt.Sprint(":", keys))
+	m.target.expect("GET {b}0", `"new"`)
+}
+
 // held repeats a command until the node holds it, and returns its client.
 func held(t *testing.T, p *process, command string) (c *client) {
 	wait.Until(t, command+" is held", func() bool {

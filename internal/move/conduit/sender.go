@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/holdfast-kv/holdfast/internal/base/overflow"
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
 )
 
@@ -86,6 +87,27 @@ func (s *Sender) Flush() error {
 		return err
 	}
 	return context.Cause(s.ctx)
+}
+
+// RunAhead lets send go on while the receiver is slow, for as long as inHurry holds, by way
+// of a file in dir. It returns once all has left. A failure ends the stream.
+func (s *Sender) RunAhead(dir string, inHurry func() bool, send func() error) error {
+	if err := s.Flush(); err != nil {
+		return err
+	}
+	ahead := overflow.New(socket{s}, dir, inHurry)
+	s.out.Reset(ahead)
+	defer s.out.Reset(socket{s})
+	err := send()
+	if err == nil {
+		err = s.out.Flush()
+	}
+	if err != nil {
+		s.cancel(err)
+		ahead.Discard()
+		return err
+	}
+	return ahead.Close()
 }
 
 // Ask sends a command, and waits for its acknowledgement.

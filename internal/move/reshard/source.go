@@ -174,7 +174,9 @@ func (s *sender) copy() error {
 	}
 	s.tail = &tail{table: &s.Engine.Table, emit: s.emitIn, copied: slotfilter.Filter{OneDatabase: s.Engine.Data.Databases() == 1}}
 	for _, batch := range s.batches() {
-		if err := s.copyBatch(s.link.Context(), &batch); err != nil {
+		// A slow target must not set the pace of this node's writers.
+		send := func() error { return s.copyBatch(s.link.Context(), &batch) }
+		if err := s.link.RunAhead(s.Engine.Settings.Get().Dir, s.Engine.Data.SnapshotInHurry, send); err != nil {
 			return err
 		}
 	}
