@@ -31,7 +31,7 @@ var aclFamily = Family{Group: "server", Commands: []Spec{
 			Syntax: "[category]", Summary: "Lists the categories, or the commands in one."},
 		{Name: "genpass", Arity: -2, Flags: clientFlags, RunAdmin: aclGeneratePassword,
 			Syntax: "[bits]", Summary: "Returns a random password."},
-		{Name: "dryrun", Arity: -4, Flags: adminFlags, RunAdmin: aclDryRun,
+		{Name: "dryrun", Arity: -4, Flags: adminFlags, RunAdmin: aclDryRun, Quotes: 3,
 			Syntax: "name command [arg ...]", Summary: "Tells whether a user may run a command."},
 		{Name: "log", Arity: -2, Flags: adminFlags, RunAdmin: aclLog,
 			Syntax: "[count | RESET]", Summary: "Returns the latest denials."},

@@ -22,9 +22,9 @@ var commandFamily = Family{Group: "server", Category: acl.Connection, Commands: 
 			Summary: "Counts the commands."},
 		{Name: "list", Arity: -2, Flags: anyTime, RunAdmin: commandList, Tips: dispatch.Unordered,
 			Syntax: "[FILTERBY <MODULE name | ACLCAT category | PATTERN pattern>]", Summary: "Lists the names of commands."},
-		{Name: "getkeys", Arity: -3, Flags: anyTime, RunAdmin: commandGetKeys,
+		{Name: "getkeys", Arity: -3, Flags: anyTime, RunAdmin: commandGetKeys, Quotes: 2,
 			Syntax: "command [arg ...]", Summary: "Returns the keys of a command."},
-		{Name: "getkeysandflags", Arity: -3, Flags: anyTime, RunAdmin: commandGetKeys,
+		{Name: "getkeysandflags", Arity: -3, Flags: anyTime, RunAdmin: commandGetKeys, Quotes: 2,
 			Syntax: "command [arg ...]", Summary: "Returns the keys of a command, and what it does with each."},
 	}},
 }}

@@ -41,21 +41,30 @@ func (cl *Client) address() string {
 	return cl.Conn.RemoteAddr().String()
 }
 
-func (f *frame) shownArg(index int) []byte {
-	if f.Spec.Secret != nil && f.Spec.Secret(f.Args, index) {
+func (c *Call) shownArg(index int) []byte {
+	if c.engine.Table.isSecret(c.Spec, c.Args, index) {
 		return []byte(redacted)
 	}
-	return f.Args[index]
+	return c.Args[index]
 }
 
-func (f *frame) shortenedArgs(maxArgs, maxArgBytes int) []string {
-	args := make([]string, min(len(f.Args), maxArgs))
+func (t *Table) isSecret(spec *Spec, args [][]byte, index int) bool {
+	if at := spec.Quotes; at > 0 && index > at {
+		if spec, args, index = t.Resolve(args[at:]), args[at:], index-at; spec == nil {
+			return false
+		}
+	}
+	return spec.Secret != nil && (!spec.Accepts(len(args)) || spec.Secret(args, index))
+}
+
+func (c *Call) shortenedArgs(maxArgs, maxArgBytes int) []string {
+	args := make([]string, min(len(c.Args), maxArgs))
 	for i := range args {
-		arg := f.shownArg(i)
+		arg := c.shownArg(i)
 		args[i] = stats.Shortened(arg[:min(len(arg), maxArgBytes)], len(arg))
 	}
-	if len(f.Args) > maxArgs {
-		args[maxArgs-1] = fmt.Sprintf("... (%d more arguments)", len(f.Args)-maxArgs+1)
+	if len(c.Args) > maxArgs {
+		args[maxArgs-1] = fmt.Sprintf("... (%d more arguments)", len(c.Args)-maxArgs+1)
 	}
 	return args
 }

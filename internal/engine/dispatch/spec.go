@@ -30,6 +30,8 @@ type Spec struct {
 	Channels ChannelSpec
 	// Secret reports whether an argument must stay out of MONITOR and SLOWLOG.
 	Secret func(args [][]byte, index int) bool
+	// Quotes is the index from which the arguments are another command, with its own secrets.
+	Quotes int
 	// Tips tell cluster clients how to route the command.
 	Tips []string
 	// Weigh is for a command that can take far more memory than its arguments. It changes
