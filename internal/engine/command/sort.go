@@ -284,12 +284,17 @@ func (r *sortRequest) store(c *Call, items []sortItem) error {
 			result.Insert(result.Len(), text, thresholds(c))
 		}
 	}
-	// A replica may break ties in another way, and what a pattern names may have expired unlogged.
-	if usesPatterns := r.by != nil || len(r.gets) > 1 || string(r.gets[0]) != "#"; usesPatterns && c.Logging() {
+	if r.logsResult(c) {
 		logList(c, r.destination, result)
 	}
 	storeResult(c, r.destination, result, config.EventList, "sortstore")
 	return nil
+}
+
+// logsResult holds with patterns. A replica may break ties in another way, and what a
+// pattern names may have expired unlogged.
+func (r *sortRequest) logsResult(c *Call) bool {
+	return c.Logging() && (r.by != nil || len(r.gets) > 1 || len(r.gets) == 1 && string(r.gets[0]) != "#")
 }
 
 func logList(c *Call, name []byte, elements list.List) {

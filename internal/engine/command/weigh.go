@@ -25,6 +25,8 @@ const (
 	sortItemBytes = 128
 	// loggedPlaceBytes is a score and the framing of a place in the log.
 	loggedPlaceBytes = 40
+	// loggedElementBytes is the framing of a list's element there.
+	loggedElementBytes = 8
 	// loggedCopies is for a result that goes through the effects' buffer into the log.
 	loggedCopies = 3
 )
@@ -218,6 +220,9 @@ func weighSort(c *Call) (w weight) {
 	w.Scratch = source.part(read) + sortItemBytes*read
 	if r.stores {
 		w.Key, w.Data = r.destination, source.part(end-start)*max(len(r.gets), 1)
+		if r.logsResult(c) {
+			w.Scratch += loggedCopies * (w.Data + loggedElementBytes*(end-start)*max(len(r.gets), 1))
+		}
 	}
 	return w
 }
