@@ -139,10 +139,7 @@ func (d *dataSet) load(r io.Reader) (origin, error) {
 		loaded.Discard()
 		return origin{}, err
 	}
-	var keys int64
-	for db := range loaded.Databases() {
-		keys += int64(loaded.Count(db, keyspace.AllStripes).Keys)
-	}
+	keys := int64(loaded.Size(keyspace.AllStripes))
 	d.loadedKeys.Add(keys)
 	d.lastLoaded.Store(keys)
 	d.engine.Adopt(loaded, adoptScripts)

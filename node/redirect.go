@@ -1,7 +1,6 @@
 package node
 
 import (
-	"github.com/holdfast-kv/holdfast/internal/base/topology"
 	"github.com/holdfast-kv/holdfast/internal/engine/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/protocol/role"
 )
@@ -11,9 +10,5 @@ func (p *place) toMaster() error {
 	if p.Duty != role.Following && p.Duty != role.Spare || p.Group.Cluster || len(p.Group.Shards) == 0 {
 		return nil
 	}
-	return redirectTo(p.Group.Node(p.Group.Shards[0].Master.Node))
-}
-
-func redirectTo(master *topology.Node) error {
-	return dispatch.Referral{Prefix: "REDIRECT", To: master}
+	return dispatch.Referral{Prefix: "REDIRECT", To: p.Group.Node(p.Group.Shards[0].Master.Node)}
 }

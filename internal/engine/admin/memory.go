@@ -132,10 +132,7 @@ func memoryUsage(c *Call) error {
 }
 
 func (h *host) memoryStats(c *Call) error {
-	m, count := h.memoryFigures(), 0
-	for db := range c.Engine.Data.Databases() {
-		count += c.Engine.Data.Count(db, keyspace.AllStripes).Keys
-	}
+	m, count := h.memoryFigures(), c.Engine.Data.Size(keyspace.AllStripes)
 	scripts, spooled := h.Scripts.Usage(), h.linkTraffic().Spooled
 	c.Reply.MapOf("peak.allocated", m.peak, "total.allocated", m.used, "startup.allocated", dispatch.BaseMemoryBytes,
 		"replication.backlog", m.backlog, "replicas.repl.buffer", spooled, "replica.fullsync.buffer", spooled,

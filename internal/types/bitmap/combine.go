@@ -43,7 +43,11 @@ func Combine(result *keyspace.Value, op Operation, sources []*keyspace.Value) {
 	}
 	str.Grow(result, length)
 	size := (min(length, str.PieceBytes) + 7) &^ 7
-	sum, operand, gathered := make([]byte, size), make([]byte, size), make([]byte, size)
+	sum, operand := make([]byte, size), make([]byte, size)
+	var gathered []byte
+	if op >= Not {
+		gathered = make([]byte, size)
+	}
 	for at := 0; at < length; at += size {
 		read(sources[0], sum, at)
 		clear(gathered)
