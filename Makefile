@@ -1,5 +1,8 @@
-# The tag "poison" overwrites freed off-heap memory, so that a use after free shows.
-TEST = go test -tags poison $(TESTFLAGS)
+# The tag "poison" overwrites freed off-heap memory, so that a use after free shows. make lint runs vet.
+TEST = go test -vet=off -tags poison $(TESTFLAGS)
+
+# The tests, the programs and earlier releases that they build, and the linter then share compiled packages.
+export GOFLAGS := -trimpath $(shell go env GOFLAGS)
 
 # The race detector needs a C compiler; Go turns cgo off where it finds none.
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
@@ -14,9 +17,9 @@ PROFILE = cmd/holdfast.pgo
 .PHONY: build install dist test-deploy cluster test test-secure test-clients lint bench pgo soak torture torture-sim torture-faults torture-peers
 
 build:
-	CGO_ENABLED=0 go build -trimpath -pgo=$(PROFILE) -ldflags='$(GO_LDFLAGS)' -o $(BIN)/holdfast ./cmd/holdfast
-	CGO_ENABLED=0 go build -trimpath -pgo=$(PROFILE) -ldflags='$(GO_LDFLAGS)' -o $(BIN)/holdfast-node ./cmd/node
-	CGO_ENABLED=0 go build -trimpath -pgo=$(PROFILE) -ldflags='$(GO_LDFLAGS)' -o $(BIN)/holdfast-sentinel ./cmd/sentinel
+	CGO_ENABLED=0 go build -pgo=$(PROFILE) -ldflags='$(GO_LDFLAGS)' -o $(BIN)/holdfast ./cmd/holdfast
+	CGO_ENABLED=0 go build -pgo=$(PROFILE) -ldflags='$(GO_LDFLAGS)' -o $(BIN)/holdfast-node ./cmd/node
+	CGO_ENABLED=0 go build -pgo=$(PROFILE) -ldflags='$(GO_LDFLAGS)' -o $(BIN)/holdfast-sentinel ./cmd/sentinel
 
 install: build
 	mkdir -p "$(DESTDIR)$(PREFIX)/bin"
@@ -36,10 +39,17 @@ dist:
 cluster: build
 	bin/holdfast up --metrics-port 7100
 
-# The fault tests run real binaries against the clock, so they get the machine to themselves.
+# Nothing in these shares memory between goroutines, and the race detector would slow them tenfold.
+SEQUENTIAL = ./internal/types/... ./internal/protocol/sim/...
+
+# Many tests mostly wait, so one more package runs at once than there are cores.
+AT_ONCE = $(shell echo $$(($$(getconf _NPROCESSORS_ONLN) + 1)))
+
 # Package node takes longest, so it starts first.
+# The fault tests run real binaries against the clock, so they get the machine to themselves.
 test:
-	$(TEST) $(RACE) ./node $$(go list ./... | grep -v /cluster-test)
+	GORACE=atexit_sleep_ms=0 $(TEST) $(RACE) -p $(AT_ONCE) ./node $$(go list ./... | grep -vxF "$$(go list $(SEQUENTIAL) ./cluster-test/...)")
+	$(TEST) $(SEQUENTIAL)
 	$(TEST) -p 1 ./cluster-test/...
 
 # Every group in these files gets mutual TLS, a cluster secret and ACL users.
@@ -83,7 +93,7 @@ bench: build
 # Records the profile that guides the compiler. One that is out of date only gains less.
 # pprof replaces the path of the temporary binary by its name.
 pgo:
-	go test -trimpath ./internal/engine/dispatch -run '^$$' -bench Pipeline -benchtime 400ms -o $(BIN)/dispatch.test -cpuprofile $(BIN)/cpu.pprof
+	go test ./internal/engine/dispatch -run '^$$' -bench Pipeline -benchtime 400ms -o $(BIN)/dispatch.test -cpuprofile $(BIN)/cpu.pprof
 	cd $(BIN) && go tool pprof -proto dispatch.test cpu.pprof >$(CURDIR)/$(PROFILE)
 
 # Fails unless memory, goroutines and file descriptors end flat. It needs Linux.
