@@ -39,7 +39,7 @@ dist:
 cluster: build
 	bin/holdfast up --metrics-port 7100
 
-# Nothing in these shares memory between goroutines, and the race detector would slow them tenfold.
+# Nothing in these shares memory between goroutines, and the race detector would only slow them.
 SEQUENTIAL = ./internal/types/... ./internal/protocol/sim/...
 
 # Many tests mostly wait, so one more package runs at once than there are cores.
