@@ -40,6 +40,32 @@ func TestRenamedCommandsAnswerAsInValkey(t *testing.T) {
 	ours.expect("COMMAND INFO put", `[["set", :-3`)
 }
 
+func TestAQuotedCommandHidesItsPasswordUnderEitherName(t *testing.T) {
+	n := startNode(t, "--rename-command", "AUTH", "login", "--rename-command", "CONFIG", secretName, "--slowlog-log-slower-than", "0")
+	monitor, c := n.connect(), n.connect()
+	monitor.expect("MONITOR", "+OK")
+	for _, quoted := range []string{"HELLO 2 AUTH u hunter", "AUTH hunter", "login hunter", secretName + " SET requirepass hunter"} {
+		for _, quoting := range []string{"COMMAND GETKEYS ", "COMMAND GETKEYSANDFLAGS ", "ACL DRYRUN default "} {
+			c.send(quoting + quoted)
+			c.read()
+		}
+	}
+	c.expect("ECHO last", `"last"`)
+	var monitored string
+	for !strings.Contains(monitored, "last") {
+		line := monitor.read()
+		if line.Type == '-' {
+			t.Fatal(line)
+		}
+		monitored += line.Text + "\n"
+	}
+	for _, shown := range []string{monitored, n.do("SLOWLOG GET -1").String()} {
+		if strings.Contains(shown, "hunter") || !strings.Contains(shown, "(redacted)") {
+			t.Errorf("want every password redacted in\n%s", shown)
+		}
+	}
+}
+
 func writeByNewNames(c *client) {
 	c.t.Helper()
 	for _, command := range []string{

@@ -50,11 +50,15 @@ func (c *Call) shownArg(index int) []byte {
 
 func (t *Table) isSecret(spec *Spec, args [][]byte, index int) bool {
 	if at := spec.Quotes; at > 0 && index > at {
-		if spec, args, index = t.Resolve(args[at:]), args[at:], index-at; spec == nil {
-			return false
-		}
+		// A renamed command stands there by its new name before the handler has run, and by its own after.
+		args, index = args[at:], index-at
+		return t.Resolve(args).hides(args, index) || t.lookupOffered(args[0]).narrow(args).hides(args, index)
 	}
-	return spec.Secret != nil && (!spec.Accepts(len(args)) || spec.Secret(args, index))
+	return spec.hides(args, index)
+}
+
+func (s *Spec) hides(args [][]byte, index int) bool {
+	return s != nil && s.Secret != nil && (!s.Accepts(len(args)) || s.Secret(args, index))
 }
 
 func (c *Call) shortenedArgs(maxArgs, maxArgBytes int) []string {

@@ -102,11 +102,15 @@ func lookupWith(lower []byte, byName map[string]*Spec, name []byte) *Spec {
 
 // Resolve returns the command or subcommand that args call, or nil.
 func (t *Table) Resolve(args [][]byte) *Spec {
-	spec := lookup(t.byName, args[0])
-	if spec != nil && spec.subcommands != nil && len(args) > 1 {
-		return lookup(spec.subcommands, args[1])
+	return lookup(t.byName, args[0]).narrow(args)
+}
+
+// narrow returns the subcommand that args call, if the command has any. It passes nil on.
+func (s *Spec) narrow(args [][]byte) *Spec {
+	if s != nil && s.subcommands != nil && len(args) > 1 {
+		return lookup(s.subcommands, args[1])
 	}
-	return spec
+	return s
 }
 
 // unknown returns the error for arguments that Resolve did not know.
