@@ -75,6 +75,14 @@ func TestAResultThatWouldNotFitIsRefusedBeforehand(t *testing.T) {
 	}
 }
 
+func TestTheLoggedCopyOfASortCountsToo(t *testing.T) {
+	t.Parallel()
+	conn := nodetest.Dial(t, harness.StartStandalone(t, "--memory-ceiling", "128mb", "--appendonly", "yes").Addr())
+	conn.Expect(`EVAL "for i = 1, 3500 do redis.call('rpush', 'k', i .. string.rep('m', 4000)) end return 1" 0`, ":1")
+	conn.Expect("SORT k BY weight* ALPHA STORE to", "-OOM ...")
+	conn.Expect("SORT k ALPHA STORE to", ":3500")
+}
+
 func TestASmallCommandWithAHugeResultDoesNotEndTheNode(t *testing.T) {
 	t.Parallel()
 	conn := nodetest.Dial(t, harness.StartStandaloneUnder(t, tightLimit, "--save", "").Addr())
