@@ -219,7 +219,7 @@ func TestAStalledTargetHoldsUpNoWriterOfTheSource(t *testing.T) {
 	// That is more than writers may copy for a snapshot, and than the sockets hold.
 	const keys, bytesEach = 16_000, 4000
 	m := startMove(t)
-	m.fill(fmt.Sprint("SETRANGE {b}%d ", bytesEach, " v"), keys)
+	m.fill(fmt.Sprintf("SETRANGE {b}%%d %d v", bytesEach), keys)
 	job := m.begin(16 << 20)
 	wait.Until(t, "keys reach the target", func() bool { return strings.Contains(m.target.do("INFO commandstats").Text, "cmdstat_mset:") })
 	m.target.expect("CLIENT PAUSE 600000 WRITE", "+OK")
