@@ -5,6 +5,8 @@ import (
 	"runtime"
 	"sync/atomic"
 	"testing"
+
+	"github.com/holdfast-kv/holdfast/internal/testing/wait"
 )
 
 func TestAReadyReaderRunsWithinTwoPassesOnOneCore(t *testing.T) {
@@ -33,6 +35,8 @@ func TestAReadyReaderRunsWithinTwoPassesOnOneCore(t *testing.T) {
 		turnstile.pass()
 		if reads.Load() < sent {
 			late++
+			// Otherwise one pause of the reader's thread would count in every round that it spans.
+			wait.Until(t, "the reader has caught up", func() bool { return reads.Load() == sent })
 		}
 	}
 	// The reader may lose its core within a system call. With runtime.Gosched, nearly all are late.
