@@ -41,6 +41,19 @@ func TestNoScriptValueHarmsTheNode(t *testing.T) {
 	conn.Expect("EVAL 'return 1' 0", ":1")
 }
 
+func TestMetamethodsAndIteratorsNestAsDeepAsOtherCalls(t *testing.T) {
+	conn := nodetest.Start(t).Dial()
+	for _, nest := range []string{"local _ = a.x", "local _ = a + b", "local _ = a < b", "local _ = a == b", "for _ in f do end"} {
+		script := `local n, a, b, meta = 0, {}, {}, {}
+			local function f() n = n + 1 if n < 19900 then ` + nest + ` else for i = 1, 1e5 do end end end
+			for _, event in ipairs{'index', 'add', 'lt', 'eq'} do meta['__' .. event] = f end
+			setmetatable(a, meta) setmetatable(b, meta) f() return n`
+		if got := eval(conn, script); got != ":19900" {
+			t.Errorf("%s gives %.200s", nest, got)
+		}
+	}
+}
+
 func TestAResultThatContainsItselfIsCutOff(t *testing.T) {
 	conn := nodetest.Start(t).Dial()
 	conn.Send("EVAL 'local t = {} t[1], t[2] = t, t return t' 0", "QUIT")

@@ -20,8 +20,11 @@ const (
 	maxStackValues = 1 << 18
 
 	defaultMemoryLimitBytes = 1 << 30
-	// maxGoStackBytes stays far below the size at which Go ends the process.
-	maxGoStackBytes = 128 << 20
+	// A metamethod or an iterator nests on Go's stack, with fewer than eight frames. So maxGoFrames
+	// allows maxCalls of them, and stays far below the size at which Go ends the process.
+	maxGoFrames = 8 * maxCalls
+	// Counting frames walks them all, so not every check does it.
+	checksPerStackWalk = 8
 
 	// A run is checked after so many steps, or so many bytes that it announced.
 	stepsPerCheck = 2048
@@ -37,20 +40,22 @@ var (
 // A budget is what one run has used.
 type budget struct {
 	steps, announcedBytes, checks int
-	// baseline is the use of memory at the first check.
-	baseline usage
+	// baseline is the size of the heap at the first check.
+	baseline int64
 	// askedAt is the size of the heap when HasRoom was last asked, or the least since.
 	askedAt int64
 	fatal   error
 }
 
-type usage struct{ heapBytes, stackBytes int64 }
+// usedHeapBytes is about the whole process, whose data set is not on the Go heap.
+func usedHeapBytes() int64 {
+	used, _ := HeapBytes()
+	return used
+}
 
-// measure is about the whole process, whose data set is not on the Go heap.
-func measure() usage {
-	samples := [...]metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
-	metrics.Read(samples[:])
-	return usage{int64(samples[0].Value.Uint64()), int64(samples[1].Value.Uint64())}
+func goStackIsTooDeep() bool {
+	var beyond [1]uintptr
+	return runtime.Callers(maxGoFrames, beyond[:]) > 0
 }
 
 func (s *State) step() {
@@ -69,6 +74,9 @@ func (s *State) check(wantedBytes int64) {
 	if s.fatal == nil && s.Interrupt != nil {
 		s.fatal = s.Interrupt()
 	}
+	if s.checks++; s.fatal == nil && s.checks%checksPerStackWalk == 0 && goStackIsTooDeep() {
+		s.fatal = errStack
+	}
 	if s.fatal == nil {
 		s.fatal = s.checkMemory(wantedBytes)
 	}
@@ -80,21 +88,18 @@ func (s *State) check(wantedBytes int64) {
 }
 
 func (s *State) checkMemory(wantedBytes int64) error {
-	now := measure()
-	if s.checks++; s.checks == 1 {
-		s.baseline, s.askedAt = now, now.heapBytes
-	}
-	if now.stackBytes-s.baseline.stackBytes > maxGoStackBytes {
-		return errStack
+	now := usedHeapBytes()
+	if s.checks == 1 {
+		s.baseline, s.askedAt = now, now
 	}
 	// The margin keeps a script near the limit from collecting at every check.
-	limit := s.baseline.heapBytes + s.MemoryLimitBytes - wantedBytes
-	if now.heapBytes > limit+s.MemoryLimitBytes/4 {
-		if runtime.GC(); measure().heapBytes > limit {
+	limit := s.baseline + s.MemoryLimitBytes - wantedBytes
+	if now > limit+s.MemoryLimitBytes/4 {
+		if runtime.GC(); usedHeapBytes() > limit {
 			return errMemory
 		}
 	}
-	return s.checkRoom(now.heapBytes, wantedBytes)
+	return s.checkRoom(now, wantedBytes)
 }
 
 // checkRoom bounds the heap as a whole. MemoryLimitBytes cannot, as it comes on top of whatever
@@ -103,11 +108,11 @@ func (s *State) checkRoom(heapBytes, wantedBytes int64) error {
 	if s.askedAt = min(s.askedAt, heapBytes); s.HasRoom == nil || heapBytes+wantedBytes < s.askedAt+bytesPerCheck {
 		return nil
 	}
-	if s.askedAt = heapBytes; s.HasRoom(wantedBytes, heapBytes-s.baseline.heapBytes) {
+	if s.askedAt = heapBytes; s.HasRoom(wantedBytes, heapBytes-s.baseline) {
 		return nil
 	}
 	// What seemed to be the run's may have been garbage.
-	if runtime.GC(); s.HasRoom(wantedBytes, measure().heapBytes-s.baseline.heapBytes) {
+	if runtime.GC(); s.HasRoom(wantedBytes, usedHeapBytes()-s.baseline) {
 		return nil
 	}
 	return errMemory
