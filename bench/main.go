@@ -88,6 +88,7 @@ var tables = []struct {
 	{speedHeading, []row{{name: "Geometric mean of these types", target: "≥ 1.2"}}, meanOf(typeRows)},
 	{speedHeading, otherRows, measureSpeed},
 	{memoryHeading, memoryRows, measureMemory},
+	{footprintHeading, footprintRows(), measureFootprint},
 	{stallHeading, []row{growthRow, smoothGrowthRow}, stalls(growKeys)},
 	{stallHeading, []row{expiryRow}, stalls(expireKeys)},
 	{stallHeading, []row{unlinkRow}, stalls(unlinkHugeKey)},
