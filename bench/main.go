@@ -32,9 +32,11 @@ func main() {
 		return err
 	})
 	flag.StringVar(&p.page, "publish", "", "put the figures in this `page` of the manual, and draw its chart")
+	var sweeping sweepFlags
+	sweeping.declare()
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	err := p.run(ctx)
+	err := p.runWithSweep(ctx, sweeping)
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
