@@ -14,8 +14,9 @@ const (
 	minSlackBytes = 4 << 20
 	slackShare    = 25
 	// Data that has stopped changing its size will not reuse the room, so for a
-	// few ticks quietSlackBytes replaces minSlackBytes.
+	// few ticks these replace the two above. After those the heap settles.
 	quietSlackBytes = 1 << 20
+	quietSlackShare = 100
 	maxQuietCalls   = 5
 )
 
@@ -28,6 +29,7 @@ type compactor struct {
 	// quietCalls counts the calls in a row that found lastUsedBytes in use.
 	quietCalls    int
 	lastUsedBytes int64
+	settled       bool
 	spells        stats.Spells
 }
 
@@ -40,8 +42,8 @@ func (e *Engine) compact(budget time.Duration) {
 	}
 	defer c.mu.Unlock()
 	start, usage := time.Now(), heap.Estimate()
-	slackBytes := c.toleratedSlack(usage.UsedBytes)
-	worthwhile := max(usage.UsedBytes/slackShare, slackBytes)
+	slackBytes, share := c.toleratedSlack(usage.UsedBytes)
+	worthwhile := max(usage.UsedBytes/share, slackBytes)
 	if c.running == nil && usage.HeldBytes-usage.UsedBytes > worthwhile && start.After(c.restUntil) {
 		if c.running = e.Data.Compact(worthwhile / 2); c.running == nil {
 			c.restUntil = start.Add(tickInterval / 2)
@@ -58,14 +60,18 @@ func (e *Engine) compact(budget time.Duration) {
 	}
 	c.spells.Set(c.running != nil)
 	heap.TrimAbove(int(slackBytes))
+	if c.quietCalls > maxQuietCalls && c.running == nil && !c.settled {
+		c.settled = true
+		heap.Settle()
+	}
 }
 
-func (c *compactor) toleratedSlack(usedBytes int64) int64 {
+func (c *compactor) toleratedSlack(usedBytes int64) (bytes, share int64) {
 	if c.quietCalls++; usedBytes != c.lastUsedBytes {
-		c.quietCalls, c.lastUsedBytes = 0, usedBytes
+		c.quietCalls, c.lastUsedBytes, c.settled = 0, usedBytes, false
 	}
 	if c.quietCalls == 0 || c.quietCalls > maxQuietCalls {
-		return minSlackBytes
+		return minSlackBytes, slackShare
 	}
-	return quietSlackBytes
+	return quietSlackBytes, quietSlackShare
 }

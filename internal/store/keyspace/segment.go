@@ -33,6 +33,9 @@ func retag(bucket, tag uint64) uint64 { return bucket&(1<<tagShift-1) | tag<<tag
 
 // A segment is an open-addressed table of the keys whose hashes share their
 // first depth bits. It always has an empty bucket, or no buckets at all.
+//
+// A run of buckets is in the order of their homes. So no key lies far from its
+// home, and a search for a missing one ends early, even in a nearly full segment.
 type segment struct {
 	// published holds a layout. It is atomic for the sake of prefetching.
 	published atomic.Uint64
@@ -56,9 +59,12 @@ func newLayout(ref offheap.Ref, capacity int, depth uint8) layout {
 	return layout(ref>>3) | layout(capacity)<<capacityShift | layout(depth)<<depthShift
 }
 
-// allocateLayout returns empty buckets that count keys fill to five eighths.
+// bucketsFor leaves out what the size class adds, which is a sixteenth on average.
+func bucketsFor(count int) int { return count*5/4 + 2 }
+
+// allocateLayout returns empty buckets that count keys fill to about three quarters.
 func allocateLayout(arena *offheap.Arena, count int, depth uint8) layout {
-	size := offheap.Capacity(8 * (count*8/5 + 1))
+	size := offheap.Capacity(8 * bucketsFor(count))
 	l := newLayout(arena.Alloc(size), size/8, depth)
 	clear(l.buckets())
 	return l
@@ -90,13 +96,20 @@ func (l layout) distance(from, to int) int {
 	return to - from
 }
 
+// displacement returns how far from its home a bucket is at an index.
+func (l layout) displacement(bucket uint64, index int) int {
+	return l.distance(l.home(bucket>>tagShift), index)
+}
+
 func (l layout) add(bucket uint64) {
 	buckets := l.buckets()
 	i := l.home(bucket >> tagShift)
-	for buckets[i] != 0 {
+	for probes := 0; buckets[i] != 0 && l.displacement(buckets[i], i) >= probes; probes++ {
 		i = l.next(i)
 	}
-	buckets[i] = bucket
+	for ; bucket != 0; i = l.next(i) {
+		buckets[i], bucket = bucket, buckets[i]
+	}
 }
 
 func (s *segment) layout() layout { return layout(s.published.Load()) }
@@ -111,7 +124,7 @@ func (s *segment) buckets() []uint64 { return s.layout().buckets() }
 
 func (s *segment) depth() uint8 { return s.layout().depth() }
 
-func (s *segment) full() bool { return 5*(s.count+1) > 4*s.layout().capacity() }
+func (s *segment) full() bool { return 8*(s.count+1) > 7*s.layout().capacity() }
 
 func (s *segment) find(key Key) offheap.Ref {
 	if s.count == 0 {
@@ -119,9 +132,11 @@ func (s *segment) find(key Key) offheap.Ref {
 	}
 	l := s.layout()
 	buckets, tag := l.buckets(), l.tag(key.hash)
-	for i := l.home(tag); buckets[i] != 0; i = l.next(i) {
-		if buckets[i]>>tagShift == tag && bytes.Equal(keyAt(refIn(buckets[i])), key.Name) {
+	for i, probes := l.home(tag), 0; buckets[i] != 0; i, probes = l.next(i), probes+1 {
+		if there := buckets[i] >> tagShift; there == tag && bytes.Equal(keyAt(refIn(buckets[i])), key.Name) {
 			return refIn(buckets[i])
+		} else if there > tag && l.displacement(buckets[i], i) < probes {
+			break
 		}
 	}
 	return 0
@@ -143,10 +158,8 @@ func (s *segment) indexOf(hash uint64, ref offheap.Ref) int {
 func (s *segment) remove(hole int) {
 	l := s.layout()
 	buckets := l.buckets()
-	for i := l.next(hole); buckets[i] != 0; i = l.next(i) {
-		if l.distance(l.home(buckets[i]>>tagShift), i) >= l.distance(hole, i) {
-			buckets[hole], hole = buckets[i], i
-		}
+	for i := l.next(hole); buckets[i] != 0 && l.displacement(buckets[i], i) > 0; i = l.next(i) {
+		buckets[hole], hole = buckets[i], i
 	}
 	buckets[hole] = 0
 	s.count--

@@ -70,7 +70,7 @@ func (t *table) insert(p *part, hash uint64, ref offheap.Ref) {
 	s := t.segment(hash)
 	if s.full() {
 		p.used[t.index/64] |= 1 << (t.index % 64)
-		if s.count*8/5 >= splitBuckets && s.depth() < maxDepth {
+		if bucketsFor(s.count) >= splitBuckets && s.depth() < maxDepth {
 			t.split(p, hash)
 			s = t.segment(hash)
 		} else {

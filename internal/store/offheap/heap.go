@@ -101,5 +101,11 @@ func (h *Heap) Trim() {
 	}
 }
 
+// Settle is Trim for a heap that has stopped growing. It also returns the unused rests of huge pages.
+func (h *Heap) Settle() {
+	h.Trim()
+	h.pages.trimRests()
+}
+
 // Close unmaps everything. No block may be used afterwards.
 func (h *Heap) Close() { h.pages.close() }

@@ -46,6 +46,8 @@ type slabPool struct {
 	// next and end bound the part of the newest span that was never used.
 	next, end Ref
 	spans     int
+	// restIsResident says that a huge page backs that part, and restWasTrimmed that one did.
+	restIsResident, restWasTrimmed bool
 	// resident slabs still have their pages; trimmed ones do not.
 	resident, trimmed []Ref
 	// trimmedIn counts the trimmed slabs of each span.
@@ -74,7 +76,10 @@ func (p *pages) takeSlab(size int) Ref {
 	if pool.next == pool.end {
 		p.addSpan(pool)
 	}
-	pool.next += Ref(size)
+	if pool.next += Ref(size); pool.next == pool.end && pool.restWasTrimmed {
+		// The kernel may now put the huge page together again, in the background.
+		adviseHugePages(spanOf(pool.end-1).Bytes(hugePageBytes), pool.trimmedIn[spanOf(pool.end-1)] == 0)
+	}
 	return pool.next - Ref(size)
 }
 
@@ -94,7 +99,8 @@ func (p *pages) addSpan(pool *slabPool) {
 		}
 	}
 	span := pop(&p.freeSpans)
-	adviseHugePages(span.Bytes(hugePageBytes), !p.ordinaryOnly && pool.spans >= ordinarySpans)
+	pool.restIsResident, pool.restWasTrimmed = !p.ordinaryOnly && pool.spans >= ordinarySpans, false
+	adviseHugePages(span.Bytes(hugePageBytes), pool.restIsResident)
 	pool.next, pool.end, pool.spans = span, span+hugePageBytes, pool.spans+1
 	p.judgeMappings()
 }
@@ -157,6 +163,19 @@ func (p *pages) trim(size int) {
 	p.keepTrimmed(pool, slabs, size)
 	p.heldBytes.Add(-int64(len(slabs) * size))
 	p.mu.Unlock()
+}
+
+// trimRests gives back what huge pages have brought in beyond the slabs.
+func (p *pages) trimRests() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for i := range p.pools {
+		if pool := &p.pools[i]; pool.restIsResident && pool.next < pool.end {
+			pool.restIsResident, pool.restWasTrimmed = false, true
+			adviseHugePages(spanOf(pool.next).Bytes(hugePageBytes), false)
+			_ = unix.Madvise(pool.next.Bytes(int(pool.end-pool.next)), unix.MADV_DONTNEED) // It is usable either way.
+		}
+	}
 }
 
 func (p *pages) mapBlock(size int) Ref {
