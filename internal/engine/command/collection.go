@@ -9,6 +9,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/engine/parse"
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/types"
+	"github.com/holdfast-kv/holdfast/internal/types/layout/page"
 )
 
 // This file holds what the commands of hashes, sets, lists and sorted sets share.
@@ -29,6 +30,11 @@ func thresholds(c *Call) *config.Encoding { return &c.Settings().Encoding }
 
 // warmElements starts loading the elements that the next commands will look up.
 func warmElements(v *keyspace.Value, elements [][]byte) { types.Of(v).Warm(v, elements) }
+
+func replyCell(reply *resp.Writer, cell page.Cell) {
+	var digits page.Digits
+	reply.Bulk(cell.Text(&digits))
+}
 
 // shrank reports that elements were removed, and deletes the key with its last one.
 func shrank[C collection](c *Call, name []byte, from C, class config.Events, event string) {

@@ -11,6 +11,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/network/acl"
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/types/geo"
+	"github.com/holdfast-kv/holdfast/internal/types/layout/page"
 	"github.com/holdfast-kv/holdfast/internal/types/zset"
 )
 
@@ -90,7 +91,7 @@ func (f geoForm) run(c *Call) (err error) {
 
 // A place is a member that a search found.
 type place struct {
-	member          []byte
+	member          page.Cell
 	score, distance float64
 }
 
@@ -110,7 +111,7 @@ func (q *geoQuery) search() []place {
 
 func (q *geoQuery) collect() (places []place) {
 	for _, r := range q.area.Ranges() {
-		for member, score := range q.source.Range(q.source.CountBelowScore(r.Min, false), q.source.CountBelowScore(r.Max, false), false) {
+		for member, score := range q.source.Cells(q.source.CountBelowScore(r.Min, false), q.source.CountBelowScore(r.Max, false), false) {
 			if metres, inside := q.area.Contains(geo.At(score)); inside {
 				if places = append(places, place{member, score, metres / q.unit}); q.any && len(places) == int(q.count) {
 					return places
@@ -128,7 +129,7 @@ func (q *geoQuery) reply(reply *resp.Writer, places []place) {
 		if details > 0 {
 			reply.Array(1 + details)
 		}
-		reply.Bulk(p.member)
+		replyCell(reply, p.member)
 		if q.withDistance {
 			replyDistance(reply, p.distance)
 		}
@@ -147,12 +148,15 @@ func (q *geoQuery) store(c *Call, places []place) {
 	if q.isRadiusCommand {
 		event = "georadiusstore"
 	}
+	members := zset.NewDraft(len(places))
 	for _, p := range places {
 		if q.storesDistance {
 			p.score = p.distance
 		}
-		result.Insert(p.member, p.score, thresholds(c))
+		members.Append(p.member, p.score)
 	}
+	zset.Sort(members)
+	result.Fill(members, thresholds(c))
 	logStoredSortedSet(c, q.destination, result)
 	storeResult(c, q.destination, result, config.EventSortedSet, event)
 }

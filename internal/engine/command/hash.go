@@ -1,8 +1,6 @@
 package command
 
 import (
-	"strconv"
-
 	"github.com/holdfast-kv/holdfast/internal/base/config"
 	"github.com/holdfast-kv/holdfast/internal/base/number"
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
@@ -11,6 +9,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/network/acl"
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/types/hash"
+	"github.com/holdfast-kv/holdfast/internal/types/layout/page"
 )
 
 var hashFamily = Family{Group: "hash", Category: acl.Hash, Commands: []Spec{
@@ -131,13 +130,7 @@ func setPairs(c *Call, h hash.Hash, pairs [][]byte) (added int) {
 			return len(pairs) / 2
 		}
 	}
-	h = orCreate(c, c.Args[1], h)
-	for i := 0; i < len(pairs); i += 2 {
-		if h.Set(pairs[i], pairs[i+1], thresholds(c)) {
-			added++
-		}
-	}
-	return added
+	return orCreate(c, c.Args[1], h).SetAll(pairs, thresholds(c))
 }
 
 func hsetnx(c *Call) error {
@@ -145,7 +138,7 @@ func hsetnx(c *Call) error {
 	if err != nil {
 		return err
 	}
-	_, exists := h.Get(c.Args[2])
+	_, exists := h.GetCell(c.Args[2])
 	if !exists {
 		orCreate(c, c.Args[1], h).Set(c.Args[2], c.Args[3], thresholds(c))
 		changedFields(c, "hset", c.Args[2:3], 1)
@@ -181,8 +174,8 @@ func hincrby(c *Call) error {
 	if err != nil {
 		return err
 	}
-	text, exists := h.Get(c.Args[2])
-	old, isInteger := number.ParseInt(text)
+	value, exists := h.GetCell(c.Args[2])
+	old, isInteger := value.Integer()
 	if exists && !isInteger {
 		return resp.Error("ERR hash value is not an integer")
 	}
@@ -190,8 +183,7 @@ func hincrby(c *Call) error {
 	if !fits {
 		return errOverflow
 	}
-	var digits [number.MaxIntLen]byte
-	orCreate(c, c.Args[1], h).Update(c.Args[2], strconv.AppendInt(digits[:0], sum, 10), thresholds(c))
+	orCreate(c, c.Args[1], h).Put(c.Args[2], page.IntegerCell(sum), hash.KeepDeadline, thresholds(c))
 	changedFields(c, "hincrby", c.Args[2:3], 1)
 	c.Reply.Int64(sum)
 	return nil
@@ -220,11 +212,11 @@ func hincrbyfloat(c *Call) error {
 		return errNotFinite
 	}
 	text, h = sum.Append(nil), orCreate(c, name, h)
-	h.Update(field, text, thresholds(c))
+	h.Put(field, page.CellOf(text), hash.KeepDeadline, thresholds(c))
 	changedFields(c, "hincrbyfloat", c.Args[2:3], 1)
 	c.Effect("HSET", name, field, text)
-	if deadline := h.Deadline(field); deadline != 0 {
-		logFieldDeadlines(c, name, deadline, c.Args[2:3])
+	if h.Value().Alarm() != 0 && h.Deadline(field) != 0 {
+		logFieldDeadlines(c, name, h.Deadline(field), c.Args[2:3])
 	}
 	c.Reply.Bulk(text)
 	return nil
@@ -252,18 +244,20 @@ func replyFields(c *Call, h hash.Hash, fields [][]byte) {
 	}
 }
 
-func replyField(c *Call, h hash.Hash, field []byte) {
+func replyField(c *Call, h hash.Hash, field []byte) (exists bool) {
+	value, exists := h.GetCell(field)
 	// A long value that is asked for many times must not fill the memory.
-	if value, exists := h.Get(field); exists && !c.Reply.Full() {
-		c.Reply.Bulk(value)
+	if exists && !c.Reply.Full() {
+		replyCell(c.Reply, value)
 	} else {
 		c.Reply.Null()
 	}
+	return exists
 }
 
 func hexists(c *Call) error {
 	h, err := getHash(c, c.Args[1])
-	_, exists := h.Get(c.Args[2])
+	_, exists := h.GetCell(c.Args[2])
 	c.Reply.Flag(exists)
 	return err
 }
@@ -284,28 +278,25 @@ func hlen(c *Call) error {
 func hgetall(c *Call) error {
 	h, err := getHash(c, c.Args[1])
 	c.Reply.Map(h.Len())
-	for field, value := range h.All() {
-		c.Reply.Bulk(field)
-		c.Reply.Bulk(value)
-	}
+	h.Each(func(field, value page.Cell, _ int64) bool {
+		replyCell(c.Reply, field)
+		replyCell(c.Reply, value)
+		return true
+	})
 	return err
 }
 
 func hkeys(c *Call) error {
 	h, err := getHash(c, c.Args[1])
 	c.Reply.Array(h.Len())
-	for field := range h.All() {
-		c.Reply.Bulk(field)
-	}
+	h.Each(func(field, _ page.Cell, _ int64) bool { replyCell(c.Reply, field); return true })
 	return err
 }
 
 func hvals(c *Call) error {
 	h, err := getHash(c, c.Args[1])
 	c.Reply.Array(h.Len())
-	for _, value := range h.All() {
-		c.Reply.Bulk(value)
-	}
+	h.Each(func(_, value page.Cell, _ int64) bool { replyCell(c.Reply, value); return true })
 	return err
 }
 
@@ -319,7 +310,7 @@ func hrandfield(c *Call) error {
 		return err
 	}
 	field, _ := h.Random()
-	c.Reply.Bulk(field)
+	replyCell(c.Reply, field)
 	return nil
 }
 
@@ -332,9 +323,11 @@ func hrandfieldWithCount(c *Call) error {
 	if err != nil {
 		return err
 	}
-	fields := population[[]byte]{size: h.Len(), all: h.All(), random: h.Random}
+	fields := population[page.Cell]{size: h.Len(), random: h.Random, all: func(yield func(field, value page.Cell) bool) {
+		h.Each(func(field, value page.Cell, _ int64) bool { return yield(field, value) })
+	}}
 	if withValues {
-		fields.write = c.Reply.Bulk
+		fields.write = replyCell
 	}
 	return fields.reply(c, count)
 }

@@ -57,12 +57,31 @@ const (
 
 const errNumFields = resp.Error("ERR numfields should be greater than 0 and match the provided number of fields")
 
-func logDeletedFields(c *Call, name []byte, fields [][]byte) {
-	c.Effect("HDEL", slices.Concat([][]byte{name}, fields)...)
+// fewFields is how many a command can gather without allocating.
+const fewFields = 8
+
+// logOnKey logs a command with a key and further arguments.
+func logOnKey(c *Call, command string, name []byte, args [][]byte) {
+	if w := c.BeginEffect(command, 1+len(args)); w != nil {
+		w.Bulk(name)
+		for _, arg := range args {
+			w.Bulk(arg)
+		}
+	}
 }
 
+func logDeletedFields(c *Call, name []byte, fields [][]byte) { logOnKey(c, "HDEL", name, fields) }
+
 func logFieldDeadlines(c *Call, name []byte, deadline int64, fields [][]byte) {
-	c.Effect("HPEXPIREAT", slices.Concat([][]byte{name, c.IntArg(deadline), []byte("FIELDS"), c.IntArg(int64(len(fields)))}, fields)...)
+	if w := c.BeginEffect("HPEXPIREAT", 4+len(fields)); w != nil {
+		w.Bulk(name)
+		w.BulkInt(deadline)
+		w.BulkString("FIELDS")
+		w.BulkInt(int64(len(fields)))
+		for _, field := range fields {
+			w.Bulk(field)
+		}
+	}
 }
 
 // splitAtFields cuts "options… FIELDS numfields fields… options…" in three. Each field
@@ -140,12 +159,12 @@ func (u timeUnit) hexpire(c *Call) error {
 	if err != nil {
 		return err
 	}
-	var changed [][]byte
+	changed := make([][]byte, 0, fewFields)
 	c.Reply.Array(len(fields))
 	for _, field := range fields {
-		if _, exists := h.Get(field); !exists {
+		if old, exists := h.Expiry(field); !exists {
 			c.Reply.Int(fieldMissing)
-		} else if !condition.allows(h.Deadline(field), deadline) {
+		} else if !condition.allows(old, deadline) {
 			c.Reply.Int(fieldUnchanged)
 		} else {
 			c.Reply.Int(expireField(c, h, field, deadline))
@@ -186,9 +205,9 @@ func (u timeUnit) httl(c *Call) error {
 	}
 	c.Reply.Array(len(fields))
 	for _, field := range fields {
-		if _, exists := h.Get(field); !exists {
+		if deadline, exists := h.Expiry(field); !exists {
 			c.Reply.Int(fieldMissing)
-		} else if deadline := h.Deadline(field); deadline == 0 {
+		} else if deadline == 0 {
 			c.Reply.Int(fieldHasNoExpiry)
 		} else {
 			c.Reply.Int64((max(deadline-u.origin(c), 0) + u.milliseconds/2) / u.milliseconds)
@@ -202,9 +221,10 @@ func hpersist(c *Call) error {
 	var persisted fieldTally
 	c.Reply.Array(len(fields))
 	for _, field := range fields {
-		if _, exists := h.Get(field); !exists {
+		if deadline, exists := h.Expiry(field); !exists {
 			c.Reply.Int(fieldMissing)
-		} else if h.Persist(field) {
+		} else if deadline != 0 {
+			h.SetDeadline(field, 0)
 			c.Reply.Int(fieldChanged)
 			persisted.add(c, field)
 		} else {

@@ -7,6 +7,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/base/config"
 	"github.com/holdfast-kv/holdfast/internal/engine/parse"
 	"github.com/holdfast-kv/holdfast/internal/types/hash"
+	"github.com/holdfast-kv/holdfast/internal/types/layout/page"
 )
 
 // A fieldRequest is the arguments of HGETEX or HSETEX.
@@ -86,11 +87,10 @@ func hgetex(c *Call) error {
 	if err := r.parse(c, false); err != nil {
 		return err
 	}
-	var changed [][]byte
+	changed := make([][]byte, 0, fewFields)
 	c.Reply.Array(len(r.fields))
 	for _, field := range r.fields {
-		replyField(c, r.hash, field)
-		switch _, exists := r.hash.Get(field); {
+		switch exists := replyField(c, r.hash, field); {
 		case exists && r.deadline != 0:
 			expireField(c, r.hash, field, r.deadline)
 			changed = append(changed, field)
@@ -129,14 +129,15 @@ func hsetex(c *Call) error {
 		return nil
 	}
 	name, h := c.Args[1], orCreate(c, c.Args[1], r.hash)
-	var timed [][]byte
+	timed, deadline := make([][]byte, 0, fewFields), r.deadline
+	if r.expiry == "KEEPTTL" {
+		deadline = hash.KeepDeadline
+	}
 	for pair := range slices.Chunk(r.fields, 2) {
-		if r.expiry == "" {
-			h.Persist(pair[0])
+		if h.Put(pair[0], page.CellOf(pair[1]), deadline, thresholds(c)); r.deadline != 0 && c.Passed(r.deadline) {
+			h.Delete(pair[0])
 		}
-		h.Update(pair[0], pair[1], thresholds(c))
 		if r.deadline != 0 {
-			expireField(c, h, pair[0], r.deadline)
 			timed = append(timed, pair[0])
 		}
 	}
@@ -144,7 +145,7 @@ func hsetex(c *Call) error {
 	if r.expiry == "KEEPTTL" {
 		logWithFields(c, "HSETEX", r.fields, 2, "KEEPTTL")
 	} else {
-		c.Effect("HSET", slices.Concat([][]byte{name}, r.fields)...)
+		logOnKey(c, "HSET", name, r.fields)
 	}
 	if r.deadline != 0 && c.Passed(r.deadline) {
 		c.Notify(name, config.EventHash, "hexpire") // Valkey sets the deadline before it deletes.

@@ -1,7 +1,6 @@
 package command
 
 import (
-	"bytes"
 	"cmp"
 	"math"
 
@@ -77,26 +76,10 @@ func lrange(c *Call) error {
 	l, err := getList(c, c.Args[1])
 	start, end := indexes.within(l.Len())
 	c.Reply.Array(end - start)
-	for element := range l.Range(start, end, false) {
-		c.Reply.Bulk(element)
+	for element := range l.Cells(start, end, false) {
+		replyCell(c.Reply, element)
 	}
 	return err
-}
-
-// findInList calls found with the index of each element that equals wanted, until
-// it returns false. It looks at the first or the last so many elements.
-func findInList(l list.List, wanted []byte, elements int, fromTail bool, found func(index int) bool) {
-	elements = min(elements, l.Len())
-	start, index, step := 0, 0, 1
-	if fromTail {
-		start, index, step = l.Len()-elements, l.Len()-1, -1
-	}
-	for element := range l.Range(start, start+elements, fromTail) {
-		if bytes.Equal(element, wanted) && !found(index) {
-			return
-		}
-		index += step
-	}
 }
 
 // A positionQuery is the options of LPOS. count is -1 if it was not given.
@@ -131,7 +114,7 @@ func lpos(c *Call) error {
 	}
 	l, err := getList(c, c.Args[1])
 	start, skip, matches := c.Reply.Mark(), max(q.rank, -q.rank)-1, 0
-	findInList(l, c.Args[2], cmp.Or(int(q.maxLen), l.Len()), q.rank < 0, func(index int) bool {
+	l.Find(c.Args[2], cmp.Or(int(q.maxLen), l.Len()), q.rank < 0, func(index int) bool {
 		if skip--; skip >= 0 {
 			return true
 		}
@@ -173,7 +156,7 @@ func linsert(c *Call) error {
 		return err
 	}
 	at := -1
-	findInList(l, c.Args[3], l.Len(), false, func(index int) bool { at = index; return false })
+	l.Find(c.Args[3], l.Len(), false, func(index int) bool { at = index; return false })
 	if at < 0 {
 		c.Reply.Int(-1)
 		return nil
@@ -200,7 +183,7 @@ func lrem(c *Call) error {
 	from, limit := 0, cmp.Or(max(count, -count), l.Len())
 	if count < 0 {
 		from = l.Len()
-		findInList(l, c.Args[3], l.Len(), true, func(index int) bool { from, count = index, count+1; return count < 0 })
+		l.Find(c.Args[3], l.Len(), true, func(index int) bool { from, count = index, count+1; return count < 0 })
 	}
 	removed := l.RemoveEqual(c.Args[3], from, limit, thresholds(c))
 	if removed > 0 {

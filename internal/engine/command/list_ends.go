@@ -83,9 +83,7 @@ func (e *listEnd) pushIfExists(c *Call) error {
 
 func (e *listEnd) pushOnto(c *Call, l list.List, lookupErr error) error {
 	if l.Value() != nil {
-		for _, element := range c.Args[2:] {
-			l.Insert(e.start(l, 0), element, thresholds(c))
-		}
+		l.Push(c.Args[2:], e.isTail, thresholds(c))
 		c.Changed(c.Args[1], config.EventList, e.pushEvent)
 	}
 	c.Reply.Int(l.Len())
@@ -98,8 +96,8 @@ func (e *listEnd) take(c *Call, name []byte, l list.List, count int) {
 	if count == 1 {
 		l.Pop(start, c.Reply.Bulk, thresholds(c))
 	} else {
-		for element := range l.Range(start, start+count, e.isTail) {
-			c.Reply.Bulk(element)
+		for element := range l.Cells(start, start+count, e.isTail) {
+			replyCell(c.Reply, element)
 		}
 		l.RemoveRange(start, start+count, thresholds(c))
 	}
@@ -191,9 +189,9 @@ func moveElement(c *Call, from, to *listEnd, plain string) (err error) {
 	if err != nil {
 		return err
 	}
-	destination, index := list.Of(v), from.start(source, 1)
-	element := c.Keep(source.At(index))
-	source.RemoveRange(index, index+1, thresholds(c))
+	var element []byte
+	destination := list.Of(v)
+	source.Pop(from.start(source, 1), func(popped []byte) { element = c.Keep(popped) }, thresholds(c))
 	destination.Insert(to.start(destination, 0), element, thresholds(c))
 	c.Changed(c.Args[2], config.EventList, to.pushEvent)
 	shrank(c, c.Args[1], source, config.EventList, from.popEvent)

@@ -7,6 +7,8 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
 	"github.com/holdfast-kv/holdfast/internal/engine/parse"
+	"github.com/holdfast-kv/holdfast/internal/types/layout/draft"
+	"github.com/holdfast-kv/holdfast/internal/types/layout/page"
 )
 
 // parseSample reads "count [keyword]" of HRANDFIELD and ZRANDMEMBER.
@@ -26,10 +28,10 @@ func parseSample(args [][]byte, keyword string) (count int, withKeyword bool, er
 // A population is elements to draw from: each a name with an attribute.
 type population[T any] struct {
 	size   int
-	all    iter.Seq2[[]byte, T]
-	random func() ([]byte, T)
+	all    iter.Seq2[page.Cell, T]
+	random func() (page.Cell, T)
 	// write, if set, adds the attribute to the reply, which is then one of pairs.
-	write func(T)
+	write func(*resp.Writer, T)
 }
 
 const sampleDiffers = "A negative count whose reply would exceed `proto-max-bulk-len` is refused."
@@ -45,9 +47,9 @@ func (p population[T]) reply(c *Call, count int) error {
 		p.replyInOnePass(c, min(count, p.size))
 	default:
 		p.start(c, count)
-		for seen := make(map[string]bool, count); len(seen) < count; {
-			if name, attribute := p.random(); !seen[string(name)] {
-				seen[string(name)] = true
+		for seen := draft.New[struct{}](count); len(seen.Elements) < count; {
+			name, attribute := p.random()
+			if _, added := seen.Put(name); added {
 				p.element(c, name, attribute)
 			}
 		}
@@ -64,6 +66,9 @@ func (p population[T]) replyWithRepeats(c *Call, count int) error {
 	if count > limit/shortestElement {
 		return errTooLong
 	}
+	if count > fewDraws && p.size <= min(count*cheapGathering, maxGathered) {
+		p.random = p.gather()
+	}
 	p.start(c, count)
 	for ; count > 0 && !c.Reply.Full(); count-- {
 		name, attribute := p.random()
@@ -72,6 +77,26 @@ func (p population[T]) replyWithRepeats(c *Call, count int) error {
 		}
 	}
 	return nil
+}
+
+// A draw walks through half a page, so after a few it would have been cheaper to list a small
+// collection. Listing so many elements costs about as much as one draw from a large one.
+const (
+	fewDraws       = 8
+	cheapGathering = 8
+	maxGathered    = 4096
+)
+
+// gather lists the elements, and returns a quick way to draw from them.
+func (p population[T]) gather() func() (page.Cell, T) {
+	all := make([]draft.Element[T], 0, p.size)
+	for name, attribute := range p.all {
+		all = append(all, draft.Element[T]{Name: name, Value: attribute})
+	}
+	return func() (page.Cell, T) {
+		e := &all[rand.IntN(len(all))]
+		return e.Name, e.Value
+	}
 }
 
 // replyInOnePass takes each element with the chance that leaves count at the end.
@@ -95,12 +120,12 @@ func (p population[T]) start(c *Call, count int) {
 	}
 }
 
-func (p population[T]) element(c *Call, name []byte, attribute T) {
+func (p population[T]) element(c *Call, name page.Cell, attribute T) {
 	if p.write == nil {
-		c.Reply.Bulk(name)
+		replyCell(c.Reply, name)
 		return
 	}
 	c.Reply.Pair()
-	c.Reply.Bulk(name)
-	p.write(attribute)
+	replyCell(c.Reply, name)
+	p.write(c.Reply, attribute)
 }

@@ -43,12 +43,7 @@ func sadd(c *Call) error {
 	if err != nil {
 		return err
 	}
-	added := 0
-	for _, member := range c.Args[2:] {
-		if set.Of(v).Add(member, thresholds(c)) {
-			added++
-		}
-	}
+	added := set.Of(v).AddAll(c.Args[2:], thresholds(c))
 	if added > 0 {
 		c.Changed(c.Args[1], config.EventSet, "sadd")
 	}
@@ -82,11 +77,14 @@ func smove(c *Call) error {
 	if err != nil {
 		return err
 	}
-	found := source.Has(member)
-	if c.Reply.Flag(found); !found || source == destination {
+	if source == destination {
+		c.Reply.Flag(source.Has(member))
 		return nil
 	}
-	source.Remove(member)
+	found := source.Remove(member)
+	if c.Reply.Flag(found); !found {
+		return nil
+	}
 	shrank(c, from, source, config.EventSet, "srem")
 	if destination.Value() == nil {
 		destination = set.Of(c.Create(to, keyspace.Set, 0, 0))
@@ -126,7 +124,6 @@ func spop(c *Call) error {
 // popMembers removes random members, writes them, and logs that as SREM.
 func popMembers(c *Call, name []byte, s set.Set, count int) {
 	const membersPerEffect = 1024
-	var buffer [page.MaxInline]byte
 	for ; count > 0; count -= membersPerEffect {
 		batch := min(count, membersPerEffect)
 		effect := c.BeginEffect("SREM", 1+batch)
@@ -134,11 +131,11 @@ func popMembers(c *Call, name []byte, s set.Set, count int) {
 			effect.Bulk(name)
 		}
 		for range batch {
-			member := s.Random(buffer[:0])
-			s.Remove(member)
-			if c.Reply.Bulk(member); effect != nil {
-				effect.Bulk(member)
-			}
+			s.Pop(func(member page.Cell) {
+				if replyCell(c.Reply, member); effect != nil {
+					replyCell(effect, member)
+				}
+			})
 		}
 	}
 }
@@ -152,8 +149,7 @@ func srandmember(c *Call) error {
 		c.Reply.Null()
 		return err
 	}
-	var buffer [page.MaxInline]byte
-	c.Reply.Bulk(s.Random(buffer[:0]))
+	replyCell(c.Reply, s.Random())
 	return nil
 }
 
@@ -169,11 +165,7 @@ func srandmemberWithCount(c *Call) error {
 	if err != nil {
 		return err
 	}
-	var member []byte
-	return population[float64]{size: s.Len(), all: scoredMembers(s), random: func() ([]byte, float64) {
-		member = s.Random(member[:0])
-		return member, 0
-	}}.reply(c, count)
+	return population[float64]{size: s.Len(), all: scoredMembers(s), random: func() (page.Cell, float64) { return s.Random(), 0 }}.reply(c, count)
 }
 
 func scard(c *Call) error {
@@ -205,8 +197,8 @@ func smembers(c *Call) error {
 
 func replyMembers(c *Call, s set.Set) {
 	c.Reply.Set(s.Len())
-	for member := range s.All() {
-		c.Reply.Bulk(member)
+	for member := range s.Cells() {
+		replyCell(c.Reply, member)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/engine/parse"
 	"github.com/holdfast-kv/holdfast/internal/network/acl"
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
+	"github.com/holdfast-kv/holdfast/internal/types/layout/page"
 	"github.com/holdfast-kv/holdfast/internal/types/set"
 )
 
@@ -22,111 +23,155 @@ var (
 var setAlgebraFamily = Family{Group: "set", Category: acl.Set, Commands: []Spec{
 	{Name: "sinter", Arity: -2, Flags: readOnly, Keys: setSources, Tips: dispatch.Unordered, Run: setOperation(intersectSets).reply,
 		Syntax: "key [key ...]", Summary: "Returns the members that all sets have."},
-	{Name: "sunion", Arity: -2, Flags: readOnly, Keys: setSources, Tips: dispatch.Unordered, Weigh: weighSets(unionBytes, 1), Run: setOperation(uniteSets).reply,
+	{Name: "sunion", Arity: -2, Flags: readOnly, Keys: setSources, Tips: dispatch.Unordered, Weigh: weighSets(unionBytes, 1), Run: sunion,
 		Syntax: "key [key ...]", Summary: "Returns the members that any set has."},
 	{Name: "sdiff", Arity: -2, Flags: readOnly, Keys: setSources, Tips: dispatch.Unordered, Weigh: weighSets(subtractedBytes, 1), Run: setOperation(subtractSets).reply,
 		Syntax: "key [key ...]", Summary: "Returns the members that only the first set has."},
-	{Name: "sinterstore", Arity: -3, Flags: write | denyOOM, Keys: setStoreAndSource, Weigh: weighSets(intersectionBytes, 2), Run: setOperation(intersectSets).store,
+	{Name: "sinterstore", Arity: -3, Flags: write | denyOOM, Keys: setStoreAndSource, Weigh: weighSets(intersectionBytes, 2), Run: sinterstore,
 		Syntax: "destination key [key ...]", Summary: "Stores the members that all sets have."},
-	{Name: "sunionstore", Arity: -3, Flags: write | denyOOM, Keys: setStoreAndSource, Weigh: weighSets(unionBytes, 2), Run: setOperation(chainSets).store,
+	{Name: "sunionstore", Arity: -3, Flags: write | denyOOM, Keys: setStoreAndSource, Weigh: weighSets(unionBytes, 2), Run: sunionstore,
 		Syntax: "destination key [key ...]", Summary: "Stores the members that any set has."},
-	{Name: "sdiffstore", Arity: -3, Flags: write | denyOOM, Keys: setStoreAndSource, Weigh: weighSets(differenceBytes, 2), Run: setOperation(subtractSets).store,
+	{Name: "sdiffstore", Arity: -3, Flags: write | denyOOM, Keys: setStoreAndSource, Weigh: weighSets(differenceBytes, 2), Run: sdiffstore,
 		Syntax: "destination key [key ...]", Summary: "Stores the members that only the first set has."},
 	{Name: "sintercard", Arity: -3, Flags: readOnly, Keys: keys(countedKeys(1, reads)), Run: sintercard,
 		Syntax: "numkeys key [key ...] [LIMIT limit]", Summary: "Counts the members that all sets have."},
 }}
 
-// A setOperation yields the members of its result: once each, unless it is only for storing.
-type setOperation func(c *Call, sets []set.Set, yield func(member []byte) bool)
+// A setOperation yields the members of its result, once each.
+type setOperation func(sets []set.Set, yield func(member page.Cell) bool)
 
-func (operation setOperation) run(c *Call, names [][]byte, yield func(member []byte) bool) (err error) {
-	sets := make([]set.Set, len(names))
+func getSets(c *Call, names [][]byte) (sets []set.Set, err error) {
+	sets = make([]set.Set, len(names))
 	for i, name := range names {
 		if sets[i], err = getSet(c, name); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	operation(c, sets, yield)
-	return nil
+	return sets, nil
 }
 
 func (operation setOperation) reply(c *Call) error {
+	sets, err := getSets(c, c.Args[1:])
+	if err != nil {
+		return err
+	}
 	start, count := c.Reply.Mark(), 0
-	err := operation.run(c, c.Args[1:], func(member []byte) bool {
-		c.Reply.Bulk(member)
+	operation(sets, func(member page.Cell) bool {
+		replyCell(c.Reply, member)
 		count++
 		return true
 	})
 	c.Reply.StartAt(start, (*resp.Writer).Set, count)
-	return err
+	return nil
 }
 
-func (operation setOperation) store(c *Call) error {
+// draft returns the result, which has at most capacity members.
+func (operation setOperation) draft(sets []set.Set, capacity int) *set.Draft {
+	members := set.NewDraft(capacity)
+	operation(sets, func(member page.Cell) bool { members.Append(member, struct{}{}); return true })
+	return members
+}
+
+func storeSet(c *Call, combine func(sets []set.Set) *set.Draft) error {
+	sets, err := getSets(c, c.Args[2:])
+	if err != nil {
+		return err
+	}
 	result := set.Of(c.NewValue(keyspace.Set))
-	err := operation.run(c, c.Args[2:], func(member []byte) bool {
-		result.Add(member, thresholds(c))
-		return true
-	})
-	if err == nil {
-		storeResult(c, c.Args[1], result, config.EventSet, c.Spec.Name)
-	}
-	return err
+	result.Fill(combine(sets), thresholds(c))
+	storeResult(c, c.Args[1], result, config.EventSet, c.Spec.Name)
+	return nil
 }
 
-func intersectSets(_ *Call, sets []set.Set, yield func([]byte) bool) {
-	slices.SortFunc(sets, func(a, b set.Set) int { return cmp.Compare(a.Len(), b.Len()) })
-	for member := range sets[0].All() {
-		if !slices.ContainsFunc(sets[1:], func(s set.Set) bool { return !s.Has(member) }) && !yield(member) {
-			return
-		}
-	}
-}
+func bySize[S interface{ Len() int }](a, b S) int { return cmp.Compare(a.Len(), b.Len()) }
 
-// unionOf returns a detached set, which the caller removes.
-func unionOf(c *Call, sets []set.Set) set.Set {
-	union := set.Of(c.NewValue(keyspace.Set))
+func totalLen[S interface{ Len() int }](sets []S) (members int) {
 	for _, s := range sets {
-		for member := range s.All() {
-			union.Add(member, thresholds(c))
+		members += s.Len()
+	}
+	return members
+}
+
+func sinterstore(c *Call) error {
+	return storeSet(c, func(sets []set.Set) *set.Draft {
+		return setOperation(intersectSets).draft(sets, slices.MinFunc(sets, bySize).Len())
+	})
+}
+
+func sdiffstore(c *Call) error {
+	return storeSet(c, func(sets []set.Set) *set.Draft { return setOperation(subtractSets).draft(sets, sets[0].Len()) })
+}
+
+func sunionstore(c *Call) error { return storeSet(c, unionOf) }
+
+func sunion(c *Call) error {
+	sets, err := getSets(c, c.Args[1:])
+	if err != nil {
+		return err
+	}
+	union := unionOf(sets)
+	set.Arrange(union, thresholds(c))
+	c.Reply.Set(len(union.Elements))
+	for i := range union.Elements {
+		replyCell(c.Reply, union.Elements[i].Name)
+	}
+	return nil
+}
+
+func intersectSets(sets []set.Set, yield func(page.Cell) bool) {
+	slices.SortFunc(sets, bySize)
+	filterMembers(sets[0], sets[1:], true, yield)
+}
+
+// questionsFor announces no questions to the later inputs, so that the memory of probes is bounded.
+func questionsFor(input, members int) int {
+	const maxPrepared = 8
+	if input >= maxPrepared {
+		return 0
+	}
+	return members
+}
+
+// filterMembers yields the members of first that all of others have, or that all lack.
+func filterMembers(first set.Set, others []set.Set, have bool, yield func(page.Cell) bool) {
+	probes := make([]set.Probe, 0, 4)
+	for i, s := range others {
+		probes = append(probes, s.Probe(questionsFor(i, first.Len())))
+	}
+	first.Cells()(func(member page.Cell) bool {
+		for i := range probes {
+			if probes[i].Has(member) != have {
+				return true
+			}
+		}
+		return yield(member)
+	})
+}
+
+func unionOf(sets []set.Set) *set.Draft {
+	union := set.NewDraft(totalLen(sets))
+	for _, s := range sets {
+		for member := range s.Cells() {
+			union.Put(member)
 		}
 	}
 	return union
 }
 
-func uniteSets(c *Call, sets []set.Set, yield func([]byte) bool) {
-	union := unionOf(c, sets)
-	defer union.Value().Remove()
-	union.All()(yield)
-}
-
-// chainSets is uniteSets for a result that drops repeats itself.
-func chainSets(_ *Call, sets []set.Set, yield func([]byte) bool) {
-	for _, s := range sets {
-		s.All()(yield)
-	}
-}
-
-func subtractSets(c *Call, sets []set.Set, yield func([]byte) bool) {
+func subtractSets(sets []set.Set, yield func(page.Cell) bool) {
 	first, others := sets[0], sets[1:]
 	// Asking many small sets about each member would cost more than merging them.
-	if cheaperToWalk(first, others) {
-		others = []set.Set{unionOf(c, others)}
-		defer others[0].Value().Remove()
+	if !cheaperToWalk(first, others) {
+		filterMembers(first, others, false, yield)
+		return
 	}
-	for member := range first.All() {
-		if !slices.ContainsFunc(others, func(s set.Set) bool { return s.Has(member) }) && !yield(member) {
-			return
-		}
-	}
+	union := unionOf(others)
+	first.Cells()(func(member page.Cell) bool { return union.Get(member) != nil || yield(member) })
 }
 
 // cheaperToWalk compares reading all of others with asking each about every member of first.
 func cheaperToWalk[S interface{ Len() int }](first S, others []S) bool {
-	members := 0
-	for _, s := range others {
-		members += s.Len()
-	}
-	return 2*members+first.Len() < first.Len()*len(others)
+	return 2*totalLen(others)+first.Len() < first.Len()*len(others)
 }
 
 func sintercard(c *Call) error {
@@ -146,7 +191,11 @@ func sintercard(c *Call) error {
 			return err
 		}
 	}
-	err = setOperation(intersectSets).run(c, c.Args[2:2+n], func([]byte) bool { count++; return count != limit })
+	sets, err := getSets(c, c.Args[2:2+n])
+	if err != nil {
+		return err
+	}
+	intersectSets(sets, func(page.Cell) bool { count++; return count != limit })
 	c.Reply.Int64(count)
-	return err
+	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/engine/parse"
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/types/bloom"
+	"github.com/holdfast-kv/holdfast/internal/types/layout/draft"
 	"github.com/holdfast-kv/holdfast/internal/types/list"
 	"github.com/holdfast-kv/holdfast/internal/types/set"
 	"github.com/holdfast-kv/holdfast/internal/types/str"
@@ -92,10 +93,14 @@ func weighSources(c *Call, result func([]bulk) int, names [][]byte) weight {
 	for i, name := range names {
 		sources[i] = bulkOf(c, name)
 	}
-	if c.Spec.Flags.Has(write) {
-		return weight{Key: c.Args[1], Data: result(sources)}
+	data := result(sources)
+	for i := range sources {
+		sources[i].bytes = draft.ElementBytes * sources[i].elements
 	}
-	return weight{Data: result(sources)}
+	if c.Spec.Flags.Has(write) {
+		return weight{Key: c.Args[1], Data: data, Scratch: result(sources)}
+	}
+	return weight{Data: max(data, result(sources))}
 }
 
 // weighSets is for sources from an argument on.
@@ -120,7 +125,7 @@ func weighAggregate(result func([]bulk) int) func(*Call) weight {
 	return func(c *Call) weight {
 		w := stored(c)
 		if c.Logging() && slices.ContainsFunc(c.Args[4:], func(arg []byte) bool { return parse.Is(arg, "COUNT") }) {
-			w.Scratch = loggedCopies * 2 * w.Data // A short member doubles with its score and framing.
+			w.Scratch += loggedCopies * 2 * w.Data // A short member doubles with its score and framing.
 		}
 		return w
 	}
@@ -161,7 +166,7 @@ func weighRangeStore(c *Call) weight {
 	if err != nil {
 		return weight{}
 	}
-	return weight{Key: c.Args[1], Data: bulkOf(c, c.Args[2]).part(max(end-start, 0))}
+	return weight{Key: c.Args[1], Data: bulkOf(c, c.Args[2]).part(max(end-start, 0)), Scratch: draft.ElementBytes * max(end-start, 0)}
 }
 
 // weigh counts the places in the cells that a search reads.
@@ -182,7 +187,7 @@ func (f geoForm) weigh(c *Call) weight {
 	if q.any {
 		read = kept
 	}
-	w := weight{Key: q.destination, Data: bulkOf(c, c.Args[f.source]).part(kept), Scratch: sortItemBytes * read}
+	w := weight{Key: q.destination, Data: bulkOf(c, c.Args[f.source]).part(kept), Scratch: sortItemBytes*read + draft.ElementBytes*kept}
 	if c.Logging() {
 		w.Scratch += loggedCopies * (w.Data + loggedPlaceBytes*kept)
 	}

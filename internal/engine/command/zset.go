@@ -3,6 +3,7 @@ package command
 import (
 	"math"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/holdfast-kv/holdfast/internal/base/config"
 	"github.com/holdfast-kv/holdfast/internal/base/number"
@@ -11,6 +12,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/engine/parse"
 	"github.com/holdfast-kv/holdfast/internal/network/acl"
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
+	"github.com/holdfast-kv/holdfast/internal/types/layout/page"
 	"github.com/holdfast-kv/holdfast/internal/types/zset"
 )
 
@@ -89,11 +91,11 @@ func (z *zaddOptions) take(o *parse.Options) bool {
 	return true
 }
 
-func (z *zaddOptions) allows(exists bool, old, score float64) bool {
-	if !exists {
+func (z *zaddOptions) allows(slot *zset.Slot, score float64) bool {
+	if !slot.Exists {
 		return !z.onlyExisting
 	}
-	return !z.onlyNew && !(z.onlyHigher && score <= old) && !(z.onlyLower && score >= old)
+	return !z.onlyNew && !(z.onlyHigher && score <= slot.Score) && !(z.onlyLower && score >= slot.Score)
 }
 
 func zadd(c *Call) error { return addScores(c, zaddOptions{}) }
@@ -102,7 +104,7 @@ func zincrby(c *Call) error { return addScores(c, zaddOptions{increment: true}) 
 
 func addScores(c *Call, z zaddOptions) error {
 	pairs, err := z.parse(c.Args[2:])
-	scores := make([]float64, 0, 16)
+	scores := slices.Grow(make([]float64, 0, 16), len(pairs)/2)
 	for i := 0; i < len(pairs) && err == nil; i += 2 {
 		score, ok := floatsOf(c).parse(pairs[i])
 		if scores = append(scores, score); !ok {
@@ -123,11 +125,10 @@ func addScores(c *Call, z zaddOptions) error {
 		return z.incrementScore(c, s, pairs[1], scores[0])
 	}
 	before, changed := s.Len(), 0
-	for i, score := range scores {
-		member := pairs[2*i+1]
-		if old, exists := s.Score(member); z.allows(exists, old, score) && changeScore(c, s, member, exists, old, score) {
-			changed++
-		}
+	if before == 0 && len(scores) > fewScores && z == (zaddOptions{}) {
+		changed = fillScores(c, s, pairs, scores)
+	} else {
+		changed = z.changeScores(c, s, pairs, scores)
 	}
 	if changed > 0 {
 		c.Changed(c.Args[1], config.EventSortedSet, "zadd")
@@ -139,18 +140,42 @@ func addScores(c *Call, z zaddOptions) error {
 	return nil
 }
 
+// fewScores is the most that are quicker to add to a new set one by one than to draft.
+const fewScores = 6
+
+func fillScores(c *Call, s zset.Set, pairs [][]byte, scores []float64) (added int) {
+	members := zset.NewDraft(len(scores))
+	for i, score := range scores {
+		last, _ := members.Put(page.CellOf(pairs[2*i+1]))
+		*last = score
+	}
+	zset.Sort(members)
+	s.Fill(members, thresholds(c))
+	return len(members.Elements)
+}
+
+func (z *zaddOptions) changeScores(c *Call, s zset.Set, pairs [][]byte, scores []float64) (changed int) {
+	var slot zset.Slot
+	for i, score := range scores {
+		if s.Find(page.CellOf(pairs[2*i+1]), &slot); z.allows(&slot, score) && changeScore(c, s, &slot, score) {
+			changed++
+		}
+	}
+	return changed
+}
+
 func (z *zaddOptions) incrementScore(c *Call, s zset.Set, member []byte, score float64) error {
-	old, exists := s.Score(member)
-	if exists {
-		score += old
+	var slot zset.Slot
+	if s.Find(page.CellOf(member), &slot); slot.Exists {
+		score += slot.Score
 	}
 	switch {
-	case !z.allows(exists, old, score):
+	case !z.allows(&slot, score):
 		c.Reply.Null()
 		return nil
 	case math.IsNaN(score):
 		return resp.Error("ERR resulting score is not a number (NaN)")
-	case changeScore(c, s, member, exists, old, score):
+	case changeScore(c, s, &slot, score):
 		c.Changed(c.Args[1], config.EventSortedSet, "zincr")
 	}
 	c.Reply.Double(score)
@@ -158,14 +183,11 @@ func (z *zaddOptions) incrementScore(c *Call, s zset.Set, member []byte, score f
 }
 
 // changeScore stores a member's score, and reports whether that changed anything.
-func changeScore(c *Call, s zset.Set, member []byte, exists bool, old, score float64) bool {
-	if exists && old == score {
+func changeScore(c *Call, s zset.Set, slot *zset.Slot, score float64) bool {
+	if slot.Exists && slot.Score == score {
 		return false
 	}
-	if exists {
-		s.Delete(member, old)
-	}
-	s.Insert(member, score, thresholds(c))
+	s.Put(slot, score, thresholds(c))
 	return true
 }
 
@@ -221,23 +243,23 @@ func (e *zsetEnd) rank(c *Call) error {
 		return parse.ErrSyntax
 	}
 	s, err := getSortedSet(c, c.Args[1])
-	score, exists := s.Score(c.Args[2])
-	switch {
-	case !exists && withScore:
+	var slot zset.Slot
+	switch s.Find(page.CellOf(c.Args[2]), &slot); {
+	case !slot.Exists && withScore:
 		c.Reply.NullArray()
 		return err
-	case !exists:
+	case !slot.Exists:
 		c.Reply.Null()
 		return err
 	case withScore:
 		c.Reply.Array(2)
 	}
-	rank := s.Rank(c.Args[2], score)
+	rank := s.Rank(&slot)
 	if e.isHigh {
 		rank = s.Len() - 1 - rank
 	}
 	if c.Reply.Int(rank); withScore {
-		c.Reply.Double(score)
+		c.Reply.Double(slot.Score)
 	}
 	return nil
 }
@@ -252,7 +274,7 @@ func zrandmember(c *Call) error {
 		return err
 	}
 	member, _ := s.At(rand.IntN(s.Len()))
-	c.Reply.Bulk(member)
+	replyCell(c.Reply, member)
 	return nil
 }
 
@@ -265,9 +287,10 @@ func zrandmemberWithCount(c *Call) error {
 	if err != nil {
 		return err
 	}
-	members := population[float64]{size: s.Len(), all: s.All(), random: func() ([]byte, float64) { return s.At(rand.IntN(s.Len())) }}
+	members := population[float64]{size: s.Len(), all: s.Cells(0, s.Len(), false),
+		random: func() (page.Cell, float64) { return s.At(rand.IntN(s.Len())) }}
 	if withScores {
-		members.write = c.Reply.Double
+		members.write = (*resp.Writer).Double
 	}
 	return members.reply(c, count)
 }

@@ -1,7 +1,6 @@
 package command
 
 import (
-	"cmp"
 	"iter"
 	"math"
 	"slices"
@@ -12,6 +11,8 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/engine/parse"
 	"github.com/holdfast-kv/holdfast/internal/network/acl"
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
+	"github.com/holdfast-kv/holdfast/internal/types/layout/draft"
+	"github.com/holdfast-kv/holdfast/internal/types/layout/page"
 	"github.com/holdfast-kv/holdfast/internal/types/set"
 	"github.com/holdfast-kv/holdfast/internal/types/zset"
 )
@@ -49,23 +50,39 @@ type scoredInput struct {
 
 func (in scoredInput) Len() int { return in.sorted.Len() + in.plain.Len() }
 
-func (in scoredInput) score(member []byte) (score float64, found bool) {
-	if in.plain.Value() != nil {
-		return 1, in.plain.Has(member)
-	}
-	return in.sorted.Score(member)
+// A scoredProbe asks one input about many members.
+type scoredProbe struct {
+	scoredInput
+	members set.Probe
+	scores  zset.Probe
 }
 
-func (in scoredInput) all() iter.Seq2[[]byte, float64] {
-	if in.plain.Value() != nil {
-		return scoredMembers(in.plain)
+func probesOf(inputs []scoredInput, members int) []scoredProbe {
+	probes := make([]scoredProbe, len(inputs))
+	for i, in := range inputs {
+		probes[i] = scoredProbe{in, in.plain.Probe(questionsFor(i, members)), in.sorted.Probe(questionsFor(i, members))}
 	}
-	return in.sorted.All()
+	return probes
 }
 
-func scoredMembers(s set.Set) iter.Seq2[[]byte, float64] {
-	return func(yield func([]byte, float64) bool) {
-		s.All()(func(member []byte) bool { return yield(member, 1) })
+func (p *scoredProbe) score(member page.Cell) (score float64, found bool) {
+	if p.plain.Value() != nil {
+		return 1, p.members.Has(member)
+	}
+	return p.scores.Score(member)
+}
+
+func (in scoredInput) each(yield func(page.Cell, float64) bool) {
+	if in.plain.Value() != nil {
+		scoredMembers(in.plain)(yield)
+	} else {
+		in.sorted.Cells(0, in.sorted.Len(), false)(yield)
+	}
+}
+
+func scoredMembers(s set.Set) iter.Seq2[page.Cell, float64] {
+	return func(yield func(page.Cell, float64) bool) {
+		s.Cells()(func(member page.Cell) bool { return yield(member, 1) })
 	}
 }
 
@@ -92,6 +109,7 @@ func (z *combination) parse(c *Call, args [][]byte) error {
 	case n >= int64(len(args)):
 		return parse.ErrSyntax
 	}
+	z.inputs = make([]scoredInput, 0, n)
 	for _, name := range args[1 : 1+n] {
 		input := scoredInput{weight: 1}
 		switch v := c.Find(name); {
@@ -161,69 +179,89 @@ func (z *combination) weighted(score float64, from scoredInput) float64 {
 
 // smallestFirst orders the inputs as Redis does, which decides how sums round.
 func (z *combination) smallestFirst() {
-	slices.SortStableFunc(z.inputs, func(a, b scoredInput) int { return cmp.Compare(a.Len(), b.Len()) })
+	slices.SortStableFunc(z.inputs, bySize)
 }
 
-func (z *combination) unite(c *Call, result zset.Set) {
+func (z *combination) unite() *zset.Draft {
 	z.smallestFirst()
+	result := zset.NewDraft(totalLen(z.inputs))
 	for _, input := range z.inputs {
-		for member, score := range input.all() {
+		for member, score := range input.each {
 			score = zeroIfNaN(z.weighted(score, input))
-			old, exists := result.Score(member)
-			if exists {
-				score = z.aggregate(old, score)
+			total, added := result.Put(member)
+			if !added {
+				score = z.aggregate(*total, score)
 			}
-			changeScore(c, result, member, exists, old, score)
+			*total = score
 		}
 	}
+	return result
 }
 
-func (z *combination) intersection(yield func([]byte, float64) bool) {
+func (z *combination) intersection(yield func(page.Cell, float64) bool) {
 	z.smallestFirst()
-members:
-	for member, total := range z.inputs[0].all() {
+	others := probesOf(z.inputs[1:], z.inputs[0].Len())
+	z.inputs[0].each(func(member page.Cell, total float64) bool {
 		total = zeroIfNaN(z.weighted(total, z.inputs[0]))
-		for _, input := range z.inputs[1:] {
-			score, found := input.score(member)
+		for i := range others {
+			score, found := others[i].score(member)
 			if !found {
-				continue members
+				return true
 			}
-			total = z.aggregate(total, z.weighted(score, input))
+			total = z.aggregate(total, z.weighted(score, others[i].scoredInput))
 		}
-		if !yield(member, total) {
-			return
-		}
-	}
+		return yield(member, total)
+	})
 }
 
-func (z *combination) intersect(c *Call, result zset.Set) {
+func (z *combination) intersect() *zset.Draft {
+	result := zset.NewDraft(slices.MinFunc(z.inputs, bySize).Len())
 	for member, score := range z.intersection {
-		result.Insert(member, score, thresholds(c))
+		result.Append(member, score)
 	}
+	return result
 }
 
-func (z *combination) subtract(c *Call, result zset.Set) {
-	first, asked := z.inputs[0], z.inputs[1:]
+func (z *combination) subtract() *zset.Draft {
+	first, others := z.inputs[0], z.inputs[1:]
+	result := zset.NewDraft(first.Len())
 	// Asking many small sets about each member would cost more than walking them.
-	var walked []scoredInput
-	if cheaperToWalk(first, asked) {
-		asked, walked = nil, asked
+	if cheaperToWalk(first, others) {
+		return walkAway(result, first, others)
 	}
-	for member, score := range first.all() {
-		if !slices.ContainsFunc(asked, func(in scoredInput) bool { _, found := in.score(member); return found }) {
-			result.Insert(member, score, thresholds(c))
+	probes := probesOf(others, first.Len())
+	first.each(func(member page.Cell, score float64) bool {
+		for i := range probes {
+			if _, found := probes[i].score(member); found {
+				return true
+			}
 		}
-	}
-	for _, input := range walked {
-		for member := range input.all() {
-			result.Remove(member)
-		}
-	}
+		result.Append(member, score)
+		return true
+	})
+	return result
 }
 
-// A zsetOperation fills an empty sorted set from a combination.
+// walkAway drafts the members of first, and strikes out those of the others with a score of NaN.
+func walkAway(result *zset.Draft, first scoredInput, others []scoredInput) *zset.Draft {
+	for member, score := range first.each {
+		place, _ := result.Put(member)
+		*place = score
+	}
+	for _, input := range others {
+		for member := range input.each {
+			if score := result.Get(member); score != nil {
+				*score = math.NaN()
+			}
+		}
+	}
+	result.Elements = slices.DeleteFunc(result.Elements, func(e draft.Element[float64]) bool { return math.IsNaN(e.Value) })
+	return result
+}
+
+// A zsetOperation drafts the result of a combination.
 type zsetOperation struct {
-	fill   func(z *combination, c *Call, result zset.Set)
+	draft  func(z *combination) *zset.Draft
 	weighs bool
 }
 
@@ -238,10 +276,12 @@ func (operation zsetOperation) reply(c *Call) error {
 	if err := z.parse(c, c.Args[1:]); err != nil {
 		return err
 	}
-	result := zset.Of(c.NewValue(keyspace.SortedSet))
-	defer result.Value().Remove()
-	operation.fill(&z, c, result)
-	replyRanks(c, result, 0, result.Len(), false, z.withScores)
+	result := operation.draft(&z)
+	zset.Sort(result)
+	beginScored(c.Reply, len(result.Elements), z.withScores)
+	for i := range result.Elements {
+		replyScored(c.Reply, result.Elements[i].Name, result.Elements[i].Value, z.withScores)
+	}
 	return nil
 }
 
@@ -250,8 +290,9 @@ func (operation zsetOperation) store(c *Call) error {
 	if err := z.parse(c, c.Args[2:]); err != nil {
 		return err
 	}
-	result := zset.Of(c.NewValue(keyspace.SortedSet))
-	operation.fill(&z, c, result)
+	members, result := operation.draft(&z), zset.Of(c.NewValue(keyspace.SortedSet))
+	zset.Sort(members)
+	result.Fill(members, thresholds(c))
 	if z.namedCount {
 		logStoredSortedSet(c, c.Args[1], result) // Valkey and older replicas lack the option.
 	}
@@ -282,7 +323,7 @@ func zintercard(c *Call) error {
 		return err
 	}
 	var count int64
-	z.intersection(func([]byte, float64) bool { count++; return count != z.limit })
+	z.intersection(func(page.Cell, float64) bool { count++; return count != z.limit })
 	c.Reply.Int64(count)
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/engine/parse"
 	"github.com/holdfast-kv/holdfast/internal/network/acl"
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
+	"github.com/holdfast-kv/holdfast/internal/types/layout/page"
 	"github.com/holdfast-kv/holdfast/internal/types/zset"
 )
 
@@ -196,19 +197,28 @@ func (q rangeQuery) reply(c *Call) error {
 }
 
 func replyRanks(c *Call, s zset.Set, start, end int, reverse, withScores bool) {
-	if !withScores {
-		c.Reply.Array(end - start)
-		for member := range s.Range(start, end, reverse) {
-			c.Reply.Bulk(member)
-		}
+	beginScored(c.Reply, end-start, withScores)
+	for member, score := range s.Cells(start, end, reverse) {
+		replyScored(c.Reply, member, score, withScores)
+	}
+}
+
+func beginScored(reply *resp.Writer, count int, withScores bool) {
+	if withScores {
+		reply.Pairs(count)
+	} else {
+		reply.Array(count)
+	}
+}
+
+func replyScored(reply *resp.Writer, member page.Cell, score float64, withScore bool) {
+	if !withScore {
+		replyCell(reply, member)
 		return
 	}
-	c.Reply.Pairs(end - start)
-	for member, score := range s.Range(start, end, reverse) {
-		c.Reply.Pair()
-		c.Reply.Bulk(member)
-		c.Reply.Double(score)
-	}
+	reply.Pair()
+	replyCell(reply, member)
+	reply.Double(score)
 }
 
 func zrangestore(c *Call) error {
@@ -217,10 +227,11 @@ func zrangestore(c *Call) error {
 	if err != nil {
 		return err
 	}
-	result := zset.Of(c.NewValue(keyspace.SortedSet))
-	for member, score := range s.Range(start, end, false) {
-		result.Insert(member, score, thresholds(c))
+	members, result := zset.NewDraft(end-start), zset.Of(c.NewValue(keyspace.SortedSet))
+	for member, score := range s.Cells(start, end, false) {
+		members.Append(member, score)
 	}
+	result.Fill(members, thresholds(c))
 	storeResult(c, c.Args[1], result, config.EventSortedSet, "zrangestore")
 	if q.by == byLex {
 		// As in ZREMRANGEBYLEX, only the ranks are sure to mean the same on a replica.

@@ -30,7 +30,7 @@ func sample(t testing.TB, size int) *keyspace.Keyspace {
 		l.Insert(0, text, encoding)
 		h.Set(text, text[1:], encoding)
 		s.Add(text, encoding)
-		z.Insert(text, 1/float64(i), encoding)
+		z.Set(text, 1/float64(i), encoding)
 	}
 	filter := insert(data, 0, "bloom", keyspace.Bloom, 0)
 	err := bloom.Create(filter, bloom.Plan{Capacity: 2, Expansion: 3, ErrorRate: 0.01}, bloom.MaxBytes)

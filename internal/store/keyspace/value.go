@@ -5,6 +5,7 @@ import (
 	"hash/maphash"
 	"slices"
 
+	"github.com/holdfast-kv/holdfast/internal/base/number"
 	"github.com/holdfast-kv/holdfast/internal/store/chunk"
 	"github.com/holdfast-kv/holdfast/internal/store/offheap"
 )
@@ -31,6 +32,9 @@ type Value struct {
 	hash  uint64
 
 	detachedChunks *chunk.Store
+
+	// Digits is room for the texts of a name and a value that are stored as integers.
+	Digits struct{ Name, Value [number.MaxIntLen]byte }
 }
 
 // NewValue returns an empty, detached value. It needs no lock.

@@ -56,21 +56,26 @@ func New(t *testing.T, kind keyspace.Kind, seed uint64) *Subject {
 	return s
 }
 
-// Text returns one of about Size texts. With long set, some are too long for a cell.
+// Text returns one of about Size texts, among them integers of every width. With long set,
+// some are about as long as a cell can be.
 func (s *Subject) Text(long bool) string {
 	n := s.IntN(s.Size)
 	switch {
 	case n == 0:
 		return ""
 	case long && n%13 == 3:
-		return fmt.Sprint(strings.Repeat("-", 248+n%8), n)
+		return fmt.Sprint(strings.Repeat("-", 240+n%16), n)
+	case long && n%13 == 4:
+		return fmt.Sprint(strings.Repeat("+", 122+n%8), n)
+	case n%3 == 1:
+		return fmt.Sprint(int64(n) << (n % 53) * int64(1-n&8/4))
 	}
 	return fmt.Sprint(strings.Repeat("x", n%20), n)
 }
 
 // Churn grows the value, shrinks it and grows it again, by calling step with
 // whether it should add. Now and then it checks that describe gives what model
-// does, also in a snapshot that is read after further steps.
+// does, also in a snapshot that is read after further steps, and after a compaction.
 func (s *Subject) Churn(step func(grow bool), describe func(*keyspace.Value) string, model func() string) {
 	for phase := range 12 {
 		want := model()
@@ -81,14 +86,23 @@ func (s *Subject) Churn(step func(grow bool), describe func(*keyspace.Value) str
 		for range s.Size/2 + 10 {
 			step((s.IntN(20) > 0) == (phase < 4 || phase > 9))
 		}
+		s.compact()
 		err = snapshot.Each(func(_ int, v *keyspace.Value) error {
 			s.Equal("the snapshot", describe(v), want)
 			return nil
 		})
 		snapshot.Close()
 		s.Equal("reading the snapshot", err, nil)
+		s.compact()
 		s.Equal("the value", describe(s.Value), model())
 	}
+}
+
+// compact moves whatever a compaction can, and finds the value again.
+func (s *Subject) compact() {
+	for c := s.data.Compact(0); c != nil && c.Step(); {
+	}
+	s.data.Find(0, s.data.Locate([]byte("key")), s.Value)
 }
 
 // Equal ends the test unless got equals want.

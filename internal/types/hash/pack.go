@@ -5,35 +5,68 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/base/config"
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
+	"github.com/holdfast-kv/holdfast/internal/types/layout/dict"
+	"github.com/holdfast-kv/holdfast/internal/types/layout/draft"
 	"github.com/holdfast-kv/holdfast/internal/types/layout/page"
 )
 
-// PackedBytes returns the payload that Pack needs for alternating fields and
-// values. It reports false if they repeat a field or do not fit the packed form.
+// fewFields is the most that are quicker to compare with each other than to hash.
+const fewFields = 24
+
+func sourceOf(pairs [][]byte) dict.Source {
+	return func(i int) (field, value page.Cell, hash uint32) {
+		return page.CellOf(pairs[2*i]), page.CellOf(pairs[2*i+1]), 0
+	}
+}
+
+// PackedBytes returns the payload that Pack needs for alternating fields and values.
+// It reports false unless they are few, repeat no field and fit the packed form.
 func PackedBytes(pairs [][]byte, encoding *config.Encoding) (size int, ok bool) {
-	if len(pairs)/2 > min(encoding.HashMaxListpackEntries, page.MaxPackedCount) {
+	if len(pairs)/2 > fewFields {
 		return 0, false
 	}
-	for i, text := range pairs {
-		size += page.CellBytes(page.Mark(text))
-		if len(text) > min(encoding.HashMaxListpackValue, page.MaxInline) || size > page.MaxPackedBytes {
-			return 0, false
-		}
-		for earlier := 0; i%2 == 0 && earlier < i; earlier += 2 {
-			if bytes.Equal(pairs[earlier], text) {
+	for i := 0; i < len(pairs); i += 2 {
+		for earlier := 0; earlier < i; earlier += 2 {
+			if bytes.Equal(pairs[earlier], pairs[i]) {
 				return 0, false
 			}
 		}
 	}
-	return page.PayloadBytes(size), true
+	return dict.Pairs(nil).PackedBytes(len(pairs)/2, sourceOf(pairs), limitsOf(encoding))
 }
 
 // Pack fills a new value of the size that PackedBytes gave. Unlike setting the
 // fields one by one, that never moves the value.
-func Pack(v *keyspace.Value, pairs [][]byte) {
-	page.SetPackedCount(v, len(pairs)/2)
-	room := page.Packed(v).Edit()
-	for _, text := range pairs {
-		room = page.PutCell(nil, room, text, 0)
+func Pack(v *keyspace.Value, pairs [][]byte) { dict.Pairs(v).Pack(len(pairs)/2, sourceOf(pairs)) }
+
+// SetAll is Set for alternating fields and values, and returns how many fields are new.
+func (h Hash) SetAll(pairs [][]byte, encoding *config.Encoding) (added int) {
+	if len(pairs)/2 > fewFields && len(h.value.Payload()) == 0 {
+		return h.fill(pairs, limitsOf(encoding))
 	}
+	// As in Valkey, the number of arguments decides, whether or not they are new.
+	if len(pairs)/2 > encoding.HashMaxListpackEntries && h.value.Chunks() == nil {
+		dict.Pairs(h.value).Unpack()
+	}
+	for i := 0; i < len(pairs); i += 2 {
+		if h.Set(pairs[i], pairs[i+1], encoding) {
+			added++
+		}
+	}
+	return added
+}
+
+func (h Hash) fill(pairs [][]byte, limits page.Limits) int {
+	fields := draft.New[int](len(pairs) / 2)
+	for i := 0; i < len(pairs); i += 2 {
+		valueAt, _ := fields.Put(page.CellOf(pairs[i]))
+		if *valueAt = i + 1; len(pairs[i+1]) > limits.TextBytes || len(pairs)/2 > limits.Entries {
+			limits.Entries = 0
+		}
+	}
+	dict.Pairs(h.value).Fill(len(fields.Elements), func(i int) (field, value page.Cell, hash uint32) {
+		e := &fields.Elements[i]
+		return e.Name, page.CellOf(pairs[e.Value]), e.Hash
+	}, limits)
+	return len(fields.Elements)
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/base/number"
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/types/codec/rdbio"
+	"github.com/holdfast-kv/holdfast/internal/types/layout/page"
 )
 
 const (
@@ -57,11 +58,12 @@ func writeTimedHash(e *rdbio.Encoder, v *keyspace.Value) {
 	h, earliest := Of(v), v.Alarm()
 	e.Uint64(uint64(earliest))
 	e.Count(h.Len())
-	for field, value := range h.All() {
-		e.Length(uint64(max(h.Deadline(field)-earliest+1, 0)))
+	h.eachText(func(field, value []byte, deadline int64) bool {
+		e.Length(uint64(max(deadline-earliest+1, 0)))
 		e.String(field)
 		e.String(value)
-	}
+		return true
+	})
 }
 
 func readTimedHash(d *rdbio.Decoder, v *keyspace.Value) {
@@ -91,11 +93,12 @@ func readTimedListpack(d *rdbio.Decoder, v *keyspace.Value) {
 // writeValkeyHash writes each field's deadline after its value, or -1 for none.
 func writeValkeyHash(e *rdbio.Encoder, v *keyspace.Value) {
 	e.Count(Of(v).Len())
-	for field, value := range Of(v).All() {
+	Of(v).eachText(func(field, value []byte, deadline int64) bool {
 		e.String(field)
 		e.String(value)
-		e.Uint64(uint64(cmp.Or(Of(v).Deadline(field), -1)))
-	}
+		e.Uint64(uint64(cmp.Or(deadline, -1)))
+		return true
+	})
 }
 
 func readValkeyHash(d *rdbio.Decoder, v *keyspace.Value) {
@@ -118,9 +121,7 @@ func addField(d *rdbio.Decoder, v *keyspace.Value, field, value []byte, deadline
 	case deadline < 0:
 		d.Fail("the deadline of field %.100q is negative", field)
 	case deadline != 0 && deadline <= d.Now:
-	case !Of(v).Update(field, value, d.Encoding):
+	case !Of(v).Put(field, page.CellOf(value), min(deadline, MaxDeadline), d.Encoding):
 		d.Fail("field %.100q comes twice", field)
-	case deadline != 0:
-		Of(v).SetDeadline(field, min(deadline, MaxDeadline))
 	}
 }

@@ -25,13 +25,14 @@ func (Type) Warm(v *keyspace.Value, fields [][]byte) { dict.Keys(v).Warm(fields)
 
 // Digest adds each field with its value and deadline.
 func (Type) Digest(sum *digest.Sum, v *keyspace.Value) {
-	for field, value := range Of(v).All() {
-		sum.Add(Of(v).Deadline(field), field, value)
-	}
+	Of(v).eachText(func(field, value []byte, deadline int64) bool {
+		sum.Add(deadline, field, value)
+		return true
+	})
 }
 
-// IsLarge reports whether the value has chunks.
-func (Type) IsLarge(v *keyspace.Value) bool { return v.Chunks() != nil }
+// IsLarge reports whether the value has chunks, or deadlines, for which servers have no common form in DUMP.
+func (Type) IsLarge(v *keyspace.Value) bool { return v.Chunks() != nil || v.Alarm() != 0 }
 
 // Rebuild sets the fields, and then their deadlines.
 func (Type) Rebuild(r *recipe.Writer, v *keyspace.Value) {
@@ -45,17 +46,17 @@ func (Type) Rebuild(r *recipe.Writer, v *keyspace.Value) {
 	if r.EndPiece("HSET"); v.Alarm() == 0 {
 		return
 	}
-	for field := range h.All() {
-		if deadline := h.Deadline(field); deadline != 0 {
-			w := r.Begin("HPEXPIREAT", 4)
-			w.BulkInt(deadline)
-			w.BulkString("FIELDS")
-			w.BulkInt(1)
-			if w.Bulk(field); !r.End() {
-				return
-			}
+	h.eachText(func(field, _ []byte, deadline int64) bool {
+		if deadline == 0 {
+			return true
 		}
-	}
+		w := r.Begin("HPEXPIREAT", 4)
+		w.BulkInt(deadline)
+		w.BulkString("FIELDS")
+		w.BulkInt(1)
+		w.Bulk(field)
+		return r.End()
+	})
 }
 
 // ExpireFirst removes the field with the earliest deadline, and returns it.

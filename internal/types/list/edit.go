@@ -1,7 +1,7 @@
 package list
 
 import (
-	"bytes"
+	"slices"
 
 	"github.com/holdfast-kv/holdfast/internal/base/config"
 	"github.com/holdfast-kv/holdfast/internal/types/layout/page"
@@ -11,72 +11,162 @@ import (
 const (
 	// countedBytes bounds a packed list whose limit is set as a number of elements.
 	countedBytes = 8 << 10
-	// treePageBytes bounds the pages of a large list, and so what a push or pop moves.
-	treePageBytes = 1 << 10
+	// treePageBytes bounds the pages of a large list. It is a size class that fills its slabs well.
+	treePageBytes = 5 << 10
+	// pushBatch is how many elements a push writes at once.
+	pushBatch = 32
 )
 
 // fits reports whether a page like this spot's may hold so many elements and bytes.
 func (s *spot) fits(count, size int, encoding *config.Encoding) bool {
-	return (s.store == nil || size <= treePageBytes) && packs(count, size, encoding)
+	return (s.store == nil || headerBytes+size <= treePageBytes) && packs(count, size, encoding)
 }
 
 func packs(count, size int, encoding *config.Encoding) bool {
+	// An element takes a byte more in Valkey, and a list changes its form when it does there.
+	size += count - len(noElements)
 	limit := encoding.ListMaxListpackSize
 	if limit >= 0 {
 		return count <= max(limit, 1) && size <= countedBytes
 	}
-	return size <= min(2<<10<<min(-limit, 5), page.MaxPackedBytes)
+	return size <= min(2<<10<<min(-limit, 5), page.MaxPackedBytes) && count <= page.MaxPackedCount
+}
+
+// replace puts items in place of the count elements between a spot and a later joint of its page.
+func (l List) replace(s *spot, end joint, count int, items []item) {
+	if s.store != nil && count == s.count && len(items) == 0 {
+		s.cursor.Remove()
+		return
+	}
+	following, size := s.run[end.at]^end.before, sizeOf(items)
+	var room []byte
+	if s.store != nil {
+		room = splice(s.store, s.cursor.ID(), s.at, end.at, size)[s.at:]
+		s.cursor.AddCount(len(items) - count)
+	} else {
+		p := page.Packed(l.value)
+		room = p.Splice(s.at, min(end.at+1, len(p.Records())), size+1)
+		page.SetPackedCount(l.value, s.count+len(items)-count)
+	}
+	putItems(room, s.before, items, following)
+}
+
+// putItems writes items with all their joints, given the marks on either side.
+func putItems(room []byte, before byte, items []item, following byte) {
+	for i := range items {
+		it := &items[i]
+		room[0] = before ^ it.mark
+		it.putBody(room[1:])
+		room, before = room[it.size:], it.mark
+	}
+	room[0] = before ^ following
 }
 
 // Insert adds an element before an index. The index Len appends it.
 func (l List) Insert(index int, element []byte, encoding *config.Encoding) {
 	l.value.Edit()
+	l.insert(index, []item{itemOf(page.CellOf(element))}, encoding)
+}
+
+// Push adds elements at the head or the tail, one after the other.
+func (l List) Push(elements [][]byte, atTail bool, encoding *config.Encoding) {
+	if len(elements) == 1 {
+		l.Insert(l.end(atTail), elements[0], encoding)
+		return
+	}
+	l.value.Edit()
+	var batch [pushBatch]item
+	for some := range slices.Chunk(elements, pushBatch) {
+		for i, element := range some {
+			batch[i] = itemOf(page.CellOf(element))
+		}
+		for items := batch[:len(some)]; len(items) > 0; {
+			items = items[l.pushSome(items, atTail, encoding):]
+		}
+	}
+}
+
+func (l List) end(tail bool) int {
+	if tail {
+		return l.Len()
+	}
+	return 0
+}
+
+// pushSome pushes the items that the page at one end has room for, but at least one, and returns their number.
+func (l List) pushSome(items []item, atTail bool, encoding *config.Encoding) (count int) {
+	var s spot
+	l.seek(&s, l.end(atTail))
+	for size := len(s.run); count < len(items); count++ {
+		if size += items[count].size; !s.fits(s.count+count+1, size, encoding) {
+			break
+		}
+	}
+	if count == 0 {
+		l.insert(l.end(atTail), items[:1], encoding)
+		return 1
+	}
+	if !atTail {
+		slices.Reverse(items[:count])
+	}
+	l.replace(&s, s.joint, 0, items[:count])
+	return count
+}
+
+// insert adds one item.
+func (l List) insert(index int, one []item, encoding *config.Encoding) {
 	var s spot
 	l.seek(&s, index)
-	size := recordBytes(len(element))
 	switch {
-	case s.fits(s.count+1, len(s.page.Records())+size, encoding) || s.store != nil && s.count == 0:
-		putRecord(s.page.Splice(s.at, s.at, size), element)
-		l.addCount(&s, 1)
+	case s.fits(s.count+1, len(s.run)+one[0].size, encoding) || s.store != nil && s.count == 0:
+		l.replace(&s, s.joint, 0, one)
 	case s.store == nil:
-		store, first := page.Unpack(l.value, pagetree.RootBytes)
-		pagetree.Create(store, l.value.Payload(), first, s.count, 0)
-		l.Insert(index, element, encoding)
+		l.unpack(&s)
+		l.insert(index, one, encoding)
 	case s.index == 0:
-		s.insertBeforePage(element, encoding)
+		l.insertBeforePage(&s, one, encoding)
 	case s.index == s.count:
-		id, room := s.store.New(size)
-		putRecord(room, element)
+		id, run := newPage(s.store, one[0].size+1)
+		putItems(run, 0, one, 0)
 		s.cursor.InsertAfter(id, 1, 0)
 	default:
-		s.cursor.AddCount(s.index - s.count)
-		s.cursor.InsertAfter(s.page.Split(s.at), s.count-s.index, 0)
-		l.Insert(index, element, encoding)
+		l.split(&s)
+		l.insert(index, one, encoding)
 	}
+}
+
+// unpack makes the packed page the first of a tree.
+func (l List) unpack(s *spot) {
+	store := l.value.AddChunks()
+	id, run := newPage(store, len(s.run))
+	if run[0] = 0; s.count > 0 {
+		copy(run, page.Packed(l.value).Records())
+	}
+	pagetree.Create(store, l.value.Resize(pagetree.RootBytes), id, s.count, 0)
+}
+
+// split moves the elements after a spot to a new page.
+func (l List) split(s *spot) {
+	id, moved := newPage(s.store, len(s.run)-s.at)
+	copy(moved, s.run[s.at:])
+	moved[0] ^= s.before
+	l.replace(s, lastJoint(s.run), s.count-s.index, nil)
+	s.cursor.InsertAfter(id, s.count-s.index, 0)
 }
 
 // insertBeforePage appends to the previous page if that has room, and otherwise
 // starts a new one.
-func (s *spot) insertBeforePage(element []byte, encoding *config.Encoding) {
-	size := recordBytes(len(element))
-	if previous := s.cursor; previous.Previous() {
-		if end := len(previous.Page().Records()); s.fits(previous.Count()+1, end+size, encoding) {
-			putRecord(previous.Page().Splice(end, end, size), element)
-			previous.AddCount(1)
+func (l List) insertBeforePage(s *spot, one []item, encoding *config.Encoding) {
+	if probe := s.cursor; probe.Previous() {
+		previous := *s
+		if previous.previousPage(); s.fits(previous.count+1, len(previous.run)+one[0].size, encoding) {
+			l.replace(&previous, previous.joint, 0, one)
 			return
 		}
 	}
-	id, room := s.store.New(size)
-	putRecord(room, element)
+	id, run := newPage(s.store, one[0].size+1)
+	putItems(run, 0, one, 0)
 	s.cursor.InsertBefore(id, 1)
-}
-
-func (l List) addCount(s *spot, delta int) {
-	if s.store == nil {
-		page.SetPackedCount(l.value, s.count+delta)
-	} else {
-		s.cursor.AddCount(delta)
-	}
 }
 
 // Set replaces the element with an index below Len.
@@ -84,103 +174,12 @@ func (l List) Set(index int, element []byte, encoding *config.Encoding) {
 	l.value.Edit()
 	var s spot
 	l.seek(&s, index)
-	records, size := s.page.Records(), recordBytes(len(element))
-	if end := skip(records, s.at, 1); s.fits(s.count, len(records)-(end-s.at)+size, encoding) {
-		putRecord(s.page.Splice(s.at, end, size), element)
+	one, end := []item{itemOf(page.CellOf(element))}, s.next(s.run)
+	if growth := one[0].size - (end.at - s.at); growth <= 0 || s.fits(s.count, len(s.run)+growth, encoding) {
+		l.replace(&s, end, 1, one)
 	} else {
-		l.cut(&s, s.at, end, 1)
-		l.Insert(index, element, encoding)
+		l.replace(&s, end, 1, nil)
+		l.insert(index, one, encoding)
 	}
 	l.repack(encoding)
-}
-
-// RemoveRange removes the elements with indexes from start up to end.
-func (l List) RemoveRange(start, end int, encoding *config.Encoding) {
-	l.value.Edit()
-	for start < end {
-		var s spot
-		l.seek(&s, start)
-		records, count := s.page.Records(), min(end-start, s.count-s.index)
-		l.cut(&s, s.at, offsetOf(records, s.count, s.index+count), count)
-		end -= count
-	}
-	l.repack(encoding)
-}
-
-// Pop visits the element with an index below Len, and removes it.
-func (l List) Pop(index int, visit func(element []byte), encoding *config.Encoding) {
-	l.value.Edit()
-	var s spot
-	l.seek(&s, index)
-	element, end := after(s.page.Records(), s.at)
-	visit(element)
-	if l.cut(&s, s.at, end, 1); s.count == 1 && s.store != nil {
-		// The page that takes the emptied one's place is likely to be popped next.
-		l.tree(s.store).Seek(&s.cursor, index)
-		s.store.Prefetch(s.cursor.ID())
-	}
-	l.repack(encoding)
-}
-
-// cut removes the count elements between two offsets of a spot's page.
-func (l List) cut(s *spot, start, end, count int) {
-	if s.store != nil && count == s.count {
-		s.cursor.Remove()
-		return
-	}
-	s.page.Splice(start, end, 0)
-	l.addCount(s, -count)
-}
-
-// RemoveEqual removes up to limit elements that equal element, from an index on,
-// and returns their number.
-func (l List) RemoveEqual(element []byte, index, limit int, encoding *config.Encoding) (removed int) {
-	l.value.Edit()
-	for index < l.Len() && removed < limit {
-		var s spot
-		l.seek(&s, index)
-		count := l.removeEqualInPage(&s, element, limit-removed)
-		index, removed = index+s.count-s.index-count, removed+count
-	}
-	l.repack(encoding)
-	return removed
-}
-
-func (l List) removeEqualInPage(s *spot, element []byte, limit int) (removed int) {
-	records, kept, at := s.page.Records(), s.at, s.at
-	for at < len(records) && removed < limit {
-		candidate, end := after(records, at)
-		switch {
-		case bytes.Equal(candidate, element):
-			records = s.page.Edit()
-			removed++
-		case removed == 0:
-			kept = end
-		default:
-			kept += copy(records[kept:], records[at:end])
-		}
-		at = end
-	}
-	if removed > 0 {
-		l.cut(s, kept, at, removed)
-	}
-	return removed
-}
-
-// repack gives a list that has shrunk to half a page the packed form again.
-func (l List) repack(encoding *config.Encoding) {
-	const onePageAndItsNode = 2
-	if store := l.value.Chunks(); store == nil || store.Len() > onePageAndItsNode {
-		return
-	}
-	var s spot
-	l.seek(&s, 0)
-	if records := s.page.Records(); packs(2*s.count, 2*len(records), encoding) {
-		l.value.Resize(0)
-		if s.count > 0 {
-			copy(page.Packed(l.value).Splice(0, 0, len(records)), records)
-			page.SetPackedCount(l.value, s.count)
-		}
-		l.value.DropChunks()
-	}
 }

@@ -25,6 +25,34 @@ type model struct {
 	elements []string
 }
 
+func (m *model) push(atTail bool) {
+	var elements [][]byte
+	for range 1 + m.IntN(3) + m.IntN(20)/19*70 {
+		text := m.Text(true)
+		if elements = append(elements, []byte(text)); atTail {
+			m.elements = append(m.elements, text)
+		} else {
+			m.elements = slices.Insert(m.elements, 0, text)
+		}
+	}
+	Of(m.Value).Push(elements, atTail, m.Encoding)
+}
+
+func (m *model) find(element string) {
+	count, fromTail := m.IntN(min(len(m.elements), 500)+2), m.IntN(2) == 0
+	var got, want []int
+	Of(m.Value).Find([]byte(element), count, fromTail, func(index int) bool { got = append(got, index); return true })
+	for index := range min(count, len(m.elements)) {
+		if fromTail {
+			index = len(m.elements) - 1 - index
+		}
+		if m.elements[index] == element {
+			want = append(want, index)
+		}
+	}
+	m.Equal("Find", slices.Equal(got, want), true)
+}
+
 func (m *model) step(grow bool) {
 	l, size := Of(m.Value), len(m.elements)
 	index := [...]int{0, size, max(size-1, 0), m.IntN(size + 1)}[m.IntN(4)]
@@ -34,11 +62,14 @@ func (m *model) step(grow bool) {
 	}
 	end := min(index+m.IntN(20), size)
 	m.Equal("Range", slices.Equal(collect(l, index, end, m.IntN(2) == 0), m.elements[index:end]), true)
+	m.find(element)
 	switch choice := m.IntN(8); {
 	case choice == 0 && index < size:
 		m.Equal("At", string(l.At(index)), m.elements[index])
 		l.Set(index, []byte(element), m.Encoding)
 		m.elements[index] = element
+	case grow && choice == 1:
+		m.push(m.IntN(2) == 0)
 	case grow:
 		l.Insert(index, []byte(element), m.Encoding)
 		m.elements = slices.Insert(m.elements, index, element)

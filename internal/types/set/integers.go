@@ -3,19 +3,13 @@ package set
 import (
 	"encoding/binary"
 	"slices"
-	"sort"
-	"strconv"
 
-	"github.com/holdfast-kv/holdfast/internal/base/number"
 	"github.com/holdfast-kv/holdfast/internal/types/layout/dict"
 	"github.com/holdfast-kv/holdfast/internal/types/layout/page"
 )
 
-// An array of integers lives in a packed page, whose count is above
-// page.MaxPackedCount by the width of each integer.
-const maxIntegers = page.MaxPackedBytes / 8
-
-// integers is a sorted array of numbers of 2, 4 or 8 bytes each.
+// integers is a sorted array of numbers of 1 to 8 bytes each. It lives in a packed
+// page, whose count is above page.MaxPackedCount by that width.
 type integers struct {
 	data  []byte
 	width int
@@ -23,79 +17,68 @@ type integers struct {
 
 // integers returns the array, if the set has that form. An empty set has it.
 func (s Set) integers() (integers, bool) {
-	if s.value == nil || len(s.value.Payload()) == 0 {
-		return integers{width: 2}, true
+	if s.value == nil {
+		return integers{width: 1}, true
 	}
-	width := page.PackedCount(s.value) - page.MaxPackedCount
+	payload := s.value.Payload()
+	if len(payload) == 0 {
+		return integers{width: 1}, true
+	}
+	width := int(binary.LittleEndian.Uint16(payload)) - page.MaxPackedCount
 	if width <= 0 || s.value.Chunks() != nil {
 		return integers{}, false
 	}
-	return integers{page.Packed(s.value).Records(), width}, true
+	return integers{payload[page.PayloadBytes(0):], width}, true
 }
 
-func (a integers) len() int { return len(a.data) / a.width }
+func (a integers) len() int { return int(uint32(len(a.data)) / uint32(a.width)) }
 
-func (a integers) at(index int) int64 {
-	switch a.width {
-	case 2:
-		return int64(int16(binary.LittleEndian.Uint16(a.data[index*2:])))
-	case 4:
-		return int64(int32(binary.LittleEndian.Uint32(a.data[index*4:])))
+func (a integers) at(index int) int64 { return page.SignedAt(a.data, index*a.width, a.width) }
+
+func (a integers) put(index int, n int64) { page.PutSigned(a.data[index*a.width:][:a.width], n) }
+
+// find returns the index at which an integer is, or belongs.
+func (a integers) find(member page.Cell) (index int, found bool) {
+	n, isInteger := member.Integer()
+	count := a.len()
+	if !isInteger || count == 0 {
+		return 0, false
 	}
-	return int64(binary.LittleEndian.Uint64(a.data[index*8:]))
-}
-
-func (a integers) find(n int64) (index int, found bool) {
-	index = sort.Search(a.len(), func(i int) bool { return a.at(i) >= n })
-	return index, index < a.len() && a.at(index) == n
-}
-
-func (a integers) findText(member []byte) (index int, found bool) {
-	if n, ok := number.ParseInt(member); ok {
-		return a.find(n)
-	}
-	return 0, false
-}
-
-func (a integers) each(yield func([]byte) bool) {
-	if a.len() == 0 {
-		return
-	}
-	text := make([]byte, 0, number.MaxIntLen)
-	for i := range a.len() {
-		if !yield(strconv.AppendInt(text, a.at(i), 10)) {
-			return
+	for ; count > 1; count -= count / 2 {
+		// A branch here could not be predicted.
+		step := 0
+		if a.at(index+count/2) <= n {
+			step = -1
 		}
+		index += count / 2 & step
 	}
-}
-
-func widthOf(n int64) int {
-	switch n {
-	case int64(int16(n)):
-		return 2
-	case int64(int32(n)):
-		return 4
+	there := a.at(index)
+	if there < n {
+		index++
 	}
-	return 8
-}
-
-// putInteger fills dst with the low bytes of n.
-func putInteger(dst []byte, n int64) {
-	var wide [8]byte
-	binary.LittleEndian.PutUint64(wide[:], uint64(n))
-	copy(dst, wide[:])
+	return index, there == n
 }
 
 func (s Set) insertInteger(array integers, index int, n int64) {
-	p, width := page.Packed(s.value), max(array.width, widthOf(n))
+	p, width := page.Packed(s.value), max(array.width, page.SignedBytes(n))
 	if count := array.len(); width > array.width {
 		p.Splice(len(array.data), len(array.data), count*(width-array.width))
 		array.data = p.Edit()
 		for i := count - 1; i >= 0; i-- {
-			putInteger(array.data[i*width:][:width], array.at(i))
+			integers{array.data, width}.put(i, array.at(i))
 		}
 	}
-	putInteger(p.Splice(index*width, index*width, width), n)
+	page.PutSigned(p.Splice(index*width, index*width, width), n)
+	page.SetPackedCount(s.value, page.MaxPackedCount+width)
+}
+
+// fillIntegers gives an empty set one or more numbers that rise.
+func (s Set) fillIntegers(count int, number func(i int) int64) {
+	width := max(page.SignedBytes(number(0)), page.SignedBytes(number(count-1)))
+	array := integers{page.Packed(s.value).Splice(0, 0, count*width), width}
+	for i := range count {
+		array.put(i, number(i))
+	}
 	page.SetPackedCount(s.value, page.MaxPackedCount+width)
 }
 
@@ -104,8 +87,13 @@ func (s Set) removeInteger(array integers, index int) {
 }
 
 // spellOut turns the array into a dict.
-func (s Set) spellOut(array integers, limits dict.Limits) {
+func (s Set) spellOut(array integers, limits page.Limits) {
 	array.data = slices.Clone(array.data)
-	s.value.Resize(0)
-	array.each(func(member []byte) bool { return dict.Keys(s.value).Put(member, nil, limits) })
+	if s.value.Resize(0); len(array.data) == 0 {
+		return
+	}
+	dict.Keys(s.value).Fill(array.len(), func(i int) (member, _ page.Cell, hash uint32) {
+		member = page.IntegerCell(array.at(i))
+		return member, page.Cell{}, member.Hash()
+	}, limits)
 }

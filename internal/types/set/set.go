@@ -5,15 +5,16 @@ package set
 import (
 	"iter"
 	"math/rand/v2"
-	"strconv"
 
 	"github.com/holdfast-kv/holdfast/internal/base/config"
-	"github.com/holdfast-kv/holdfast/internal/base/number"
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/types/layout/dict"
+	"github.com/holdfast-kv/holdfast/internal/types/layout/page"
 )
 
-// A Set is a handle on a value. The zero Set is empty, and cannot be added to.
+// A Set is a handle on a value. The cells that it returns are valid until the next change, and
+// the texts until the next read. Neither may be passed to a change. The zero Set is empty, and
+// cannot be added to.
 type Set struct {
 	value *keyspace.Value
 }
@@ -46,23 +47,35 @@ func (s Set) Len() int {
 // Has reports whether member is in the set.
 func (s Set) Has(member []byte) (found bool) {
 	if array, ok := s.integers(); ok {
-		_, found = array.findText(member)
+		_, found = array.find(page.CellOf(member))
 	} else {
-		_, found = dict.Keys(s.value).Get(member)
+		_, _, found = dict.Keys(s.value).Get(page.CellOf(member))
 	}
 	return found
 }
 
+func limitsOf(encoding *config.Encoding) page.Limits {
+	return page.Limits{Entries: encoding.SetMaxListpackEntries, TextBytes: encoding.SetMaxListpackValue}
+}
+
+func maxIntegers(encoding *config.Encoding) int {
+	return min(encoding.SetMaxIntsetEntries, page.MaxPackedBytes/8)
+}
+
 // Add adds a member, and reports whether it is new.
 func (s Set) Add(member []byte, encoding *config.Encoding) bool {
-	limits := dict.Limits{Entries: encoding.SetMaxListpackEntries, TextBytes: encoding.SetMaxListpackValue}
+	return s.add(page.CellOf(member), encoding)
+}
+
+func (s Set) add(member page.Cell, encoding *config.Encoding) bool {
+	limits := limitsOf(encoding)
 	if array, ok := s.integers(); ok {
-		if n, isInteger := number.ParseInt(member); isInteger {
-			index, found := array.find(n)
+		if n, isInteger := member.Integer(); isInteger {
+			index, found := array.find(member)
 			if found {
 				return false
 			}
-			if array.len() < min(encoding.SetMaxIntsetEntries, maxIntegers) {
+			if array.len() < maxIntegers(encoding) {
 				s.insertInteger(array, index, n)
 				return true
 			}
@@ -70,43 +83,69 @@ func (s Set) Add(member []byte, encoding *config.Encoding) bool {
 		}
 		s.spellOut(array, limits)
 	}
-	return dict.Keys(s.value).Put(member, nil, limits)
+	added, _ := dict.Keys(s.value).Put(member, page.Cell{}, 0, limits)
+	return added
 }
 
 // Remove removes a member, and reports whether it was there.
 func (s Set) Remove(member []byte) bool {
 	array, ok := s.integers()
 	if !ok {
-		return dict.Keys(s.value).Delete(member)
+		found, _ := dict.Keys(s.value).Delete(page.CellOf(member))
+		return found
 	}
-	index, found := array.findText(member)
+	index, found := array.find(page.CellOf(member))
 	if found {
 		s.removeInteger(array, index)
 	}
 	return found
 }
 
-// Random appends a member of a set that is not empty to dst.
-func (s Set) Random(dst []byte) []byte {
+func (s Set) text(member page.Cell) []byte { return member.Text(&s.value.Digits.Name) }
+
+// Random returns a member of a set that is not empty.
+func (s Set) Random() page.Cell {
 	if array, ok := s.integers(); ok {
-		return strconv.AppendInt(dst, array.at(rand.IntN(array.len())), 10)
+		return page.IntegerCell(array.at(rand.IntN(array.len())))
 	}
-	member, _ := dict.Keys(s.value).Random()
-	return append(dst, member...)
+	member, _, _ := dict.Keys(s.value).Random()
+	return member
 }
 
-// All yields each member, valid until the next. The set must not change meanwhile.
-func (s Set) All() iter.Seq[[]byte] {
-	return func(yield func([]byte) bool) { s.each(yield) }
-}
-
-func (s Set) each(yield func([]byte) bool) {
-	if array, ok := s.integers(); ok {
-		array.each(yield)
+// Pop visits a random member of a set that is not empty, and removes it.
+func (s Set) Pop(visit func(member page.Cell)) {
+	array, ok := s.integers()
+	if !ok {
+		dict.Keys(s.value).Pop(visit)
 		return
 	}
-	for member := range dict.Keys(s.value).All() {
-		if !yield(member) {
+	index := rand.IntN(array.len())
+	visit(page.IntegerCell(array.at(index)))
+	s.removeInteger(array, index)
+}
+
+// All yields each member. The set must not change meanwhile.
+func (s Set) All() iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		s.each(func(member, _ page.Cell, _ int64) bool { return yield(s.text(member)) })
+	}
+}
+
+// Cells is All for cells.
+func (s Set) Cells() iter.Seq[page.Cell] {
+	return func(yield func(page.Cell) bool) {
+		s.each(func(member, _ page.Cell, _ int64) bool { return yield(member) })
+	}
+}
+
+func (s Set) each(yield dict.Visitor) {
+	array, ok := s.integers()
+	if !ok {
+		dict.Keys(s.value).Each(yield)
+		return
+	}
+	for i := range array.len() {
+		if !yield(page.IntegerCell(array.at(i)), page.Cell{}, 0) {
 			return
 		}
 	}
@@ -114,9 +153,11 @@ func (s Set) each(yield func([]byte) bool) {
 
 // Scan visits the members at a cursor, as dict.Dict.Scan does.
 func (s Set) Scan(cursor uint64, visit func(member []byte)) (next uint64) {
-	if array, ok := s.integers(); ok {
-		array.each(func(member []byte) bool { visit(member); return true })
-		return 0
+	if _, ok := s.integers(); !ok {
+		return dict.Keys(s.value).Scan(cursor, func(member, _ page.Cell, _ int64) bool { visit(s.text(member)); return true })
 	}
-	return dict.Keys(s.value).Scan(cursor, func(member, _ []byte) { visit(member) })
+	for member := range s.All() {
+		visit(member)
+	}
+	return 0
 }

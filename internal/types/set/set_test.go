@@ -7,6 +7,7 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/testing/valuetest"
+	"github.com/holdfast-kv/holdfast/internal/types/layout/page"
 )
 
 func describe(v *keyspace.Value) string {
@@ -28,10 +29,15 @@ func TestASetBehavesLikeAMap(t *testing.T) {
 				member = s.Text(steps > 3*s.Size+60)
 			}
 			if !grow && len(model) > 0 && s.IntN(2) == 0 {
-				member = string(set.Random(nil))
-				s.Equal("Random", model[member], true)
+				s.Equal("Random", model[string(set.text(set.Random()))], true)
+				set.Pop(func(popped page.Cell) { member = string(set.text(popped)) })
+				s.Equal("Pop", model[member], true)
+				delete(model, member)
 			}
 			s.Equal("Has", set.Has([]byte(member)), model[member])
+			if probe := set.Probe(s.IntN(2) * s.Size); s.Size <= 100 {
+				s.Equal("Probe", probe.Has(page.CellOf([]byte(member))), model[member])
+			}
 			if grow {
 				s.Equal("Add", set.Add([]byte(member), s.Encoding), !model[member])
 				model[member] = true
@@ -43,6 +49,28 @@ func TestASetBehavesLikeAMap(t *testing.T) {
 		}
 		s.Churn(step, describe, func() string { return fmt.Sprint(model) })
 	})
+}
+
+func TestManyMembersAtOnceAreLikeOneAtATime(t *testing.T) {
+	for _, integerShare := range []float64{0, 0.5, 1} {
+		valuetest.Run(t, keyspace.Set, func(s *valuetest.Subject) {
+			model := Of(valuetest.New(s.T, keyspace.Set, 0).Value)
+			var members [][]byte
+			for i := range s.Size {
+				member := strconv.Itoa((s.IntN(s.Size) - s.Size/2) << (s.Size % 41))
+				if float64(i) >= integerShare*float64(s.Size) {
+					member = s.Text(s.Size > 100)
+				}
+				members = append(members, []byte(member))
+				model.Add([]byte(member), s.Encoding)
+			}
+			s.Equal("AddAll", Of(s.Value).AddAll(members, s.Encoding), model.Len())
+			s.Equal("the form", Of(s.Value).Encoding(), model.Encoding())
+			if s.Equal("the members", describe(s.Value), describe(model.Value())); s.Value.Chunks() == nil {
+				s.Equal("the order", string(s.Value.Payload()), string(model.Value().Payload()))
+			}
+		})
+	}
 }
 
 func TestTheFormFollowsTheContents(t *testing.T) {

@@ -38,17 +38,15 @@ func (l link) offsetIn(links []byte) (at int) {
 
 func linkLayout(links []byte) (size int, hash uint32) { return linkBytes, linkAt(links).hash() }
 
-func (x index) score(member []byte) (score float64, found bool) {
-	hash := page.Hash(member)
-	for links := x.table.Of(hash).Records(); !found; links = links[linkBytes:] {
-		if links = withHash(links, hash); links == nil {
-			break
+func (x index) find(slot *Slot) {
+	for links := x.table.Of(slot.hash).Records(); !slot.Exists; links = links[linkBytes:] {
+		if links = withHash(links, slot.hash); links == nil {
+			return
 		}
-		id := linkAt(links).page()
-		x.store.Prefetch(id)
-		score, found = scoreIn(x.store, x.store.Read(id), member)
+		slot.page = linkAt(links).page()
+		x.store.Prefetch(slot.page)
+		slot.findIn(x.store, x.store.Read(slot.page))
 	}
-	return score, found
 }
 
 func (x index) warm(members [][]byte) {
@@ -65,9 +63,9 @@ func (x index) warm(members [][]byte) {
 
 // warmPage starts loading the links to a page.
 func (x index) warmPage(records []byte) {
-	hashes := make([]uint32, 0, 2*maxPageBytes/tailBytes)
-	for ; len(records) > 0; records = records[recordBytes(records[0]):] {
-		hashes = append(hashes, page.CellHash(records))
+	hashes := make([]uint32, 0, maxPageWeight/recordWeight)
+	for at := 0; at < len(records); at = shape.End(records, at) {
+		hashes = append(hashes, shape.Hash(records, at))
 	}
 	x.table.Warm(hashes)
 }
@@ -103,13 +101,15 @@ func (x index) remove(hash uint32, id chunk.ID) {
 	x.table.Changed(-1, -linkBytes, linkLayout)
 }
 
-func (x index) scan(cursor uint64, visit func(member []byte, score float64)) uint64 {
+func (x index) scan(cursor uint64, visit func(member page.Cell, score float64)) uint64 {
 	bucket, next := x.table.Scan(cursor)
 	for links := bucket.Records(); len(links) > 0; links = links[linkBytes:] {
 		l := linkAt(links)
-		for records := x.store.Read(l.page()); len(records) > 0; records = records[recordBytes(records[0]):] {
-			if page.CellHash(records) == l.hash() {
-				visit(page.Text(x.store, records), scoreOf(records))
+		records := x.store.Read(l.page())
+		for at := 0; at < len(records); at = shape.End(records, at) {
+			if shape.Hash(records, at) == l.hash() {
+				score, _ := scoreAt(records, at)
+				visit(shape.Key(x.store, records, at), score)
 			}
 		}
 	}

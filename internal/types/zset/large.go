@@ -11,43 +11,22 @@ import (
 
 const (
 	rootBytes = pagetree.RootBytes + buckets.RootBytes
-	// maxPageBytes keeps a page quick to search from end to end.
-	maxPageBytes = 768
+	// A search through a page pays for each byte that it loads and for each record that it tests.
+	recordWeight  = 20
+	maxPageWeight = 1200
+	// minWarmedLen is about the smallest set that does not stay in the processor's cache.
+	minWarmedLen = 20_000
 )
 
+func isOverfull(bytes, count int) bool { return bytes+count*recordWeight > maxPageWeight }
+
 func (s Set) tree(store *chunk.Store) pagetree.Tree {
-	return pagetree.Open(store, s.value.Payload()[s.rootAt:])
+	return pagetree.Open(store, s.value.Payload())
 }
 
-func (s Set) index(store *chunk.Store) index {
-	return index{store, buckets.Open(store, s.value.Payload()[s.rootAt+pagetree.RootBytes:])}
-}
+func (s Set) indexRoot() []byte { return s.value.Payload()[pagetree.RootBytes:] }
 
-func (s Set) unpack() {
-	count := s.Len()
-	_, first := page.Unpack(s.value, rootBytes)
-	s.create(first, count)
-}
-
-// create builds the large form around a page of any size.
-func (s Set) create(first chunk.ID, count int) {
-	store, root := s.store(), s.value.Payload()[s.rootAt:]
-	bucket, _ := store.New(0)
-	buckets.Create(store, root[pagetree.RootBytes:], bucket)
-	records, key := store.Read(first), uint64(0)
-	if count > 0 {
-		key = keyOf(records)
-	}
-	tree := pagetree.Create(store, root, first, count, key)
-	for at := 0; at < len(records); at += recordBytes(records[at]) {
-		s.index(store).add(page.CellHash(records[at:]), first)
-	}
-	for size := len(records); size > maxPageBytes; size = len(store.Read(first)) {
-		var c pagetree.Cursor
-		tree.Seek(&c, 0)
-		s.split(store, &c, size-maxPageBytes/2)
-	}
-}
+func (s Set) index(store *chunk.Store) index { return index{store, buckets.Open(store, s.indexRoot())} }
 
 // search points c at the page that holds the last element before a bound, or
 // else at the first page.
@@ -57,66 +36,93 @@ func (s Set) search(store *chunk.Store, c *pagetree.Cursor, b *bound) {
 		if before, decided := b.scoreDecides(math.Float64frombits(start.Key)); decided {
 			return before
 		}
-		return b.isAfter(store, store.Read(tree.FirstPage(start)))
+		return b.isAfterMember(shape.Key(store, store.Read(tree.FirstPage(start)), 0))
 	})
 	store.Prefetch(c.ID())
 }
 
-func (s Set) insertLarge(member []byte, score float64) {
+// searchSlot points c at the page of a member that exists.
+func (s Set) searchSlot(store *chunk.Store, c *pagetree.Cursor, slot *Slot) {
+	b := upTo(slot.Score, slot.member)
+	s.search(store, c, &b)
+}
+
+func (s Set) putLarge(store *chunk.Store, slot *Slot, r *record, b *bound) {
 	var c pagetree.Cursor
-	store, b, hash := s.store(), upTo(score, member), page.Hash(member)
-	s.search(store, &c, &b)
-	p, size := c.Page(), recordBytes(page.Mark(member))
-	at, _ := b.place(store, p.Records())
-	putRecord(store, p.Splice(at, at, size), member, hash, score)
-	c.AddCount(1)
-	if at == 0 {
-		c.SetKey(math.Float64bits(score))
+	s.search(store, &c, b)
+	if slot.Exists && slot.page == c.ID() {
+		moveWithin(store, c.Page(), slot, r, b)
+		c.SetKey(keyOf(store.Read(c.ID())))
+		return
 	}
-	s.index(store).add(hash, c.ID())
-	if total := len(p.Records()); total > maxPageBytes {
-		// A set that grows at its end leaves full pages behind, and moves nothing.
-		if next := c; at+size < total || next.Next() {
-			at = total / 2
+	if slot.Exists {
+		var old pagetree.Cursor
+		s.searchSlot(store, &old, slot)
+		s.index(store).move(slot.hash, slot.page, c.ID())
+		emptied := old.Count() == 1
+		if cut(store, &old, slot.at, 1); emptied {
+			s.search(store, &c, b)
 		}
-		s.split(store, &c, at)
+	} else {
+		s.index(store).add(slot.hash, c.ID())
+	}
+	p := c.Page()
+	at, index := b.place(store, p.Records())
+	r.put(store, p.Splice(at, at, r.size), slot.hash)
+	if c.AddCount(1); at == 0 {
+		c.SetKey(math.Float64bits(b.score))
+	}
+	if isOverfull(len(p.Records()), c.Count()) {
+		// A set that grows at its end leaves full pages behind, and moves nothing.
+		if next := c; index < c.Count()-1 || next.Next() {
+			index = c.Count() / 2
+		}
+		s.split(store, &c, index)
 	}
 }
 
-// split moves the records that start at or after an offset to a new page. At
-// least one must.
-func (s Set) split(store *chunk.Store, c *pagetree.Cursor, offset int) {
-	p, at := c.Page(), 0
-	for records := p.Records(); at < offset; {
-		at += recordBytes(records[at])
+// split keeps so many records of a page, and moves the others to a new one.
+func (s Set) split(store *chunk.Store, c *pagetree.Cursor, kept int) {
+	p, x := c.Page(), s.index(store)
+	right := p.Split(shape.Skip(p.Records(), 0, kept))
+	moved, count := store.Read(right), c.Count()-kept
+	if s.Len() > minWarmedLen {
+		x.warmPage(moved)
 	}
-	right := p.Split(at)
-	moved, count := store.Read(right), 0
-	s.index(store).warmPage(moved)
-	for at = 0; at < len(moved); at += recordBytes(moved[at]) {
-		s.index(store).move(page.CellHash(moved[at:]), c.ID(), right)
-		count++
+	for at := 0; at < len(moved); at = shape.End(moved, at) {
+		x.move(shape.Hash(moved, at), c.ID(), right)
 	}
 	c.AddCount(-count)
 	c.InsertAfter(right, count, keyOf(moved))
 }
 
-// cut removes count records of a page, from an offset on.
-func (s Set) cut(store *chunk.Store, c *pagetree.Cursor, start, count int) {
-	p, end := c.Page(), start
+// cut removes count records of a page from an offset on, but not their links.
+func cut(store *chunk.Store, c *pagetree.Cursor, start, count int) {
+	records, end := store.Read(c.ID()), start
 	for range count {
-		record := p.Records()[end:]
-		s.index(store).remove(page.CellHash(record), c.ID())
-		page.FreeCell(store, record)
-		end += recordBytes(record[0])
+		shape.Free(store, records, end)
+		end = shape.End(records, end)
 	}
 	if count == c.Count() {
 		c.Remove()
 		return
 	}
-	p.Splice(start, end, 0)
-	c.AddCount(-count)
-	if start == 0 {
-		c.SetKey(keyOf(p.Records()))
+	c.Page().Splice(start, end, 0)
+	if c.AddCount(-count); start == 0 {
+		c.SetKey(keyOf(store.Read(c.ID())))
 	}
+}
+
+// unpack gives a packed set the large form, which it then keeps.
+func (s Set) unpack() {
+	records := append([]byte(nil), page.Packed(s.value).Records()...)
+	d := NewDraft(s.Len())
+	for at := 0; at < len(records); {
+		score, end := scoreAt(records, at)
+		d.Append(shape.Key(nil, records, at), score)
+		at = end
+	}
+	s.value.Resize(rootBytes)
+	s.value.AddChunks()
+	s.build(d.Elements)
 }

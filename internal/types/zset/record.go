@@ -1,53 +1,88 @@
 package zset
 
 import (
-	"bytes"
-	"encoding/binary"
 	"math"
 
 	"github.com/holdfast-kv/holdfast/internal/store/chunk"
 	"github.com/holdfast-kv/holdfast/internal/types/layout/page"
 )
 
-// A record is a member's cell, its score, and the cell's mark again, by which a
-// page is read backward.
-const tailBytes = 8 + 1
+// A record is a pair of a member and its score. A whole score is an integer's cell. Any
+// other has the mark of a short text: its eight bytes, or fewer for its thousandths.
+const (
+	shape     = page.Pair
+	floatMark = 8
+	// maxCompact is the largest number that is sure to take fewer bytes than a float.
+	maxCompact = 1 << 54
+)
 
-func shape() page.Shape { return page.Shape{TailBytes: tailBytes} }
-
-func recordBytes(mark byte) int { return page.CellBytes(mark) + tailBytes }
-
-func scoreOf(record []byte) float64 { return math.Float64frombits(keyOf(record)) }
-
-// keyOf returns the key of a page that starts with record.
-func keyOf(record []byte) uint64 {
-	return binary.LittleEndian.Uint64(record[page.CellBytes(record[0]):])
-}
-
-func putRecord(store *chunk.Store, dst, member []byte, hash uint32, score float64) {
-	tail := page.PutCell(store, dst, member, hash)
-	binary.LittleEndian.PutUint64(tail, math.Float64bits(score))
-	tail[8] = dst[0]
-}
-
-// skip returns the offset that is count records after an offset.
-func skip(records []byte, at, count int) int {
-	for range count {
-		at += recordBytes(records[at])
+// encodeScore returns a score's mark, and the number that is its body.
+func encodeScore(score float64) (mark byte, body int64) {
+	if n := int64(score); math.Abs(score) < maxCompact && float64(n) == score {
+		return page.IntegerMark(n), n
 	}
-	return at
+	if n := int64(math.RoundToEven(score * 1000)); math.Abs(score) < maxCompact/1000 && float64(n)/1000 == score {
+		return byte(page.SignedBytes(n)), n
+	}
+	return floatMark, int64(math.Float64bits(score))
+}
+
+// scoreAt returns the score of the record at an offset, and the offset after that.
+func scoreAt(records []byte, at int) (score float64, end int) {
+	mark, body := page.Second(records, at)
+	switch end = body + page.BodyBytes(mark); {
+	case mark > floatMark:
+		return float64(page.IntegerAt(mark, records, body)), end
+	case mark == floatMark:
+		return math.Float64frombits(uint64(page.SignedAt(records, body, floatMark))), end
+	}
+	return float64(page.SignedAt(records, body, int(mark))) / 1000, end
+}
+
+// keyOf returns the key of a page in the tree.
+func keyOf(records []byte) uint64 {
+	score, _ := scoreAt(records, 0)
+	return math.Float64bits(score)
+}
+
+// A record is an element that is ready to be written.
+type record struct {
+	member                page.Cell
+	score                 int64
+	size                  int
+	memberMark, scoreMark byte
+}
+
+func newRecord(member page.Cell, score float64) (r record) {
+	r.member, r.memberMark = member, member.Mark()
+	r.scoreMark, r.score = encodeScore(score)
+	r.size = int(shape) + member.BodyBytes(r.memberMark) + page.BodyBytes(r.scoreMark)
+	return r
+}
+
+func (r *record) put(store *chunk.Store, room []byte, hash uint32) {
+	room[0], room[1] = r.memberMark, r.scoreMark
+	page.PutSigned(r.member.PutBody(store, room[shape:r.size], r.memberMark, hash), r.score)
+}
+
+// countUpTo returns the number of records before an offset.
+func countUpTo(records []byte, offset int) (count int) {
+	for at := 0; at < offset; at = shape.End(records, at) {
+		count++
+	}
+	return count
 }
 
 // A bound is a point in the order of elements.
 type bound struct {
 	score  float64
-	member []byte
+	member page.Cell
 	// byScore and byMember say what is compared, and orEqual where a tie goes.
 	byScore, byMember, orEqual bool
 }
 
 // upTo returns the bound just after an element.
-func upTo(score float64, member []byte) bound { return bound{score, member, true, true, true} }
+func upTo(score float64, member page.Cell) bound { return bound{score, member, true, true, true} }
 
 // scoreDecides reports whether an element's score alone places it, and if so
 // whether that is before the bound.
@@ -58,18 +93,23 @@ func (b *bound) scoreDecides(score float64) (before, decided bool) {
 	return b.orEqual, !b.byMember
 }
 
-func (b *bound) isAfter(store *chunk.Store, record []byte) bool {
-	if before, decided := b.scoreDecides(scoreOf(record)); decided {
-		return before
-	}
-	order := bytes.Compare(page.Text(store, record), b.member)
+func (b *bound) isAfterMember(member page.Cell) bool {
+	order := member.Compare(b.member)
 	return order < 0 || order == 0 && b.orEqual
 }
 
 // place returns the offset of the bound in a page, and the records before it.
 func (b *bound) place(store *chunk.Store, records []byte) (at, count int) {
-	for at < len(records) && b.isAfter(store, records[at:]) {
-		at, count = at+recordBytes(records[at]), count+1
+	for at < len(records) {
+		score, end := scoreAt(records, at)
+		before, decided := b.scoreDecides(score)
+		if !decided {
+			before = b.isAfterMember(shape.Key(store, records, at))
+		}
+		if !before {
+			break
+		}
+		at, count = end, count+1
 	}
 	return at, count
 }

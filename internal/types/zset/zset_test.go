@@ -11,6 +11,7 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/testing/valuetest"
+	"github.com/holdfast-kv/holdfast/internal/types/layout/page"
 )
 
 type element struct {
@@ -46,15 +47,35 @@ func (m *model) removeRange(start, end int) {
 	m.sorted = slices.Delete(m.sorted, start, end)
 }
 
+// fill starts from a draft with repeats.
+func (m *model) fill() {
+	d := NewDraft(m.Size)
+	for range m.Size {
+		member := m.Text(m.Size > 100)
+		score, _ := d.Put(page.CellOf([]byte(member)))
+		*score = float64(m.IntN(m.Size)-m.Size/2) / 3
+		m.scores[member] = *score
+	}
+	for member, score := range m.scores {
+		m.sorted = append(m.sorted, element{member, score})
+	}
+	slices.SortFunc(m.sorted, compare)
+	Sort(d)
+	Of(m.Value).Fill(d, m.Encoding)
+}
+
 func (m *model) step(grow bool) {
 	s := Of(m.Value)
-	e := element{m.Text(len(m.sorted) > m.Size/3), [...]float64{7, math.Inf(-1), float64(len(m.sorted)), m.NormFloat64()}[m.IntN(4)]}
+	e := element{m.Text(len(m.sorted) > m.Size/3), [...]float64{7, math.Inf(-1), float64(len(m.sorted)), m.NormFloat64(),
+		float64(m.IntN(2000)-1000) / 8, math.Ldexp(float64(m.IntN(7)-3), m.IntN(70))}[m.IntN(6)]}
 	old, exists := m.scores[e.member]
 	score, found := s.Score([]byte(e.member))
 	m.Equal("Score", fmt.Sprint(score, found, s.Len()), fmt.Sprint(old, exists, len(m.sorted)))
 	if exists {
 		rank, _ := slices.BinarySearchFunc(m.sorted, element{e.member, old}, compare)
-		m.Equal("Rank", s.Rank([]byte(e.member), old), rank)
+		var slot Slot
+		s.Find(page.CellOf([]byte(e.member)), &slot)
+		m.Equal("Rank", s.Rank(&slot), rank)
 		m.removeRange(rank, rank+1)
 	}
 	if grow {
@@ -85,6 +106,9 @@ func (m *model) step(grow bool) {
 func TestASortedSetBehavesLikeASortedSlice(t *testing.T) {
 	valuetest.Run(t, keyspace.SortedSet, func(s *valuetest.Subject) {
 		m := &model{Subject: s, scores: map[string]float64{}}
+		if s.IntN(2) == 0 {
+			m.fill()
+		}
 		s.Churn(m.step, func(v *keyspace.Value) string { return fmt.Sprint(collect(Of(v), 0, Of(v).Len(), false)) },
 			func() string { return fmt.Sprint(m.sorted) })
 		scanned := map[string]float64{}
@@ -101,7 +125,7 @@ func TestEqualScoresAreOrderedByMemberInADeepTree(t *testing.T) {
 	set, name := Of(s.Value), func(n int) []byte { return fmt.Appendf(nil, "%0200d", n) }
 	const size = 10_000
 	for _, n := range s.Perm(size) {
-		set.Insert(name(n), 0, s.Encoding)
+		set.Set(name(n), 0, s.Encoding)
 	}
 	for n := range size {
 		s.Equal("CountBelowMember", set.CountBelowMember(name(size/2), n%2 == 0), max(size/2+1-n%2-n, 0))

@@ -98,13 +98,13 @@ func topBit(n uint32) uint32 { return 1 << (bits.Len32(n) - 1) }
 
 // mask returns the bits of a hash that pick its bucket: one more than the
 // buckets not yet split in this round use.
-func (t Table) mask(hash uint32) uint32 {
-	n := t.Buckets()
-	top := topBit(n)
-	if hash&(top-1) < n-top {
-		return 2*top - 1
-	}
-	return top - 1
+func (t Table) mask(hash uint32) uint32 { return maskAmong(t.Buckets(), hash) }
+
+func maskAmong(buckets, hash uint32) uint32 {
+	top := topBit(buckets)
+	// A branch here could not be predicted.
+	split := uint32((int64(hash&(top-1)) - int64(buckets-top)) >> 63)
+	return top - 1 | top&split
 }
 
 // Random returns the bucket of a random hash, and how many records such a bucket

@@ -4,113 +4,150 @@ import (
 	"bytes"
 	"encoding/binary"
 	"hash/maphash"
+	"strconv"
 
+	"github.com/holdfast-kv/holdfast/internal/base/number"
 	"github.com/holdfast-kv/holdfast/internal/store/chunk"
 )
 
-// A cell starts with a mark. Up to MaxInline, that is the length of the text
-// that follows. Longer text is spilled into a chunk of its own, so that pages
-// stay small; its cell holds the chunk's ID and the text's hash.
-const (
-	// MaxInline is the longest text that a packed page can hold in a cell.
-	MaxInline = 254
+// A Cell is a text as pages keep it: one that spells an integer is that integer.
+// It refers to the bytes of any other text, and does not copy them.
+type Cell struct {
+	// text is nil for an integer.
+	text    []byte
+	integer int64
+}
 
-	spilled      = MaxInline + 1
-	spilledBytes = 1 + 4 + 4
-)
+// Digits is room for the text of an integer.
+type Digits = [number.MaxIntLen]byte
+
+// CellOf returns the cell for a text.
+func CellOf(text []byte) Cell {
+	if len(text) == 0 {
+		return Cell{text: []byte{}}
+	}
+	if text[0] <= '9' {
+		if n, ok := number.ParseInt(text); ok {
+			return Cell{integer: n}
+		}
+	}
+	return Cell{text: text}
+}
+
+// IntegerCell returns the cell for the text of an integer.
+func IntegerCell(n int64) Cell { return Cell{integer: n} }
+
+// Integer returns the cell's integer, if it has one.
+func (c Cell) Integer() (n int64, ok bool) { return c.integer, c.text == nil }
+
+// Text returns the cell's text, which for an integer it writes into digits.
+func (c Cell) Text(digits *Digits) []byte {
+	if c.text != nil {
+		return c.text
+	}
+	return strconv.AppendInt(digits[:0], c.integer, 10)
+}
+
+// IsLongerThan reports whether the cell's text has more than so many bytes.
+func (c Cell) IsLongerThan(limit int) bool {
+	if c.text != nil || limit >= len(Digits{}) {
+		return len(c.text) > limit
+	}
+	return len(c.Text(new(Digits))) > limit
+}
+
+// Equal reports whether two cells have the same text.
+func (c Cell) Equal(other Cell) bool {
+	return c.integer == other.integer && (c.text == nil) == (other.text == nil) && bytes.Equal(c.text, other.text)
+}
+
+// Compare orders cells by their texts.
+func (c Cell) Compare(other Cell) int {
+	if c.text != nil && other.text != nil {
+		return bytes.Compare(c.text, other.text)
+	}
+	return bytes.Compare(c.Text(new(Digits)), other.Text(new(Digits)))
+}
 
 // seed is the same for all values, so that a copied chunk keeps its meaning.
 var seed = maphash.MakeSeed()
 
 // Hash returns the hash by which a member or field is found.
-func Hash(text []byte) uint32 { return uint32(maphash.Bytes(seed, text)) }
+func (c Cell) Hash() uint32 {
+	if c.text == nil {
+		return uint32(maphash.Comparable(seed, c.integer))
+	}
+	return uint32(maphash.Bytes(seed, c.text))
+}
 
 // AppendHashes appends the Hash of each text.
 func AppendHashes(hashes []uint32, texts [][]byte) []uint32 {
 	for _, text := range texts {
-		hashes = append(hashes, Hash(text))
+		hashes = append(hashes, CellOf(text).Hash())
 	}
 	return hashes
 }
 
-// Mark returns the first byte of the cell for text.
-func Mark(text []byte) byte { return byte(min(len(text), spilled)) }
-
-// CellBytes returns the size of the cell that starts with mark.
-func CellBytes(mark byte) int {
-	if mark == spilled {
-		return spilledBytes
+// Mark returns the cell's mark.
+func (c Cell) Mark() byte {
+	switch {
+	case c.text == nil:
+		return IntegerMark(c.integer)
+	case len(c.text) <= maxShort:
+		return byte(len(c.text))
+	case len(c.text) <= MaxInline:
+		return Long
 	}
-	return 1 + int(mark)
+	return spilled
 }
 
-// PutCell writes the cell for text at the start of dst, and returns the rest of
-// dst. Text that is never looked up may have any hash.
-func PutCell(store *chunk.Store, dst, text []byte, hash uint32) []byte {
-	if dst[0] = Mark(text); dst[0] != spilled {
-		return dst[1+copy(dst[1:], text):]
+// BodyBytes returns the size of the cell's body, given its mark.
+func (c Cell) BodyBytes(mark byte) int {
+	if mark == Long {
+		return 1 + len(c.text)
 	}
-	id, room := store.New(len(text))
-	copy(room, text)
-	binary.LittleEndian.PutUint32(dst[1:], uint32(id))
-	binary.LittleEndian.PutUint32(dst[5:], hash)
-	return dst[spilledBytes:]
+	return BodyBytes(mark)
 }
 
-// Text returns, in place, the text of the cell at the start of cell.
-func Text(store *chunk.Store, cell []byte) []byte {
-	if cell[0] == spilled {
-		return spilledText(store, cell)
-	}
-	return cell[1 : 1+int(cell[0])]
-}
-
-func spilledText(store *chunk.Store, cell []byte) []byte { return store.Read(spilledID(cell)) }
-
-func spilledID(cell []byte) chunk.ID { return chunk.ID(binary.LittleEndian.Uint32(cell[1:])) }
-
-// CellHash returns the Hash of a cell's text.
-func CellHash(cell []byte) uint32 {
-	if cell[0] == spilled {
-		return binary.LittleEndian.Uint32(cell[5:])
-	}
-	return Hash(cell[1 : 1+int(cell[0])])
-}
-
-// FreeCell frees the text of a cell that is about to be removed.
-func FreeCell(store *chunk.Store, cell []byte) {
-	if cell[0] == spilled {
-		store.Free(spilledID(cell))
-	}
-}
-
-// A Shape describes records that start with a cell.
-type Shape struct {
-	// HasSecondCell adds another cell, and TailBytes come last.
-	HasSecondCell bool
-	TailBytes     uint8
-}
-
-// End returns the offset after the record at an offset.
-func (s Shape) End(records []byte, at int) int {
-	at += CellBytes(records[at])
-	if s.HasSecondCell {
-		at += CellBytes(records[at])
-	}
-	return at + int(s.TailBytes)
-}
-
-// Find returns the offset of the record whose first cell holds text, or -1.
-func (s Shape) Find(store *chunk.Store, records, text []byte) int {
-	// Names often share a prefix, so their last byte is the best quick test.
-	mark, last := Mark(text), byte(0)
-	if len(text) > 0 {
-		last = text[len(text)-1]
-	}
-	for at := 0; at < len(records); at = s.End(records, at) {
-		if records[at] == mark && (mark == spilled || records[at+int(mark)] == last) && bytes.Equal(Text(store, records[at:]), text) {
-			return at
+// PutBody writes the cell's body at the start of dst, and returns the rest of dst.
+// A cell that is never looked up may have any hash.
+func (c Cell) PutBody(store *chunk.Store, dst []byte, mark byte, hash uint32) []byte {
+	switch mark {
+	case Long:
+		dst[0] = byte(len(c.text))
+		return dst[1+copy(dst[1:], c.text):]
+	case spilled:
+		id, room := store.New(len(c.text))
+		copy(room, c.text)
+		binary.LittleEndian.PutUint32(dst, uint32(id))
+		binary.LittleEndian.PutUint32(dst[4:], hash)
+	default:
+		if c.text != nil {
+			return dst[copy(dst, c.text):]
 		}
+		PutSigned(dst[:BodyBytes(mark)], c.integer)
 	}
-	return -1
+	return dst[BodyBytes(mark):]
 }
+
+// CellAt returns, in place, the cell whose body starts at an offset.
+func CellAt(store *chunk.Store, mark byte, records []byte, at int) Cell {
+	if mark <= maxShort {
+		return Cell{text: records[at : at+int(mark)]}
+	}
+	return otherCellAt(store, mark, records, at)
+}
+
+func otherCellAt(store *chunk.Store, mark byte, records []byte, at int) Cell {
+	switch mark {
+	case Long:
+		return Cell{text: records[at+1 : at+1+int(records[at])]}
+	case spilled:
+		return Cell{text: store.Read(spilledID(records[at:]))}
+	case timed:
+		return CellAt(store, records[at+ownMarkAt], records, at+TimedBytes)
+	}
+	return Cell{integer: IntegerAt(mark, records, at)}
+}
+
+func spilledID(body []byte) chunk.ID { return chunk.ID(binary.LittleEndian.Uint32(body)) }

@@ -22,6 +22,19 @@ const (
 	MaxPackedCount = 1<<15 - 1
 )
 
+// Limits is what the settings allow a packed page.
+type Limits struct {
+	Entries, TextBytes int
+}
+
+// Hold reports whether a packed page may have so many records and bytes.
+func (l Limits) Hold(count, bytes int) bool {
+	return count <= min(l.Entries, MaxPackedCount) && bytes <= MaxPackedBytes
+}
+
+// Admit reports whether a packed page may have a cell.
+func (l Limits) Admit(c Cell) bool { return !c.IsLongerThan(min(l.TextBytes, MaxInline)) }
+
 // A Page is a run of records. Slices of it are valid until it is next changed.
 type Page struct {
 	// value is set for a packed page, and store and id for any other.
