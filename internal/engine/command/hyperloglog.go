@@ -68,12 +68,16 @@ func mergeSketches(c *Call, union *hll.Registers) (anyDense bool, err error) {
 	return anyDense, nil
 }
 
+func countUnion(c *Call) error {
+	var union hll.Registers
+	_, err := mergeSketches(c, &union)
+	c.Reply.Int64(union.Estimate())
+	return err
+}
+
 func pfcount(c *Call) error {
 	if len(c.Args) > 2 {
-		var union hll.Registers
-		_, err := mergeSketches(c, &union)
-		c.Reply.Int64(union.Estimate())
-		return err
+		return countUnion(c)
 	}
 	s, found, err := getSketch(c, c.Args[1])
 	count := int64(0)
@@ -88,16 +92,12 @@ func countAndCache(c *Call, s hll.Sketch) (int64, error) {
 	if count, fresh := s.CachedCount(); fresh {
 		return count, nil
 	}
-	var registers hll.Registers
-	if err := registers.Merge(s); err != nil {
-		return 0, err
-	}
-	count := registers.Estimate()
-	if c.AsMaster() || c.Replayed() {
+	count, err := s.Estimate()
+	if err == nil && (c.AsMaster() || c.Replayed()) {
 		s.CacheCount(count)
 		c.ChangedQuietly(c.Args[1])
 	}
-	return count, nil
+	return count, err
 }
 
 func pfmerge(c *Call) error {

@@ -2,22 +2,25 @@
 package bitmap
 
 import (
+	"bytes"
 	"encoding/binary"
 	"math/bits"
 
+	"github.com/holdfast-kv/holdfast/internal/base/vector"
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/types/str"
 )
 
+// uniform holds a piece with no bit set, and one with all.
+var uniform = [2][]byte{make([]byte, str.PieceBytes), bytes.Repeat([]byte{0xFF}, str.PieceBytes)}
+
+// skipBytes is how many a search compares at once, which the standard library does with vectors.
+const skipBytes = 512
+
 // Count returns the number of set bits from first to last, which lie in the string.
 func Count(v *keyspace.Value, first, last int) (count int) {
 	for run := range str.Runs(v, first/8, last/8+1) {
-		for ; len(run) >= 8; run = run[8:] {
-			count += bits.OnesCount64(binary.LittleEndian.Uint64(run))
-		}
-		for _, b := range run {
-			count += bits.OnesCount8(b)
-		}
+		count += vector.OnesCount(run)
 	}
 	before, after := byteOf(v, first)>>(8-first%8), byteOf(v, last)<<(last%8+1)
 	return count - bits.OnesCount8(before) - bits.OnesCount8(after)
@@ -46,7 +49,10 @@ func Find(v *keyspace.Value, set bool, first, last int) int {
 // to end, or else the bit after them.
 func findByte(v *keyspace.Value, flip uint64, start, end int) int {
 	for run := range str.Runs(v, start, end) {
-		at := 0
+		at, same := 0, uniform[flip&1][:skipBytes]
+		for at+skipBytes <= len(run) && bytes.Equal(run[at:at+skipBytes], same) {
+			at += skipBytes
+		}
 		for at+8 <= len(run) && binary.LittleEndian.Uint64(run[at:]) == flip {
 			at += 8
 		}

@@ -71,6 +71,48 @@ func TestCombiningIsBitByBitAndKeepsZerosUnstored(t *testing.T) {
 	}
 }
 
+func TestCombiningAgreesWithCountingTheSourcesOfEachBit(t *testing.T) {
+	valuetest.Run(t, keyspace.String, func(s *valuetest.Subject) {
+		var sources []*keyspace.Value
+		var texts [][]byte
+		for range 2 + s.IntN(3) {
+			source, noise := valuetest.New(t, keyspace.String, 0).Value, make([]byte, s.IntN(10*s.Size))
+			for i := range noise {
+				noise[i] = byte(s.Uint64())
+			}
+			str.WriteAt(source, noise, s.IntN(20*s.Size))
+			sources, texts = append(sources, source), append(texts, str.Bytes(source))
+		}
+		length := len(slices.MaxFunc(texts, func(a, b []byte) int { return len(a) - len(b) }))
+		want := map[Operation][]byte{}
+		for at := range length {
+			var first, others, odd, twice byte
+			all := byte(0xFF)
+			for i, text := range texts {
+				var b byte
+				if at < len(text) {
+					b = text[at]
+				}
+				if all, odd, twice = all&b, odd^b, twice|(first|others)&b; i == 0 {
+					first = b
+				} else {
+					others |= b
+				}
+			}
+			for op, b := range [...]byte{And: all, Or: first | others, Xor: odd, OnlyFirst: first &^ others, OnlyRest: others &^ first,
+				FirstAndRest: first & others, ExactlyOne: (first | others) &^ twice} {
+				want[Operation(op)] = append(want[Operation(op)], b)
+			}
+		}
+		delete(want, Not)
+		for op, bytes := range want {
+			result := valuetest.New(t, keyspace.String, 0).Value
+			Combine(result, op, sources)
+			s.Equal("the result", slices.Equal(str.Bytes(result), bytes), true)
+		}
+	})
+}
+
 func TestASumOverflowsAsExactArithmeticSays(t *testing.T) {
 	s := valuetest.New(t, keyspace.String, 1)
 	for range 20_000 {

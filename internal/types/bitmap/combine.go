@@ -1,9 +1,9 @@
 package bitmap
 
 import (
-	"bytes"
-	"encoding/binary"
+	"sync"
 
+	"github.com/holdfast-kv/holdfast/internal/base/vector"
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/types/str"
 )
@@ -41,70 +41,70 @@ func Combine(result *keyspace.Value, op Operation, sources []*keyspace.Value) {
 			length = max(length, str.Len(source))
 		}
 	}
-	str.Grow(result, length)
-	size := (min(length, str.PieceBytes) + 7) &^ 7
-	sum, operand := make([]byte, size), make([]byte, size)
-	var gathered []byte
-	if op >= Not {
-		gathered = make([]byte, size)
+	room := workspaces.Get().(*workspace)
+	defer workspaces.Put(room)
+	str.Fill(result, length, func(piece []byte, at int) { room.combine(piece, op, sources, at) })
+}
+
+// A workspace has room for the steps between the sources and one piece of the result.
+type workspace struct{ first, operand, gathered, common [str.PieceBytes]byte }
+
+var workspaces = sync.Pool{New: func() any { return new(workspace) }}
+
+func (w *workspace) combine(result []byte, op Operation, sources []*keyspace.Value, at int) {
+	size := len(result)
+	first, rest := view(sources[0], w.first[:size], at), sources[1:]
+	// fold returns sum with more sources applied to it, in into unless there are none.
+	fold := func(step vector.Operation, into, sum []byte, more []*keyspace.Value) []byte {
+		for _, source := range more {
+			step.Apply(into, sum, view(source, w.operand[:size], at))
+			sum = into
+		}
+		return sum
 	}
-	for at := 0; at < length; at += size {
-		read(sources[0], sum, at)
-		clear(gathered)
-		for _, source := range sources[1:] {
-			switch read(source, operand, at); {
-			case op.SetsFirstApart():
-				Or.apply(gathered, operand)
-			case op == ExactlyOne:
-				tally(sum, gathered, operand)
-			default:
-				op.apply(sum, operand)
-			}
+	var others []byte
+	if op.SetsFirstApart() {
+		gathered := w.gathered[:size]
+		others = fold(vector.Or, gathered, view(rest[0], gathered, at), rest[1:])
+	}
+	switch {
+	case op == Not:
+		vector.Xor.Apply(result, first, uniform[1])
+	case len(rest) == 0:
+		copy(result, first)
+	case op == And:
+		fold(vector.And, result, first, rest)
+	case op == Or:
+		fold(vector.Or, result, first, rest)
+	case op == Xor, op == ExactlyOne && len(rest) == 1:
+		fold(vector.Xor, result, first, rest)
+	case op == OnlyFirst:
+		vector.AndNot.Apply(result, first, others)
+	case op == OnlyRest:
+		vector.AndNot.Apply(result, others, first)
+	case op == FirstAndRest:
+		vector.And.Apply(result, first, others)
+	default:
+		once, twice, common := first, uniform[0], w.common[:size]
+		for _, source := range rest {
+			operand := view(source, w.operand[:size], at)
+			vector.And.Apply(common, once, operand)
+			vector.Or.Apply(w.gathered[:size], twice, common)
+			vector.Or.Apply(result, once, operand)
+			once, twice = result, w.gathered[:size]
 		}
-		if op >= Not {
-			op.apply(sum, gathered)
-		}
-		// Zeros are left unwritten, so that sparse sources give a sparse result.
-		if piece := sum[:min(size, length-at)]; bytes.Count(piece, []byte{0}) < len(piece) {
-			str.WriteAt(result, piece, at)
-		}
+		vector.AndNot.Apply(result, once, twice)
 	}
 }
 
-func read(v *keyspace.Value, into []byte, offset int) {
-	if v == nil {
-		clear(into)
-	} else {
-		str.ReadAt(v, into, offset)
+// view returns as many bytes from an offset as spare has: in place if they are all stored, else in spare.
+func view(v *keyspace.Value, spare []byte, offset int) []byte {
+	if v == nil || offset >= str.Len(v) {
+		return uniform[0][:len(spare)]
 	}
-}
-
-// tally adds an operand to the bits that were seen at least once, and at least twice.
-func tally(once, twice, operand []byte) {
-	for at := 0; at+8 <= len(once); at += 8 {
-		seen, next := binary.LittleEndian.Uint64(once[at:]), binary.LittleEndian.Uint64(operand[at:])
-		binary.LittleEndian.PutUint64(twice[at:], binary.LittleEndian.Uint64(twice[at:])|seen&next)
-		binary.LittleEndian.PutUint64(once[at:], seen|next)
+	if run := str.RunAt(v, offset); len(run) >= len(spare) {
+		return run[:len(spare)]
 	}
-}
-
-func (op Operation) apply(sum, operand []byte) {
-	for at := 0; at+8 <= len(sum); at += 8 {
-		a, b := binary.LittleEndian.Uint64(sum[at:]), binary.LittleEndian.Uint64(operand[at:])
-		switch op {
-		case And, FirstAndRest:
-			a &= b
-		case Or:
-			a |= b
-		case Xor:
-			a ^= b
-		case Not:
-			a = ^a
-		case OnlyFirst, ExactlyOne:
-			a &^= b
-		case OnlyRest:
-			a = b &^ a
-		}
-		binary.LittleEndian.PutUint64(sum[at:], a)
-	}
+	str.ReadAt(v, spare, offset)
+	return spare
 }

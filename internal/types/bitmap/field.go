@@ -18,7 +18,9 @@ func (f Field) End() int { return (f.Offset + f.Width + 7) / 8 }
 
 // window returns the bytes that the field touches, and the 64 bits from its start.
 func (f Field) window(v *keyspace.Value) (touched [9]byte, word uint64) {
-	read(v, touched[:f.End()-f.Offset/8], f.Offset/8)
+	if v != nil {
+		str.ReadAt(v, touched[:f.End()-f.Offset/8], f.Offset/8)
+	}
 	shift := f.Offset % 8
 	return touched, binary.BigEndian.Uint64(touched[:])<<shift | uint64(touched[8])>>(8-shift)
 }

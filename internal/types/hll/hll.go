@@ -11,6 +11,7 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/base/murmur"
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
+	"github.com/holdfast-kv/holdfast/internal/base/vector"
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/types/str"
 )
@@ -91,19 +92,22 @@ func (s Sketch) Add(elements [][]byte, maxSparseBytes int) (changed bool, err er
 	return changed, nil
 }
 
-// Absorb is Add for all that some registers have counted.
+// Absorb is Add for all that some registers have counted. It may raise those to the sketch's own.
 func (s Sketch) Absorb(from *Registers, maxSparseBytes int) {
 	s.ForgetCount()
-	for index, value := range from {
-		if value > 0 {
-			s.raise(index, value, maxSparseBytes)
-		}
+	if s.IsSparse() && s.absorbSparse(from, maxSparseBytes) {
+		return
 	}
+	if s.IsSparse() {
+		s.expand()
+	}
+	vector.RaiseToPacked(from[:], s.body())
+	vector.Pack(from[:], s.body())
 }
 
 func (s Sketch) raise(index int, value uint8, maxSparseBytes int) (changed bool) {
 	if s.IsSparse() {
-		if changed, fits := s.raiseSparse(index, value, min(maxSparseBytes, str.PieceBytes)); fits {
+		if changed, fits := s.raiseSparse(index, value, maxSparseBytes, new(mark)); fits {
 			return changed
 		}
 		s.expand()
@@ -128,10 +132,7 @@ func (s Sketch) expand() {
 	registers.mergeSparse(s.body())
 	text := s.value.Resize(headerBytes + denseBytes)
 	text[encodingAt] = dense
-	clear(s.body())
-	for index, value := range &registers {
-		denseRegisters(text[headerBytes:]).raise(index, value)
-	}
+	vector.Pack(registers[:], s.body())
 }
 
 // CachedCount returns the count in the header, and whether it is up to date.

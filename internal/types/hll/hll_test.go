@@ -2,6 +2,7 @@ package hll
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"testing"
 
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
@@ -57,4 +58,44 @@ func FuzzSparseSketch(f *testing.F) {
 		s.Equal("Merge", registers.Merge(sketch), nil)
 		s.Equal("whether it counts", registers.Estimate() > 0, true)
 	})
+}
+
+func TestSeekingAgreesWithAWalkThroughTheRuns(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	for range 300 {
+		var codes []byte
+		var marks []mark
+		longest, registers := 1+random.IntN(600), 0
+		for range 1 + random.IntN(60) {
+			next := [...]run{{0, 1 + random.IntN(longest)}, {0, 65 + random.IntN(64)}, {uint8(1 + random.IntN(32)), 1 + random.IntN(4)}}[random.IntN(3)]
+			marks = append(marks, mark{len(codes), registers})
+			codes, registers = next.append(codes), registers+next.length
+		}
+		for i, want := range marks {
+			from := random.IntN(max(i, 1))
+			if previous, found := seek(codes, want.index, marks[from]); found != want || previous != marks[max(i-1, 0)] {
+				t.Fatalf("run %d of %x from run %d: found %v after %v, want %v", i, codes, from, found, previous, want)
+			}
+		}
+		if _, found := seek(codes, registers, mark{}); found.at != -1 {
+			t.Fatalf("found %v past the end of %x", found, codes)
+		}
+	}
+}
+
+func TestTheHistogramCountsEveryRegister(t *testing.T) {
+	random := rand.New(rand.NewPCG(5, 6))
+	for _, spread := range []int{0, 10, 300, 5000, 100_000} {
+		var registers Registers
+		var want histogram
+		for range spread {
+			registers[random.IntN(registerCount)] = uint8(random.IntN(registerMask+1) >> random.IntN(4))
+		}
+		for _, value := range registers {
+			want[value]++
+		}
+		if got := registers.histogram(); got != want {
+			t.Errorf("after %d changes: %v, want %v", spread, got, want)
+		}
+	}
 }

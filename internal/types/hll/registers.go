@@ -1,6 +1,16 @@
 package hll
 
-import "math"
+import (
+	"bytes"
+	"encoding/binary"
+	"math"
+	"math/bits"
+
+	"github.com/holdfast-kv/holdfast/internal/base/vector"
+)
+
+// These have one bit in each byte of a word.
+const lowBits, topBits = 0x0101010101010101, 0x8080808080808080
 
 // Registers is a sketch unpacked, or the union of several.
 type Registers [registerCount]uint8
@@ -9,7 +19,7 @@ type Registers [registerCount]uint8
 func (r *Registers) Merge(s Sketch) error {
 	switch body := s.body(); {
 	case !s.IsSparse():
-		r.mergeDense(body)
+		vector.RaiseToPacked(r[:], body)
 	case isWhole(body):
 		r.mergeSparse(body)
 	default:
@@ -18,31 +28,65 @@ func (r *Registers) Merge(s Sketch) error {
 	return nil
 }
 
-// Estimate returns about how many distinct elements were counted, by the improved
-// estimator of Ertl's "New cardinality estimation algorithms for HyperLogLog sketches".
+// A histogram counts the registers that have each value.
+type histogram [registerMask + 1]int32
+
+// Estimate returns about how many distinct elements were counted.
 func (r *Registers) Estimate() int64 {
-	histogram := r.histogram()
-	const m = registerCount
-	sum := m * tau(1-float64(histogram[rankBits+1])/m)
-	for value := rankBits; value > 0; value-- {
-		sum = (sum + float64(histogram[value])) / 2
+	counts := r.histogram()
+	return counts.estimate()
+}
+
+// Estimate is that of the sketch's registers.
+func (s Sketch) Estimate() (int64, error) {
+	if !s.IsSparse() {
+		return s.estimateDense(), nil
 	}
-	sum += m * sigma(float64(histogram[0])/m)
+	codes := s.body()
+	if !isWhole(codes) {
+		return 0, errCorrupt
+	}
+	counts := sparseHistogram(codes)
+	return counts.estimate(), nil
+}
+
+func (s Sketch) estimateDense() int64 {
+	var registers Registers
+	vector.RaiseToPacked(registers[:], s.body())
+	return registers.Estimate()
+}
+
+// estimate is the improved estimator of Ertl's "New cardinality estimation algorithms for HyperLogLog sketches".
+func (h *histogram) estimate() int64 {
+	const m = registerCount
+	sum := m * tau(1-float64(h[rankBits+1])/m)
+	for value := rankBits; value > 0; value-- {
+		sum = (sum + float64(h[value])) / 2
+	}
+	sum += m * sigma(float64(h[0])/m)
 	const largest = math.MaxInt64 - 1023
 	return int64(min(math.Round(0.5/math.Ln2*m*m/sum), largest))
 }
 
-// histogram counts in four lanes, so that equal neighbours need not wait for each other.
-func (r *Registers) histogram() (counts [registerMask + 1]int32) {
-	var lanes [4][256]int32
-	for rest := r[:]; len(rest) >= 4; rest = rest[4:] {
-		lanes[0][rest[0]]++
-		lanes[1][rest[1]]++
-		lanes[2][rest[2]]++
-		lanes[3][rest[3]]++
+// histogram counts each value in a pass of its own, which the standard library makes with
+// vectors. Each value is half as common as the one before, so the rare ones share one pass.
+func (r *Registers) histogram() (counts histogram) {
+	const few = 256
+	left, value := registerCount, 0
+	for ; left > few; value++ {
+		count := bytes.Count(r[:], []byte{byte(value)})
+		counts[value], left = int32(count), left-count
 	}
-	for value := range counts {
-		counts[value] = lanes[0][value] + lanes[1][value] + lanes[2][value] + lanes[3][value]
+	// Adding this to a word sets the top bit of each register that is yet to be counted.
+	lift := uint64(0x80-value) * lowBits
+	for rest := r[:]; left > 0 && len(rest) >= 32; rest = rest[32:] {
+		word := func(at int) uint64 { return binary.LittleEndian.Uint64(rest[at:]) + lift }
+		found := (word(0)&topBits)>>7 | (word(8)&topBits)>>6 | (word(16)&topBits)>>5 | (word(24)&topBits)>>4
+		for ; found != 0; found &= found - 1 {
+			bit := bits.TrailingZeros64(found)
+			counts[rest[bit%8*8+bit/8]]++
+			left--
+		}
 	}
 	return counts
 }

@@ -1,8 +1,11 @@
 package hll
 
 import (
+	"encoding/binary"
 	"fmt"
 	"strings"
+
+	"github.com/holdfast-kv/holdfast/internal/types/str"
 )
 
 // A run is registers with one value. Its code stores each number less one:
@@ -55,40 +58,6 @@ func (r run) append(codes []byte) []byte {
 	}
 }
 
-// runLengths holds the length that each first byte stands for. Looking it up
-// spares a walk through the codes a branch that cannot be predicted.
-var runLengths = func() (lengths [256]uint16) {
-	for first := range lengths {
-		lengths[first] = uint16(runAt([]byte{byte(first), 0}).length)
-	}
-	return lengths
-}()
-
-// seek returns the offsets of the run with a register and of the run before it,
-// and the register's place in its run. at is -1 if the codes end too soon.
-func seek(codes []byte, index int) (previous, at, within int) {
-	for at < len(codes) {
-		length, next := int(runLengths[codes[at]]), at+1
-		if codeBytes(codes[at]) == 2 {
-			if next == len(codes) {
-				break
-			}
-			length, next = length+int(codes[next]), next+1
-		}
-		if index < length {
-			return previous, at, index
-		}
-		index, previous, at = index-length, at, next
-	}
-	return 0, -1, 0
-}
-
-// isWhole reports whether codes cover each register once. All else here relies on that.
-func isWhole(codes []byte) bool {
-	_, at, within := seek(codes, registerCount-1)
-	return at >= 0 && at+codeBytes(codes[at]) == len(codes) && within == runAt(codes[at:]).length-1
-}
-
 func (r *Registers) mergeSparse(codes []byte) {
 	for index := 0; len(codes) > 0; codes = codes[codeBytes(codes[0]):] {
 		next := runAt(codes)
@@ -99,13 +68,50 @@ func (r *Registers) mergeSparse(codes []byte) {
 	}
 }
 
-// raiseSparse changes nothing unless the result fits the sparse encoding.
-func (s Sketch) raiseSparse(index int, value uint8, maxBytes int) (changed, fits bool) {
+func sparseHistogram(codes []byte) (counts histogram) {
+	counts[0] = registerCount
+	for ; len(codes) > 0; codes = codes[codeBytes(codes[0]):] {
+		if codes[0] >= valueTag {
+			next := runAt(codes)
+			counts[next.value] += int32(next.length)
+			counts[0] -= int32(next.length)
+		}
+	}
+	return counts
+}
+
+// absorbSparse raises the registers one by one, as Redis does, so that it comes to the same
+// bytes. It stops at one that does not fit, and reports whether all did.
+func (s Sketch) absorbSparse(from *Registers, maxBytes int) bool {
+	var reached mark
+	for start := 0; start < registerCount; start += 8 {
+		word := binary.LittleEndian.Uint64(from[start:])
+		for index := start; word != 0; index, word = index+1, word>>8 {
+			if byte(word) == 0 {
+				continue
+			}
+			if _, fits := s.raiseSparse(index, byte(word), maxBytes, &reached); !fits {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// raiseSparse changes nothing unless the result fits the sparse encoding. It searches from
+// a mark before the register, and moves that on for the next search.
+func (s Sketch) raiseSparse(index int, value uint8, maxBytes int, reached *mark) (changed, fits bool) {
 	if value > maxSparseValue {
 		return false, false
 	}
 	codes := s.body()
-	previous, at, index := seek(codes, index)
+	previous, found := seek(codes, index, *reached)
+	if found.at == reached.at {
+		// The run before the mark is not known.
+		previous, found = seek(codes, index, mark{})
+	}
+	*reached = previous
+	at, index := found.at, index-found.index
 	old := runAt(codes[at:])
 	if old.value >= value {
 		return false, true
@@ -115,11 +121,11 @@ func (s Sketch) raiseSparse(index int, value uint8, maxBytes int) (changed, fits
 		split = part.append(split)
 	}
 	end := at + codeBytes(codes[at])
-	if growth := len(split) - (end - at); growth > 0 && headerBytes+len(codes)+growth > maxBytes {
+	if growth := len(split) - (end - at); growth > 0 && headerBytes+len(codes)+growth > min(maxBytes, str.PieceBytes) {
 		return false, false
 	}
 	s.splice(at, end, split)
-	s.joinRuns(previous)
+	s.joinRuns(previous.at)
 	return true, true
 }
 

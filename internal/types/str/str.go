@@ -6,6 +6,7 @@
 package str
 
 import (
+	"bytes"
 	"encoding/binary"
 	"iter"
 
@@ -111,6 +112,24 @@ func WriteAt(v *keyspace.Value, text []byte, offset int) {
 		copied := copy(piece[within:], text)
 		text, offset = text[copied:], offset+copied
 	}
+}
+
+// Fill makes an empty string so long, and has write set every byte of each piece in turn.
+// A piece of zeros is not stored, so that a sparse bitmap stays small.
+func Fill(v *keyspace.Value, length int, write func(piece []byte, offset int)) {
+	if length <= PieceBytes {
+		write(v.Resize(length), 0)
+		return
+	}
+	store := v.AddChunks()
+	for offset := 0; offset < length; offset += PieceBytes {
+		id, piece := store.New(min(PieceBytes, length-offset))
+		if write(piece, offset); bytes.Equal(piece, zeros[:len(piece)]) {
+			store.Free(id)
+			store.New(0)
+		}
+	}
+	binary.LittleEndian.PutUint64(v.Resize(8), uint64(length))
 }
 
 // Grow extends the string with zeros to at least length bytes, and prepares it

@@ -5,8 +5,7 @@
 package rdbio
 
 import (
-	"hash/crc64"
-
+	"github.com/holdfast-kv/holdfast/internal/base/vector"
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 )
 
@@ -57,10 +56,7 @@ const (
 	lengthTagMask = 0xC0
 )
 
-var jonesTable = crc64.MakeTable(0x95AC9329AC4BC9B5)
+var jones = vector.NewCRC64(0x95AC9329AC4BC9B5)
 
-// Checksum continues a CRC-64/Jones. Unlike the standard library's CRCs, it is
-// not inverted at either end.
-func Checksum(sum uint64, data []byte) uint64 {
-	return ^crc64.Update(^sum, jonesTable, data)
-}
+// Checksum continues a CRC-64/Jones.
+func Checksum(sum uint64, data []byte) uint64 { return jones.Update(sum, data) }
