@@ -2,6 +2,7 @@ package number
 
 import (
 	"bytes"
+	"cmp"
 	"math"
 	"math/big"
 )
@@ -18,12 +19,25 @@ const (
 // A Long is a C long double as x86 has it. INCRBYFLOAT and HINCRBYFLOAT count
 // in it, which is why 0.1 + 0.2 gives 0.3 there. The zero Long is 0.
 type Long struct {
-	value *big.Float
+	// The number is mantissa × 2^exponent. The mantissa has its top bit set, unless the number is zero.
+	mantissa uint64
+	exponent int32
+	negative bool
 }
+
+// infiniteExponent marks an infinity, and puts it past every other number.
+const infiniteExponent = 1 << 20
 
 // ParseLong reads a number or an infinity. It refuses NaN, spaces, and numbers
 // out of range.
 func ParseLong(text []byte) (Long, bool) {
+	if x, ok := parseShortDecimal(text); ok {
+		return x, true
+	}
+	return parseAnyLong(text)
+}
+
+func parseAnyLong(text []byte) (Long, bool) {
 	if len(text) == 0 || len(text) > longMaxTextLen {
 		return Long{}, false
 	}
@@ -33,7 +47,7 @@ func ParseLong(text []byte) (Long, bool) {
 		unsigned = unsigned[1:]
 	}
 	if string(unsigned) == "inf" || string(unsigned) == "infinity" {
-		return Long{value.SetInf(text[0] == '-')}, true
+		return Long{1 << 63, infiniteExponent, text[0] == '-'}, true
 	}
 	base, foreign := 10, "_p"
 	if bytes.HasPrefix(unsigned, []byte("0x")) {
@@ -50,11 +64,12 @@ func ParseLong(text []byte) (Long, bool) {
 	if exponent > longMaxExponent || exponent < longMinExponent || underflowed {
 		return Long{}, false
 	}
-	return Long{value}, true
+	mantissa, _ := new(big.Float).SetMantExp(new(big.Float).Abs(value), longPrecision-exponent).Uint64()
+	return Long{mantissa, int32(exponent - longPrecision), value.Signbit()}, true
 }
 
 // IsInf reports whether x is an infinity.
-func (x Long) IsInf() bool { return x.float().IsInf() }
+func (x Long) IsInf() bool { return x.exponent == infiniteExponent }
 
 // Float64 returns the nearest float64.
 func (x Long) Float64() float64 {
@@ -67,36 +82,84 @@ func (x Long) Add(y Long) (Long, bool) {
 	if x.IsInf() || y.IsInf() {
 		return Long{}, false
 	}
-	sum := new(big.Float).SetPrec(longPrecision).Add(x.float(), y.float())
-	return Long{sum}, sum.MantExp(nil) <= longMaxExponent
+	if x.compareSizes(y) < 0 {
+		x, y = y, x
+	}
+	if y.mantissa == 0 {
+		x.negative = x.negative && (x.mantissa != 0 || y.negative)
+		return x, true
+	}
+	// Both go into 128 bits, with room for a carry. The lowest bit stands for all that y loses.
+	larger, smaller := wide{x.mantissa, 0}.right(1), wide{y.mantissa, 0}.right(1+uint(x.exponent-y.exponent))
+	if smaller.left(1+uint(x.exponent-y.exponent)).high != y.mantissa {
+		smaller.low |= 1
+	}
+	if x.negative != y.negative {
+		if larger == smaller {
+			return Long{}, true
+		}
+		smaller = wide{^smaller.high, ^smaller.low}.plus(wide{0, 1})
+	}
+	sum := rounded(larger.plus(smaller), int(x.exponent)-63, x.negative)
+	return sum, sum.exponent <= longMaxExponent-longPrecision
 }
 
 // MaxLong returns the greatest finite Long.
-func MaxLong() Long {
-	allOnes := new(big.Float).SetPrec(longPrecision).SetUint64(math.MaxUint64)
-	return Long{allOnes.SetMantExp(allOnes, longMaxExponent-longPrecision)}
-}
+func MaxLong() Long { return Long{mantissa: math.MaxUint64, exponent: longMaxExponent - longPrecision} }
 
 // Neg returns -x.
-func (x Long) Neg() Long { return Long{new(big.Float).Neg(x.float())} }
+func (x Long) Neg() Long { return Long{x.mantissa, x.exponent, !x.negative} }
 
 // Compare returns -1, 0 or +1 as x is less than, equal to or greater than y.
-func (x Long) Compare(y Long) int { return x.float().Cmp(y.float()) }
+func (x Long) Compare(y Long) int {
+	if x.sign() != y.sign() {
+		return cmp.Compare(x.sign(), y.sign())
+	}
+	return x.sign() * x.compareSizes(y)
+}
+
+func (x Long) sign() int {
+	switch {
+	case x.mantissa == 0:
+		return 0
+	case x.negative:
+		return -1
+	}
+	return 1
+}
+
+func (x Long) compareSizes(y Long) int {
+	if x.exponent == y.exponent || x.mantissa == 0 || y.mantissa == 0 {
+		return cmp.Compare(x.mantissa, y.mantissa)
+	}
+	return cmp.Compare(x.exponent, y.exponent)
+}
 
 // Append appends x without an exponent, rounded to 17 decimals, and without
 // trailing zeros.
 func (x Long) Append(dst []byte) []byte {
-	text := x.float().Append(nil, 'f', longDecimals)
-	text = bytes.TrimSuffix(bytes.TrimRight(text, "0"), []byte("."))
-	if string(text) == "-0" {
-		text = text[1:]
+	start := len(dst)
+	if x.mantissa == 0 {
+		return append(dst, '0')
+	} else if x.exponent <= 0 && x.exponent > -128 {
+		dst = x.appendModerate(dst)
+	} else {
+		dst = append(dst, x.float().Text('f', longDecimals)...)
 	}
-	return append(dst, text...)
+	text := bytes.TrimSuffix(bytes.TrimRight(dst[start:], "0"), []byte("."))
+	if string(text) == "-0" {
+		return append(dst[:start], '0')
+	}
+	return dst[:start+len(text)]
 }
 
 func (x Long) float() *big.Float {
-	if x.value == nil {
-		return new(big.Float)
+	if x.IsInf() {
+		return new(big.Float).SetInf(x.negative)
 	}
-	return x.value
+	value := new(big.Float).SetUint64(x.mantissa)
+	if value.SetMantExp(value, int(x.exponent)); x.negative {
+		value.Neg(value)
+	}
+	return value
 }

@@ -226,11 +226,11 @@ func incrbyfloat(c *Call) error {
 	if err != nil {
 		return err
 	}
-	text := []byte("0")
+	old, oldOK := number.Long{}, true
 	if v != nil {
-		text, _ = str.Short(v) // A long string is no number.
+		stored, _ := str.Short(v) // A long string is no number.
+		old, oldOK = number.ParseLong(stored)
 	}
-	old, oldOK := number.ParseLong(text)
 	increment, incrementOK := number.ParseLong(c.Args[2])
 	if !oldOK || !incrementOK {
 		return parse.ErrNotFloat
@@ -239,7 +239,8 @@ func incrbyfloat(c *Call) error {
 	if !ok {
 		return errNotFinite
 	}
-	text = sum.Append(nil)
+	var digits [2 * number.MaxIntLen]byte
+	text := c.Keep(sum.Append(digits[:0]))
 	storeString(c, c.Args[1], v, text, keepDeadline)
 	c.Changed(c.Args[1], config.EventString, "incrbyfloat")
 	c.Effect("SET", c.Args[1], text, []byte("KEEPTTL"))
