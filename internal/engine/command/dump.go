@@ -3,6 +3,7 @@ package command
 import (
 	"cmp"
 	"math"
+	"sync"
 
 	"github.com/holdfast-kv/holdfast/internal/base/config"
 	"github.com/holdfast-kv/holdfast/internal/base/number"
@@ -29,11 +30,21 @@ func Payload(c *Call, v *keyspace.Value) []byte {
 	return rdb.DumpFor(nil, v, c.Settings().RDBDialect == "valkey")
 }
 
+// payloads holds buffers of up to maxKeptPayload bytes, which spare a DUMP the growth of a new one.
+var payloads = sync.Pool{New: func() any { return new([]byte) }}
+
+const maxKeptPayload = 2 << 20
+
 func dump(c *Call) error {
-	if v := c.Find(c.Args[1]); v != nil {
-		c.Reply.Bulk(Payload(c, v))
-	} else {
+	v := c.Find(c.Args[1])
+	if v == nil {
 		c.Reply.Null()
+		return nil
+	}
+	buffer := payloads.Get().(*[]byte)
+	*buffer = rdb.DumpFor((*buffer)[:0], v, c.Settings().RDBDialect == "valkey")
+	if c.Reply.Bulk(*buffer); cap(*buffer) <= maxKeptPayload {
+		payloads.Put(buffer)
 	}
 	return nil
 }

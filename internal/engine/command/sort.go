@@ -2,8 +2,6 @@ package command
 
 import (
 	"bytes"
-	"cmp"
-	"slices"
 
 	"github.com/holdfast-kv/holdfast/internal/base/config"
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
@@ -67,6 +65,7 @@ type sortRequest struct {
 	destination                         []byte
 	stores, unsorted, descending, alpha bool
 	offset, count                       int64
+	room                                *sortRoom
 }
 
 func (r *sortRequest) parse(c *Call) (err error) {
@@ -128,35 +127,30 @@ func keyPart(pattern []byte) []byte {
 	return pattern
 }
 
-// lookUpPattern returns a copy of the string or hash field that a pattern names
-// for an element, or nil.
-func lookUpPattern(c *Call, pattern, element []byte) []byte {
+// lookUpPattern returns the string or hash field that a pattern names for an element, or nil.
+// That is valid until the next lookup.
+func (r *sortRequest) lookUpPattern(c *Call, pattern, element []byte) []byte {
 	if string(pattern) == "#" {
 		return element
 	}
 	key := keyPart(pattern)
-	prefix, suffix, hasStar := bytes.Cut(key, []byte("*"))
-	if !hasStar {
+	star := bytes.IndexByte(key, '*')
+	if star < 0 {
 		return nil
 	}
 	defer c.Forget()
-	name := slices.Concat(prefix, element, suffix)
+	name := append(append(append(r.room.name[:0], key[:star]...), element...), key[star+1:]...)
+	r.room.name = name
 	if len(key) < len(pattern) {
 		h, _ := getHash(c, name)
 		if value, exists := h.Get(pattern[len(key)+len("->"):]); exists {
-			return append([]byte{}, value...)
+			r.room.field = append(r.room.field[:0], value...)
+			return r.room.field
 		}
 	} else if v, _ := c.Get(name, keyspace.String); v != nil {
-		return append([]byte{}, str.Bytes(v)...)
+		return str.Bytes(v)
 	}
 	return nil
-}
-
-// A sortItem is an element with what it is sorted by.
-type sortItem struct {
-	element, text []byte
-	score         float64
-	place         int
 }
 
 // page returns the part of so many items that LIMIT selects.
@@ -170,32 +164,35 @@ func (r *sortRequest) page(length int) (start, end int) {
 
 // items returns the page of a value's elements, in order.
 func (r *sortRequest) items(c *Call, v *keyspace.Value) (items []sortItem, err error) {
-	add := func(element []byte) bool {
-		items = append(items, sortItem{element: append([]byte{}, element...)})
-		return true
-	}
+	room := r.room
 	switch {
 	case v == nil:
 		return nil, nil
 	case v.Kind() == keyspace.List:
-		list.Of(v).Range(r.ranks(list.Of(v).Len()))(add)
+		start, end, reverse := r.ranks(list.Of(v).Len())
+		room.expect(end - start)
+		list.Of(v).Range(start, end, reverse)(room.add)
 	case v.Kind() == keyspace.SortedSet:
-		zset.Of(v).Range(r.ranks(zset.Of(v).Len()))(func(member []byte, _ float64) bool { return add(member) })
+		start, end, reverse := r.ranks(zset.Of(v).Len())
+		room.expect(end - start)
+		zset.Of(v).Range(start, end, reverse)(func(member []byte, _ float64) bool { return room.add(member) })
 	case v.Kind() == keyspace.Set:
+		room.expect(set.Of(v).Len())
 		// A set has no order that a replica shares.
-		if set.Of(v).All()(add); r.unsorted && (r.stores || c.Nested()) {
+		if set.Of(v).All()(room.add); r.unsorted && (r.stores || c.Nested()) {
 			r.unsorted, r.alpha, r.by = false, true, nil
 		}
 	default:
 		return nil, dispatch.ErrWrongType
 	}
 	if r.unsorted && v.Kind() != keyspace.Set {
-		return items, nil
-	} else if !r.unsorted {
-		err = r.sort(c, items, v.Kind() == keyspace.List)
+		return room.items, nil
 	}
-	start, end := r.page(len(items))
-	return items[start:end], err
+	start, end := r.page(len(room.items))
+	if !r.unsorted {
+		err = r.sort(c, end, v.Kind() == keyspace.List)
+	}
+	return room.items[start:end], err
 }
 
 // ranks returns what to read of a list or sorted set: all of it, or just the page
@@ -210,62 +207,35 @@ func (r *sortRequest) ranks(length int) (start, end int, reverse bool) {
 	return start, end, false
 }
 
-// sort orders items. Those of a list that have equal texts keep their order, as they do in Redis.
-func (r *sortRequest) sort(c *Call, items []sortItem, ofList bool) error {
-	for i := range items {
-		item, isNumber := &items[i], true
-		item.place = i
-		if item.text = item.element; r.by != nil {
-			item.text = lookUpPattern(c, r.by, item.element)
-		}
-		if r.alpha && item.text == nil {
-			item.score = -1 // what is missing comes before the empty string
-		} else if !r.alpha && item.text != nil {
-			digits, _, _ := bytes.Cut(item.text, []byte{0}) // Valkey stops there, and its replicas must too.
-			item.score, isNumber = floatsOf(c).parse(digits)
-			item.text = nil
-		}
-		if !isNumber {
-			return resp.Error("ERR One or more scores can't be converted into double")
-		}
-	}
-	direction := 1
-	if r.descending {
-		direction = -1
-	}
-	slices.SortFunc(items, func(a, b sortItem) int {
-		if order := cmp.Or(cmp.Compare(a.score, b.score), bytes.Compare(a.text, b.text)); order != 0 {
-			return direction * order
-		}
-		if r.alpha && ofList {
-			return a.place - b.place
-		}
-		return direction * bytes.Compare(a.element, b.element)
-	})
-	return nil
-}
+var elementItself = [][]byte{[]byte("#")}
 
 func sortCommand(c *Call) error {
 	var r sortRequest
 	if err := r.parse(c); err != nil {
 		return err
 	}
+	r.room = sortRooms.Get().(*sortRoom)
+	defer r.room.release()
 	items, err := r.items(c, c.Find(c.Args[1]))
 	if err != nil {
 		return err
 	}
 	if r.gets == nil {
-		r.gets = [][]byte{[]byte("#")}
+		r.gets = elementItself
 	}
 	if r.stores {
 		return r.store(c, items)
 	}
 	c.Reply.Array(len(items) * len(r.gets))
-	for i := 0; i < len(items)*len(r.gets) && !c.Reply.Full(); i++ {
-		if text := lookUpPattern(c, r.gets[i%len(r.gets)], items[i/len(r.gets)].element); text != nil {
-			c.Reply.Bulk(text)
-		} else {
-			c.Reply.Null()
+	for _, item := range items {
+		for _, pattern := range r.gets {
+			if c.Reply.Full() {
+				return nil
+			} else if text := r.lookUpPattern(c, pattern, r.room.text(item.element)); text != nil {
+				c.Reply.Bulk(text)
+			} else {
+				c.Reply.Null()
+			}
 		}
 	}
 	return nil
@@ -276,7 +246,7 @@ func (r *sortRequest) store(c *Call, items []sortItem) error {
 	for _, item := range items {
 		for _, pattern := range r.gets {
 			// What a pattern finds cannot be weighed beforehand.
-			text := lookUpPattern(c, pattern, item.element)
+			text := r.lookUpPattern(c, pattern, r.room.text(item.element))
 			if err := c.Afford(dispatch.Weight{Key: r.destination, Data: len(text)}); err != nil {
 				result.Value().Remove()
 				return err

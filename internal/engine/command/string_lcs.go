@@ -1,6 +1,7 @@
 package command
 
 import (
+	"math/bits"
 	"slices"
 
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
@@ -99,37 +100,51 @@ type commonRun struct{ a, b, length int }
 
 // commonRuns returns the runs of a longest common subsequence, the last first.
 func commonRuns(a, b []byte) []commonRun {
-	// dropsA has a bit for each pair of prefixes: the best way on drops a byte of a.
-	dropsA := make([]byte, len(a)*len(b)/8+1)
-	previous, row := make([]uint32, len(b)+1), make([]uint32, len(b)+1)
-	for i := range a {
-		for j := range b {
-			switch cell := i*len(b) + j; {
-			case a[i] == b[j]:
-				row[j+1] = previous[j] + 1
-			case previous[j+1] > row[j]:
-				row[j+1] = previous[j+1]
-				dropsA[cell/8] |= 1 << (cell % 8)
-			default:
-				row[j+1] = row[j]
-			}
-		}
-		previous, row = row, previous
+	if len(a) == 0 || len(b) == 0 {
+		return nil
 	}
+	level := levelSteps(a, b)
 	var runs []commonRun
 	for i, j := len(a)-1, len(b)-1; i >= 0 && j >= 0; {
-		switch cell := i*len(b) + j; {
+		switch {
 		case a[i] == b[j]:
 			length := 0
 			for ; i >= 0 && j >= 0 && a[i] == b[j]; i, j = i-1, j-1 {
 				length++
 			}
 			runs = append(runs, commonRun{i + 1, j + 1, length})
-		case dropsA[cell/8]&(1<<(cell%8)) != 0:
+		case level[j/64*len(a)+i]>>(j%64)&1 == 0:
 			i--
 		default:
 			j--
 		}
 	}
 	return runs
+}
+
+// levelSteps returns a bit for each pair of prefixes, which is set if the last byte of b's adds
+// nothing to what they have in common. It is the bit-parallel method of Crochemore and others:
+// one addition takes 64 bytes of b, and each such strip has a word for each byte of a.
+func levelSteps(a, b []byte) []uint64 {
+	level := make([]uint64, (len(b)+63)/64*len(a))
+	carries := make([]uint8, len(a))
+	var places [256]uint64
+	strip := level
+	for part := range slices.Chunk(b, 64) {
+		for j, letter := range part {
+			places[letter] |= 1 << j
+		}
+		word := ^uint64(0)
+		for i, letter := range a {
+			matches := word & places[letter]
+			sum, carry := bits.Add64(word, matches, uint64(carries[i]))
+			word = sum | word&^matches
+			strip[i], carries[i] = word, uint8(carry)
+		}
+		for _, letter := range part {
+			places[letter] = 0
+		}
+		strip = strip[len(a):]
+	}
+	return level
 }
