@@ -117,8 +117,8 @@ func replyIDAndFields(reply *resp.Writer, entry stream.Entry) {
 	replyID(reply, entry.ID)
 	reply.Array(2 * entry.Len)
 	for name, value := range entry.Fields() {
-		reply.Bulk(name)
-		reply.Bulk(value)
+		replyCell(reply, name)
+		replyCell(reply, value)
 	}
 }
 

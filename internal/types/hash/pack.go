@@ -14,8 +14,8 @@ import (
 const fewFields = 24
 
 func sourceOf(pairs [][]byte) dict.Source {
-	return func(i int) (field, value page.Cell, hash uint32) {
-		return page.CellOf(pairs[2*i]), page.CellOf(pairs[2*i+1]), 0
+	return func(i int) (field, value page.Cell) {
+		return page.CellOf(pairs[2*i]), page.CellOf(pairs[2*i+1])
 	}
 }
 
@@ -64,9 +64,9 @@ func (h Hash) fill(pairs [][]byte, limits page.Limits) int {
 			limits.Entries = 0
 		}
 	}
-	dict.Pairs(h.value).Fill(len(fields.Elements), func(i int) (field, value page.Cell, hash uint32) {
+	dict.Pairs(h.value).Fill(len(fields.Elements), func(i int) (field, value page.Cell) {
 		e := &fields.Elements[i]
-		return e.Name, page.CellOf(pairs[e.Value]), e.Hash
-	}, limits)
+		return e.Name, page.CellOf(pairs[e.Value])
+	}, func(i int) uint32 { return fields.Elements[i].Hash() }, limits)
 	return len(fields.Elements)
 }

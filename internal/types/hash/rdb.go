@@ -6,6 +6,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/base/number"
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/types/codec/rdbio"
+	"github.com/holdfast-kv/holdfast/internal/types/layout/draft"
 	"github.com/holdfast-kv/holdfast/internal/types/layout/page"
 )
 
@@ -111,8 +112,27 @@ func readValkeyHash(d *rdbio.Decoder, v *keyspace.Value) {
 }
 
 func fillHash(d *rdbio.Decoder, next rdbio.Sequence, v *keyspace.Value) {
-	for field, ok := next(&d.First); ok; field, ok = next(&d.First) {
-		addField(d, v, field, d.Required(next, &d.Second), 0)
+	batch := draft.BatchIn[page.Cell](&d.Kept[keyspace.Hash])
+	var value []byte
+	field, ok := next(&d.First)
+	for ; ok; field, ok = next(&d.First) {
+		if value = d.Required(next, &d.Second); !batch.HasRoom(len(field) + len(value)) {
+			break
+		}
+		place, added := batch.Put(batch.Keep(field))
+		if *place = batch.Keep(value); !added {
+			d.Fail("field %.100q comes twice", field)
+		}
+	}
+	if fields := batch.Elements; len(fields) > 0 {
+		Of(v).dict().Fill(len(fields), func(i int) (field, value page.Cell) { return fields[i].Name, fields[i].Value },
+			func(i int) uint32 { return fields[i].Hash() }, limitsOf(d.Encoding))
+	}
+	for ok {
+		addField(d, v, field, value, 0)
+		if field, ok = next(&d.First); ok {
+			value = d.Required(next, &d.Second)
+		}
 	}
 }
 

@@ -41,10 +41,19 @@ func writeList(e *rdbio.Encoder, v *keyspace.Value) {
 }
 
 func fillList(d *rdbio.Decoder, next rdbio.Sequence, v *keyspace.Value) {
-	l := Of(v)
+	l, batch, texts := Of(v), make([][]byte, 0, pushBatch), d.Second[:0]
 	for element, ok := next(&d.First); ok; element, ok = next(&d.First) {
-		l.Insert(l.Len(), element, d.Encoding)
+		if len(element) <= treePageBytes {
+			texts = append(texts, element...)
+			element = texts[len(texts)-len(element):]
+		}
+		if batch = append(batch, element); len(batch) == pushBatch || len(element) > treePageBytes {
+			l.Push(batch, true, d.Encoding)
+			batch, texts = batch[:0], texts[:0]
+		}
 	}
+	l.Push(batch, true, d.Encoding)
+	d.Second = texts
 }
 
 func readZiplists(d *rdbio.Decoder, v *keyspace.Value) {

@@ -13,7 +13,7 @@ import (
 //
 // A text of minLong bytes or more has the mark page.Long, and lies between two varints of its
 // length above that. The second is reversed.
-const minLong = 128
+const minLong = page.MaxShort + 1
 
 // noElements is the run of a payload that is empty.
 var noElements = []byte{0}
@@ -38,7 +38,7 @@ func lengthBytes(length int) int { return (bits.Len(uint(length-minLong)|1) + 6)
 
 func itemOf(cell page.Cell) item {
 	mark := cell.Mark()
-	if page.IsShort(mark) || page.IsInteger(mark) {
+	if mark <= page.MaxShort || page.IsInteger(mark) {
 		return item{cell, 1 + page.BodyBytes(mark), mark}
 	}
 	length := len(cell.Text(nil))

@@ -55,7 +55,7 @@ func Arrange(d *Draft, encoding *config.Encoding) (integers int) {
 	if !slices.IsSorted(numbers) {
 		slices.Sort(numbers)
 		for i, n := range numbers {
-			d.Elements[i].Name, d.Elements[i].Hash = page.IntegerCell(n), page.IntegerCell(n).Hash()
+			d.Elements[i] = draft.Element[struct{}]{Name: page.IntegerCell(n)}
 		}
 	}
 	return integers
@@ -73,7 +73,6 @@ func (s Set) Fill(d *Draft, encoding *config.Encoding) {
 		s.fillIntegers(len(members), func(i int) int64 { n, _ := members[i].Name.Integer(); return n })
 		return
 	}
-	dict.Keys(s.value).Fill(len(members), func(i int) (member, _ page.Cell, hash uint32) {
-		return members[i].Name, page.Cell{}, members[i].Hash
-	}, limits)
+	dict.Keys(s.value).Fill(len(members), func(i int) (member, _ page.Cell) { return members[i].Name, page.Cell{} },
+		func(i int) uint32 { return members[i].Hash() }, limits)
 }

@@ -92,8 +92,6 @@ func (s Set) spellOut(array integers, limits page.Limits) {
 	if s.value.Resize(0); len(array.data) == 0 {
 		return
 	}
-	dict.Keys(s.value).Fill(array.len(), func(i int) (member, _ page.Cell, hash uint32) {
-		member = page.IntegerCell(array.at(i))
-		return member, page.Cell{}, member.Hash()
-	}, limits)
+	dict.Keys(s.value).Fill(array.len(), func(i int) (member, _ page.Cell) { return page.IntegerCell(array.at(i)), page.Cell{} },
+		func(i int) uint32 { return page.IntegerCell(array.at(i)).Hash() }, limits)
 }

@@ -24,7 +24,7 @@ func (s Stream) Add(id ID, fields [][]byte, encoding *config.Encoding) {
 	tree.Seek(&c, tree.Len())
 	last, all, values := Page(s.store.Read(c.ID())), selection{fields, 1}, selection{fields[1:], 2}
 	switch {
-	case tree.Len() == 0 || !last.hasRoom(all.bytes(), encoding):
+	case tree.Len() == 0 || !last.hasRoom(all.textBytes(), encoding):
 		s.addPage(&c, id, selection{fields, 2}, values, true)
 	case last.hasNames(fields):
 		s.addRecord(c.ID(), id, values, true)

@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"iter"
 	"math/bits"
+
+	"github.com/holdfast-kv/holdfast/internal/types/layout/page"
 )
 
 // A Page is a run of entries. It starts with a header:
@@ -12,7 +14,7 @@ import (
 //
 // The base ID and the names are those of the first entry that the page had, and
 // the last ID is that of its last. Each entry is then a record of varints and
-// texts, and a text starts with its length:
+// cells, where a long text has the mark page.Long and a varint for its length:
 //
 //	size of the rest | millis after the base | sequence | 0 | values
 //	size of the rest | millis after the base | sequence | 1 + fields | name, value, ...
@@ -34,10 +36,10 @@ func (p Page) setField(at, n int) { binary.LittleEndian.PutUint32(p[at:], uint32
 func (p Page) start() int { return namesAt + p.field(nameBytesAt) }
 
 // Names returns the field names that the page's entries may share.
-func (p Page) Names() (names [][]byte) {
+func (p Page) Names() (names []page.Cell) {
 	for rest := p[namesAt:p.start()]; len(rest) > 0; {
-		var name []byte
-		name, rest = cutText(rest)
+		var name page.Cell
+		name, rest = cutCell(rest)
 		names = append(names, name)
 	}
 	return names
@@ -59,8 +61,8 @@ func (p Page) hasNames(fields [][]byte) bool {
 	}
 	rest := p[namesAt:]
 	for i := 0; i < len(fields); i += 2 {
-		var name []byte
-		if name, rest = cutText(rest); string(name) != string(fields[i]) {
+		var name page.Cell
+		if name, rest = cutCell(rest); !name.Equal(page.CellOf(fields[i])) {
 			return false
 		}
 	}
@@ -116,16 +118,16 @@ type Entry struct {
 }
 
 // Fields yields each field's name and value.
-func (e Entry) Fields() iter.Seq2[[]byte, []byte] {
-	return func(yield func(name, value []byte) bool) {
+func (e Entry) Fields() iter.Seq2[page.Cell, page.Cell] {
+	return func(yield func(name, value page.Cell) bool) {
 		for range e.Len {
-			var name, value []byte
+			var name, value page.Cell
 			if e.SharesNames {
-				name, e.names = cutText(e.names)
+				name, e.names = cutCell(e.names)
 			} else {
-				name, e.texts = cutText(e.texts)
+				name, e.texts = cutCell(e.texts)
 			}
-			if value, e.texts = cutText(e.texts); !yield(name, value) {
+			if value, e.texts = cutCell(e.texts); !yield(name, value) {
 				return
 			}
 		}
@@ -145,6 +147,14 @@ func cutText(src []byte) (text, rest []byte) {
 	return rest[:size], rest[size:]
 }
 
+func cutCell(src []byte) (cell page.Cell, rest []byte) {
+	if src[0] == page.Long {
+		text, rest := cutText(src[1:])
+		return page.CellOf(text), rest
+	}
+	return page.CellAt(nil, src[0], src, 1), src[1+page.BodyBytes(src[0]):]
+}
+
 func numberBytes(n uint64) int { return (bits.Len64(n|1) + 6) / 7 }
 
 func putNumber(dst []byte, n uint64) (rest []byte) { return dst[binary.PutUvarint(dst, n):] }
@@ -157,16 +167,35 @@ type selection struct {
 
 func (s selection) len() int { return (len(s.texts) + s.step - 1) / s.step }
 
+// textBytes is the size of the texts as a client sent them.
+func (s selection) textBytes() (size int) {
+	for i := 0; i < len(s.texts); i += s.step {
+		size += 1 + len(s.texts[i])
+	}
+	return size
+}
+
 func (s selection) bytes() (size int) {
 	for i := 0; i < len(s.texts); i += s.step {
-		size += numberBytes(uint64(len(s.texts[i]))) + len(s.texts[i])
+		if text := s.texts[i]; len(text) > page.MaxShort {
+			size += 1 + numberBytes(uint64(len(text))) + len(text)
+		} else {
+			size += 1 + page.BodyBytes(page.CellOf(text).Mark())
+		}
 	}
 	return size
 }
 
 func (s selection) put(dst []byte) {
 	for i := 0; i < len(s.texts); i += s.step {
-		dst = putNumber(dst, uint64(len(s.texts[i])))
-		dst = dst[copy(dst, s.texts[i]):]
+		if text := s.texts[i]; len(text) > page.MaxShort {
+			dst[0] = page.Long
+			dst = putNumber(dst[1:], uint64(len(text)))
+			dst = dst[copy(dst, text):]
+		} else {
+			cell := page.CellOf(text)
+			dst[0] = cell.Mark()
+			dst = cell.PutBody(nil, dst[1:], dst[0], 0)
+		}
 	}
 }

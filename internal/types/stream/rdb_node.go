@@ -3,6 +3,7 @@ package stream
 import (
 	"github.com/holdfast-kv/holdfast/internal/base/number"
 	"github.com/holdfast-kv/holdfast/internal/types/codec/rdbio"
+	"github.com/holdfast-kv/holdfast/internal/types/layout/page"
 )
 
 // A stream's node is a base ID and a listpack, which starts with
@@ -22,18 +23,18 @@ func writeStreamNodes(e *rdbio.Encoder, s Stream) {
 	pages, _ := s.Shape()
 	e.Count(pages)
 	var w rdbio.ListpackWriter
-	for page, count := range s.Pages() {
-		names := page.Names()
+	for p, count := range s.Pages() {
+		names := p.Names()
 		w.Begin()
 		w.Int(int64(count))
 		w.Int(0)
 		w.Int(int64(len(names)))
 		for _, name := range names {
-			w.Text(name)
+			w.Text(name.Text(new(page.Digits)))
 		}
 		w.Int(0)
 		var base ID
-		for entry := range page.Entries() {
+		for entry := range p.Entries() {
 			if base.IsZero() {
 				base = entry.ID
 			}
@@ -58,9 +59,9 @@ func writeEntry(w *rdbio.ListpackWriter, entry Entry, base ID) {
 	}
 	for name, value := range entry.Fields() {
 		if !entry.SharesNames {
-			w.Text(name)
+			w.Text(name.Text(new(page.Digits)))
 		}
-		w.Text(value)
+		w.Text(value.Text(new(page.Digits)))
 	}
 	w.Int(int64(w.Len() - before))
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/types/codec/rdbio"
 	"github.com/holdfast-kv/holdfast/internal/types/codec/recipe"
+	"github.com/holdfast-kv/holdfast/internal/types/layout/page"
 )
 
 // These bound a stream that goes in one RESTORE. Only that keeps its consumers' idle times.
@@ -47,8 +48,8 @@ func (Type) Rebuild(r *recipe.Writer, v *keyspace.Value) {
 		w := r.Begin("XADD", 1+2*entry.Len)
 		w.BulkString(entry.ID.String())
 		for field, value := range entry.Fields() {
-			w.Bulk(field)
-			w.Bulk(value)
+			w.Bulk(field.Text(new(page.Digits)))
+			w.Bulk(value.Text(new(page.Digits)))
 		}
 		if !r.End() {
 			return

@@ -10,12 +10,13 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/base/config"
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/testing/valuetest"
+	"github.com/holdfast-kv/holdfast/internal/types/layout/page"
 )
 
 func show(e Entry) string {
 	parts := []string{e.ID.String()}
 	for name, value := range e.Fields() {
-		parts = append(parts, string(name), string(value))
+		parts = append(parts, string(name.Text(new(page.Digits))), string(value.Text(new(page.Digits))))
 	}
 	return strings.Join(parts, " ")
 }

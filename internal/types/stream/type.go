@@ -6,6 +6,7 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/types/codec/digest"
+	"github.com/holdfast-kv/holdfast/internal/types/layout/page"
 )
 
 // Type is the entry for streams in the table of package types, which describes its methods.
@@ -30,7 +31,7 @@ func (Type) Digest(sum *digest.Sum, v *keyspace.Value) {
 	for entry := range s.Range(ID{}, MaxID(), false) {
 		texts := [][]byte{entry.ID.Append(nil)}
 		for name, value := range entry.Fields() {
-			texts = append(texts, name, value)
+			texts = append(texts, name.Text(new(page.Digits)), value.Text(new(page.Digits)))
 		}
 		sum.Add(1, texts...)
 	}

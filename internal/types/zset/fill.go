@@ -55,9 +55,17 @@ func (s Set) Fill(d *Draft, encoding *config.Encoding) {
 func putAll(store *chunk.Store, room []byte, elements []drafted) {
 	for i := range elements {
 		r := newRecord(elements[i].Name, elements[i].Value)
-		r.put(store, room, elements[i].Hash)
+		r.put(store, room, hashIn(store, &elements[i]))
 		room = room[r.size:]
 	}
+}
+
+// hashIn spares a packed set, which has no store, the hashing.
+func hashIn(store *chunk.Store, e *drafted) uint32 {
+	if store == nil {
+		return 0
+	}
+	return e.Hash()
 }
 
 // build makes the large form, in a value that has chunks and room for its root.
@@ -69,7 +77,7 @@ func (s Set) build(elements []drafted) {
 		id, room := store.New(size)
 		putAll(store, room, elements[:count])
 		for i := range count {
-			links = append(links, newLink(elements[i].Hash, id))
+			links = append(links, newLink(elements[i].Hash(), id))
 		}
 		tree, elements = s.appendPage(store, tree, first, id, count), elements[count:]
 	}

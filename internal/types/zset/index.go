@@ -29,17 +29,25 @@ func (l link) page() chunk.ID { return chunk.ID(l >> 32) }
 func (l link) put(dst []byte) { binary.LittleEndian.PutUint64(dst, uint64(l)) }
 
 // offsetIn returns where the link is in a bucket that has it.
-func (l link) offsetIn(links []byte) (at int) {
-	for linkAt(links[at:]) != l {
+func (l link) offsetIn(bucket []byte) int {
+	at, _ := buckets.Bounds(bucket, buckets.PartOf(l.hash()))
+	for linkAt(bucket[at:]) != l {
 		at += linkBytes
 	}
 	return at
 }
 
+// linksFor returns the links among which those with a hash are.
+func (x index) linksFor(hash uint32) []byte {
+	bucket := x.table.Of(hash).Records()
+	start, end := buckets.Bounds(bucket, buckets.PartOf(hash))
+	return bucket[start:end]
+}
+
 func linkLayout(links []byte) (size int, hash uint32) { return linkBytes, linkAt(links).hash() }
 
 func (x index) find(slot *Slot) {
-	for links := x.table.Of(slot.hash).Records(); !slot.Exists; links = links[linkBytes:] {
+	for links := x.linksFor(slot.hash); !slot.Exists; links = links[linkBytes:] {
 		if links = withHash(links, slot.hash); links == nil {
 			return
 		}
@@ -54,7 +62,7 @@ func (x index) warm(members [][]byte) {
 	hashes := page.AppendHashes(make([]uint32, 0, chunk.PrefetchCount), members)
 	x.table.Warm(hashes)
 	for _, hash := range hashes {
-		if links := withHash(x.table.Of(hash).Records(), hash); len(links) > 0 {
+		if links := withHash(x.linksFor(hash), hash); len(links) > 0 {
 			pages = append(pages, linkAt(links).page())
 		}
 	}
@@ -82,8 +90,8 @@ func withHash(links []byte, hash uint32) []byte {
 
 func (x index) add(hash uint32, id chunk.ID) {
 	bucket := x.table.Of(hash)
-	end := len(bucket.Records())
-	newLink(hash, id).put(bucket.Splice(end, end, linkBytes))
+	_, end := buckets.Bounds(bucket.Records(), buckets.PartOf(hash))
+	newLink(hash, id).put(buckets.Splice(bucket, buckets.PartOf(hash), end, end, linkBytes))
 	x.table.Changed(1, linkBytes, linkLayout)
 }
 
@@ -94,16 +102,14 @@ func (x index) move(hash uint32, from, to chunk.ID) {
 
 func (x index) remove(hash uint32, id chunk.ID) {
 	bucket := x.table.Of(hash)
-	links := bucket.Edit()
-	last := len(links) - linkBytes
-	linkAt(links[last:]).put(links[newLink(hash, id).offsetIn(links):])
-	bucket.Splice(last, len(links), 0)
+	at := newLink(hash, id).offsetIn(bucket.Records())
+	buckets.Splice(bucket, buckets.PartOf(hash), at, at+linkBytes, 0)
 	x.table.Changed(-1, -linkBytes, linkLayout)
 }
 
 func (x index) scan(cursor uint64, visit func(member page.Cell, score float64)) uint64 {
 	bucket, next := x.table.Scan(cursor)
-	for links := bucket.Records(); len(links) > 0; links = links[linkBytes:] {
+	for links := bucket.Records()[buckets.HeaderBytes:]; len(links) > 0; links = links[linkBytes:] {
 		l := linkAt(links)
 		records := x.store.Read(l.page())
 		for at := 0; at < len(records); at = shape.End(records, at) {

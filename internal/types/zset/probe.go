@@ -6,7 +6,7 @@ const (
 	// fewQuestions are quicker to answer from the pages than from a draft.
 	fewQuestions = 16
 	// maxProbed bounds the memory that a probe takes.
-	maxProbed = 1 << 10
+	maxProbed = 1 << 15
 )
 
 // A Probe asks one set about many members. It is valid until the set changes.

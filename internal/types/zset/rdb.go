@@ -6,6 +6,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/base/number"
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/types/codec/rdbio"
+	"github.com/holdfast-kv/holdfast/internal/types/layout/draft"
 )
 
 const (
@@ -39,27 +40,33 @@ func writeZSet(e *rdbio.Encoder, v *keyspace.Value) {
 }
 
 func readZSet(d *rdbio.Decoder, v *keyspace.Value) {
+	l := newLoader(d, v)
+	defer l.store()
 	for count := d.Length(); count > 0 && d.Err == nil; count-- {
-		addScored(d, v, d.String(&d.First), math.Float64frombits(d.Uint(8)))
+		l.add(d.String(&d.First), math.Float64frombits(d.Uint(8)))
 	}
 }
 
 // readZSetText reads scores as text, after a length byte whose three highest
 // values stand for NaN and the infinities.
 func readZSetText(d *rdbio.Decoder, v *keyspace.Value) {
+	l := newLoader(d, v)
+	defer l.store()
 	for count := d.Length(); count > 0 && d.Err == nil; count-- {
 		member := d.String(&d.First)
 		if size := d.Byte(); size < 253 {
-			addScored(d, v, member, parseScore(d.Raw(d.Second[:0], int(size))))
+			l.add(member, parseScore(d.Raw(d.Second[:0], int(size))))
 		} else {
-			addScored(d, v, member, [...]float64{math.NaN(), math.Inf(1), math.Inf(-1)}[size-253])
+			l.add(member, [...]float64{math.NaN(), math.Inf(1), math.Inf(-1)}[size-253])
 		}
 	}
 }
 
 func fillZSet(d *rdbio.Decoder, next rdbio.Sequence, v *keyspace.Value) {
+	l := newLoader(d, v)
+	defer l.store()
 	for member, ok := next(&d.First); ok; member, ok = next(&d.First) {
-		addScored(d, v, member, parseScore(d.Required(next, &d.Second)))
+		l.add(member, parseScore(d.Required(next, &d.Second)))
 	}
 }
 
@@ -70,10 +77,40 @@ func parseScore(text []byte) float64 {
 	return math.NaN()
 }
 
-func addScored(d *rdbio.Decoder, v *keyspace.Value, member []byte, score float64) {
-	if math.IsNaN(score) {
-		d.Fail("the score of member %.100q is not a number", member)
-	} else if !Of(v).Set(member, score, d.Encoding) {
-		d.Fail("member %.100q comes twice", member)
+// A loader gathers the first elements of a set in a batch, and adds any others one by one.
+type loader struct {
+	d   *rdbio.Decoder
+	set Set
+	// batch is nil once it is stored.
+	batch *draft.Batch[float64]
+}
+
+func newLoader(d *rdbio.Decoder, v *keyspace.Value) loader {
+	return loader{d, Of(v), draft.BatchIn[float64](&d.Kept[keyspace.SortedSet])}
+}
+
+func (l *loader) add(member []byte, score float64) {
+	added := true
+	switch {
+	case math.IsNaN(score):
+		l.d.Fail("the score of member %.100q is not a number", member)
+	case l.batch != nil && l.batch.HasRoom(len(member)):
+		var place *float64
+		place, added = l.batch.Put(l.batch.Keep(member))
+		*place = score
+	default:
+		l.store()
+		added = l.set.Set(member, score, l.d.Encoding)
+	}
+	if !added {
+		l.d.Fail("member %.100q comes twice", member)
+	}
+}
+
+func (l *loader) store() {
+	if l.batch != nil {
+		Sort(&l.batch.Draft)
+		l.set.Fill(&l.batch.Draft, l.d.Encoding)
+		l.batch = nil
 	}
 }

@@ -2,7 +2,7 @@
 //
 // It is linear hashing: the table grows and shrinks by one bucket at a time, in
 // a fixed order, so no change moves more than a page. A bucket is a chunk of
-// exactly its records' size, so there are no empty slots to pay for.
+// exactly its contents' size, so there are no empty slots to pay for.
 package buckets
 
 import (
@@ -25,12 +25,12 @@ const (
 	RootBytes = 24
 )
 
-// A lookup pays for each byte that it loads and for each record that it tests.
+// A lookup pays for each byte that it loads and for each record that it tests. A bucket costs 36 bytes.
 // The mean weight of a bucket stays between minWeight and maxWeight.
 const (
-	recordWeight = 8
-	maxWeight    = 400
-	minWeight    = 160
+	recordWeight = 10
+	maxWeight    = 560
+	minWeight    = 220
 )
 
 // A Layout returns the size and the hash of the first of some records.
@@ -42,14 +42,12 @@ type Table struct {
 	root  []byte
 }
 
-// Create makes a table whose only bucket is first. The caller accounts for the
-// records in it with Changed.
-func Create(store *chunk.Store, root []byte, first chunk.ID) Table {
+// create makes a table that lacks even its first bucket.
+func create(store *chunk.Store, root []byte) Table {
 	t := Open(store, root)
 	clear(t.root)
 	directory, _ := store.New(0)
 	t.set32(directoryAt, uint32(directory))
-	t.push(first)
 	return t
 }
 
@@ -81,6 +79,9 @@ func (t Table) Of(hash uint32) page.Page {
 	t.store.Prefetch(id)
 	return page.InChunk(t.store, id)
 }
+
+// Read is Of for reading only a part.
+func (t Table) Read(hash uint32) []byte { return t.store.Read(t.id(hash & t.mask(hash))) }
 
 // Warm starts loading the buckets of some hashes, so that the misses overlap.
 func (t Table) Warm(hashes []uint32) {
@@ -136,28 +137,10 @@ func (t Table) Changed(count, bytes int, layout Layout) {
 
 func (t Table) split(layout Layout) {
 	top := topBit(t.Buckets())
-	source := t.id(t.Buckets() - top)
-	records, kept := t.store.Write(source), 0
-	moved := make([]byte, 0, 4*maxWeight)
-	for rest := records; len(rest) > 0; {
-		size, hash := layout(rest)
-		if hash&top == 0 {
-			kept += copy(records[kept:], rest[:size])
-		} else {
-			moved = append(moved, rest[:size]...)
-		}
-		rest = rest[size:]
-	}
-	t.store.Resize(source, kept)
-	id, room := t.store.New(len(moved))
-	copy(room, moved)
-	t.push(id)
+	t.push(splitBucket(t.store, t.id(t.Buckets()-top), top, layout))
 }
 
 func (t Table) merge() {
 	last := t.pop()
-	moved, target := t.store.Read(last), t.id(t.Buckets()-topBit(t.Buckets()))
-	kept := len(t.store.Read(target))
-	copy(t.store.Resize(target, kept+len(moved))[kept:], moved)
-	t.store.Free(last)
+	mergeBuckets(t.store, last, t.id(t.Buckets()-topBit(t.Buckets())))
 }

@@ -11,25 +11,34 @@ func Build(store *chunk.Store, root []byte, count int, measure func(i int) (size
 		size, hash := measure(i)
 		records[i], bytes = record{uint32(size), hash}, bytes+size
 	}
-	buckets := uint32((count*recordWeight+bytes)/maxWeight + 1)
-	sizes := make([]uint32, buckets)
-	for _, r := range records {
-		sizes[r.hash&maskAmong(buckets, r.hash)] += r.size
+	// A plan holds the size of each part, and later the offset at which it goes on.
+	type plan struct {
+		parts  [parts]uint16
+		bucket []byte
 	}
-	var t Table
-	rooms := make([][]byte, buckets)
-	for i, size := range sizes {
-		var id chunk.ID
-		if id, rooms[i] = store.New(int(size)); i == 0 {
-			t = Create(store, root, id)
-		} else {
-			t.push(id)
+	plans := make([]plan, (count*recordWeight+bytes)/maxWeight+1)
+	planOf := func(hash uint32) *plan { return &plans[hash&maskAmong(uint32(len(plans)), hash)] }
+	for _, r := range records {
+		planOf(r.hash).parts[PartOf(r.hash)] += uint16(r.size)
+	}
+	t := create(store, root)
+	for i := range plans {
+		var header [HeaderBytes]byte
+		p, end := &plans[i], HeaderBytes
+		for part, size := range p.parts {
+			p.parts[part], end = uint16(end), end+int(size)
+			setEnd(header[:], part, end)
 		}
+		id, bucket := store.New(end)
+		p.bucket = bucket
+		copy(bucket, header[:])
+		t.push(id)
 	}
 	for i, r := range records {
-		room := &rooms[r.hash&maskAmong(buckets, r.hash)]
-		put(i, *room)
-		*room = (*room)[r.size:]
+		p := planOf(r.hash)
+		at := &p.parts[PartOf(r.hash)]
+		put(i, p.bucket[*at:])
+		*at += uint16(r.size)
 	}
 	t.add64(countAt, count)
 	t.add64(bytesAt, bytes)

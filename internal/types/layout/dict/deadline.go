@@ -23,10 +23,9 @@ func (d Dict) markTimed() { page.SetPackedCount(d.value, page.PackedCount(d.valu
 
 // SetDeadline gives a key that is there a deadline, or none for zero, and returns the one that it had.
 func (d Dict) SetDeadline(key page.Cell, deadline int64) (old int64) {
-	store := d.value.Chunks()
-	p, _ := d.pageOf(store, key)
-	records := p.Records()
-	at := d.shape.Find(store, records, key)
+	var p place
+	d.find(&p, key)
+	store, records, at := p.store, p.records, p.at
 	mark, start := page.Second(records, at)
 	if old = page.DeadlineAt(mark, records, start); old == deadline {
 		return old
@@ -45,10 +44,10 @@ func (d Dict) SetDeadline(key page.Cell, deadline int64) (old int64) {
 		size = page.TimedBytes
 	}
 	d.value.Edit()
-	if room := p.Splice(start, body, size); deadline != 0 {
+	if room := p.splice(start, body, size); deadline != 0 {
 		mark = page.PutDeadline(room, deadline, mark, ownBytes)
 	}
-	if p.Edit()[at+1] = mark; store == nil {
+	if p.page.Edit()[at+1] = mark; store == nil {
 		d.markTimed()
 	}
 	d.changed(store, 0, size-(body-start))

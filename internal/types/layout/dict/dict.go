@@ -5,7 +5,6 @@
 package dict
 
 import (
-	"math/rand/v2"
 	"slices"
 
 	"github.com/holdfast-kv/holdfast/internal/store/chunk"
@@ -40,13 +39,41 @@ func (d Dict) Len() int {
 	return page.PackedCount(d.value) &^ timedFlag
 }
 
-// pageOf returns the page where a key belongs, and its hash if that was needed.
-func (d Dict) pageOf(store *chunk.Store, key page.Cell) (page.Page, uint32) {
-	if store == nil {
-		return page.Packed(d.value), 0
+// A place is where a key is, or belongs.
+type place struct {
+	// store is nil, and hash zero, in a packed table.
+	store   *chunk.Store
+	page    page.Page
+	records []byte
+	hash    uint32
+	at      int
+}
+
+// find reports whether a key is there.
+func (d Dict) find(p *place, key page.Cell) bool {
+	var start, end int
+	if p.store = d.value.Chunks(); p.store == nil {
+		p.page = page.Packed(d.value)
+		p.records = p.page.Records()
+		end = len(p.records)
+	} else {
+		p.hash = key.Hash()
+		p.page = d.table(p.store).Of(p.hash)
+		p.records = p.page.Records()
+		start, end = buckets.Bounds(p.records, buckets.PartOf(p.hash))
 	}
-	hash := key.Hash()
-	return d.table(store).Of(hash), hash
+	at := d.shape.Find(p.store, p.records[start:end], key)
+	if p.at = start + at; at < 0 {
+		p.at = end
+	}
+	return at >= 0
+}
+
+func (p *place) splice(start, end, size int) []byte {
+	if p.store == nil {
+		return p.page.Splice(start, end, size)
+	}
+	return buckets.Splice(p.page, buckets.PartOf(p.hash), start, end, size)
 }
 
 // read returns the record at an offset.
@@ -60,15 +87,12 @@ func (d Dict) read(store *chunk.Store, records []byte, at int) (key, value page.
 
 // Get returns a key's value and its deadline, which is zero for none, and whether the key is there.
 func (d Dict) Get(key page.Cell) (value page.Cell, deadline int64, found bool) {
-	store := d.value.Chunks()
-	p, _ := d.pageOf(store, key)
-	records := p.Records()
-	at := d.shape.Find(store, records, key)
-	if at < 0 || d.shape == page.Single {
-		return page.Cell{}, 0, at >= 0
+	var p place
+	if found = d.find(&p, key); !found || d.shape == page.Single {
+		return page.Cell{}, 0, found
 	}
-	mark, body := page.Second(records, at)
-	return page.CellAt(store, mark, records, body), page.DeadlineAt(mark, records, body), true
+	mark, body := page.Second(p.records, p.at)
+	return page.CellAt(p.store, mark, p.records, body), page.DeadlineAt(mark, p.records, body), true
 }
 
 // A Reader looks for many keys in a table that does not change meanwhile.
@@ -92,7 +116,10 @@ func (r *Reader) Has(key page.Cell) bool {
 	if r.store == nil {
 		return r.shape.Find(nil, r.packed, key) >= 0
 	}
-	return r.shape.Find(r.store, r.table.Of(key.Hash()).Records(), key) >= 0
+	hash := key.Hash()
+	bucket := r.table.Read(hash)
+	start, end := buckets.Bounds(bucket, buckets.PartOf(hash))
+	return start < end && r.shape.Find(r.store, bucket[start:end], key) >= 0
 }
 
 // Warm starts loading what a large table needs in order to find some keys.
@@ -140,13 +167,12 @@ func (d Dict) write(store *chunk.Store, room []byte, r *record, hash uint32) {
 // Put adds a key or replaces its value and deadline. It reports whether the key is new, and
 // returns the deadline that it had.
 func (d Dict) Put(key, value page.Cell, deadline int64, limits page.Limits) (added bool, old int64) {
-	store := d.value.Chunks()
-	p, hash := d.pageOf(store, key)
-	records := p.Records()
-	start, end, count := d.shape.Find(store, records, key), len(records), 0
+	var p place
+	found := d.find(&p, key)
+	store, records, start, end, count := p.store, p.records, p.at, p.at, 0
 	switch {
-	case start < 0:
-		start, count = end, 1
+	case !found:
+		count = 1
 	case d.shape == page.Single:
 		return false, 0
 	default:
@@ -166,7 +192,7 @@ func (d Dict) Put(key, value page.Cell, deadline int64, limits page.Limits) (add
 	if d.value.Edit(); count == 0 && store != nil {
 		d.shape.Free(store, records, start)
 	}
-	d.write(store, p.Splice(start, end, r.size), &r, hash)
+	d.write(store, p.splice(start, end, r.size), &r, p.hash)
 	if count != 0 || growth != 0 {
 		d.changed(store, count, growth)
 	}
@@ -186,28 +212,24 @@ func (d Dict) staysPacked(r *record, added, bytes int, limits page.Limits) bool 
 
 // Delete removes a key. It reports whether that was there, and returns its deadline.
 func (d Dict) Delete(key page.Cell) (found bool, deadline int64) {
-	store := d.value.Chunks()
-	p, _ := d.pageOf(store, key)
-	records := p.Records()
-	at := d.shape.Find(store, records, key)
-	if at < 0 {
+	var p place
+	if !d.find(&p, key) {
 		return false, 0
 	}
 	if d.shape == page.Pair {
-		mark, body := page.Second(records, at)
-		deadline = page.DeadlineAt(mark, records, body)
+		mark, body := page.Second(p.records, p.at)
+		deadline = page.DeadlineAt(mark, p.records, body)
 	}
-	d.cut(store, p, at)
+	d.cut(&p)
 	return true, deadline
 }
 
-func (d Dict) cut(store *chunk.Store, p page.Page, at int) {
-	records := p.Records()
-	end := d.shape.End(records, at)
+func (d Dict) cut(p *place) {
+	end := d.shape.End(p.records, p.at)
 	d.value.Edit()
-	d.shape.Free(store, records, at)
-	p.Splice(at, end, 0)
-	d.changed(store, -1, at-end)
+	d.shape.Free(p.store, p.records, p.at)
+	p.splice(p.at, end, 0)
+	d.changed(p.store, -1, p.at-end)
 }
 
 func (d Dict) changed(store *chunk.Store, count, bytes int) {
@@ -240,6 +262,9 @@ func (d Dict) Each(yield Visitor) {
 
 func (d Dict) eachIn(store *chunk.Store, p page.Page, yield Visitor) bool {
 	records := p.Records()
+	if store != nil {
+		records = records[buckets.HeaderBytes:]
+	}
 	for at := 0; at < len(records); {
 		mark, body := records[at], at+int(d.shape)
 		key, end := page.CellAt(store, mark, records, body), page.BodyEnd(mark, records, body)
@@ -267,41 +292,4 @@ func (d Dict) Scan(cursor uint64, visit Visitor) (next uint64) {
 	}
 	d.eachIn(store, p, visit)
 	return next
-}
-
-// Random returns a key of a table that is not empty, with its value and deadline.
-func (d Dict) Random() (key, value page.Cell, deadline int64) {
-	store := d.value.Chunks()
-	p, at := d.draw(store)
-	return d.read(store, p.Records(), at)
-}
-
-// Pop visits a random key of a table that is not empty, and removes it.
-func (d Dict) Pop(visit func(key page.Cell)) {
-	store := d.value.Chunks()
-	p, at := d.draw(store)
-	visit(d.shape.Key(store, p.Records(), at))
-	d.cut(store, p, at)
-}
-
-// draw returns the page and the offset of a random record.
-func (d Dict) draw(store *chunk.Store) (page.Page, int) {
-	if store == nil {
-		p := page.Packed(d.value)
-		return p, d.shape.Skip(p.Records(), 0, rand.IntN(d.Len()))
-	}
-	offsets := make([]int32, 0, 64)
-	// Keys in a small bucket would be favoured. So each bucket has the same
-	// number of lots for its share of the hashes, and a blank draws again.
-	for table := d.table(store); ; {
-		bucket, expected := table.Random()
-		records := bucket.Records()
-		offsets = offsets[:0]
-		for at := 0; at < len(records); at = d.shape.End(records, at) {
-			offsets = append(offsets, int32(at))
-		}
-		if lot := rand.IntN(max(len(offsets), expected+expected/2+3)); lot < len(offsets) {
-			return bucket, int(offsets[lot])
-		}
-	}
 }

@@ -1,18 +1,20 @@
 package dict
 
 import (
+	"slices"
+
 	"github.com/holdfast-kv/holdfast/internal/types/layout/buckets"
 	"github.com/holdfast-kv/holdfast/internal/types/layout/page"
 )
 
-// A Source returns one of some records with different keys, and the hash of its key.
-type Source func(i int) (key, value page.Cell, hash uint32)
+// A Source returns one of some records with different keys.
+type Source func(i int) (key, value page.Cell)
 
 // PackedBytes returns the payload that Pack needs for count records, and whether they fit the packed form.
 func (d Dict) PackedBytes(count int, source Source, limits page.Limits) (size int, fits bool) {
 	var r record
 	for i := range count {
-		key, value, _ := source(i)
+		key, value := source(i)
 		d.prepare(&r, key, value, 0)
 		size += r.size
 		if !limits.Hold(count, size) || !limits.Admit(key) || d.shape == page.Pair && !limits.Admit(value) {
@@ -28,15 +30,15 @@ func (d Dict) Pack(count int, source Source) {
 	room := page.Packed(d.value).Edit()
 	var r record
 	for i := range count {
-		key, value, _ := source(i)
+		key, value := source(i)
 		d.prepare(&r, key, value, 0)
 		d.write(nil, room, &r, 0)
 		room = room[r.size:]
 	}
 }
 
-// Fill gives an empty table count records at once.
-func (d Dict) Fill(count int, source Source, limits page.Limits) {
+// Fill gives an empty table count records at once. hash returns that of a key.
+func (d Dict) Fill(count int, source Source, hash func(i int) uint32, limits page.Limits) {
 	if size, fits := d.PackedBytes(count, source, limits); fits {
 		d.value.Resize(size)
 		d.Pack(count, source)
@@ -45,20 +47,24 @@ func (d Dict) Fill(count int, source Source, limits page.Limits) {
 	var r record
 	store := d.value.AddChunks()
 	buckets.Build(store, d.value.Resize(RootBytes), count, func(i int) (int, uint32) {
-		key, value, hash := source(i)
+		key, value := source(i)
 		d.prepare(&r, key, value, 0)
-		return r.size, hash
+		return r.size, hash(i)
 	}, func(i int, room []byte) {
-		key, value, hash := source(i)
+		key, value := source(i)
 		d.prepare(&r, key, value, 0)
-		d.write(store, room, &r, hash)
+		d.write(store, room, &r, hash(i))
 	})
 }
 
 // Unpack gives a packed table the large form, which it then keeps.
 func (d Dict) Unpack() {
-	count := d.Len()
-	store, first := page.Unpack(d.value, RootBytes)
-	buckets.Create(store, d.value.Payload(), first)
-	d.changed(store, count, len(store.Read(first)))
+	store, records := d.value.AddChunks(), slices.Clone(page.Packed(d.value).Records())
+	offsets := []int{0}
+	for at := 0; at < len(records); offsets = append(offsets, at) {
+		at = d.shape.End(records, at)
+	}
+	buckets.Build(store, d.value.Resize(RootBytes), len(offsets)-1,
+		func(i int) (int, uint32) { return offsets[i+1] - offsets[i], d.shape.Hash(records, offsets[i]) },
+		func(i int, room []byte) { copy(room, records[offsets[i]:offsets[i+1]]) })
 }

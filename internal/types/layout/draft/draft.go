@@ -15,7 +15,16 @@ const ElementBytes = 104
 type Element[T any] struct {
 	Value T
 	Name  page.Cell
-	Hash  uint32
+	// hash is zero until it is needed.
+	hash uint32
+}
+
+// Hash returns the hash of the element's name.
+func (e *Element[T]) Hash() uint32 {
+	if e.hash == 0 {
+		e.hash = e.Name.Hash()
+	}
+	return e.hash
 }
 
 // A Draft is elements with different names, in the order in which they came.
@@ -23,63 +32,69 @@ type Draft[T any] struct {
 	Elements []Element[T]
 	// index is an open-addressed table of places in Elements, counted from one.
 	index []uint32
-	limit int
+	// room is how many elements the draft takes before it grows, which it does up to limit.
+	room, limit int
 }
 
-// A draft's result may be far below its limit, so a large one gets there in steps of four.
-const firstCapacity = 1 << 14
+const (
+	// A result may be far below its limit, so a large draft gets there in steps of four.
+	firstRoom = 1 << 14
+	leastRoom = 16
+)
 
 // New returns a draft for up to limit elements.
 func New[T any](limit int) *Draft[T] {
 	d := &Draft[T]{limit: limit}
-	d.Elements = make([]Element[T], 0, d.capacityAbove(firstCapacity))
+	d.growAbove(firstRoom)
 	return d
 }
 
-func (d *Draft[T]) capacityAbove(count int) (capacity int) {
-	for capacity = d.limit; capacity/4 > count; {
-		capacity /= 4
+func (d *Draft[T]) growAbove(count int) {
+	for d.room = d.limit; d.room/4 > max(count, leastRoom-1); {
+		d.room /= 4
 	}
-	return capacity
-}
-
-func (d *Draft[T]) grow() {
-	d.Elements = append(make([]Element[T], 0, d.capacityAbove(len(d.Elements))), d.Elements...)
+	if d.room > cap(d.Elements) {
+		d.Elements = append(make([]Element[T], 0, d.room), d.Elements...)
+	}
 }
 
 // Append adds an element whose name is known to be new. A draft takes either these or Put.
 func (d *Draft[T]) Append(name page.Cell, value T) {
-	if len(d.Elements) == cap(d.Elements) {
-		d.grow()
+	if len(d.Elements) == d.room {
+		d.growAbove(d.room)
 	}
-	d.Elements = append(d.Elements, Element[T]{value, name, name.Hash()})
+	d.Elements = append(d.Elements, Element[T]{Value: value, Name: name})
 }
 
 // Put returns the value for a name until the next Put, and whether it has just added that.
 func (d *Draft[T]) Put(name page.Cell) (value *T, added bool) {
-	if len(d.Elements) == cap(d.Elements) && len(d.Elements) < d.limit {
-		d.grow()
-		d.index = nil
-	}
-	if d.index == nil {
-		d.index = make([]uint32, 1<<bits.Len(uint(2*cap(d.Elements))))
-		for i := range d.Elements {
-			*d.place(d.Elements[i].Name, d.Elements[i].Hash) = uint32(i + 1)
-		}
+	if len(d.Elements) == d.room && d.room < d.limit {
+		d.growAbove(d.room)
+		d.reindex()
+	} else if len(d.index) == 0 {
+		d.reindex()
 	}
 	hash := name.Hash()
 	place := d.place(name, hash)
 	if added = *place == 0; added {
 		d.Elements = d.Elements[:len(d.Elements)+1]
 		e := &d.Elements[len(d.Elements)-1]
-		e.Name, e.Hash, *place = name, hash, uint32(len(d.Elements))
+		var zero T
+		e.Value, e.Name, e.hash, *place = zero, name, hash, uint32(len(d.Elements))
 	}
 	return &d.Elements[*place-1].Value, added
 }
 
+func (d *Draft[T]) reindex() {
+	d.index = append(d.index[:0], make([]uint32, 1<<bits.Len(uint(d.room*3/2)))...)
+	for i := range d.Elements {
+		*d.place(d.Elements[i].Name, d.Elements[i].hash) = uint32(i + 1)
+	}
+}
+
 // Get returns the value for a name that Put has added, or nil.
 func (d *Draft[T]) Get(name page.Cell) *T {
-	if d.index == nil {
+	if len(d.index) == 0 {
 		return nil
 	}
 	if place := *d.place(name, name.Hash()); place != 0 {
@@ -94,7 +109,7 @@ func (d *Draft[T]) place(name page.Cell, hash uint32) *uint32 {
 		if *place == 0 {
 			return place
 		}
-		if e := &d.Elements[*place-1]; e.Hash == hash && e.Name.Equal(name) {
+		if e := &d.Elements[*place-1]; e.hash == hash && e.Name.Equal(name) {
 			return place
 		}
 	}

@@ -9,7 +9,7 @@ import (
 )
 
 func TestADraftBehavesLikeAMapWhileItGrows(t *testing.T) {
-	const limit = 20 * firstCapacity
+	const limit = 20 * firstRoom
 	random, d, model := rand.New(rand.NewPCG(1, 0)), New[int](limit), map[string]int{}
 	for range limit / 2 {
 		name := fmt.Sprint("0x"[:random.IntN(3)], random.IntN(limit/4))

@@ -93,7 +93,7 @@ func (c Cell) Mark() byte {
 	switch {
 	case c.text == nil:
 		return IntegerMark(c.integer)
-	case len(c.text) <= maxShort:
+	case len(c.text) <= MaxShort:
 		return byte(len(c.text))
 	case len(c.text) <= MaxInline:
 		return Long
@@ -132,7 +132,7 @@ func (c Cell) PutBody(store *chunk.Store, dst []byte, mark byte, hash uint32) []
 
 // CellAt returns, in place, the cell whose body starts at an offset.
 func CellAt(store *chunk.Store, mark byte, records []byte, at int) Cell {
-	if mark <= maxShort {
+	if mark <= MaxShort {
 		return Cell{text: records[at : at+int(mark)]}
 	}
 	return otherCellAt(store, mark, records, at)

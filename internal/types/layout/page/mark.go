@@ -8,7 +8,7 @@ import (
 // A cell is stored as a mark of one byte, and a body whose size follows from the mark.
 //
 //	Mark                    Body
-//	up to maxShort          so many bytes of text
+//	up to MaxShort          so many bytes of text
 //	from firstTiny          nothing: the mark is an integer below tinyCount
 //	from firstSmall         the low byte of an integer below smallLimit
 //	from firstWide          an integer of 2 to 8 bytes, the highest first
@@ -16,8 +16,9 @@ import (
 //	Long                    a byte for the length, and the text
 //	timed                   a byte for the length, a deadline, and another cell
 const (
-	maxShort   = 127
-	firstTiny  = maxShort + 1
+	// MaxShort is the longest text whose mark is its length.
+	MaxShort   = 127
+	firstTiny  = MaxShort + 1
 	tinyCount  = firstSmall - firstTiny
 	firstSmall = firstWide - smallLimit>>8
 	smallLimit = 4096
@@ -36,7 +37,7 @@ const (
 var bodyBytes = func() (sizes [256]uint8) {
 	for mark := range spilled {
 		switch {
-		case mark <= maxShort:
+		case mark <= MaxShort:
 			sizes[mark] = uint8(mark)
 		case mark >= firstWide:
 			sizes[mark] = uint8(mark - firstWide + 2)
@@ -58,9 +59,6 @@ func BodyEnd(mark byte, records []byte, at int) int {
 	}
 	return at + int(bodyBytes[mark])
 }
-
-// IsShort reports whether a mark is the length of its text.
-func IsShort(mark byte) bool { return mark <= maxShort }
 
 // IsInteger reports whether a mark is an integer's.
 func IsInteger(mark byte) bool { return mark-firstTiny < spilled-firstTiny }

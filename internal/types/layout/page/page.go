@@ -118,14 +118,3 @@ func PackedCount(v *keyspace.Value) int {
 func SetPackedCount(v *keyspace.Value, count int) {
 	binary.LittleEndian.PutUint16(v.Payload(), uint16(count))
 }
-
-// Unpack moves a value's packed page into its first chunk. The payload becomes
-// rootBytes of zeros.
-func Unpack(v *keyspace.Value, rootBytes int) (*chunk.Store, chunk.ID) {
-	store := v.AddChunks()
-	packed := Packed(v).Records()
-	id, records := store.New(len(packed))
-	copy(records, packed)
-	clear(v.Resize(rootBytes))
-	return store, id
-}
