@@ -149,6 +149,7 @@ func (q *geoQuery) store(c *Call, places []place) {
 		event = "georadiusstore"
 	}
 	members := zset.NewDraft(len(places))
+	defer members.Release()
 	for _, p := range places {
 		if q.storesDistance {
 			p.score = p.distance

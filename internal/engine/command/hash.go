@@ -323,7 +323,7 @@ func hrandfieldWithCount(c *Call) error {
 	if err != nil {
 		return err
 	}
-	fields := population[page.Cell]{size: h.Len(), random: h.Random, all: func(yield func(field, value page.Cell) bool) {
+	fields := population[page.Cell]{size: h.Len(), drafts: hash.NewDraft, random: h.Random, all: func(yield func(field, value page.Cell) bool) {
 		h.Each(func(field, value page.Cell, _ int64) bool { return yield(field, value) })
 	}}
 	if withValues {

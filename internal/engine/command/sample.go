@@ -9,6 +9,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/engine/parse"
 	"github.com/holdfast-kv/holdfast/internal/types/layout/draft"
 	"github.com/holdfast-kv/holdfast/internal/types/layout/page"
+	"github.com/holdfast-kv/holdfast/internal/types/set"
 )
 
 // parseSample reads "count [keyword]" of HRANDFIELD and ZRANDMEMBER.
@@ -30,6 +31,8 @@ type population[T any] struct {
 	size   int
 	all    iter.Seq2[page.Cell, T]
 	random func() (page.Cell, T)
+	// drafts is nil if a draw takes no walk through a page.
+	drafts func(limit int) *draft.Draft[T]
 	// write, if set, adds the attribute to the reply, which is then one of pairs.
 	write func(*resp.Writer, T)
 }
@@ -47,7 +50,9 @@ func (p population[T]) reply(c *Call, count int) error {
 		p.replyInOnePass(c, min(count, p.size))
 	default:
 		p.start(c, count)
-		for seen := draft.New[struct{}](count); len(seen.Elements) < count; {
+		seen := set.NewDraft(count)
+		defer seen.Release()
+		for len(seen.Elements) < count {
 			name, attribute := p.random()
 			if _, added := seen.Put(name); added {
 				p.element(c, name, attribute)
@@ -66,8 +71,16 @@ func (p population[T]) replyWithRepeats(c *Call, count int) error {
 	if count > limit/shortestElement {
 		return errTooLong
 	}
-	if count > fewDraws && p.size <= min(count*cheapGathering, maxGathered) {
-		p.random = p.gather()
+	if p.drafts != nil && count > fewDraws && p.size <= min(count*cheapGathering, maxGathered) {
+		all := p.drafts(p.size)
+		defer all.Release()
+		for name, attribute := range p.all {
+			all.Append(name, attribute)
+		}
+		p.random = func() (page.Cell, T) {
+			e := &all.Elements[rand.IntN(p.size)]
+			return e.Name, e.Value
+		}
 	}
 	p.start(c, count)
 	for ; count > 0 && !c.Reply.Full(); count-- {
@@ -86,18 +99,6 @@ const (
 	cheapGathering = 8
 	maxGathered    = 4096
 )
-
-// gather lists the elements, and returns a quick way to draw from them.
-func (p population[T]) gather() func() (page.Cell, T) {
-	all := make([]draft.Element[T], 0, p.size)
-	for name, attribute := range p.all {
-		all = append(all, draft.Element[T]{Name: name, Value: attribute})
-	}
-	return func() (page.Cell, T) {
-		e := &all[rand.IntN(len(all))]
-		return e.Name, e.Value
-	}
-}
 
 // replyInOnePass takes each element with the chance that leaves count at the end.
 func (p population[T]) replyInOnePass(c *Call, count int) {

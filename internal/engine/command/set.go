@@ -8,6 +8,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/types/layout/page"
 	"github.com/holdfast-kv/holdfast/internal/types/set"
+	"github.com/holdfast-kv/holdfast/internal/types/zset"
 )
 
 var setFamily = Family{Group: "set", Category: acl.Set, Commands: []Spec{
@@ -165,7 +166,11 @@ func srandmemberWithCount(c *Call) error {
 	if err != nil {
 		return err
 	}
-	return population[float64]{size: s.Len(), all: scoredMembers(s), random: func() (page.Cell, float64) { return s.Random(), 0 }}.reply(c, count)
+	members := population[float64]{size: s.Len(), all: scoredMembers(s), random: func() (page.Cell, float64) { return s.Random(), 0 }}
+	if !s.IsArray() {
+		members.drafts = zset.NewDraft
+	}
+	return members.reply(c, count)
 }
 
 func scard(c *Call) error {

@@ -77,8 +77,9 @@ func storeSet(c *Call, combine func(sets []set.Set) *set.Draft) error {
 	if err != nil {
 		return err
 	}
-	result := set.Of(c.NewValue(keyspace.Set))
-	result.Fill(combine(sets), thresholds(c))
+	members, result := combine(sets), set.Of(c.NewValue(keyspace.Set))
+	defer members.Release()
+	result.Fill(members, thresholds(c))
 	storeResult(c, c.Args[1], result, config.EventSet, c.Spec.Name)
 	return nil
 }
@@ -110,6 +111,7 @@ func sunion(c *Call) error {
 		return err
 	}
 	union := unionOf(sets)
+	defer union.Release()
 	set.Arrange(union, thresholds(c))
 	c.Reply.Set(len(union.Elements))
 	for i := range union.Elements {
@@ -146,6 +148,9 @@ func filterMembers(first set.Set, others []set.Set, have bool, yield func(page.C
 		}
 		return yield(member)
 	})
+	for i := range probes {
+		probes[i].Release()
+	}
 }
 
 func unionOf(sets []set.Set) *set.Draft {
@@ -166,6 +171,7 @@ func subtractSets(sets []set.Set, yield func(page.Cell) bool) {
 		return
 	}
 	union := unionOf(others)
+	defer union.Release()
 	first.Cells()(func(member page.Cell) bool { return union.Get(member) != nil || yield(member) })
 }
 

@@ -145,6 +145,7 @@ const fewScores = 6
 
 func fillScores(c *Call, s zset.Set, pairs [][]byte, scores []float64) (added int) {
 	members := zset.NewDraft(len(scores))
+	defer members.Release()
 	for i, score := range scores {
 		last, _ := members.Put(page.CellOf(pairs[2*i+1]))
 		*last = score
@@ -287,7 +288,7 @@ func zrandmemberWithCount(c *Call) error {
 	if err != nil {
 		return err
 	}
-	members := population[float64]{size: s.Len(), all: s.Cells(0, s.Len(), false),
+	members := population[float64]{size: s.Len(), drafts: zset.NewDraft, all: s.Cells(0, s.Len(), false),
 		random: func() (page.Cell, float64) { return s.At(rand.IntN(s.Len())) }}
 	if withScores {
 		members.write = (*resp.Writer).Double

@@ -65,6 +65,13 @@ func probesOf(inputs []scoredInput, members int) []scoredProbe {
 	return probes
 }
 
+func releaseProbes(probes []scoredProbe) {
+	for i := range probes {
+		probes[i].members.Release()
+		probes[i].scores.Release()
+	}
+}
+
 func (p *scoredProbe) score(member page.Cell) (score float64, found bool) {
 	if p.plain.Value() != nil {
 		return 1, p.members.Has(member)
@@ -201,6 +208,7 @@ func (z *combination) unite() *zset.Draft {
 func (z *combination) intersection(yield func(page.Cell, float64) bool) {
 	z.smallestFirst()
 	others := probesOf(z.inputs[1:], z.inputs[0].Len())
+	defer releaseProbes(others)
 	z.inputs[0].each(func(member page.Cell, total float64) bool {
 		total = zeroIfNaN(z.weighted(total, z.inputs[0]))
 		for i := range others {
@@ -230,6 +238,7 @@ func (z *combination) subtract() *zset.Draft {
 		return walkAway(result, first, others)
 	}
 	probes := probesOf(others, first.Len())
+	defer releaseProbes(probes)
 	first.each(func(member page.Cell, score float64) bool {
 		for i := range probes {
 			if _, found := probes[i].score(member); found {
@@ -277,6 +286,7 @@ func (operation zsetOperation) reply(c *Call) error {
 		return err
 	}
 	result := operation.draft(&z)
+	defer result.Release()
 	zset.Sort(result)
 	beginScored(c.Reply, len(result.Elements), z.withScores)
 	for i := range result.Elements {
@@ -291,6 +301,7 @@ func (operation zsetOperation) store(c *Call) error {
 		return err
 	}
 	members, result := operation.draft(&z), zset.Of(c.NewValue(keyspace.SortedSet))
+	defer members.Release()
 	zset.Sort(members)
 	result.Fill(members, thresholds(c))
 	if z.namedCount {

@@ -228,6 +228,7 @@ func zrangestore(c *Call) error {
 		return err
 	}
 	members, result := zset.NewDraft(end-start), zset.Of(c.NewValue(keyspace.SortedSet))
+	defer members.Release()
 	for member, score := range s.Cells(start, end, false) {
 		members.Append(member, score)
 	}

@@ -56,17 +56,28 @@ func (h Hash) SetAll(pairs [][]byte, encoding *config.Encoding) (added int) {
 	return added
 }
 
+var drafts draft.Pool[page.Cell]
+
+// NewDraft returns a draft for up to capacity fields with their values, which the caller releases.
+func NewDraft(capacity int) *draft.Draft[page.Cell] { return drafts.New(capacity) }
+
 func (h Hash) fill(pairs [][]byte, limits page.Limits) int {
-	fields := draft.New[int](len(pairs) / 2)
+	fields := NewDraft(len(pairs) / 2)
+	defer fields.Release()
 	for i := 0; i < len(pairs); i += 2 {
-		valueAt, _ := fields.Put(page.CellOf(pairs[i]))
-		if *valueAt = i + 1; len(pairs[i+1]) > limits.TextBytes || len(pairs)/2 > limits.Entries {
+		value, _ := fields.Put(page.CellOf(pairs[i]))
+		if *value = page.CellOf(pairs[i+1]); len(pairs[i+1]) > limits.TextBytes || len(pairs)/2 > limits.Entries {
 			limits.Entries = 0
 		}
 	}
-	dict.Pairs(h.value).Fill(len(fields.Elements), func(i int) (field, value page.Cell) {
-		e := &fields.Elements[i]
-		return e.Name, page.CellOf(pairs[e.Value])
-	}, func(i int) uint32 { return fields.Elements[i].Hash() }, limits)
+	h.store(fields, limits)
 	return len(fields.Elements)
+}
+
+// store gives an empty hash the fields of a draft.
+func (h Hash) store(d *draft.Draft[page.Cell], limits page.Limits) {
+	if fields := d.Elements; len(fields) > 0 {
+		h.dict().Fill(len(fields), func(i int) (field, value page.Cell) { return fields[i].Name, fields[i].Value },
+			func(i int) uint32 { return fields[i].Hash() }, limits)
+	}
 }

@@ -6,7 +6,6 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/base/number"
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/types/codec/rdbio"
-	"github.com/holdfast-kv/holdfast/internal/types/layout/draft"
 	"github.com/holdfast-kv/holdfast/internal/types/layout/page"
 )
 
@@ -112,7 +111,8 @@ func readValkeyHash(d *rdbio.Decoder, v *keyspace.Value) {
 }
 
 func fillHash(d *rdbio.Decoder, next rdbio.Sequence, v *keyspace.Value) {
-	batch := draft.BatchIn[page.Cell](&d.Kept[keyspace.Hash])
+	batch := drafts.NewBatch()
+	defer batch.Release()
 	var value []byte
 	field, ok := next(&d.First)
 	for ; ok; field, ok = next(&d.First) {
@@ -124,10 +124,7 @@ func fillHash(d *rdbio.Decoder, next rdbio.Sequence, v *keyspace.Value) {
 			d.Fail("field %.100q comes twice", field)
 		}
 	}
-	if fields := batch.Elements; len(fields) > 0 {
-		Of(v).dict().Fill(len(fields), func(i int) (field, value page.Cell) { return fields[i].Name, fields[i].Value },
-			func(i int) uint32 { return fields[i].Hash() }, limitsOf(d.Encoding))
-	}
+	Of(v).store(batch, limitsOf(d.Encoding))
 	for ok {
 		addField(d, v, field, value, 0)
 		if field, ok = next(&d.First); ok {

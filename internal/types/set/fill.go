@@ -15,13 +15,16 @@ const fewMembers = 12
 // A Draft is the members of a set that is not yet stored.
 type Draft = draft.Draft[struct{}]
 
-// NewDraft returns a draft for up to capacity members.
-func NewDraft(capacity int) *Draft { return draft.New[struct{}](capacity) }
+var drafts draft.Pool[struct{}]
+
+// NewDraft returns a draft for up to capacity members, which the caller releases.
+func NewDraft(capacity int) *Draft { return drafts.New(capacity) }
 
 // AddAll is Add for several members, and returns how many are new.
 func (s Set) AddAll(members [][]byte, encoding *config.Encoding) (added int) {
 	if len(members) > fewMembers && len(s.value.Payload()) == 0 {
 		d := NewDraft(len(members))
+		defer d.Release()
 		for _, member := range members {
 			d.Put(page.CellOf(member))
 		}
@@ -61,7 +64,7 @@ func Arrange(d *Draft, encoding *config.Encoding) (integers int) {
 	return integers
 }
 
-// Fill gives an empty set the form that adding each member of a draft would. It uses the draft up.
+// Fill gives an empty set the form that adding each member of a draft would. It rearranges the draft.
 func (s Set) Fill(d *Draft, encoding *config.Encoding) {
 	members, limits := d.Elements, limitsOf(encoding)
 	switch integers := Arrange(d, encoding); {

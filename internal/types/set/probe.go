@@ -11,6 +11,8 @@ type Probe struct {
 	drafted *Draft
 	reader  dict.Reader
 	array   integers
+	// next is where in the array the last question ended.
+	next int
 }
 
 // Probe returns a probe for about so many questions.
@@ -28,14 +30,38 @@ func (s Set) Probe(questions int) Probe {
 	return Probe{drafted: d}
 }
 
+// Release ends the use of a probe.
+func (p *Probe) Release() { p.drafted.Release() }
+
 // Has reports whether member is in the set.
-func (p *Probe) Has(member page.Cell) (found bool) {
+func (p *Probe) Has(member page.Cell) bool {
 	switch {
 	case p.array.width > 0:
-		_, found = p.array.find(member)
-		return found
+		return p.hasInteger(member)
 	case p.drafted != nil:
 		return p.drafted.Get(member) != nil
 	}
 	return p.reader.Has(member)
+}
+
+// hasInteger tries the next few places first, because the questions of another array rise.
+func (p *Probe) hasInteger(member page.Cell) (found bool) {
+	const fewSteps = 3
+	n, isInteger := member.Integer()
+	if !isInteger {
+		return false
+	}
+	if p.next == 0 || p.array.at(p.next-1) < n {
+		for range fewSteps {
+			if p.next*p.array.width == len(p.array.data) {
+				return false
+			}
+			if there := p.array.at(p.next); there >= n {
+				return there == n
+			}
+			p.next++
+		}
+	}
+	p.next, found = p.array.find(member)
+	return found
 }

@@ -3,7 +3,6 @@ package set
 import (
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/types/codec/rdbio"
-	"github.com/holdfast-kv/holdfast/internal/types/layout/draft"
 )
 
 const (
@@ -34,14 +33,15 @@ func writeSet(e *rdbio.Encoder, v *keyspace.Value) {
 }
 
 func fillSet(d *rdbio.Decoder, next rdbio.Sequence, v *keyspace.Value) {
-	batch := draft.BatchIn[struct{}](&d.Kept[keyspace.Set])
+	batch := drafts.NewBatch()
+	defer batch.Release()
 	member, ok := next(&d.First)
 	for ; ok && batch.HasRoom(len(member)); member, ok = next(&d.First) {
 		if _, added := batch.Put(batch.Keep(member)); !added {
 			d.Fail("member %.100q comes twice", member)
 		}
 	}
-	for Of(v).Fill(&batch.Draft, d.Encoding); ok; member, ok = next(&d.First) {
+	for Of(v).Fill(batch, d.Encoding); ok; member, ok = next(&d.First) {
 		if !Of(v).Add(member, d.Encoding) {
 			d.Fail("member %.100q comes twice", member)
 		}

@@ -27,13 +27,19 @@ func (s Set) Value() *keyspace.Value { return s.value }
 
 // Encoding returns Redis's name for the set's form.
 func (s Set) Encoding() string {
-	if _, ok := s.integers(); ok {
+	if s.IsArray() {
 		return "intset"
 	}
 	if s.value.Chunks() == nil {
 		return "listpack"
 	}
 	return "hashtable"
+}
+
+// IsArray reports whether the set is a sorted array of integers.
+func (s Set) IsArray() bool {
+	_, ok := s.integers()
+	return ok
 }
 
 // Len returns the number of members.
@@ -153,7 +159,7 @@ func (s Set) each(yield dict.Visitor) {
 
 // Scan visits the members at a cursor, as dict.Dict.Scan does.
 func (s Set) Scan(cursor uint64, visit func(member []byte)) (next uint64) {
-	if _, ok := s.integers(); !ok {
+	if !s.IsArray() {
 		return dict.Keys(s.value).Scan(cursor, func(member, _ page.Cell, _ int64) bool { visit(s.text(member)); return true })
 	}
 	for member := range s.All() {

@@ -1,7 +1,6 @@
 package zset
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/holdfast-kv/holdfast/internal/base/config"
@@ -17,8 +16,10 @@ type Draft = draft.Draft[float64]
 
 type drafted = draft.Element[float64]
 
-// NewDraft returns a draft for up to capacity members.
-func NewDraft(capacity int) *Draft { return draft.New[float64](capacity) }
+var drafts draft.Pool[float64]
+
+// NewDraft returns a draft for up to capacity members, which the caller releases.
+func NewDraft(capacity int) *Draft { return drafts.New(capacity) }
 
 // Sort gives a draft the order of a sorted set, and turns -0 into 0. It takes no more members then.
 func Sort(d *Draft) {
@@ -26,8 +27,11 @@ func Sort(d *Draft) {
 		d.Elements[i].Value += 0
 	}
 	slices.SortFunc(d.Elements, func(a, b drafted) int {
-		if a.Value != b.Value {
-			return cmp.Compare(a.Value, b.Value)
+		switch {
+		case a.Value < b.Value:
+			return -1
+		case a.Value > b.Value:
+			return +1
 		}
 		return a.Name.Compare(b.Name)
 	})

@@ -117,6 +117,7 @@ func cut(store *chunk.Store, c *pagetree.Cursor, start, count int) {
 func (s Set) unpack() {
 	records := append([]byte(nil), page.Packed(s.value).Records()...)
 	d := NewDraft(s.Len())
+	defer d.Release()
 	for at := 0; at < len(records); {
 		score, end := scoreAt(records, at)
 		d.Append(shape.Key(nil, records, at), score)

@@ -28,6 +28,9 @@ func (s Set) Probe(questions int) Probe {
 	return Probe{drafted: d}
 }
 
+// Release ends the use of a probe.
+func (p *Probe) Release() { p.drafted.Release() }
+
 // Score returns a member's score, and whether the member is there.
 func (p *Probe) Score(member page.Cell) (score float64, found bool) {
 	if p.drafted == nil {

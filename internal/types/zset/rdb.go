@@ -6,7 +6,6 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/base/number"
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/types/codec/rdbio"
-	"github.com/holdfast-kv/holdfast/internal/types/layout/draft"
 )
 
 const (
@@ -82,11 +81,11 @@ type loader struct {
 	d   *rdbio.Decoder
 	set Set
 	// batch is nil once it is stored.
-	batch *draft.Batch[float64]
+	batch *Draft
 }
 
 func newLoader(d *rdbio.Decoder, v *keyspace.Value) loader {
-	return loader{d, Of(v), draft.BatchIn[float64](&d.Kept[keyspace.SortedSet])}
+	return loader{d, Of(v), drafts.NewBatch()}
 }
 
 func (l *loader) add(member []byte, score float64) {
@@ -109,8 +108,9 @@ func (l *loader) add(member []byte, score float64) {
 
 func (l *loader) store() {
 	if l.batch != nil {
-		Sort(&l.batch.Draft)
-		l.set.Fill(&l.batch.Draft, l.d.Encoding)
+		Sort(l.batch)
+		l.set.Fill(l.batch, l.d.Encoding)
+		l.batch.Release()
 		l.batch = nil
 	}
 }

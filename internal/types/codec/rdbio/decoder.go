@@ -9,7 +9,6 @@ import (
 	"math"
 
 	"github.com/holdfast-kv/holdfast/internal/base/config"
-	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 )
 
 // maxStringBytes is the longest string that a chunk can hold.
@@ -43,8 +42,6 @@ type Decoder struct {
 	// First and Second are a Reader's buffers. All four are reused from one value to the next.
 	First, Second      []byte
 	packed, compressed []byte
-	// Kept is for what the readers of each kind of value reuse.
-	Kept [keyspace.KindCount]any
 }
 
 // NewDecoder returns a Decoder that takes from source only what it is asked for.

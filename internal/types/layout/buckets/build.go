@@ -14,7 +14,7 @@ func Build(store *chunk.Store, root []byte, count int, measure func(i int) (size
 	// A plan holds the size of each part, and later the offset at which it goes on.
 	type plan struct {
 		parts  [parts]uint16
-		bucket []byte
+		bucket chunk.ID
 	}
 	plans := make([]plan, (count*recordWeight+bytes)/maxWeight+1)
 	planOf := func(hash uint32) *plan { return &plans[hash&maskAmong(uint32(len(plans)), hash)] }
@@ -30,14 +30,14 @@ func Build(store *chunk.Store, root []byte, count int, measure func(i int) (size
 			setEnd(header[:], part, end)
 		}
 		id, bucket := store.New(end)
-		p.bucket = bucket
+		p.bucket = id
 		copy(bucket, header[:])
 		t.push(id)
 	}
 	for i, r := range records {
 		p := planOf(r.hash)
 		at := &p.parts[PartOf(r.hash)]
-		put(i, p.bucket[*at:])
+		put(i, store.Read(p.bucket)[*at:])
 		*at += uint16(r.size)
 	}
 	t.add64(countAt, count)

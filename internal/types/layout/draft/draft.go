@@ -4,6 +4,7 @@ package draft
 
 import (
 	"math/bits"
+	"sync"
 
 	"github.com/holdfast-kv/holdfast/internal/types/layout/page"
 )
@@ -34,19 +35,43 @@ type Draft[T any] struct {
 	index []uint32
 	// room is how many elements the draft takes before it grows, which it does up to limit.
 	room, limit int
+	// texts has the latest of the textBytes that Keep has copied.
+	texts     []byte
+	textBytes int
+	pool      *Pool[T]
 }
 
 const (
 	// A result may be far below its limit, so a large draft gets there in steps of four.
-	firstRoom = 1 << 14
-	leastRoom = 16
+	firstRoom   = 1 << 14
+	leastRoom   = 16
+	maxKeptRoom = 1 << 16
 )
 
+// A Pool hands out drafts. Using their memory again spares collections of Go's heap,
+// which would cost more than all other work on a draft.
+type Pool[T any] struct{ idle sync.Pool }
+
 // New returns a draft for up to limit elements.
-func New[T any](limit int) *Draft[T] {
-	d := &Draft[T]{limit: limit}
-	d.growAbove(firstRoom)
+func (p *Pool[T]) New(limit int) *Draft[T] { return p.get(limit, firstRoom) }
+
+func (p *Pool[T]) get(limit, room int) *Draft[T] {
+	d, ok := p.idle.Get().(*Draft[T])
+	if !ok {
+		d = &Draft[T]{pool: p}
+	}
+	d.limit = limit
+	d.growAbove(room)
 	return d
+}
+
+// Release ends the use of a draft, which may be nil, and of its elements.
+func (d *Draft[T]) Release() {
+	if d != nil && cap(d.Elements) <= maxKeptRoom {
+		clear(d.Elements)
+		d.Elements, d.index, d.texts, d.textBytes = d.Elements[:0], d.index[:0], d.texts[:0], 0
+		d.pool.idle.Put(d)
+	}
 }
 
 func (d *Draft[T]) growAbove(count int) {

@@ -10,7 +10,7 @@ import (
 
 func TestADraftBehavesLikeAMapWhileItGrows(t *testing.T) {
 	const limit = 20 * firstRoom
-	random, d, model := rand.New(rand.NewPCG(1, 0)), New[int](limit), map[string]int{}
+	random, d, model := rand.New(rand.NewPCG(1, 0)), new(Pool[int]).New(limit), map[string]int{}
 	for range limit / 2 {
 		name := fmt.Sprint("0x"[:random.IntN(3)], random.IntN(limit/4))
 		cell := page.CellOf([]byte(name))
