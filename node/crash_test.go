@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -75,7 +76,7 @@ func (c *crashTest) restartFromEachCrash(t *testing.T, args ...string) {
 			conn.send("GET a\r\nSELECT 1\r\nGET b")
 			a, _, b := conn.read(), conn.read(), conn.read()
 			if n, _ := strconv.ParseInt(a.Text, 10, 64); n < crash.promised || a.Text != b.Text {
-				t.Fatalf("the counters are %v and %v, and %d was promised\n%q", a, b, crash.promised, crash.files)
+				t.Fatalf("the counters are %v and %v, and %d was promised\n%.2000q", a, b, crash.promised, crash.files)
 			}
 			conn.expect("INCR b", ":")
 		})
@@ -97,6 +98,24 @@ func TestPowerCutAtAnyPointOfAnAppendOrARewriteLosesNoAcknowledgedWrite(t *testi
 	c.mustStop()
 	c.start(always...)
 	c.promised.Store(c.count())
+	c.restartFromEachCrash(t, always...)
+}
+
+func TestPowerCutWhileWritesOfAnySizeOverwritePaddingLosesNoAcknowledgedWrite(t *testing.T) {
+	always := []string{"--appendonly", "yes", "--appendfsync", "always"}
+	c := startCrashTest(t, always...)
+	// These span sectors, make the padding grow, and do not fit in it.
+	for _, size := range []int{1, 1500, 50_000, 100_000, 1500} {
+		ballast := strings.Repeat("v", size)
+		conn := c.connect()
+		if _, err := fmt.Fprintf(conn, "*3\r\n$3\r\nSET\r\n$7\r\nballast\r\n$%d\r\n%s\r\n", size, ballast); err != nil || conn.read().Text != "OK" {
+			t.Fatal("the ballast was not stored", err)
+		}
+		c.promised.Store(c.count())
+	}
+	if !strings.Contains(c.aofText(), "#@") {
+		t.Fatal("no write went into padding")
+	}
 	c.restartFromEachCrash(t, always...)
 }
 

@@ -2,6 +2,7 @@ package node_test
 
 import (
 	"bytes"
+	"cmp"
 	"maps"
 	"os"
 	"path/filepath"
@@ -25,10 +26,8 @@ type testDisk struct {
 	entries, syncedEntries map[string]*inode
 }
 
-type inode struct {
-	data   []byte
-	synced int
-}
+// An inode is a file's content as it is, and as it was last synced. Neither changes in place.
+type inode struct{ data, synced []byte }
 
 // newTestDisk takes the files that are in dir as synced.
 func newTestDisk(t *testing.T, dir string) *testDisk {
@@ -37,7 +36,7 @@ func newTestDisk(t *testing.T, dir string) *testDisk {
 		if err == nil && !entry.IsDir() {
 			var data []byte
 			data, err = os.ReadFile(path)
-			d.entries[path] = &inode{data: data, synced: len(data)}
+			d.entries[path] = &inode{data: data, synced: data}
 		}
 		return err
 	})
@@ -98,7 +97,8 @@ func (d *testDisk) Append(path string) (disk.File, error) {
 
 func (d *testDisk) Truncate(path string, size int64) error {
 	return d.do("truncate", path, func() error { return os.Truncate(path, size) }, func() {
-		*d.entries[path] = inode{data: bytes.Clone(d.entries[path].data[:size]), synced: int(size)}
+		kept := d.entries[path].data[:size]
+		*d.entries[path] = inode{kept, kept}
 	})
 }
 
@@ -131,7 +131,10 @@ type testFile struct {
 	inode *inode
 }
 
-func (f *testFile) Write(p []byte) (n int, err error) {
+func (f *testFile) Write(p []byte) (int, error) { return f.WriteAt(p, -1) }
+
+// WriteAt takes -1 for the file's end.
+func (f *testFile) WriteAt(p []byte, at int64) (n int, err error) {
 	f.disk.mu.Lock()
 	defer f.disk.mu.Unlock()
 	if f.disk.before != nil {
@@ -139,15 +142,21 @@ func (f *testFile) Write(p []byte) (n int, err error) {
 			p = p[:len(p)/2]
 		}
 	}
-	n, realErr := f.File.Write(p)
-	if f.inode.data = append(f.inode.data, p[:n]...); realErr != nil {
-		return n, realErr
+	old := f.inode.data
+	if at < 0 {
+		at = int64(len(old))
 	}
-	return n, err
+	n, realErr := f.File.WriteAt(p, at)
+	f.inode.data = slices.Concat(old[:at], p[:n], old[min(int(at)+n, len(old)):])
+	return n, cmp.Or(realErr, err)
+}
+
+func (f *testFile) Truncate(size int64) error {
+	return f.disk.do("truncate", f.path, func() error { return f.File.Truncate(size) }, func() { f.inode.data = f.inode.data[:size] })
 }
 
 func (f *testFile) Sync() error {
-	return f.disk.do("sync", f.path, noNeed, func() { f.inode.synced = len(f.inode.data) })
+	return f.disk.do("sync", f.path, noNeed, func() { f.inode.synced = f.inode.data })
 }
 
 // An image is the files that a crash leaves, by their paths below the node's directory.
@@ -155,15 +164,48 @@ type image map[string]string
 
 // wrecks returns what a power cut could leave now. The caller holds mu.
 func (d *testDisk) wrecks(dir string) []image {
-	synced := func(n *inode) []byte { return n.data[:n.synced] }
-	torn := func(n *inode) []byte {
-		kept := (n.synced + len(n.data)) / 2
-		return slices.Concat(n.data[:kept], make([]byte, (len(n.data)-kept)/2))
-	}
+	synced := func(n *inode) []byte { return n.synced }
 	// Removals may reach the disk ahead of what was created or renamed before them.
 	pruned := maps.Clone(d.syncedEntries)
 	maps.DeleteFunc(pruned, func(path string, _ *inode) bool { return d.entries[path] == nil })
-	return []image{imageOf(dir, d.syncedEntries, synced), imageOf(dir, pruned, synced), imageOf(dir, d.entries, synced), imageOf(dir, d.entries, torn)}
+	return []image{
+		imageOf(dir, d.syncedEntries, synced), imageOf(dir, pruned, synced), imageOf(dir, d.entries, synced),
+		imageOf(dir, d.entries, (*inode).torn), imageOf(dir, d.entries, withStaleSector(0)), imageOf(dir, d.entries, withStaleSector(1)),
+	}
+}
+
+// changed returns the part of what was synced that has been overwritten since.
+func (n *inode) changed() (from, to int) {
+	for to = min(len(n.data), len(n.synced)); to > 0 && n.data[to-1] == n.synced[to-1]; {
+		to--
+	}
+	for from < to && n.data[from] == n.synced[from] {
+		from++
+	}
+	return from, to
+}
+
+// torn has half of what is not synced. An append is followed by some zeros.
+func (n *inode) torn() []byte {
+	if from, to := n.changed(); from < to {
+		return slices.Concat(n.data[:(from+to)/2], n.synced[(from+to)/2:])
+	}
+	kept := min((len(n.synced)+len(n.data))/2, len(n.data))
+	return slices.Concat(n.data[:kept], make([]byte, (len(n.data)-kept)/2))
+}
+
+// withStaleSector has all that is not synced, except for one of the sectors that were overwritten.
+func withStaleSector(index int) func(*inode) []byte {
+	const sectorBytes = 512
+	return func(n *inode) []byte {
+		from, to := n.changed()
+		if from = (from/sectorBytes + index) * sectorBytes; from >= to {
+			return n.synced
+		}
+		content := bytes.Clone(n.data)
+		copy(content[from:], n.synced[from:min(from+sectorBytes, len(n.synced))])
+		return content
+	}
 }
 
 func imageOf(dir string, entries map[string]*inode, content func(*inode) []byte) image {

@@ -28,6 +28,10 @@ type FS interface {
 // A File is open for appending. Sync may run beside Write.
 type File interface {
 	io.WriteCloser
+	// WriteAt and Truncate do not change where Write goes on.
+	io.WriterAt
+	Truncate(size int64) error
+	// Sync makes the content and the length outlive a power cut.
 	Sync() error
 }
 
@@ -36,8 +40,20 @@ type OS struct{}
 
 // Append implements FS.
 func (OS) Append(path string) (File, error) {
-	return os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := file.Seek(0, io.SeekEnd); err != nil {
+		file.Close()
+		return nil, err
+	}
+	return osFile{file}, nil
 }
+
+type osFile struct{ *os.File }
+
+func (f osFile) Sync() error { return syncData(f.File) }
 
 // Truncate implements FS. It syncs the file.
 func (fs OS) Truncate(path string, size int64) error {

@@ -29,14 +29,18 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 // closeFrame ends the frame that begins at start, with a blank header. sum is that of the
 // file before the frame, and the one returned is that of the file with it.
 func closeFrame(buffer []byte, start int, sum uint32) ([]byte, uint32) {
-	var length [8]byte
-	binary.BigEndian.PutUint64(length[:], uint64(len(buffer)-start-len(blankHeader)))
-	hex.Encode(buffer[start+len(headerPrefix):], length[3:])
+	appendLength(buffer[:start+len(headerPrefix)], int64(len(buffer)-start-len(blankHeader)))
 	for piece := range pace.Pieces(buffer[start:]) {
 		sum = crc32.Update(sum, castagnoli, piece)
 	}
 	buffer = appendTrailer(buffer, sum)
 	return buffer, crc32.Update(sum, castagnoli, buffer[len(buffer)-trailerBytes:])
+}
+
+func appendLength(dst []byte, length int64) []byte {
+	var digits [8]byte
+	binary.BigEndian.PutUint64(digits[:], uint64(length))
+	return hex.AppendEncode(dst, digits[3:])
 }
 
 func appendTrailer(dst []byte, sum uint32) []byte {

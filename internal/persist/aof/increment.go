@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"strconv"
+	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/base/disk"
 	"github.com/holdfast-kv/holdfast/internal/base/pace"
@@ -31,6 +32,15 @@ type increment struct {
 	sum     uint32
 	// unsynced says that bytes have been written since the last sync began.
 	unsynced bool
+	// size is the length of the frames in the file, and synced how much of that is known to be on disk.
+	size, synced int64
+	// padded is the length of the file with its padding, or zero while it has none.
+	padded int64
+	// typicalBytes is a moving average of what a sync covers.
+	typicalBytes int64
+	padAgainAt   time.Time
+	// broken is a failure after which nothing is known of the file.
+	broken error
 }
 
 // begin starts a new file, which a loader reads from database 0.
@@ -44,10 +54,13 @@ func (inc *increment) begin(db int) {
 
 // frame returns pending, ready for more.
 func (inc *increment) frame() []byte {
-	if len(inc.pending) == inc.framed {
-		return append(inc.pending, blankHeader...)
+	switch {
+	case len(inc.pending) > inc.framed:
+		return inc.pending
+	case inc.padded > 0 && inc.synced == inc.size && inc.framed == 0:
+		return appendSynced(append(inc.pending, blankHeader...), inc.size)
 	}
-	return inc.pending
+	return append(inc.pending, blankHeader...)
 }
 
 func (inc *increment) selectDB(db int) {
@@ -89,25 +102,51 @@ func (inc *increment) write() (written int, err error) {
 	if len(inc.pending) == 0 {
 		return 0, nil
 	}
+	if inc.close(); inc.size+int64(len(inc.pending))+sectorBytes > inc.padded {
+		inc.cutPadding()
+	}
+	if inc.broken != nil {
+		return 0, inc.broken
+	}
 	inc.unsynced = true
-	return inc.writeTo(inc.file)
+	written, err = inc.file.WriteAt(inc.pending, inc.size)
+	inc.drop(written)
+	return written, err
 }
 
+// writeTo is write for a file that is made in one go.
 func (inc *increment) writeTo(w io.Writer) (written int, err error) {
-	if len(inc.pending) > inc.framed {
-		if inc.stampDue {
-			inc.annotateStamp()
-		}
-		inc.pending, inc.sum = closeFrame(inc.pending, inc.framed, inc.sum)
-	}
+	inc.close()
 	written, err = w.Write(inc.pending)
-	if err != nil {
+	inc.drop(written)
+	return written, err
+}
+
+// close ends the frame that is open, if any.
+func (inc *increment) close() {
+	if len(inc.pending) == inc.framed {
+		return
+	}
+	if inc.stampDue {
+		inc.annotateStamp()
+	}
+	// Padding from a sector's last byte on would be a blank line, which Redis refuses.
+	if (inc.size+int64(len(inc.pending)+trailerBytes))%sectorBytes == sectorBytes-1 {
+		inc.pending = append(inc.pending, "#\r\n"...)
+	}
+	inc.pending, inc.sum = closeFrame(inc.pending, inc.framed, inc.sum)
+	inc.framed = len(inc.pending)
+}
+
+// drop takes what has been written out of pending.
+func (inc *increment) drop(written int) {
+	inc.size += int64(written)
+	if written < len(inc.pending) {
 		inc.pending = inc.pending[:copy(inc.pending, inc.pending[written:])]
 	} else if inc.pending = inc.pending[:0]; cap(inc.pending) > 4*readBytes {
 		inc.pending = nil
 	}
 	inc.framed = len(inc.pending)
-	return written, err
 }
 
 var errDry = errors.New("the log has no more bytes")

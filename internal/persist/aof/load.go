@@ -3,6 +3,7 @@ package aof
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -55,8 +56,9 @@ type Loaded struct {
 	Stated, Stamp Stamp
 	// Sealed says that its writer stopped cleanly, and Verified that a checksum covers its end.
 	Sealed, Verified bool
-	// sum is the checksum of the last part.
-	sum uint32
+	// sum and size are those of the last part, without its padding.
+	sum  uint32
+	size int64
 }
 
 // Damage says where an append-only file stops making sense. All before Good was read.
@@ -102,7 +104,7 @@ func Load(parts []Part, sink Sink) (Loaded, error) {
 	l.noteReach()
 	loaded := Loaded{
 		Point: l.note.Point, Commands: l.commands, Reach: l.reach, Stated: l.stamp, Stamp: l.stampOf(parts),
-		Sealed: l.note.claim == final, Verified: l.verified, sum: l.frames.sum,
+		Sealed: l.note.claim == final, Verified: l.verified, sum: l.frames.sum, size: l.size,
 	}
 	if loaded.DB = l.db; loaded.ID == "" {
 		loaded.Offset = 0
@@ -117,10 +119,12 @@ type loader struct {
 	// cut, if set, is where to take a file to end.
 	cut *Damage
 	reading
-	// beforeFrame is what had been read when the last frame began.
-	beforeFrame reading
-	reach       map[string]log.Offset
-	batch       []resp.Command
+	// beforeFrame is what had been read when the last frame began, and afterFrame when one last ended.
+	beforeFrame, afterFrame reading
+	// size is that of the last file, without its padding.
+	size  int64
+	reach map[string]log.Offset
+	batch []resp.Command
 }
 
 type reading struct {
@@ -170,7 +174,7 @@ func (l *loader) loadFile(part Part, first, last bool) error {
 	if !damaged && err != nil {
 		return fmt.Errorf("%s: %w", part.Path, err)
 	} else if !damaged {
-		damage = &Damage{Good: size, At: size}
+		damage = &Damage{Good: l.size, At: l.size}
 	}
 	if !l.sink.Unverified && (!damaged || damage.Torn) {
 		if err := part.checkPin(damage.Good, last); err != nil {
@@ -180,7 +184,7 @@ func (l *loader) loadFile(part Part, first, last bool) error {
 	if damage.Cause == nil {
 		return nil
 	}
-	damage.Path, damage.Size = part.Path, size
+	damage.Path, damage.Size, l.size = part.Path, l.size, damage.Good
 	return damage
 }
 
@@ -192,6 +196,7 @@ func hasMagic(file io.ReaderAt) bool {
 
 func (l *loader) load(file *io.SectionReader, first bool) (err error) {
 	var start int64
+	l.size = file.Size()
 	if first && hasMagic(file) {
 		input := bufio.NewReaderSize(progress{file, l.sink.Progress}, readBytes)
 		if l.note.Point, err = l.sink.Snapshot(input); err != nil {
@@ -203,15 +208,21 @@ func (l *loader) load(file *io.SectionReader, first bool) (err error) {
 			return nil
 		}
 	}
-	// A command never ends in a zero, but a file whose length was stored before its data does.
-	end, err := withoutTrailingZeros(file, start)
+	end, err := l.findEnd(file, start)
 	if err != nil {
 		return err
 	}
 	// Each file starts in database 0, and says for itself where in the log that is.
 	l.noteReach()
 	l.db, l.note, l.frames = 0, note{}, frameChecker{offset: start}
+	l.afterFrame = l.reading
 	damage, err := l.replay(progress{io.NewSectionReader(file, start, end-start), l.sink.Progress}, start)
+	if err == nil && l.size < file.Size() && !l.sink.Unverified {
+		var hole *Damage
+		if hole, err = l.judgeHoles(file, end); hole != nil && err == nil {
+			return hole
+		}
+	}
 	switch {
 	case err != nil:
 		return err
@@ -219,10 +230,27 @@ func (l *loader) load(file *io.SectionReader, first bool) (err error) {
 		return l.judgeFrame(file, end, damage)
 	case damage != nil:
 		return damage
-	case end < file.Size():
+	case end < l.size:
 		return &Damage{Good: end, At: end, Torn: true, Cause: errors.New("it ends in zero bytes")}
 	}
 	return nil
+}
+
+// findEnd returns where a file's commands end. A command never ends in a zero, but a file
+// whose length was stored before its data does.
+func (l *loader) findEnd(file *io.SectionReader, start int64) (int64, error) {
+	end, padded, err := withoutPadding(file, start)
+	if err != nil || !padded {
+		end, failure := withoutTrailingZeros(file, start)
+		return end, cmp.Or(err, failure)
+	}
+	var next [1]byte
+	if _, err = file.ReadAt(next[:], end); next[0] != 0 {
+		l.size = end
+	} else {
+		l.size = end + 1
+	}
+	return end, err
 }
 
 // judgeFrame says why a frame did not end, and forgets what was in it.
@@ -290,7 +318,9 @@ func (l *loader) apply(commands []resp.Command) (length int64, err error) {
 			return length, errChecksum
 		}
 		if command.Args == nil {
-			l.follow(command.Raw)
+			if l.follow(command.Raw); isTrailer(command.Raw) {
+				l.afterFrame = l.reading
+			}
 			continue
 		}
 		if l.verified && !l.frames.open {

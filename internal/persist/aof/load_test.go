@@ -45,6 +45,7 @@ func FuzzWhatComesBeforeDamageLoads(f *testing.F) {
 	framed, _ := framedSample()
 	f.Add(sample)
 	f.Add(framed + sample)
+	f.Add(framed[:len(framed)-20] + string(paddingSector[(len(framed)-20)%sectorBytes:]) + "x" + string(paddingSector[1:]) + string(paddingSector))
 	f.Add(framed[:len(framed)-20])
 	f.Add("REDIS" + sample + "*1\r\n$99\r\n")
 	f.Fuzz(func(t *testing.T, text string) {

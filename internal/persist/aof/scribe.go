@@ -56,6 +56,7 @@ type scribe struct {
 
 type syncResult struct {
 	offset log.Offset
+	size   int64
 	// unclaimed says that the file no longer claims all.
 	unclaimed bool
 	err       error
@@ -68,16 +69,21 @@ func (s *scribe) resume(parts []Part, from Loaded) error {
 	if err != nil {
 		return err
 	}
+	// Until this run has something to say, the last run's claim stands.
+	inc := &increment{
+		file: file, note: note{Point: point, run: s.config.Run, claim: some}, noteDue: true, inherited: from.CompleteFor,
+		stamp: from.Stamp, stampDue: true, sum: from.sum, size: from.size, synced: from.size, broken: file.Sync(),
+	}
+	if length := Size(parts[len(parts)-1:]); length > inc.size {
+		inc.padded = length
+		inc.cutPadding()
+	}
 	reader, err := s.config.Log.NewReader(point.Offset, s.config.Settings.WaitingLogLimit(maxBehindBytes))
-	if err = errors.Join(err, file.Sync()); err != nil {
+	if err = errors.Join(err, inc.broken); err != nil {
 		file.Close()
 		return err
 	}
-	// Until this run has something to say, the last run's claim stands.
-	s.inc = &increment{
-		file: file, note: note{Point: point, run: s.config.Run, claim: some}, noteDue: true, inherited: from.CompleteFor,
-		stamp: from.Stamp, stampDue: true, sum: from.sum,
-	}
+	s.inc = inc
 	s.parts, s.listed = parts, true
 	s.follow(reader)
 	size := Size(parts)
@@ -132,10 +138,11 @@ func (s *scribe) round(ctx context.Context) (more bool) {
 	switch {
 	case s.inc == nil || !s.listed || len(s.inc.pending) > 0:
 	case binding:
-		s.sync()
+		s.syncAndPad()
 	case !s.syncing && (!s.inc.unsynced || s.hurried.Load() > 0 || s.current.AppendFsync == "everysec" && time.Since(s.syncedAt) >= time.Second):
 		s.startSync()
 	}
+	s.checkFile()
 	s.superviseRewrite(ctx)
 	if !s.current.AppendOnly && (s.rewrite == nil || !s.rewrite.asked) {
 		s.switchOff()
@@ -249,6 +256,25 @@ func (s *scribe) logFailure(err error) {
 	}
 }
 
+// syncAndPad is sync, which then makes the next ones quick.
+func (s *scribe) syncAndPad() {
+	busy := s.inc.unsynced
+	if s.sync(); s.inc == nil || !busy {
+		return
+	}
+	if step := s.inc.paddingDue(); step > 0 {
+		runtime.Gosched() // The replies leave first.
+		s.inc.pad(step)
+	}
+}
+
+// checkFile gives up an increment that is broken.
+func (s *scribe) checkFile() {
+	if s.inc != nil && s.inc.broken != nil {
+		s.breakOff(s.inc.broken)
+	}
+}
+
 // sync returns once all that was written is on disk, or the increment has been given up.
 func (s *scribe) sync() {
 	if s.syncing {
@@ -269,7 +295,7 @@ func (s *scribe) startSync() {
 
 // prepareSync returns the sync to run, and sets syncing unless that needs no disk.
 func (s *scribe) prepareSync() func() syncResult {
-	result, file := syncResult{offset: s.written, unclaimed: s.inc.note.claim == some}, s.inc.file
+	result, file := syncResult{offset: s.written, size: s.inc.size, unclaimed: s.inc.note.claim == some}, s.inc.file
 	if s.syncing = s.inc.unsynced; !s.syncing {
 		return func() syncResult { return result }
 	}
@@ -285,7 +311,7 @@ func (s *scribe) finishSync(result syncResult) {
 	if result.err != nil {
 		// The kernel may have dropped the pages, so a sync that worked later would lie.
 		s.breakOff(result.err)
-	} else if s.listed {
+	} else if s.inc.noteSync(result.size); s.listed {
 		s.update(func() {
 			s.status.Synced = result.offset
 			s.claimed = s.claimed && !(result.unclaimed && s.claim == some && len(s.marks)+len(s.due) == 0)
@@ -293,12 +319,15 @@ func (s *scribe) finishSync(result syncResult) {
 	}
 }
 
-// flush writes and syncs the increment. It may end up given up.
+// flush writes and syncs the increment, and cuts off its padding. It may end up given up.
 func (s *scribe) flush() error {
 	if err := s.write(); err != nil {
 		return err
 	}
-	if s.sync(); s.inc == nil {
+	if s.sync(); s.inc != nil {
+		s.inc.cutPadding()
+	}
+	if s.checkFile(); s.inc == nil {
 		return s.status.Failure
 	}
 	return nil

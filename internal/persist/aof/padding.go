@@ -1,0 +1,111 @@
+package aof
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"io"
+	"strings"
+)
+
+// To sync an append, a file system must also commit the file's new length and blocks. That
+// takes some three times as long as to sync blocks which are on disk already. So the last
+// increment is extended ahead of time with padding, which later frames overwrite.
+//
+// Padding is an annotation that ends with each sector, so that Redis passes over it. A power
+// cut may leave any sector of an unsynced frame as padding: a hole. Three rules let a loader
+// tell that from a synced frame that the disk has lost:
+//
+//   - A frame overwrites only padding that is synced, and never its last sector.
+//   - Padding is cut off only once all frames are synced, and the cut is synced too.
+//   - A frame in the padding, before which all was synced, says so: #@OFFSET gives its own start.
+const (
+	sectorBytes  = 512
+	syncedPrefix = "#@"
+)
+
+var paddingSector = []byte(strings.Repeat("#", sectorBytes-1) + "\n")
+
+func appendSynced(dst []byte, offset int64) []byte {
+	return append(appendLength(append(dst, syncedPrefix...), offset), "\r\n"...)
+}
+
+// withoutPadding returns where a file's data ends, if it ends in padding. That may be mixed
+// with zeros, if the power failed as it was added.
+func withoutPadding(file *io.SectionReader, start int64) (end int64, padded bool, err error) {
+	block := make([]byte, 16*sectorBytes)
+	for end = file.Size(); end > start; {
+		from := max((end-1)&^int64(len(block)-1), start)
+		part := block[:end-from]
+		if _, err := file.ReadAt(part, from); err != nil {
+			return 0, false, err
+		}
+		for ; end > from; end-- {
+			at, inSector := end-1-from, (end-1)%sectorBytes
+			// A frame's last byte may be what padding has there.
+			if last := part[at]; last != 0 && last != paddingSector[inSector] || last == '\n' && at > 0 && part[at-1] == '\r' {
+				return end, padded, nil
+			}
+			padded = padded || inSector == 0 && bytes.HasPrefix(part[at:], paddingSector)
+		}
+	}
+	return start, padded, nil
+}
+
+var (
+	errHole = errors.New("a write there did not reach the disk whole")
+	errLost = errors.New("a block there is as it was before a write that was synced, so the disk has lost that")
+)
+
+// judgeHoles says what is wrong with a padded file whose data ends beyond its last whole
+// frame, if that is a hole. It then forgets what came after that frame.
+func (l *loader) judgeHoles(file io.ReaderAt, end int64) (*Damage, error) {
+	good := l.afterFrame.frames.offset
+	reach := good + int64(len(blankHeader))
+	if l.frames.open && l.frames.start == good {
+		reach = l.frames.end + int64(trailerBytes)
+	}
+	hole, err := findHole(file, good, min(reach, end))
+	if hole < 0 || err != nil {
+		return nil, err
+	}
+	l.reading = l.afterFrame
+	if synced, err := saysSynced(file, good+1, end); synced || err != nil {
+		return &Damage{Good: good, At: hole, Cause: errLost}, err
+	}
+	return &Damage{Good: good, At: hole, Torn: true, Cause: errHole}, nil
+}
+
+// findHole returns the first offset, from a frame's start on, from which a sector is padding, or -1.
+func findHole(file io.ReaderAt, start, end int64) (int64, error) {
+	sector := make([]byte, sectorBytes)
+	for at := start; at < end; at += sectorBytes - at%sectorBytes {
+		rest := sector[at%sectorBytes:]
+		if _, err := file.ReadAt(rest, at); err != nil {
+			return 0, err
+		}
+		if bytes.HasSuffix(paddingSector, rest) {
+			return at, nil
+		}
+	}
+	return -1, nil
+}
+
+// saysSynced reports whether a frame that starts between two offsets came after a sync of all before it.
+func saysSynced(file io.ReaderAt, start, end int64) (bool, error) {
+	start += int64(len(blankHeader))
+	input := bufio.NewReader(io.NewSectionReader(file, start, max(end-start, 0)))
+	var line []byte
+	for at := start; ; at++ {
+		if next, err := input.Peek(len(blankHeader)); errors.Is(err, io.EOF) {
+			return false, nil
+		} else if err != nil {
+			return false, err
+		} else if bytes.HasPrefix(next, []byte(syncedPrefix)) {
+			if line = appendSynced(line[:0], at-int64(len(blankHeader))); bytes.Equal(next, line) {
+				return true, nil
+			}
+		}
+		_, _ = input.Discard(1) // It has been peeked at.
+	}
+}
