@@ -26,10 +26,13 @@ func (p *Pacer) Pace() {
 		return
 	}
 	if !p.turnBegan.IsZero() {
-		turnstile.pass()
+		GiveWay()
 	}
 	p.turnBegan = time.Now()
 }
+
+// GiveWay lets the clients run now.
+func GiveWay() { turnstile.pass() }
 
 // turnstile is empty between passes, which its read lock puts in a row. It is opened at
 // the start, so that it is there when descriptors run out.

@@ -36,7 +36,8 @@ func (a *Applier) Apply(commands []resp.Command) (err error) {
 	// The next call may never come, or come from another link.
 	defer a.letGo()
 	for batch := range slices.Chunk(commands, resp.MaxBatch) {
-		a.client.BeginBatch(batch)
+		a.client.PlanBatch(batch)
+		a.client.BeginBatch()
 		for i, command := range batch {
 			if err := a.screen(a.client.batch.plans[i].spec, command.Args); err != nil {
 				return Unfit{err}

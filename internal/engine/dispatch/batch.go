@@ -77,9 +77,9 @@ func (d *demand) add(other demand) {
 	d.crossSlot = d.crossSlot || other.crossSlot
 }
 
-// BeginBatch plans the commands, and starts loading their keys so that the
+// PlanBatch plans the commands, and starts loading their keys so that the
 // cache misses overlap.
-func (cl *Client) BeginBatch(commands []resp.Command) {
+func (cl *Client) PlanBatch(commands []resp.Command) {
 	b := &cl.batch
 	b.empty()
 	cl.countPipeline(len(commands))
@@ -97,8 +97,13 @@ func (cl *Client) BeginBatch(commands []resp.Command) {
 	if len(commands) > 1 {
 		cl.warmElements(commands)
 	}
-	cl.resetClocks()
 }
+
+// Anticipate starts loading the entries of the first commands.
+func (cl *Client) Anticipate() { cl.batch.prefetchEntries(cl.engine.Data) }
+
+// BeginBatch starts the clock of the first command.
+func (cl *Client) BeginBatch() { cl.resetClocks() }
 
 // empty wipes the plans and keys, since one that no later batch overwrote would keep
 // the whole buffer that it was read from.
@@ -113,10 +118,14 @@ func (b *batch) empty() {
 func (b *batch) advance(data *keyspace.Keyspace) *plan {
 	p := &b.plans[b.next]
 	b.next, b.current, b.reached = b.next+1, p.spec, b.reached+len(p.keys)
+	b.prefetchEntries(data)
+	return p
+}
+
+func (b *batch) prefetchEntries(data *keyspace.Keyspace) {
 	for end := min(b.reached+prefetchDistance, len(b.leads)); b.prefetched < end; b.prefetched++ {
 		data.PrefetchEntry(b.leads[b.prefetched])
 	}
-	return p
 }
 
 // EndBatch publishes the batch's statistics and wakes the log's readers.

@@ -198,6 +198,13 @@ func (cl *Client) lap() time.Duration {
 	return cl.elapsed - previous
 }
 
+// stepAside comes before a wait that other connections need not share.
+func (cl *Client) stepAside() {
+	if cl.Conn != nil {
+		cl.Conn.StepAside()
+	}
+}
+
 // wait sends the replies so far and runs f, whose context ends if the client leaves.
 func (cl *Client) wait(f func(context.Context)) {
 	cl.EndBatch()

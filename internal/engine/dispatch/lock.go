@@ -14,6 +14,7 @@ func (cl *Client) lock(p *plan) error {
 	// A blocked command that has its turn must not wait, since others may be waiting for it.
 	hasTurn := cl.blockedOn != nil
 	if p.flags.Has(Write|Scripting) && e.Data.Crowded() && !hasTurn {
+		cl.stepAside()
 		e.Data.WaitForRoom()
 		cl.lap()
 	}
@@ -32,6 +33,9 @@ func (cl *Client) lock(p *plan) error {
 func (cl *Client) awaitStripes(p *plan) error {
 	// The time spent waiting is not the command's.
 	defer cl.lap()
+	if cl.engine.Scripts.reserving.Load() != 0 {
+		cl.stepAside()
+	}
 	if cl.origin.replays() || p.spec.Flags.Has(AllowBusy) {
 		cl.engine.Data.Lock(p.stripes)
 		return nil

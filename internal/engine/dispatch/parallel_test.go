@@ -102,7 +102,8 @@ func timePipelines(engine *dispatch.Engine, loads [][][]byte) time.Duration {
 				conn.input.Reset(request)
 				_, _ = conn.parser.Fill(&conn.input)
 				batch, _ := conn.parser.Batch(resp.Limits{MaxBulkBytes: 1 << 20})
-				client.BeginBatch(batch)
+				client.PlanBatch(batch)
+				client.BeginBatch()
 				for _, command := range batch {
 					client.Run(command)
 				}

@@ -32,7 +32,8 @@ func commandsIn(lines string) ([]resp.Command, weak.Pointer[byte]) {
 }
 
 func runBatch(client *dispatch.Client, commands []resp.Command) {
-	client.BeginBatch(commands)
+	client.PlanBatch(commands)
+	client.BeginBatch()
 	for _, command := range commands {
 		client.Run(command)
 	}

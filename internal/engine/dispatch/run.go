@@ -88,6 +88,7 @@ func (cl *Client) execute(p *plan, raw []byte) {
 	if done := cl.call.replyAfter; done != nil {
 		cl.call.replyAfter = nil
 		cl.EndBatch() // Replicas and the AOF do not wait with this client.
+		cl.stepAside()
 		<-done
 		cl.lap()
 	}

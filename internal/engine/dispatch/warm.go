@@ -13,7 +13,7 @@ const LastArgument = -1
 // maxWarmedElements is about what the processor's first cache holds.
 const maxWarmedElements = 128
 
-// warmElements does for the elements of a large collection what BeginBatch does
+// warmElements does for the elements of a large collection what PlanBatch does
 // for keys, wherever commands in a row name elements of one key.
 func (cl *Client) warmElements(commands []resp.Command) {
 	b := &cl.batch

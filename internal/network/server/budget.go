@@ -34,10 +34,8 @@ type Allowance struct {
 
 // joinBudget comes before the first command.
 func (c *Conn) joinBudget() {
-	if c.Reply.Lender == nil {
-		c.Reply.Lender, c.reader.Lender = (*replyLender)(c), (*inputLender)(c)
-		c.budget, _ = c.handler.(Budget)
-	}
+	c.Reply.Lender, c.reader.Lender = (*replyLender)(c), (*inputLender)(c)
+	c.budget, _ = c.handler.(Budget)
 }
 
 func (c *Conn) claim(bytes int64) {
@@ -102,7 +100,7 @@ func (c *Conn) awaitReader() {
 	c.backedUp = unsent > maxHeldBytes
 	most := allowance.PauseBytes + run - c.calmAt
 	for mayRead, stalledSince := true, time.Now(); allowance.PauseBytes > 0 && unsent > most && !c.Closed(); {
-		switch {
+		switch c.StepAside(); {
 		case !mayRead || time.Since(stalledSince) < stallTime:
 			time.Sleep(pausePoll)
 		case allowance.PausedInputBytes > 0 && int64(c.reader.Buffered()) >= allowance.PausedInputBytes:
@@ -119,9 +117,8 @@ func (c *Conn) awaitReader() {
 
 // readAheadBriefly reports whether more input may come. After its end, the client may still read.
 func (c *Conn) readAheadBriefly() bool {
-	// These fail only on a closed socket, and so does the read.
-	_ = c.socket.SetReadDeadline(time.Now().Add(stallTime))
-	err := c.received(c.reader.ReadAhead(c.stream))
+	_ = c.socket.SetReadDeadline(time.Now().Add(stallTime)) // It never fails.
+	err := c.readAhead()
 	_ = c.socket.SetReadDeadline(time.Time{})
 	return err == nil || errors.Is(err, os.ErrDeadlineExceeded)
 }

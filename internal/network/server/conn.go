@@ -1,17 +1,18 @@
 package server
 
 import (
-	"bytes"
 	"context"
+	"crypto/tls"
 	"errors"
 	"io"
 	"net"
 	"os"
+	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
+	"github.com/holdfast-kv/holdfast/internal/network/poll"
 )
 
 // flushBytes is how much of a batch's replies builds up before it is sent. It
@@ -29,8 +30,8 @@ const (
 	Replica
 )
 
-// A Conn is one client's connection. Reply, and the methods that say so, belong
-// to its own goroutine; the rest is safe for concurrent use.
+// A Conn is one client's connection. One goroutine at a time owns its input and runs its
+// commands. Reply, and the methods that say so, belong to that one; the rest is safe for concurrent use.
 type Conn struct {
 	// Reply collects the replies of the running batch.
 	Reply resp.Writer
@@ -38,69 +39,101 @@ type Conn struct {
 	holds []Hold
 
 	server *Server
-	id     int64
-	socket rawSocket
-	// stream and source are the socket and its input, or else tls.
-	stream    net.Conn
-	source    io.Reader
-	tls       *tlsStream
-	opened    time.Time
-	ctx       context.Context
-	cancel    context.CancelFunc
-	handler   Handler
-	input     input
-	reader    resp.Reader
-	running   *resp.Command
-	ending    bool
-	takeBy    func(ctx context.Context, socket net.Conn, unread []byte)
-	outbox    outbox
-	restState restState
+	loop   *loop
+	socket *poll.Socket
+	// stream is the socket or else tls, and source reads that without waiting.
+	stream  net.Conn
+	source  io.Reader
+	tls     *tlsStream
+	handler Handler
+	// batcher and budget are the handler, if it is one of those.
+	batcher Batcher
+	budget  Budget
+	reader  resp.Reader
+	// batch is planned, and has not begun.
+	batch   []resp.Command
+	running *resp.Command
+	// inLoop says that the commands run on the loop's goroutine, as far as that knows.
+	inLoop, ending, resting bool
+	// backedUp says that much was unsent after the last flush.
+	backedUp bool
+	rests    int
+	// calmAt is how much input had been run when the client last kept up with its replies.
+	calmAt int64
 
 	class                      atomic.Int32
 	closed, waiting, listening atomic.Bool
-	bytesIn, bytesOut          atomic.Int64
-	reads, writes              atomic.Int64
 	// known says that the client has logged in, or need not.
-	known atomic.Bool
+	known             atomic.Bool
+	bytesIn, bytesOut atomic.Int64
+	reads, writes     atomic.Int64
 	// inputBytes and inputCapacity describe the reader at its last read.
 	inputBytes, inputCapacity atomic.Int64
 	// replyCapacity is that of Reply while it is large.
 	replyCapacity atomic.Int64
-	// budget is the handler, if that has one.
-	budget Budget
-	// backedUp says that much was unsent after the last flush.
-	backedUp bool
-	// calmAt is how much input had been run when the client last kept up with its replies.
-	calmAt int64
-	// lastActive is in nanoseconds since opened.
+	// lastActive and opened are on the server's clock.
 	lastActive atomic.Int64
+	opened     time.Duration
+
+	outbox outbox
+
+	id       int64
+	unixPath unixAddr
+	takeBy   func(ctx context.Context, socket net.Conn, unread []byte)
+	// lifetime is made when something first waits.
+	lifetime atomic.Pointer[lifetime]
 }
 
-// A rawSocket is a connection over TCP or a Unix socket.
-type rawSocket interface {
-	net.Conn
-	syscall.Conn
+type lifetime struct {
+	context.Context
+	end context.CancelFunc
 }
 
-func newConn(s *Server, id int64, socket rawSocket) (*Conn, error) {
-	c := &Conn{server: s, id: id, socket: socket, opened: time.Now()}
-	if err := c.outbox.init(c); err != nil {
-		return nil, err
+// A plainSource is a socket whose Read does not wait.
+type plainSource struct{ *poll.Socket }
+
+func (s plainSource) Read(buffer []byte) (int, error) { return s.ReadNow(buffer) }
+
+func newConn(s *Server, socket *poll.Socket, path unixAddr, encryption *tls.Config) *Conn {
+	c := &Conn{server: s, socket: socket, stream: socket, source: plainSource{socket}, unixPath: path, opened: s.now()}
+	socket.Owner, c.outbox.conn = c, c
+	c.lastActive.Store(int64(c.opened))
+	if encryption != nil {
+		c.tls = newTLSStream(socket, encryption)
+		c.stream, c.source = c.tls, (*tlsSource)(c.tls)
 	}
-	c.input.init(c.outbox.raw)
-	c.stream, c.source = socket, &c.input
-	c.ctx, c.cancel = context.WithCancel(context.Background())
-	return c, nil
+	return c
+}
+
+// context returns one that ends when the connection is closed.
+func (c *Conn) context() context.Context {
+	if c.lifetime.Load() == nil {
+		ctx, end := context.WithCancel(context.Background())
+		if !c.lifetime.CompareAndSwap(nil, &lifetime{ctx, end}) || c.Closed() {
+			end()
+		}
+	}
+	return c.lifetime.Load().Context
 }
 
 // ID returns a number that no other connection of this server has had.
 func (c *Conn) ID() int64 { return c.id }
 
 // RemoteAddr returns the client's address.
-func (c *Conn) RemoteAddr() net.Addr { return c.socket.RemoteAddr() }
+func (c *Conn) RemoteAddr() net.Addr {
+	if c.unixPath != "" {
+		return c.unixPath
+	}
+	return c.socket.RemoteAddr()
+}
 
 // LocalAddr returns the address that the client connected to.
-func (c *Conn) LocalAddr() net.Addr { return c.socket.LocalAddr() }
+func (c *Conn) LocalAddr() net.Addr {
+	if c.unixPath != "" {
+		return c.unixPath
+	}
+	return c.socket.LocalAddr()
+}
 
 // IsLocal reports whether the client connected over loopback or a Unix socket.
 func (c *Conn) IsLocal() bool { return isLocal(c.socket) }
@@ -139,11 +172,11 @@ type Info struct {
 
 // Info describes the connection.
 func (c *Conn) Info() Info {
-	age := time.Since(c.opened)
+	now := c.server.now()
 	c.outbox.mu.Lock()
 	defer c.outbox.mu.Unlock()
 	return Info{
-		Descriptor: c.outbox.descriptor, Age: age, Idle: age - time.Duration(c.lastActive.Load()),
+		Descriptor: c.socket.Descriptor(), Age: now - c.opened, Idle: now - time.Duration(c.lastActive.Load()),
 		BytesIn: c.bytesIn.Load(), BytesOut: c.bytesOut.Load(),
 		InputBytes: c.inputBytes.Load(), InputCapacity: c.inputCapacity.Load(),
 		OutputBytes: c.outbox.unsentBytes(), ReplyCapacity: c.replyCapacity.Load(), RESP3: c.outbox.resp3,
@@ -152,9 +185,15 @@ func (c *Conn) Info() Info {
 
 // Close ends the connection at once, and drops its unsent output.
 func (c *Conn) Close() {
-	if !c.closed.Swap(true) {
-		c.cancel()
-		c.socket.Close()
+	if c.closed.Swap(true) {
+		return
+	}
+	if lifetime := c.lifetime.Load(); lifetime != nil {
+		lifetime.end()
+	}
+	c.socket.Close()
+	if c.socket.Stir() {
+		go c.serve()
 	}
 }
 
@@ -175,117 +214,28 @@ func (c *Conn) Hijack(take func(ctx context.Context, socket net.Conn, unread []b
 // leaves. It is for the connection's own goroutine, between replies. The running
 // batch stays valid. Nothing blocks before wait, so the caller may hold a lock until then.
 func (c *Conn) Wait(wait func(ctx context.Context)) {
+	c.StepAside()
 	defer c.stopUntil(c.sendReply(false))
 	c.waiting.Store(true)
-	watching := make(chan struct{})
-	go func() {
-		defer close(watching)
+	var watching sync.WaitGroup
+	watching.Add(1)
+	c.socket.AfterInput(func() {
+		defer watching.Done()
 		var err error
 		for err == nil {
-			err = c.received(c.reader.ReadAhead(c.stream))
+			err = c.readAhead()
 		}
 		if !errors.Is(err, os.ErrDeadlineExceeded) {
 			c.Close()
 		}
-	}()
-	wait(c.ctx)
-	// These fail only on a closed socket, whose reader has stopped anyway.
-	_ = c.socket.SetReadDeadline(time.Unix(1, 0))
-	<-watching
-	_ = c.socket.SetReadDeadline(time.Time{})
-	c.lastActive.Store(int64(time.Since(c.opened)))
+	})
+	wait(c.context())
+	if !c.socket.Unwatch() {
+		_ = c.socket.SetReadDeadline(time.Unix(1, 0)) // It never fails.
+		watching.Wait()
+		_ = c.socket.SetReadDeadline(time.Time{})
+	}
+	c.lastActive.Store(int64(c.server.now()))
 	c.waiting.Store(false)
 	c.outbox.beginBatch()
-}
-
-// serve runs commands until the connection ends, or goes to rest on another goroutine.
-func (c *Conn) serve() {
-	handler := c.handler
-	batcher, _ := handler.(Batcher)
-	c.joinBudget()
-	var unread []byte
-	for !c.ending && !c.Closed() {
-		batch, err := c.nextBatch(handler.Authenticated())
-		switch {
-		case err != nil:
-			c.Reply.Error(err)
-			c.ending = true
-		case len(batch) == 0:
-			c.flushLast()
-			if c.fillOrRest() {
-				return
-			}
-		default:
-			c.runBatch(handler, batcher, batch)
-			if c.takeBy != nil {
-				unread = bytes.Clone(c.reader.After(*c.running))
-			}
-		}
-	}
-	if c.takeBy != nil {
-		c.flush(false)
-		c.outbox.drain()
-		c.takeBy(c.ctx, c.stream, unread)
-	}
-	// A client that has read its last reply finds itself gone from the server.
-	handler.Close()
-	c.flush(false)
-	c.outbox.drain()
-	if c.tls != nil {
-		c.tls.sayGoodbye()
-	}
-	c.Close()
-	c.server.forget(c)
-}
-
-func (c *Conn) runBatch(handler Handler, batcher Batcher, batch []resp.Command) {
-	c.awaitReader()
-	c.Reply.MaxBytes = int(c.outputLimit().Hard)
-	if batcher != nil {
-		batcher.BeginBatch(batch)
-		defer batcher.EndBatch()
-	}
-	for i := 0; i < len(batch) && !c.ending && !c.Closed(); i++ {
-		c.running = &batch[i]
-		handler.Run(batch[i])
-		c.TakePushes()
-		if len(c.Reply.Buffer) >= flushBytes {
-			if batcher != nil {
-				batcher.EndBatch()
-			}
-			c.flush(true)
-			c.awaitReader()
-		}
-	}
-}
-
-var errInputLimit = errors.New("the client's input passed client-query-buffer-limit")
-
-// received accounts for one read.
-func (c *Conn) received(size int, err error) error {
-	c.bytesIn.Add(int64(size))
-	c.inputBytes.Store(int64(c.reader.Buffered()))
-	if capacity := int64(c.reader.Capacity()); capacity != c.inputCapacity.Load() {
-		c.claim(capacity - c.inputCapacity.Swap(capacity))
-	}
-	if size > 0 {
-		c.reads.Add(1)
-		c.lastActive.Store(int64(time.Since(c.opened)))
-	}
-	if err == nil && c.InputExceeds(0) {
-		return errInputLimit
-	}
-	return err
-}
-
-// InputExceeds closes the connection, and reports that, if the input that waits to
-// be run passes its limit. queuedBytes is what the handler has put aside.
-func (c *Conn) InputExceeds(queuedBytes int) bool {
-	if int64(c.reader.Buffered()+queuedBytes) <= c.server.options.Settings().ClientQueryBufferLimit {
-		return false
-	}
-	c.server.count(&c.server.stats.InputLimitCloses)
-	c.server.options.Logger.Warn("closing a client", "client", c.RemoteAddr(), "cause", errInputLimit)
-	c.Close()
-	return true
 }

@@ -9,42 +9,54 @@ import (
 	"syscall"
 
 	"github.com/holdfast-kv/holdfast/internal/base/config"
+	"github.com/holdfast-kv/holdfast/internal/network/poll"
 )
 
 type listener struct {
-	net.Listener
-	isTLS bool
+	*poll.Listener
+	isTLS    bool
+	unixPath unixAddr
 }
 
 // listen binds port, tls-port and unixsocket, in that order.
 func listen(settings *config.Common) (listeners []listener, err error) {
-	add := func(port int, setting string, isTLS bool) {
-		var sockets []net.Listener
-		sockets, err = Bind(settings.Bind, port, setting)
+	add := func(kind listener, sockets ...net.Listener) {
 		for _, socket := range sockets {
-			listeners = append(listeners, listener{socket, isTLS})
+			var failure error
+			if kind.Listener, failure = poll.NewListener(socket.(poll.Bound)); failure != nil {
+				err = fmt.Errorf("cannot listen for clients: %w", failure)
+			} else {
+				listeners = append(listeners, kind)
+			}
 		}
 	}
+	var sockets []net.Listener
 	if settings.HasTCP() && settings.Port != 0 {
-		add(settings.Port, "port", false)
+		sockets, err = Bind(settings.Bind, settings.Port, "port")
+		add(listener{}, sockets...)
 	}
 	if err == nil && settings.HasTCP() && settings.TLS.Port != 0 {
-		add(settings.TLS.Port, "tls-port", true)
+		sockets, err = Bind(settings.Bind, settings.TLS.Port, "tls-port")
+		add(listener{isTLS: true}, sockets...)
 	}
 	if path := settings.Path(settings.UnixSocket.Path); err == nil && path != "" {
 		var socket net.Listener
 		if socket, err = listenUnix(path, settings.UnixSocket); err != nil {
 			err = fmt.Errorf("unixsocket: %w", err)
 		} else {
-			listeners = append(listeners, listener{Listener: socket})
+			add(listener{unixPath: unixAddr(path)}, socket)
 		}
 	}
 	if err != nil {
-		for _, listener := range listeners {
-			listener.Close()
-		}
+		closeAll(listeners)
 	}
 	return listeners, err
+}
+
+func closeAll(listeners []listener) {
+	for _, listener := range listeners {
+		listener.Close()
+	}
 }
 
 // Bind listens on each address of the bind setting. portSetting names the setting that the port came from.

@@ -3,11 +3,10 @@ package server
 import (
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
-	"github.com/holdfast-kv/holdfast/internal/store/offheap"
+	"github.com/holdfast-kv/holdfast/internal/writelog/log"
 )
 
 const (
@@ -19,21 +18,14 @@ const (
 	farewellTimeout = time.Minute
 )
 
-// An outbox holds the output that could not leave at once. A goroutine sends it,
-// and exists only while there is some.
+// An outbox holds the output that could not leave at once. Its sender is a courier,
+// or a goroutine of its own while the socket is full.
 type outbox struct {
-	conn       *Conn
-	courier    *courier
-	raw        syscall.RawConn
-	descriptor int
-	// These are method values, made once so that calls do not allocate.
-	writeNow func(descriptor uintptr) bool
-	sendAll  func()
-	sender   sync.WaitGroup
+	conn   *Conn
+	sender sync.WaitGroup
 
-	// batches belongs to the connection's goroutine.
-	batches uint
-
+	// dropped says that a hold will never pass.
+	dropped   atomic.Bool
 	hasPushes atomic.Bool
 	// inFlightBytes is what the sender has taken and not yet written.
 	inFlightBytes atomic.Int64
@@ -48,9 +40,11 @@ type outbox struct {
 	queued       queue
 	spare        queue
 	sending      bool
-	// unwritten is the argument and result of writeNow.
-	unwritten []byte
-	resp3     bool
+	resp3        bool
+	// awaited is the gate that has ticket, if any. Once draining, the sender waits by itself.
+	awaited  *log.Gate
+	ticket   log.Ticket
+	draining bool
 	// While inBatch, pushes wait for the reply that is being built.
 	inBatch   bool
 	pushes    resp.Writer
@@ -74,15 +68,6 @@ type stop struct {
 	hold Hold
 }
 
-func (o *outbox) init(c *Conn) (err error) {
-	o.conn, o.writeNow, o.sendAll = c, o.writeWithoutWaiting, o.sendQueued
-	o.courier = &c.server.couriers[c.id%int64(len(c.server.couriers))]
-	if o.raw, err = c.socket.SyscallConn(); err != nil {
-		return err
-	}
-	return o.raw.Control(func(descriptor uintptr) { o.descriptor = int(descriptor) })
-}
-
 func (o *outbox) beginBatch() {
 	o.mu.Lock()
 	o.inBatch = true
@@ -100,19 +85,22 @@ func (o *outbox) send(buffer *[]byte, holds []Hold, inBatch bool) (unsent, uncla
 		for len(holds) > 0 && holds[0].passed() {
 			holds = holds[1:]
 		}
-		o.unwritten = *buffer
-		if o.conn.Closed() || !o.sending && len(holds) == 0 && o.writeAtOnce() != nil {
-			o.unwritten = nil
+		unwritten := *buffer
+		if o.conn.Closed() {
+			unwritten = nil
+		} else if !o.sending && len(holds) == 0 {
+			written, _ := o.writeAtOnce(unwritten) // The sender meets any error again, and deals with it.
+			unwritten = unwritten[written:]
 		}
-		if len(o.unwritten) > 0 && len(o.queued.bytes) == 0 {
+		if len(unwritten) > 0 && len(o.queued.bytes) == 0 {
 			// Trading buffers spares a copy of a large reply.
-			o.queued.start = len(*buffer) - len(o.unwritten)
+			o.queued.start = len(*buffer) - len(unwritten)
 			*buffer, o.queued.bytes = o.queued.bytes, *buffer
 			o.sendAfter(o.queued.start, holds)
-		} else if len(o.unwritten) > 0 {
-			o.enqueue(o.unwritten, holds)
+		} else if len(unwritten) > 0 {
+			o.enqueue(unwritten, holds)
 		}
-		o.unwritten, *buffer = nil, resp.Recycle(*buffer)
+		*buffer = resp.Recycle(*buffer)
 	}
 	if len(o.pushes.Buffer) > 0 {
 		o.enqueuePushes()
@@ -120,21 +108,16 @@ func (o *outbox) send(buffer *[]byte, holds []Hold, inBatch bool) (unsent, uncla
 	return o.unsentBytes(), o.unclaimedBytes()
 }
 
-func (o *outbox) writeAtOnce() error {
-	if o.conn.tls != nil {
-		o.writeSealed()
-		return nil
+func (o *outbox) writeAtOnce(output []byte) (written int, err error) {
+	if output = output[:min(len(output), writeBytes)]; o.conn.tls != nil {
+		written = o.conn.tls.writeNow(output)
+	} else {
+		written, err = o.conn.socket.WriteNow(output)
 	}
-	return o.raw.Write(o.writeNow)
-}
-
-func (o *outbox) writeWithoutWaiting(descriptor uintptr) bool {
-	// The sender meets any error again, and deals with it.
-	if written, err := offheap.WriteNow(descriptor, o.unwritten[:min(len(o.unwritten), writeBytes)]); err == nil {
-		o.unwritten = o.unwritten[written:]
+	if written > 0 {
 		o.conn.countWrite(written)
 	}
-	return true
+	return written, err
 }
 
 func (o *outbox) enqueue(output []byte, holds []Hold) {
@@ -155,7 +138,11 @@ func (o *outbox) sendAfter(at int, holds []Hold) {
 	if !o.sending {
 		o.sending = true
 		o.sender.Add(1)
-		go o.sendAll()
+		if len(holds) > 0 {
+			o.postAfter(holds[0])
+		} else {
+			go o.sendAll()
+		}
 	}
 }
 
@@ -171,7 +158,7 @@ func (o *outbox) clearPushes() {
 	}
 }
 
-func (o *outbox) sendQueued() {
+func (o *outbox) sendAll() {
 	defer o.sender.Done()
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -220,7 +207,7 @@ func (o *outbox) write(q queue) error {
 		if err := writeUpTo(stop.at); err != nil {
 			return err
 		}
-		if err := stop.hold.Gate.Wait(stop.hold.Offset, o.conn.ctx.Done()); err != nil {
+		if err := stop.hold.Gate.Wait(stop.hold.Offset, o.conn.context().Done()); err != nil {
 			return err
 		}
 	}
@@ -229,7 +216,17 @@ func (o *outbox) write(q queue) error {
 
 // drain waits until all output has been sent, or cannot be. Later pushes stay unsent.
 func (o *outbox) drain() {
-	o.beginBatch()
+	o.mu.Lock()
+	o.inBatch, o.draining = true, true
+	if o.awaited != nil && o.awaited.Cancel(&o.ticket) {
+		go o.sendAll()
+	}
+	sending := o.sending
+	o.mu.Unlock()
+	if !sending {
+		return
+	}
+	o.conn.StepAside()
 	giveUp := time.AfterFunc(farewellTimeout, o.conn.Close)
 	defer giveUp.Stop()
 	o.sender.Wait()

@@ -106,13 +106,6 @@ func (c *Conn) takePushes() {
 	o.clearPushes()
 }
 
-// flushLast is flush before a read, when nothing needs the replies to have left.
-func (c *Conn) flushLast() {
-	if len(c.holds) > 0 || !c.outbox.postReplies(&c.Reply.Buffer) {
-		c.flush(false)
-	}
-}
-
 // flush sends Reply, or queues what cannot leave at once.
 func (c *Conn) flush(inBatch bool) { c.stopUntil(c.sendReply(inBatch)) }
 
@@ -135,7 +128,10 @@ func (c *Conn) sendReply(inBatch bool) (hold Hold) {
 }
 
 func (c *Conn) stopUntil(hold Hold) {
-	if !hold.passed() && hold.Gate.Wait(hold.Offset, c.ctx.Done()) != nil {
+	if hold.passed() {
+		return
+	}
+	if c.StepAside(); hold.Gate.Wait(hold.Offset, c.context().Done()) != nil {
 		c.Close()
 	}
 }

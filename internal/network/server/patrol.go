@@ -23,7 +23,7 @@ func (s *Server) patrol() {
 			s.releasedBytes.Store(0)
 			debug.FreeOSMemory()
 		}
-		now, timeout := time.Now(), s.options.Settings().Timeout
+		now, timeout := s.now(), s.options.Settings().Timeout
 		for _, conn := range conns {
 			conn.patrol(now, timeout)
 		}
@@ -32,19 +32,19 @@ func (s *Server) patrol() {
 }
 
 // patrol closes a connection that has been idle, not logged in, or over a soft limit, for too long.
-func (c *Conn) patrol(now time.Time, timeout time.Duration) {
-	idle := now.Sub(c.opened) - time.Duration(c.lastActive.Load())
+func (c *Conn) patrol(now, timeout time.Duration) {
+	idle := now - time.Duration(c.lastActive.Load())
 	switch {
 	case c.Closed():
-	case c.overstayed():
+	case c.overstayed(now):
 		c.server.count(&c.server.stats.AuthTimeouts)
 		c.Close()
 	case timeout > 0 && idle > timeout && c.Class() == Normal && !c.waiting.Load() && !c.listening.Load():
 		c.Close()
 	default:
 		c.outbox.mu.Lock()
-		defer c.outbox.mu.Unlock()
 		c.outbox.enforceLimit(0)
+		c.outbox.mu.Unlock()
 		c.offerRest(idle)
 	}
 }

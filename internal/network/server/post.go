@@ -1,34 +1,16 @@
 package server
 
-import "github.com/holdfast-kv/holdfast/internal/base/resp"
+import (
+	"slices"
+
+	"github.com/holdfast-kv/holdfast/internal/base/resp"
+)
 
 // This is an outbox's side of the work with its courier.
 
-// maxPostedReplyBytes leaves larger replies to be written while they are in the cache.
-const maxPostedReplyBytes = 8 << 10
-
-// postReplies hands the replies of a batch to the courier, if that is worth while.
-func (o *outbox) postReplies(replies *[]byte) bool {
-	if len(*replies) == 0 || len(*replies) > maxPostedReplyBytes {
-		return false
-	}
-	if o.batches++; !o.courier.wantsReplies(o.batches) {
-		return false
-	}
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.sending || len(o.pushes.Buffer) > 0 {
-		return false
-	}
-	o.inBatch = false
-	o.enforceLimit(len(*replies))
-	o.post(replies)
-	return true
-}
-
 // joinPushes adds the pushes to output that has a sender already.
 func (o *outbox) joinPushes() {
-	if joined := &o.courier.joined; !joined.Load() {
+	if joined := &o.conn.loop.courier.joined; !joined.Load() {
 		joined.Store(true)
 	}
 	o.enqueuePushes()
@@ -39,22 +21,66 @@ func (o *outbox) post(buffer *[]byte) {
 	o.queued.bytes, *buffer = *buffer, o.queued.bytes
 	o.sending = true
 	o.sender.Add(1)
-	o.courier.add(o)
+	o.conn.loop.courier.add(o)
 }
 
-// sendPosted writes what the socket takes at once, and leaves the rest to a goroutine.
-func (o *outbox) sendPosted() {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if len(o.queued.stops) == 0 && len(o.filled) == 0 {
-		o.unwritten = o.queued.bytes
-		_ = o.writeAtOnce() // The goroutine meets any error again, and deals with it.
-		o.queued.bytes, o.unwritten = o.queued.bytes[:copy(o.queued.bytes, o.unwritten)], nil
-	}
-	if len(o.queued.bytes) > 0 {
+// postAfter leaves the queue to the courier once a hold has passed. No goroutine waits meanwhile.
+func (o *outbox) postAfter(hold Hold) {
+	if o.draining {
 		go o.sendAll()
 		return
 	}
-	o.queued.bytes, o.sending = resp.Recycle(o.queued.bytes), false
-	o.sender.Done()
+	if o.ticket.Call == nil {
+		o.ticket.Call = o.holdEnded
+	}
+	o.awaited = hold.Gate
+	hold.Gate.Notify(hold.Offset, &o.ticket)
+}
+
+// holdEnded runs under the gate's lock.
+func (o *outbox) holdEnded(dropped error) {
+	if dropped != nil {
+		o.dropped.Store(true)
+	}
+	o.conn.loop.courier.add(o)
+}
+
+// sendPosted writes what may leave and the socket takes at once. A goroutine gets the
+// rest, unless that only waits for a commit.
+func (o *outbox) sendPosted() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.awaited = nil; o.dropped.Load() {
+		o.conn.Close()
+	}
+	q := &o.queued
+	if len(o.filled) > 0 || o.conn.Closed() || !o.writeToFirstStop() {
+		go o.sendAll()
+		return
+	}
+	if len(q.stops) == 0 {
+		q.bytes, q.start, o.sending = resp.Recycle(q.bytes), 0, false
+		o.sender.Done()
+		return
+	}
+	if q.start > 0 {
+		for i := range q.stops {
+			q.stops[i].at -= q.start
+		}
+		q.bytes, q.start = slices.Delete(q.bytes, 0, q.start), 0
+	}
+	o.postAfter(q.stops[0].hold)
+}
+
+// writeToFirstStop reports whether the socket took all that may leave.
+func (o *outbox) writeToFirstStop() bool {
+	q, end := &o.queued, len(o.queued.bytes)
+	if q.stops = slices.DeleteFunc(q.stops, func(s stop) bool { return s.hold.passed() }); len(q.stops) > 0 {
+		end = q.stops[0].at
+	}
+	if end > q.start {
+		written, _ := o.writeAtOnce(q.bytes[q.start:end]) // The goroutine meets any error again, and deals with it.
+		q.start += written
+	}
+	return q.start >= end
 }

@@ -21,7 +21,8 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/network/credentials"
 )
 
-// A Handler runs the commands of one connection, on that connection's goroutine.
+// A Handler runs the commands of one connection, one at a time. A command may wait, or
+// take long, but other connections are spared a few milliseconds if it first calls Conn.StepAside.
 type Handler interface {
 	// Run runs one command of a batch, and writes its reply to the Conn.
 	Run(command resp.Command)
@@ -34,8 +35,12 @@ type Handler interface {
 // A Batcher is a Handler that gains from seeing commands before it runs them.
 type Batcher interface {
 	Handler
-	// BeginBatch announces the next commands that Run will get.
-	BeginBatch(batch []resp.Command)
+	// PlanBatch announces the next commands that Run will get. It does not wait.
+	PlanBatch(batch []resp.Command)
+	// Anticipate may come a moment before BeginBatch.
+	Anticipate()
+	// BeginBatch comes right before the first of those commands. Other connections may have run since PlanBatch.
+	BeginBatch()
 	// EndBatch comes before the batch's replies are sent.
 	EndBatch()
 	// Rest comes between batches once the client is idle. The handler lets go of
@@ -64,12 +69,16 @@ type Server struct {
 	listeners []listener
 	ctx       context.Context
 	stop      context.CancelFunc
-	running   sync.WaitGroup
+	// running counts the connections too. The loops outlast them, and are counted by looping.
+	running, looping sync.WaitGroup
+	stopLoops        sync.Once
+	// started is the origin of the server's clock.
+	started   time.Time
+	firstLoop *loop
 	// refusals holds a token for each refusal that waits for its TLS handshake.
 	refusals chan struct{}
 	// complaints paces the log lines that strangers can cause.
 	complaints rate.Sometimes
-	couriers   []courier
 	// releasedBytes is about what resting connections have left to the garbage collector.
 	releasedBytes atomic.Int64
 
@@ -77,6 +86,7 @@ type Server struct {
 	mu     sync.Mutex
 	conns  map[int64]*Conn
 	lastID int64
+	loops  []*loop
 	// stats holds the traffic of closed connections only.
 	stats Stats
 }
@@ -88,7 +98,11 @@ func Listen(options Options) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{options: options, listeners: listeners, conns: map[int64]*Conn{}, refusals: make(chan struct{}, maxRefusals)}
-	s.couriers = newCouriers()
+	s.started = time.Now()
+	if err := s.startFirstLoop(); err != nil {
+		closeAll(listeners)
+		return nil, err
+	}
 	s.complaints.Interval = 10 * time.Second
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	return s, nil
@@ -117,14 +131,20 @@ func (s *Server) Start() {
 func (s *Server) Close() {
 	s.CutOff()
 	s.running.Wait()
+	s.stopLoops.Do(func() {
+		for _, l := range s.loops {
+			l.poller.Close()
+		}
+	})
+	s.looping.Wait()
 }
+
+func (s *Server) now() time.Duration { return time.Since(s.started) }
 
 // CutOff is Close without the wait.
 func (s *Server) CutOff() {
 	s.stop()
-	for _, listener := range s.listeners {
-		listener.Close()
-	}
+	closeAll(s.listeners)
 	for _, conn := range s.Conns() {
 		conn.Close()
 	}

@@ -3,10 +3,10 @@ package server
 import (
 	"context"
 	"crypto/tls"
-	"net"
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
+	"github.com/holdfast-kv/holdfast/internal/network/poll"
 )
 
 // A stranger is a client that must log in, and never has.
@@ -36,18 +36,18 @@ func (c *Conn) nextBatch(authenticated bool) ([]resp.Command, error) {
 }
 
 // overstayed reports whether the client is still a stranger after auth-timeout.
-func (c *Conn) overstayed() bool {
+func (c *Conn) overstayed(now time.Duration) bool {
 	timeout := c.server.options.Settings().AuthTimeout
-	return timeout > 0 && !c.known.Load() && time.Since(c.opened) > timeout
+	return timeout > 0 && !c.known.Load() && now-c.opened > timeout
 }
 
 // refuse tells a client why it is not served, and closes its socket. config is nil without TLS.
-func (s *Server) refuse(socket net.Conn, config *tls.Config, cause error) {
+func (s *Server) refuse(socket *poll.Socket, config *tls.Config, cause error) {
 	s.count(&s.stats.Rejected)
 	var refusal resp.Writer
 	refusal.Error(cause)
 	if config == nil {
-		_, _ = socket.Write(refusal.Buffer) // The client is refused either way.
+		_, _ = socket.WriteNow(refusal.Buffer) // The client is refused either way.
 		socket.Close()
 		return
 	}
@@ -59,6 +59,10 @@ func (s *Server) refuse(socket net.Conn, config *tls.Config, cause error) {
 	}
 	s.running.Go(func() {
 		defer func() { <-s.refusals }()
+		if s.firstLoop.poller.Add(socket) != nil {
+			socket.Close()
+			return
+		}
 		ctx, cancel := context.WithTimeout(s.ctx, refusalTimeout)
 		defer cancel()
 		context.AfterFunc(ctx, func() { socket.Close() })

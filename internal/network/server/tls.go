@@ -1,7 +1,5 @@
 package server
 
-import "crypto/tls"
-
 // IsTLS reports whether the client came to tls-port.
 func (c *Conn) IsTLS() bool { return c != nil && c.tls != nil }
 
@@ -24,31 +22,17 @@ func (c *Conn) CertifiedNames() (names []string) {
 	return names
 }
 
-// encrypt puts a new connection behind TLS.
-func (c *Conn) encrypt(config *tls.Config) {
-	c.tls = newTLSStream(c.socket, c.outbox.raw, config)
-	c.stream, c.source = c.tls, c.tls
-}
-
-// shakeHands closes a connection whose TLS fails, and reports whether it is ready to be served.
-func (c *Conn) shakeHands() bool {
-	if c.tls == nil {
-		return true
+// openAfterHandshake is open, or closes a connection whose TLS fails.
+func (c *Conn) openAfterHandshake() {
+	err := c.tls.handshake()
+	if err == nil {
+		c.open()
+		return
 	}
-	err := c.tls.handshake(c.ctx)
-	if err != nil {
-		c.server.count(&c.server.stats.FailedHandshakes)
-		c.server.complaints.Do(func() {
-			c.server.options.Logger.Warn("a client's TLS handshake failed", "client", c.RemoteAddr(), "cause", err)
-		})
-		c.Close()
-	}
-	return err == nil
-}
-
-// writeSealed is the outbox's attempt to write at once, behind TLS.
-func (o *outbox) writeSealed() {
-	written := o.conn.tls.writeNow(o.unwritten)
-	o.unwritten = o.unwritten[written:]
-	o.conn.bytesOut.Add(int64(written))
+	c.server.count(&c.server.stats.FailedHandshakes)
+	c.server.complaints.Do(func() {
+		c.server.options.Logger.Warn("a client's TLS handshake failed", "client", c.RemoteAddr(), "cause", err)
+	})
+	c.Close()
+	c.server.forget(c)
 }

@@ -1,16 +1,13 @@
 package server
 
 import (
-	"context"
 	"crypto/tls"
 	"errors"
-	"net"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
-	"github.com/holdfast-kv/holdfast/internal/store/offheap"
+	"github.com/holdfast-kv/holdfast/internal/network/poll"
 )
 
 const (
@@ -24,13 +21,9 @@ const (
 // A tlsStream is a socket behind TLS. Unlike a tls.Conn it can write without waiting,
 // which the outbox needs: records collect in a buffer, and leave from there.
 type tlsStream struct {
-	// Conn is the socket.
-	net.Conn
+	*poll.Socket
 	session *tls.Conn
 	records recordBuffer
-	raw     syscall.RawConn
-	// attempt is a method value, made once so that writes do not allocate.
-	attempt func(descriptor uintptr) bool
 
 	// mu guards the fields below, and is held while Write waits.
 	mu sync.Mutex
@@ -40,21 +33,44 @@ type tlsStream struct {
 	owed bool
 }
 
-func newTLSStream(socket net.Conn, raw syscall.RawConn, config *tls.Config) *tlsStream {
-	s := &tlsStream{Conn: socket, raw: raw, records: recordBuffer{Conn: socket}}
-	s.session, s.attempt = tls.Server(&s.records, config), s.sendWithoutWaiting
+func newTLSStream(socket *poll.Socket, config *tls.Config) *tlsStream {
+	s := &tlsStream{Socket: socket, records: recordBuffer{Socket: socket, waits: true}}
+	s.session = tls.Server(&s.records, config)
 	return s
 }
 
-func (s *tlsStream) handshake(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
-	defer cancel()
-	err := s.session.HandshakeContext(ctx)
+func (s *tlsStream) handshake() error {
+	_ = s.Socket.SetDeadline(time.Now().Add(handshakeTimeout)) // It never fails.
+	err := s.session.Handshake()
+	_ = s.Socket.SetDeadline(time.Time{})
 	s.records.collecting = true
+	s.Stir() // The session may have read beyond the handshake.
 	return err
 }
 
-func (s *tlsStream) Read(buffer []byte) (int, error) { return s.session.Read(buffer) }
+// Read waits, as a socket's does.
+func (s *tlsStream) Read(buffer []byte) (int, error) {
+	defer s.Stir() // The session may have read more than it returns.
+	s.records.waits = true
+	return s.session.Read(buffer)
+}
+
+// A tlsSource is a tlsStream whose Read does not wait.
+type tlsSource tlsStream
+
+func (s *tlsSource) Read(buffer []byte) (filled int, err error) {
+	s.records.waits = false
+	for size := 0; err == nil && filled < len(buffer); filled += size {
+		size, err = s.session.Read(buffer[filled:])
+	}
+	if err != poll.ErrEmpty { //nolint:errorlint // TLS passes it on as it is.
+		s.Stir() // The session may have more, or else gives the same error again.
+	}
+	if filled > 0 {
+		return filled, nil
+	}
+	return 0, err
+}
 
 // Write waits, as a socket's does.
 func (s *tlsStream) Write(output []byte) (written int, err error) {
@@ -67,7 +83,7 @@ func (s *tlsStream) Write(output []byte) (written int, err error) {
 				return written, err
 			}
 		}
-		if _, err := s.Conn.Write(s.unsent); err != nil {
+		if _, err := s.Socket.Write(s.unsent); err != nil {
 			return written, err
 		}
 		s.unsent, s.owed, written = s.unsent[:0], false, written+size
@@ -80,12 +96,12 @@ func (s *tlsStream) Write(output []byte) (written int, err error) {
 func (s *tlsStream) writeNow(output []byte) (written int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for written < min(len(output), writeBytes) && !s.owed {
+	for written < len(output) && !s.owed {
 		size, err := s.seal(output[written:])
 		if err != nil {
 			break // Write meets it again.
 		}
-		_ = s.raw.Write(s.attempt) // This too.
+		s.sendWithoutWaiting()
 		if written += size; len(s.unsent) > 0 {
 			s.owed = true
 			written--
@@ -101,11 +117,9 @@ func (s *tlsStream) seal(output []byte) (int, error) {
 	return size, err
 }
 
-func (s *tlsStream) sendWithoutWaiting(descriptor uintptr) bool {
-	if written, err := offheap.WriteNow(descriptor, s.unsent); err == nil {
-		s.unsent = s.unsent[:copy(s.unsent, s.unsent[written:])]
-	}
-	return true
+func (s *tlsStream) sendWithoutWaiting() {
+	written, _ := s.WriteNow(s.unsent) // Write meets any error again.
+	s.unsent = s.unsent[:copy(s.unsent, s.unsent[written:])]
 }
 
 // sayGoodbye tells the client, if that is quick, that no output was cut off.
@@ -114,14 +128,16 @@ func (s *tlsStream) sayGoodbye() {
 	defer s.mu.Unlock()
 	if len(s.unsent) == 0 && s.session.CloseWrite() == nil {
 		s.unsent = s.records.trade(s.unsent)
-		_ = s.raw.Write(s.attempt)
+		s.sendWithoutWaiting()
 	}
 }
 
 // A recordBuffer is the socket as TLS sees it. After the handshake, no write waits.
 type recordBuffer struct {
-	net.Conn
+	*poll.Socket
 	collecting bool
+	// waits decides for Read, and belongs to the owner of the input.
+	waits bool
 
 	// mu guards bytes, to which the reading goroutine may add too. It is a leaf.
 	mu    sync.Mutex
@@ -130,9 +146,16 @@ type recordBuffer struct {
 
 var errUnreadRecords = errors.New("the client does not read what TLS sends it")
 
+func (b *recordBuffer) Read(records []byte) (int, error) {
+	if b.waits {
+		return b.Socket.Read(records)
+	}
+	return b.ReadNow(records)
+}
+
 func (b *recordBuffer) Write(records []byte) (int, error) {
 	if !b.collecting {
-		return b.Conn.Write(records)
+		return b.Socket.Write(records)
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()

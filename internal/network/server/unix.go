@@ -20,31 +20,12 @@ type unixAddr string
 func (unixAddr) Network() string  { return "unix" }
 func (a unixAddr) String() string { return string(a) + ":0" }
 
-type unixConn struct {
-	*net.UnixConn
-	addr unixAddr
-}
-
-func (c unixConn) LocalAddr() net.Addr  { return c.addr }
-func (c unixConn) RemoteAddr() net.Addr { return c.addr }
-
-type unixListener struct{ *net.UnixListener }
-
-func (l unixListener) Accept() (net.Conn, error) {
-	conn, err := l.AcceptUnix()
-	if err != nil {
-		return nil, err
-	}
-	return unixConn{conn, unixAddr(l.Addr().String())}, nil
-}
-
 // UnixPath returns the path of the Unix socket that the client came to, or "".
 func (c *Conn) UnixPath() string {
 	if c == nil {
 		return ""
 	}
-	conn, _ := c.socket.(unixConn)
-	return string(conn.addr)
+	return string(c.unixPath)
 }
 
 // listenUnix makes a socket whose file goes away when it is closed.
@@ -76,7 +57,7 @@ func listenUnix(path string, settings config.UnixSocket) (net.Listener, error) {
 		listener.Close()
 		return nil, err
 	}
-	return unixListener{listener.(*net.UnixListener)}, nil
+	return listener, nil
 }
 
 // removeStale removes the socket of a process that was killed, and nothing else.

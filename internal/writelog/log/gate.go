@@ -30,13 +30,14 @@ type Gate struct {
 	committed, ceiling Offset
 	capped, stuck      bool
 	dropping           bool
-	waiters            []*waiter
-	idle               []*waiter
+	waiters            []*Ticket
 }
 
-type waiter struct {
+// A Ticket is a place among those who wait at a Gate. It can be used again after its call.
+type Ticket struct {
+	// Call gets nil or ErrDropped. It runs under the gate's lock, and must not wait.
+	Call   func(error)
 	offset Offset
-	done   chan error
 }
 
 // Passed reports whether output that depends on the log up to offset may leave.
@@ -44,46 +45,41 @@ func (g *Gate) Passed(offset Offset) bool { return int64(offset) <= g.passed.Loa
 
 // Wait returns nil once offset has passed. cancel may be nil.
 func (g *Gate) Wait(offset Offset, cancel <-chan struct{}) error {
-	g.mu.Lock()
 	if g.Passed(offset) {
-		g.mu.Unlock()
 		return nil
 	}
-	if g.drops(offset) {
-		g.mu.Unlock()
-		return ErrDropped
-	}
-	w := g.enqueue(offset)
-	g.mu.Unlock()
-
-	var err error
+	done := make(chan error, 1)
+	ticket := &Ticket{Call: func(err error) { done <- err }}
+	g.Notify(offset, ticket)
 	select {
-	case err = <-w.done:
-		g.mu.Lock()
+	case err := <-done:
+		return err
 	case <-cancel:
-		g.mu.Lock()
-		if i := slices.Index(g.waiters, w); i >= 0 {
-			g.waiters = slices.Delete(g.waiters, i, i+1)
-			err = ErrCanceled
-		} else {
-			err = <-w.done
+		if g.Cancel(ticket) {
+			return ErrCanceled
 		}
+		return <-done
 	}
-	g.idle = append(g.idle, w)
-	g.mu.Unlock()
-	return err
 }
 
-func (g *Gate) enqueue(offset Offset) *waiter {
-	var w *waiter
-	if last := len(g.idle) - 1; last >= 0 {
-		w, g.idle = g.idle[last], g.idle[:last]
-	} else {
-		w = &waiter{done: make(chan error, 1)}
+// Notify is Wait without the waiting: it calls a ticket with the outcome, perhaps at once.
+func (g *Gate) Notify(offset Offset, ticket *Ticket) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if ticket.offset = offset; !g.resolve(ticket) {
+		g.waiters = append(g.waiters, ticket)
 	}
-	w.offset = offset
-	g.waiters = append(g.waiters, w)
-	return w
+}
+
+// Cancel undoes Notify, and reports whether that came before the call.
+func (g *Gate) Cancel(ticket *Ticket) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	i := slices.Index(g.waiters, ticket)
+	if i >= 0 {
+		g.waiters = slices.Delete(g.waiters, i, i+1)
+	}
+	return i >= 0
 }
 
 // Open passes every offset, until the next Set.
@@ -125,15 +121,18 @@ func (g *Gate) settle() {
 		passed = min(passed, g.ceiling)
 	}
 	g.passed.Store(int64(passed))
-	g.waiters = slices.DeleteFunc(g.waiters, func(w *waiter) bool {
-		switch {
-		case w.offset <= passed:
-			w.done <- nil
-		case g.drops(w.offset):
-			w.done <- ErrDropped
-		default:
-			return false
-		}
-		return true
-	})
+	g.waiters = slices.DeleteFunc(g.waiters, g.resolve)
+}
+
+// resolve calls a ticket if its outcome is known, and reports whether it was.
+func (g *Gate) resolve(ticket *Ticket) bool {
+	switch {
+	case g.Passed(ticket.offset):
+		ticket.Call(nil)
+	case g.drops(ticket.offset):
+		ticket.Call(ErrDropped)
+	default:
+		return false
+	}
+	return true
 }

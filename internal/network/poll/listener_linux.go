@@ -1,0 +1,115 @@
+//go:build !portable
+
+package poll
+
+import (
+	"errors"
+	"net"
+	"os"
+	"strconv"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// A Listener accepts sockets. One goroutine calls Accept.
+type Listener struct {
+	bound Bound
+	// file is a second descriptor for bound, since a net.Listener does not let others wait on its own.
+	file   *os.File
+	raw    syscall.RawConn
+	closed atomic.Bool
+	isTCP  bool
+	// A new socket inherits its options from the listener, which spares it five system calls.
+	// keepAlive is what the listener has, and outdated says that waiting sockets may lack that.
+	keepAlive time.Duration
+	outdated  bool
+}
+
+// NewListener takes over a listener, and closes it if that fails.
+func NewListener(bound Bound) (*Listener, error) {
+	file, err := bound.File()
+	if err != nil {
+		bound.Close()
+		return nil, err
+	}
+	l := &Listener{bound: bound, file: file, keepAlive: -1}
+	_, l.isTCP = bound.(*net.TCPListener)
+	l.raw, _ = file.SyscallConn() // It fails only for a nil file.
+	return l, nil
+}
+
+// Close makes Accept return net.ErrClosed.
+func (l *Listener) Close() {
+	l.closed.Store(true)
+	l.file.Close()
+	l.bound.Close()
+}
+
+// Accept waits for a client. keepAlive returns the time after which TCP probes a silent one, or zero.
+func (l *Listener) Accept(keepAlive func() time.Duration) (*Socket, error) {
+	var descriptor uintptr
+	var failure syscall.Errno
+	var peer unix.Sockaddr
+	err := l.raw.Read(func(listener uintptr) (done bool) {
+		if wanted := keepAlive(); l.isTCP && wanted != l.keepAlive {
+			l.keepAlive, l.outdated = wanted, true
+			setOptions(int(listener), wanted)
+		}
+		for {
+			descriptor, _, failure = unix.RawSyscall6(unix.SYS_ACCEPT4, listener, 0, 0, unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0, 0)
+			switch failure {
+			case unix.EINTR, unix.ECONNABORTED:
+				continue
+			case unix.EAGAIN:
+				l.outdated = false
+				return false
+			case 0:
+				// A client that has reset its connection already has no address, and needs nothing.
+				if peer, _ = unix.Getpeername(int(descriptor)); peer == nil {
+					unix.Close(int(descriptor))
+					continue
+				}
+			}
+			return true
+		}
+	})
+	switch {
+	case err != nil && l.closed.Load():
+		return nil, net.ErrClosed
+	case err != nil || failure != 0:
+		return nil, errors.Join(err, os.NewSyscallError("accept4", failure))
+	case l.outdated:
+		setOptions(int(descriptor), l.keepAlive)
+	}
+	return &Socket{descriptor: descriptor, remote: addrOf(peer)}, nil
+}
+
+// setOptions ignores errors, because a socket that fails here fails its first read too.
+func setOptions(descriptor int, keepAlive time.Duration) {
+	const longest = 1<<15 - 1 // Linux refuses more seconds.
+	seconds := func(d time.Duration) int { return int(min((d+time.Second-1)/time.Second, longest)) }
+	_ = unix.SetsockoptInt(descriptor, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1)
+	_ = unix.SetsockoptInt(descriptor, unix.SOL_SOCKET, unix.SO_KEEPALIVE, min(seconds(keepAlive), 1))
+	if keepAlive > 0 {
+		_ = unix.SetsockoptInt(descriptor, unix.IPPROTO_TCP, unix.TCP_KEEPIDLE, seconds(keepAlive))
+		_ = unix.SetsockoptInt(descriptor, unix.IPPROTO_TCP, unix.TCP_KEEPINTVL, seconds(keepAlive/keepAliveProbes))
+		_ = unix.SetsockoptInt(descriptor, unix.IPPROTO_TCP, unix.TCP_KEEPCNT, keepAliveProbes)
+	}
+}
+
+func addrOf(name unix.Sockaddr) net.Addr {
+	switch name := name.(type) {
+	case *unix.SockaddrInet4:
+		return &net.TCPAddr{IP: name.Addr[:], Port: name.Port}
+	case *unix.SockaddrInet6:
+		addr := &net.TCPAddr{IP: name.Addr[:], Port: name.Port}
+		if name.ZoneId != 0 {
+			addr.Zone = strconv.Itoa(int(name.ZoneId))
+		}
+		return addr
+	}
+	return &net.UnixAddr{Net: "unix"}
+}

@@ -1,0 +1,195 @@
+package server
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/holdfast-kv/holdfast/internal/network/poll"
+)
+
+const (
+	// turnLength is how long a busy loop goes on before other goroutines get a turn.
+	turnLength = 250 * time.Microsecond
+	// stuckAfter is how long one round may keep a loop's other connections waiting.
+	stuckAfter = 4 * time.Millisecond
+)
+
+// A loop serves many connections in rounds. It reads all that have input, runs their
+// commands, and then sends all the replies. So the cache misses of different connections
+// overlap, and a client with many connections is woken once.
+//
+// A command that must wait, or takes long, keeps the goroutine that it runs on. Another
+// goroutine takes over the loop.
+type loop struct {
+	server  *Server
+	poller  *poll.Poller
+	courier courier
+	// conns counts the loop's connections, under the server's lock.
+	conns int
+	// several says that the server may have other loops.
+	several bool
+
+	// current is the connection whose commands run. Whoever takes it out of here owns the loop.
+	current atomic.Pointer[Conn]
+	// roundBegan is on the server's clock.
+	roundBegan atomic.Int64
+	// stuck counts the commands from which the watchdog has taken the loop, and that still run.
+	// Others may well get stuck behind those, so meanwhile each gets a goroutine at once.
+	stuck    atomic.Int32
+	watchdog *time.Timer
+	watched  atomic.Bool
+
+	// The rest belongs to the goroutine that owns the loop.
+	ready []*poll.Socket
+	// round[next:] has been read and not run, and replying has run.
+	round     []*Conn
+	next      int
+	replying  []*Conn
+	turnBegan time.Duration
+	_         [64]byte // Neighbours do not share a cache line.
+}
+
+func newLoop(s *Server, several bool) (*loop, error) {
+	poller, err := poll.NewPoller()
+	if err != nil {
+		return nil, err
+	}
+	l := &loop{server: s, poller: poller, several: several}
+	l.courier.start = l.courier.run
+	l.watchdog = time.AfterFunc(time.Hour, l.watch)
+	l.watchdog.Stop()
+	s.looping.Add(1)
+	go l.run()
+	return l, nil
+}
+
+// run goes on from wherever the loop's last owner left it.
+func (l *loop) run() {
+	for l.runRound() {
+		l.reply()
+		if l.read() != nil {
+			l.watchdog.Stop()
+			l.server.looping.Done()
+			return
+		}
+	}
+}
+
+// read waits for input, and plans the commands of the next round.
+func (l *loop) read() (err error) {
+	patience := poll.Sleep
+	if l.server.now()-l.turnBegan >= turnLength {
+		patience = poll.GiveWay
+	} else if len(l.ready) > 0 {
+		patience = poll.NoWait
+	}
+	if l.ready, err = l.poller.Next(l.ready, patience); err != nil {
+		return err
+	}
+	now := l.server.now()
+	if patience == poll.GiveWay {
+		l.turnBegan = now
+	}
+	l.roundBegan.Store(int64(now))
+	l.round, l.next = l.round[:0], 0
+	for _, socket := range l.ready {
+		c := socket.Owner.(*Conn)
+		c.receive(now)
+		l.round = append(l.round, c)
+	}
+	clear(l.ready)
+	l.ready = l.ready[:0]
+	return nil
+}
+
+// runRound reports whether this goroutine still owns the loop.
+func (l *loop) runRound() bool {
+	for l.next < len(l.round) {
+		c := l.round[l.next]
+		if l.round[l.next], l.next = nil, l.next+1; l.next < len(l.round) {
+			l.round[l.next].anticipate()
+		}
+		if l.stuck.Load() > 0 {
+			go c.serve()
+			continue
+		}
+		c.inLoop = true
+		if l.current.Store(c); !l.watched.Load() {
+			l.wind()
+		}
+		open := c.takeTurn()
+		if !c.leaveLoop() {
+			if open {
+				c.serve()
+			}
+			return false
+		}
+		if open {
+			l.replying = append(l.replying, c)
+		}
+	}
+	return true
+}
+
+func (l *loop) reply() {
+	for _, c := range l.replying {
+		switch hold := c.sendReply(false); {
+		case !hold.passed():
+			go func() {
+				c.stopUntil(hold)
+				c.serve()
+			}()
+		case c.socket.Release():
+		case l.several && len(l.replying) > 1:
+			// A client that never lets up is better off on another core.
+			go c.serve()
+		default:
+			l.ready = append(l.ready, c.socket)
+		}
+	}
+	clear(l.replying)
+	l.replying = l.replying[:0]
+}
+
+// watch hands the loop to another goroutine if a command holds it up. It goes on for as long as there are rounds.
+func (l *loop) watch() {
+	l.watched.Store(false)
+	age := l.server.now() - time.Duration(l.roundBegan.Load())
+	c := l.current.Load()
+	if c != nil && age >= stuckAfter/2 {
+		if l.stuck.Add(1); l.current.CompareAndSwap(c, nil) {
+			l.run()
+			return
+		}
+		l.stuck.Add(-1)
+	}
+	if c != nil || age < stuckAfter {
+		l.wind()
+	}
+}
+
+func (l *loop) wind() {
+	if !l.watched.Swap(true) {
+		l.watchdog.Reset(stuckAfter)
+	}
+}
+
+// leaveLoop ends a turn in the loop. It reports whether this goroutine still owns that.
+func (c *Conn) leaveLoop() bool {
+	if !c.inLoop {
+		return false
+	}
+	if c.inLoop = false; c.loop.current.CompareAndSwap(c, nil) {
+		return true
+	}
+	c.loop.stuck.Add(-1)
+	return false
+}
+
+// StepAside lets other connections go on without the running command, which is about to
+// wait. It is for the goroutine that runs that command.
+func (c *Conn) StepAside() {
+	if c.leaveLoop() {
+		go c.loop.run()
+	}
+}

@@ -1,0 +1,147 @@
+package server
+
+import (
+	"bytes"
+	"errors"
+	"time"
+
+	"github.com/holdfast-kv/holdfast/internal/base/pace"
+	"github.com/holdfast-kv/holdfast/internal/network/poll"
+)
+
+// These are the steps of serving a connection, for whoever owns its input: a loop, or serve.
+
+// serve does on a goroutine of its own what a loop does, until the input is used up.
+func (c *Conn) serve() {
+	var pacer pace.Pacer
+	for c.takeTurn() {
+		if c.flush(false); c.socket.Release() {
+			return
+		}
+		pacer.Pace()
+		c.receive(c.server.now())
+	}
+}
+
+// receive reads once without waiting, and plans the first batch.
+func (c *Conn) receive(now time.Duration) {
+	size, err := c.reader.Fill(c.source)
+	if err == poll.ErrEmpty { //nolint:errorlint // It is never wrapped.
+		err = nil
+	}
+	c.ending, c.resting = c.received(size, err, now) != nil, false
+	c.outbox.beginBatch()
+	c.plan()
+}
+
+// plan reports whether there is a batch to run.
+func (c *Conn) plan() bool {
+	if c.ending || c.Closed() || c.reader.Buffered() == 0 && c.known.Load() {
+		return false
+	}
+	var err error
+	if c.batch, err = c.nextBatch(c.handler.Authenticated()); err != nil {
+		c.Reply.Error(err)
+		c.ending = true
+	}
+	if len(c.batch) > 0 && c.batcher != nil {
+		c.batcher.PlanBatch(c.batch)
+	}
+	return len(c.batch) > 0
+}
+
+// anticipate comes while the connection before this one has yet to run.
+func (c *Conn) anticipate() {
+	if len(c.batch) > 0 && c.batcher != nil {
+		c.batcher.Anticipate()
+	}
+}
+
+// takeTurn runs the commands that have been read, and reports whether the connection goes on.
+func (c *Conn) takeTurn() (open bool) {
+	for more := len(c.batch) > 0; more; more = c.plan() {
+		c.runBatch()
+	}
+	if open = !c.ending && !c.Closed(); !open {
+		c.end()
+	}
+	return open
+}
+
+func (c *Conn) runBatch() {
+	batch := c.batch
+	c.batch = nil
+	c.awaitReader()
+	c.Reply.MaxBytes = int(c.outputLimit().Hard)
+	if c.batcher != nil {
+		c.batcher.BeginBatch()
+		defer c.batcher.EndBatch()
+	}
+	for i := 0; i < len(batch) && !c.ending && !c.Closed(); i++ {
+		c.running = &batch[i]
+		c.handler.Run(batch[i])
+		c.TakePushes()
+		if len(c.Reply.Buffer) >= flushBytes {
+			if c.batcher != nil {
+				c.batcher.EndBatch()
+			}
+			c.flush(true)
+			c.awaitReader()
+		}
+	}
+}
+
+func (c *Conn) end() {
+	if c.takeBy != nil {
+		c.StepAside()
+		c.flush(false)
+		c.outbox.drain()
+		c.takeBy(c.context(), c.stream, bytes.Clone(c.reader.After(*c.running)))
+	}
+	// A client that has read its last reply finds itself gone from the server.
+	c.handler.Close()
+	c.flush(false)
+	c.outbox.drain()
+	if c.tls != nil {
+		c.tls.sayGoodbye()
+	}
+	c.Close()
+	c.server.forget(c)
+}
+
+var errInputLimit = errors.New("the client's input passed client-query-buffer-limit")
+
+// readAhead waits for input, and leaves the running batch intact.
+func (c *Conn) readAhead() error {
+	size, err := c.reader.ReadAhead(c.stream)
+	return c.received(size, err, c.server.now())
+}
+
+// received accounts for one read.
+func (c *Conn) received(size int, err error, now time.Duration) error {
+	c.inputBytes.Store(int64(c.reader.Buffered()))
+	if capacity := int64(c.reader.Capacity()); capacity != c.inputCapacity.Load() {
+		c.claim(capacity - c.inputCapacity.Swap(capacity))
+	}
+	if size > 0 {
+		c.bytesIn.Add(int64(size))
+		c.reads.Add(1)
+		c.lastActive.Store(int64(now))
+	}
+	if err == nil && c.InputExceeds(0) {
+		return errInputLimit
+	}
+	return err
+}
+
+// InputExceeds closes the connection, and reports that, if the input that waits to
+// be run passes its limit. queuedBytes is what the handler has put aside.
+func (c *Conn) InputExceeds(queuedBytes int) bool {
+	if int64(c.reader.Buffered()+queuedBytes) <= c.server.options.Settings().ClientQueryBufferLimit {
+		return false
+	}
+	c.server.count(&c.server.stats.InputLimitCloses)
+	c.server.options.Logger.Warn("closing a client", "client", c.RemoteAddr(), "cause", errInputLimit)
+	c.Close()
+	return true
+}
