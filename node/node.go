@@ -106,6 +106,9 @@ func run(ctx context.Context, settings *config.Node, fs disk.FS) error {
 		p.engine.AdvanceClock(host.ClockAhead)
 	}
 	defer p.keepWithinCeiling()()
+	if host == nil {
+		defer shedGarbage()()
+	}
 	p.data = &dataSet{engine: p.engine}
 	p.storage = newStorage(p, fs)
 	hasPassword := func() bool { return p.engine.Users.Guarded() }

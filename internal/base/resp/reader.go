@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"io"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/holdfast-kv/holdfast/internal/base/number"
@@ -170,17 +171,17 @@ func (r *Reader) parseArray(input []byte, limits Limits) (int, error) {
 	case count > maxUnauthenticatedArgs && limits.Unauthenticated:
 		return 0, Error("unauthenticated multibulk length")
 	}
-	if r.checked > 0 {
-		first := len(r.args)
-		size, err := r.parseBulks(input, r.checked, r.checkedArgs, int(count), limits)
-		if r.args = r.args[:first]; size == 0 {
+	// Room for many arguments is made once, when they are known to be there.
+	if r.checked > 0 || count > maxKeptArgs {
+		if size, err := r.parseBulks(input, max(r.checked, at), r.checkedArgs, int(count), limits, false); size == 0 {
 			return 0, err
 		}
+		r.args = slices.Grow(r.args, int(count))
 	}
-	return r.parseBulks(input, at, 0, int(count), limits)
+	return r.parseBulks(input, at, 0, int(count), limits, true)
 }
 
-func (r *Reader) parseBulks(input []byte, at, parsed, count int, limits Limits) (int, error) {
+func (r *Reader) parseBulks(input []byte, at, parsed, count int, limits Limits, keep bool) (int, error) {
 	args := r.args
 	for ; parsed < count && at < len(input); parsed++ {
 		size, start, ok := parseLength(input, at+1)
@@ -208,13 +209,15 @@ func (r *Reader) parseBulks(input []byte, at, parsed, count int, limits Limits) 
 		if input[end] != '\r' || input[end+1] != '\n' {
 			return 0, Error("invalid CRLF in request")
 		}
-		args, at = append(args, input[start:end:end]), end+2
+		if at = end + 2; keep {
+			args = append(args, input[start:end:end])
+		}
 	}
 	if parsed < count {
 		r.checked, r.checkedArgs = at, parsed
 		return 0, nil
 	}
-	r.args, r.checked, r.largeEnd = args, 0, 0
+	r.args, r.checked, r.checkedArgs, r.largeEnd = args, 0, 0, 0
 	return at, nil
 }
 

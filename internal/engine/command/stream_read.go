@@ -152,6 +152,12 @@ func xread(c *Call) error {
 		}
 		sources = append(sources, from)
 	}
+	if r.claims && c.CanBlock() && !sortSome(sources) {
+		// Other commands run before the next step.
+		err := c.Block(r.blockage())
+		c.RetryIn(0)
+		return err
+	}
 	start, served := c.Reply.Mark(), 0
 	for _, from := range sources {
 		if !c.Reply.Full() && r.serve(c, from) {
@@ -167,7 +173,7 @@ func xread(c *Call) error {
 				r.ids[i] = from.after.Append(nil) // On a retry, $ would have moved on.
 			}
 		}
-		err := c.Block(dispatch.Blockage{Keys: r.keys, Kind: keyspace.Stream, EndsWithKey: r.hasGroup, Timeout: r.timeout})
+		err := c.Block(r.blockage())
 		if r.claims {
 			c.RetryIn(r.untilClaimable(c, sources))
 		}
@@ -176,6 +182,10 @@ func xread(c *Call) error {
 		c.Reply.NullArray()
 	}
 	return nil
+}
+
+func (r *streamRead) blockage() dispatch.Blockage {
+	return dispatch.Blockage{Keys: r.keys, Kind: keyspace.Stream, EndsWithKey: r.hasGroup, Timeout: r.timeout}
 }
 
 // serve writes a stream's name and entries, unless it has none to give.

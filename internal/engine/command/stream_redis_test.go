@@ -124,6 +124,22 @@ func TestPeersThatFollowMessagesAndReleasesLoseNoWrite(t *testing.T) {
 	}
 }
 
+func TestTheFirstClaimAmongManyPendingEntriesTakesTheOldest(t *testing.T) {
+	conn := nodetest.Start(t).Dial()
+	conn.Do(`EVAL "for i = 1, 7000 do redis.call('XADD', KEYS[1], i, 'f', 'v') end" 1 s`)
+	for _, group := range []string{"plain", "blocking", "nested"} {
+		conn.Do("XGROUP CREATE s " + group + " 0")
+		conn.Do("XREADGROUP GROUP " + group + " alice STREAMS s >")
+		conn.Do("XCLAIM s " + group + " alice 0 6999 TIME 5")
+	}
+	const oldest = `[["s", [["6999-0", ...]]]]`
+	conn.Expect("XREADGROUP GROUP plain bob CLAIM 600000 STREAMS s >", oldest)
+	conn.Expect("XREADGROUP GROUP blocking bob CLAIM 600000 BLOCK 0 STREAMS s >", oldest)
+	conn.Do("MULTI")
+	conn.Do("XREADGROUP GROUP nested bob CLAIM 600000 STREAMS s >")
+	conn.Expect("EXEC", "["+oldest+"]")
+}
+
 func TestAClientCannotSendWhatIsLoggedInDisguise(t *testing.T) {
 	conn := nodetest.Start(t).Dial()
 	conn.Do("XADD s 1-0 f v")

@@ -107,6 +107,17 @@ func parseMinIdle(arg []byte) (int64, error) {
 	}
 }
 
+// sortSome takes a step towards the order that CLAIM needs, and reports whether every group has it.
+func sortSome(sources []streamSource) bool {
+	const entriesPerStep = 2048
+	for _, from := range sources {
+		if from.after == stream.MaxID() && !from.group.Sort(entriesPerStep) {
+			return false
+		}
+	}
+	return true
+}
+
 // candidates yields the pending entries that are still in the stream, in the order in which CLAIM takes them.
 func (from streamSource) candidates() iter.Seq2[stream.Pending, stream.Entry] {
 	return func(yield func(stream.Pending, stream.Entry) bool) {

@@ -1,6 +1,5 @@
 package hll
 
-
 const (
 	registerBits = 6
 	registerMask = 1<<registerBits - 1

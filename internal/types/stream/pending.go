@@ -3,6 +3,8 @@ package stream
 import (
 	"iter"
 	"math"
+
+	"github.com/holdfast-kv/holdfast/internal/types/layout/pagetree"
 )
 
 // A record of a group's pending table is a Pending. Its owner's table lists the ID again.
@@ -121,10 +123,13 @@ func (g Group) setPending(p Pending) {
 
 // Acknowledge removes a pending entry, and reports whether there was one.
 func (g Group) Acknowledge(id ID) bool {
-	pending, found := g.Pending(id)
+	var c pagetree.Cursor
+	g.stream.edit()
+	t := g.pending().editable()
+	at, found := t.seek(&c, key{ID: id})
 	if found {
-		g.stream.edit()
-		g.pending().remove(key{ID: id})
+		pending := g.pendingAt(t.store.Read(c.ID())[at:])
+		t.removeAt(&c, at)
 		if g.dequeue(pending); pending.Owner.Exists() {
 			pending.Owner.pending().remove(key{ID: id})
 		}

@@ -3,22 +3,24 @@ package stream
 import (
 	"encoding/binary"
 	"iter"
+	"math"
 
 	"github.com/holdfast-kv/holdfast/internal/types/layout/pagetree"
 )
 
 // A group's queue orders its pending entries for claiming: first those that were released, in
 // their turns, and then the others by the time of their delivery. A group gets one only when
-// it is needed, and entries with an owner join it only once the group has been asked for its
-// Oldest.
+// it is needed, and entries with an owner join it only through Sort, in the order of their IDs.
 //
 // The queue's chunk holds the root of its table, the last turn that was given out, the number
-// of released entries, and whether the others have joined. A record is a place and an ID.
+// of released entries, whether all others have joined, and the ID below which they have.
+// A record is a place and an ID.
 const (
 	lastTurnAt       = pagetree.RootBytes
 	releasedCountAt  = lastTurnAt + 8
 	holdsOwnedAt     = releasedCountAt + 8
-	queueBytes       = holdsOwnedAt + 1
+	joinedBelowAt    = holdsOwnedAt + 1
+	queueBytes       = joinedBelowAt + IDBytes
 	queueRecordBytes = 8 + IDBytes
 )
 
@@ -46,11 +48,15 @@ func (p Pending) queueKey() key {
 
 func (g Group) enqueue(p Pending) {
 	if q := g.queue(); q.admits(p, +1) {
-		var record [queueRecordBytes]byte
-		binary.BigEndian.PutUint64(record[:], p.queueKey().Millis)
-		p.ID.Put(record[8:])
-		q.put(p.queueKey(), record[:])
+		q.join(p)
 	}
+}
+
+func (t table) join(p Pending) {
+	var record [queueRecordBytes]byte
+	binary.BigEndian.PutUint64(record[:], p.queueKey().Millis)
+	p.ID.Put(record[8:])
+	t.put(p.queueKey(), record[:])
 }
 
 func (g Group) dequeue(p Pending) {
@@ -64,7 +70,11 @@ func (t table) admits(p Pending, change int64) bool {
 	if p.Released() {
 		addToInt(t.store.Write(t.holder)[releasedCountAt:], change)
 	}
-	return t.holder != 0 && (p.Released() || t.store.Read(t.holder)[holdsOwnedAt] != 0)
+	if t.holder == 0 {
+		return false
+	}
+	fields := t.store.Read(t.holder)
+	return p.Released() || fields[holdsOwnedAt] != 0 || p.ID.Less(IDAt(fields[joinedBelowAt:]))
 }
 
 // Release makes an entry pending without an owner, behind those that were released before.
@@ -98,18 +108,30 @@ func (g Group) queued(rank int) Pending {
 	return pending
 }
 
-// Oldest yields the released entries, and then the other pending ones from the earliest
-// delivery on. The group must not change meanwhile. The first call sorts the entries, and so
-// counts as a change of the value.
-func (g Group) Oldest() iter.Seq[Pending] {
-	if q := g.needQueue(); q.store.Read(q.holder)[holdsOwnedAt] == 0 {
-		q.store.Write(q.holder)[holdsOwnedAt] = 1
-		for pending := range g.PendingFrom(ID{}) {
-			if !pending.Released() {
-				g.enqueue(pending)
-			}
+// Sort does up to so many entries' worth of the work that Oldest needs once, and reports
+// whether that is all done. It counts as a change of the value.
+func (g Group) Sort(entries int) (done bool) {
+	q := g.needQueue()
+	if q.store.Read(q.holder)[holdsOwnedAt] != 0 {
+		return true
+	}
+	for pending := range g.PendingFrom(IDAt(q.store.Read(q.holder)[joinedBelowAt:])) {
+		if entries--; entries < 0 {
+			pending.ID.Put(q.store.Write(q.holder)[joinedBelowAt:])
+			return false
+		}
+		if !pending.Released() {
+			q.join(pending)
 		}
 	}
+	q.store.Write(q.holder)[holdsOwnedAt] = 1
+	return true
+}
+
+// Oldest yields the released entries, and then the other pending ones from the earliest
+// delivery on. The group must not change meanwhile. It first finishes what Sort has left.
+func (g Group) Oldest() iter.Seq[Pending] {
+	g.Sort(math.MaxInt)
 	return func(yield func(Pending) bool) {
 		for rank := range g.PendingCount() {
 			if !yield(g.queued(rank)) {

@@ -57,6 +57,9 @@ func (m *queueModel) step(grow bool) {
 		m.Equal("Acknowledge", g.Acknowledge(id), m.places[id] != 0)
 		delete(m.places, id)
 	}
+	if m.IntN(10) == 0 {
+		g.Sort(m.IntN(4))
+	}
 	if m.IntN(m.Size) == 0 {
 		m.Equal("Oldest", slices.Equal(idsOf(g.Oldest()), m.order(false)), true)
 	}

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"encoding/binary"
 	"iter"
-	"sort"
 
 	"github.com/holdfast-kv/holdfast/internal/store/chunk"
 	"github.com/holdfast-kv/holdfast/internal/types/layout/pagetree"
@@ -57,7 +56,7 @@ func (t table) editable() table {
 
 func (t table) len() int { return t.tree().Len() }
 
-func (t table) compare(record []byte, k key) int {
+func (t *table) compare(record []byte, k *key) int {
 	if order := cmp.Compare(binary.BigEndian.Uint64(record), k.Millis); order != 0 {
 		return order
 	}
@@ -77,11 +76,25 @@ func (t table) seek(c *pagetree.Cursor, k key) (at int, found bool) {
 		if start.Key != k.Millis {
 			return start.Key < k.Millis
 		}
-		return t.compare(t.store.Read(tree.FirstPage(start)), k) <= 0
+		return t.compare(t.store.Read(tree.FirstPage(start)), &k) <= 0
 	})
-	records := t.store.Read(c.ID())
-	index, found := sort.Find(c.Count(), func(i int) int { return -t.compare(records[i*t.recordBytes:], k) })
-	return index * t.recordBytes, found
+	records, low, high := t.store.Read(c.ID()), 0, c.Count()
+	for low < high {
+		middle := (low + high) / 2
+		record := records[middle*t.recordBytes:]
+		order := cmp.Compare(binary.BigEndian.Uint64(record), k.Millis)
+		if order == 0 {
+			if order = t.compare(record, &k); order == 0 {
+				return middle * t.recordBytes, true
+			}
+		}
+		if order < 0 {
+			low = middle + 1
+		} else {
+			high = middle
+		}
+	}
+	return low * t.recordBytes, false
 }
 
 // get returns the record with a key, or nil.
@@ -154,8 +167,12 @@ func (t table) put(k key, record []byte) {
 func (t table) remove(k key) {
 	var c pagetree.Cursor
 	at, _ := t.editable().seek(&c, k)
+	t.removeAt(&c, at)
+}
+
+func (t table) removeAt(c *pagetree.Cursor, at int) {
 	pageStays := c.Count() > 1
-	if cut(&c, at, at+t.recordBytes, 1); pageStays && at == 0 {
+	if cut(c, at, at+t.recordBytes, 1); pageStays && at == 0 {
 		c.SetKey(binary.BigEndian.Uint64(c.Page().Records()))
 	}
 }
