@@ -23,7 +23,10 @@ type session struct {
 	pattern template
 	dump    []byte
 	batch   batch
-	sent    int
+	depth   int
+	// sent counts the requests, of which the first untimed came before the server had run for cpuBefore.
+	sent, untimed     int
+	cpuBefore, worked time.Duration
 }
 
 // loading returns the commands that replace a server's data by that of the case.
@@ -84,39 +87,42 @@ func (s *session) send(requests int) (time.Duration, error) {
 	return time.Since(began), err
 }
 
-// warmUp finds the depth of the pipeline.
-func (s *session) warmUp() (depth int, err error) {
-	if _, err := s.send(1); err != nil {
-		return 0, err
-	}
-	for depth = 1; depth < maxDepth && s.sent+depth <= s.supply/4; depth *= 2 {
+// warmUp finds the depth of the pipeline, and then starts the timing.
+func (s *session) warmUp(pid int) error {
+	_, err := s.send(1)
+	slow := 0
+	for s.depth = 1; err == nil && s.depth < maxDepth && s.sent+s.depth <= s.supply/4; s.depth *= 2 {
+		var took time.Duration
 		s.conn.moved = 0
-		took, err := s.send(depth)
-		if err != nil || took > maxBatchTime && depth > 1 || took > 4*maxBatchTime || s.conn.moved > maxBatchBytes {
-			return depth, err
+		if took, err = s.send(s.depth); took > maxBatchTime {
+			slow++
+		} else {
+			slow = 0
+		}
+		// One slow batch may have met a pause of the machine.
+		if slow == 2 || s.conn.moved > maxBatchBytes {
+			break
 		}
 	}
-	return depth, nil
+	if s.untimed = s.sent; err == nil {
+		s.cpuBefore, err = restingCPUTime(pid)
+	}
+	return err
 }
 
-// measure returns the nanoseconds of CPU time that the server takes for one request.
-func (s *session) measure(pid int, duration time.Duration) (float64, error) {
-	depth, err := s.warmUp()
-	if err != nil {
-		return 0, err
-	}
-	before, err := restingCPUTime(pid)
-	if err != nil {
-		return 0, err
-	}
-	untimed := s.sent
-	for duration > 0 && s.sent < s.supply {
-		took, err := s.send(depth)
-		if err != nil {
-			return 0, err
+// workUntil keeps the server busy until it has been so for a duration in all, or the data is used up.
+func (s *session) workUntil(duration time.Duration) error {
+	for s.worked < duration && s.sent < s.supply {
+		took, err := s.send(s.depth)
+		if s.worked += took; err != nil {
+			return err
 		}
-		duration -= took
 	}
-	after, err := restingCPUTime(pid)
-	return float64(after-before) / float64(s.sent-untimed), err
+	return nil
+}
+
+// cost returns the nanoseconds of CPU time that the server has taken for one request.
+func (s *session) cost(pid int) (float64, error) {
+	cpu, err := restingCPUTime(pid)
+	return float64(cpu-s.cpuBefore) / float64(s.sent-s.untimed), err
 }

@@ -55,22 +55,44 @@ func (p Plan) Run(ctx context.Context) (Report, error) {
 	return report, nil
 }
 
+// turns is how often each server works on a case in a round. A shared machine changes its
+// speed within tens of milliseconds, and short turns let both servers meet the same.
+const turns = 5
+
 // compare adds a round to a result. The servers take turns to go first.
-func (p Plan) compare(r *result, servers [2]Server, round int) error {
-	loading := r.loading()
-	for turn := range servers {
-		side := (round + turn) % len(servers)
-		s, err := r.open(servers[side].Addr, loading)
-		var nanoseconds float64
-		if err == nil {
-			nanoseconds, err = s.measure(servers[side].PID, p.Duration)
+func (p Plan) compare(r *result, servers [2]Server, round int) (err error) {
+	var sessions [2]*session
+	both := func(step func(side int) error) {
+		for turn := 0; turn < len(servers) && err == nil; turn++ {
+			side := (round + turn) % len(servers)
+			if err = step(side); err != nil {
+				err = fmt.Errorf("on %s: %w", [...]string{"Holdfast", "its peer"}[side], err)
+			}
 		}
-		s.close()
-		if err != nil {
-			return fmt.Errorf("on %s: %w", [...]string{"Holdfast", "its peer"}[side], err)
-		}
-		r.nanoseconds[side] = append(r.nanoseconds[side], nanoseconds)
 	}
-	r.ratios = append(r.ratios, r.nanoseconds[0][round]/r.nanoseconds[1][round])
-	return nil
+	defer func() {
+		for _, s := range sessions {
+			if s != nil {
+				s.close()
+			}
+		}
+	}()
+	loading := r.loading()
+	both(func(side int) (err error) {
+		sessions[side], err = r.open(servers[side].Addr, loading)
+		return err
+	})
+	both(func(side int) error { return sessions[side].warmUp(servers[side].PID) })
+	for turn := range turns {
+		both(func(side int) error { return sessions[side].workUntil(p.Duration / turns * time.Duration(turn+1)) })
+	}
+	both(func(side int) error {
+		cost, err := sessions[side].cost(servers[side].PID)
+		r.nanoseconds[side] = append(r.nanoseconds[side], cost)
+		return err
+	})
+	if err == nil {
+		r.ratios = append(r.ratios, r.nanoseconds[0][round]/r.nanoseconds[1][round])
+	}
+	return err
 }
