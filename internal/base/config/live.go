@@ -7,8 +7,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-
-	"github.com/holdfast-kv/holdfast/internal/base/glob"
 )
 
 // Live holds the settings of a running process.
@@ -18,6 +16,10 @@ type Live[T Role] struct {
 	// mu orders changes and rewrites, and guards hooks. Hooks run under it.
 	mu    sync.Mutex
 	hooks []func(old, next *T) error
+
+	// draftMu guards draft, and comes after mu. No hook runs under it.
+	draftMu sync.Mutex
+	draft   draft[T]
 }
 
 // A Pair is a setting's name and its value as text.
@@ -49,35 +51,43 @@ func (l *Live[T]) OnChange(hook func(old, next *T) error) {
 func (l *Live[T]) Set(pairs []Pair, allowProtected bool) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	next := clone(l.Get())
-	rows := roleOf(next).table()
-	var seen []*setting
-	for _, pair := range pairs {
-		s := rows.find(pair.Name)
-		switch {
-		case s == nil || s.value.parse == nil:
-			return fmt.Errorf("Unknown option or number of arguments for CONFIG SET - '%s'", pair.Name)
-		case s.access == atStart:
-			return setFailed(pair.Name, "can't set immutable config")
-		case s.access == protected && !allowProtected:
-			return setFailed(pair.Name, "can't set protected config")
-		case slices.Contains(seen, s):
-			return setFailed(pair.Name, "duplicate parameter")
-		}
-		seen = append(seen, s)
-	}
-	for i, s := range seen {
-		if err := s.value.parse(pairs[i].Value); err != nil {
-			return setFailed(pairs[i].Name, err.Error())
-		}
-	}
-	if len(pairs) == 0 {
-		return nil
+	next, err := l.changed(pairs, allowProtected)
+	if err != nil || len(pairs) == 0 {
+		return err
 	}
 	if err := l.publish(next); err != nil {
 		return setFailed(pairs[0].Name, err.Error())
 	}
 	return nil
+}
+
+// changed returns a copy of the present settings with some values set.
+func (l *Live[T]) changed(pairs []Pair, allowProtected bool) (*T, error) {
+	l.draftMu.Lock()
+	defer l.draftMu.Unlock()
+	l.draft.copy(l.Get())
+	l.draft.source = nil
+	var seen []*setting
+	for _, pair := range pairs {
+		s := l.draft.named(pair.Name)
+		switch {
+		case s == nil || s.value.parse == nil:
+			return nil, fmt.Errorf("Unknown option or number of arguments for CONFIG SET - '%s'", pair.Name)
+		case s.access == atStart:
+			return nil, setFailed(pair.Name, "can't set immutable config")
+		case s.access == protected && !allowProtected:
+			return nil, setFailed(pair.Name, "can't set protected config")
+		case slices.Contains(seen, s):
+			return nil, setFailed(pair.Name, "duplicate parameter")
+		}
+		seen = append(seen, s)
+	}
+	for i, s := range seen {
+		if err := s.value.parse(pairs[i].Value); err != nil {
+			return nil, setFailed(pairs[i].Name, err.Error())
+		}
+	}
+	return clone(&l.draft.settings), nil
 }
 
 func setFailed(name, cause string) error {
@@ -118,13 +128,13 @@ func (l *Live[T]) LookupForPeer(patterns ...string) []Pair {
 }
 
 func (l *Live[T]) lookup(patterns []string, revealed string) []Pair {
+	l.draftMu.Lock()
+	defer l.draftMu.Unlock()
+	l.draft.copy(l.Get())
 	var pairs []Pair
-	for _, s := range roleOf(l.Get()).table() {
-		for _, name := range s.names() {
-			matches := func(pattern string) bool { return glob.Match([]byte(pattern), []byte(name), true) }
-			if s.value.format != nil && (s.secrecy != neverShown || s.name == revealed) && slices.ContainsFunc(patterns, matches) {
-				pairs = append(pairs, Pair{name, s.value.format()})
-			}
+	for _, place := range l.draft.matching(patterns) {
+		if name := &l.draft.names[place]; name.row.value.format != nil && (name.row.secrecy != neverShown || name.row.name == revealed) {
+			pairs = append(pairs, Pair{name.text, name.row.value.format()})
 		}
 	}
 	return pairs

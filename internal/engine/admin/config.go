@@ -7,6 +7,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/base/config"
 	"github.com/holdfast-kv/holdfast/internal/engine/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/engine/parse"
+	"github.com/holdfast-kv/holdfast/internal/network/acl"
 	"github.com/holdfast-kv/holdfast/slots"
 )
 
@@ -33,8 +34,7 @@ func secretSetting(args [][]byte, index int) bool {
 func configGet(c *Call) error {
 	pairs := c.Engine.Settings.Lookup(parse.Strings(c.Args[2:])...)
 	// Whoever may only read, such as an exporter, must not come by the default user's password.
-	setting := [][]byte{[]byte("config"), []byte("set"), []byte(config.ClientPassword), nil}
-	if c.Client.Check(c.Client.Profile().User, c.Engine.Table.Resolve(setting), setting) != nil {
+	if user := c.Client.Profile().User; !user.Rules().Unrestricted && !maySetPassword(c, user) {
 		pairs = config.WithoutSecrets(pairs)
 	}
 	c.Reply.Map(len(pairs))
@@ -43,6 +43,11 @@ func configGet(c *Call) error {
 		c.Reply.BulkString(pair.Value)
 	}
 	return nil
+}
+
+func maySetPassword(c *Call, user *acl.User) bool {
+	setting := [][]byte{[]byte("config"), []byte("set"), []byte(config.ClientPassword), nil}
+	return c.Client.Check(user, c.Engine.Table.Resolve(setting), setting) == nil
 }
 
 func configSet(c *Call) error {
