@@ -29,6 +29,7 @@ func Restore(payload []byte, v *keyspace.Value, options Options) error {
 	if !ok {
 		return ErrBadFooter
 	}
+	defer rdbio.ClosePayload(d)
 	d.Encoding, d.MayExpand = options.Encoding, options.MayExpand
 	if d.Take(opForeign) {
 		readForeign(d)

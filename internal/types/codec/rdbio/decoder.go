@@ -102,6 +102,10 @@ func (d *Decoder) Raw(dst []byte, size int) []byte {
 
 // Byte reads one byte.
 func (d *Decoder) Byte() byte {
+	if d.used < len(d.window) && d.Err == nil {
+		d.used++
+		return d.window[d.used-1]
+	}
 	if data := d.Some(1); data != nil {
 		return data[0]
 	}
@@ -125,6 +129,10 @@ func (d *Decoder) fixed(size int) (data [8]byte) {
 
 // Uint reads a little-endian number of size bytes.
 func (d *Decoder) Uint(size int) uint64 {
+	if rest := d.window[d.used:]; len(rest) >= 8 && d.Err == nil {
+		d.used += size
+		return binary.LittleEndian.Uint64(rest) & (math.MaxUint64 >> uint(64-8*size))
+	}
 	data := d.fixed(size)
 	return binary.LittleEndian.Uint64(data[:])
 }
@@ -165,7 +173,14 @@ func (d *Decoder) stringSize(length uint64) int {
 }
 
 // String reads a string into a buffer, and returns it.
-func (d *Decoder) String(buffer *[]byte) []byte { return d.stringAfter(d.Byte(), buffer) }
+func (d *Decoder) String(buffer *[]byte) []byte {
+	if rest := d.window[d.used:]; len(rest) > 0 && rest[0] < length14 && int(rest[0]) < len(rest) && d.Err == nil {
+		end := 1 + int(rest[0])
+		*buffer, d.used = append((*buffer)[:0], rest[1:end]...), d.used+end
+		return *buffer
+	}
+	return d.stringAfter(d.Byte(), buffer)
+}
 
 // BeginString starts on a string that may be long. It returns either its text, read into
 // a buffer, or its size, which the caller then reads with Some.

@@ -5,6 +5,7 @@ import (
 	"io"
 	"math"
 	"slices"
+	"strconv"
 )
 
 const (
@@ -28,6 +29,8 @@ type Encoder struct {
 	lzf *compressor
 	// joined is room for a long string in one piece, which lzf needs.
 	joined []byte
+	// Listpack is for a codec that writes those, so that one value after another uses its memory.
+	Listpack ListpackWriter
 }
 
 // NewEncoder returns an Encoder that makes large writes to sink. It calls pace, unless
@@ -72,10 +75,14 @@ func (e *Encoder) Count(n int) { e.Length(uint64(n)) }
 
 // String writes a text after its length, or compressed.
 func (e *Encoder) String(text []byte) {
-	if e.unpaced += len(text) + 16; e.unpaced >= paceBytes && e.pace != nil && e.Err == nil {
-		e.unpaced, e.Err = 0, e.pace()
+	if e.unpaced += len(text) + 16; e.unpaced >= paceBytes {
+		e.rest()
 	}
-	if e.lzf != nil && len(text) >= minCompressedBytes && len(text) <= maxCompressedBytes {
+	if len(text) < minCompressedBytes {
+		e.pending = append(append(e.pending, length6|byte(len(text))), text...)
+		return
+	}
+	if e.lzf != nil && len(text) <= maxCompressedBytes {
 		if short := e.lzf.compress(text); short != nil {
 			e.Byte(stringLZF)
 			e.Count(len(short))
@@ -86,6 +93,35 @@ func (e *Encoder) String(text []byte) {
 	}
 	e.Count(len(text))
 	e.Raw(text)
+}
+
+// Int writes the string that spells a number, in binary if that takes up to 32 bits.
+func (e *Encoder) Int(n int64) {
+	if e.unpaced += 16; e.unpaced >= paceBytes {
+		e.rest()
+	}
+	switch {
+	case n == int64(int8(n)):
+		e.pending = append(e.pending, stringInt8, byte(n))
+	case n == int64(int16(n)):
+		e.pending = append(e.pending, stringInt16, byte(n), byte(n>>8))
+	case n == int64(int32(n)):
+		e.pending = append(e.pending, stringInt32, byte(n), byte(n>>8), byte(n>>16), byte(n>>24))
+	default:
+		start := len(e.pending)
+		e.pending = strconv.AppendInt(append(e.pending, 0), n, 10)
+		e.pending[start] = length6 | byte(len(e.pending)-start-1)
+	}
+}
+
+// rest follows each paceBytes of strings. Short ones do not look for a full buffer themselves.
+func (e *Encoder) rest() {
+	if e.unpaced = 0; e.sink != nil && len(e.pending) >= flushBytes-paceBytes {
+		e.flush()
+	}
+	if e.pace != nil && e.Err == nil {
+		e.Err = e.pace()
+	}
 }
 
 // RoomToCompress returns room in which to join the pieces of a long string for String.

@@ -2,6 +2,7 @@ package rdbio
 
 import (
 	"encoding/binary"
+	"sync"
 
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 )
@@ -9,12 +10,24 @@ import (
 // FooterBytes end a DUMP payload: two of version and eight of checksum.
 const FooterBytes = 2 + 8
 
+// maxKeptBytes bounds the buffers of an Encoder or a Decoder that serves another payload.
+const maxKeptBytes = 64 << 10
+
+var (
+	encoders = sync.Pool{New: func() any { return new(Encoder) }}
+	decoders = sync.Pool{New: func() any { return new(Decoder) }}
+)
+
 // AppendPayload appends the DUMP payload of a value, which has this form.
 func (f Form) AppendPayload(dst []byte, v *keyspace.Value) []byte {
-	e := Encoder{pending: dst}
-	e.Byte(byte(f.Code))
-	f.Write(&e, v)
-	return AppendFooter(e.pending, len(dst), f.Version)
+	e := encoders.Get().(*Encoder)
+	e.pending = append(dst, byte(f.Code))
+	f.Write(e, v)
+	dst = AppendFooter(e.pending, len(dst), f.Version)
+	if *e = (Encoder{Listpack: e.Listpack}); cap(e.Listpack.packed) <= maxKeptBytes {
+		encoders.Put(e)
+	}
+	return dst
 }
 
 // AppendFooter ends the payload that begins at start.
@@ -33,5 +46,14 @@ func OpenPayload(payload []byte) (d *Decoder, ok bool) {
 	if !IsKnownVersion(version) || binary.LittleEndian.Uint64(payload[end+2:]) != Checksum(0, payload[:end+2]) {
 		return nil, false
 	}
-	return &Decoder{window: payload[:end], Version: version}, true
+	d = decoders.Get().(*Decoder)
+	d.window, d.Version = payload[:end], version
+	return d, true
+}
+
+// ClosePayload ends the use of a decoder from OpenPayload, and of its buffers, so that another can have them.
+func ClosePayload(d *Decoder) {
+	if *d = (Decoder{First: d.First, Second: d.Second, packed: d.packed}); cap(d.First)+cap(d.Second)+cap(d.packed) <= maxKeptBytes {
+		decoders.Put(d)
+	}
 }

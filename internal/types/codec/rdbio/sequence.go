@@ -2,7 +2,6 @@ package rdbio
 
 import (
 	"errors"
-	"math/bits"
 	"strconv"
 
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
@@ -73,43 +72,19 @@ func (d *Decoder) appendInt(dst []byte, size int) []byte {
 	return strconv.AppendInt(dst, Signed(d.Uint(size), 8*size), 10)
 }
 
-// Listpack is its size in 4 bytes, a count in 2, and entries that each end in
-// their own size.
+// Listpack is the container that a ListpackReader reads.
 func Listpack(d *Decoder) Sequence {
-	p := d.nested()
-	if size, _ := p.Uint(4), p.Uint(2); size != uint64(len(p.window)) {
-		p.Err = errBadEntry
+	r := OpenListpack(d)
+	return func(buffer *[]byte) ([]byte, bool) {
+		text, n, ok := r.Next()
+		if text == nil && ok {
+			*buffer = strconv.AppendInt((*buffer)[:0], n, 10)
+		} else {
+			*buffer = append((*buffer)[:0], text...)
+		}
+		return *buffer, ok
 	}
-	return d.untilEnd("listpack", p, func(first byte, dst []byte) []byte {
-		start := p.used - 1
-		switch {
-		case first < 0x80:
-			dst = strconv.AppendInt(dst, int64(first), 10)
-		case first < 0xC0:
-			dst = p.Raw(dst, int(first&0x3F))
-		case first < 0xE0:
-			dst = strconv.AppendInt(dst, Signed(uint64(first)<<8|uint64(p.Byte()), 13), 10)
-		case first < 0xF0:
-			dst = p.Raw(dst, int(first&0x0F)<<8|int(p.Byte()))
-		case first == 0xF0:
-			dst = p.Raw(dst, int(p.Uint(4)))
-		case first <= 0xF4:
-			dst = p.appendInt(dst, [...]int{2, 3, 4, 8}[first-0xF1])
-		default:
-			p.Err = errBadEntry
-		}
-		// Older servers put a zero before a size of 2^14-1, 2^21-1 or 2^28-1.
-		size := p.used - start
-		if size > 127 && backLengthBytes(size+1) > backLengthBytes(size) {
-			p.Take(0)
-		}
-		p.fixed(backLengthBytes(size))
-		return dst
-	})
 }
-
-// backLengthBytes returns the room for a listpack entry's size, at seven bits a byte.
-func backLengthBytes(size int) int { return (bits.Len(uint(size)) + 6) / 7 }
 
 // Ziplist is its size in 4 bytes, the last entry's offset in 4, a count in 2,
 // and entries that each start with the size of the one before.
