@@ -2,7 +2,6 @@ package command
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/holdfast-kv/holdfast/internal/base/config"
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
@@ -100,19 +99,26 @@ func (q *geoQuery) search() []place {
 	if q.order == 0 && q.count > 0 && !q.any {
 		q.order = +1
 	}
-	if q.order != 0 {
-		slices.SortFunc(places, func(a, b place) int { return q.order * cmp.Compare(a.distance, b.distance) })
-	}
+	count := len(places)
 	if q.count > 0 {
-		places = places[:min(len(places), int(q.count))]
+		count = min(count, int(q.count))
 	}
-	return places
+	if q.order != 0 {
+		sortFirst(places, count, func(a, b place) int { return q.order * cmp.Compare(a.distance, b.distance) })
+	}
+	return places[:count]
 }
 
 func (q *geoQuery) collect() (places []place) {
+	sieve := q.area.Sieve()
 	for _, r := range q.area.Ranges() {
-		for member, score := range q.source.Cells(q.source.CountBelowScore(r.Min, false), q.source.CountBelowScore(r.Max, false), false) {
-			if metres, inside := q.area.Contains(geo.At(score)); inside {
+		for member, score := range q.source.Cells(q.source.CountBelowScore(r.Min, false), q.source.Len(), false) {
+			if score >= r.Max {
+				break
+			}
+			if point := geo.At(score); !sieve.Passes(point) {
+				continue
+			} else if metres, inside := q.area.Contains(point); inside {
 				if places = append(places, place{member, score, metres / q.unit}); q.any && len(places) == int(q.count) {
 					return places
 				}

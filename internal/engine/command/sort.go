@@ -243,15 +243,23 @@ func sortCommand(c *Call) error {
 
 func (r *sortRequest) store(c *Call, items []sortItem) error {
 	result := list.Of(c.NewValue(keyspace.List))
-	for _, item := range items {
+	pending, size := r.room.pending[:0], 0
+	defer clear(r.room.pending[:])
+	for i, item := range items {
 		for _, pattern := range r.gets {
-			// What a pattern finds cannot be weighed beforehand.
 			text := r.lookUpPattern(c, pattern, r.room.text(item.element))
-			if err := c.Afford(dispatch.Weight{Key: r.destination, Data: len(text)}); err != nil {
+			pending, size = append(pending, text), size+len(text)
+			// Elements go in together. What a lookup found would not last until then.
+			if string(pattern) == "#" && size < sortBlockBytes && len(pending) < cap(pending) && i < len(items)-1 {
+				continue
+			}
+			// What a pattern finds cannot be weighed beforehand.
+			if err := c.Afford(dispatch.Weight{Key: r.destination, Data: size}); err != nil {
 				result.Value().Remove()
 				return err
 			}
-			result.Insert(result.Len(), text, thresholds(c))
+			result.Push(pending, true, thresholds(c))
+			pending, size = pending[:0], 0
 		}
 	}
 	if r.logsResult(c) {

@@ -38,6 +38,8 @@ type sortRoom struct {
 	open   int
 	// name and field belong to the latest lookup by a pattern.
 	name, field []byte
+	// pending is room for the texts that STORE has yet to add.
+	pending [64][]byte
 }
 
 var sortRooms = sync.Pool{New: func() any {
@@ -200,7 +202,7 @@ func (s *sortRoom) rankByText(textOf func(item int) textRef) {
 }
 
 // sortFirst moves the lowest so many items to the front, in order.
-func sortFirst(items []sortItem, count int, compare func(a, b sortItem) int) {
+func sortFirst[T any](items []T, count int, compare func(a, b T) int) {
 	if count == 0 {
 		return
 	}

@@ -29,6 +29,28 @@ func (a Area) Contains(p Point) (distance float64, inside bool) {
 	return distance, a.IsBox || distance <= a.Radius
 }
 
+// A Sieve rules out most points that are not in an area, without trigonometry.
+type Sieve struct{ low, high Point }
+
+// Sieve returns that of the area.
+func (a Area) Sieve() Sieve {
+	s := Sieve{Point{-maxLongitude, -maxLatitude}, Point{maxLongitude, maxLatitude}}
+	if a.outline == nil {
+		low, high := a.bounds()
+		s.low.Latitude, s.high.Latitude = low.Latitude, high.Latitude
+		// Longitudes are left out where they wrap, or are so far apart that rounding could matter.
+		if low.Longitude > -maxLongitude && high.Longitude < maxLongitude && high.Longitude-low.Longitude < 90 {
+			s.low.Longitude, s.high.Longitude = low.Longitude, high.Longitude
+		}
+	}
+	return s
+}
+
+// Passes is true of each valid point in the area.
+func (s Sieve) Passes(p Point) bool {
+	return s.low.Latitude <= p.Latitude && p.Latitude <= s.high.Latitude && s.low.Longitude <= p.Longitude && p.Longitude <= s.high.Longitude
+}
+
 // A Range is the scores from Min up to Max.
 type Range struct{ Min, Max float64 }
 
@@ -36,6 +58,7 @@ type Range struct{ Min, Max float64 }
 // They are those of up to nine cells, in the order in which Redis searches them,
 // since that is the order of a reply that is not sorted.
 func (a Area) Ranges() (ranges []Range) {
+	ranges = make([]Range, 0, 9)
 	low, high := a.bounds()
 	g := a.gridAt(a.firstLevel())
 	for g.level > 1 && !g.covers(low, high) {
@@ -114,14 +137,10 @@ func (g grid) appendRanges(ranges []Range, x, y int) []Range {
 	if y < 0 || y >= size {
 		return ranges
 	}
-	withBeyond := func(index int) []int {
-		if index == size-1 {
-			return []int{index, size}
-		}
-		return []int{index}
-	}
-	for _, column := range withBeyond((x + size) % size) {
-		for _, row := range withBeyond(y) {
+	withBeyond := func(index int) int { return index + (index+1)>>g.level }
+	x = (x + size) % size
+	for column := x; column <= withBeyond(x); column++ {
+		for row := y; row <= withBeyond(y); row++ {
 			bits := cell{uint32(column), uint32(row)}.bits()
 			if r := (Range{float64(bits << shift), float64((bits + 1) << shift)}); !slices.Contains(ranges, r) {
 				ranges = append(ranges, r)

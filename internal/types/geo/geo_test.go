@@ -48,8 +48,8 @@ func TestEveryPointOfAnAreaIsInExactlyOneRange(t *testing.T) {
 					holders++
 				}
 			}
-			if inside++; holders != 1 {
-				t.Fatalf("%v of %+v is in %d ranges", At(score), a, holders)
+			if inside++; holders != 1 || !a.Sieve().Passes(At(score)) {
+				t.Fatalf("%v of %+v is in %d ranges, or does not pass the sieve", At(score), a, holders)
 			}
 		}
 	}

@@ -42,24 +42,23 @@ func edge(index float64, level int, limit float64) float64 {
 
 func (c cell) bits() uint64 { return spread(c.x)<<1 | spread(c.y) }
 
-// strides holds, for each n, alternating runs of 2^n ones and zeros.
-var strides = [...]uint64{0x5555555555555555, 0x3333333333333333, 0x0F0F0F0F0F0F0F0F, 0x00FF00FF00FF00FF, 0x0000FFFF0000FFFF, 0xFFFFFFFF}
-
-// spread moves bit i to bit 2i.
+// spread moves bit i to bit 2i, and gather moves it back.
 func spread(index uint32) uint64 {
 	bits := uint64(index)
-	for n := len(strides) - 2; n >= 0; n-- {
-		bits = (bits | bits<<(1<<n)) & strides[n]
-	}
-	return bits
+	bits = (bits | bits<<16) & 0x0000FFFF0000FFFF
+	bits = (bits | bits<<8) & 0x00FF00FF00FF00FF
+	bits = (bits | bits<<4) & 0x0F0F0F0F0F0F0F0F
+	bits = (bits | bits<<2) & 0x3333333333333333
+	return (bits | bits<<1) & 0x5555555555555555
 }
 
 func gather(bits uint64) uint32 {
-	bits &= strides[0]
-	for n, stride := range strides[1:] {
-		bits = (bits | bits>>(1<<n)) & stride
-	}
-	return uint32(bits)
+	bits &= 0x5555555555555555
+	bits = (bits | bits>>1) & 0x3333333333333333
+	bits = (bits | bits>>2) & 0x0F0F0F0F0F0F0F0F
+	bits = (bits | bits>>4) & 0x00FF00FF00FF00FF
+	bits = (bits | bits>>8) & 0x0000FFFF0000FFFF
+	return uint32(bits | bits>>16)
 }
 
 // Score returns the score of a valid point.

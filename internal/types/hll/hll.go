@@ -78,13 +78,21 @@ func place(element []byte) (index int, value uint8) {
 // Add counts elements, and reports whether a register changed. The sketch turns
 // dense rather than grow past maxSparseBytes. After an error it is as it was.
 func (s Sketch) Add(elements [][]byte, maxSparseBytes int) (changed bool, err error) {
-	if s.IsSparse() && !isWhole(s.body()) {
-		return false, errCorrupt
+	var reached mark
+	if s.IsSparse() {
+		// The search for the first element is also the first part of the check.
+		if len(elements) > 0 {
+			index, _ := place(elements[0])
+			reached = skim(s.body(), index, reached)
+		}
+		if !isWholeFrom(s.body(), reached) {
+			return false, errCorrupt
+		}
 	}
 	s.value.Edit()
 	for _, element := range elements {
 		index, value := place(element)
-		changed = s.raise(index, value, maxSparseBytes) || changed
+		changed = s.raise(index, value, maxSparseBytes, &reached) || changed
 	}
 	if changed {
 		s.ForgetCount()
@@ -105,9 +113,9 @@ func (s Sketch) Absorb(from *Registers, maxSparseBytes int) {
 	vector.Pack(from[:], s.body())
 }
 
-func (s Sketch) raise(index int, value uint8, maxSparseBytes int) (changed bool) {
+func (s Sketch) raise(index int, value uint8, maxSparseBytes int, reached *mark) (changed bool) {
 	if s.IsSparse() {
-		if changed, fits := s.raiseSparse(index, value, maxSparseBytes, new(mark)); fits {
+		if changed, fits := s.raiseSparse(index, value, maxSparseBytes, reached); fits {
 			return changed
 		}
 		s.expand()

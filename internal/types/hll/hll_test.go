@@ -21,7 +21,7 @@ func TestASketchBehavesLikePlainRegisters(t *testing.T) {
 				value = rankBits + 1
 			}
 			s.Value.Edit()
-			s.Equal("raise", sketch.raise(index, value, 3000), value > model[index])
+			s.Equal("raise", sketch.raise(index, value, 3000, new(mark)), value > model[index])
 			model[index] = max(model[index], value)
 		}, func(v *keyspace.Value) string {
 			var got Registers
@@ -66,13 +66,13 @@ func TestSeekingAgreesWithAWalkThroughTheRuns(t *testing.T) {
 		var codes []byte
 		var marks []mark
 		longest, registers := 1+random.IntN(600), 0
-		for range 1 + random.IntN(60) {
+		for range 1 + random.IntN(120) {
 			next := [...]run{{0, 1 + random.IntN(longest)}, {0, 65 + random.IntN(64)}, {uint8(1 + random.IntN(32)), 1 + random.IntN(4)}}[random.IntN(3)]
 			marks = append(marks, mark{len(codes), registers})
 			codes, registers = next.append(codes), registers+next.length
 		}
 		for i, want := range marks {
-			from := random.IntN(max(i, 1))
+			from := random.IntN(i + 1)
 			if previous, found := seek(codes, want.index, marks[from]); found != want || previous != marks[max(i-1, 0)] {
 				t.Fatalf("run %d of %x from run %d: found %v after %v, want %v", i, codes, from, found, previous, want)
 			}

@@ -42,11 +42,10 @@ func (s Sketch) Estimate() (int64, error) {
 	if !s.IsSparse() {
 		return s.estimateDense(), nil
 	}
-	codes := s.body()
-	if !isWhole(codes) {
+	counts, whole := sparseHistogram(s.body())
+	if !whole {
 		return 0, errCorrupt
 	}
-	counts := sparseHistogram(codes)
 	return counts.estimate(), nil
 }
 

@@ -17,7 +17,7 @@ func SelfTest(v *keyspace.Value, maxSparseBytes int) error {
 	for count := 1; count <= elements; count++ {
 		index, value := place(strconv.AppendInt(nil, int64(count), 10))
 		want[index] = max(want[index], value)
-		if s.raise(index, value, maxSparseBytes); count < checkAt {
+		if s.raise(index, value, maxSparseBytes, new(mark)); count < checkAt {
 			continue
 		}
 		var got Registers

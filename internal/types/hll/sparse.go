@@ -68,16 +68,28 @@ func (r *Registers) mergeSparse(codes []byte) {
 	}
 }
 
-func sparseHistogram(codes []byte) (counts histogram) {
-	counts[0] = registerCount
-	for ; len(codes) > 0; codes = codes[codeBytes(codes[0]):] {
-		if codes[0] >= valueTag {
-			next := runAt(codes)
-			counts[next.value] += int32(next.length)
-			counts[0] -= int32(next.length)
-		}
+// byteMeanings says what each byte adds to a histogram: as the first of a code, and from 256 on as a second.
+var byteMeanings = func() (table [512]struct {
+	length        uint16
+	value, inside uint8
+}) {
+	for b := range 256 {
+		first := runAt([]byte{byte(b), 0})
+		table[b].length, table[b].value, table[b].inside = uint16(first.length), first.value, uint8(codeBytes(byte(b))-1)
+		table[256+b].length = uint16(b)
 	}
-	return counts
+	return table
+}()
+
+// sparseHistogram also reports whether the codes are whole. No branch depends on them.
+func sparseHistogram(codes []byte) (counts histogram, whole bool) {
+	total, inside := 0, uint(0)
+	for _, b := range codes {
+		meaning := &byteMeanings[(inside<<8|uint(b))%512]
+		counts[meaning.value&registerMask] += int32(meaning.length)
+		total, inside = total+int(meaning.length), uint(byteMeanings[b].inside)&^inside
+	}
+	return counts, total == registerCount && inside == 0
 }
 
 // absorbSparse raises the registers one by one, as Redis does, so that it comes to the same
@@ -99,17 +111,16 @@ func (s Sketch) absorbSparse(from *Registers, maxBytes int) bool {
 }
 
 // raiseSparse changes nothing unless the result fits the sparse encoding. It searches from
-// a mark before the register, and moves that on for the next search.
+// the mark that the last search reached, if that is before the register.
 func (s Sketch) raiseSparse(index int, value uint8, maxBytes int, reached *mark) (changed, fits bool) {
 	if value > maxSparseValue {
 		return false, false
 	}
 	codes := s.body()
-	previous, found := seek(codes, index, *reached)
-	if found.at == reached.at {
-		// The run before the mark is not known.
-		previous, found = seek(codes, index, mark{})
+	if reached.index > index {
+		*reached = mark{}
 	}
+	previous, found := seek(codes, index, *reached)
 	*reached = previous
 	at, index := found.at, index-found.index
 	old := runAt(codes[at:])
