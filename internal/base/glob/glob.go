@@ -21,9 +21,13 @@ func Match(pattern, text []byte, foldCase bool) bool {
 				afterStar, starEnd = p, t
 				continue
 			}
-			if width, ok := matchByte(pattern[p:], text[t], foldCase); ok {
-				p += width
-				t++
+			if letter := pattern[p]; foldCase || isSpecial(letter) {
+				if width, ok := matchByte(pattern[p:], text[t], foldCase); ok {
+					p, t = p+width, t+1
+					continue
+				}
+			} else if letter == text[t] {
+				p, t = p+1, t+1
 				continue
 			}
 		}
@@ -31,6 +35,11 @@ func Match(pattern, text []byte, foldCase bool) bool {
 			return false
 		}
 		starEnd++
+		if letter := pattern[afterStar]; !foldCase && !isSpecial(letter) {
+			for starEnd < len(text) && text[starEnd] != letter {
+				starEnd++
+			}
+		}
 		p, t = afterStar, starEnd
 	}
 	for p < len(pattern) && pattern[p] == '*' {
@@ -38,6 +47,8 @@ func Match(pattern, text []byte, foldCase bool) bool {
 	}
 	return p == len(pattern)
 }
+
+func isSpecial(letter byte) bool { return letter == '?' || letter == '[' || letter == '\\' }
 
 // matchByte matches c against the first element of pattern, and returns that
 // element's width.

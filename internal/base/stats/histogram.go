@@ -12,6 +12,7 @@ const maxLatency = 1<<34 - 1
 
 // A Histogram counts durations in eight buckets to each doubling.
 type Histogram struct {
+	total  int64
 	counts [8 * 32]int64
 }
 
@@ -19,29 +20,27 @@ func (h *Histogram) record(duration time.Duration, count int64) {
 	nanoseconds := uint64(min(max(duration, 8), maxLatency))
 	shift := bits.Len64(nanoseconds) - 4
 	h.counts[8*shift+int(nanoseconds>>shift&7)] += count
+	h.total += count
 }
 
 // bucketEnd returns the first duration past a bucket.
 func bucketEnd(bucket int) time.Duration { return time.Duration(9+bucket%8) << (bucket / 8) }
 
 func (h *Histogram) add(other *Histogram) {
-	for bucket, count := range other.counts {
-		h.counts[bucket] += count
+	h.total += other.total
+	for bucket, left := 0, other.total; left > 0; bucket++ {
+		h.counts[bucket] += other.counts[bucket]
+		left -= other.counts[bucket]
 	}
 }
 
 // Count returns the number of durations.
-func (h *Histogram) Count() (total int64) {
-	for _, count := range h.counts {
-		total += count
-	}
-	return total
-}
+func (h *Histogram) Count() int64 { return h.total }
 
 // Percentile returns a duration that this share of all did not exceed.
 func (h *Histogram) Percentile(percent float64) time.Duration {
 	rank := max(1, int64(math.Ceil(percent/100*float64(h.Count()))))
-	for bucket, count := range h.counts {
+	for bucket, count := range &h.counts {
 		if rank -= count; rank <= 0 {
 			return bucketEnd(bucket)
 		}
@@ -62,7 +61,7 @@ func (h *Histogram) Below(limit time.Duration) (total int64) {
 func (h *Histogram) Cumulative() iter.Seq2[time.Duration, int64] {
 	return func(yield func(time.Duration, int64) bool) {
 		var total, yielded int64
-		for bucket, count := range h.counts {
+		for bucket, count := range &h.counts {
 			total += count
 			if end := bucketEnd(bucket); bucket%8 == 7 && end >= time.Microsecond && total > yielded {
 				if yielded = total; !yield(end, total) {

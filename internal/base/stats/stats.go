@@ -3,6 +3,9 @@
 package stats
 
 import (
+	"iter"
+	"math/bits"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -74,6 +77,15 @@ type Command struct {
 	Latency                 Histogram
 }
 
+func (c *Command) add(other *Command, withLatency bool) {
+	c.Calls += other.Calls
+	c.Failed += other.Failed
+	c.Rejected += other.Rejected
+	if c.Time += other.Time; withLatency {
+		c.Latency.add(&other.Latency)
+	}
+}
+
 // Totals is everything counted since the start or the last reset.
 type Totals struct {
 	Counters
@@ -117,17 +129,60 @@ func (r *Registry) Totals() Totals {
 		sum.add(t.Counters)
 		for number, command := range t.ByCommand {
 			if command != nil {
-				total := sum.command(number)
-				total.Calls += command.Calls
-				total.Failed += command.Failed
-				total.Rejected += command.Rejected
-				total.Time += command.Time
-				total.Latency.add(&command.Latency)
+				sum.command(number).add(command, true)
 			}
 		}
 		t.addErrorsTo(sum.ByError)
 	})
 	return sum
+}
+
+// Commands yields the totals of each command that has been used, by its number: of all, or of those
+// in the sorted only, unless that is nil. The totals are valid until the next, and have a Latency only on request.
+func (r *Registry) Commands(withLatency bool, only []int) iter.Seq2[int, *Command] {
+	return func(yield func(int, *Command) bool) {
+		// A shard is locked for one command at a time, and only if it has that one.
+		var holders []uint16
+		for i := range r.shards {
+			holders = r.shards[i].markUsed(holders, 1<<i)
+		}
+		sum := new(Command)
+		for number, shards := range holders {
+			if _, wanted := slices.BinarySearch(only, number); shards == 0 || only != nil && !wanted {
+				continue
+			}
+			if sum.Calls, sum.Failed, sum.Rejected, sum.Time = 0, 0, 0, 0; withLatency {
+				sum.Latency = Histogram{}
+			}
+			for ; shards != 0; shards &= shards - 1 {
+				r.shards[bits.TrailingZeros16(shards)].addTo(sum, number, withLatency)
+			}
+			if !yield(number, sum) {
+				return
+			}
+		}
+	}
+}
+
+func (s *shard) markUsed(marks []uint16, mark uint16) []uint16 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	marks = append(marks, make([]uint16, max(len(s.totals.ByCommand)-len(marks), 0))...)
+	for number, command := range s.totals.ByCommand {
+		if command != nil {
+			marks[number] |= mark
+		}
+	}
+	return marks
+}
+
+func (s *shard) addTo(sum *Command, number int, withLatency bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// A reset may have come between.
+	if commands := s.totals.ByCommand; number < len(commands) && commands[number] != nil {
+		sum.add(commands[number], withLatency)
+	}
 }
 
 // Counters is the quick part of Totals.

@@ -36,7 +36,7 @@ type Node struct {
 	// RunID returns the 40 hex digits that name this run of the process.
 	RunID func() string
 	// Info adds the node's fields to the sections of INFO, by lower-case name. The
-	// functions run under the stripes.
+	// functions may run with or without the stripes.
 	Info map[string]func(*Info)
 	// ResetStats, if set, zeroes the node's own counters.
 	ResetStats func()
@@ -75,7 +75,7 @@ func Install(engine *dispatch.Engine, node Node) error {
 		latencyFamily,
 		debugFamily,
 		h.memoryFamily(),
-		commandFamily,
+		commandFamily(),
 		h.infoFamily(),
 		h.configFamily(),
 	}

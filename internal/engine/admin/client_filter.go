@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"math"
 	"net"
 	"slices"
@@ -51,14 +52,22 @@ func matchingClients(c *Call, rest parse.Options, skipCaller bool) ([]*dispatch.
 			return nil, err
 		}
 	}
-	return slices.DeleteFunc(c.Engine.Clients(), func(client *dispatch.Client) bool {
-		for keyword, matches := range filters {
-			if matches(client) == strings.HasPrefix(keyword, "NOT-") {
-				return true
-			}
+	var clients []*dispatch.Client
+	if filters["ID"] == nil {
+		clients = c.Engine.ClientsInAnyOrder()
+	}
+	for id := range ids["ID"] {
+		if client := c.Engine.Client(id); client != nil && !client.Conn.Closed() {
+			clients = append(clients, client)
 		}
-		return skipCaller && client == c.Client
-	}), nil
+	}
+	for keyword, matches := range filters {
+		negated := strings.HasPrefix(keyword, "NOT-")
+		clients = slices.DeleteFunc(clients, func(client *dispatch.Client) bool { return matches(client) == negated })
+	}
+	clients = slices.DeleteFunc(clients, func(client *dispatch.Client) bool { return skipCaller && client == c.Client })
+	slices.SortFunc(clients, func(a, b *dispatch.Client) int { return cmp.Compare(a.Conn.ID(), b.Conn.ID()) })
+	return clients, nil
 }
 
 func parseIDFilter(rest *parse.Options, ids map[int64]bool) (clientFilter, error) {

@@ -1,25 +1,25 @@
 package admin
 
 import (
-	"fmt"
-	"strings"
-
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
 	"github.com/holdfast-kv/holdfast/internal/engine/parse"
 )
 
+// usualClientBytes is room for a line of CLIENT LIST.
+const usualClientBytes = 384
+
 func clientInfo(c *Call) error {
-	c.Reply.Verbatim("txt", c.Client.Describe(c.Client)+"\n")
+	replyText(c.Reply, append(c.Client.AppendDescription(make([]byte, 0, usualClientBytes), c.Client), '\n'))
 	return nil
 }
 
 func clientList(c *Call) error {
 	clients, err := matchingClients(c, c.Args[2:], false)
-	var lines strings.Builder
+	lines := make([]byte, 0, usualClientBytes*len(clients))
 	for _, client := range clients {
-		fmt.Fprintln(&lines, c.Client.Describe(client))
+		lines = append(c.Client.AppendDescription(lines, client), '\n')
 	}
-	c.Reply.Verbatim("txt", lines.String())
+	replyText(c.Reply, lines)
 	return err
 }
 

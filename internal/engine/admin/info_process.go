@@ -81,8 +81,14 @@ func cpuInfo(_ *Call, info *Info) {
 	describe := func(whose int, suffix string) {
 		var usage unix.Rusage
 		_ = unix.Getrusage(whose, &usage) // It fails only for bad arguments.
-		info.Add("used_cpu_sys"+suffix, fmt.Sprintf("%d.%06d", usage.Stime.Sec, usage.Stime.Usec))
-		info.Add("used_cpu_user"+suffix, fmt.Sprintf("%d.%06d", usage.Utime.Sec, usage.Utime.Usec))
+		add := func(name string, spent unix.Timeval) {
+			info.write(name)
+			info.write(suffix)
+			info.writeFixed(":", time.Duration(spent.Nano()).Seconds(), 6)
+			info.write("\r\n")
+		}
+		add("used_cpu_sys", usage.Stime)
+		add("used_cpu_user", usage.Utime)
 	}
 	describe(unix.RUSAGE_SELF, "")
 	describe(unix.RUSAGE_CHILDREN, "_children")

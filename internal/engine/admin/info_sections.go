@@ -2,7 +2,6 @@ package admin
 
 import (
 	"fmt"
-	"iter"
 	"maps"
 	"os"
 	"runtime"
@@ -134,21 +133,16 @@ func (h *host) clusterStateInfo(c *Call, info *Info) {
 	}
 }
 
-// usedCommands yields the commands that have been called, with their totals.
-func usedCommands(engine *dispatch.Engine, totals stats.Totals) iter.Seq2[*Spec, *stats.Command] {
-	return func(yield func(*Spec, *stats.Command) bool) {
-		for number, command := range totals.ByCommand {
-			if command != nil && !yield(engine.Table.All()[number], command) {
-				return
-			}
-		}
-	}
-}
-
 func commandStatsInfo(c *Call, info *Info) {
-	for spec, totals := range usedCommands(c.Engine, c.Engine.Stats.Totals()) {
-		info.Add("cmdstat_"+spec.FullName(), fmt.Sprintf("calls=%d,usec=%d,usec_per_call=%.2f,rejected_calls=%d,failed_calls=%d",
-			totals.Calls, totals.Time.Microseconds(), float64(totals.Time)/1000/float64(max(totals.Calls, 1)), totals.Rejected, totals.Failed))
+	for number, totals := range c.Engine.Stats.Commands(false, nil) {
+		info.write("cmdstat_")
+		info.write(c.Engine.Table.All()[number].FullName())
+		info.writeInt(":calls=", totals.Calls)
+		info.writeInt(",usec=", totals.Time.Microseconds())
+		info.writeFixed(",usec_per_call=", float64(totals.Time)/1000/float64(max(totals.Calls, 1)), 2)
+		info.writeInt(",rejected_calls=", totals.Rejected)
+		info.writeInt(",failed_calls=", totals.Failed)
+		info.write("\r\n")
 	}
 }
 
@@ -158,29 +152,43 @@ var fieldSeparators = strings.NewReplacer("#", "_", ":", "_", ",", "_", "=", "_"
 func errorStatsInfo(c *Call, info *Info) {
 	counts := c.Engine.Stats.Errors()
 	for _, code := range slices.Sorted(maps.Keys(counts)) {
-		info.Add("errorstat_"+fieldSeparators.Replace(code), fmt.Sprint("count=", counts[code]))
+		info.Add(string(appendInfoText([]byte("errorstat_"), fieldSeparators.Replace(code))), fmt.Sprint("count=", counts[code]))
 	}
 }
 
 func latencyStatsInfo(c *Call, info *Info) {
-	for spec, totals := range usedCommands(c.Engine, c.Engine.Stats.Totals()) {
-		if !c.Settings().LatencyTracking || totals.Latency.Count() == 0 {
+	if !c.Settings().LatencyTracking {
+		return
+	}
+	var labels []string
+	for i, percent := range c.Settings().LatencyPercentiles {
+		labels = append(labels, ","[:min(i, 1)]+"p"+strconv.FormatFloat(percent, 'f', -1, 64)+"=")
+	}
+	for number, totals := range c.Engine.Stats.Commands(true, nil) {
+		if totals.Latency.Count() == 0 {
 			continue
 		}
-		var fields []string
-		for _, percent := range c.Settings().LatencyPercentiles {
-			fields = append(fields, fmt.Sprintf("p%s=%.3f",
-				strconv.FormatFloat(percent, 'f', -1, 64), float64(totals.Latency.Percentile(percent))/1000))
+		info.write("latency_percentiles_usec_")
+		info.write(c.Engine.Table.All()[number].FullName())
+		info.write(":")
+		for i, percent := range c.Settings().LatencyPercentiles {
+			info.writeFixed(labels[i], float64(totals.Latency.Percentile(percent))/1000, 3)
 		}
-		info.Add("latency_percentiles_usec_"+spec.FullName(), strings.Join(fields, ","))
+		info.write("\r\n")
 	}
 }
 
 func keyspaceInfo(c *Call, info *Info) {
-	for db := range c.Engine.Data.Databases() {
-		if counts := c.Engine.Data.Count(db, keyspace.AllStripes); counts.Keys > 0 {
-			info.Add(fmt.Sprint("db", db), fmt.Sprintf("keys=%d,expires=%d,avg_ttl=%d,subexpiry=%d",
-				counts.Keys, counts.WithDeadline, max(counts.MeanDeadline-c.Now(), 0), counts.WithAlarm))
+	var databases []keyspace.Counts
+	databases, info.failure = c.CountKeys()
+	for db, counts := range databases {
+		if counts.Keys > 0 {
+			info.writeInt("db", int64(db))
+			info.writeInt(":keys=", int64(counts.Keys))
+			info.writeInt(",expires=", int64(counts.WithDeadline))
+			info.writeInt(",avg_ttl=", max(counts.MeanDeadline()-c.Now(), 0))
+			info.writeInt(",subexpiry=", int64(counts.WithAlarm))
+			info.write("\r\n")
 		}
 	}
 }

@@ -3,6 +3,7 @@ package admin
 import (
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/holdfast-kv/holdfast/internal/base/glob"
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
@@ -11,23 +12,26 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/network/acl"
 )
 
-var commandFamily = Family{Group: "server", Category: acl.Connection, Commands: []Spec{
-	{Name: "command", Arity: -1, Flags: anyTime, RunAdmin: commandInfo, Tips: dispatch.Unordered, Summary: "Describes all commands.", Subcommands: []Spec{
-		{Name: "info", Arity: -2, Flags: anyTime, RunAdmin: commandInfo, Tips: dispatch.Unordered,
-			Syntax: "[name ...]", Summary: "Describes commands."},
-		{Name: "docs", Arity: -2, Flags: anyTime, RunAdmin: commandDocs, Tips: dispatch.Unordered,
-			Syntax: "[name ...]", Summary: "Returns the summaries and the arguments of commands.",
-			Differs: "It gives no versions, history or complexity. An argument that is not always a number has the type `string`."},
-		{Name: "count", Arity: 2, Flags: anyTime, RunAdmin: commandCount,
-			Summary: "Counts the commands."},
-		{Name: "list", Arity: -2, Flags: anyTime, RunAdmin: commandList, Tips: dispatch.Unordered,
-			Syntax: "[FILTERBY <MODULE name | ACLCAT category | PATTERN pattern>]", Summary: "Lists the names of commands."},
-		{Name: "getkeys", Arity: -3, Flags: anyTime, RunAdmin: commandGetKeys, Quotes: 2,
-			Syntax: "command [arg ...]", Summary: "Returns the keys of a command."},
-		{Name: "getkeysandflags", Arity: -3, Flags: anyTime, RunAdmin: commandGetKeys, Quotes: 2,
-			Syntax: "command [arg ...]", Summary: "Returns the keys of a command, and what it does with each."},
-	}},
-}}
+func commandFamily() Family {
+	commandInfo, commandDocs := (&descriptions{write: describeCommand}).info, (&descriptions{write: documentCommand}).docs
+	return Family{Group: "server", Category: acl.Connection, Commands: []Spec{
+		{Name: "command", Arity: -1, Flags: anyTime, RunAdmin: commandInfo, Tips: dispatch.Unordered, Summary: "Describes all commands.", Subcommands: []Spec{
+			{Name: "info", Arity: -2, Flags: anyTime, RunAdmin: commandInfo, Tips: dispatch.Unordered,
+				Syntax: "[name ...]", Summary: "Describes commands."},
+			{Name: "docs", Arity: -2, Flags: anyTime, RunAdmin: commandDocs, Tips: dispatch.Unordered,
+				Syntax: "[name ...]", Summary: "Returns the summaries and the arguments of commands.",
+				Differs: "It gives no versions, history or complexity. An argument that is not always a number has the type `string`."},
+			{Name: "count", Arity: 2, Flags: anyTime, RunAdmin: commandCount,
+				Summary: "Counts the commands."},
+			{Name: "list", Arity: -2, Flags: anyTime, RunAdmin: commandList, Tips: dispatch.Unordered,
+				Syntax: "[FILTERBY <MODULE name | ACLCAT category | PATTERN pattern>]", Summary: "Lists the names of commands."},
+			{Name: "getkeys", Arity: -3, Flags: anyTime, RunAdmin: commandGetKeys, Quotes: 2,
+				Syntax: "command [arg ...]", Summary: "Returns the keys of a command."},
+			{Name: "getkeysandflags", Arity: -3, Flags: anyTime, RunAdmin: commandGetKeys, Quotes: 2,
+				Syntax: "command [arg ...]", Summary: "Returns the keys of a command, and what it does with each."},
+		}},
+	}}
+}
 
 // namedCommands returns the commands after the subcommand, with nil for unknown ones, or else all.
 func namedCommands(c *Call) []*Spec {
@@ -41,31 +45,70 @@ func namedCommands(c *Call) []*Spec {
 	return specs
 }
 
-func commandInfo(c *Call) error {
-	describeCommands(c.Reply, namedCommands(c))
-	return nil
+// descriptions keeps what write says of each command, since many clients ask for all as they connect.
+type descriptions struct {
+	write func(*resp.Writer, *Spec)
+
+	mu sync.Mutex // guards encoded; a leaf
+	// encoded has those that were asked for in RESP2, and in RESP3.
+	encoded [2]map[*Spec][]byte
 }
 
-func describeCommands(reply *resp.Writer, specs []*Spec) {
-	reply.Array(len(specs))
+// reply writes a description of each command, and a null for nil.
+func (d *descriptions) reply(reply *resp.Writer, specs []*Spec) {
 	for _, spec := range specs {
 		if spec == nil {
 			reply.Null()
-			continue
+		} else {
+			reply.Raw(d.of(spec, reply.RESP3))
 		}
-		first, last, step, movable := keyRange(spec)
-		flags := spec.Flags.Names()
-		if movable {
-			flags = append(flags, "movablekeys")
-		}
-		reply.ArrayOf(spec.FullName(), spec.Arity,
-			func() { reply.StatusSet("", flags) },
-			first, last, step,
-			func() { reply.StatusSet("@", spec.Categories.Names()) },
-			func() { reply.BulkSet(spec.Tips) },
-			func() { describeKeySpecs(reply, spec.Keys) },
-			func() { describeCommands(reply, spec.Children()) })
 	}
+}
+
+func (d *descriptions) of(spec *Spec, resp3 bool) []byte {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	known := &d.encoded[0]
+	if resp3 {
+		known = &d.encoded[1]
+	}
+	text := (*known)[spec]
+	if text == nil {
+		w := resp.Writer{RESP3: resp3}
+		if d.write(&w, spec); *known == nil {
+			*known = map[*Spec][]byte{}
+		}
+		text = slices.Clone(w.Buffer)
+		(*known)[spec] = text
+	}
+	return text
+}
+
+func (d *descriptions) info(c *Call) error {
+	specs := namedCommands(c)
+	c.Reply.Array(len(specs))
+	d.reply(c.Reply, specs)
+	return nil
+}
+
+func describeCommand(reply *resp.Writer, spec *Spec) {
+	first, last, step, movable := keyRange(spec)
+	flags := spec.Flags.Names()
+	if movable {
+		flags = append(flags, "movablekeys")
+	}
+	reply.ArrayOf(spec.FullName(), spec.Arity,
+		func() { reply.StatusSet("", flags) },
+		first, last, step,
+		func() { reply.StatusSet("@", spec.Categories.Names()) },
+		func() { reply.BulkSet(spec.Tips) },
+		func() { describeKeySpecs(reply, spec.Keys) },
+		func() {
+			reply.Array(len(spec.Children()))
+			for _, child := range spec.Children() {
+				describeCommand(reply, child)
+			}
+		})
 }
 
 // keyRange returns a command's keys in the old form of one range, and whether that misses some.
@@ -123,7 +166,8 @@ func commandList(c *Call) error {
 		case parse.Is(by, "MODULE"):
 			passes = func(*Spec) bool { return false }
 		case parse.Is(by, "ACLCAT"):
-			passes = func(spec *Spec) bool { return spec.Categories&acl.CategoryNamed(string(value)) != 0 }
+			category := acl.CategoryNamed(string(value))
+			passes = func(spec *Spec) bool { return spec.Categories&category != 0 }
 		case parse.Is(by, "PATTERN"):
 			passes = func(spec *Spec) bool { return glob.Match(value, []byte(spec.FullName()), true) }
 		default:

@@ -104,17 +104,19 @@ func latencyReset(c *Call) error {
 
 func latencyHistogram(c *Call) error {
 	c.FlushStats()
-	wanted := map[*Spec]bool{}
+	wanted := []int{}
 	for _, spec := range namedCommands(c) {
 		if spec != nil {
-			for _, covered := range append(spec.Children(), spec) {
-				wanted[covered] = true
+			wanted = append(wanted, spec.Number())
+			for _, child := range spec.Children() {
+				wanted = append(wanted, child.Number())
 			}
 		}
 	}
+	slices.Sort(wanted)
 	start, listed := c.Reply.Mark(), 0
-	for spec, totals := range usedCommands(c.Engine, c.Engine.Stats.Totals()) {
-		if !wanted[spec] || totals.Latency.Count() == 0 {
+	for number, totals := range c.Engine.Stats.Commands(true, slices.Compact(wanted)) {
+		if totals.Latency.Count() == 0 {
 			continue
 		}
 		var buckets []any
@@ -122,7 +124,7 @@ func latencyHistogram(c *Call) error {
 			// Redis calls 1024 nanoseconds a microsecond here, so that the bounds are round.
 			buckets = append(buckets, int64(below/1024), count)
 		}
-		c.Reply.BulkString(spec.FullName())
+		c.Reply.BulkString(c.Engine.Table.All()[number].FullName())
 		c.Reply.MapOf("calls", totals.Latency.Count(), "histogram_usec", func() { c.Reply.MapOf(buckets...) })
 		listed++
 	}

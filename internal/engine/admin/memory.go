@@ -1,16 +1,21 @@
 package admin
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"runtime/debug"
 	"runtime/metrics"
+	"strconv"
+	"sync"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/holdfast-kv/holdfast/internal/base/ceiling"
+	"github.com/holdfast-kv/holdfast/internal/base/number"
 	"github.com/holdfast-kv/holdfast/internal/engine/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/engine/parse"
-	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 )
 
 func (h *host) memoryFamily() Family {
@@ -18,7 +23,7 @@ func (h *host) memoryFamily() Family {
 		{Name: "memory", Arity: -2, Summary: "Reports on memory.", Subcommands: []Spec{
 			{Name: "usage", Arity: -3, Flags: readOnly, Keys: []dispatch.KeySpec{{Flags: dispatch.RO, Index: 2}}, RunAdmin: memoryUsage,
 				Syntax: "key [SAMPLES count]", Summary: "Returns the bytes that a key occupies.", Differs: "The figure is exact, so SAMPLES changes nothing."},
-			{Name: "stats", Arity: 2, Flags: allKeys, RunAdmin: h.memoryStats, Tips: dispatch.PerShard,
+			{Name: "stats", Arity: 2, Flags: dispatch.Roving, RunAdmin: h.memoryStats, Tips: dispatch.PerShard,
 				Summary: "Returns figures on the node's memory.", Differs: "It [leaves some fields out](monitoring.md#info)."},
 			{Name: "doctor", Arity: 2, RunAdmin: h.memoryDoctor, Tips: dispatch.PerShard,
 				Summary: "Describes the node's memory in words."},
@@ -54,23 +59,34 @@ func (h *host) memoryFigures() memoryFigures {
 	}
 }
 
+// statm stays open, since opening a file in /proc takes far longer than reading it. It is nil where there is none.
+var statm = sync.OnceValue(func() *os.File {
+	file, _ := os.Open("/proc/self/statm")
+	return file
+})
+
 // residentBytes returns the process's resident set, or zero where there is no /proc.
 func residentBytes() int64 {
-	var size, resident int64
-	text, _ := os.ReadFile("/proc/self/statm")
-	_, _ = fmt.Sscan(string(text), &size, &resident)
-	return resident * int64(os.Getpagesize())
+	var text [48]byte
+	// Unlike ReadAt, this does not ask again for the end of the file.
+	length, _ := unix.Pread(int(statm().Fd()), text[:], 0)
+	_, rest, _ := bytes.Cut(text[:max(length, 0)], []byte(" "))
+	resident, _, _ := bytes.Cut(rest, []byte(" "))
+	pages, _ := number.ParseInt(resident)
+	return pages * int64(os.Getpagesize())
 }
 
-func humanBytes(bytes int64) string {
+func humanBytes(bytes int64) string { return string(appendHumanBytes(nil, bytes)) }
+
+func appendHumanBytes(text []byte, bytes int64) []byte {
 	if bytes < 1024 {
-		return fmt.Sprint(bytes, "B")
+		return append(strconv.AppendInt(text, bytes, 10), 'B')
 	}
 	scaled, units := float64(bytes)/1024, "KMGTPE"
 	for ; scaled >= 1024; scaled /= 1024 {
 		units = units[1:]
 	}
-	return fmt.Sprintf("%.2f%c", scaled, units[0])
+	return append(appendFixed(text, scaled, 2), units[0])
 }
 
 func (h *host) memoryInfo(c *Call, info *Info) {
@@ -132,7 +148,14 @@ func memoryUsage(c *Call) error {
 }
 
 func (h *host) memoryStats(c *Call) error {
-	m, count := h.memoryFigures(), c.Engine.Data.Size(keyspace.AllStripes)
+	databases, err := c.CountKeys()
+	if err != nil {
+		return err
+	}
+	m, count := h.memoryFigures(), 0
+	for _, counts := range databases {
+		count += counts.Keys
+	}
 	scripts, spooled := h.Scripts.Usage(), h.linkTraffic().Spooled
 	c.Reply.MapOf("peak.allocated", m.peak, "total.allocated", m.used, "startup.allocated", dispatch.BaseMemoryBytes,
 		"replication.backlog", m.backlog, "replicas.repl.buffer", spooled, "replica.fullsync.buffer", spooled,

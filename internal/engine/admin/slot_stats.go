@@ -71,19 +71,28 @@ func (h *host) slotStats(c *Call) error {
 	if err != nil {
 		return err
 	}
+	order := func(a, b row) int {
+		return cmp.Or(query.direction*cmp.Compare(a.values[query.orderBy], b.values[query.orderBy]), cmp.Compare(a.slot, b.slot))
+	}
 	var rows []row
+	read := 0
 	for slot := range h.ownSlots().Intersect(slots.SetOf(query.Range)).All() {
 		r := row{slot: slot}
 		for i, metric := range metrics {
 			r.values[i] = metric.of(slot)
 		}
-		if rows = append(rows, r); len(rows)%slotsPerStep == 0 {
+		// Once there are as many rows as the limit, the last of them in order bars those that are worse.
+		if len(rows) < query.limit || order(r, rows[query.limit-1]) < 0 {
+			if rows = append(rows, r); len(rows)%query.limit == 0 {
+				slices.SortFunc(rows, order)
+				rows = rows[:query.limit]
+			}
+		}
+		if read++; read%slotsPerStep == 0 {
 			c.Yield()
 		}
 	}
-	slices.SortFunc(rows, func(a, b row) int {
-		return cmp.Or(query.direction*cmp.Compare(a.values[query.orderBy], b.values[query.orderBy]), cmp.Compare(a.slot, b.slot))
-	})
+	slices.SortFunc(rows, order)
 	rows = rows[:min(len(rows), query.limit)]
 	c.Reply.Array(len(rows))
 	for step := range slices.Chunk(rows, slotsPerStep) {

@@ -59,16 +59,20 @@ func (r Roles) waitAOF(c *Call) error {
 	}
 	offset := lastWrite(c)
 	onDisk := func(status aof.Status) bool { return status.Synced >= offset }
-	holders, err := r.awaitReplicas(c, replication.Demand{Replicas: int(replicas), OnDisk: true}, c.Args[3], func(ctx context.Context) (bool, error) {
-		if local == 0 {
-			return true, nil
+	var awaitDisk func(context.Context) (bool, error)
+	if local > 0 {
+		awaitDisk = func(ctx context.Context) (bool, error) {
+			status := r.Files.AOF.Await(ctx, func(status aof.Status) bool { return onDisk(status) || !status.Enabled })
+			if !status.Enabled {
+				return false, errNoAOF
+			}
+			return onDisk(status), nil
 		}
-		status := r.Files.AOF.Await(ctx, func(status aof.Status) bool { return onDisk(status) || !status.Enabled })
-		if !status.Enabled {
-			return false, errNoAOF
+		if status := r.Files.AOF.Status(); status.Enabled && onDisk(status) {
+			awaitDisk = nil
 		}
-		return onDisk(status), nil
-	})
+	}
+	holders, err := r.awaitReplicas(c, replication.Demand{Replicas: int(replicas), OnDisk: true}, c.Args[3], awaitDisk)
 	c.Reply.Array(2)
 	c.Reply.Flag(onDisk(r.Files.AOF.Status()))
 	c.Reply.Int(holders)

@@ -17,7 +17,7 @@ import (
 )
 
 var scanFamily = Family{Group: "generic", Category: acl.Keyspace, Commands: []Spec{
-	{Name: "scan", Arity: -2, Flags: readOnly | allKeys, Run: scan,
+	{Name: "scan", Arity: -2, Flags: readOnly | dispatch.Roving, Run: scan,
 		Tips:   []string{"nondeterministic_output", "request_policy:special", "response_policy:special"},
 		Syntax: "cursor [MATCH pattern] [COUNT count] [TYPE type]", Summary: "Walks through the keys of a database."},
 	{Name: "clusterscan", Arity: -2, Flags: readOnly | allKeys, Keys: firstKey(dispatch.NotKey), Run: clusterScan,
@@ -123,32 +123,38 @@ func scan(c *Call) error {
 		return err
 	}
 	start := c.Reply.Mark()
-	cursor, found := o.writeKeys(c)
+	cursor, found, err := o.writeKeys(c)
 	replyScan(c.Reply, start, cursor, found)
-	return nil
+	return err
 }
 
 func matchingKeys(c *Call) error {
 	o := scanOptions{count: math.MaxInt, pattern: c.Args[1]}
 	start := c.Reply.Mark()
-	_, found := o.writeKeys(c)
+	_, found, err := o.writeKeys(c)
 	c.Reply.StartAt(start, (*resp.Writer).Array, found)
-	return nil
+	return err
 }
 
 // writeKeys writes the matching keys among about count.
-func (o *scanOptions) writeKeys(c *Call) (cursor uint64, found int) {
-	step := c.Scan
-	if slot, confined := slotOfPattern(o.pattern); confined && c.Settings().ClusterEnabled {
-		step = func(cursor uint64, count int, visit func(*keyspace.Value)) uint64 {
-			return c.ScanSlot(slot, cursor, count, visit)
-		}
+func (o *scanOptions) writeKeys(c *Call) (cursor uint64, found int, err error) {
+	slot, confined := slots.Slot(0), false
+	if c.Settings().ClusterEnabled {
+		slot, confined = slotOfPattern(o.pattern)
 	}
 	w := keyWalk{scanOptions: o, call: c, left: o.count}
-	for cursor = o.cursor; ; c.Yield() {
-		cursor = step(cursor, min(w.left, keysPerStep), w.visit)
-		if w.deleteExpired(); cursor == 0 || w.left <= 0 {
-			return cursor, w.found
+	for cursor = o.cursor; ; {
+		cutShort := false
+		if !confined {
+			cursor, cutShort, err = c.ScanOn(cursor, min(w.left, keysPerStep), w.visit)
+		} else if err = c.ReachSlot(slot); err == nil {
+			cursor = c.ScanSlot(slot, cursor, min(w.left, keysPerStep), w.visit)
+		}
+		if w.deleteExpired(); err != nil || cursor == 0 || w.left <= 0 && !cutShort {
+			return cursor, w.found, err
+		}
+		if !cutShort {
+			c.Yield()
 		}
 	}
 }
@@ -163,7 +169,7 @@ type keyWalk struct {
 
 func (w *keyWalk) visit(v *keyspace.Value) {
 	switch w.left--; {
-	case !w.matches(v.Key()) || w.only != nil && w.only != types.Of(v):
+	case w.only != nil && w.only != types.Of(v) || !w.matches(v.Key()):
 	case w.call.Expired(v):
 		w.expired = append(w.expired, w.call.Keep(v.Key()))
 	default:

@@ -62,7 +62,9 @@ func (b *Blocker) touched(slot slots.Slot, db int, name []byte, ready *readyKeys
 // touchedAll is touched for every key of the databases from first to last.
 func (b *Blocker) touchedAll(first, last int, ready *readyKeys) {
 	for i := range b.stripes {
-		*ready = append(*ready, b.stripes[i].keys(first, last)...)
+		if !b.stripes[i].empty() {
+			*ready = append(*ready, b.stripes[i].keys(first, last)...)
+		}
 	}
 }
 

@@ -36,6 +36,8 @@ type Call struct {
 	scratch    []byte
 	// stamped is the handle of stampChange.
 	stamped keyspace.Value
+	// draft is the memory of NewValue, and nil between its uses.
+	draft *keyspace.Draft
 
 	effects       effects
 	changedSlots  []slots.Slot
@@ -85,6 +87,7 @@ func (c *Call) begin(held keyspace.Stripes, state *State) {
 	c.changed, c.rewritten = false, false
 	c.budget.spending = spending{}
 	c.scratch = reuse(c.scratch)
+	c.returnDraft()
 	if len(c.values) > maxKeptItems {
 		c.values = nil
 	}

@@ -11,7 +11,7 @@ import (
 func (c *Call) Databases() int { return c.engine.Data.Databases() }
 
 // KeyCount returns the size of the selected database, in a command with AllKeys.
-func (c *Call) KeyCount() int { return c.engine.Data.Count(c.DB(), keyspace.AllStripes).Keys }
+func (c *Call) KeyCount() int { return c.engine.Data.Keys(c.DB()) }
 
 // Scan visits about count values of the selected database, expired ones too, in a command
 // with AllKeys. It returns the next cursor.
@@ -35,7 +35,7 @@ func (c *Call) Flush(first, last int) <-chan struct{} {
 		return freed
 	}
 	for db := first; db <= last; db++ {
-		c.client.stats.Changes += int64(c.engine.Data.Count(db, keyspace.AllStripes).Keys)
+		c.client.stats.Changes += int64(c.engine.Data.Keys(db))
 	}
 	freed := c.engine.Data.Flush(first, last)
 	c.changed = true
@@ -49,7 +49,7 @@ func (c *Call) announceFlush(first, last int) {
 	}
 	keys := 0
 	for db := first; db <= last; db++ {
-		keys += c.engine.Data.Count(db, keyspace.AllStripes).Keys
+		keys += c.engine.Data.Keys(db)
 	}
 	what := fmt.Sprintf("FLUSHALL deleted %d keys", keys)
 	if first == last && c.engine.Data.Databases() > 1 {

@@ -3,6 +3,9 @@ package dispatch
 import (
 	"cmp"
 	"fmt"
+	"net"
+	"net/netip"
+	"strconv"
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/network/pubsub"
@@ -10,7 +13,10 @@ import (
 )
 
 // Describe returns the line of CLIENT LIST for this client, or for another as this one sees it.
-func (cl *Client) Describe(client *Client) string {
+func (cl *Client) Describe(client *Client) string { return string(cl.AppendDescription(nil, client)) }
+
+// AppendDescription appends what Describe returns.
+func (cl *Client) AppendDescription(line []byte, client *Client) []byte {
 	profile, info := client.Profile(), client.Conn.Info()
 	last, commands := client.lastSpec.Load(), client.commands.Load()
 	if client == cl {
@@ -29,21 +35,49 @@ func (cl *Client) Describe(client *Client) string {
 	if info.RESP3 {
 		protocol = 3
 	}
+	number := func(label string, n int64) { line = strconv.AppendInt(append(line, label...), n, 10) }
+	text := func(label, value string) { line = append(append(line, label...), value...) }
+	number("id=", client.Conn.ID())
+	line = appendAddr(append(line, " addr="...), client.Conn.RemoteAddr())
+	line = appendAddr(append(line, " laddr="...), client.Conn.LocalAddr())
+	number(" fd=", int64(info.Descriptor))
+	text(" name=", profile.Name)
+	number(" age=", int64(info.Age/time.Second))
+	number(" idle=", int64(info.Idle/time.Second))
+	text(" flags=", client.Flags())
 	// go-redis up to 9.18 at least refuses a line with a field that it does not know.
-	flags := client.Flags()
 	if letters := profile.Capabilities(); letters != "" {
-		flags += " capa=" + letters
+		text(" capa=", letters)
 	}
-	subscriber := client.Subscriber
-	return fmt.Sprintf("id=%d addr=%v laddr=%v fd=%d name=%s age=%d idle=%d flags=%s db=%d sub=%d psub=%d ssub=%d "+
-		"multi=%d watch=%d qbuf=%d qbuf-free=%d argv-mem=0 multi-mem=%d rbs=0 rbp=0 obl=0 oll=0 omem=%d tot-mem=%d events=r "+
-		"cmd=%s user=%s redir=%d resp=%d lib-name=%s lib-ver=%s tot-net-in=%d tot-net-out=%d tot-cmds=%d",
-		client.Conn.ID(), client.Conn.RemoteAddr(), client.Conn.LocalAddr(), info.Descriptor, profile.Name,
-		info.Age/time.Second, info.Idle/time.Second, flags, profile.DB,
-		subscriber.Count(pubsub.Channel), subscriber.Count(pubsub.Pattern), subscriber.Count(pubsub.ShardChannel),
-		queued, profile.Watched, info.InputBytes, max(info.InputCapacity-info.InputBytes, 0), profile.QueuedBytes,
-		info.OutputBytes, bufferBytes(info)+int64(profile.QueuedBytes),
-		command, profile.User.Name, redirect, protocol, profile.Library, profile.LibraryVersion, info.BytesIn, info.BytesOut, commands)
+	number(" db=", int64(profile.DB))
+	number(" sub=", int64(client.Subscriber.Count(pubsub.Channel)))
+	number(" psub=", int64(client.Subscriber.Count(pubsub.Pattern)))
+	number(" ssub=", int64(client.Subscriber.Count(pubsub.ShardChannel)))
+	number(" multi=", int64(queued))
+	number(" watch=", int64(profile.Watched))
+	number(" qbuf=", info.InputBytes)
+	number(" qbuf-free=", max(info.InputCapacity-info.InputBytes, 0))
+	number(" argv-mem=0 multi-mem=", int64(profile.QueuedBytes))
+	number(" rbs=0 rbp=0 obl=0 oll=0 omem=", info.OutputBytes)
+	number(" tot-mem=", bufferBytes(info)+int64(profile.QueuedBytes))
+	text(" events=r cmd=", command)
+	text(" user=", profile.User.Name)
+	number(" redir=", redirect)
+	number(" resp=", int64(protocol))
+	text(" lib-name=", profile.Library)
+	text(" lib-ver=", profile.LibraryVersion)
+	number(" tot-net-in=", info.BytesIn)
+	number(" tot-net-out=", info.BytesOut)
+	number(" tot-cmds=", commands)
+	return line
+}
+
+func appendAddr(line []byte, addr net.Addr) []byte {
+	if tcp, isTCP := addr.(*net.TCPAddr); isTCP && tcp != nil && len(tcp.IP) > 0 {
+		full := tcp.AddrPort()
+		return netip.AddrPortFrom(full.Addr().Unmap(), full.Port()).AppendTo(line)
+	}
+	return append(line, fmt.Sprint(addr)...)
 }
 
 // Flags returns the client's letters in CLIENT LIST. Any goroutine may call it.

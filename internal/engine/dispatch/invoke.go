@@ -57,5 +57,6 @@ func (c *Call) demandOf(args [][]byte) demand {
 	planned := len(b.keys)
 	c.client.plan(&p, args)
 	b.keys = slices.Delete(b.keys, planned, len(b.keys))
+	p.nest()
 	return p.demand
 }

@@ -1,6 +1,8 @@
 package dispatch
 
 import (
+	"sync"
+
 	"github.com/holdfast-kv/holdfast/internal/base/config"
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
@@ -92,8 +94,25 @@ func (c *Call) Create(name []byte, kind keyspace.Kind, size int, deadline int64)
 	return v
 }
 
-// NewValue returns an empty value that has no key yet. The handler must Store or Remove it.
-func (c *Call) NewValue(kind keyspace.Kind) *keyspace.Value { return c.engine.Data.NewValue(kind) }
+var drafts = sync.Pool{New: func() any { return new(keyspace.Draft) }}
+
+// NewValue returns an empty value that has no key yet. The handler must Store or Remove it,
+// and not use it or its payload after that.
+func (c *Call) NewValue(kind keyspace.Kind) *keyspace.Value {
+	if c.draft == nil {
+		c.draft = drafts.Get().(*keyspace.Draft)
+	} else if c.draft.InUse() {
+		return c.engine.Data.NewValue(kind)
+	}
+	return c.engine.Data.NewValueIn(c.draft, kind)
+}
+
+func (c *Call) returnDraft() {
+	if c.draft != nil && !c.draft.InUse() {
+		drafts.Put(c.draft)
+		c.draft = nil
+	}
+}
 
 // Store makes a value the contents of a key, whatever that held, with no
 // deadline. It removes from, which is detached or another key's.
@@ -107,6 +126,7 @@ func (c *Call) Store(name []byte, from *keyspace.Value) *keyspace.Value {
 	v.SetDeadline(0)
 	v.Take(from)
 	from.Remove()
+	c.returnDraft()
 	return v
 }
 

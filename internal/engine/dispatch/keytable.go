@@ -12,8 +12,10 @@ import (
 type keyTable[T any] struct {
 	size atomic.Int32
 
-	mu    sync.Mutex // guards lists and every list in it; it comes after the stripes
+	mu    sync.Mutex // guards spare, lists and every list in it; it comes after the stripes
 	lists map[dbKey]*list.List
+	// spare is an empty list, or nil.
+	spare *list.List
 }
 
 type dbKey struct {
@@ -36,11 +38,15 @@ func (t *keyTable[T]) add(key dbKey, item T) listing[T] {
 	if t.lists == nil {
 		t.lists = map[dbKey]*list.List{}
 	}
-	if t.lists[key] == nil {
-		t.lists[key] = list.New()
+	items := t.lists[key]
+	if items == nil {
+		if items, t.spare = t.spare, nil; items == nil {
+			items = list.New()
+		}
+		t.lists[key] = items
 		t.size.Add(1)
 	}
-	return listing[T]{t, key, t.lists[key].PushBack(item)}
+	return listing[T]{t, key, items.PushBack(item)}
 }
 
 func (l listing[T]) remove() {
@@ -50,6 +56,7 @@ func (l listing[T]) remove() {
 	items := t.lists[l.key]
 	if items.Remove(l.element); items.Len() == 0 {
 		delete(t.lists, l.key)
+		t.spare = items
 		t.size.Add(-1)
 	}
 }
@@ -78,6 +85,9 @@ func (t *keyTable[T]) eachAfter(after *list.Element, db int, name []byte, visit 
 
 // keys returns the keys of the databases from first to last.
 func (t *keyTable[T]) keys(first, last int) []dbKey {
+	if t.empty() {
+		return nil
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	var keys []dbKey

@@ -16,7 +16,9 @@ func (t *Table) Rename(lines config.Renames) error {
 		return nil
 	}
 	t.renamed = maps.Clone(t.byName)
-	return config.Rename(t.renamed, lines)
+	err := config.Rename(t.renamed, lines)
+	t.commands = sortedSpecs(t.renamed)
+	return err
 }
 
 // offered returns the commands by the names that clients use.
@@ -34,9 +36,10 @@ func (t *Table) lookupOffered(name []byte) *Spec {
 }
 
 // Offered returns the commands and subcommands that are not disabled.
-func (t *Table) Offered() (specs []*Spec) {
-	for _, spec := range t.Commands() {
-		specs = append(append(specs, spec), spec.Children()...)
+func (t *Table) Offered() []*Spec {
+	specs := make([]*Spec, 0, len(t.all))
+	for _, spec := range t.commands {
+		specs = append(append(specs, spec), spec.children...)
 	}
 	return specs
 }

@@ -54,6 +54,7 @@ type Spec struct {
 	group       string
 	number      int
 	subcommands map[string]*Spec
+	children    []*Spec
 }
 
 // FullName returns the name with that of its container, as in "client|list".
@@ -136,6 +137,9 @@ const (
 	// Brief marks a command that takes little time if its arguments and reply are short,
 	// though Redis does not call it Fast.
 	Brief
+	// Roving is for a command that reaches keys it does not name, and takes their stripes one at
+	// a time. In a transaction or script it needs them all, as with AllKeys.
+	Roving
 )
 
 var flagNames = [...]string{

@@ -20,6 +20,8 @@ type Table struct {
 	all    []*Spec
 	// renamed is byName as clients see it, or nil if they see it as it is.
 	renamed map[string]*Spec
+	// commands holds what Commands returns.
+	commands []*Spec
 }
 
 // Add declares commands. The subcommands of a container that is already there join it.
@@ -33,8 +35,10 @@ func (t *Table) Add(families ...Family) {
 			for _, sub := range spec.Subcommands {
 				t.add(&container.subcommands, sub, family, spec.Name+"|")
 			}
+			container.children = sortedSpecs(container.subcommands)
 		}
 	}
+	t.commands = sortedSpecs(t.offered())
 }
 
 func (t *Table) add(names *map[string]*Spec, spec Spec, family Family, prefix string) *Spec {
@@ -61,11 +65,11 @@ func (t *Table) add(names *map[string]*Spec, spec Spec, family Family, prefix st
 // All returns every command and subcommand, by number.
 func (t *Table) All() []*Spec { return t.all }
 
-// Commands returns the commands that are neither subcommands nor disabled, by name.
-func (t *Table) Commands() []*Spec { return sortedSpecs(t.offered()) }
+// Commands returns the commands that are neither subcommands nor disabled, by name. The caller must not change them.
+func (t *Table) Commands() []*Spec { return slices.Clip(t.commands) }
 
-// Children returns a container's subcommands, by name.
-func (s *Spec) Children() []*Spec { return sortedSpecs(s.subcommands) }
+// Children returns a container's subcommands, by name. The caller must not change them.
+func (s *Spec) Children() []*Spec { return slices.Clip(s.children) }
 
 func sortedSpecs(byName map[string]*Spec) []*Spec {
 	return slices.SortedFunc(maps.Values(byName), func(a, b *Spec) int { return strings.Compare(a.Name, b.Name) })

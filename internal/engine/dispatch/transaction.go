@@ -78,6 +78,7 @@ const queuedArgBytes = 24
 
 func (t *Transaction) enqueue(p *plan, args [][]byte) {
 	cl := t.client
+	p.nest()
 	if err := t.admit(p.demand); err != nil {
 		cl.reject(err)
 		return

@@ -48,6 +48,9 @@ func (ws *Watches) touched(slot slots.Slot, db int, name []byte, vanished bool) 
 func (ws *Watches) in(first, last int) iter.Seq[dbKey] {
 	return func(yield func(dbKey) bool) {
 		for i := range ws.stripes {
+			if ws.stripes[i].empty() {
+				continue
+			}
 			for _, key := range ws.stripes[i].keys(first, last) {
 				if !yield(key) {
 					return

@@ -9,8 +9,44 @@ import (
 // Counts describes the keys of a database.
 type Counts struct {
 	Keys, WithDeadline, WithAlarm int
-	// MeanDeadline is in Unix milliseconds, or zero if no key has a deadline.
-	MeanDeadline int64
+	deadlineSum                   float64
+}
+
+// MeanDeadline is in Unix milliseconds, or zero if no key has a deadline.
+func (c Counts) MeanDeadline() int64 {
+	return int64(c.deadlineSum/float64(max(c.WithDeadline, 1))) << coarseShift
+}
+
+func (c *Counts) add(keys int, times timeCounts) {
+	c.Keys += keys
+	c.WithDeadline += times.withDeadline
+	c.WithAlarm += times.withAlarm
+	c.deadlineSum += float64(times.deadlineSum)
+}
+
+// AddCounts adds to the counts of each database what it has in a set of stripes, which the caller holds.
+func (k *Keyspace) AddCounts(counts []Counts, set Stripes) {
+	shelter := k.shelter.Load()
+	for ; set != 0; set &= set - 1 {
+		for db := range counts {
+			if p := k.part(db, set.first()).Load(); p != nil {
+				counts[db].add(shelter.visible(p, set.first()))
+			}
+		}
+	}
+}
+
+// Keys is the Keys of Count, for all stripes.
+func (k *Keyspace) Keys(db int) (keys int) {
+	if shelter := k.shelter.Load(); shelter != nil {
+		return k.count(db, AllStripes, shelter).Keys
+	}
+	for stripe := range StripeCount {
+		if p := k.part(db, stripe).Load(); p != nil {
+			keys += p.keys
+		}
+	}
+	return keys
 }
 
 // Count adds up a database's keys in a set of stripes, which the caller holds.
@@ -24,20 +60,11 @@ func (k *Keyspace) CountUnsheltered(db int, set Stripes) Counts {
 	return k.count(db, set, nil)
 }
 
-func (k *Keyspace) count(db int, set Stripes, shelter *Shelter) Counts {
-	var counts Counts
-	var deadlineSum float64
+func (k *Keyspace) count(db int, set Stripes, shelter *Shelter) (counts Counts) {
 	for ; set != 0; set &= set - 1 {
 		if p := k.part(db, set.first()).Load(); p != nil {
-			keys, times := shelter.visible(p, set.first())
-			counts.Keys += keys
-			counts.WithDeadline += times.withDeadline
-			counts.WithAlarm += times.withAlarm
-			deadlineSum += float64(times.deadlineSum)
+			counts.add(shelter.visible(p, set.first()))
 		}
-	}
-	if counts.WithDeadline > 0 {
-		counts.MeanDeadline = int64(deadlineSum/float64(counts.WithDeadline)) << coarseShift
 	}
 	return counts
 }

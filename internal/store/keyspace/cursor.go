@@ -16,6 +16,9 @@ func (p position) hash() uint64 { return uint64(p) << (64 - positionBits) }
 // end returns the first position after the segment s, which holds p.
 func (p position) end(s *segment) position { return p | (endPosition-1)>>s.depth() + 1 }
 
+// starts reports whether p is the first position of the segment s, which holds it.
+func (p position) starts(s *segment) bool { return p&((endPosition-1)>>s.depth()) == 0 }
+
 // A cursor is a table's number followed by a position in that table.
 type cursor uint64
 

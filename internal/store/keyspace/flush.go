@@ -11,11 +11,12 @@ import (
 func (k *Keyspace) Flush(first, last int) <-chan struct{} {
 	var garbage []*part
 	for i := first * StripeCount; i < (last+1)*StripeCount; i++ {
-		switch p := k.parts[i].Swap(nil); {
-		case p == nil:
-		case p.snapshot != nil:
+		if k.parts[i].Load() == nil {
+			continue
+		}
+		if p := k.parts[i].Swap(nil); p.snapshot != nil {
 			p.dropped = true
-		default:
+		} else {
 			garbage = append(garbage, p)
 		}
 	}
@@ -25,7 +26,10 @@ func (k *Keyspace) Flush(first, last int) <-chan struct{} {
 // Swap exchanges two databases. The caller holds all stripes.
 func (k *Keyspace) Swap(a, b int) {
 	for i := range k.stripes {
-		k.part(a, i).Store(k.part(b, i).Swap(k.part(a, i).Load()))
+		if first, second := k.part(a, i).Load(), k.part(b, i).Load(); first != second {
+			k.part(a, i).Store(second)
+			k.part(b, i).Store(first)
+		}
 	}
 }
 

@@ -137,7 +137,7 @@ func (s *subject) expectModel() {
 		got := map[string]record{}
 		s.data.Scan(db, 0, len(want)+1, func(v *Value) { got[string(v.Key())] = recordOf(v) })
 		s.expect(got, want)
-		counts := Counts{Keys: len(want), MeanDeadline: s.data.Count(db, AllStripes).MeanDeadline}
+		counts := Counts{Keys: len(want), deadlineSum: s.data.Count(db, AllStripes).deadlineSum}
 		for _, r := range want {
 			counts.WithDeadline += int(min(r.Deadline, 1))
 			counts.WithAlarm += int(min(r.Alarm, 1))
