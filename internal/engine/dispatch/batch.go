@@ -9,8 +9,7 @@ import (
 const (
 	// maxPrefetchedKeys is well within what the processor's second cache holds.
 	maxPrefetchedKeys = 1024
-	// prefetchDistance is how many keys ahead of the running command entries are loaded.
-	// The processor has room for only a dozen misses at once.
+	// prefetchDistance is how many keys ahead of the running command entries are loaded, at least.
 	prefetchDistance = 4
 	// maxKeptItems bounds the scratch slices that a client keeps between commands.
 	maxKeptItems = 1024
@@ -90,17 +89,15 @@ func (cl *Client) PlanBatch(commands []resp.Command) {
 		} else {
 			b.plans[i].renamed = !cl.planRenamed(&b.plans[i], commands[i].Args)
 		}
-		for len(b.leads) < min(len(b.keys), maxPrefetchedKeys) {
-			b.leads = append(b.leads, cl.engine.Data.PrefetchBucket(cl.profile.DB, b.keys[len(b.leads)]))
-		}
 	}
+	b.leads = cl.engine.Data.PrefetchBuckets(cl.profile.DB, b.keys[:min(len(b.keys), maxPrefetchedKeys)], b.leads)
 	if len(commands) > 1 {
 		cl.warmElements(commands)
 	}
 }
 
 // Anticipate starts loading the entries of the first commands.
-func (cl *Client) Anticipate() { cl.batch.prefetchEntries(cl.engine.Data) }
+func (cl *Client) Anticipate() { cl.batch.prefetchEntries() }
 
 // BeginBatch starts the clock of the first command.
 func (cl *Client) BeginBatch() { cl.resetClocks() }
@@ -118,13 +115,18 @@ func (b *batch) empty() {
 func (b *batch) advance(data *keyspace.Keyspace) *plan {
 	p := &b.plans[b.next]
 	b.next, b.current, b.reached = b.next+1, p.spec, b.reached+len(p.keys)
-	b.prefetchEntries(data)
+	if b.reached < len(b.keys) {
+		data.PrefetchLock(b.keys[b.reached])
+	}
+	b.prefetchEntries()
 	return p
 }
 
-func (b *batch) prefetchEntries(data *keyspace.Keyspace) {
-	for end := min(b.reached+prefetchDistance, len(b.leads)); b.prefetched < end; b.prefetched++ {
-		data.PrefetchEntry(b.leads[b.prefetched])
+func (b *batch) prefetchEntries() {
+	for b.prefetched < min(b.reached+prefetchDistance, len(b.leads)) {
+		group := b.leads[b.prefetched:min(b.prefetched+keyspace.PrefetchGroup, len(b.leads))]
+		keyspace.PrefetchEntries(group)
+		b.prefetched += len(group)
 	}
 }
 

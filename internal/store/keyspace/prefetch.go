@@ -9,8 +9,11 @@ import (
 const (
 	// typicalEntryBytes covers a header, a key and a short value.
 	typicalEntryBytes = 96
-	// maxPrefetchProbes is about two cache lines of buckets.
-	maxPrefetchProbes = 12
+	// typicalProbeBytes covers the buckets in which most searches end.
+	typicalProbeBytes = 64
+	maxPrefetchProbes = 24
+	// PrefetchGroup is about how many cache misses the processor can have under way.
+	PrefetchGroup = 16
 )
 
 // A Lead is where a key's bucket was a moment ago. It is found without the stripe, so it
@@ -20,31 +23,43 @@ type Lead struct {
 	hash   uint64
 }
 
-// PrefetchBucket starts loading a key's place in its table. It needs no lock.
-func (k *Keyspace) PrefetchBucket(db int, key Key) Lead {
-	p := k.part(db, key.stripe()).Load()
-	if p == nil {
-		return Lead{}
+// PrefetchBuckets starts loading some keys' places in their tables, and appends their leads. It needs no lock.
+func (k *Keyspace) PrefetchBuckets(db int, keys []Key, leads []Lead) []Lead {
+	var homes [PrefetchGroup]offheap.Ref
+	for len(keys) > 0 {
+		group := keys[:min(len(keys), PrefetchGroup)]
+		for i := range group {
+			key, l := &group[i], layout(0)
+			if p := k.part(db, key.stripe()).Load(); p != nil {
+				l = p.table(key.Slot()).segment(key.hash).layout()
+			}
+			homes[i], leads = l.ref()+offheap.Ref(8*l.home(l.tag(key.hash))), append(leads, Lead{l, key.hash})
+		}
+		offheap.PrefetchEach(homes[:len(group)], typicalProbeBytes)
+		keys = keys[len(group):]
 	}
-	l := p.table(key.Slot()).segment(key.hash).layout()
-	(l.ref() + offheap.Ref(8*l.home(l.tag(key.hash)))).Prefetch()
-	return Lead{l, key.hash}
+	return leads
 }
 
-// PrefetchEntry starts loading a key's entry and its lock. It pays off some time after
-// PrefetchBucket, and likewise needs no lock.
-func (k *Keyspace) PrefetchEntry(lead Lead) {
-	offheap.PrefetchForWrite(&k.stripes[lead.hash%StripeCount])
-	l := lead.layout
-	buckets, tag := l.buckets(), l.tag(lead.hash)
-	for i, probes := l.home(tag), 0; probes < min(maxPrefetchProbes, len(buckets)); i, probes = l.next(i), probes+1 {
-		bucket := atomic.LoadUint64(&buckets[i])
-		if bucket == 0 {
-			return
-		}
-		if bucket>>tagShift == tag {
-			refIn(bucket).PrefetchSpan(typicalEntryBytes)
-			return
+// PrefetchEntries starts loading the entries of up to PrefetchGroup keys. It pays off some
+// time after PrefetchBuckets, and likewise needs no lock.
+func PrefetchEntries(leads []Lead) {
+	var room [PrefetchGroup]offheap.Ref
+	entries := room[:0]
+	for _, lead := range leads {
+		l := lead.layout
+		buckets, tag := l.buckets(), l.tag(lead.hash)
+		for i := l.home(tag); i < min(l.home(tag)+maxPrefetchProbes, len(buckets)); i++ {
+			if bucket := atomic.LoadUint64(&buckets[i]); bucket == 0 {
+				break
+			} else if bucket>>tagShift == tag {
+				entries = append(entries, refIn(bucket))
+				break
+			}
 		}
 	}
+	offheap.PrefetchEach(entries, typicalEntryBytes)
 }
+
+// PrefetchLock starts taking a key's lock from the core that had it last.
+func (k *Keyspace) PrefetchLock(key Key) { offheap.PrefetchForWrite(&k.stripes[key.stripe()]) }

@@ -6,3 +6,6 @@ package offheap
 func prefetch(first, last uintptr)
 
 func prefetchForWrite(address uintptr)
+
+//go:noescape
+func prefetchEach(refs []Ref, last uintptr)

@@ -18,3 +18,23 @@ TEXT ·prefetchForWrite(SB), NOSPLIT, $0-8
 	MOVD address+0(FP), R0
 	PRFM (R0), PSTL1KEEP
 	RET
+
+// func prefetchEach(refs []Ref, last uintptr)
+TEXT ·prefetchEach(SB), NOSPLIT, $0-32
+	MOVD refs_base+0(FP), R0
+	MOVD refs_len+8(FP), R1
+	MOVD last+24(FP), R2
+	B    more
+
+block:
+	MOVD.P 8(R0), R3
+	PRFM   (R3), PLDL1KEEP
+	ADD    R2>>1, R3, R4
+	PRFM   (R4), PLDL1KEEP
+	ADD    R2, R3, R4
+	PRFM   (R4), PLDL1KEEP
+
+more:
+	SUBS $1, R1
+	BGE  block
+	RET

@@ -5,3 +5,5 @@ package offheap
 func prefetch(_, _ uintptr) {}
 
 func prefetchForWrite(uintptr) {}
+
+func prefetchEach([]Ref, uintptr) {}

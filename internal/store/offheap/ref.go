@@ -30,5 +30,9 @@ func (r Ref) Prefetch() { prefetch(uintptr(r), uintptr(r)) }
 // PrefetchSpan is Prefetch for the size bytes from r on.
 func (r Ref) PrefetchSpan(size int) { prefetch(uintptr(r), uintptr(r)+uintptr(max(size, 1)-1)) }
 
+// PrefetchEach is PrefetchSpan for many blocks of up to 128 bytes. A prefetch holds the processor
+// up until its page is looked up, so only those that follow each other closely overlap.
+func PrefetchEach(refs []Ref, size int) { prefetchEach(refs, uintptr(size-1)) }
+
 // PrefetchForWrite asks the processor to take a variable's cache line from the other cores.
 func PrefetchForWrite[T any](variable *T) { prefetchForWrite(uintptr(unsafe.Pointer(variable))) }
