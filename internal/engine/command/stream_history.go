@@ -34,7 +34,7 @@ func xsetid(c *Call) error {
 		return errNoSuchKey
 	case given.LastID.Less(old.MaxDeleted) && !c.Replayed():
 		return resp.Error("ERR The ID specified in XSETID is smaller than current max_deleted_entry_id")
-	case given.LastID.Less(s.Last().ID):
+	case given.LastID.Less(old.LastID) && given.LastID.Less(s.Last().ID):
 		return resp.Error("ERR The ID specified in XSETID is smaller than the target stream top item")
 	case !given.hasCount:
 		given.EntriesAdded = old.EntriesAdded

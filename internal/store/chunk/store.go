@@ -80,23 +80,32 @@ func (s *Store) Read(id ID) []byte {
 
 // Prefetch starts loading a chunk's first kilobyte into the processor's cache, so
 // that a walk through it waits for memory only once.
-func (s *Store) Prefetch(id ID) { s.slot(id).prefetch() }
+func (s *Store) Prefetch(id ID) { s.slot(id).prefetch(PrefetchBytes) }
 
-// PrefetchCount is the most chunks that PrefetchAll takes.
-const PrefetchCount = 16
+// PrefetchPart is Prefetch for the bytes from start up to end.
+func (s *Store) PrefetchPart(id ID, start, end int) {
+	(s.slot(id).ref + offheap.Ref(start)).PrefetchSpan(end - start)
+}
 
-// PrefetchAll is Prefetch for several chunks, whose slots it loads side by side.
-func (s *Store) PrefetchAll(ids []ID) {
+const (
+	// PrefetchCount is the most chunks that PrefetchAll takes.
+	PrefetchCount = 16
+	// PrefetchBytes is the most of a chunk that is worth loading ahead.
+	PrefetchBytes = 1 << 10
+)
+
+// PrefetchAll is Prefetch for so many bytes of several chunks, whose slots it loads side by side.
+func (s *Store) PrefetchAll(ids []ID, bytes int) {
 	var found [PrefetchCount]slot
 	for i, id := range ids {
 		found[i] = *s.slot(id)
 	}
 	for i := range ids {
-		found[i].prefetch()
+		found[i].prefetch(bytes)
 	}
 }
 
-func (at *slot) prefetch() { at.ref.PrefetchSpan(min(int(at.size), 1<<10)) }
+func (at *slot) prefetch(bytes int) { at.ref.PrefetchSpan(min(int(at.size), bytes)) }
 
 // Write returns a chunk's bytes for changing.
 func (s *Store) Write(id ID) []byte {

@@ -34,7 +34,7 @@ func retag(bucket, tag uint64) uint64 { return bucket&(1<<tagShift-1) | tag<<tag
 // A segment is an open-addressed table of the keys whose hashes share their
 // first depth bits. It always has an empty bucket, or no buckets at all.
 //
-// A run of buckets is in the order of their homes. So no key lies far from its
+// A run of buckets is in the order of their tags. So no key lies far from its
 // home, and a search for a missing one ends early, even in a nearly full segment.
 type segment struct {
 	// published holds a layout. It is atomic for the sake of prefetching.
@@ -104,11 +104,41 @@ func (l layout) displacement(bucket uint64, index int) int {
 func (l layout) add(bucket uint64) {
 	buckets := l.buckets()
 	i := l.home(bucket >> tagShift)
-	for probes := 0; buckets[i] != 0 && l.displacement(buckets[i], i) >= probes; probes++ {
-		i = l.next(i)
+	for probes := 0; buckets[i] != 0; i, probes = l.next(i), probes+1 {
+		if d := l.displacement(buckets[i], i); d < probes || d == probes && buckets[i] > bucket {
+			break
+		}
 	}
 	for ; bucket != 0; i = l.next(i) {
 		buckets[i], bucket = bucket, buckets[i]
+	}
+}
+
+// inOrder cuts the buckets after those that have run over the end, and so lie at the start.
+func (l layout) inOrder() (wrapped, others []uint64) {
+	buckets, i := l.buckets(), 0
+	for i < len(buckets) && buckets[i] != 0 && l.home(buckets[i]>>tagShift) > i {
+		i++
+	}
+	return buckets[:i], buckets[i:]
+}
+
+// A filler adds to empty buckets without a search, as long as the tags rise.
+type filler struct {
+	layout
+	// last is the highest tag so far. All buckets from end on are empty.
+	last uint64
+	end  int
+}
+
+func (f *filler) add(bucket uint64) {
+	buckets, tag := f.buckets(), bucket>>tagShift
+	if at := max(f.home(tag), f.end); tag >= f.last && at < len(buckets) {
+		buckets[at], f.last, f.end = bucket, tag, at+1
+		return
+	}
+	for f.layout.add(bucket); f.end < len(buckets) && buckets[f.end] != 0; {
+		f.end++
 	}
 }
 
@@ -169,10 +199,15 @@ func (s *segment) remove(hole int) {
 func (s *segment) resize(arena *offheap.Arena) {
 	old := s.layout()
 	resized := allocateLayout(arena, s.count+1, old.depth())
-	for _, bucket := range old.buckets() {
+	f := filler{layout: resized}
+	wrapped, others := old.inOrder()
+	for _, bucket := range others {
 		if bucket != 0 {
-			resized.add(bucket)
+			f.add(bucket)
 		}
+	}
+	for _, bucket := range wrapped {
+		resized.add(bucket)
 	}
 	s.published.Store(uint64(resized))
 	old.free(arena)

@@ -116,12 +116,15 @@ func (t *table) split(p *part, hash uint64) {
 		sideBit := uint64(1) << (63 - old.depth())
 		d.point(hash&^sideBit|uint64(side)*sideBit, halves[side])
 	}
-	for _, bucket := range old.buckets() {
-		if bucket != 0 {
-			half := halves[bucket>>63]
-			bucket = retag(bucket, half.layout().tag(maphash.Bytes(p.seed, keyAt(refIn(bucket)))))
-			half.layout().add(bucket)
-			half.markRegion(bucket)
+	fillers := [2]filler{{layout: halves[0].layout()}, {layout: halves[1].layout()}}
+	wrapped, others := old.inOrder()
+	for _, buckets := range [...][]uint64{others, wrapped} {
+		for _, bucket := range buckets {
+			if side := bucket >> 63; bucket != 0 {
+				bucket = retag(bucket, fillers[side].tag(maphash.Bytes(p.seed, keyAt(refIn(bucket)))))
+				fillers[side].add(bucket)
+				halves[side].markRegion(bucket)
+			}
 		}
 	}
 	t.directory.Store(d)

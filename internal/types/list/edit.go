@@ -70,11 +70,10 @@ func (l List) Insert(index int, element []byte, encoding *config.Encoding) {
 
 // Push adds elements at the head or the tail, one after the other.
 func (l List) Push(elements [][]byte, atTail bool, encoding *config.Encoding) {
-	if len(elements) == 1 {
-		l.Insert(l.end(atTail), elements[0], encoding)
+	if l.value.Edit(); len(elements) == 1 {
+		l.pushOne(elements[0], atTail, encoding)
 		return
 	}
-	l.value.Edit()
 	var batch [pushBatch]item
 	for some := range slices.Chunk(elements, pushBatch) {
 		for i, element := range some {
@@ -84,6 +83,19 @@ func (l List) Push(elements [][]byte, atTail bool, encoding *config.Encoding) {
 			items = items[l.pushSome(items, atTail, encoding):]
 		}
 	}
+}
+
+func (l List) pushOne(element []byte, atTail bool, encoding *config.Encoding) {
+	one := []item{itemOf(page.CellOf(element))}
+	if store := l.value.Chunks(); store != nil {
+		tree := l.tree(store)
+		id, count := tree.AddAtEnd(atTail, +1)
+		if block := store.Write(id); count > 1 && pushInPlace(block, &one[0], count, atTail, encoding) {
+			return
+		}
+		tree.AddAtEnd(atTail, -1)
+	}
+	l.insert(l.end(atTail), one, encoding)
 }
 
 func (l List) end(tail bool) int {
@@ -122,6 +134,7 @@ func (l List) insert(index int, one []item, encoding *config.Encoding) {
 		l.replace(&s, s.joint, 0, one)
 	case s.store == nil:
 		l.unpack(&s)
+		l.divide(index == 0)
 		l.insert(index, one, encoding)
 	case s.index == 0:
 		l.insertBeforePage(&s, one, encoding)
@@ -145,12 +158,35 @@ func (l List) unpack(s *spot) {
 	pagetree.Create(store, l.value.Resize(pagetree.RootBytes), id, s.count, 0)
 }
 
+// divide cuts a tree's sole page into full ones, and a rest at the head or the tail.
+func (l List) divide(restAtHead bool) {
+	for {
+		var s spot
+		if l.seek(&s, l.end(!restAtHead)); headerBytes+len(s.run) <= treePageBytes || s.count == 1 {
+			return
+		}
+		if restAtHead {
+			s.index, s.joint = s.count-1, lastJoint(s.run).previous(s.run)
+			for s.index > 1 && headerBytes+len(s.run)-s.previous(s.run).at <= treePageBytes {
+				s.index, s.joint = s.index-1, s.previous(s.run)
+			}
+		} else {
+			s.index, s.joint = 1, joint{}.next(s.run)
+			for headerBytes+s.next(s.run).at < treePageBytes {
+				s.index, s.joint = s.index+1, s.next(s.run)
+			}
+		}
+		l.split(&s)
+	}
+}
+
 // split moves the elements after a spot to a new page.
 func (l List) split(s *spot) {
 	id, moved := newPage(s.store, len(s.run)-s.at)
 	copy(moved, s.run[s.at:])
 	moved[0] ^= s.before
 	l.replace(s, lastJoint(s.run), s.count-s.index, nil)
+	trim(s.store, s.cursor.ID())
 	s.cursor.InsertAfter(id, s.count-s.index, 0)
 }
 

@@ -3,6 +3,7 @@ package list
 import (
 	"encoding/binary"
 
+	"github.com/holdfast-kv/holdfast/internal/base/config"
 	"github.com/holdfast-kv/holdfast/internal/store/chunk"
 	"github.com/holdfast-kv/holdfast/internal/store/offheap"
 )
@@ -59,12 +60,20 @@ func splice(store *chunk.Store, id chunk.ID, from, to, size int) []byte {
 		copy(block[start+to+growth:], block[start+to:end])
 		end += growth
 	}
-	if used := headerBytes + end - start; growth < 0 && used < len(block)/4*3 {
-		copy(block[headerBytes:], block[start:end])
-		block, start, end = store.Resize(id, offheap.Capacity(used)), headerBytes, used
+	if setBounds(block, start, end); growth < 0 && headerBytes+end-start < len(block)/4*3 {
+		return trim(store, id)
 	}
-	setBounds(block, start, end)
 	return block[start:end]
+}
+
+// trim gives a page the smallest size class that holds it, and returns its run.
+func trim(store *chunk.Store, id chunk.ID) []byte {
+	block := store.Write(id)
+	start, end := boundsOf(block)
+	used := headerBytes + copy(block[headerBytes:], block[start:end])
+	block = store.Resize(id, offheap.Capacity(used))
+	setBounds(block, headerBytes, used)
+	return block[headerBytes:used]
 }
 
 func makeRoom(store *chunk.Store, id chunk.ID, growth int, atFront bool) (block []byte, start, end int) {
@@ -80,4 +89,28 @@ func makeRoom(store *chunk.Store, id chunk.ID, growth int, atFront bool) (block 
 		copy(block[start:], block[oldStart:oldEnd])
 	}
 	return block, start, start + oldEnd - oldStart
+}
+
+// pushInPlace adds an item to a page that will then have count, if it has the room at that end.
+func pushInPlace(block []byte, it *item, count int, atTail bool, encoding *config.Encoding) bool {
+	start, end := boundsOf(block)
+	if size := end - start + it.size; headerBytes+size > treePageBytes || !packs(count, size, encoding) {
+		return false
+	}
+	switch {
+	case atTail && end+it.size <= len(block):
+		block[end-1] ^= it.mark
+		it.putBody(block[end:])
+		end += it.size
+		block[end-1] = it.mark
+	case !atTail && start-it.size >= headerBytes:
+		block[start] ^= it.mark
+		start -= it.size
+		block[start] = it.mark
+		it.putBody(block[start+1:])
+	default:
+		return false
+	}
+	setBounds(block, start, end)
+	return true
 }

@@ -71,6 +71,13 @@ func (p Page) hasNames(fields [][]byte) bool {
 
 // skip returns the offset after the record at an offset.
 func (p Page) skip(at int) int {
+	if size := p[at]; size < 0x80 {
+		return at + 1 + int(size)
+	}
+	return p.skipLong(at)
+}
+
+func (p Page) skipLong(at int) int {
 	_, rest := cutText(p[at:])
 	return len(p) - len(rest)
 }

@@ -66,10 +66,17 @@ func (s Stream) First() (first Entry) {
 
 // Last returns the newest entry. Its ID is zero if there is none.
 func (s Stream) Last() (last Entry) {
-	for last = range s.Range(ID{}, MaxID(), true) {
-		break
+	if s.Len() == 0 {
+		return last
 	}
-	return last
+	var c pagetree.Cursor
+	index := s.entries().Seek(&c, s.Len()-1)
+	p := Page(s.store.Read(c.ID()))
+	at := p.start()
+	for range index {
+		at = p.skip(at)
+	}
+	return p.entry(at)
 }
 
 // Pages yields each page, with the number of its entries.

@@ -39,7 +39,7 @@ func (l link) offsetIn(bucket []byte) int {
 
 // linksFor returns the links among which those with a hash are.
 func (x index) linksFor(hash uint32) []byte {
-	bucket := x.table.Of(hash).Records()
+	bucket := x.table.Read(hash)
 	start, end := buckets.Bounds(bucket, buckets.PartOf(hash))
 	return bucket[start:end]
 }
@@ -66,7 +66,7 @@ func (x index) warm(members [][]byte) {
 			pages = append(pages, linkAt(links).page())
 		}
 	}
-	x.store.PrefetchAll(pages)
+	x.store.PrefetchAll(pages, chunk.PrefetchBytes)
 }
 
 // warmPage starts loading the links to a page.

@@ -9,6 +9,7 @@ import (
 	"encoding/binary"
 	"math/bits"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/holdfast-kv/holdfast/internal/store/chunk"
 	"github.com/holdfast-kv/holdfast/internal/types/layout/page"
@@ -74,22 +75,27 @@ func (t Table) Buckets() uint32 { return t.get32(bucketsAt) }
 func (t Table) At(index uint32) page.Page { return page.InChunk(t.store, t.id(index)) }
 
 // Of returns the bucket that holds the records with a hash.
-func (t Table) Of(hash uint32) page.Page {
-	id := t.id(hash & t.mask(hash))
-	t.store.Prefetch(id)
-	return page.InChunk(t.store, id)
-}
+func (t Table) Of(hash uint32) page.Page { return page.InChunk(t.store, t.id(hash&t.mask(hash))) }
 
-// Read is Of for reading only a part.
+// Read is Of for reading.
 func (t Table) Read(hash uint32) []byte { return t.store.Read(t.id(hash & t.mask(hash))) }
 
-// Warm starts loading the buckets of some hashes, so that the misses overlap.
+// Warm starts loading where the records with some hashes are. It takes each step
+// towards them for many at once, so that the misses overlap.
 func (t Table) Warm(hashes []uint32) {
-	ids := make([]chunk.ID, 0, chunk.PrefetchCount)
-	for i, hash := range hashes {
-		if ids = append(ids, t.id(hash&t.mask(hash))); len(ids) == chunk.PrefetchCount || i == len(hashes)-1 {
-			t.store.PrefetchAll(ids)
-			ids = ids[:0]
+	for some := range slices.Chunk(hashes, chunk.PrefetchCount) {
+		var ids [chunk.PrefetchCount]chunk.ID
+		var places [chunk.PrefetchCount]*[idBytes]byte
+		for i, hash := range some {
+			places[i] = t.placeOf(hash & t.mask(hash))
+		}
+		for i := range some {
+			ids[i] = chunk.ID(binary.LittleEndian.Uint32(places[i][:]))
+		}
+		t.store.PrefetchAll(ids[:len(some)], HeaderBytes)
+		for i, hash := range some {
+			start, end := Bounds(t.store.Read(ids[i]), PartOf(hash))
+			t.store.PrefetchPart(ids[i], start, end)
 		}
 	}
 }
@@ -112,7 +118,9 @@ func maskAmong(buckets, hash uint32) uint32 {
 // holds on average.
 func (t Table) Random() (bucket page.Page, expected int) {
 	hash := rand.Uint32()
-	return t.Of(hash), t.Len() >> bits.Len32(t.mask(hash))
+	id := t.id(hash & t.mask(hash))
+	t.store.Prefetch(id)
+	return page.InChunk(t.store, id), t.Len() >> bits.Len32(t.mask(hash))
 }
 
 // Scan returns the bucket at a cursor, and the next cursor. A scan starts and

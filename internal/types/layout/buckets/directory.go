@@ -27,7 +27,18 @@ func (t Table) listOf(index uint32) chunk.ID {
 	return t.idIn(t.directory(), index/idsPerChunk)
 }
 
-func (t Table) id(index uint32) chunk.ID { return t.idIn(t.listOf(index), index%idsPerChunk) }
+// placeOf returns where the ID of a bucket is, without reading it.
+func (t Table) placeOf(index uint32) *[idBytes]byte {
+	list := t.store.Read(t.directory())
+	if t.Buckets() > idsPerChunk {
+		list = t.store.Read(chunk.ID(binary.LittleEndian.Uint32(list[index/idsPerChunk*idBytes:])))
+	}
+	return (*[idBytes]byte)(list[index%idsPerChunk*idBytes:])
+}
+
+func (t Table) id(index uint32) chunk.ID {
+	return chunk.ID(binary.LittleEndian.Uint32(t.placeOf(index)[:]))
+}
 
 func (t Table) appendID(list, id chunk.ID) {
 	end := len(t.store.Read(list))

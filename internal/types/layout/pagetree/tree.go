@@ -102,6 +102,20 @@ func (t Tree) Seek(c *Cursor, rank int) (index int) {
 	return rank
 }
 
+// AddAtEnd accounts for elements that the first or the last page gains or loses. It returns
+// that page and its new count, with much less work than a cursor.
+func (t Tree) AddAtEnd(last bool, delta int) (id chunk.ID, count int) {
+	e := t.root
+	for height := t.height(); ; height-- {
+		if e.addCount(delta); height == 0 {
+			return e.child(), e.count()
+		}
+		if e = t.store.Write(e.child()); last {
+			e = e[len(e)-entryBytes:]
+		}
+	}
+}
+
 // A Start is the beginning of a run of pages.
 type Start struct {
 	// Key is the key of the first page.
