@@ -2,11 +2,15 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 
+	"github.com/holdfast-kv/holdfast/internal/testing/freeport"
 	"github.com/holdfast-kv/holdfast/slots"
 )
 
@@ -19,12 +23,17 @@ type deployment struct {
 	commitMode string
 	// ordinaryPages keeps a standalone Holdfast from huge pages, as Valkey always is.
 	ordinaryPages bool
+	// encrypted gives a standalone server a port for TLS.
+	encrypted bool
 	// peer, if set, is the program that stands in for valkey-server.
 	peer string
 }
 
 func startHoldfast(ctx context.Context, binaries string, r row) (*server, error) {
 	node := filepath.Join(binaries, "holdfast-node")
+	if r.encrypted {
+		return startWithTLS(ctx, node)
+	}
 	if r.ordinaryPages {
 		return start(ctx, node, "--disable-thp", "yes")
 	}
@@ -63,6 +72,8 @@ func startHoldfast(ctx context.Context, binaries string, r row) (*server, error)
 
 func startValkey(ctx context.Context, r row) (*server, error) {
 	switch {
+	case r.encrypted:
+		return startWithTLS(ctx, "valkey-server")
 	case r.peer != "":
 		return start(ctx, r.peer)
 	case r.cluster:
@@ -87,10 +98,31 @@ func startValkey(ctx context.Context, r row) (*server, error) {
 	return start(ctx, "valkey-server")
 }
 
-// startBeside starts the same program on the load generator's core. It stops with s.
+// startWithTLS starts a server with a certificate that signs itself.
+func startWithTLS(ctx context.Context, program string) (*server, error) {
+	dir, err := os.MkdirTemp("", "holdfast-bench-")
+	if err != nil {
+		return &server{}, err
+	}
+	cert, key := filepath.Join(dir, "cert.pem"), filepath.Join(dir, "key.pem")
+	port, release, err := freeport.Reserve()
+	if err != nil {
+		return &server{}, errors.Join(err, os.Remove(dir))
+	}
+	s := &server{}
+	err = exec.CommandContext(ctx, "openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1",
+		"-nodes", "-subj", "/CN=localhost", "-keyout", key, "-out", cert).Run()
+	if err == nil {
+		s, err = start(ctx, program, "--tls-port", strconv.Itoa(port), "--tls-cert-file", cert, "--tls-key-file", key, "--tls-auth-clients", "no")
+	}
+	s.tlsPort, s.cleanups = strconv.Itoa(port), append([]func(){release, func() { os.RemoveAll(dir) }}, s.cleanups...)
+	return s, err
+}
+
+// startBeside starts a replica, which is the same program on the load generator's core. It stops with s.
 func (s *server) startBeside(ctx context.Context, flags ...string) (*server, error) {
 	other, err := startOn(ctx, loadCore, s.program, func(string) []string { return append([]string{"--save", ""}, flags...) })
-	s.cleanups = append(s.cleanups, other.stop)
+	s.replica, s.cleanups = other, append(s.cleanups, other.stop)
 	return other, err
 }
 

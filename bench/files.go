@@ -38,12 +38,17 @@ func (s *server) awaitInfo(ctx context.Context, field, value string) error {
 	}
 }
 
-// append readies the append-only file for a round. Rewrites come between the rounds.
+// append switches the append-only file on, on a replica too. No rewrite follows the first.
 func (s *server) append(ctx context.Context, fsync string) error {
 	if fsync == "" {
 		return nil
 	}
-	for _, setting := range [][]any{{"appendonly", "no"}, {"auto-aof-rewrite-percentage", 0}, {"appendfsync", fsync}, {"appendonly", "yes"}} {
+	if s.replica != nil {
+		if err := s.replica.append(ctx, fsync); err != nil {
+			return err
+		}
+	}
+	for _, setting := range [][]any{{"auto-aof-rewrite-percentage", 0}, {"appendfsync", fsync}, {"appendonly", "yes"}} {
 		if err := s.client.Do(ctx, append([]any{"CONFIG", "SET"}, setting...)...).Err(); err != nil {
 			return err
 		}
@@ -55,24 +60,18 @@ func (s *server) append(ctx context.Context, fsync string) error {
 func timed(job func(context.Context, *server) (time.Duration, error)) measure {
 	return func(ctx context.Context, p plan, r row, servers [2]*server) (string, error) {
 		var seconds [2][]float64
-		var ratios []float64
-		for _, s := range servers {
+		err := p.inFreshRounds(ctx, r, servers, p.rounds, func(side int, s *server) error {
 			if err := s.load(ctx, r.fill); err != nil {
-				return "", err
+				return err
 			}
+			took, err := job(ctx, s)
+			seconds[side] = append(seconds[side], took.Seconds())
+			return err
+		})
+		if err != nil {
+			return "", err
 		}
-		for n := range p.rounds {
-			for turn := range servers {
-				side := (n + turn) % len(servers)
-				took, err := job(ctx, servers[side])
-				if err != nil {
-					return "", err
-				}
-				seconds[side] = append(seconds[side], took.Seconds())
-			}
-			ratios = append(ratios, seconds[1][n]/seconds[0][n])
-		}
-		return fmt.Sprintf("%s | %.2f / %.2f", r.verdict(ratios), median(seconds[0]), median(seconds[1])), nil
+		return fmt.Sprintf("%s | %.2f / %.2f", r.verdict(ratiosOf(seconds[1], seconds[0])), median(seconds[0]), median(seconds[1])), nil
 	}
 }
 

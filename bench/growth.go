@@ -37,32 +37,19 @@ func atBothSizes(name string, d deployment) []row {
 	}
 }
 
-// growth compares a cost in nanoseconds, with fresh processes in each round.
+// growth compares a cost in nanoseconds.
 func growth(cost func(context.Context, row, *server) (float64, error)) measure {
 	return func(ctx context.Context, p plan, r row, first [2]*server) (string, error) {
-		first[0].stop()
-		first[1].stop()
 		var costs [2][]float64
-		var ratios []float64
-		for n := range p.rounds {
-			_, err := runRow(ctx, p, r, func(ctx context.Context, _ plan, _ row, servers [2]*server) (string, error) {
-				for turn := range servers {
-					side := (n + turn) % len(servers)
-					figure, err := cost(ctx, r.waiting().on(side), servers[side])
-					if err != nil {
-						return "", fmt.Errorf("%s: %w", servers[side].program, err)
-					}
-					costs[side] = append(costs[side], figure/1000)
-					servers[side].stop()
-				}
-				return "", nil
-			})
-			if err != nil {
-				return "", err
-			}
-			ratios = append(ratios, costs[0][n]/costs[1][n])
+		err := p.inFreshRounds(ctx, r, first, p.rounds, func(side int, s *server) error {
+			figure, err := cost(ctx, r.waiting().on(side), s)
+			costs[side] = append(costs[side], figure/1000)
+			return err
+		})
+		if err != nil {
+			return "", err
 		}
-		return fmt.Sprintf("%s | %.2f / %.2f", r.verdict(ratios), median(costs[0]), median(costs[1])), nil
+		return fmt.Sprintf("%s | %.2f / %.2f", r.verdict(ratiosOf(costs[0], costs[1])), median(costs[0]), median(costs[1])), nil
 	}
 }
 

@@ -1,6 +1,6 @@
 // Bench runs Holdfast beside Valkey and prints their ratios as Markdown tables.
 //
-// It needs Linux, two cores, and taskset, valkey-server and valkey-benchmark on PATH.
+// It needs Linux, two cores, and taskset, openssl, valkey-server and valkey-benchmark on PATH.
 // Each server gets one core and the load generator the other.
 package main
 
@@ -19,7 +19,7 @@ type plan struct {
 	rounds   int
 	rows     *regexp.Regexp
 	page     string
-	// ratios holds, by row, the throughput ratio of each round that has run.
+	// ratios holds, by row, the ratio of each round that has run.
 	ratios map[string][]float64
 }
 
@@ -85,12 +85,19 @@ var tables = []struct {
 	rows    []row
 	measure measure
 }{
+	{throughputHeading, durableRows, measureSpeed},
 	{speedHeading, speedRows, measureSpeed},
+	{costHeading, connectionRows, measureSpeed},
+	{throughputHeading, replicaRows, measureSpeed},
 	{speedHeading, typeRows, measureSpeed},
 	{speedHeading, []row{{name: "Geometric mean of these types", target: "≥ 1.2"}}, meanOf(typeRows)},
 	{speedHeading, otherRows, measureSpeed},
 	{memoryHeading, memoryRows, measureMemory},
 	{footprintHeading, footprintRows(), measureFootprint},
+	{peakHeading, []row{largeValueRow, durableRow}, peak(setAndGetLargeValue)},
+	{peakHeading, []row{unreadRow}, peak(leaveRepliesUnread)},
+	{peakHeading, []row{trackingRow}, peak(trackEveryKey)},
+	{applyHeading, []row{applyRow}, measureApply},
 	{stallHeading, []row{growthRow, smoothGrowthRow}, stalls(growKeys)},
 	{stallHeading, []row{expiryRow}, stalls(expireKeys)},
 	{stallHeading, []row{unlinkRow}, stalls(unlinkHugeKey)},
@@ -122,4 +129,31 @@ func runRow(ctx context.Context, p plan, r row, cells measure) (string, error) {
 		return "", err
 	}
 	return cells(ctx, p, r, [2]*server{holdfast, valkey})
+}
+
+// inFreshRounds has the servers take turns, so that both meet the same noise. Each round after
+// the first has new processes, because one pair can be a tenth off another.
+func (p plan) inFreshRounds(ctx context.Context, r row, first [2]*server, rounds int, work func(side int, s *server) error) error {
+	for n := range rounds {
+		takeTurns := func(_ context.Context, _ plan, _ row, servers [2]*server) (string, error) {
+			for turn := range servers {
+				side := (n + turn) % len(servers)
+				if err := work(side, servers[side]); err != nil {
+					return "", fmt.Errorf("%s: %w", servers[side].program, err)
+				}
+				servers[side].stop()
+			}
+			return "", nil
+		}
+		var err error
+		if n == 0 {
+			_, err = takeTurns(ctx, p, r, first)
+		} else {
+			_, err = runRow(ctx, p, r, takeTurns)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }

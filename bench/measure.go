@@ -2,8 +2,10 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/csv"
+	"errors"
 	"fmt"
 	"math"
 	"os/exec"
@@ -14,55 +16,69 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-const speedHeading = `| Work | Target | Throughput ratio (spread) | Thousand requests/s | Server CPU, ns a request | p99, ms |
-|---|---|---|---|---|---|
-`
+// A row of speed leads with the ratio that it is judged by, and the other one follows.
+const (
+	throughputHeading = "| Work | Target | Throughput ratio (spread) | Work ratio" + speedColumns
+	speedHeading      = "| Work | Target | Work ratio (spread) | Throughput ratio" + speedColumns
+	costHeading       = "| Work | Target | CPU time ratio (spread) | Throughput ratio" + speedColumns
+	speedColumns      = " | Thousand requests/s | Server CPU, ns a request | p99, ms |\n|---|---|---|---|---|---|---|\n"
+)
+
+// A yardstick is what a row of speed is judged by.
+type yardstick int
+
+const (
+	// byWork counts requests for each second of the server's CPU time, since the load generator caps throughput.
+	byWork yardstick = iota
+	byThroughput
+	byCPUTime
+)
 
 // A round is one server's result in one run of the load generator.
 type round struct {
 	perSecond, cpuNanoseconds, p99Milliseconds, maxMilliseconds float64
 }
 
-// measureSpeed alternates the servers, so that both meet the same noise.
 func measureSpeed(ctx context.Context, p plan, r row, servers [2]*server) (string, error) {
-	var rounds [2][]round
-	var ratios []float64
-	for n := range p.rounds {
-		for turn := range servers {
-			side := (n + turn) % len(servers)
-			if n == 0 || r.refill {
-				if err := servers[side].load(ctx, r.fill); err != nil {
-					return "", err
-				}
-			}
-			if err := servers[side].append(ctx, r.appendFsync); err != nil {
-				return "", err
-			}
-			result, err := generateLoad(ctx, r.on(side), servers[side])
-			if err == nil && r.commitMode != "" {
-				err = servers[side].catchUp(ctx)
-			}
-			if err != nil {
-				return "", err
-			}
-			rounds[side] = append(rounds[side], result)
+	var rates, costs, latencies [2][]float64
+	err := p.inFreshRounds(ctx, r, servers, p.rounds, func(side int, s *server) error {
+		if err := errors.Join(s.load(ctx, r.fill), s.append(ctx, r.appendFsync)); err != nil {
+			return err
 		}
-		ratios = append(ratios, rounds[0][n].perSecond/rounds[1][n].perSecond)
+		if r.commitMode != "" {
+			if err := s.catchUp(ctx); err != nil {
+				return err
+			}
+		}
+		result, err := generateLoad(ctx, r.on(side), s)
+		if err == nil && r.commitMode != "" {
+			err = s.catchUp(ctx)
+		}
+		rates[side], costs[side] = append(rates[side], result.perSecond/1000), append(costs[side], result.cpuNanoseconds)
+		latencies[side] = append(latencies[side], result.p99Milliseconds)
+		return err
+	})
+	if err != nil {
+		return "", err
 	}
-	both := func(format string, figure func(round) float64) string {
-		var figures [2][]float64
-		for side := range rounds {
-			for _, result := range rounds[side] {
-				figures[side] = append(figures[side], figure(result))
-			}
-		}
-		return fmt.Sprintf(format+" / "+format, median(figures[0]), median(figures[1]))
+	ratios, others := ratiosOf(costs[1], costs[0]), ratiosOf(rates[0], rates[1])
+	switch r.yardstick {
+	case byThroughput:
+		ratios, others = others, ratios
+	case byCPUTime:
+		ratios = ratiosOf(costs[0], costs[1])
 	}
 	p.ratios[r.name] = ratios
-	return fmt.Sprintf("%s | %s | %s | %s", r.verdict(ratios),
-		both("%.4g", func(r round) float64 { return r.perSecond / 1000 }),
-		both("%.0f", func(r round) float64 { return r.cpuNanoseconds }),
-		both("%.2f", func(r round) float64 { return r.p99Milliseconds })), nil
+	return fmt.Sprintf("%s | %.2f | %.4g / %.4g | %.0f / %.0f | %.2f / %.2f", r.verdict(ratios), median(others),
+		median(rates[0]), median(rates[1]), median(costs[0]), median(costs[1]), median(latencies[0]), median(latencies[1])), nil
+}
+
+// ratiosOf divides figures round by round.
+func ratiosOf(figures, by []float64) (ratios []float64) {
+	for n := range figures {
+		ratios = append(ratios, figures[n]/by[n])
+	}
+	return ratios
 }
 
 // meanOf returns the geometric mean of some rows, round by round. It runs those that have not run.
@@ -79,7 +95,7 @@ func meanOf(rows []row) measure {
 				ratios[n] *= math.Pow(ratio, 1/float64(len(rows)))
 			}
 		}
-		return mean.verdict(ratios) + " | | |", nil
+		return mean.verdict(ratios) + " | | | |", nil
 	}
 }
 
@@ -101,26 +117,43 @@ func generateLoad(ctx context.Context, r row, s *server) (round, error) {
 	// The generator counts each command of a sequence as a request.
 	pipeline, sent, command := r.pipeline, r.requests, r.command
 	if r.waits {
-		command = slices.Concat([]string{strconv.Itoa(pipeline)}, command, []string{";", "WAIT", "1", "0"})
+		wait := []string{";", "WAIT", "1", "0"}
+		// Valkey's replica tells a lone client of its sync only once a second.
+		if r.appendFsync != "" && !r.alone {
+			wait = []string{";", "WAITAOF", "1", "1", "0"}
+		}
+		command = slices.Concat([]string{strconv.Itoa(pipeline)}, command, wait)
 		pipeline, sent = 1, sent+sent/pipeline
 	}
 	clients := "50"
 	if r.alone {
 		clients = "1"
 	}
-	result, err := runGenerator(ctx, s, append([]string{"-c", clients, "-P", strconv.Itoa(pipeline), "-n", strconv.Itoa(sent),
-		"-r", strconv.Itoa(r.keys), "-d", strconv.Itoa(max(r.dataBytes, 1))}, command...)...)
+	if r.reconnects {
+		command = append([]string{"-k", "0"}, command...)
+	}
+	extent := []string{"-n", strconv.Itoa(sent)}
+	if r.seconds > 0 {
+		extent = []string{"--duration", strconv.Itoa(r.seconds)}
+	}
+	result, err := runGenerator(ctx, s, slices.Concat(extent, []string{"-c", clients, "-P", strconv.Itoa(pipeline),
+		"-r", strconv.Itoa(r.keys), "-d", strconv.Itoa(max(r.dataBytes, 1))}, command)...)
 	if err != nil {
 		return round{}, err
 	}
 	after, err := s.cpuTime(ctx)
 	result.perSecond *= float64(r.requests) / float64(sent)
-	result.cpuNanoseconds = float64(after-before) / float64(r.requests)
+	done := cmp.Or(result.perSecond*float64(r.seconds), float64(r.requests))
+	result.cpuNanoseconds = float64(after-before) / done
 	return result, err
 }
 
 func runGenerator(ctx context.Context, s *server, args ...string) (result round, err error) {
-	generator := exec.CommandContext(ctx, "taskset", append([]string{"-c", loadCore, "valkey-benchmark", "-p", s.port, "--csv"}, args...)...)
+	target := []string{"-p", s.port}
+	if s.tlsPort != "" {
+		target = []string{"-p", s.tlsPort, "--tls", "--insecure"}
+	}
+	generator := exec.CommandContext(ctx, "taskset", slices.Concat([]string{"-c", loadCore, "valkey-benchmark", "--csv"}, target, args)...)
 	var complaints bytes.Buffer
 	generator.Stderr = &complaints
 	output, err := generator.Output()

@@ -14,19 +14,22 @@ type row struct {
 	// target is what the project aims for, if anything.
 	target string
 	deployment
-	// fill is the data that the row starts from. It is loaded again for each
-	// round if refill is set, because the work uses it up or piles more on.
-	fill   fill
-	refill bool
+	yardstick yardstick
+	// fill is the data that each round starts from.
+	fill fill
 	// command is for valkey-benchmark, which puts a number below keys for each __rand_int__.
 	command            []string
 	keys               int
 	pipeline, requests int
+	// seconds, if set, ends the work in place of requests. Valkey's last WAITAOF would add up to a second.
+	seconds int
 	// alone sends the work over one connection, and not 50.
 	alone bool
+	// reconnects sends each request over a new connection.
+	reconnects bool
 	// dataBytes is the size of __data__ in the command.
 	dataBytes int
-	// waits sends Valkey a WAIT after each pipeline.
+	// waits sends Valkey a WAIT after each pipeline, or with appendFsync a WAITAOF.
 	waits bool
 	// policy is the maxmemory-policy of a row about eviction.
 	policy string
@@ -98,9 +101,24 @@ func (r row) waiting() row {
 	return r
 }
 
-func (r row) refilled() row {
-	r.refill, r.requests = true, keyCount*8/10
+// draining leaves some of the data, for work that uses it up.
+func (r row) draining() row { return r.times(keyCount * 8 / 10) }
+
+func (r row) withDurableReplica() row {
+	r.seconds = 3
+	return r.in(inSyncMode).waiting().aiming("≥ 1.3")
+}
+
+func (r row) reconnecting() row {
+	r.reconnects, r.pipeline, r.requests = true, 1, 10_000
 	return r
+}
+
+func judged(by yardstick, rows ...row) []row {
+	for i := range rows {
+		rows[i].yardstick = by
+	}
+	return rows
 }
 
 func (r row) times(requests int) row {
@@ -151,56 +169,72 @@ var (
 func gets(name string) row { return pipelined(name, stringKeys, get).times(2 * keyCount) }
 func sets(name string) row { return pipelined(name, stringKeys, set+value).times(2 * keyCount) }
 
+func durable(name string) row { return sets(name).appending("always") }
+
+var durableRows = judged(byThroughput,
+	durable("Durable SET, one client").fromOneClient(10_000).aiming("≥ 1.5"),
+	durable("Durable SET, 50 clients").unpipelined().aiming("≥ 1.4"),
+	durable("Durable SET, 50 clients, pipeline 16").times(keyCount).aiming("≥ 1.5"),
+	durable("Durable SET with a replica, one client; Valkey with WAIT").fromOneClient(5_000).withDurableReplica(),
+	durable("Durable SET with a replica, 50 clients").unpipelined().withDurableReplica(),
+	durable("Durable SET with a replica, 50 clients, pipeline 16").withDurableReplica(),
+	sets("SET, appendfsync everysec").times(keyCount).appending("everysec").aiming(level),
+)
+
+var connectionRows = judged(byCPUTime,
+	gets("GET over TLS, no pipeline").unpipelined().in(deployment{encrypted: true}).aiming("≤ 1.1"),
+	gets("Connect, GET, close").reconnecting().aiming("≤ 1.1"),
+)
+
+var replicaRows = judged(byThroughput,
+	sets("SET with a replica, async").times(keyCount).in(inAsyncMode).aiming("≥ 1.1"),
+	sets("SET with a replica, sync; Valkey does not wait").times(keyCount).in(inSyncMode).aiming("≥ 0.8"),
+	sets("SET with a replica, sync; Valkey with WAIT").times(keyCount).in(inSyncMode).waiting().aiming(level),
+)
+
 var speedRows = []row{
-	gets("GET, pipeline 16").aiming("≥ 1.25"),
-	sets("SET, pipeline 16").aiming("≥ 1.25"),
+	gets("GET, pipeline 16").aiming("≥ 1.4"),
+	sets("SET, pipeline 16").aiming("≥ 1.5"),
 	gets("GET in a cluster").in(inCluster).aiming("≥ 1.25"),
 	sets("SET in a cluster").in(inCluster).aiming("≥ 1.25"),
-	gets("GET, no pipeline").unpipelined().aiming(level),
-	sets("SET, no pipeline").unpipelined().aiming(level),
+	gets("GET, no pipeline").unpipelined().aiming("≥ 1.15"),
+	sets("SET, no pipeline").unpipelined().aiming("≥ 1.15"),
 	sets("SET, one client").fromOneClient(50_000),
 	sized("GET of 4 KB", 4<<10, get),
 	sized("SET of 4 KB", 4<<10, set+"__data__"),
 	sized("GET of 1 MB", 1<<20, get),
 	sized("SET of 1 MB", 1<<20, set+"__data__"),
-	sets("SET with a replica, async").times(keyCount).in(inAsyncMode).aiming("≥ 1.1"),
-	sets("SET with a replica, sync; Valkey does not wait").times(keyCount).in(inSyncMode).aiming("≥ 0.8"),
-	sets("SET with a replica, sync; Valkey with WAIT").times(keyCount).in(inSyncMode).waiting().aiming(level),
-	sets("SET, appendfsync everysec").times(keyCount).appending("everysec").aiming(level),
-	sets("SET, appendfsync always").times(keyCount / 2).appending("always").aiming(level),
-	sets("SET, appendfsync always, no pipeline").unpipelined().appending("always"),
-	sets("SET, appendfsync always, one client").fromOneClient(5_000).appending("always"),
 	script("Lock script", lockScript, "owner"),
 	script("Rate-limit script", rateScript, "100"),
 }
 
 var typeRows = []row{
-	pipelined("INCR", counters, "INCR key:__rand_int__").aiming(level),
+	pipelined("INCR", counters, "INCR key:__rand_int__").aiming("≥ 1.3"),
 	pipelined("MSET of 10", stringKeys, "MSET"+strings.Repeat(" key:__rand_int__ "+value, 10)).times(200_000).aiming(level),
-	pipelined("LPUSH", fill{}, "LPUSH list item__rand_int__").refilled().aiming(level),
-	pipelined("LPOP", largeList, "LPOP list").refilled().aiming(level),
+	pipelined("LPUSH", fill{}, "LPUSH list item__rand_int__").aiming("≥ 1.3"),
+	pipelined("LPOP", largeList, "LPOP list").draining().aiming(level),
 	pipelined("LRANGE of 100", largeList, "LRANGE list 0 99").times(100_000).aiming(level),
-	pipelined("SADD", fill{}, "SADD set item__rand_int__").refilled().aiming(level),
-	pipelined("SPOP", largeSet, "SPOP set").refilled().times(400_000).aiming(level),
+	pipelined("SADD", fill{}, "SADD set item__rand_int__").aiming(level),
+	pipelined("SPOP", largeSet, "SPOP set").times(400_000).aiming(level),
 	pipelined("HSET", largeHash, "HSET hash item__rand_int__ text__rand_int__").aiming(level),
 	pipelined("ZADD", largeZSet, "ZADD zset __rand_int__ item__rand_int__").times(300_000).aiming(level),
-	pipelined("ZPOPMIN", largeZSet, "ZPOPMIN zset").refilled().aiming(level),
+	pipelined("ZPOPMIN", largeZSet, "ZPOPMIN zset").draining().aiming(level),
 	pipelined("ZRANGE of 10", largeZSet, "ZRANGE zset __rand_int__ +inf BYSCORE LIMIT 0 10").times(300_000).aiming(level),
-	pipelined("XADD", fill{}, "XADD stream * field item__rand_int__").refilled().aiming(level),
+	pipelined("XADD", fill{}, "XADD stream * field item__rand_int__").aiming(level),
 	pipelined("PUBLISH", fill{}, "PUBLISH channel:__rand_int__ "+value).aiming(level),
 }
 
 var otherRows = []row{
-	pipelined("SETBIT", fill{}, "SETBIT key:__rand_int__ 100 1").refilled(),
+	pipelined("SETBIT", fill{}, "SETBIT key:__rand_int__ 100 1"),
 	pipelined("PFADD", fill{}, "PFADD visitors item__rand_int__"),
-	pipelined("GEOADD", fill{}, "GEOADD places 13.__rand_int__ 38.__rand_int__ item__rand_int__").refilled().times(300_000),
+	pipelined("GEOADD", fill{}, "GEOADD places 13.__rand_int__ 38.__rand_int__ item__rand_int__").times(300_000),
 	gets("GET with disable-thp yes").in(deployment{ordinaryPages: true}),
 	gets("GET, beside Redis").in(besideRedis),
 	sets("SET, beside Redis").in(besideRedis),
 }
 
 var memoryRows = []row{
-	{name: "Memory: 16-byte keys, 64-byte values", target: "≤ 0.9", fill: stringKeys},
+	{name: "Memory: 16-byte keys, 64-byte values", target: "≤ 0.85", fill: stringKeys},
 	{name: "Memory: the same with a TTL", target: "≤ 0.9", fill: expiringKeys},
 	{name: "Memory: hashes of 5 fields", target: "≤ 0.9", fill: smallHashes},
 	{name: "Memory: one hash", target: "≤ 0.7", fill: largeHash},

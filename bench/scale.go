@@ -21,8 +21,6 @@ type scaling struct {
 	usual             int
 	// fill, if set, is a command that adds the key or element numbered __rand_int__.
 	fill string
-	// once says that a process can be measured only once at each size.
-	once bool
 	cost cost
 }
 
@@ -45,9 +43,9 @@ var scalings = []scaling{
 	{name: "elements of a list, RPUSH and LPOP", sizes: millions, usual: keyCount, unit: perRequest,
 		fill: "RPUSH list item__rand_int__", cost: requests("RPUSH list item__rand_int__ ; LPOP list")},
 	{name: "busy connections", sizes: thousands, usual: 1000, unit: perRequest, cost: busyConnections},
-	{name: "idle connections", sizes: thousands, usual: 1000, unit: "CPU ns a second for each", once: true, cost: idleTime},
-	{name: "memory of an idle connection", sizes: thousands, usual: 1000, unit: "resident bytes", once: true, cost: idleMemory(64)},
-	{name: "the same after a value of 32 KB", sizes: thousands, usual: 1000, unit: "resident bytes", once: true, cost: idleMemory(32 << 10)},
+	{name: "idle connections", sizes: thousands, usual: 1000, unit: "CPU ns a second for each", cost: idleTime},
+	{name: "memory of an idle connection", sizes: thousands, usual: 1000, unit: "resident bytes", cost: idleMemory(64)},
+	{name: "the same after a value of 32 KB", sizes: thousands, usual: 1000, unit: "resident bytes", cost: idleMemory(32 << 10)},
 	{name: "subscribers", sizes: thousands, usual: 1000, unit: "CPU ns a delivery", cost: deliveries(1)},
 	{name: "subscribers, pipeline 16", sizes: thousands, usual: 1000, unit: "CPU ns a delivery", cost: deliveries(16)},
 	{name: "clients blocked on one key", sizes: thousands, usual: 1000, unit: "CPU ns to block and wake",
@@ -72,15 +70,13 @@ func measureScale(ctx context.Context, p plan, r row, servers [2]*server) (strin
 			break
 		}
 	}
-	usual, err := sc.measure(ctx, p, servers, sc.usual)
+	usual, err := sc.measure(ctx, p, r, servers, sc.usual)
 	if err != nil {
 		return "", err
 	}
 	var tenfold [2]float64
 	_, err = runRow(ctx, p, r, func(ctx context.Context, p plan, _ row, fresh [2]*server) (_ string, err error) {
-		servers[0].stop()
-		servers[1].stop()
-		tenfold, err = sc.measure(ctx, p, fresh, 10*sc.usual)
+		tenfold, err = sc.measure(ctx, p, r, fresh, 10*sc.usual)
 		return "", err
 	})
 	return fmt.Sprintf("%s | %s | %.0f / %.0f | %.0f / %.0f | **%.2f** / %.2f", sc.sizes, sc.unit,
@@ -88,25 +84,20 @@ func measureScale(ctx context.Context, p plan, r row, servers [2]*server) (strin
 }
 
 // measure returns each server's median cost at one size.
-func (sc scaling) measure(ctx context.Context, p plan, servers [2]*server, size int) (medians [2]float64, err error) {
-	rounds := min(p.rounds, scaleRounds)
-	if sc.once {
-		rounds = 1
-	}
+func (sc scaling) measure(ctx context.Context, p plan, r row, servers [2]*server, size int) (medians [2]float64, err error) {
 	var costs [2][]float64
-	for n := range rounds {
-		for side, s := range servers {
-			if n == 0 && sc.fill != "" {
-				if _, err := s.addMany(ctx, size, sc.fill); err != nil {
-					return medians, err
-				}
+	err = p.inFreshRounds(ctx, r, servers, min(p.rounds, scaleRounds), func(side int, s *server) error {
+		if sc.fill != "" {
+			if _, err := s.addMany(ctx, size, sc.fill); err != nil {
+				return err
 			}
-			figure, err := sc.cost(ctx, s, size)
-			if err != nil {
-				return medians, fmt.Errorf("%s at %d: %w", s.program, size, err)
-			}
-			costs[side] = append(costs[side], figure)
 		}
+		figure, err := sc.cost(ctx, s, size)
+		costs[side] = append(costs[side], figure)
+		return err
+	})
+	if err != nil {
+		return medians, fmt.Errorf("at %d: %w", size, err)
 	}
 	return [2]float64{median(costs[0]), median(costs[1])}, nil
 }

@@ -23,9 +23,12 @@ const (
 type server struct {
 	program, dir string
 	port         string
-	pid          int
-	client       *redis.Client
-	cleanups     []func()
+	// tlsPort, if set, is where the load generator goes.
+	tlsPort  string
+	replica  *server
+	pid      int
+	client   *redis.Client
+	cleanups []func()
 }
 
 // start returns a server that must be stopped, even with an error.

@@ -32,21 +32,17 @@ var (
 func stalls(work func(context.Context, *server) (float64, error)) measure {
 	return func(ctx context.Context, p plan, r row, servers [2]*server) (string, error) {
 		var longest, usual [2][]float64
-		for range min(p.rounds, stallRounds) {
-			for side, s := range servers {
-				idle, err := s.probe(ctx)
-				if err != nil {
-					return "", err
-				}
-				stall, err := work(ctx, s)
-				if err == nil {
-					err = s.client.Do(ctx, "FLUSHALL", "SYNC").Err()
-				}
-				if err != nil {
-					return "", err
-				}
-				longest[side], usual[side] = append(longest[side], stall), append(usual[side], idle)
+		err := p.inFreshRounds(ctx, r, servers, min(p.rounds, stallRounds), func(side int, s *server) error {
+			idle, err := s.probe(ctx)
+			if err != nil {
+				return err
 			}
+			stall, err := work(ctx, s)
+			longest[side], usual[side] = append(longest[side], stall), append(usual[side], idle)
+			return err
+		})
+		if err != nil {
+			return "", err
 		}
 		spread := func(figures []float64) string {
 			return fmt.Sprintf("(%.1f to %.1f)", slices.Min(figures), slices.Max(figures))
