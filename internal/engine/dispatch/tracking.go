@@ -28,8 +28,8 @@ type Tracking struct {
 // A Tracker knows which clients may have cached which keys.
 type Tracker struct {
 	engine *Engine
-	// readers holds, by key name, the ids of those clients. Each stripe's lock guards its map.
-	readers [keyspace.StripeCount]map[string]map[int64]struct{}
+	// readers holds the ids of those clients. Each stripe's lock guards its table.
+	readers [keyspace.StripeCount]readerTable
 	// trimmedStripe is the last stripe whose keys were trimmed.
 	trimmedStripe atomic.Uint32
 
@@ -99,25 +99,18 @@ func (t *Tracker) read(c *Call) {
 }
 
 func (t *Tracker) addReader(stripe int, name []byte, id int64) {
-	readers := t.readers[stripe][string(name)]
-	if _, known := readers[id]; known {
-		return
-	}
-	if readers == nil {
-		if t.readers[stripe] == nil {
-			t.readers[stripe] = map[string]map[int64]struct{}{}
-		}
-		readers = map[int64]struct{}{}
-		t.readers[stripe][string(name)] = readers
+	newKey, newReader := t.readers[stripe].add(name, id)
+	if newKey {
 		t.keys.Add(1)
 	}
-	readers[id] = struct{}{}
-	t.items.Add(1)
+	if newReader {
+		t.items.Add(1)
+	}
 }
 
 // concerns is the cheap test that comes before touched.
 func (t *Tracker) concerns(slot slots.Slot) bool {
-	return len(t.readers[stripeOf(slot)]) > 0 || t.clients.Load() > 0
+	return len(t.readers[stripeOf(slot)].first) > 0 || t.clients.Load() > 0
 }
 
 // touched notes who must hear that a key has changed. cause is the client that
@@ -142,14 +135,13 @@ func (t *Tracker) touched(slot slots.Slot, name []byte, cause *Client, owed *inv
 
 // forget drops a key's readers, and owes each a message.
 func (t *Tracker) forget(stripe int, name []byte, cause *Client, owed *invalidations) {
-	readers := t.readers[stripe][string(name)]
+	readers := t.readers[stripe].take(name)
 	if readers == nil {
 		return
 	}
-	delete(t.readers[stripe], string(name))
 	t.keys.Add(-1)
 	t.items.Add(-int64(len(readers)))
-	for id := range readers {
+	for _, id := range readers {
 		client := t.engine.Client(id)
 		if client == nil {
 			continue
@@ -190,7 +182,7 @@ func (t *Tracker) trim() {
 		stripe := int(t.trimmedStripe.Add(1) % keyspace.StripeCount)
 		client.background(1<<stripe, func(c *Call) {
 			forgotten := 0
-			for name := range t.readers[stripe] {
+			for name := range t.readers[stripe].first {
 				if forgotten++; forgotten > maxForgottenPerStep || !t.tooMany() {
 					break
 				}

@@ -3,7 +3,7 @@
 package poll
 
 import (
-	"errors"
+	"encoding/binary"
 	"net"
 	"os"
 	"strconv"
@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/holdfast-kv/holdfast/internal/store/offheap"
 )
 
 // A Listener accepts sockets. One goroutine calls Accept.
@@ -52,39 +54,29 @@ func (l *Listener) Close() {
 func (l *Listener) Accept(keepAlive func() time.Duration) (*Socket, error) {
 	var descriptor uintptr
 	var failure syscall.Errno
-	var peer unix.Sockaddr
+	var peer [unix.SizeofSockaddrInet6]byte
 	err := l.raw.Read(func(listener uintptr) (done bool) {
 		if wanted := keepAlive(); l.isTCP && wanted != l.keepAlive {
 			l.keepAlive, l.outdated = wanted, true
 			setOptions(int(listener), wanted)
 		}
-		for {
-			descriptor, _, failure = unix.RawSyscall6(unix.SYS_ACCEPT4, listener, 0, 0, unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0, 0)
-			switch failure {
-			case unix.EINTR, unix.ECONNABORTED:
-				continue
-			case unix.EAGAIN:
-				l.outdated = false
-				return false
-			case 0:
-				// A client that has reset its connection already has no address, and needs nothing.
-				if peer, _ = unix.Getpeername(int(descriptor)); peer == nil {
-					unix.Close(int(descriptor))
-					continue
-				}
-			}
-			return true
+		for failure = unix.EINTR; failure == unix.EINTR || failure == unix.ECONNABORTED; {
+			descriptor, failure = offheap.AcceptNow(listener, peer[:])
 		}
+		l.outdated = l.outdated && failure != unix.EAGAIN
+		return failure != unix.EAGAIN
 	})
 	switch {
 	case err != nil && l.closed.Load():
 		return nil, net.ErrClosed
-	case err != nil || failure != 0:
-		return nil, errors.Join(err, os.NewSyscallError("accept4", failure))
+	case err != nil:
+		return nil, err
+	case failure != 0:
+		return nil, os.NewSyscallError("accept4", failure)
 	case l.outdated:
 		setOptions(int(descriptor), l.keepAlive)
 	}
-	return &Socket{descriptor: descriptor, remote: addrOf(peer)}, nil
+	return &Socket{descriptor: descriptor, remote: addrOf(parseSockaddr(peer[:]))}, nil
 }
 
 // setOptions ignores errors, because a socket that fails here fails its first read too.
@@ -98,6 +90,16 @@ func setOptions(descriptor int, keepAlive time.Duration) {
 		_ = unix.SetsockoptInt(descriptor, unix.IPPROTO_TCP, unix.TCP_KEEPINTVL, seconds(keepAlive/keepAliveProbes))
 		_ = unix.SetsockoptInt(descriptor, unix.IPPROTO_TCP, unix.TCP_KEEPCNT, keepAliveProbes)
 	}
+}
+
+func parseSockaddr(raw []byte) unix.Sockaddr {
+	switch port := int(binary.BigEndian.Uint16(raw[2:])); binary.NativeEndian.Uint16(raw) {
+	case unix.AF_INET:
+		return &unix.SockaddrInet4{Port: port, Addr: [4]byte(raw[4:])}
+	case unix.AF_INET6:
+		return &unix.SockaddrInet6{Port: port, Addr: [16]byte(raw[8:]), ZoneId: binary.NativeEndian.Uint32(raw[24:])}
+	}
+	return nil
 }
 
 func addrOf(name unix.Sockaddr) net.Addr {

@@ -22,3 +22,11 @@ func RingNow(descriptor uintptr) bool {
 	_, _, errno := unix.RawSyscall(unix.SYS_WRITE, descriptor, uintptr(unsafe.Pointer(&one)), unsafe.Sizeof(one))
 	return errno == 0
 }
+
+// AcceptNow accepts a socket that never blocks in the same way, and fills peer with its sockaddr.
+func AcceptNow(listener uintptr, peer []byte) (descriptor uintptr, errno unix.Errno) {
+	length := uint32(len(peer))
+	descriptor, _, errno = unix.RawSyscall6(unix.SYS_ACCEPT4, listener, uintptr(unsafe.Pointer(&peer[0])), uintptr(unsafe.Pointer(&length)),
+		unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0, 0)
+	return descriptor, errno
+}
