@@ -41,7 +41,7 @@ func itemOf(cell page.Cell) item {
 	if mark <= page.MaxShort || page.IsInteger(mark) {
 		return item{cell, 1 + page.BodyBytes(mark), mark}
 	}
-	length := len(cell.Text(nil))
+	length := len(cell.Bytes())
 	return item{cell, 1 + length + 2*lengthBytes(length), page.Long}
 }
 
@@ -50,7 +50,7 @@ func (i *item) putBody(dst []byte) {
 		i.cell.PutBody(nil, dst, i.mark, 0)
 		return
 	}
-	text := i.cell.Text(nil)
+	text := i.cell.Bytes()
 	width := binary.PutUvarint(dst, uint64(len(text)-minLong))
 	copy(dst[width:], text)
 	for n := range width {
@@ -177,7 +177,7 @@ func (i *item) lastByte() probe {
 	case isInteger:
 		return probe{byte(n), 0xFF}
 	}
-	return probe{i.cell.Text(nil)[i.mark-1], 0xFF}
+	return probe{i.cell.Bytes()[i.mark-1], 0xFF}
 }
 
 // mayEnd makes two tests in one, because that of the mark alone is hard to predict.

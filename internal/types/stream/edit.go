@@ -25,7 +25,7 @@ func (s Stream) Add(id ID, fields [][]byte, encoding *config.Encoding) {
 	last, all, values := Page(s.store.Read(c.ID())), selection{fields, 1}, selection{fields[1:], 2}
 	switch {
 	case tree.Len() == 0 || !last.hasRoom(all.textBytes(), encoding):
-		s.addPage(&c, id, selection{fields, 2}, values, true)
+		s.addPage(&c, id, selection{fields, 2}, values)
 	case last.hasNames(fields):
 		s.addRecord(c.ID(), id, values, true)
 		c.AddCount(1)
@@ -41,34 +41,23 @@ func (p Page) hasRoom(size int, encoding *config.Encoding) bool {
 		below(len(p)+size, encoding.StreamNodeMaxBytes) && below(len(p)+size, maxPageBytes)
 }
 
-// A Loaded entry has either only values, for the names of its page, or
-// alternating names and values.
-type Loaded struct {
-	ID          ID
-	Texts       [][]byte
-	SharesNames bool
-}
-
-// LoadPage is Load for the first entry of a page.
-func (s Stream) LoadPage(names [][]byte, first Loaded) {
+// appendPage adds a copy of a page with count entries after the last, and leaves the History alone.
+func (s Stream) appendPage(p Page, count int) {
 	var c pagetree.Cursor
 	s.value.Edit()
-	s.entries().Seek(&c, s.Len())
-	s.addPage(&c, first.ID, selection{names, 1}, selection{first.Texts, 1}, first.SharesNames)
-}
-
-// Load appends an entry to the last page, however full, and leaves the History
-// alone. So a saved stream comes back with the pages and the size that it had.
-func (s Stream) Load(entry Loaded) {
-	var c pagetree.Cursor
-	s.value.Edit()
-	s.entries().Seek(&c, s.Len())
-	s.addRecord(c.ID(), entry.ID, selection{entry.Texts, 1}, entry.SharesNames)
-	c.AddCount(1)
+	if s.entries().Seek(&c, s.Len()); c.Count() == 0 {
+		copy(s.store.Resize(c.ID(), len(p)), p)
+		c.AddCount(count)
+		c.SetKey(IDAt(p).Millis)
+		return
+	}
+	id, room := s.store.New(len(p))
+	copy(room, p)
+	c.InsertAfter(id, count, IDAt(p).Millis)
 }
 
 // addPage adds a page of one entry after the last page, at which c points.
-func (s Stream) addPage(c *pagetree.Cursor, id ID, names, texts selection, sharesNames bool) {
+func (s Stream) addPage(c *pagetree.Cursor, id ID, names, values selection) {
 	target := c.ID()
 	if c.Count() > 0 {
 		target, _ = s.store.New(0)
@@ -79,7 +68,7 @@ func (s Stream) addPage(c *pagetree.Cursor, id ID, names, texts selection, share
 	p.setField(nameCountAt, names.len())
 	p.setField(nameBytesAt, len(p)-namesAt)
 	names.put(p[namesAt:])
-	s.addRecord(target, id, texts, sharesNames)
+	s.addRecord(target, id, values, true)
 	if c.Count() > 0 {
 		c.InsertAfter(target, 1, id.Millis)
 	} else {

@@ -162,6 +162,23 @@ func cutCell(src []byte) (cell page.Cell, rest []byte) {
 	return page.CellAt(nil, src[0], src, 1), src[1+page.BodyBytes(src[0]):]
 }
 
+func cellBytes(cell page.Cell) int {
+	if length := len(cell.Bytes()); length > page.MaxShort {
+		return 1 + numberBytes(uint64(length)) + length
+	}
+	return 1 + page.BodyBytes(cell.Mark())
+}
+
+func putCell(dst []byte, cell page.Cell) (rest []byte) {
+	if text := cell.Bytes(); len(text) > page.MaxShort {
+		dst[0] = page.Long
+		dst = putNumber(dst[1:], uint64(len(text)))
+		return dst[copy(dst, text):]
+	}
+	dst[0] = cell.Mark()
+	return cell.PutBody(nil, dst[1:], dst[0], 0)
+}
+
 func numberBytes(n uint64) int { return (bits.Len64(n|1) + 6) / 7 }
 
 func putNumber(dst []byte, n uint64) (rest []byte) { return dst[binary.PutUvarint(dst, n):] }
@@ -184,25 +201,13 @@ func (s selection) textBytes() (size int) {
 
 func (s selection) bytes() (size int) {
 	for i := 0; i < len(s.texts); i += s.step {
-		if text := s.texts[i]; len(text) > page.MaxShort {
-			size += 1 + numberBytes(uint64(len(text))) + len(text)
-		} else {
-			size += 1 + page.BodyBytes(page.CellOf(text).Mark())
-		}
+		size += cellBytes(page.CellOf(s.texts[i]))
 	}
 	return size
 }
 
 func (s selection) put(dst []byte) {
 	for i := 0; i < len(s.texts); i += s.step {
-		if text := s.texts[i]; len(text) > page.MaxShort {
-			dst[0] = page.Long
-			dst = putNumber(dst[1:], uint64(len(text)))
-			dst = dst[copy(dst, text):]
-		} else {
-			cell := page.CellOf(text)
-			dst[0] = cell.Mark()
-			dst = cell.PutBody(nil, dst[1:], dst[0], 0)
-		}
+		dst = putCell(dst, page.CellOf(s.texts[i]))
 	}
 }

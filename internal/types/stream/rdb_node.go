@@ -1,7 +1,9 @@
 package stream
 
 import (
-	"github.com/holdfast-kv/holdfast/internal/base/number"
+	"encoding/binary"
+	"slices"
+
 	"github.com/holdfast-kv/holdfast/internal/types/codec/rdbio"
 	"github.com/holdfast-kv/holdfast/internal/types/layout/page"
 )
@@ -22,7 +24,7 @@ const (
 func writeStreamNodes(e *rdbio.Encoder, s Stream) {
 	pages, _ := s.Shape()
 	e.Count(pages)
-	var w rdbio.ListpackWriter
+	w := &e.Listpack
 	for p, count := range s.Pages() {
 		names := p.Names()
 		w.Begin()
@@ -38,7 +40,7 @@ func writeStreamNodes(e *rdbio.Encoder, s Stream) {
 			if base.IsZero() {
 				base = entry.ID
 			}
-			writeEntry(&w, entry, base)
+			writeEntry(w, entry, base)
 		}
 		e.Count(IDBytes)
 		writeRawID(e, base)
@@ -66,83 +68,97 @@ func writeEntry(w *rdbio.ListpackWriter, entry Entry, base ID) {
 	w.Int(int64(w.Len() - before))
 }
 
-// A nodeReader reads the nodes of one stream.
+// A nodeReader turns each node of a stream into a page, however full. So a saved stream
+// comes back with the pages and the size that it had.
 type nodeReader struct {
 	*rdbio.Decoder
-	stream        Stream
-	next          rdbio.Sequence
-	last          ID
-	names, fields textList
-}
-
-// A textList holds several elements at once, in memory that it uses again.
-type textList struct {
-	texts   [][]byte
-	storage []byte
+	listpack rdbio.ListpackReader
+	last     ID
+	// page has count entries so far, and record is the next one without its size.
+	page   Page
+	count  int
+	record []byte
 }
 
 func readStreamNodes(d *rdbio.Decoder, s Stream) {
-	r := nodeReader{Decoder: d, stream: s}
+	r := nodeReader{Decoder: d, page: d.Second}
 	for nodes := d.Length(); nodes > 0 && d.Err == nil; nodes-- {
-		if base := d.String(&d.First); len(base) == IDBytes {
-			r.node(IDAt(base))
-		} else {
+		if base := d.String(&d.First); len(base) != IDBytes {
 			d.Fail("a stream's node has an ID of %d bytes", len(base))
+		} else if r.node(IDAt(base)); r.count > 0 && d.Err == nil {
+			s.appendPage(r.page, r.count)
 		}
 	}
+	d.Second = r.page
 }
 
 func (r *nodeReader) node(base ID) {
-	r.next = rdbio.Listpack(r.Decoder)
+	r.listpack, r.record = rdbio.OpenListpack(r.Decoder), r.First
 	entries := r.int() + r.int()
-	names := r.texts(&r.names, r.int())
-	r.int()
-	for started := false; entries > 0 && r.Err == nil; entries-- {
-		entry, deleted := r.entry(base, len(names))
-		switch {
-		case deleted || r.Err != nil:
-			continue
-		case !r.last.Less(entry.ID):
-			r.Fail("a stream's entry %v comes after %v", entry.ID, r.last)
-		case len(entry.Texts) == 0:
-			r.Fail("a stream's entry %v has no fields", entry.ID)
-		case started:
-			r.stream.Load(entry)
-		default:
-			r.stream.LoadPage(names, entry)
-		}
-		r.last, started = entry.ID, true
+	names := max(r.int(), 0)
+	r.page, r.count = r.appendCells(append(r.page[:0], make([]byte, namesAt)...), names), 0
+	r.page.setField(nameCountAt, int(names))
+	r.page.setField(nameBytesAt, len(r.page)-namesAt)
+	for r.int(); entries > 0 && r.Err == nil; entries-- {
+		r.entry(base, names)
 	}
-	if _, more := r.next(&r.First); more {
+	if _, _, more := r.listpack.Next(); more {
 		r.Fail("a stream's node has more entries than it says")
+	}
+	r.First = r.record
+	r.last.Put(r.page[pageLastAt:])
+	r.page.setField(addedAt, r.count)
+}
+
+func (r *nodeReader) entry(base ID, names int64) {
+	flags, texts, own := r.int(), names, int64(0)
+	id := ID{Millis: base.Millis + uint64(r.int()), Sequence: base.Sequence + uint64(r.int())}
+	if flags&entrySharesNames == 0 {
+		texts = 2 * r.int()
+		own = 1 + texts/2
+	}
+	if r.count == 0 {
+		id.Put(r.page)
+	}
+	record := binary.AppendUvarint(r.record[:0], id.Millis-IDAt(r.page).Millis)
+	r.record = r.appendCells(binary.AppendUvarint(binary.AppendUvarint(record, id.Sequence), uint64(own)), texts)
+	switch r.int(); {
+	case flags&entryDeleted != 0 || r.Err != nil:
+	case !r.last.Less(id):
+		r.Fail("a stream's entry %v comes after %v", id, r.last)
+	case texts <= 0:
+		r.Fail("a stream's entry %v has no fields", id)
+	default:
+		r.page = append(binary.AppendUvarint(r.page, uint64(len(r.record))), r.record...)
+		r.last, r.count = id, r.count+1
 	}
 }
 
-func (r *nodeReader) entry(base ID, names int) (entry Loaded, deleted bool) {
-	flags, count := r.int(), int64(names)
-	entry.ID = ID{Millis: base.Millis + uint64(r.int()), Sequence: base.Sequence + uint64(r.int())}
-	if entry.SharesNames = flags&entrySharesNames != 0; !entry.SharesNames {
-		count = 2 * r.int()
+func (r *nodeReader) cell() page.Cell {
+	text, n, ok := r.listpack.Next()
+	if !ok {
+		r.Fail("an entry is incomplete")
 	}
-	entry.Texts = r.texts(&r.fields, count)
-	r.int()
-	return entry, flags&entryDeleted != 0
+	if text == nil {
+		return page.IntegerCell(n)
+	}
+	return page.CellOf(text)
 }
 
 func (r *nodeReader) int() int64 {
-	n, ok := number.ParseInt(r.Required(r.next, &r.First))
+	n, ok := r.cell().Integer()
 	if !ok {
 		r.Fail("a stream's node has text in place of a number")
 	}
 	return n
 }
 
-func (r *nodeReader) texts(list *textList, count int64) [][]byte {
-	list.texts, list.storage = list.texts[:0], list.storage[:0]
+func (r *nodeReader) appendCells(dst []byte, count int64) []byte {
 	for ; count > 0 && r.Err == nil; count-- {
-		start := len(list.storage)
-		list.storage = append(list.storage, r.Required(r.next, &r.First)...)
-		list.texts = append(list.texts, list.storage[start:])
+		cell, end := r.cell(), len(dst)
+		size := cellBytes(cell)
+		dst = slices.Grow(dst, size)[:end+size]
+		putCell(dst[end:], cell)
 	}
-	return list.texts
+	return dst
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"hash/maphash"
-	"strconv"
 
 	"github.com/holdfast-kv/holdfast/internal/base/number"
 	"github.com/holdfast-kv/holdfast/internal/store/chunk"
@@ -45,7 +44,31 @@ func (c Cell) Text(digits *Digits) []byte {
 	if c.text != nil {
 		return c.text
 	}
-	return strconv.AppendInt(digits[:0], c.integer, 10)
+	return spell(digits, c.integer)
+}
+
+// Bytes returns the text of a cell that is no integer, or else nil.
+func (c Cell) Bytes() []byte { return c.text }
+
+// spell writes a number at the end of digits. strconv would also copy it, and take twice as long.
+func spell(digits *Digits, n int64) []byte {
+	const pairs = "00010203040506070809101112131415161718192021222324252627282930313233343536373839" +
+		"40414243444546474849505152535455565758596061626364656667686970717273747576777879" +
+		"8081828384858687888990919293949596979899"
+	at, rest := len(digits), uint64(max(n, -n))
+	for more := true; more; rest /= 100 {
+		pair := rest % 100 * 2
+		at, more = at-2, rest >= 100
+		digits[at], digits[at+1] = pairs[pair], pairs[pair+1]
+	}
+	if digits[at] == '0' {
+		at++
+	}
+	if n < 0 {
+		at--
+		digits[at] = '-'
+	}
+	return digits[at:]
 }
 
 // IsLongerThan reports whether the cell's text has more than so many bytes.
