@@ -131,13 +131,11 @@ func popMembers(c *Call, name []byte, s set.Set, count int) {
 		if effect != nil {
 			effect.Bulk(name)
 		}
-		for range batch {
-			s.Pop(func(member page.Cell) {
-				if replyCell(c.Reply, member); effect != nil {
-					replyCell(effect, member)
-				}
-			})
-		}
+		s.Pop(batch, func(member page.Cell) {
+			if replyCell(c.Reply, member); effect != nil {
+				replyCell(effect, member)
+			}
+		})
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 type freeze struct {
 	ended atomic.Bool
 	kept  func(bytes int)
+	view  *Store
 	// mu guards retired, the blocks that only the view still needs, and orders
 	// it with the end of the freeze.
 	mu      sync.Mutex
@@ -29,16 +30,19 @@ func (s *Store) Freeze(kept func(bytes int)) *Store {
 	s.frozen = &freeze{kept: kept}
 	s.generation++
 	view := *s
-	view.pages, view.isView = slices.Clone(s.pages), true
+	view.pages, s.frozen.view = slices.Clone(s.pages), &view
 	return &view
 }
+
+// isView reports whether the store is the read-only one that Freeze returned.
+func (s *Store) isView() bool { return s.frozen != nil && s.frozen.view == s }
 
 // shares reports whether a frozen view may read what was made in a generation.
 func (s *Store) shares(generation uint32) bool {
 	if s.frozen == nil {
 		return false
 	}
-	if s.isView {
+	if s.frozen.view == s {
 		panic("chunk: a frozen view was changed")
 	}
 	if s.frozen.ended.Load() {

@@ -39,21 +39,19 @@ type Store struct {
 	pages     []page
 	ids       ID
 	firstFree ID
-	count     int
 	bytes     int
+	count     uint32
 	// While frozen is set, the pages and chunks of earlier generations are
 	// shared with the frozen view, and are copied before they change.
-	frozen     *freeze
 	generation uint32
-	// isView marks the read-only store that Freeze returns.
-	isView bool
+	frozen     *freeze
 }
 
 // NewStore returns an empty store that allocates from arena.
 func NewStore(arena *offheap.Arena) *Store { return &Store{arena: arena} }
 
 // Len returns the number of chunks.
-func (s *Store) Len() int { return s.count }
+func (s *Store) Len() int { return int(s.count) }
 
 // Bytes returns the memory that the chunks and their index occupy.
 func (s *Store) Bytes() int { return s.bytes + 16*int(s.ids) }
@@ -182,7 +180,7 @@ func (s *Store) Release() { s.ReleaseInSteps(func() {}) }
 
 // ReleaseInSteps is Release that calls pause after every few chunks.
 func (s *Store) ReleaseInSteps(pause func()) {
-	if s.isView {
+	if s.isView() {
 		s.frozen.end(s.arena)
 	} else {
 		for _, page := range s.pages {
@@ -223,7 +221,7 @@ func (s *Store) ownPage(index int) *page {
 
 func (s *Store) addSlot() ID {
 	if s.ids%slotsPerPage == 0 {
-		s.pages = append(s.pages, page{generation: s.generation})
+		s.pages = append(s.pages, page{slots: make([]slot, 0, 2), generation: s.generation})
 	}
 	last := s.ownPage(len(s.pages) - 1)
 	last.slots = append(last.slots, slot{})

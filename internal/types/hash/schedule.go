@@ -51,12 +51,7 @@ func createSchedule(store *chunk.Store, root []byte) schedule {
 
 // seek points c at the page of the last record that is not after d, and returns the index after that.
 func (s schedule) seek(c *pagetree.Cursor, d due) int {
-	s.tree.Search(c, func(start pagetree.Start) bool {
-		if start.Key != d.key {
-			return start.Key < d.key
-		}
-		return !dueAt(s.store.Read(s.tree.FirstPage(start)), 0).isAfter(d)
-	})
+	s.tree.Search(c, d.key, d.key, func(page []byte) bool { return !dueAt(page, 0).isAfter(d) })
 	records := s.store.Read(c.ID())
 	return sort.Search(c.Count(), func(i int) bool { return dueAt(records, i).isAfter(d) })
 }

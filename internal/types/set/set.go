@@ -118,16 +118,18 @@ func (s Set) Random() page.Cell {
 	return member
 }
 
-// Pop visits a random member of a set that is not empty, and removes it.
-func (s Set) Pop(visit func(member page.Cell)) {
-	array, ok := s.integers()
-	if !ok {
-		dict.Keys(s.value).Pop(visit)
+// Pop visits count random members, of which the set has as many, and removes them.
+func (s Set) Pop(count int, visit func(member page.Cell)) {
+	if !s.IsArray() {
+		dict.Keys(s.value).Pop(count, visit)
 		return
 	}
-	index := rand.IntN(array.len())
-	visit(page.IntegerCell(array.at(index)))
-	s.removeInteger(array, index)
+	for range count {
+		array, _ := s.integers()
+		index := rand.IntN(array.len())
+		visit(page.IntegerCell(array.at(index)))
+		s.removeInteger(array, index)
+	}
 }
 
 // All yields each member. The set must not change meanwhile.

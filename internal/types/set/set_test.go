@@ -30,9 +30,13 @@ func TestASetBehavesLikeAMap(t *testing.T) {
 			}
 			if !grow && len(model) > 0 && s.IntN(2) == 0 {
 				s.Equal("Random", model[string(set.text(set.Random()))], true)
-				set.Pop(func(popped page.Cell) { member = string(set.text(popped)) })
-				s.Equal("Pop", model[member], true)
-				delete(model, member)
+				count := min(1+s.IntN(10)/9*6, len(model))
+				set.Pop(count, func(popped page.Cell) {
+					member, count = string(set.text(popped)), count-1
+					s.Equal("Pop", model[member], true)
+					delete(model, member)
+				})
+				s.Equal("those that Pop left", count, 0)
 			}
 			s.Equal("Has", set.Has([]byte(member)), model[member])
 			if probe := set.Probe(s.IntN(2) * s.Size); s.Size <= 100 {

@@ -9,13 +9,7 @@ import (
 
 // search points c at the page where an ID belongs, in a stream that has entries.
 func (s Stream) search(c *pagetree.Cursor, id ID) Page {
-	tree := s.entries()
-	tree.Search(c, func(start pagetree.Start) bool {
-		if start.Key != id.Millis {
-			return start.Key < id.Millis
-		}
-		return !id.Less(IDAt(s.store.Read(tree.FirstPage(start))))
-	})
+	s.entries().Search(c, id.Millis, id.Millis, func(page []byte) bool { return !id.Less(IDAt(page)) })
 	return s.store.Read(c.ID())
 }
 

@@ -71,13 +71,7 @@ func (t *table) compare(record []byte, k *key) int {
 
 // seek points c at the page where a key belongs, and returns its offset there.
 func (t table) seek(c *pagetree.Cursor, k key) (at int, found bool) {
-	tree := t.tree()
-	tree.Search(c, func(start pagetree.Start) bool {
-		if start.Key != k.Millis {
-			return start.Key < k.Millis
-		}
-		return t.compare(t.store.Read(tree.FirstPage(start)), &k) <= 0
-	})
+	t.tree().Search(c, k.Millis, k.Millis, func(page []byte) bool { return t.compare(page, &k) <= 0 })
 	records, low, high := t.store.Read(c.ID()), 0, c.Count()
 	for low < high {
 		middle := (low + high) / 2

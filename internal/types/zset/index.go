@@ -109,15 +109,29 @@ func (x index) remove(hash uint32, id chunk.ID) {
 
 func (x index) scan(cursor uint64, visit func(member page.Cell, score float64)) uint64 {
 	bucket, next := x.table.Scan(cursor)
-	for links := bucket.Records()[buckets.HeaderBytes:]; len(links) > 0; links = links[linkBytes:] {
-		l := linkAt(links)
-		records := x.store.Read(l.page())
-		for at := 0; at < len(records); at = shape.End(records, at) {
-			if shape.Hash(records, at) == l.hash() {
-				score, _ := scoreAt(records, at)
-				visit(shape.Key(x.store, records, at), score)
+	links := bucket.Records()[buckets.HeaderBytes:]
+	for at := 0; at < len(links); at += linkBytes {
+		// Equal links, which are rare, stand for their page's members with that hash in turn.
+		l, earlier := linkAt(links[at:]), 0
+		for other := l.offsetIn(bucket.Records()) - buckets.HeaderBytes; other < at; other += linkBytes {
+			if linkAt(links[other:]) == l {
+				earlier++
+			}
+		}
+		visit(x.element(l, earlier))
+	}
+	return next
+}
+
+// element returns what a link leads to, after passing over so many others with its hash.
+func (x index) element(l link, passed int) (member page.Cell, score float64) {
+	records := x.store.Read(l.page())
+	for at := 0; ; at = shape.End(records, at) {
+		if shape.Hash(records, at) == l.hash() {
+			if passed--; passed < 0 {
+				score, _ = scoreAt(records, at)
+				return shape.Key(x.store, records, at), score
 			}
 		}
 	}
-	return next
 }

@@ -31,14 +31,14 @@ func (s Set) index(store *chunk.Store) index { return index{store, buckets.Open(
 // search points c at the page that holds the last element before a bound, or
 // else at the first page.
 func (s Set) search(store *chunk.Store, c *pagetree.Cursor, b *bound) {
+	low, high := uint64(0), uint64(math.MaxUint64)
+	if b.byScore {
+		low, high = keyFor(b.score), keyFor(b.score)
+	}
 	tree := s.tree(store)
-	tree.Search(c, func(start pagetree.Start) bool {
-		if before, decided := b.scoreDecides(math.Float64frombits(start.Key)); decided {
-			return before
-		}
-		return b.isAfterMember(shape.Key(store, store.Read(tree.FirstPage(start)), 0))
-	})
-	store.Prefetch(c.ID())
+	if tree.Search(c, low, high, func(page []byte) bool { return b.isAfterTie(store, page, 0) }); tree.Len() > minWarmedLen {
+		store.Prefetch(c.ID())
+	}
 }
 
 // searchSlot points c at the page of a member that exists.
@@ -70,7 +70,7 @@ func (s Set) putLarge(store *chunk.Store, slot *Slot, r *record, b *bound) {
 	at, index := b.place(store, p.Records())
 	r.put(store, p.Splice(at, at, r.size), slot.hash)
 	if c.AddCount(1); at == 0 {
-		c.SetKey(math.Float64bits(b.score))
+		c.SetKey(keyFor(b.score))
 	}
 	if isOverfull(len(p.Records()), c.Count()) {
 		// A set that grows at its end leaves full pages behind, and moves nothing.

@@ -2,6 +2,7 @@ package zset
 
 import (
 	"math"
+	"sort"
 
 	"github.com/holdfast-kv/holdfast/internal/store/chunk"
 	"github.com/holdfast-kv/holdfast/internal/types/layout/page"
@@ -42,7 +43,13 @@ func scoreAt(records []byte, at int) (score float64, end int) {
 // keyOf returns the key of a page in the tree.
 func keyOf(records []byte) uint64 {
 	score, _ := scoreAt(records, 0)
-	return math.Float64bits(score)
+	return keyFor(score)
+}
+
+// keyFor returns a number that rises with a score. Adding zero makes -0 the same as 0.
+func keyFor(score float64) uint64 {
+	bits := math.Float64bits(score + 0)
+	return bits ^ (uint64(int64(bits)>>63) | 1<<63)
 }
 
 // A record is an element that is ready to be written.
@@ -84,32 +91,40 @@ type bound struct {
 // upTo returns the bound just after an element.
 func upTo(score float64, member page.Cell) bound { return bound{score, member, true, true, true} }
 
-// scoreDecides reports whether an element's score alone places it, and if so
-// whether that is before the bound.
-func (b *bound) scoreDecides(score float64) (before, decided bool) {
-	if b.byScore && score != b.score {
-		return score < b.score, true
+// isAfterTie places the record at an offset, whose score does not.
+func (b *bound) isAfterTie(store *chunk.Store, records []byte, at int) bool {
+	if !b.byMember {
+		return b.orEqual
 	}
-	return b.orEqual, !b.byMember
-}
-
-func (b *bound) isAfterMember(member page.Cell) bool {
-	order := member.Compare(b.member)
+	order := shape.Key(store, records, at).Compare(b.member)
 	return order < 0 || order == 0 && b.orEqual
 }
 
-// place returns the offset of the bound in a page, and the records before it.
-func (b *bound) place(store *chunk.Store, records []byte) (at, count int) {
-	for at < len(records) {
-		score, end := scoreAt(records, at)
-		before, decided := b.scoreDecides(score)
-		if !decided {
-			before = b.isAfterMember(shape.Key(store, records, at))
+// isAfter reports whether the record at an offset is before the bound.
+func (b *bound) isAfter(store *chunk.Store, records []byte, at int) bool {
+	if b.byScore {
+		if score, _ := scoreAt(records, at); score != b.score {
+			return score < b.score
 		}
-		if !before {
-			break
-		}
-		at, count = end, count+1
 	}
-	return at, count
+	return b.isAfterTie(store, records, at)
+}
+
+// place returns the offset of the bound in a page, and the records before it. Passing a
+// record is much cheaper than testing it, so it first tests only the last of each stride.
+func (b *bound) place(store *chunk.Store, records []byte) (at, count int) {
+	const stride = 6
+	var starts [stride + 1]int
+	for {
+		found := 0
+		for starts[0] = at; found < stride && at < len(records); found++ {
+			at = page.BodyEnd(records[at], records, at+int(shape)) + page.BodyBytes(records[at+1])
+			starts[found+1] = at
+		}
+		if found < stride || !b.isAfter(store, records, starts[stride-1]) {
+			before := sort.Search(min(found, stride-1), func(i int) bool { return !b.isAfter(store, records, starts[i]) })
+			return starts[before], count + before
+		}
+		count += stride
+	}
 }

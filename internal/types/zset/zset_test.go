@@ -120,6 +120,23 @@ func TestASortedSetBehavesLikeASortedSlice(t *testing.T) {
 	})
 }
 
+func TestMembersThatShareAHashAndAPageAreBothScanned(t *testing.T) {
+	s := valuetest.New(t, keyspace.SortedSet, 0)
+	set, seen := Of(s.Value), map[uint32]int64{}
+	s.Encoding.ZSetMaxListpackEntries = 0
+	for n := int64(1); set.Len() == 0; n++ {
+		hash := page.IntegerCell(n).Hash()
+		if twin := seen[hash]; twin != 0 {
+			set.Set(fmt.Append(nil, twin), 1, s.Encoding)
+			set.Set(fmt.Append(nil, n), 2, s.Encoding)
+		}
+		seen[hash] = n
+	}
+	var scores []float64
+	set.Scan(0, func(_ []byte, score float64) { scores = append(scores, score) })
+	s.Equal("the scores", fmt.Sprint(scores), "[1 2]")
+}
+
 func TestEqualScoresAreOrderedByMemberInADeepTree(t *testing.T) {
 	s := valuetest.New(t, keyspace.SortedSet, 0)
 	set, name := Of(s.Value), func(n int) []byte { return fmt.Appendf(nil, "%0200d", n) }

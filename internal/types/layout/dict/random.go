@@ -14,12 +14,37 @@ func (d Dict) Random() (key, value page.Cell, deadline int64) {
 	return d.read(p.store, p.records, p.at)
 }
 
-// Pop visits a random key of a table that is not empty, and removes it.
-func (d Dict) Pop(visit func(key page.Cell)) {
-	var p place
-	d.draw(&p)
-	visit(d.shape.Key(p.store, p.records, p.at))
-	d.cut(&p)
+// Pop visits count random keys, of which the table has as many, and removes them.
+func (d Dict) Pop(count int, visit func(key page.Cell)) {
+	const fewDraws = 4
+	if count > fewDraws && d.value.Chunks() == nil {
+		d.popInOnePass(count, visit)
+		return
+	}
+	for range count {
+		var p place
+		d.draw(&p)
+		visit(d.shape.Key(p.store, p.records, p.at))
+		d.cut(&p)
+	}
+}
+
+// popInOnePass takes each record of a packed table with the chance that leaves count at the end.
+func (d Dict) popInOnePass(count int, visit func(key page.Cell)) {
+	p := page.Packed(d.value)
+	records, at, kept := p.Edit(), 0, 0
+	for left, wanted := d.Len(), count; wanted > 0; left-- {
+		end := d.shape.End(records, at)
+		if rand.IntN(left) < wanted {
+			visit(d.shape.Key(nil, records, at))
+			wanted--
+		} else {
+			kept += copy(records[kept:], records[at:end])
+		}
+		at = end
+	}
+	p.Splice(kept, at, 0)
+	d.changed(nil, -count, kept-at)
 }
 
 // draw points p at a random record.

@@ -32,6 +32,7 @@ func (e *Element[T]) Hash() uint32 {
 type Draft[T any] struct {
 	Elements []Element[T]
 	// index is an open-addressed table of places in Elements, counted from one.
+	// The bits that those leave free are the same as in the element's hash.
 	index []uint32
 	// room is how many elements the draft takes before it grows, which it does up to limit.
 	room, limit int
@@ -105,15 +106,15 @@ func (d *Draft[T]) Put(name page.Cell) (value *T, added bool) {
 		d.Elements = d.Elements[:len(d.Elements)+1]
 		e := &d.Elements[len(d.Elements)-1]
 		var zero T
-		e.Value, e.Name, e.hash, *place = zero, name, hash, uint32(len(d.Elements))
+		e.Value, e.Name, e.hash, *place = zero, name, hash, d.entry(hash, len(d.Elements)-1)
 	}
-	return &d.Elements[*place-1].Value, added
+	return &d.element(*place).Value, added
 }
 
 func (d *Draft[T]) reindex() {
-	d.index = append(d.index[:0], make([]uint32, 1<<bits.Len(uint(d.room*3/2)))...)
+	d.index = append(d.index[:0], make([]uint32, 1<<bits.Len(uint(2*d.room)))...)
 	for i := range d.Elements {
-		*d.place(d.Elements[i].Name, d.Elements[i].hash) = uint32(i + 1)
+		*d.place(d.Elements[i].Name, d.Elements[i].hash) = d.entry(d.Elements[i].hash, i)
 	}
 }
 
@@ -123,9 +124,17 @@ func (d *Draft[T]) Get(name page.Cell) *T {
 		return nil
 	}
 	if place := *d.place(name, name.Hash()); place != 0 {
-		return &d.Elements[place-1].Value
+		return &d.element(place).Value
 	}
 	return nil
+}
+
+func (d *Draft[T]) entry(hash uint32, i int) uint32 {
+	return hash&^uint32(len(d.index)-1) | uint32(i+1)
+}
+
+func (d *Draft[T]) element(entry uint32) *Element[T] {
+	return &d.Elements[int(entry)&(len(d.index)-1)-1]
 }
 
 func (d *Draft[T]) place(name page.Cell, hash uint32) *uint32 {
@@ -134,7 +143,7 @@ func (d *Draft[T]) place(name page.Cell, hash uint32) *uint32 {
 		if *place == 0 {
 			return place
 		}
-		if e := &d.Elements[*place-1]; e.hash == hash && e.Name.Equal(name) {
+		if int(*place^hash) < len(d.index) && d.element(*place).Name.Equal(name) {
 			return place
 		}
 	}

@@ -8,6 +8,7 @@ package pagetree
 
 import (
 	"encoding/binary"
+	"math/bits"
 	"sort"
 
 	"github.com/holdfast-kv/holdfast/internal/store/chunk"
@@ -116,38 +117,44 @@ func (t Tree) AddAtEnd(last bool, delta int) (id chunk.ID, count int) {
 	}
 }
 
-// A Start is the beginning of a run of pages.
-type Start struct {
-	// Key is the key of the first page.
-	Key   uint64
-	child chunk.ID
-	// depth is the number of nodes from child down to the page.
-	depth int32
-}
-
-// FirstPage returns the page at which a run starts.
-func (t Tree) FirstPage(s Start) chunk.ID {
-	for range s.depth {
-		s.child = t.node(s.child).at(0).child()
-	}
-	return s.child
-}
-
-// Search points c at the last page whose start is early enough, or else at the
-// first. isEarly must hold for all starts up to some point, and for none after.
-func (t Tree) Search(c *Cursor, isEarly func(Start) bool) {
+// Search points c at the last page that starts early enough, or else at the first. A page
+// with a key below low does, and one above high does not. For any other, isEarly decides,
+// which must hold for all pages up to some point, and for none after.
+func (t Tree) Search(c *Cursor, low, high uint64, isEarly func(page []byte) bool) {
 	c.tree = t
-	id := t.root.child()
-	for level := range t.height() {
-		n, depth := t.node(id), int32(t.height()-level-1)
-		at := sort.Search(n.len()-1, func(i int) bool {
-			e := n.at(i + 1)
-			return !isEarly(Start{e.key(), e.child(), depth})
-		})
+	id, height := t.root.child(), t.height()
+	for level := range height {
+		n := t.node(id)
+		at := n.lastUpTo(high)
+		if at > 0 && n.at(at).key() >= low {
+			first := 0
+			if low > 0 {
+				first = n.lastUpTo(low - 1)
+			}
+			at = first + sort.Search(at-first, func(i int) bool { return !isEarly(t.firstPage(n.at(first+i+1).child(), height-level-1)) })
+		}
 		c.path[level] = step{id, int32(at)}
 		c.arrive(n.at(at))
 		id = c.id
 	}
+}
+
+// lastUpTo returns the last child whose key is not above a limit, or else the first.
+func (n node) lastUpTo(limit uint64) (at int) {
+	for count := n.len(); count > 1; count -= count / 2 {
+		// A branch here could not be predicted.
+		_, above := bits.Sub64(limit, n.at(at+count/2).key(), 0)
+		at += count / 2 & int(above-1)
+	}
+	return at
+}
+
+// firstPage returns the first page that is so many nodes below a chunk.
+func (t Tree) firstPage(id chunk.ID, depth int) []byte {
+	for range depth {
+		id = t.node(id).at(0).child()
+	}
+	return t.store.Read(id)
 }
 
 // Shape returns the number of pages and of nodes. It reads each node, but no page.
