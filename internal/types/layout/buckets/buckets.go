@@ -9,7 +9,6 @@ import (
 	"encoding/binary"
 	"math/bits"
 	"math/rand/v2"
-	"slices"
 
 	"github.com/holdfast-kv/holdfast/internal/store/chunk"
 	"github.com/holdfast-kv/holdfast/internal/types/layout/page"
@@ -83,7 +82,9 @@ func (t Table) Read(hash uint32) []byte { return t.store.Read(t.id(hash & t.mask
 // Warm starts loading where the records with some hashes are. It takes each step
 // towards them for many at once, so that the misses overlap.
 func (t Table) Warm(hashes []uint32) {
-	for some := range slices.Chunk(hashes, chunk.PrefetchCount) {
+	for len(hashes) > 0 {
+		some := hashes[:min(len(hashes), chunk.PrefetchCount)]
+		hashes = hashes[len(some):]
 		var ids [chunk.PrefetchCount]chunk.ID
 		var places [chunk.PrefetchCount]*[idBytes]byte
 		for i, hash := range some {
