@@ -2,7 +2,11 @@ package resp
 
 import (
 	"errors"
+	"os"
+	"reflect"
 	"sync"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/holdfast-kv/holdfast/internal/base/pace"
 )
@@ -12,6 +16,8 @@ const (
 	maxKeptBytes = 64 << 10
 	// maxPooledBytes keeps a client with modest needs from being lent, and charged for, a huge buffer.
 	maxPooledBytes = 4 << 20
+	// MinVacatedBytes is the size from which a spent buffer is not left for the garbage collector to find.
+	MinVacatedBytes = 32 << 20
 )
 
 // A Lender is asked before a buffer grows past what an idle connection keeps.
@@ -62,6 +68,17 @@ func Recycle(buffer []byte) []byte {
 	}
 	if cap(buffer) <= maxPooledBytes {
 		largeBuffers.Put(new(buffer))
+	} else if cap(buffer) >= MinVacatedBytes {
+		Vacate(buffer[:cap(buffer)])
 	}
 	return nil
+}
+
+// Vacate gives the whole pages among some bytes back to the system, and so loses their contents.
+func Vacate(spent []byte) {
+	page := os.Getpagesize()
+	if skipped := int(-reflect.ValueOf(spent).Pointer()) & (page - 1); len(spent) >= skipped+page {
+		spent = spent[skipped:]
+		_ = unix.Madvise(spent[:len(spent)&^(page-1)], unix.MADV_DONTNEED) // Otherwise the collector frees them.
+	}
 }

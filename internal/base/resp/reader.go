@@ -69,23 +69,28 @@ func (r *Reader) Capacity() int { return cap(r.buffer) }
 
 // Fill reads once from source. It ends the life of all earlier commands.
 func (r *Reader) Fill(source io.Reader) (int, error) {
-	wasFull := len(r.buffer) == cap(r.buffer)
+	wasFull := len(r.buffer) == cap(r.buffer) && (cap(r.buffer) <= maxKeptBytes || r.Buffered() > 0)
+	r.Shed()
 	if r.start > 0 {
 		r.buffer, r.start = r.buffer[:copy(r.buffer, r.buffer[r.start:])], 0
 	}
-	if cap(r.buffer) > maxKeptBytes && len(r.buffer) == 0 {
+	if wasFull && cap(r.buffer) < maxKeptBytes {
+		r.grow()
+	}
+	return r.ReadAhead(source)
+}
+
+// Shed lets go of the room that a large command took. It ends the life of all earlier commands.
+func (r *Reader) Shed() {
+	if cap(r.buffer) > maxKeptBytes && r.Buffered() == 0 {
 		Recycle(r.buffer)
-		r.buffer, r.small, wasFull = r.small, nil, false
+		r.buffer, r.small, r.start = r.small, nil, 0
 		clear(r.commands[:cap(r.commands)])
 		clear(r.args[:cap(r.args)])
 	}
 	if cap(r.args) > maxKeptArgs {
 		r.commands, r.args = nil, nil
 	}
-	if wasFull && cap(r.buffer) < maxKeptBytes {
-		r.grow()
-	}
-	return r.ReadAhead(source)
 }
 
 // ReadAhead reads once from source, and leaves earlier commands intact.

@@ -117,6 +117,9 @@ func (w *Writer) BeginBulk(size int) {
 	}
 }
 
+// BulkHeader is BeginBulk for a string whose bytes the Writer never gets.
+func (w *Writer) BulkHeader(size int) { w.prefix('$', size) }
+
 // EndBulk ends what BeginBulk started.
 func (w *Writer) EndBulk() { w.text("\r\n") }
 

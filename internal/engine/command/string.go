@@ -57,6 +57,10 @@ func replyString(c *Call, v *keyspace.Value) {
 }
 
 func replySubstring(c *Call, v *keyspace.Value, start, end int) {
+	if c.CanLend(end - start) {
+		c.Lend(str.Lend(v, start, end), end-start)
+		return
+	}
 	c.Reply.BeginBulk(end - start)
 	for run := range str.Runs(v, start, end) {
 		c.Reply.Raw(run)

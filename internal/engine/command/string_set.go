@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/holdfast-kv/holdfast/internal/base/config"
+	"github.com/holdfast-kv/holdfast/internal/base/pace"
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
 	"github.com/holdfast-kv/holdfast/internal/engine/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/engine/parse"
@@ -66,7 +67,12 @@ func storeString(c *Call, key []byte, v *keyspace.Value, text []byte, deadline i
 	case v == nil:
 		v = c.Create(key, keyspace.String, 0, 0)
 	}
-	str.Set(v, text)
+	spare := c.Spare(text)
+	str.Set(v, text[:len(text)-len(spare)])
+	for piece := range pace.Pieces(spare) {
+		str.WriteAt(v, piece, str.Len(v))
+		resp.Vacate(piece)
+	}
 	if deadline != keepDeadline {
 		v.SetDeadline(deadline)
 	}

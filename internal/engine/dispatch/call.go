@@ -76,7 +76,9 @@ type frame struct {
 	replyStart resp.Mark
 	// requestBytes is zero for a command that is inline or nested.
 	requestBytes int
-	nested       bool
+	// lentBytes is the part of the reply that Reply does not hold.
+	lentBytes int
+	nested    bool
 	// changed says that the command must be logged, and rewritten that it has been.
 	changed, rewritten bool
 }

@@ -29,7 +29,7 @@ type chain struct {
 func (c *Call) wasBrief(raw []byte) bool {
 	flags, threshold := c.Spec.Flags, c.settings.SlowlogLogSlowerThan
 	return flags.Has(Fast|Brief) && flags.Has(Write|ReadOnly) && !flags.Has(Blocking|AllKeys) &&
-		raw != nil && len(raw)+int(c.Reply.Mark()-c.replyStart) <= briefBytes &&
+		raw != nil && len(raw)+c.replyBytes() <= briefBytes &&
 		(threshold < 0 || threshold >= minSharedThreshold) && !c.engine.Meters.watchAll()
 }
 

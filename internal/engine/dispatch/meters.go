@@ -65,7 +65,7 @@ func (m *Meters) adjust() {
 // watchAll reports whether each command is looked at.
 func (m *Meters) watchAll() bool { return m.fromBytes.Load() == 0 }
 
-func (c *Call) replyBytes() int { return int(c.Reply.Mark() - c.replyStart) }
+func (c *Call) replyBytes() int { return int(c.Reply.Mark()-c.replyStart) + c.lentBytes }
 
 // isMetered reports whether meter must see the command, once that has its reply.
 func (c *Call) isMetered() bool {

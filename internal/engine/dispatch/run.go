@@ -23,7 +23,7 @@ var (
 func (cl *Client) Run(command resp.Command) {
 	p, c := cl.batch.advance(cl.engine.Data), &cl.call
 	c.Args, c.Spec, c.keys, c.replyStart = command.Args, p.spec, p.keys, c.Reply.Mark()
-	c.requestBytes = len(command.Raw)
+	c.requestBytes, c.lentBytes = len(command.Raw), 0
 
 	// This is not planned ahead, because an earlier command of the batch may load the script.
 	if p.flags.Has(Scripting) {
@@ -178,7 +178,9 @@ func (c *Call) finish(err error, duration time.Duration) {
 }
 
 func (c *Call) fail(err error) {
-	c.Reply.Rewind(c.replyStart)
+	if c.Reply.Rewind(c.replyStart); c.lentBytes > 0 {
+		c.client.Conn.Recall(c.replyStart)
+	}
 	c.Reply.Error(err)
 	if c.Replayed() && c.client.failure == nil {
 		c.client.stats.AddRare(stats.Rare{ReplayErrors: 1})

@@ -37,6 +37,7 @@ type Conn struct {
 	Reply resp.Writer
 	// holds must all pass before Reply may leave.
 	holds []Hold
+	loans []loan
 
 	server *Server
 	loop   *loop

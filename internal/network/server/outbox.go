@@ -59,9 +59,16 @@ type queue struct {
 	// start is how many of the bytes have left already.
 	start int
 	stops []stop
+	// loan, if set, takes the place of all that.
+	loan *loan
 }
 
-func (q *queue) unsentBytes() int64 { return int64(len(q.bytes) - q.start) }
+func (q *queue) unsentBytes() int64 {
+	if q.loan != nil {
+		return int64(q.loan.size)
+	}
+	return int64(len(q.bytes) - q.start)
+}
 
 type stop struct {
 	at   int
@@ -76,11 +83,15 @@ func (o *outbox) beginBatch() {
 
 // send takes the contents of buffer, and returns how many bytes are still unsent, and how
 // many of those are to be claimed.
-func (o *outbox) send(buffer *[]byte, holds []Hold, inBatch bool) (unsent, unclaimed int64) {
+func (o *outbox) send(buffer *[]byte, holds []Hold, loans []loan, inBatch bool) (unsent, unclaimed int64) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.inBatch = inBatch
-	if len(*buffer) > 0 {
+	if len(loans) > 0 {
+		o.enqueue(o.enqueueLoans(*buffer, loans, holds), nil)
+		*buffer = resp.Recycle(*buffer)
+		o.enforceLimit(0)
+	} else if len(*buffer) > 0 {
 		o.enforceLimit(len(*buffer))
 		for len(holds) > 0 && holds[0].passed() {
 			holds = holds[1:]
@@ -122,12 +133,18 @@ func (o *outbox) writeAtOnce(output []byte) (written int, err error) {
 
 func (o *outbox) enqueue(output []byte, holds []Hold) {
 	if len(o.queued.bytes) > 0 && len(o.queued.bytes)+len(output) > chunkBytes {
-		o.filled, o.filledBytes = append(o.filled, o.queued), o.filledBytes+o.queued.unsentBytes()
-		o.queued = queue{}
+		o.closeQueue()
+		// Growing by steps would leave as much garbage again.
+		o.queued.bytes = make([]byte, 0, max(chunkBytes, len(output)))
 	}
 	at := len(o.queued.bytes)
 	o.queued.bytes = append(o.queued.bytes, output...)
 	o.sendAfter(at, holds)
+}
+
+func (o *outbox) closeQueue() {
+	o.filled, o.filledBytes = append(o.filled, o.queued), o.filledBytes+o.queued.unsentBytes()
+	o.queued = queue{}
 }
 
 // sendAfter makes the queue wait from an offset on, and sees to it that it is sent.
@@ -187,6 +204,9 @@ func (o *outbox) takeOldest() (taken queue) {
 }
 
 func (o *outbox) write(q queue) error {
+	if q.loan != nil {
+		return o.writeLoan(q.loan)
+	}
 	sent := q.start
 	writeUpTo := func(end int) error {
 		for sent < end {

@@ -85,7 +85,7 @@ func (o *outbox) push(hold Hold, write func(*resp.Writer)) int64 {
 func (c *Conn) DeferPushes() { c.outbox.beginBatch() }
 
 // ResumePushes undoes DeferPushes, if there is no reply after all.
-func (c *Conn) ResumePushes() { c.outbox.send(new([]byte), nil, false) }
+func (c *Conn) ResumePushes() { c.outbox.send(new([]byte), nil, nil, false) }
 
 // TakePushes moves the messages that arrived during this batch to Reply. It is
 // for the connection's own goroutine, between replies.
@@ -117,7 +117,8 @@ func (c *Conn) sendReply(inBatch bool) (hold Hold) {
 	if c.replyCapacity.Load() != 0 {
 		c.replyCapacity.Store(0)
 	}
-	unsent, unclaimed := c.outbox.send(&c.Reply.Buffer, c.holds, inBatch)
+	unsent, unclaimed := c.outbox.send(&c.Reply.Buffer, c.holds, c.loans, inBatch)
+	c.loans = nil
 	c.claim(unclaimed)
 	c.backedUp = unsent > maxHeldBytes
 	c.holds = c.holds[:0]

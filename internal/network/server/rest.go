@@ -36,7 +36,6 @@ func (c *Conn) rest() {
 	c.resting, c.rests = true, c.rests+1
 	c.server.releasedBytes.Add(int64(c.reader.Capacity() + cap(c.Reply.Buffer)))
 	c.reader, c.running, c.batch, c.Reply.Buffer = resp.Reader{Lender: c.reader.Lender}, nil, nil, nil
-	c.inputBytes.Store(0)
 	c.inputCapacity.Store(0)
 	if c.batcher != nil {
 		c.batcher.Rest()

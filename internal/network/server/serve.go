@@ -62,10 +62,13 @@ func (c *Conn) takeTurn() (open bool) {
 	for more := len(c.batch) > 0; more; more = c.plan() {
 		c.runBatch()
 	}
-	if open = !c.ending && !c.Closed(); !open {
+	if c.ending || c.Closed() {
 		c.end()
+		return false
 	}
-	return open
+	c.reader.Shed()
+	c.measureInput()
+	return true
 }
 
 func (c *Conn) runBatch() {
@@ -81,7 +84,7 @@ func (c *Conn) runBatch() {
 		c.running = &batch[i]
 		c.handler.Run(batch[i])
 		c.TakePushes()
-		if len(c.Reply.Buffer) >= flushBytes {
+		if len(c.Reply.Buffer) >= flushBytes || len(c.loans) > 0 {
 			if c.batcher != nil {
 				c.batcher.EndBatch()
 			}
@@ -117,12 +120,18 @@ func (c *Conn) readAhead() error {
 	return c.received(size, err, c.server.now())
 }
 
-// received accounts for one read.
-func (c *Conn) received(size int, err error, now time.Duration) error {
-	c.inputBytes.Store(int64(c.reader.Buffered()))
+func (c *Conn) measureInput() {
+	if buffered := int64(c.reader.Buffered()); buffered != c.inputBytes.Load() {
+		c.inputBytes.Store(buffered)
+	}
 	if capacity := int64(c.reader.Capacity()); capacity != c.inputCapacity.Load() {
 		c.claim(capacity - c.inputCapacity.Swap(capacity))
 	}
+}
+
+// received accounts for one read.
+func (c *Conn) received(size int, err error, now time.Duration) error {
+	c.measureInput()
 	if size > 0 {
 		c.bytesIn.Add(int64(size))
 		c.reads.Add(1)

@@ -144,7 +144,7 @@ func (inc *increment) drop(written int) {
 	if written < len(inc.pending) {
 		inc.pending = inc.pending[:copy(inc.pending, inc.pending[written:])]
 	} else if inc.pending = inc.pending[:0]; cap(inc.pending) > 4*readBytes {
-		inc.pending = nil
+		inc.pending = resp.Recycle(inc.pending)
 	}
 	inc.framed = len(inc.pending)
 }

@@ -8,41 +8,51 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/store/offheap"
 )
 
-// A freeze links a store and its frozen view, which different goroutines use.
+// A freeze links a store and its frozen views, which different goroutines use.
 type freeze struct {
+	// shared is set in a view's own freeze, which has nothing else. That keeps a Store small.
+	shared *freeze
+	// ended says that there is no view now.
 	ended atomic.Bool
-	kept  func(bytes int)
-	view  *Store
-	// mu guards retired, the blocks that only the view still needs, and orders
-	// it with the end of the freeze.
-	mu      sync.Mutex
-	retired []slot
+
+	mu sync.Mutex // guards the rest, and writes to ended
+	// views holds the generation of each, oldest first.
+	views []uint32
+	// retired holds the blocks that only views still need.
+	retired []retiree
+	// kept is that of the view of the generation keptFor.
+	kept    func(bytes int)
+	keptFor uint32
 }
 
-// Freeze returns a read-only view of the store as it is now. Another goroutine
-// may read the view while the store changes or is released. The view must be
-// released before the store is frozen again. kept hears of each chunk that then
-// lives on only for the view.
+// A retiree is a block that left its store in the generation until.
+type retiree struct {
+	slot
+	until uint32
+}
+
+// Freeze returns a read-only view of the store as it is now. Another goroutine may read the
+// view while the store changes or is released. kept hears of each chunk that then lives on
+// for the view. It must be nil in all but one of the views that a store has at a time.
 func (s *Store) Freeze(kept func(bytes int)) *Store {
-	if s.frozen != nil && !s.frozen.ended.Load() {
-		panic("chunk: a store was frozen twice")
+	if s.frozen == nil {
+		s.frozen = new(freeze)
 	}
-	s.frozen = &freeze{kept: kept}
 	s.generation++
+	s.frozen.begin(s.generation, kept)
 	view := *s
-	view.pages, s.frozen.view = slices.Clone(s.pages), &view
+	view.pages, view.frozen = slices.Clone(s.pages), &freeze{shared: s.frozen}
 	return &view
 }
 
-// isView reports whether the store is the read-only one that Freeze returned.
-func (s *Store) isView() bool { return s.frozen != nil && s.frozen.view == s }
+func (s *Store) isView() bool { return s.frozen != nil && s.frozen.shared != nil }
 
 // shares reports whether a frozen view may read what was made in a generation.
 func (s *Store) shares(generation uint32) bool {
 	if s.frozen == nil {
 		return false
 	}
-	if s.frozen.view == s {
+	if s.isView() {
 		panic("chunk: a frozen view was changed")
 	}
 	if s.frozen.ended.Load() {
@@ -52,22 +62,54 @@ func (s *Store) shares(generation uint32) bool {
 	return generation != s.generation
 }
 
-func (f *freeze) retire(arena *offheap.Arena, block slot) {
+func (f *freeze) begin(generation uint32, kept func(bytes int)) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.ended.Load() {
+	if kept != nil {
+		if f.kept != nil {
+			panic("chunk: a store was frozen for two snapshots")
+		}
+		f.kept, f.keptFor = kept, generation
+	}
+	f.views = append(f.views, generation)
+	f.ended.Store(false)
+}
+
+// needs reports whether any view began while a block was in the store.
+func (f *freeze) needs(block retiree) bool {
+	first, _ := slices.BinarySearch(f.views, block.generation+1)
+	return first < len(f.views) && f.views[first] <= block.until
+}
+
+func (f *freeze) retire(arena *offheap.Arena, block retiree) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if !f.needs(block) {
 		arena.Free(block.ref, int(block.size))
 		return
 	}
-	f.retired = append(f.retired, block)
-	f.kept(int(block.size))
+	if f.retired = append(f.retired, block); f.kept != nil && block.generation < f.keptFor {
+		f.kept(int(block.size))
+	}
 }
 
-func (f *freeze) end(arena *offheap.Arena) {
+func (f *freeze) end(arena *offheap.Arena, generation uint32) {
 	f.mu.Lock()
-	f.ended.Store(true)
+	at, _ := slices.BinarySearch(f.views, generation)
+	f.views = slices.Delete(f.views, at, at+1)
+	f.ended.Store(len(f.views) == 0)
+	if generation == f.keptFor {
+		f.kept = nil
+	}
 	retired := f.retired
-	f.retired = nil
+	if f.retired = nil; len(f.views) > 0 {
+		retired = slices.DeleteFunc(retired, func(block retiree) (needed bool) {
+			if needed = f.needs(block); needed {
+				f.retired = append(f.retired, block)
+			}
+			return needed
+		})
+	}
 	f.mu.Unlock()
 	for _, block := range retired {
 		arena.Free(block.ref, int(block.size))

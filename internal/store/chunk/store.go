@@ -42,7 +42,7 @@ type Store struct {
 	bytes     int
 	count     uint32
 	// While frozen is set, the pages and chunks of earlier generations are
-	// shared with the frozen view, and are copied before they change.
+	// shared with frozen views, and are copied before they change.
 	generation uint32
 	frozen     *freeze
 }
@@ -121,7 +121,7 @@ func (s *Store) Resize(id ID, size int) []byte {
 	if s.shares(old.generation) {
 		at.ref = s.arena.Alloc(size)
 		copy(at.ref.Bytes(size), old.ref.Bytes(int(old.size)))
-		s.frozen.retire(s.arena, old)
+		s.frozen.retire(s.arena, retiree{old, s.generation})
 	} else {
 		at.ref = s.arena.Realloc(old.ref, int(old.size), size)
 	}
@@ -181,7 +181,7 @@ func (s *Store) Release() { s.ReleaseInSteps(func() {}) }
 // ReleaseInSteps is Release that calls pause after every few chunks.
 func (s *Store) ReleaseInSteps(pause func()) {
 	if s.isView() {
-		s.frozen.end(s.arena)
+		s.frozen.shared.end(s.arena, s.generation)
 	} else {
 		for _, page := range s.pages {
 			pause()
@@ -197,7 +197,7 @@ func (s *Store) freeBlock(at slot) {
 	switch {
 	case at.ref == 0:
 	case s.shares(at.generation):
-		s.frozen.retire(s.arena, at)
+		s.frozen.retire(s.arena, retiree{at, s.generation})
 	default:
 		s.arena.Free(at.ref, int(at.size))
 	}

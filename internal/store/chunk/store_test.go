@@ -24,13 +24,13 @@ func (m model) check(t *rapid.T, store *Store) {
 	}
 }
 
-func TestStoreAndItsFrozenViewMatchAModel(t *testing.T) {
+func TestStoreAndItsFrozenViewsMatchAModel(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		heap := offheap.NewHeap(1)
 		defer heap.Close()
 		store, live := NewStore(heap.Arena(0)), model{}
-		var view *Store
-		var frozen model
+		var views []*Store
+		var frozen []model
 		contents := rapid.SliceOfN(rapid.Byte(), 0, 40)
 		pick := func(t *rapid.T) ID {
 			if len(live) == 0 {
@@ -69,27 +69,49 @@ func TestStoreAndItsFrozenViewMatchAModel(t *testing.T) {
 				store = store.Clone()
 				original.Release()
 			},
-			"freeze or thaw": func(*rapid.T) {
-				if view == nil {
-					view, frozen = store.Freeze(func(int) {}), maps.Clone(live)
-					return
+			"freeze": func(t *rapid.T) {
+				if len(views) == 3 {
+					t.Skip()
 				}
-				view.Release()
-				view = nil
+				views, frozen = append(views, store.Freeze(nil)), append(frozen, maps.Clone(live))
+			},
+			"thaw": func(t *rapid.T) {
+				if len(views) == 0 {
+					t.Skip()
+				}
+				i := rapid.IntRange(0, len(views)-1).Draw(t, "view")
+				views[i].Release()
+				views, frozen = slices.Delete(views, i, i+1), slices.Delete(frozen, i, i+1)
 			},
 			"": func(t *rapid.T) {
 				live.check(t, store)
-				if view != nil {
-					frozen.check(t, view)
+				for i, view := range views {
+					frozen[i].check(t, view)
 				}
 			},
 		})
 		store.Release()
-		if view != nil {
+		for _, view := range views {
 			view.Release()
 		}
 		if used := heap.Usage().UsedBytes; used != 0 {
 			t.Fatalf("%d bytes leaked", used)
 		}
 	})
+}
+
+func TestAnOldViewKeepsOnlyItsOwnChunks(t *testing.T) {
+	heap := offheap.NewHeap(1)
+	defer heap.Close()
+	store := NewStore(heap.Arena(0))
+	id, _ := store.New(1024)
+	store.Freeze(nil)
+	for range 10 {
+		view := store.Freeze(func(int) {})
+		store.Write(id)
+		view.Release()
+	}
+	if used := heap.Usage().UsedBytes; used != 2*int64(offheap.Capacity(1024)) {
+		t.Errorf("%d bytes are in use", used)
+	}
 }

@@ -60,6 +60,12 @@ func (v *Value) setHeader(h header) { binary.LittleEndian.PutUint64(v.entry, uin
 
 func (v *Value) field(flag header) []byte { return v.entry[v.keyEnd+v.header().fieldBytes(flag):] }
 
+// Freeze returns a detached, read-only view of a value with chunks, as it is now. The caller
+// ends it by releasing the view's chunks.
+func (v *Value) Freeze() *Value {
+	return &Value{entry: slices.Clone(v.entry), keyEnd: v.keyEnd, arena: v.arena, detachedChunks: v.Chunks().Freeze(nil)}
+}
+
 // Same reports whether two handles are on the same key's value.
 func (v *Value) Same(other *Value) bool { return v.part != nil && v.ref == other.ref }
 

@@ -83,10 +83,12 @@ func (s *Stream) discardBatch() {
 		return
 	}
 	rest := s.buffer[s.whole:]
-	if cap(s.buffer) > 16*s.usualBytes && len(rest) < s.usualBytes && s.whole < cap(s.buffer)/4 {
-		s.buffer, s.args, s.commands = make([]byte, 0, s.usualBytes), nil, nil
+	if spent := s.buffer; cap(spent) > 16*s.usualBytes && len(rest) < s.usualBytes && (s.whole < cap(spent)/4 || cap(spent) >= resp.MinVacatedBytes) {
+		s.buffer, s.args, s.commands = append(make([]byte, 0, s.usualBytes), rest...), nil, nil
+		resp.Recycle(spent)
+	} else {
+		s.buffer = append(s.buffer[:0], rest...)
 	}
-	s.buffer = append(s.buffer[:0], rest...)
 	s.scanned -= s.whole
 	s.whole, s.argumentEnd = 0, 0
 }
