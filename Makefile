@@ -14,7 +14,7 @@ SHA256 = $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
 BIN = bin
 PROFILE = cmd/holdfast.pgo
 
-.PHONY: build install dist test-deploy cluster test test-secure test-clients lint bench pgo soak torture torture-sim torture-faults torture-peers
+.PHONY: build install dist test-deploy cluster test test-arm64 test-secure test-clients lint bench pgo soak torture torture-sim torture-faults torture-peers
 
 build:
 	CGO_ENABLED=0 go build -pgo=$(PROFILE) -ldflags='$(GO_LDFLAGS)' -o $(BIN)/holdfast ./cmd/holdfast
@@ -51,6 +51,10 @@ test:
 	GORACE=atexit_sleep_ms=0 $(TEST) $(RACE) -p $(AT_ONCE) ./node $$(go list ./... | grep -vxF "$$(go list $(SEQUENTIAL) ./cluster-test/...)")
 	$(TEST) $(SEQUENTIAL)
 	$(TEST) -p 1 ./cluster-test/...
+
+# The NEON assembly, under Debian's qemu-user. On an arm64 machine, make test covers it.
+test-arm64:
+	GOOS=linux GOARCH=arm64 go test -vet=asmdecl -exec qemu-aarch64 $(TESTFLAGS) ./internal/base/vector
 
 # Every group in these files gets mutual TLS, a cluster secret and ACL users.
 SECURE_TESTS = $(shell sed -n 's/^func \(Test[A-Za-z]*\).*/\1/p' cluster-test/failover_test.go cluster-test/reshard_test.go | paste -sd '|' -)
