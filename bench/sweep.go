@@ -39,6 +39,9 @@ func (f *sweepFlags) declare() {
 
 // runWithSweep runs the rows and then the sweep, or the one that the flags narrow.
 func (p plan) runWithSweep(ctx context.Context, f sweepFlags) error {
+	if p.rounds < 1 {
+		return fmt.Errorf("-rounds must be at least 1, not %d", p.rounds)
+	}
 	page := ""
 	if f.cases == nil {
 		if err := p.run(ctx); err != nil || p.rows.String() != "" {
@@ -49,6 +52,10 @@ func (p plan) runWithSweep(ctx context.Context, f sweepFlags) error {
 	if p.page != "" {
 		page = filepath.Join(filepath.Dir(p.page), sweepPage)
 	}
+	peaks, err := p.measureSortPeaks(ctx, f.cases)
+	if err != nil {
+		return err
+	}
 	// This process is the sweep's load generator, and nothing runs after the sweep.
 	if output, err := exec.Command("taskset", "-a", "-p", "-c", loadCore, strconv.Itoa(os.Getpid())).CombinedOutput(); err != nil {
 		return fmt.Errorf("taskset: %w: %s", err, output)
@@ -57,14 +64,14 @@ func (p plan) runWithSweep(ctx context.Context, f sweepFlags) error {
 	if err != nil {
 		return err
 	}
-	if len(report) == 0 || p.rounds < 1 {
-		return fmt.Errorf("no case of the sweep matches %q in %d rounds", f.cases, p.rounds)
+	if len(report) == 0 && peaks == "" {
+		return fmt.Errorf("no case of the sweep matches %q", f.cases)
 	}
-	fmt.Print(report.All())
+	fmt.Print(peaks, report.All())
 	if page == "" {
 		return nil
 	}
-	return publishSweep(page, report.Losses())
+	return publishSweep(page, report.Losses()+peaks)
 }
 
 func (p plan) sweepHost(ctx context.Context) func(sweep.Venue, func([2]sweep.Server) error) error {

@@ -63,8 +63,8 @@ func (r Report) summary() string {
 	for _, row := range r {
 		logarithms += math.Log(row.ratio())
 	}
-	return fmt.Sprintf("\n| Cases | Geometric mean of the CPU ratios (target ≤ %v) | Cases above 1 | Cases above %v (target 0) |\n|---|---|---|---|\n| %d | **%.2f** | %d | %d |\n",
-		meanTarget, rowTarget, len(r), math.Exp(logarithms/float64(len(r))), len(r.above(1)), len(r.above(rowTarget)))
+	return fmt.Sprintf("\n| Rounds | Cases | Geometric mean of the CPU ratios (target ≤ %v) | Cases above 1 | Cases above %v (target 0) |\n|---|---|---|---|---|\n| %d | %d | **%.2f** | %d | %d |\n",
+		meanTarget, rowTarget, len(r[0].ratios), len(r), math.Exp(logarithms/float64(len(r))), len(r.above(1)), len(r.above(rowTarget)))
 }
 
 func (r Report) table(title string) string {
