@@ -17,8 +17,10 @@ const (
 	maxLineBytes = 64 << 10
 	// MaxBatch bounds a batch, so that what was prefetched for it stays cached.
 	MaxBatch = 64
+	// batchArgs ends a batch of long commands sooner, so that it fits the room that is kept.
+	batchArgs = 512
 	// maxKeptArgs is how many arguments an idle reader keeps room for.
-	maxKeptArgs = 1024
+	maxKeptArgs = 4096
 
 	maxUnauthenticatedArgs      = 10
 	maxUnauthenticatedBulkBytes = 16 << 10
@@ -129,7 +131,7 @@ func (r *Reader) After(command Command) []byte { return r.buffer[command.end:] }
 // The slices of a batch, though not its bytes, are reused by the next one.
 func (r *Reader) Batch(limits Limits) ([]Command, error) {
 	r.commands, r.args = r.commands[:0], r.args[:0]
-	for r.Buffered() > 0 && len(r.commands) < MaxBatch {
+	for r.Buffered() > 0 && len(r.commands) < MaxBatch && len(r.args) < batchArgs {
 		var size int
 		var err error
 		first, input := len(r.args), r.buffer[r.start:]

@@ -14,6 +14,9 @@ import (
 	"github.com/holdfast-kv/holdfast/slots"
 )
 
+// maxKeptHandles bounds the handles on values that a client keeps between commands.
+const maxKeptHandles = 1024
+
 // A Call is a running command. Its handler holds the stripes of the command's
 // keys, and must keep nothing of the Call after it returns.
 //
@@ -90,7 +93,7 @@ func (c *Call) begin(held keyspace.Stripes, state *State) {
 	c.budget.spending = spending{}
 	c.scratch = reuse(c.scratch)
 	c.returnDraft()
-	if len(c.values) > maxKeptItems {
+	if len(c.values) > maxKeptHandles {
 		c.values = nil
 	}
 }

@@ -15,7 +15,7 @@ import (
 // longerBatches each leave more in a client's scratch space than one GET overwrites.
 var longerBatches = map[string]string{
 	"a pipeline":                 strings.Repeat("SET k v;", 40) + "SET k v",
-	"more keys than are kept":    "PING;MSET" + strings.Repeat(" k v", 2000),
+	"more keys than are kept":    "PING;MSET" + strings.Repeat(" k v", 5000),
 	"elements of one collection": "HSET h a 1;HSET h b 2;HSET h c 3",
 	"a transaction":              "MULTI;SET a 1;SET b 2;EXEC",
 	"a script":                   "PING;EVAL return(redis.call('MSET',KEYS[1],1,KEYS[2],2)) 2 a b",
