@@ -32,9 +32,9 @@ func (a *agent) Membership() admin.Membership {
 
 // View implements admin.Managed.
 func (a *agent) View() discovery.View {
-	p, status := a.currentPlace(), a.replicator.Status()
+	p := a.currentPlace()
 	view := discovery.View{
-		Group: p.Group, Self: a.self.Node, Offsets: map[topology.NodeID]int64{a.self.Node: int64(status.End)},
+		Group: p.Group, Self: a.self.Node,
 		Suspects:            func(topology.NodeID) bool { return false },
 		Registered:          p.routes != nil,
 		RequireFullCoverage: p.settings.ClusterRequireFullCoverage, NowMillis: time.Now().UnixMilli(),
@@ -44,9 +44,6 @@ func (a *agent) View() discovery.View {
 	}
 	if mesh := a.mesh.Load(); mesh != nil {
 		view.Suspects = mesh.Suspects
-	}
-	for _, replica := range status.Replicas {
-		view.Offsets[replica.Node] = int64(replica.Acked)
 	}
 	return view
 }

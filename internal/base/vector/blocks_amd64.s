@@ -5,12 +5,12 @@ DATA nibbleCounts<>+0(SB)/8, $0x0302020102010100
 DATA nibbleCounts<>+8(SB)/8, $0x0403030203020201
 GLOBL nibbleCounts<>(SB), RODATA|NOPTR, $16
 
-// A shuffle that gives each three bytes a word of four: from bytes 0 to 11 of
-// the low half, and 4 to 15 of the high one.
-DATA spread<>+0(SB)/8, $0x8005040380020100
-DATA spread<>+8(SB)/8, $0x800b0a0980080706
-DATA spread<>+16(SB)/8, $0x8009080780060504
-DATA spread<>+24(SB)/8, $0x800f0e0d800c0b0a
+// A shuffle that makes two overlapping pairs of each three bytes: of bytes 0 to 11
+// in the low half, and 4 to 15 in the high one.
+DATA spread<>+0(SB)/8, $0x0504040302010100
+DATA spread<>+8(SB)/8, $0x0b0a0a0908070706
+DATA spread<>+16(SB)/8, $0x0908080706050504
+DATA spread<>+24(SB)/8, $0x0f0e0e0d0c0b0b0a
 GLOBL spread<>(SB), RODATA|NOPTR, $32
 
 // A shuffle that drops the last byte of each word.
@@ -106,25 +106,21 @@ TEXT ·raiseBlocks(SB), NOSPLIT, $0-48
 	MOVQ    values_len+8(FP), CX
 	MOVQ    packed_base+24(FP), SI
 	VMOVDQU spread<>(SB), Y4
-	REPEAT($0x0000003f, X5, Y5)
-	VPSLLD  $8, Y5, Y6
-	VPSLLD  $16, Y5, Y7
-	VPSLLD  $24, Y5, Y8
+	REPEAT($0x00010010, X5, Y5)
+	REPEAT($0x003f003f, X6, Y6)
+	VPSLLW  $8, Y6, Y7
 
+	// Once the first pair is multiplied by 16, each pair has two values in its top 12 bits.
 half:
 	VMOVDQU     (SI), X0
 	VINSERTI128 $1, 8(SI), Y0, Y0
 	VPSHUFB     Y4, Y0, Y0
-	VPSLLD      $2, Y0, Y1
-	VPSLLD      $4, Y0, Y2
-	VPSLLD      $6, Y0, Y3
-	VPAND       Y5, Y0, Y0
+	VPMULLW     Y5, Y0, Y0
+	VPSRLW      $4, Y0, Y1
+	VPSRLW      $2, Y0, Y0
 	VPAND       Y6, Y1, Y1
-	VPAND       Y7, Y2, Y2
-	VPAND       Y8, Y3, Y3
+	VPAND       Y7, Y0, Y0
 	VPOR        Y1, Y0, Y0
-	VPOR        Y3, Y2, Y2
-	VPOR        Y2, Y0, Y0
 	VPMAXUB     (DI), Y0, Y0
 	VMOVDQU     Y0, (DI)
 	ADDQ        $24, SI

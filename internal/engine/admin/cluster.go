@@ -35,10 +35,10 @@ func (r Roles) clusterFamily() Family {
 				listsReplicas("slaves", "Is the older name of REPLICAS."),
 				{Name: "keyslot", Arity: 3, Flags: dispatch.Stale, RunAdmin: clusterKeySlot, Syntax: "key",
 					Summary: "Returns a key's hash slot."},
-				{Name: "countkeysinslot", Arity: 3, Flags: dispatch.Stale | allKeys, RunAdmin: inCluster(countKeysInSlot), Syntax: "slot",
+				{Name: "countkeysinslot", Arity: 3, Flags: dispatch.Stale | dispatch.Roving, RunAdmin: inCluster(countKeysInSlot), Syntax: "slot",
 					Differs: "It is 0 on the target of a slot that is still migrating, so that tools finish the move.",
 					Summary: "Returns the number of keys that this node has in a slot of the selected database."},
-				{Name: "getkeysinslot", Arity: 4, Flags: dispatch.Stale | allKeys, Tips: dispatch.Nondeterministic, RunAdmin: inCluster(getKeysInSlot),
+				{Name: "getkeysinslot", Arity: 4, Flags: dispatch.Stale | dispatch.Roving, Tips: dispatch.Nondeterministic, RunAdmin: inCluster(getKeysInSlot),
 					Syntax: "slot count", Summary: "Returns keys that this node has in a slot of the selected database."},
 			}},
 		{Name: "readonly", Arity: 1, Flags: anyTime | fast, Categories: acl.Connection, RunAdmin: readsReplica(true),
@@ -75,7 +75,12 @@ func (r Roles) clusterSlots(c *Call) error {
 }
 
 func (r Roles) clusterShards(c *Call) error {
-	r.view(c).Shards(c.Reply)
+	view, status := r.view(c), r.Replicator.Status()
+	view.Offsets = map[topology.NodeID]int64{view.Self: int64(status.End)}
+	for _, replica := range status.Replicas {
+		view.Offsets[replica.Node] = int64(replica.Acked)
+	}
+	view.Shards(c.Reply)
 	return nil
 }
 
@@ -108,6 +113,9 @@ func countKeysInSlot(c *Call) error {
 	if slot < 0 || slot >= slots.Count {
 		return resp.Error("ERR Invalid slot")
 	}
+	if err := c.ReachSlot(slots.Slot(slot)); err != nil {
+		return err
+	}
 	// With keys on two nodes, redis-cli --cluster fix would close the slot before it has moved them.
 	if c.Awaits(slots.Slot(slot)) {
 		c.Reply.Int(0)
@@ -128,6 +136,9 @@ func getKeysInSlot(c *Call) error {
 	}
 	if slot < 0 || slot >= slots.Count || limit < 0 {
 		return resp.Error("ERR Invalid slot or number of keys")
+	}
+	if err := c.ReachSlot(slots.Slot(slot)); err != nil {
+		return err
 	}
 	start, found := c.Reply.Mark(), 0
 	for cursor := uint64(0); int64(found) < limit; c.Yield() {

@@ -13,6 +13,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/engine/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/engine/parse"
 	"github.com/holdfast-kv/holdfast/internal/network/acl"
+	"github.com/holdfast-kv/holdfast/replication"
 )
 
 func (h *host) infoFamily() Family {
@@ -27,8 +28,9 @@ func (h *host) infoFamily() Family {
 
 // Info collects the lines of INFO.
 type Info struct {
-	text   []byte
-	census *census
+	text        []byte
+	census      *census
+	replication *replication.Status
 	// failure replaces the reply.
 	failure error
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -30,6 +31,8 @@ var builtFrom = sync.OnceValues(func() (commit string, modified bool) {
 	return commit, modified
 })
 
+var processID = sync.OnceValue(os.Getpid)
+
 var executable = sync.OnceValue(func() string {
 	path, _ := os.Executable() // Empty if unknown.
 	return path
@@ -51,13 +54,13 @@ func (h *host) describeListeners(info *Info) {
 		for _, address := range h.Server.Listening(kind == "tls") {
 			switch tcp, isTCP := address.(*net.TCPAddr); {
 			case isTCP && kind != "unix":
-				binds, port = append(binds, tcp.IP.String()), fmt.Sprint(",port=", tcp.Port)
+				binds, port = append(binds, tcp.IP.String()), ",port="+strconv.Itoa(tcp.Port)
 			case !isTCP && kind == "unix":
 				binds = append(binds, address.String())
 			}
 		}
 		if len(binds) > 0 {
-			info.Add(fmt.Sprint("listener", number), "name="+kind+",bind="+strings.Join(binds, ",bind=")+port)
+			info.Add("listener"+strconv.Itoa(number), "name="+kind+",bind="+strings.Join(binds, ",bind=")+port)
 		}
 	}
 }

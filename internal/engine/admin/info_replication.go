@@ -9,8 +9,16 @@ import (
 	"github.com/holdfast-kv/holdfast/replication"
 )
 
+// statusFor asks once for all sections.
+func (r Roles) statusFor(info *Info) *replication.Status {
+	if info.replication == nil {
+		info.replication = new(r.Replicator.Status())
+	}
+	return info.replication
+}
+
 func (r Roles) replicationInfo(info *Info) {
-	status, settings := r.Replicator.Status(), r.Settings.Get()
+	status, settings := *r.statusFor(info), r.Settings.Get()
 	if addr, isReplica := r.Master(); isReplica {
 		info.Add("role", "slave")
 		describeLink(info, addr, status, settings)
@@ -111,7 +119,7 @@ func describeMembership(info *Info, membership Membership, status replication.St
 }
 
 func (r Roles) syncInfo(info *Info) {
-	syncs := r.Replicator.Status().Syncs
+	syncs := r.statusFor(info).Syncs
 	info.Add("sync_full", syncs.Full)
 	info.Add("sync_partial_ok", syncs.Partial)
 	info.Add("sync_partial_err", syncs.PartialRefused)

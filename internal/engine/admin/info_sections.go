@@ -1,9 +1,7 @@
 package admin
 
 import (
-	"fmt"
 	"maps"
-	"os"
 	"runtime"
 	"slices"
 	"strconv"
@@ -31,7 +29,7 @@ func (h *host) serverInfo(c *Call, info *Info) {
 	info.Add("arch_bits", strconv.IntSize)
 	info.Add("multiplexing_api", pollingAPI())
 	info.Add("go_version", runtime.Version())
-	info.Add("process_id", os.Getpid())
+	info.Add("process_id", processID())
 	info.Add("process_supervised", c.Settings().Process.Supervisor())
 	info.Add("run_id", h.RunID())
 	info.Add("tcp_port", h.Server.Port())
@@ -152,7 +150,10 @@ var fieldSeparators = strings.NewReplacer("#", "_", ":", "_", ",", "_", "=", "_"
 func errorStatsInfo(c *Call, info *Info) {
 	counts := c.Engine.Stats.Errors()
 	for _, code := range slices.Sorted(maps.Keys(counts)) {
-		info.Add(string(appendInfoText([]byte("errorstat_"), fieldSeparators.Replace(code))), fmt.Sprint("count=", counts[code]))
+		info.write("errorstat_")
+		info.text = appendInfoText(info.text, fieldSeparators.Replace(code))
+		info.writeInt(":count=", counts[code])
+		info.write("\r\n")
 	}
 }
 

@@ -42,8 +42,8 @@ type scanOptions struct {
 	count  int
 	// pattern is nil to match everything.
 	pattern []byte
-	// only is nil to match every type.
-	only types.Type
+	// skipped has a bit for each kind that TYPE rules out.
+	skipped uint64
 	// namesOnly is NOVALUES or NOSCORES.
 	namesOnly bool
 	// slot is CLUSTERSCAN's SLOT.
@@ -84,8 +84,14 @@ func parseScanOptions(c *Call, cursor uint64, args [][]byte) (scanOptions, error
 			}
 		case (c.Spec.Name == "scan" || c.Spec.Name == "clusterscan") && rest.With("TYPE", 1):
 			name := rest.Next()
-			if o.only = types.Named(string(name)); o.only == nil {
+			only := types.Named(string(name))
+			if o.skipped = 0; only == nil {
 				return o, resp.Errorf("ERR unknown type name '%s'", name)
+			}
+			for kind, other := range types.All() {
+				if other != only {
+					o.skipped |= 1 << kind
+				}
 			}
 		case rest.Flag("NOVALUES"):
 			if o.namesOnly = true; c.Spec.Name != "hscan" {
@@ -169,7 +175,7 @@ type keyWalk struct {
 
 func (w *keyWalk) visit(v *keyspace.Value) {
 	switch w.left--; {
-	case w.only != nil && w.only != types.Of(v) || !w.matches(v.Key()):
+	case w.skipped>>v.Kind()&1 != 0 || !w.matches(v.Key()):
 	case w.call.Expired(v):
 		w.expired = append(w.expired, w.call.Keep(v.Key()))
 	default:

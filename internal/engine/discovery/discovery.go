@@ -19,7 +19,7 @@ type View struct {
 	Registered bool
 	// Suspects reports whether gossip has lost sight of a node.
 	Suspects func(topology.NodeID) bool
-	// Offsets holds the replication offsets that this node knows.
+	// Offsets holds the replication offsets that this node knows. Only Shards needs them.
 	Offsets map[topology.NodeID]int64
 	// RequireFullCoverage is the setting of that name.
 	RequireFullCoverage bool

@@ -2,6 +2,7 @@ package discovery
 
 import (
 	"crypto/sha1"
+	"encoding/hex"
 	"fmt"
 	"strings"
 
@@ -88,7 +89,8 @@ func (v View) ShardID() string {
 	if shard := v.Group.ShardOf(v.Self); shard != nil {
 		name = fmt.Sprint(v.Group.ID, "/", shard.ID)
 	}
-	return fmt.Sprintf("%x", sha1.Sum([]byte(name)))
+	sum := sha1.Sum([]byte(name))
+	return hex.EncodeToString(sum[:])
 }
 
 // Info is the reply to CLUSTER INFO. Its messages are the published ones.

@@ -28,11 +28,13 @@ func (c *Call) moveTo(stripe keyspace.Stripes) error {
 			}
 		}
 	}
-	c.DependOnLog()
+	if c.Spec.Flags.Has(ReadOnly) {
+		c.DependOnLog()
+	}
 	return nil
 }
 
-// ReachSlot comes before ScanSlot in a command that may be Roving.
+// ReachSlot comes before a look at one slot's keys, in a command that may be Roving.
 func (c *Call) ReachSlot(slot slots.Slot) error { return c.moveTo(keyspace.StripeOf(slot)) }
 
 // CountKeys returns the counts of each database, in a Roving command that has not moved to a
@@ -40,19 +42,19 @@ func (c *Call) ReachSlot(slot slots.Slot) error { return c.moveTo(keyspace.Strip
 // may count twice or not at all. The reply waits for no commit.
 func (c *AdminCall) CountKeys() ([]keyspace.Counts, error) {
 	data := c.engine.Data
-	counts := make([]keyspace.Counts, data.Databases())
-	if c.nested {
-		data.AddCounts(counts, keyspace.AllStripes)
-		return counts, nil
-	}
+	counts, used := make([]keyspace.Counts, data.Databases()), data.UsedDatabases()
 	for stripe := keyspace.Stripes(1); stripe != 0; stripe <<= 1 {
-		if !data.TryLock(stripe) {
+		if !c.nested && !data.TryLock(stripe) {
 			if err := c.client.lock(&plan{spec: c.Spec, demand: demand{stripes: stripe}}); err != nil {
 				return nil, err
 			}
 		}
-		data.AddCounts(counts, stripe)
-		data.Unlock(stripe)
+		for _, db := range used {
+			data.AddCount(&counts[db], db, stripe)
+		}
+		if !c.nested {
+			data.Unlock(stripe)
+		}
 	}
 	return counts, nil
 }

@@ -56,12 +56,19 @@ func (t *Transaction) Watch(name []byte) {
 	c.Forget()
 }
 
+// maxKeptWatches is what the smallest map holds.
+const maxKeptWatches = 8
+
 // Unwatch forgets all watched keys.
 func (t *Transaction) Unwatch() {
 	for _, w := range t.watches {
 		w.remove()
 	}
-	t.watches, t.demand.stripes = nil, 0
+	if len(t.watches) > maxKeptWatches {
+		t.watches = nil
+	}
+	clear(t.watches)
+	t.demand.stripes = 0
 	t.outdated.Store(false)
 	t.client.Update(func(p *Profile) { p.Watched = 0 })
 }

@@ -24,16 +24,23 @@ func (c *Counts) add(keys int, times timeCounts) {
 	c.deadlineSum += float64(times.deadlineSum)
 }
 
-// AddCounts adds to the counts of each database what it has in a set of stripes, which the caller holds.
-func (k *Keyspace) AddCounts(counts []Counts, set Stripes) {
-	shelter := k.shelter.Load()
-	for ; set != 0; set &= set - 1 {
-		for db := range counts {
-			if p := k.part(db, set.first()).Load(); p != nil {
-				counts[db].add(shelter.visible(p, set.first()))
+// UsedDatabases returns those that may have keys. It needs no lock.
+func (k *Keyspace) UsedDatabases() (used []int) {
+	for db := range k.Databases() {
+		parts := k.parts[db*StripeCount:][:StripeCount]
+		for i := range parts {
+			if parts[i].Load() != nil {
+				used = append(used, db)
+				break
 			}
 		}
 	}
+	return used
+}
+
+// AddCount adds to counts what a database has in a set of stripes, which the caller holds.
+func (k *Keyspace) AddCount(counts *Counts, db int, set Stripes) {
+	k.addCount(counts, db, set, k.shelter.Load())
 }
 
 // Keys is the Keys of Count, for all stripes.
@@ -61,12 +68,20 @@ func (k *Keyspace) CountUnsheltered(db int, set Stripes) Counts {
 }
 
 func (k *Keyspace) count(db int, set Stripes, shelter *Shelter) (counts Counts) {
+	k.addCount(&counts, db, set, shelter)
+	return counts
+}
+
+func (k *Keyspace) addCount(counts *Counts, db int, set Stripes, shelter *Shelter) {
 	for ; set != 0; set &= set - 1 {
-		if p := k.part(db, set.first()).Load(); p != nil {
+		switch p := k.part(db, set.first()).Load(); {
+		case p == nil:
+		case shelter == nil:
+			counts.add(p.keys, p.timeCounts)
+		default:
 			counts.add(shelter.visible(p, set.first()))
 		}
 	}
-	return counts
 }
 
 // visible returns the totals of a part without its hidden tables.

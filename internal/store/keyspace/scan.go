@@ -84,7 +84,7 @@ func (k *Keyspace) scanTable(db int, slot slots.Slot, from position, count int, 
 	}
 	p := k.part(db, int(slot%StripeCount)).Load()
 	t := p.table(slot)
-	var room [128]offheap.Ref
+	var room [64]offheap.Ref
 	for from < endPosition && visited < count {
 		if s := t.segment(from.hash()); from.starts(s) && int(s.count) <= count-visited {
 			for some := range slices.Chunk(s.buckets(), len(room)) {
@@ -116,9 +116,15 @@ func (p *part) show(t *table, refs []offheap.Ref, visit func(*Value)) int {
 	for _, ref := range refs {
 		ref.Prefetch()
 	}
-	for _, ref := range refs {
-		p.sampled.attach(p, t, ref, 0)
-		visit(&p.sampled)
+	v := &p.sampled
+	for i, ref := range refs {
+		if i == 0 {
+			v.attach(p, t, ref, 0)
+		} else {
+			v.entry, v.keyEnd = entryAt(ref)
+			v.ref = ref
+		}
+		visit(v)
 	}
 	return len(refs)
 }
