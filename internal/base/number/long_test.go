@@ -35,7 +35,8 @@ func TestLongsCountAsBigFloatsDo(t *testing.T) {
 	draw := func() Long {
 		if random.IntN(2) == 0 {
 			// Mantissas with few bits set, or few clear, come to ties and carries.
-			bits := uint64(1)<<random.IntN(64) | uint64(1)<<random.IntN(64)
+			bits := uint64(1) << random.IntN(64)
+			bits |= 1 << random.IntN(64)
 			return Long{[...]uint64{bits, -bits, random.Uint64(), 0}[random.IntN(4)] | 1<<63, int32(10 - random.IntN(150)), random.IntN(2) == 0}
 		}
 		exponent := [...]string{"", "", fmt.Sprint("e", random.IntN(70)-35)}[random.IntN(3)]

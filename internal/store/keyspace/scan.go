@@ -86,7 +86,7 @@ func (k *Keyspace) scanTable(db int, slot slots.Slot, from position, count int, 
 	t := p.table(slot)
 	var room [64]offheap.Ref
 	for from < endPosition && visited < count {
-		if s := t.segment(from.hash()); from.starts(s) && int(s.count) <= count-visited {
+		if s := t.segment(from.hash()); from.starts(s) && s.count <= count-visited {
 			for some := range slices.Chunk(s.buckets(), len(room)) {
 				visited += p.show(t, usedRefs(room[:], some), visit)
 			}
