@@ -28,7 +28,7 @@ type footprint struct {
 	// head is the command, with "key" for the key. The parts of one or more elements follow it.
 	head  string
 	parts []func(i int) string
-	// total is how many elements all keys of a row have together: enough for 20 MB or more.
+	// total is how many elements all keys of a row have together: enough for 15 MB or more.
 	total int
 	sizes []int
 	// singly says that a command takes only one element.
@@ -69,7 +69,7 @@ var (
 		{"stream of numbers", "XADD key *", partsOf(constant("id"), idOf, constant("n"), countOf, constant("at"), timeOf), million, footprintSizes, true},
 		{"stream of text", "XADD key *", partsOf(constant("from"), textOf, constant("to"), textOf), million, footprintSizes, true},
 		{"geo index", "GEOADD key", partsOf(degreesOf(7919), degreesOf(104_729), textOf), million, footprintSizes, false},
-		{"HyperLogLog", "PFADD key", partsOf(textOf), 3 * million, []int{100, 1000}, false},
+		{"HyperLogLog", "PFADD key", partsOf(textOf), 8 * million, []int{100, 1000}, false},
 		{"bitmap", "SETBIT key", partsOf(func(i int) string { return strconv.Itoa(i % 1000 * 61) }, constant("1")), million, []int{10, 100}, true},
 		{"string of a number", "SET key", partsOf(mixedOf), million, []int{1}, true},
 		{"string of text", "SET key", partsOf(textOf), million, []int{1}, true},

@@ -124,7 +124,8 @@ func addScores(c *Call, z zaddOptions) error {
 	if z.increment {
 		return z.incrementScore(c, s, pairs[1], scores[0])
 	}
-	before, changed := s.Len(), 0
+	var changed int
+	before := s.Len()
 	if before == 0 && len(scores) > fewScores && z == (zaddOptions{}) {
 		changed = fillScores(c, s, pairs, scores)
 	} else {
