@@ -137,8 +137,10 @@ func (o *outbox) enqueue(output []byte, holds []Hold) {
 		// Growing by steps would leave as much garbage again.
 		o.queued.bytes = make([]byte, 0, max(chunkBytes, len(output)))
 	}
-	at := len(o.queued.bytes)
-	o.queued.bytes = append(o.queued.bytes, output...)
+	// A Writer grows into the large buffers that Recycle gave away.
+	at, joined := len(o.queued.bytes), resp.Writer{Buffer: o.queued.bytes}
+	joined.Raw(output)
+	o.queued.bytes = joined.Buffer
 	o.sendAfter(at, holds)
 }
 
