@@ -10,7 +10,7 @@ import (
 func (d *descriptions) docs(c *Call) error {
 	specs := slices.DeleteFunc(slices.Clone(namedCommands(c)), func(spec *Spec) bool { return spec == nil })
 	c.Reply.Map(len(specs))
-	d.reply(c.Reply, specs)
+	d.reply(c, specs)
 	return nil
 }
 

@@ -50,36 +50,44 @@ type descriptions struct {
 	write func(*resp.Writer, *Spec)
 
 	mu sync.Mutex // guards encoded; a leaf
-	// encoded has those that were asked for in RESP2, and in RESP3.
+	// encoded has those that were asked for in RESP2, and in RESP3. That of nil is all of them.
 	encoded [2]map[*Spec][]byte
 }
 
-// reply writes a description of each command, and a null for nil.
-func (d *descriptions) reply(reply *resp.Writer, specs []*Spec) {
-	for _, spec := range specs {
+// reply writes a description of each command that a call names, and a null for nil.
+func (d *descriptions) reply(c *Call, specs []*Spec) {
+	if len(c.Args) <= 2 {
+		c.Reply.Raw(d.of(nil, specs, c.Reply.RESP3))
+		return
+	}
+	for i, spec := range specs {
 		if spec == nil {
-			reply.Null()
+			c.Reply.Null()
 		} else {
-			reply.Raw(d.of(spec, reply.RESP3))
+			c.Reply.Raw(d.of(spec, specs[i:i+1], c.Reply.RESP3))
 		}
 	}
 }
 
-func (d *descriptions) of(spec *Spec, resp3 bool) []byte {
+// of returns the descriptions of some commands, which it keeps under a key.
+func (d *descriptions) of(key *Spec, specs []*Spec, resp3 bool) []byte {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	known := &d.encoded[0]
 	if resp3 {
 		known = &d.encoded[1]
 	}
-	text := (*known)[spec]
+	text := (*known)[key]
 	if text == nil {
 		w := resp.Writer{RESP3: resp3}
-		if d.write(&w, spec); *known == nil {
+		for _, spec := range specs {
+			d.write(&w, spec)
+		}
+		if *known == nil {
 			*known = map[*Spec][]byte{}
 		}
 		text = slices.Clone(w.Buffer)
-		(*known)[spec] = text
+		(*known)[key] = text
 	}
 	return text
 }
@@ -87,7 +95,7 @@ func (d *descriptions) of(spec *Spec, resp3 bool) []byte {
 func (d *descriptions) info(c *Call) error {
 	specs := namedCommands(c)
 	c.Reply.Array(len(specs))
-	d.reply(c.Reply, specs)
+	d.reply(c, specs)
 	return nil
 }
 
