@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -26,8 +25,6 @@ import (
 
 const (
 	loadBufferBytes = 256 << 10
-	// applyCommands is about as many commands as gain from one round of prefetching.
-	applyCommands = 64
 )
 
 // errVacant keeps the files, and other replicas, from taking a dropped data set for an empty one.
@@ -169,19 +166,15 @@ func (d *dataSet) Apply(db int, commands []resp.Command) (int, error) {
 	if d.applier == nil || d.applier.DB() != db {
 		d.applier = d.engine.NewApplier(db)
 	}
-	for batch := range slices.Chunk(commands, applyCommands) {
-		err := d.applier.Apply(batch)
-		if err == nil {
-			continue
-		}
-		if errors.As(err, new(dispatch.Unfit)) {
-			d.applier = nil
-			return 0, replication.Unfit{Cause: err}
-		}
-		if settings := d.engine.Settings.Get(); settings.ReplicaReadOnly || settings.Managed() {
-			d.applier = nil
-			return 0, err
-		}
+	switch err, settings := d.applier.Apply(commands), d.engine.Settings.Get(); {
+	case err == nil:
+	case errors.As(err, new(dispatch.Unfit)):
+		d.applier = nil
+		return 0, replication.Unfit{Cause: err}
+	case settings.ReplicaReadOnly || settings.Managed():
+		d.applier = nil
+		return 0, err
+	default:
 		// A writable replica differs from its master by its user's choice.
 		d.engine.Logger.Warn("a command from the master failed on this writable replica", "error", err)
 	}

@@ -20,7 +20,7 @@ import (
 )
 
 // readBytes is the most that a replica reads, and so applies, before it acknowledges.
-const readBytes = 64 << 10
+const readBytes = 256 << 10
 
 // errUnusable marks failures that an immediate retry would repeat at great cost.
 var errUnusable = errors.New("cannot use what the master sent")
@@ -80,7 +80,8 @@ func (s *session) Read(p []byte) (int, error) {
 }
 
 func (s *session) applyLog(ctx context.Context, source io.Reader) error {
-	batches := logstream.New(source, readBytes, s.r.settings().WaitingLogLimit(logstream.AnyLength))
+	batches := logstream.NewAhead(logstream.New(source, readBytes, s.r.settings().WaitingLogLimit(logstream.AnyLength)))
+	s.helpers.Go(func() { batches.Run(ctx) })
 	_, db := s.r.log.Position()
 	db = max(db, 0)
 	for ctx.Err() == nil {

@@ -58,24 +58,21 @@ func setKey(args [][]byte, found []dispatch.KeyArg) []dispatch.KeyArg {
 // keepDeadline in place of a deadline leaves a key's own.
 const keepDeadline = -1
 
-// storeString makes a key a string. v is its value of any type, or nil.
-func storeString(c *Call, key []byte, v *keyspace.Value, text []byte, deadline int64) {
+// storeString makes a key a string, and returns that. v is its value of any type, or nil.
+func storeString(c *Call, key []byte, v *keyspace.Value, text []byte, deadline int64) *keyspace.Value {
 	switch {
 	case v == nil && len(text) <= str.PieceBytes:
-		copy(c.Create(key, keyspace.String, len(text), max(deadline, 0)).Payload(), text)
-		return
+		v = c.Create(key, keyspace.String, len(text), max(deadline, 0))
+		copy(v.Payload(), text)
+		return v
 	case v == nil:
 		v = c.Create(key, keyspace.String, 0, 0)
 	}
-	spare := c.Spare(text)
-	str.Set(v, text[:len(text)-len(spare)])
-	for piece := range pace.Pieces(spare) {
-		str.WriteAt(v, piece, str.Len(v))
-		resp.Vacate(piece)
-	}
+	str.Set(v, text)
 	if deadline != keepDeadline {
 		v.SetDeadline(deadline)
 	}
+	return v
 }
 
 // replaceString is storeString for a command that takes no account of the old value.
@@ -83,7 +80,18 @@ func replaceString(c *Call, key []byte, v *keyspace.Value, text []byte, deadline
 	if v != nil {
 		c.Overwritten(key, v.Kind(), keyspace.String)
 	}
-	storeString(c, key, v, text, deadline)
+	spare := c.Spare(text)
+	if v = storeString(c, key, v, text[:len(text)-len(spare)], deadline); len(spare) > 0 {
+		appendAndVacate(v, spare)
+	}
+}
+
+// appendAndVacate keeps a huge value from being in memory twice.
+func appendAndVacate(v *keyspace.Value, spare []byte) {
+	for piece := range pace.Pieces(spare) {
+		str.WriteAt(v, piece, str.Len(v))
+		resp.Vacate(piece)
+	}
 }
 
 // setOptions holds what SET, MSETEX and GETEX accept.

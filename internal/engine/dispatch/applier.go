@@ -2,7 +2,6 @@ package dispatch
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
 )
@@ -12,6 +11,7 @@ import (
 type Applier struct {
 	client *Client
 	reply  resp.Writer
+	lanes  *lanes
 }
 
 // NewApplier returns an applier with a database selected.
@@ -35,7 +35,13 @@ func (a *Applier) Apply(commands []resp.Command) (err error) {
 	defer a.client.EndBatch()
 	// The next call may never come, or come from another link.
 	defer a.letGo()
-	for batch := range slices.Chunk(commands, resp.MaxBatch) {
+	for len(commands) > 0 {
+		if count := a.applyInLanes(commands); count > 0 {
+			commands = commands[count:]
+			continue
+		}
+		batch := commands[:min(len(commands), resp.MaxBatch)]
+		commands = commands[len(batch):]
 		a.client.PlanBatch(batch)
 		a.client.BeginBatch()
 		for i, command := range batch {
@@ -51,6 +57,9 @@ func (a *Applier) Apply(commands []resp.Command) (err error) {
 
 func (a *Applier) letGo() {
 	a.client.batch.empty()
+	if a.lanes != nil {
+		a.lanes.commands, a.lanes.plans = nil, nil
+	}
 	a.client.call.Args, a.client.call.keys, a.client.failure = nil, nil, nil
 }
 

@@ -90,7 +90,7 @@ func (cl *Client) PlanBatch(commands []resp.Command) {
 			b.plans[i].renamed = !cl.planRenamed(&b.plans[i], commands[i].Args)
 		}
 	}
-	b.leads = cl.engine.Data.PrefetchBuckets(cl.profile.DB, b.keys[:min(len(b.keys), maxPrefetchedKeys)], b.leads)
+	b.prefetchBuckets(cl.engine.Data, cl.profile.DB)
 	if len(commands) > 1 {
 		cl.warmElements(commands)
 	}
@@ -112,14 +112,15 @@ func (b *batch) empty() {
 }
 
 // advance returns the next plan, and starts loading the entries of it and the plans after it.
-func (b *batch) advance(data *keyspace.Keyspace) *plan {
+func (b *batch) advance() *plan {
 	p := &b.plans[b.next]
 	b.next, b.current, b.reached = b.next+1, p.spec, b.reached+len(p.keys)
-	if b.reached < len(b.keys) {
-		data.PrefetchLock(b.keys[b.reached])
-	}
 	b.prefetchEntries()
 	return p
+}
+
+func (b *batch) prefetchBuckets(data *keyspace.Keyspace, db int) {
+	b.leads = data.PrefetchBuckets(db, b.keys[:min(len(b.keys), maxPrefetchedKeys)], b.leads)
 }
 
 func (b *batch) prefetchEntries() {

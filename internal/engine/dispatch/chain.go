@@ -43,7 +43,7 @@ func (cl *Client) extendChain() bool {
 		cl.chain.length = 0
 		return false
 	}
-	if b.plans[b.next].stripes == c.held {
+	if b.plans[b.next].stripes == c.held && !cl.isLane {
 		cl.chain.holds = c.held
 	}
 	return true

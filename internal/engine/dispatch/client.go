@@ -43,6 +43,8 @@ type Client struct {
 	lastWrite     log.Offset
 	// claimed is the claim that goes with call.ready.
 	claimed keyspace.Stripes
+	// isLane says that an applier holds the stripes for this client, and has made room.
+	isLane bool
 	// misdirected says that it has tried to write to a former master.
 	misdirected bool
 	// failure is the first error in what a master sent, inside a transaction too.

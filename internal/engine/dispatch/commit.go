@@ -87,7 +87,7 @@ func (c *Call) commit(raw []byte) {
 	if c.roaming {
 		c.endRoaming()
 	}
-	if c.client.chain.holds == 0 {
+	if c.client.chain.holds == 0 && !c.client.isLane {
 		c.engine.Data.Unlock(c.held)
 	}
 	c.held = 0

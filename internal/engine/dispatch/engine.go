@@ -52,6 +52,8 @@ type Engine struct {
 	clockAhead atomic.Int64
 	// latestMillisecond is the time of the last readClock.
 	latestMillisecond atomic.Int64
+	// contested is set when a client has had to wait for a stripe.
+	contested atomic.Bool
 	// changed wakes its waiters when state or pause is replaced.
 	changed wakeup.Broadcast
 	// uses is set while CountUses runs.

@@ -6,7 +6,7 @@ import (
 
 // lock takes a command's stripes, or returns BUSY instead of waiting behind a script for ever.
 func (cl *Client) lock(p *plan) error {
-	if cl.chain.holds != 0 {
+	if cl.chain.holds != 0 || cl.isLane {
 		cl.chain.holds = 0
 		return nil
 	}
@@ -22,6 +22,9 @@ func (cl *Client) lock(p *plan) error {
 		if err := cl.awaitStripes(p); err != nil {
 			return err
 		}
+	}
+	if b := &cl.batch; b.reached < len(b.keys) {
+		e.Data.PrefetchLock(b.keys[b.reached])
 	}
 	if !e.Blocker.claims.cover(p.stripes) || hasTurn {
 		return nil
@@ -39,6 +42,9 @@ func (cl *Client) awaitStripes(p *plan) error {
 	if cl.origin.replays() || p.spec.Flags.Has(AllowBusy) {
 		cl.engine.Data.Lock(p.stripes)
 		return nil
+	}
+	if !cl.engine.contested.Load() {
+		cl.engine.contested.Store(true)
 	}
 	return cl.engine.lockUnlessBusy(p.stripes)
 }

@@ -56,7 +56,7 @@ func (cl *Client) makeRoom(p *plan, limit int64) {
 	over := BaseMemoryBytes+usage.UsedBytes > limit
 	loose := p.flags.Has(Write) && usage.HeldBytes-usage.UsedBytes > max(limit/urgentShare, 2*minSlackBytes)
 	// Commands without keys, such as PING and SCRIPT KILL, wait for nothing.
-	if limit == 0 || !over && !loose || p.stripes == 0 {
+	if limit == 0 || !over && !loose || p.stripes == 0 || cl.isLane {
 		return
 	}
 	cl.breakChain()

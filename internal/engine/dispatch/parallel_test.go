@@ -14,6 +14,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
 	"github.com/holdfast-kv/holdfast/internal/engine/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/testing/nodetest"
+	"github.com/holdfast-kv/holdfast/internal/writelog/logstream"
 )
 
 const (
@@ -36,19 +37,48 @@ func BenchmarkParallel(b *testing.B) {
 		for _, args := range [][]string{{"GET", ""}, {"SET", "", value}} {
 			loads := [][][]byte{randomPipelines(args), randomPipelines(args)}
 			b.Run(args[0]+"/"+mode, func(b *testing.B) {
-				var one, gains []float64
-				for b.Loop() {
-					one = append(one, timePipelines(node.Engine, loads[:1]).Seconds())
-					gains = append(gains, 2*one[len(one)-1]/timePipelines(node.Engine, loads).Seconds())
-				}
-				slices.Sort(one)
-				slices.Sort(gains)
-				b.ReportMetric(0, "ns/op")
-				b.ReportMetric(one[len(one)/2]*1e9/parallelKeys, "ns/command")
-				b.ReportMetric(gains[len(gains)/2], "times-on-2-cores")
+				reportGain(b, func() float64 { return timePipelines(node.Engine, loads[:1]).Seconds() },
+					func() float64 { return timePipelines(node.Engine, loads).Seconds() / 2 })
 			})
 		}
 	}
+}
+
+// BenchmarkParallelApply reports the same for a replica, from splitting its master's log to logging that again.
+func BenchmarkParallelApply(b *testing.B) {
+	node := nodetest.Start(b)
+	node.Engine.SetState(dispatch.State{Role: dispatch.Replica})
+	node.Engine.Exclusively(node.Engine.Log.Enable)
+	writes := slices.Concat(randomPipelines([]string{"SET", "", strings.Repeat("v", 64)})...)
+	timeOn := func(cores int) float64 {
+		defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(cores))
+		began, applier := time.Now(), node.Engine.NewApplier(0)
+		batches := logstream.NewAhead(logstream.New(bytes.NewReader(writes), 256<<10, logstream.AnyLength))
+		go batches.Run(b.Context())
+		for raw, commands, err := batches.Next(); err == nil; raw, commands, err = batches.Next() {
+			if err := applier.Apply(commands); err != nil {
+				b.Fatal(err)
+			}
+			node.Engine.Log.Append(0, 0, raw)
+		}
+		return time.Since(began).Seconds()
+	}
+	timeOn(1) // This makes the keys.
+	reportGain(b, func() float64 { return timeOn(1) }, func() float64 { return timeOn(2) })
+}
+
+// reportGain takes the seconds that one core, and two, need for parallelKeys commands.
+func reportGain(b *testing.B, onOne, onTwo func() float64) {
+	var one, gains []float64
+	for b.Loop() {
+		one = append(one, onOne())
+		gains = append(gains, one[len(one)-1]/onTwo())
+	}
+	slices.Sort(one)
+	slices.Sort(gains)
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(one[len(one)/2]*1e9/parallelKeys, "ns/command")
+	b.ReportMetric(gains[len(gains)/2], "times-on-2-cores")
 }
 
 func followLog(b *testing.B, engine *dispatch.Engine) {

@@ -21,7 +21,7 @@ var (
 
 // Run runs the next command of the batch.
 func (cl *Client) Run(command resp.Command) {
-	p, c := cl.batch.advance(cl.engine.Data), &cl.call
+	p, c := cl.batch.advance(), &cl.call
 	c.Args, c.Spec, c.keys, c.replyStart = command.Args, p.spec, p.keys, c.Reply.Mark()
 	c.requestBytes, c.lentBytes = len(command.Raw), 0
 

@@ -49,8 +49,15 @@ func TestStreamReturnsExactBytesAndWholeTransactions(t *testing.T) {
 
 		var raw []byte
 		var got [][]string
-		for s := New(inPieces(input, rapid.IntRange(1, 300).Draw(t, "piece")), 16, 1<<20); ; {
-			batch, commands, err := s.Next()
+		s := New(inPieces(input, rapid.IntRange(1, 300).Draw(t, "piece")), 16, 1<<20)
+		next := s.Next
+		if rapid.Bool().Draw(t, "ahead") {
+			ahead := NewAhead(s)
+			go ahead.Run(t.Context())
+			next = ahead.Next
+		}
+		for {
+			batch, commands, err := next()
 			if errors.Is(err, io.EOF) {
 				break
 			} else if err != nil {
