@@ -26,8 +26,8 @@ const (
 	sortItemBytes = 128
 	// loggedPlaceBytes is a score and the framing of a place in the log.
 	loggedPlaceBytes = 40
-	// loggedElementBytes is the framing of a list's element there.
-	loggedElementBytes = 8
+	// loggedElementBytes is the framing of a list's element there, and what an integer gains as text.
+	loggedElementBytes = 20
 	// loggedCopies is for a result that goes through the effects' buffer into the log.
 	loggedCopies = 3
 )
