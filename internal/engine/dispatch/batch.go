@@ -12,7 +12,7 @@ const (
 	// prefetchDistance is how many keys ahead of the running command entries are loaded, at least.
 	prefetchDistance = 4
 	// maxKeptItems bounds the scratch slices that a client keeps between commands.
-	maxKeptItems = 1024
+	maxKeptItems = 2048
 )
 
 // A batch is the commands of one socket read, planned before any runs.
