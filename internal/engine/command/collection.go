@@ -31,9 +31,30 @@ func thresholds(c *Call) *config.Encoding { return &c.Settings().Encoding }
 // warmElements starts loading the elements that the next commands will look up.
 func warmElements(v *keyspace.Value, elements [][]byte) { types.Of(v).Warm(v, elements) }
 
+// warmArgs is warmElements for the arguments after the key, if they are several and the value,
+// which may be nil, is too large for the processor's cache.
+func warmArgs(c *Call, v *keyspace.Value) {
+	const maxElements = 128
+	if elements := c.Args[2:]; len(elements) > 2 && v != nil && v.Chunks() != nil && v.Chunks().IsHuge() {
+		warmElements(v, elements[:min(len(elements), maxElements)])
+	}
+}
+
 func replyCell(reply *resp.Writer, cell page.Cell) {
 	var digits page.Digits
 	reply.Bulk(cell.Text(&digits))
+}
+
+// cellWriter is replyCell for a whole sequence, without the checks that a loop over one makes.
+func cellWriter(reply *resp.Writer) func(page.Cell) bool {
+	return func(cell page.Cell) bool {
+		if text := cell.Bytes(); text != nil {
+			reply.Bulk(text)
+		} else {
+			replyCell(reply, cell)
+		}
+		return true
+	}
 }
 
 // shrank reports that elements were removed, and deletes the key with its last one.

@@ -153,6 +153,7 @@ func hdel(c *Call) error {
 		return err
 	}
 	var deleted fieldTally
+	warmArgs(c, h.Value())
 	for _, field := range c.Args[2:] {
 		if h.Delete(field) {
 			deleted.add(c, field)
@@ -233,6 +234,7 @@ func hget(c *Call) error {
 
 func hmget(c *Call) error {
 	h, err := getHash(c, c.Args[1])
+	warmArgs(c, h.Value())
 	replyFields(c, h, c.Args[2:])
 	return err
 }

@@ -76,9 +76,7 @@ func lrange(c *Call) error {
 	l, err := getList(c, c.Args[1])
 	start, end := indexes.within(l.Len())
 	c.Reply.Array(end - start)
-	for element := range l.Cells(start, end, false) {
-		replyCell(c.Reply, element)
-	}
+	l.Cells(start, end, false)(cellWriter(c.Reply))
 	return err
 }
 

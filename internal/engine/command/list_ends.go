@@ -96,9 +96,7 @@ func (e *listEnd) take(c *Call, name []byte, l list.List, count int) {
 	if count == 1 {
 		l.Pop(start, c.Reply.Bulk, thresholds(c))
 	} else {
-		for element := range l.Cells(start, start+count, e.isTail) {
-			replyCell(c.Reply, element)
-		}
+		l.Cells(start, start+count, e.isTail)(cellWriter(c.Reply))
 		l.RemoveRange(start, start+count, thresholds(c))
 	}
 	shrank(c, name, l, config.EventList, e.popEvent)

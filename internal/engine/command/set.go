@@ -44,6 +44,7 @@ func sadd(c *Call) error {
 	if err != nil {
 		return err
 	}
+	warmArgs(c, v)
 	added := set.Of(v).AddAll(c.Args[2:], thresholds(c))
 	if added > 0 {
 		c.Changed(c.Args[1], config.EventSet, "sadd")
@@ -55,6 +56,7 @@ func sadd(c *Call) error {
 func srem(c *Call) error {
 	s, err := getSet(c, c.Args[1])
 	removed := 0
+	warmArgs(c, s.Value())
 	for _, member := range c.Args[2:] {
 		if s.Remove(member) {
 			removed++
@@ -185,6 +187,7 @@ func sismember(c *Call) error {
 
 func smismember(c *Call) error {
 	s, err := getSet(c, c.Args[1])
+	warmArgs(c, s.Value())
 	c.Reply.Array(len(c.Args) - 2)
 	for _, member := range c.Args[2:] {
 		c.Reply.Flag(s.Has(member))
@@ -200,9 +203,7 @@ func smembers(c *Call) error {
 
 func replyMembers(c *Call, s set.Set) {
 	c.Reply.Set(s.Len())
-	for member := range s.Cells() {
-		replyCell(c.Reply, member)
-	}
+	s.Cells()(cellWriter(c.Reply))
 }
 
 func sscan(c *Call) error {

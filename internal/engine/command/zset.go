@@ -196,6 +196,7 @@ func changeScore(c *Call, s zset.Set, slot *zset.Slot, score float64) bool {
 func zrem(c *Call) error {
 	s, err := getSortedSet(c, c.Args[1])
 	removed := 0
+	warmArgs(c, s.Value())
 	for _, member := range c.Args[2:] {
 		if s.Remove(member) {
 			removed++
@@ -222,6 +223,7 @@ func zscore(c *Call) error {
 
 func zmscore(c *Call) error {
 	s, err := getSortedSet(c, c.Args[1])
+	warmArgs(c, s.Value())
 	c.Reply.Array(len(c.Args) - 2)
 	for _, member := range c.Args[2:] {
 		replyScore(c, s, member)

@@ -56,6 +56,9 @@ func (s *Store) Len() int { return int(s.count) }
 // Bytes returns the memory that the chunks and their index occupy.
 func (s *Store) Bytes() int { return s.bytes + 16*int(s.ids) }
 
+// IsHuge reports whether the chunks are unlikely to stay in the processor's cache.
+func (s *Store) IsHuge() bool { return s.bytes > 1<<20 }
+
 // New makes a chunk of size bytes, with any contents.
 func (s *Store) New(size int) (ID, []byte) {
 	id := s.firstFree

@@ -4,6 +4,7 @@ import (
 	"bytes"
 
 	"github.com/holdfast-kv/holdfast/internal/base/config"
+	"github.com/holdfast-kv/holdfast/internal/store/chunk"
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/types/layout/dict"
 	"github.com/holdfast-kv/holdfast/internal/types/layout/draft"
@@ -48,7 +49,11 @@ func (h Hash) SetAll(pairs [][]byte, encoding *config.Encoding) (added int) {
 	if len(pairs)/2 > encoding.HashMaxListpackEntries && h.value.Chunks() == nil {
 		dict.Pairs(h.value).Unpack()
 	}
+	warms := len(pairs) > 2 && h.value.Chunks() != nil && h.value.Chunks().IsHuge()
 	for i := 0; i < len(pairs); i += 2 {
+		if warms && i%(2*chunk.PrefetchCount) == 0 {
+			h.dict().Warm(pairs[i:min(len(pairs), i+2*chunk.PrefetchCount)], 2)
+		}
 		if h.Set(pairs[i], pairs[i+1], encoding) {
 			added++
 		}

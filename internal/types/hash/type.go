@@ -21,7 +21,7 @@ func (Type) Encoding(v *keyspace.Value) string { return Of(v).Encoding() }
 func (Type) IsEmpty(v *keyspace.Value) bool { return Of(v).Len() == 0 }
 
 // Warm starts loading some fields.
-func (Type) Warm(v *keyspace.Value, fields [][]byte) { dict.Keys(v).Warm(fields) }
+func (Type) Warm(v *keyspace.Value, fields [][]byte) { dict.Keys(v).Warm(fields, 1) }
 
 // Digest adds each field with its value and deadline.
 func (Type) Digest(sum *digest.Sum, v *keyspace.Value) {

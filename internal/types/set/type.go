@@ -20,7 +20,7 @@ func (Type) Encoding(v *keyspace.Value) string { return Of(v).Encoding() }
 func (Type) IsEmpty(v *keyspace.Value) bool { return Of(v).Len() == 0 }
 
 // Warm starts loading some members.
-func (Type) Warm(v *keyspace.Value, members [][]byte) { dict.Keys(v).Warm(members) }
+func (Type) Warm(v *keyspace.Value, members [][]byte) { dict.Keys(v).Warm(members, 1) }
 
 // Digest adds each member.
 func (Type) Digest(sum *digest.Sum, v *keyspace.Value) {

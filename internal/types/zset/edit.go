@@ -123,7 +123,7 @@ func (s Set) cutAndWarm(store *chunk.Store, c *pagetree.Cursor, rank, start, cou
 	for at, left := start, count; left > 0; at, left = shape.End(records, at), left-1 {
 		x.remove(shape.Hash(records, at), c.ID())
 	}
-	if cut(store, c, start, count); emptied && s.Len() > minWarmedLen {
+	if cut(store, c, start, count); emptied && store.IsHuge() {
 		s.tree(store).Seek(c, rank)
 		store.Prefetch(c.ID())
 		x.warmPage(store.Read(c.ID()))

@@ -60,7 +60,7 @@ func (x index) find(slot *Slot) {
 func (x index) warm(members [][]byte) {
 	pages := make([]chunk.ID, 0, chunk.PrefetchCount)
 	hashes := page.AppendHashes(make([]uint32, 0, chunk.PrefetchCount), members)
-	x.table.Warm(hashes)
+	x.table.Warm(hashes, true)
 	for _, hash := range hashes {
 		if links := withHash(x.linksFor(hash), hash); len(links) > 0 {
 			pages = append(pages, linkAt(links).page())
@@ -75,7 +75,7 @@ func (x index) warmPage(records []byte) {
 	for at := 0; at < len(records); at = shape.End(records, at) {
 		hashes = append(hashes, shape.Hash(records, at))
 	}
-	x.table.Warm(hashes)
+	x.table.Warm(hashes, true)
 }
 
 // withHash skips to the first link with a hash.

@@ -14,8 +14,6 @@ const (
 	// A search through a page pays for each byte that it loads and for each record that it tests.
 	recordWeight  = 20
 	maxPageWeight = 1200
-	// minWarmedLen is about the smallest set that does not stay in the processor's cache.
-	minWarmedLen = 20_000
 )
 
 func isOverfull(bytes, count int) bool { return bytes+count*recordWeight > maxPageWeight }
@@ -35,8 +33,7 @@ func (s Set) search(store *chunk.Store, c *pagetree.Cursor, b *bound) {
 	if b.byScore {
 		low, high = keyFor(b.score), keyFor(b.score)
 	}
-	tree := s.tree(store)
-	if tree.Search(c, low, high, func(page []byte) bool { return b.isAfterTie(store, page, 0) }); tree.Len() > minWarmedLen {
+	if s.tree(store).Search(c, low, high, func(page []byte) bool { return b.isAfterTie(store, page, 0) }); store.IsHuge() {
 		store.Prefetch(c.ID())
 	}
 }
@@ -86,7 +83,7 @@ func (s Set) split(store *chunk.Store, c *pagetree.Cursor, kept int) {
 	p, x := c.Page(), s.index(store)
 	right := p.Split(shape.Skip(p.Records(), 0, kept))
 	moved, count := store.Read(right), c.Count()-kept
-	if s.Len() > minWarmedLen {
+	if store.IsHuge() {
 		x.warmPage(moved)
 	}
 	for at := 0; at < len(moved); at = shape.End(moved, at) {

@@ -81,7 +81,8 @@ func (t Table) Read(hash uint32) []byte { return t.store.Read(t.id(hash & t.mask
 
 // Warm starts loading where the records with some hashes are. It takes each step
 // towards them for many at once, so that the misses overlap.
-func (t Table) Warm(hashes []uint32) {
+// With whole set it loads all of their buckets, which removing them will move.
+func (t Table) Warm(hashes []uint32, whole bool) {
 	for len(hashes) > 0 {
 		some := hashes[:min(len(hashes), chunk.PrefetchCount)]
 		hashes = hashes[len(some):]
@@ -92,6 +93,10 @@ func (t Table) Warm(hashes []uint32) {
 		}
 		for i := range some {
 			ids[i] = chunk.ID(binary.LittleEndian.Uint32(places[i][:]))
+		}
+		if whole {
+			t.store.PrefetchAll(ids[:len(some)], chunk.PrefetchBytes)
+			continue
 		}
 		t.store.PrefetchAll(ids[:len(some)], HeaderBytes)
 		for i, hash := range some {

@@ -5,8 +5,6 @@
 package dict
 
 import (
-	"slices"
-
 	"github.com/holdfast-kv/holdfast/internal/store/chunk"
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/types/layout/buckets"
@@ -122,11 +120,14 @@ func (r *Reader) Has(key page.Cell) bool {
 	return start < end && r.shape.Find(r.store, bucket[start:end], key) >= 0
 }
 
-// Warm starts loading what a large table needs in order to find some keys.
-func (d Dict) Warm(keys [][]byte) {
-	var hashes [chunk.PrefetchCount]uint32
-	for some := range slices.Chunk(keys, chunk.PrefetchCount) {
-		d.table(d.value.Chunks()).Warm(page.AppendHashes(hashes[:0], some))
+// Warm starts loading what a large table needs in order to find every step-th of some keys.
+func (d Dict) Warm(keys [][]byte, step int) {
+	table, hashes := d.table(d.value.Chunks()), make([]uint32, 0, chunk.PrefetchCount)
+	for i := 0; i < len(keys); i += step {
+		if hashes = append(hashes, page.CellOf(keys[i]).Hash()); len(hashes) == chunk.PrefetchCount || i+step >= len(keys) {
+			table.Warm(hashes, false)
+			hashes = hashes[:0]
+		}
 	}
 }
 
