@@ -185,6 +185,7 @@ func (cl *Client) Close() {
 // Rest lets go of the scratch space, and of all that refers to earlier commands.
 func (cl *Client) Rest() {
 	cl.batch, cl.request = batch{current: cl.batch.current}, acl.Request{}
+	cl.chain = chain{}
 	cl.resetCall(&cl.Conn.Reply)
 	cl.stats = cl.engine.Stats.NewBatch(cl.Conn.ID())
 }

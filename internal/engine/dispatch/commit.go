@@ -64,20 +64,27 @@ func (c *Call) DependOnShared() {
 func (c *Call) DependOnLog() { c.dependOn(c.engine.Log.End()) }
 
 // commit logs the effects, holds all output until they are committed, and
-// releases the stripes.
+// releases the stripes. In a chain, it may leave all that to a later command.
 func (c *Call) commit(raw []byte) {
 	if c.changed || c.effects.count > 0 {
 		c.appendEffects(raw)
 	}
+	chain := &c.client.chain
+	mayOwe := chain.mayOwe
+	if chain.mayOwe = false; len(chain.unlogged) > 0 {
+		// Output for other clients needs the offset now.
+		if mayOwe && c.invalidations.messages == nil && len(c.afterLog) == 0 {
+			chain.owing, chain.holds, c.held = chain.owing|c.held, 0, 0
+			return
+		}
+		c.appended(c.appendOwed())
+	}
 	c.changedAll, c.changedShared = false, false
-	hold := server.Hold{Gate: c.state.Gate, Offset: c.dependsOn}
+	hold := c.holdReply()
 	if c.invalidations.messages != nil {
 		c.invalidations.send(hold)
 	}
 	if hold.Gate != nil {
-		if conn := c.client.Conn; conn != nil {
-			conn.Hold(hold)
-		}
 		for _, send := range c.afterLog {
 			send(hold)
 		}
@@ -87,8 +94,19 @@ func (c *Call) commit(raw []byte) {
 	if c.roaming {
 		c.endRoaming()
 	}
-	if c.client.chain.holds == 0 && !c.client.isLane {
+	if chain.owing != 0 {
+		c.client.releaseOwing()
+	}
+	if chain.holds == 0 && !c.client.isLane {
 		c.engine.Data.Unlock(c.held)
 	}
 	c.held = 0
+}
+
+func (c *Call) holdReply() server.Hold {
+	hold := server.Hold{Gate: c.state.Gate, Offset: c.dependsOn}
+	if conn := c.client.Conn; conn != nil && hold.Gate != nil {
+		conn.Hold(hold)
+	}
+	return hold
 }

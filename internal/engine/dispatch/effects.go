@@ -81,7 +81,7 @@ func (c *Call) logAsSent() {
 func (c *Call) appendEffects(raw []byte) {
 	e := &c.effects
 	if e.count == 0 && raw != nil && c.changed && !c.rewritten && c.Logging() {
-		c.appended(c.engine.Log.Append(c.DB(), c.DB(), raw))
+		c.appendEntry(c.DB(), c.DB(), raw)
 		return
 	}
 	if c.logAsSent(); e.count == 0 {
@@ -92,6 +92,18 @@ func (c *Call) appendEffects(raw []byte) {
 		e.commands.Buffer = append(e.commands.Buffer, execCommand...)
 		block = e.commands.Buffer
 	}
-	c.appended(c.engine.Log.Append(e.firstDB, e.lastDB, block))
+	c.appendEntry(e.firstDB, e.lastDB, block)
 	e.commands.Buffer, e.count = resp.Recycle(e.commands.Buffer), 0
+}
+
+// appendEntry puts an entry after those that the chain owes: with them if it can, or else in the log.
+func (c *Call) appendEntry(firstDB, lastDB int, entry []byte) {
+	if chain := &c.client.chain; chain.mayOwe || len(chain.unlogged) > 0 {
+		if firstDB == c.DB() && lastDB == firstDB && len(entry) <= briefBytes {
+			chain.unlogged = append(chain.unlogged, entry...)
+			return
+		}
+		c.appendOwed()
+	}
+	c.appended(c.engine.Log.Append(firstDB, lastDB, entry))
 }

@@ -11,6 +11,12 @@ func (cl *Client) lock(p *plan) error {
 		return nil
 	}
 	e := cl.engine
+	if b := &cl.batch; b.reached < len(b.keys) {
+		e.Data.PrefetchLock(b.keys[b.reached])
+	}
+	if cl.chain.owing != 0 && cl.lockBesideOwing(p.stripes) {
+		return nil
+	}
 	// A blocked command that has its turn must not wait, since others may be waiting for it.
 	hasTurn := cl.blockedOn != nil
 	if p.flags.Has(Write|Scripting) && e.Data.Crowded() && !hasTurn {
@@ -18,13 +24,10 @@ func (cl *Client) lock(p *plan) error {
 		e.Data.WaitForRoom()
 		cl.lap()
 	}
-	if e.Scripts.count.Load() != 0 || !e.Data.TryLock(p.stripes) {
+	if e.Scripts.count.Load() != 0 || !e.Data.TryLock(p.stripes) && !e.Data.SpinLock(p.stripes) {
 		if err := cl.awaitStripes(p); err != nil {
 			return err
 		}
-	}
-	if b := &cl.batch; b.reached < len(b.keys) {
-		e.Data.PrefetchLock(b.keys[b.reached])
 	}
 	if !e.Blocker.claims.cover(p.stripes) || hasTurn {
 		return nil

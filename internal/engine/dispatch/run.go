@@ -103,7 +103,11 @@ func (cl *Client) attempt(p *plan, raw []byte) error {
 		return nil
 	}
 	state := cl.engine.State()
+	if state != c.state {
+		cl.payLog() // What is owed belongs to the state that admitted it.
+	}
 	if err := cl.admit(&p.demand, state); err != nil {
+		cl.payLog()
 		cl.engine.Data.Unlock(p.stripes)
 		if errors.Is(err, errPaused) || errors.Is(err, errNoLease) {
 			return err
@@ -121,7 +125,7 @@ func (cl *Client) attempt(p *plan, raw []byte) error {
 	}
 	err := c.run(p.flags)
 	brief := err == nil && c.wasBrief(raw)
-	chained := (brief || p.flags.Has(Scripting)) && cl.extendChain()
+	chained := (brief || p.flags.Has(Scripting)) && cl.extendChain(brief)
 	if len(c.ready) > 0 && !errors.Is(err, errBlocked) {
 		cl.claimed = c.held
 		cl.engine.Blocker.claims.add(c.held)

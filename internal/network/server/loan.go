@@ -1,6 +1,7 @@
 package server
 
 import (
+	"errors"
 	"io"
 	"slices"
 
@@ -47,7 +48,7 @@ func (o *outbox) writeLoan(l *loan) error {
 	defer l.Close()
 	for piece := make([]byte, chunkBytes); !o.conn.Closed(); {
 		size, err := l.Read(piece)
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			break
 		}
 		if err == nil {

@@ -60,8 +60,10 @@ type tlsSource tlsStream
 
 func (s *tlsSource) Read(buffer []byte) (filled int, err error) {
 	s.records.waits = false
-	for size := 0; err == nil && filled < len(buffer); filled += size {
+	for err == nil && filled < len(buffer) {
+		var size int
 		size, err = s.session.Read(buffer[filled:])
+		filled += size
 	}
 	if err != poll.ErrEmpty { //nolint:errorlint // TLS passes it on as it is.
 		s.Stir() // The session may have more, or else gives the same error again.

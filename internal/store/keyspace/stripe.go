@@ -65,6 +65,20 @@ func (k *Keyspace) TryLock(set Stripes) bool {
 	return true
 }
 
+// maxSpins takes a few microseconds, which is less than sleeping and waking do.
+const maxSpins = 4000
+
+// SpinLock is TryLock that waits a moment for a single stripe. A mutex does so too, but not
+// while its core has another goroutine to run, such as a reader of the log.
+func (k *Keyspace) SpinLock(set Stripes) bool {
+	for spins := 0; spins < maxSpins && set&(set-1) == 0; spins++ {
+		if k.stripes[set.first()].tryLock() {
+			return true
+		}
+	}
+	return false
+}
+
 func (s *stripe) tryLock() bool {
 	if !s.mu.TryLock() {
 		return false
