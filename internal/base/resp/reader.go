@@ -135,10 +135,10 @@ func (r *Reader) Batch(limits Limits) ([]Command, error) {
 		var size int
 		var err error
 		first, input := len(r.args), r.buffer[r.start:]
-		if input[0] == '*' {
-			size, err = r.parseArray(input, limits)
-		} else {
+		if input[0] != '*' {
 			size, err = r.parseInline(input)
+		} else if size = r.parseUsual(input, limits); size == 0 {
+			size, err = r.parseArray(input, limits)
 		}
 		if err != nil && len(r.commands) == 0 {
 			return nil, Errorf("ERR Protocol error: %v", err)

@@ -136,8 +136,8 @@ func (cl *Client) route(d *demand, state *State) error {
 
 // refusal returns why the node's condition rules a demand out, if it does.
 func (cl *Client) refusal(d *demand, state *State) error {
-	switch {
-	case d.flags.Has(DenyOOM) && cl.engine.OutOfMemory():
+	switch settings := cl.engine.Settings.Get(); {
+	case d.flags.Has(DenyOOM) && cl.engine.isOutOfMemory(settings, cl.memoryLimit(settings)):
 		return errOutOfMemory
 	case d.flags.Has(Write) && cl.engine.WriteRefusal(state) != nil:
 		return cl.refuseWrite(state)

@@ -157,9 +157,15 @@ func (cl *Client) plan(p *plan, args [][]byte) {
 		return
 	}
 	p.flags, p.lacks = spec.Flags, ^spec.Flags
+	first := len(b.keys)
+	if spec.hasOneKey {
+		key := cl.engine.Data.Locate(args[1])
+		b.keys = append(b.keys, key)
+		p.keys, p.slot, p.hasKey, p.stripes = b.keys[first:], key.Slot(), true, keyspace.StripeOf(key.Slot())
+		return
+	}
 	var wellFormed bool
 	b.found, wellFormed = spec.KeyArgs(args, reuse(b.found))
-	first := len(b.keys)
 	for _, found := range b.found {
 		key := cl.engine.Data.Locate(args[found.Index])
 		b.keys = append(b.keys, key)

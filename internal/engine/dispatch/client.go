@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/base/clock"
+	"github.com/holdfast-kv/holdfast/internal/base/config"
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
 	"github.com/holdfast-kv/holdfast/internal/base/stats"
 	"github.com/holdfast-kv/holdfast/internal/network/acl"
@@ -59,6 +60,11 @@ type Client struct {
 	// began is when the batch began, and elapsed the time since, as last read.
 	began   time.Time
 	elapsed time.Duration
+	// beganNanos is began in Unix time.
+	beganNanos int64
+	// limitBytes is the maxmemory of limitOf, which is nil until the batch needs it.
+	limitOf    *config.Node
+	limitBytes int64
 	// leaseTime is a reading of the lease's clock that is later than the batch's
 	// socket read, or zero.
 	leaseTime clock.Instant
@@ -191,7 +197,10 @@ func (cl *Client) Rest() {
 }
 
 // resetClocks starts the reckoning of time afresh, after a read or a wait.
-func (cl *Client) resetClocks() { cl.began, cl.elapsed, cl.leaseTime = time.Now(), 0, 0 }
+func (cl *Client) resetClocks() {
+	cl.began, cl.elapsed, cl.leaseTime, cl.limitOf = time.Now(), 0, 0, nil
+	cl.beganNanos = cl.began.UnixNano()
+}
 
 // lap returns the time since the last lap. One reading of the clock ends a
 // command and starts the next.

@@ -7,13 +7,17 @@ import "time"
 // command that held any of the stripes before, unless the system's clock is set back.
 func (c *Call) Now() int64 {
 	if c.now == 0 {
-		reading := c.client.began.UnixNano() + int64(c.client.elapsed)
-		if reading/int64(time.Millisecond) != c.engine.latestMillisecond.Load() {
-			reading = c.engine.readClock()
-		}
-		c.setClock(reading)
+		c.startClock()
 	}
 	return c.now
+}
+
+func (c *Call) startClock() {
+	reading := c.client.beganNanos + int64(c.client.elapsed)
+	if uint64(reading-c.engine.latestMillisecond.Load()*int64(time.Millisecond)) >= uint64(time.Millisecond) {
+		reading = c.engine.readClock()
+	}
+	c.setClock(reading)
 }
 
 // readClock returns Unix nanoseconds, and outdates each client's reading of an earlier millisecond.

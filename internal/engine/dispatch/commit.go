@@ -66,7 +66,7 @@ func (c *Call) DependOnLog() { c.dependOn(c.engine.Log.End()) }
 // commit logs the effects, holds all output until they are committed, and
 // releases the stripes. In a chain, it may leave all that to a later command.
 func (c *Call) commit(raw []byte) {
-	if c.changed || c.effects.count > 0 {
+	if c.changed && c.Logging() || c.effects.count > 0 {
 		c.appendEffects(raw)
 	}
 	chain := &c.client.chain

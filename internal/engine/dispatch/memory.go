@@ -28,7 +28,18 @@ func (e *Engine) UsedMemory() int64 { return BaseMemoryBytes + e.Data.Heap().Est
 // process may map no more.
 func (e *Engine) OutOfMemory() bool {
 	settings := e.Settings.Get()
-	limit := settings.MemoryLimit()
+	return e.isOutOfMemory(settings, settings.MemoryLimit())
+}
+
+// memoryLimit spares each command of a batch from working out a derived maxmemory.
+func (cl *Client) memoryLimit(settings *config.Node) int64 {
+	if cl.limitOf != settings {
+		cl.limitOf, cl.limitBytes = settings, settings.MemoryLimit()
+	}
+	return cl.limitBytes
+}
+
+func (e *Engine) isOutOfMemory(settings *config.Node, limit int64) bool {
 	over := limit > 0 && e.UsedMemory() > limit && (!e.mayEvict(settings) || e.evictor.exhausted.Load())
 	return (over || e.Data.Heap().Cramped()) && e.State().Role != Replica
 }

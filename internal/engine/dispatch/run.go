@@ -67,7 +67,7 @@ func (cl *Client) execute(p *plan, raw []byte) {
 		p.add(cl.transaction.demand)
 	}
 	if settings := cl.engine.Settings.Get(); p.flags.Has(Write) || settings.Eviction.Policy.Order != config.NoEviction {
-		cl.makeRoom(p, settings.MemoryLimit())
+		cl.makeRoom(p, cl.memoryLimit(settings))
 	}
 	err := cl.attempt(p, raw)
 	if err == nil && len(cl.call.ready) == 0 && cl.call.replyAfter == nil {

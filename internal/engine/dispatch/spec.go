@@ -50,9 +50,11 @@ type Spec struct {
 	Differs string
 
 	// The table fills in the rest.
-	fullName    string
-	group       string
-	number      int
+	fullName string
+	group    string
+	number   int
+	// hasOneKey says that the first argument is always the only key.
+	hasOneKey   bool
 	subcommands map[string]*Spec
 	children    []*Spec
 }

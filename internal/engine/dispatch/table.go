@@ -57,6 +57,8 @@ func (t *Table) add(names *map[string]*Spec, spec Spec, family Family, prefix st
 	}
 	spec.Categories = spec.Flags.categories(spec.Categories | implied)
 	spec.fullName, spec.group, spec.number = prefix+spec.Name, family.Group, len(t.all)
+	spec.hasOneKey = len(spec.Keys) == 1 && spec.Keys[0] == KeySpec{Flags: spec.Keys[0].Flags, Index: 1} && !spec.Accepts(1) &&
+		(spec.FindKeys == nil || spec.Keys[0].Flags&VariableFlags != 0) && !spec.Flags.Has(AllKeys|Scripting|WholeSlot)
 	(*names)[spec.Name] = &spec
 	t.all = append(t.all, &spec)
 	return &spec

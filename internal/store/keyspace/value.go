@@ -133,6 +133,9 @@ func (v *Value) Resize(size int) []byte {
 // payload of size bytes with any contents.
 func (v *Value) Reset(kind Kind, size int) []byte {
 	v.Edit()
+	if h := v.header(); h&(kindMask|hasChunks|hasAlarm) == header(kind) && h.payloadSize() == size {
+		return v.entry[len(v.entry)-size:]
+	}
 	if v.header().has(hasChunks | hasAlarm) {
 		v.DropChunks()
 		v.SetAlarm(0)
