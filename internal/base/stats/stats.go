@@ -240,8 +240,8 @@ type sample struct {
 	outcome Outcome
 }
 
-// NewBatch returns an empty batch for the connection with this id.
-func (r *Registry) NewBatch(id int64) Batch { return Batch{shard: &r.shards[id%shardCount]} }
+// NewBatch returns an empty batch. Batches that are flushed side by side are quicker with different numbers.
+func (r *Registry) NewBatch(number int64) Batch { return Batch{shard: &r.shards[number%shardCount]} }
 
 // Record counts one call of the command with this number.
 func (b *Batch) Record(command int, outcome Outcome, duration time.Duration) {

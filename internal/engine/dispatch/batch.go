@@ -11,6 +11,8 @@ const (
 	maxPrefetchedKeys = 1024
 	// prefetchDistance is how many keys ahead of the running command entries are loaded, at least.
 	prefetchDistance = 4
+	// prefetchedAtOnce is how many entries are asked for together. The processor drops the requests for many more.
+	prefetchedAtOnce = 5
 	// maxKeptItems bounds the scratch slices that a client keeps between commands.
 	maxKeptItems = 2048
 )
@@ -125,7 +127,7 @@ func (b *batch) prefetchBuckets(data *keyspace.Keyspace, db int) {
 
 func (b *batch) prefetchEntries() {
 	for b.prefetched < min(b.reached+prefetchDistance, len(b.leads)) {
-		group := b.leads[b.prefetched:min(b.prefetched+keyspace.PrefetchGroup, len(b.leads))]
+		group := b.leads[b.prefetched:min(b.prefetched+prefetchedAtOnce, len(b.leads))]
 		keyspace.PrefetchEntries(group)
 		b.prefetched += len(group)
 	}

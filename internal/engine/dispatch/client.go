@@ -112,8 +112,9 @@ type Profile struct {
 	Queued, QueuedBytes, Watched int
 }
 
-func (e *Engine) newClient(from origin, id int64, reply *resp.Writer) *Client {
-	cl := &Client{engine: e, origin: from, stats: e.Stats.NewBatch(id)}
+// newClient takes the number of the loop that will run the client, so that one loop counts in one place.
+func (e *Engine) newClient(from origin, loop int64, reply *resp.Writer) *Client {
+	cl := &Client{engine: e, origin: from, stats: e.Stats.NewBatch(loop)}
 	cl.admin = AdminCall{Call: &cl.call, Engine: e, Client: cl}
 	cl.transaction.client = cl
 	cl.resetCall(reply)
@@ -193,7 +194,7 @@ func (cl *Client) Rest() {
 	cl.batch, cl.request = batch{current: cl.batch.current}, acl.Request{}
 	cl.chain = chain{}
 	cl.resetCall(&cl.Conn.Reply)
-	cl.stats = cl.engine.Stats.NewBatch(cl.Conn.ID())
+	cl.stats = cl.engine.Stats.NewBatch(cl.Conn.Loop())
 }
 
 // resetClocks starts the reckoning of time afresh, after a read or a wait.

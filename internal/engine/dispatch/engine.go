@@ -168,7 +168,7 @@ func (e *Engine) Close() {
 
 // Open returns the handler of a new connection.
 func (e *Engine) Open(conn *server.Conn) server.Handler {
-	client := e.newClient(fromConnection, conn.ID(), &conn.Reply)
+	client := e.newClient(fromConnection, conn.Loop(), &conn.Reply)
 	client.Conn, client.Subscriber = conn, e.Hub.NewSubscriber(conn)
 	client.profile.User, client.authenticated = e.Users.Default(), e.Users.Open()
 	if user := e.Users.Certified(conn.CertifiedNames()); user != nil {

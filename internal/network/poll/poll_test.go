@@ -47,7 +47,7 @@ func connect(t *testing.T, network, address string) pair {
 	var polling sync.WaitGroup
 	polling.Go(func() {
 		for turn := 0; ; turn++ {
-			ready, err := poller.Next(nil, []poll.Patience{poll.GiveWay, poll.Sleep, poll.NoWait}[turn%3])
+			ready, _, err := poller.Next(nil, []poll.Patience{poll.GiveWay, poll.Sleep, poll.NoWait}[turn%3])
 			if err != nil {
 				return
 			}

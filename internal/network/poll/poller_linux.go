@@ -34,6 +34,7 @@ type Poller struct {
 	patience Patience
 	events   [MaxReady]unix.EpollEvent
 	count    int
+	attempts int
 
 	mu sync.Mutex // guards the fields below; a leaf
 	// sockets is indexed by the number that comes with an event. The first place is the bell's.
@@ -98,11 +99,12 @@ func (p *Poller) Add(s *Socket) error {
 	return p.watch(unix.EPOLL_CTL_ADD, int(s.descriptor), s.place, inputEvents)
 }
 
-// Next appends the released sockets that have input, which the caller then owns. It may find none.
-func (p *Poller) Next(ready []*Socket, patience Patience) ([]*Socket, error) {
-	p.patience = patience
+// Next appends the released sockets that have input, which the caller then owns. It may
+// find none. gaveWay says that other goroutines have had their turn meanwhile.
+func (p *Poller) Next(ready []*Socket, patience Patience) (_ []*Socket, gaveWay bool, err error) {
+	p.patience, p.attempts = patience, 0
 	if err := p.raw.Read(p.attempt); err != nil {
-		return ready, err
+		return ready, false, err
 	}
 	var found [MaxReady]*Socket
 	p.mu.Lock()
@@ -127,11 +129,11 @@ func (p *Poller) Next(ready []*Socket, patience Patience) ([]*Socket, error) {
 			}
 		}
 	}
-	return ready, nil
+	return ready, p.attempts > 1, nil
 }
 
 func (p *Poller) collect(descriptor uintptr) (done bool) {
-	if p.patience == GiveWay {
+	if p.attempts++; p.patience == GiveWay {
 		p.patience, p.count = NoWait, 0
 		return !offheap.RingNow(uintptr(p.bell))
 	}

@@ -100,8 +100,9 @@ func (p *Poller) Add(s *Socket) error {
 	return nil
 }
 
-// Next appends the released sockets that have input, which the caller then owns. It may find none.
-func (p *Poller) Next(ready []*Socket, patience Patience) ([]*Socket, error) {
+// Next appends the released sockets that have input, which the caller then owns. It may
+// find none. gaveWay says that other goroutines have had their turn meanwhile.
+func (p *Poller) Next(ready []*Socket, patience Patience) (_ []*Socket, gaveWay bool, err error) {
 	switch patience {
 	case GiveWay:
 		pace.GiveWay()
@@ -109,7 +110,7 @@ func (p *Poller) Next(ready []*Socket, patience Patience) ([]*Socket, error) {
 		select {
 		case <-p.news:
 		case <-p.closed:
-			return ready, net.ErrClosed
+			return ready, false, net.ErrClosed
 		}
 	}
 	p.mu.Lock()
@@ -119,5 +120,5 @@ func (p *Poller) Next(ready []*Socket, patience Patience) ([]*Socket, error) {
 	if p.ready = slices.Delete(p.ready, 0, count); len(p.ready) > 0 {
 		wakeup.Nudge(p.news)
 	}
-	return ready, nil
+	return ready, patience == GiveWay, nil
 }

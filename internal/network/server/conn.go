@@ -120,6 +120,9 @@ func (c *Conn) context() context.Context {
 // ID returns a number that no other connection of this server has had.
 func (c *Conn) ID() int64 { return c.id }
 
+// Loop returns a small number, which connections share if they are served by turns.
+func (c *Conn) Loop() int64 { return int64(c.loop.number) }
+
 // RemoteAddr returns the client's address.
 func (c *Conn) RemoteAddr() net.Addr {
 	if c.unixPath != "" {

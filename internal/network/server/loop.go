@@ -22,6 +22,7 @@ const (
 // goroutine takes over the loop.
 type loop struct {
 	server  *Server
+	number  int
 	poller  *poll.Poller
 	courier courier
 	// conns counts the loop's connections, under the server's lock.
@@ -54,7 +55,7 @@ func newLoop(s *Server, several bool) (*loop, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &loop{server: s, poller: poller, several: several}
+	l := &loop{server: s, number: len(s.loops), poller: poller, several: several}
 	l.courier.start = l.courier.run
 	l.watchdog = time.AfterFunc(time.Hour, l.watch)
 	l.watchdog.Stop()
@@ -76,21 +77,21 @@ func (l *loop) run() {
 }
 
 // read waits for input, and plans the commands of the next round.
-func (l *loop) read() (err error) {
+func (l *loop) read() error {
 	patience := poll.Sleep
 	if l.server.now()-l.turnBegan >= turnLength {
 		patience = poll.GiveWay
 	} else if len(l.ready) > 0 {
 		patience = poll.NoWait
 	}
-	if l.ready, err = l.poller.Next(l.ready, patience); err != nil {
+	ready, gaveWay, err := l.poller.Next(l.ready, patience)
+	if l.ready = ready; err != nil {
 		return err
 	}
 	now := l.server.now()
-	if patience == poll.GiveWay {
+	if l.roundBegan.Store(int64(now)); gaveWay {
 		l.turnBegan = now
 	}
-	l.roundBegan.Store(int64(now))
 	l.round, l.next = l.round[:0], 0
 	for _, socket := range l.ready {
 		c := socket.Owner.(*Conn)
