@@ -57,7 +57,7 @@ func replyString(c *Call, v *keyspace.Value) {
 }
 
 func replySubstring(c *Call, v *keyspace.Value, start, end int) {
-	if c.CanLend(end - start) {
+	if c.CanLend(end-start, str.Len(v)) {
 		c.Lend(str.Lend(v, start, end), end-start)
 		return
 	}

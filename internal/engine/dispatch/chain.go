@@ -58,7 +58,8 @@ func (cl *Client) extendChain(brief bool) bool {
 	if b.plans[b.next].stripes == c.held && !cl.isLane {
 		cl.chain.holds = c.held
 	}
-	cl.chain.mayOwe = brief && c.Logging() && c.state.Transit == nil && bits.OnesCount64(uint64(cl.chain.owing|c.held)) < maxOwingStripes
+	cl.chain.mayOwe = brief && c.Logging() && c.state.Transit == nil && !cl.isLane &&
+		bits.OnesCount64(uint64(cl.chain.owing|c.held)) < maxOwingStripes
 	return true
 }
 

@@ -11,9 +11,10 @@ import (
 // minLentBytes is where a copy begins to cost more than the goroutine that sends a loan.
 const minLentBytes = 4 << 20
 
-// CanLend reports whether so many bytes of the reply should go by Lend.
-func (c *Call) CanLend(size int) bool {
-	return size >= minLentBytes && c.CanBlock() && c.client.Replies == RepliesOn
+// CanLend reports whether so many bytes of the reply should go by Lend. A loan keeps the
+// whole value in memory, while its client is charged only for the part.
+func (c *Call) CanLend(size, wholeSize int) bool {
+	return size >= max(minLentBytes, wholeSize/2) && c.CanBlock() && c.client.Replies == RepliesOn && c.client.Conn.CanLend()
 }
 
 // Lend writes a string that is read from source as the client takes it, with no stripe held.

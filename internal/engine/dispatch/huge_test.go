@@ -51,3 +51,22 @@ func TestAHugeArgumentIsStoredWholeAndShownInTheSlowLog(t *testing.T) {
 	expectBytes(t, conn, "+OK\r\n"+bulk("next")+bulk(text))
 	node.Dial().Expect("SLOWLOG GET", `..."SET", "k", "`+strings.Repeat("s", 128)+`...`)
 }
+
+func TestAReplyThatRepeatsAHugeValueIsRefusedAsItGrows(t *testing.T) {
+	node := nodetest.Start(t, "--client-output-buffer-limit", "normal 16mb 0 0")
+	greedy := node.Dial()
+	greedy.Expect("SETRANGE k 5000000 x", ":5000001")
+	greedy.Expect("MGET"+strings.Repeat(" k", 10_000), nodetest.Closed)
+	if hits := node.Engine.Stats.Counters().Hits; hits > 100 {
+		t.Errorf("it went on for %d keys", hits)
+	}
+}
+
+func TestAStalledReaderOfAPartDoesNotKeepTheWholeValue(t *testing.T) {
+	node := nodetest.Start(t)
+	operator, stalled := node.Dial(), node.Dial()
+	operator.SendWords([]string{"SET", "k", strings.Repeat("v", 20<<20)})
+	operator.Expect("", "+OK")
+	stalled.Send("GETRANGE k 0 9000000", "DEL k")
+	wait.Until(t, "the value's memory", func() bool { return node.Engine.Data.Heap().Usage().UsedBytes < 1<<20 })
+}

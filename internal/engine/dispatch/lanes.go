@@ -51,7 +51,7 @@ func (p *plan) keepsToALane() bool {
 // applyInLanes applies a run from the start of commands if it can, and returns its length.
 func (a *Applier) applyInLanes(commands []resp.Command) int {
 	cl, e := a.client, a.client.engine
-	if len(commands) < minRunCommands || cl.profile.InMulti || runtime.GOMAXPROCS(0) == 1 {
+	if len(commands) < minRunCommands || cl.origin != fromMaster || cl.profile.InMulti || runtime.GOMAXPROCS(0) == 1 {
 		return 0
 	}
 	if a.lanes == nil {

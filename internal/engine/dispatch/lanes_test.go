@@ -109,3 +109,24 @@ func TestAReadOnAReplicaSeesAPrefixOfTheLogWhileLanesRun(t *testing.T) {
 	done.Store(true)
 	applying.Wait()
 }
+
+func TestLanesServeOnlyALogOfThisNodesOwn(t *testing.T) {
+	var commands []resp.Command
+	for i := range 600 {
+		var w resp.Writer
+		args := bytes.Fields(fmt.Append(nil, "SET k", i, " v"))
+		w.Command(args...)
+		commands = append(commands, resp.Command{Args: args, Raw: w.Buffer})
+	}
+	node := nodetest.Start(t)
+	node.Tap()
+	if err := node.Engine.NewApplier(0).Apply(commands); err != nil {
+		t.Error("a node that logs could not replay its file:", err)
+	}
+	node.Engine.SetState(dispatch.State{Paused: true})
+	loader, done := node.Engine.NewLoader()
+	defer done()
+	if loader.Apply(commands) == nil {
+		t.Error("a paused master took an import")
+	}
+}

@@ -189,13 +189,14 @@ func (c *Conn) Info() Info {
 
 // Close ends the connection at once, and drops its unsent output.
 func (c *Conn) Close() {
-	if c.closed.Swap(true) {
+	again := c.closed.Swap(true)
+	// Whoever calls, the socket is closed on return: a sender that gives up a held reply must not send the next.
+	if c.socket.Close(); again {
 		return
 	}
 	if lifetime := c.lifetime.Load(); lifetime != nil {
 		lifetime.end()
 	}
-	c.socket.Close()
 	if c.socket.Stir() {
 		go c.serve()
 	}

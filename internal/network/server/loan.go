@@ -3,10 +3,14 @@ package server
 import (
 	"errors"
 	"io"
+	"net"
 	"slices"
 
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
 )
+
+// maxLoans bounds those of one reply. The rest of it is copied, and so meets the limits on replies as it grows.
+const maxLoans = 16
 
 // A loan is output that is read only as the client takes it, so that a huge value is never copied whole.
 type loan struct {
@@ -21,6 +25,9 @@ type loan struct {
 func (c *Conn) Lend(source io.ReadCloser, size int) {
 	c.loans = append(c.loans, loan{source, size, c.Reply.Mark()})
 }
+
+// CanLend reports whether the reply has room for another loan.
+func (c *Conn) CanLend() bool { return len(c.loans) < maxLoans }
 
 // Recall undoes Lend for what follows a mark in Reply.
 func (c *Conn) Recall(from resp.Mark) {
@@ -46,10 +53,13 @@ func (o *outbox) enqueueLoans(output []byte, loans []loan, holds []Hold) []byte 
 
 func (o *outbox) writeLoan(l *loan) error {
 	defer l.Close()
-	for piece := make([]byte, chunkBytes); !o.conn.Closed(); {
+	if o.conn.Closed() {
+		return net.ErrClosed
+	}
+	for piece := make([]byte, chunkBytes); ; {
 		size, err := l.Read(piece)
 		if errors.Is(err, io.EOF) {
-			break
+			return nil
 		}
 		if err == nil {
 			err = o.write(queue{bytes: piece[:size]})
@@ -58,5 +68,4 @@ func (o *outbox) writeLoan(l *loan) error {
 			return err
 		}
 	}
-	return nil
 }

@@ -12,6 +12,8 @@ const (
 	turnLength = 250 * time.Microsecond
 	// stuckAfter is how long one round may keep a loop's other connections waiting.
 	stuckAfter = 4 * time.Millisecond
+	// maxLoopInputBytes is the largest buffer that is quick to grow and to parse. The watchdog does not cover that.
+	maxLoopInputBytes = 2 << 20
 )
 
 // A loop serves many connections in rounds. It reads all that have input, runs their
@@ -95,6 +97,10 @@ func (l *loop) read() error {
 	l.round, l.next = l.round[:0], 0
 	for _, socket := range l.ready {
 		c := socket.Owner.(*Conn)
+		if c.reader.Capacity() > maxLoopInputBytes {
+			go c.serve()
+			continue
+		}
 		c.receive(now)
 		l.round = append(l.round, c)
 	}

@@ -58,7 +58,7 @@ func (inc *increment) frame() []byte {
 	case len(inc.pending) > inc.framed:
 		return inc.pending
 	case inc.padded > 0 && inc.synced == inc.size && inc.framed == 0:
-		return appendSynced(append(inc.pending, blankHeader...), inc.size)
+		return appendSynced(append(inc.pending, blankHeader...), inc.size, inc.stamp)
 	}
 	return append(inc.pending, blankHeader...)
 }

@@ -98,7 +98,9 @@ func Load(parts []Part, sink Sink) (Loaded, error) {
 	for i := 0; i < len(parts) && err == nil; i++ {
 		err = l.loadFile(parts[i], i == 0, i == len(parts)-1)
 		if damage, ok := errors.AsType[*Damage](err); ok {
-			damage.Last = Size(parts[i+1:]) == 0
+			if damage.Last = Size(parts[i+1:]) == 0; i < len(parts)-1 {
+				l.size, l.frames.sum = 0, 0 // They are to be those of the last part.
+			}
 		}
 	}
 	l.noteReach()

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"errors"
 	"io"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -38,6 +39,17 @@ func TestEveryPrefixOfAFileIsWholeOrTorn(t *testing.T) {
 func TestCommandAfterAFinalNoteMakesThePlaceUnknown(t *testing.T) {
 	if l, err := loadText(strings.Replace(sample, " all", " final", 1)); err != nil || l.note.ID != "" {
 		t.Fatalf("%+v, %v", l.note, err)
+	}
+}
+
+func TestAnEmptyLastPartIsContinuedFromItsStart(t *testing.T) {
+	parts := []Part{{Path: filepath.Join(t.TempDir(), "torn")}, {Path: filepath.Join(t.TempDir(), "empty")}}
+	if err := errors.Join(os.WriteFile(parts[0].Path, []byte(sample+"*3\r\n$3"), 0o600), os.WriteFile(parts[1].Path, nil, 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	l, _ := loadText("")
+	if loaded, err := Load(parts, l.sink); err == nil || loaded.size != 0 || loaded.sum != 0 {
+		t.Errorf("%+v, %v", loaded, err)
 	}
 }
 

@@ -18,7 +18,8 @@ import (
 //
 //   - A frame overwrites only padding that is synced, and never its last sector.
 //   - Padding is cut off only once all frames are synced, and the cut is synced too.
-//   - A frame in the padding, before which all was synced, says so: #@OFFSET gives its own start.
+//   - A frame in the padding, before which all was synced, says so with "#@OFFSET KEY". That is
+//     its own start, and the start of the stamp's line, which no client knows to put in a value.
 const (
 	sectorBytes  = 512
 	syncedPrefix = "#@"
@@ -26,8 +27,9 @@ const (
 
 var paddingSector = []byte(strings.Repeat("#", sectorBytes-1) + "\n")
 
-func appendSynced(dst []byte, offset int64) []byte {
-	return append(appendLength(append(dst, syncedPrefix...), offset), "\r\n"...)
+func appendSynced(dst []byte, offset int64, stamp Stamp) []byte {
+	dst = append(appendLength(append(dst, syncedPrefix...), offset), ' ')
+	return append(append(dst, stamp.Line[:min(len(stamp.Line), 8)]...), "\r\n"...)
 }
 
 // withoutPadding returns where a file's data ends, if it ends in padding. That may be mixed
@@ -54,7 +56,7 @@ func withoutPadding(file *io.SectionReader, start int64) (end int64, padded bool
 
 var (
 	errHole = errors.New("a write there did not reach the disk whole")
-	errLost = errors.New("a block there is as it was before a write that was synced, so the disk has lost that")
+	errLost = errors.New("a block there is as it was before a write that was synced, so the disk has lost that, or the file was copied while its node ran")
 )
 
 // judgeHoles says what is wrong with a padded file whose data ends beyond its last whole
@@ -70,7 +72,7 @@ func (l *loader) judgeHoles(file io.ReaderAt, end int64) (*Damage, error) {
 		return nil, err
 	}
 	l.reading = l.afterFrame
-	if synced, err := saysSynced(file, good+1, end); synced || err != nil {
+	if synced, err := saysSynced(file, good+1, end, l.stamp); synced || err != nil {
 		return &Damage{Good: good, At: hole, Cause: errLost}, err
 	}
 	return &Damage{Good: good, At: hole, Torn: true, Cause: errHole}, nil
@@ -92,17 +94,17 @@ func findHole(file io.ReaderAt, start, end int64) (int64, error) {
 }
 
 // saysSynced reports whether a frame that starts between two offsets came after a sync of all before it.
-func saysSynced(file io.ReaderAt, start, end int64) (bool, error) {
+func saysSynced(file io.ReaderAt, start, end int64, stamp Stamp) (bool, error) {
 	start += int64(len(blankHeader))
 	input := bufio.NewReader(io.NewSectionReader(file, start, max(end-start, 0)))
-	var line []byte
+	line := appendSynced(nil, 0, stamp)
 	for at := start; ; at++ {
-		if next, err := input.Peek(len(blankHeader)); errors.Is(err, io.EOF) {
+		if next, err := input.Peek(len(line)); errors.Is(err, io.EOF) {
 			return false, nil
 		} else if err != nil {
 			return false, err
 		} else if bytes.HasPrefix(next, []byte(syncedPrefix)) {
-			if line = appendSynced(line[:0], at-int64(len(blankHeader))); bytes.Equal(next, line) {
+			if line = appendSynced(line[:0], at-int64(len(blankHeader)), stamp); bytes.Equal(next, line) {
 				return true, nil
 			}
 		}

@@ -173,3 +173,18 @@ func TestCommandsThatAnotherServerPutAfterThePaddingAreRead(t *testing.T) {
 		t.Fatalf("%+v, %v", l.reading, err)
 	}
 }
+
+func TestAValueCannotMakeAPowerCutLookLikeALostWrite(t *testing.T) {
+	s := newPaddedSample()
+	before := s.disk.data
+	// Whatever comes before the value, one of these lines names its own place.
+	value := bytes.Repeat([]byte("v"), 1000)
+	for guess := range int64(200) {
+		value = appendSynced(value, s.size+int64(len(value))+guess-int64(len(blankHeader)), Stamp{Line: "00000000"})
+	}
+	s.set(string(value))
+	_, err := loadText(string(slices.Concat(s.disk.data[:sectorBytes], before[sectorBytes:2*sectorBytes], s.disk.data[2*sectorBytes:])))
+	if damage, ok := errors.AsType[*Damage](err); !ok || !damage.Torn {
+		t.Error(err)
+	}
+}
