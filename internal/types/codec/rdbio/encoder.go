@@ -5,7 +5,6 @@ import (
 	"io"
 	"math"
 	"slices"
-	"strconv"
 )
 
 const (
@@ -93,25 +92,6 @@ func (e *Encoder) String(text []byte) {
 	}
 	e.Count(len(text))
 	e.Raw(text)
-}
-
-// Int writes the string that spells a number, in binary if that takes up to 32 bits.
-func (e *Encoder) Int(n int64) {
-	if e.unpaced += 16; e.unpaced >= paceBytes {
-		e.rest()
-	}
-	switch {
-	case n == int64(int8(n)):
-		e.pending = append(e.pending, stringInt8, byte(n))
-	case n == int64(int16(n)):
-		e.pending = append(e.pending, stringInt16, byte(n), byte(n>>8))
-	case n == int64(int32(n)):
-		e.pending = append(e.pending, stringInt32, byte(n), byte(n>>8), byte(n>>16), byte(n>>24))
-	default:
-		start := len(e.pending)
-		e.pending = strconv.AppendInt(append(e.pending, 0), n, 10)
-		e.pending[start] = length6 | byte(len(e.pending)-start-1)
-	}
 }
 
 // rest follows each paceBytes of strings. Short ones do not look for a full buffer themselves.
