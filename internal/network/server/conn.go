@@ -15,10 +15,13 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/network/poll"
 )
 
-// flushBytes is how much of a batch's replies builds up before it is sent. It
-// leaves room below what resp.Recycle keeps, so that a pipeline of replies of a
-// few kilobytes reuses one buffer.
-const flushBytes = 48 << 10
+const (
+	// flushBytes is how much of a batch's replies builds up before it is sent. It leaves room
+	// below what resp.Recycle keeps, so that a pipeline of replies of a few kilobytes reuses one buffer.
+	flushBytes = 48 << 10
+	// largeFlushBytes takes its place once a reply has outgrown that buffer, and spares system calls.
+	largeFlushBytes = 256 << 10
+)
 
 // A Class decides a connection's output limit, and whether it may be idle.
 type Class int32

@@ -84,7 +84,7 @@ func (c *Conn) runBatch() {
 		c.running = &batch[i]
 		c.handler.Run(batch[i])
 		c.TakePushes()
-		if len(c.Reply.Buffer) >= flushBytes || len(c.loans) > 0 {
+		if len(c.Reply.Buffer) >= flushBytes && c.hasFullBuffer() || len(c.loans) > 0 {
 			if c.batcher != nil {
 				c.batcher.EndBatch()
 			}
@@ -92,6 +92,10 @@ func (c *Conn) runBatch() {
 			c.awaitReader()
 		}
 	}
+}
+
+func (c *Conn) hasFullBuffer() bool {
+	return c.replyCapacity.Load() == 0 || len(c.Reply.Buffer) >= largeFlushBytes
 }
 
 func (c *Conn) end() {
