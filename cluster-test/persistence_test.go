@@ -1,6 +1,8 @@
 package clustertest
 
 import (
+	"bytes"
+	"context"
 	"fmt"
 	"os"
 	"os/exec"
@@ -9,10 +11,13 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/holdfast-kv/holdfast/cluster-test/harness"
+	"github.com/holdfast-kv/holdfast/internal/testing/freeport"
+	"github.com/holdfast-kv/holdfast/internal/testing/nodetest"
 )
 
 // With restart-recovery manual, the shard would wait if it could not show that it lost nothing.
@@ -85,6 +90,34 @@ func TestKilledStandaloneNodeKeepsEveryWriteAtTheDefaults(t *testing.T) {
 				t.Fatalf("%d of %d writes were kept", kept, acknowledged[i].Load())
 			}
 		}
+	}
+}
+
+// A peer that passed over padding would also take it for the end of a torn value.
+func TestPeersRefuseTheFilesOfAKilledNodeUntilItsPaddingIsCut(t *testing.T) {
+	for _, peer := range []string{"valkey-server", "redis-server"} {
+		t.Run(peer, func(t *testing.T) {
+			t.Parallel()
+			if _, err := exec.LookPath(peer); err != nil {
+				t.Skip(err)
+			}
+			node := harness.StartStandalone(t)
+			// The second write waits for the padding that follows the first.
+			mustRun(t, node.Client(), "SET k first", "SET k last")
+			node.Kill()
+			port := freeport.For(t)
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			defer cancel()
+			refused := exec.CommandContext(ctx, peer, "--bind", "127.0.0.1", "--port", fmt.Sprint(port), "--dir", node.Dir(), "--appendonly", "yes")
+			if output, _ := refused.CombinedOutput(); !bytes.Contains(output, []byte("Bad file format")) {
+				t.Fatalf("it said: %s", output)
+			}
+			if output, err := exec.Command(harness.Binary("holdfast"), "check-file", filepath.Join(node.Dir(), "appendonlydir"), "--fix", "--yes").CombinedOutput(); err != nil {
+				t.Fatalf("%v: %s", err, output)
+			}
+			defer nodetest.RunPeer(t, peer, port, node.Dir(), "--appendonly", "yes")()
+			nodetest.Dial(t, nodetest.AwaitListener(t, fmt.Sprint(port))).Await("GET k", `"last"`)
+		})
 	}
 }
 

@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"github.com/holdfast-kv/holdfast/internal/testing/nodetest"
-	"github.com/holdfast-kv/holdfast/internal/testing/wait"
 )
 
 var peers = []string{nodetest.Valkey, nodetest.Redis}
@@ -116,32 +115,6 @@ func writeEveryType(p *process, prefix string) {
 }
 
 // The data goes from one kind of server to the other and back, and each writes its files anew.
-func TestAPeerAndHoldfastGoOnFromTheFilesOfANodeThatWasKilled(t *testing.T) {
-	for _, name := range peers {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			always := []string{"--appendonly", "yes", "--appendfsync", "always"}
-			killed, d := startOnTestDisk(t, always...)
-			wait.Until(t, "a write into padding", func() bool {
-				killed.expect("RPUSH list item", ":")
-				return strings.Contains(killed.aofText(), "#@")
-			})
-			p, length := newProcess(t), killed.do("LLEN list").Text
-			d.mu.Lock()
-			imageOf(killed.dir, d.entries, func(n *inode) []byte { return n.data }).writeTo(t, p.dir)
-			d.mu.Unlock()
-			p.startAsPeer(name, always...)
-			p.expect("LLEN list", ":"+length)
-			p.expect("SET other 1", "+OK")
-			p.mustStop()
-			p.start(always...)
-			p.expect("LLEN list", ":"+length)
-			p.expect("INCR other", ":2")
-			p.expectDataSurvivesARestart()
-		})
-	}
-}
-
 func TestFilesMoveBetweenAPeerAndHoldfast(t *testing.T) {
 	for _, name := range peers {
 		for format, args := range map[string][]string{

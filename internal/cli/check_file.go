@@ -39,14 +39,14 @@ func newCheckFile(std streams) *cobra.Command {
 			return r.run(ctx, std, args[0])
 		}),
 	}
-	command.Flags().BoolVar(&r.fix, "fix", false, "cut an append-only file where its damage begins")
+	command.Flags().BoolVar(&r.fix, "fix", false, "cut an append-only file where its damage or its padding begins")
 	command.Flags().BoolVar(&r.acceptEdit, "accept-edit", false, "take an append-only file that was changed on purpose as it is now")
 	command.Flags().BoolVarP(&r.yes, "yes", "y", false, "do not ask before changing a file")
 	return command
 }
 
 // checkFile returns what is in a file that is sound. If unverified, it need only be well formed.
-func checkFile(ctx context.Context, parts []aof.Part, unverified bool) (content string, err error) {
+func checkFile(ctx context.Context, parts []aof.Part, unverified bool) (content string, paddingBytes int64, err error) {
 	keys := 0
 	// A snapshot is an append-only file with a base and no commands.
 	loaded, err := aof.Load(parts, aof.Sink{
@@ -64,7 +64,7 @@ func checkFile(ctx context.Context, parts []aof.Part, unverified bool) (content 
 	if err == nil && len(parts) == 1 && aof.Size(parts) == 0 && strings.HasSuffix(parts[0].Path, ".rdb") {
 		err = fmt.Errorf("%s is empty", parts[0].Path)
 	}
-	return fmt.Sprintf("%s and %s in %s", plural(keys, "key"), plural(int(loaded.Commands), "command"), plural(len(parts), "file")), err
+	return fmt.Sprintf("%s and %s in %s", plural(keys, "key"), plural(int(loaded.Commands), "command"), plural(len(parts), "file")), loaded.PaddingBytes, err
 }
 
 // partsAt also returns the manifest, if there is one. An increment stands for all that is listed with it.
@@ -111,20 +111,20 @@ func (r repair) run(ctx context.Context, std streams, path string) error {
 	if err != nil {
 		return err
 	}
-	content, err := checkFile(ctx, parts, false)
+	content, paddingBytes, err := checkFile(ctx, parts, false)
 	damage, damaged := errors.AsType[*aof.Damage](err)
 	switch {
 	case err == nil:
 		std.printf("%s is sound: %s\n", path, content)
 		// An end that was cut by hand after a kill, or an edit of an older release's file, leaves no trace.
 		if !r.acceptEdit {
-			return nil
+			return r.cutPadding(ctx, std, parts[len(parts)-1], paddingBytes)
 		}
 	case !damaged:
 		return err
 	case r.acceptEdit:
 		std.printf("%v\n", damage)
-		_, err = checkFile(ctx, parts, true)
+		_, _, err = checkFile(ctx, parts, true)
 		if damage, damaged = errors.AsType[*aof.Damage](err); err != nil && !damaged {
 			return err
 		}
@@ -156,6 +156,27 @@ func (r repair) run(ctx context.Context, std streams, path string) error {
 	}
 	if err == nil {
 		std.printf("%s was cut to %s.\n", damage.Path, plural(int(damage.Good), "byte"))
+	}
+	return err
+}
+
+// cutPadding makes the sound files of a node that was killed fit for other servers, if that was asked for.
+func (r repair) cutPadding(ctx context.Context, std streams, last aof.Part, paddingBytes int64) error {
+	if paddingBytes == 0 {
+		return nil
+	}
+	std.printf("It ends in %s of padding, which Redis and Valkey refuse.\n", plural(int(paddingBytes), "byte"))
+	if !r.fix {
+		std.printf("To cut that off, make sure that the node has stopped, and add --fix.\n")
+		return nil
+	}
+	size := aof.Size([]aof.Part{last}) - paddingBytes
+	err := std.confirm(ctx, r.yes)
+	if err == nil {
+		err = disk.OS{}.Truncate(last.Path, size)
+	}
+	if err == nil {
+		std.printf("%s was cut to %s.\n", last.Path, plural(int(size), "byte"))
 	}
 	return err
 }

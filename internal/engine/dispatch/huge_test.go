@@ -70,3 +70,15 @@ func TestAStalledReaderOfAPartDoesNotKeepTheWholeValue(t *testing.T) {
 	stalled.Send("GETRANGE k 0 9000000", "DEL k")
 	wait.Until(t, "the value's memory", func() bool { return node.Engine.Data.Heap().Usage().UsedBytes < 1<<20 })
 }
+
+func TestValuesThatOnlySlowReadersKeepEvictNothing(t *testing.T) {
+	node := nodetest.Start(t, "--maxmemory", "30mb", "--maxmemory-policy", "allkeys-lru")
+	writer, text := node.Dial(), strings.Repeat("v", 9<<20)
+	for reads := range 5 {
+		writer.SendWords([]string{"SET", "k", text})
+		writer.Expect("", "+OK")
+		node.Dial().Send("GET k", "INCR reads")
+		writer.Await("GET reads", fmt.Sprintf(`"%d"`, reads+1))
+	}
+	writer.Expect("INFO stats", `...evicted_keys:0\r...`)
+}

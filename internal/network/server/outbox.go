@@ -216,6 +216,7 @@ func (o *outbox) write(q queue) error {
 			sent += written
 			o.conn.countWrite(written)
 			o.inFlightBytes.Add(-int64(written))
+			o.conn.lastActive.Store(int64(o.conn.server.now())) // A client that takes a long reply is not idle.
 			if err != nil {
 				return err
 			}

@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/base/config"
 	"github.com/holdfast-kv/holdfast/internal/network/server"
@@ -82,6 +83,31 @@ func TestOnlyIdleClientsTimeOut(t *testing.T) {
 	node.Dial().Expect("RPUSH k v", ":1")
 	blocked.Expect("", `["k", "v"]`)
 	subscribed.Expect("PING", `["pong", ""]`)
+}
+
+func TestAClientThatReadsALongReplyIsNotIdle(t *testing.T) {
+	t.Parallel()
+	const size = 64 << 20
+	node := nodetest.Start(t)
+	reading := node.Dial()
+	reading.Expect(fmt.Sprint("SETRANGE k ", size-1, " x"), ":...")
+	reading.Send("GET k")
+	idle := node.Dial()
+	idle.Expect("CONFIG SET timeout 1", "+OK")
+	timedOut := make(chan struct{})
+	go func() {
+		defer close(timedOut)
+		_, _ = io.ReadAll(idle)
+	}()
+	for left := int64(size); left > 0; left -= 1 << 20 {
+		select {
+		case <-timedOut:
+		case <-time.After(50 * time.Millisecond):
+		}
+		if _, err := io.CopyN(io.Discard, reading, 1<<20); err != nil {
+			t.Fatalf("with %d bytes to go: %v", left, err)
+		}
+	}
 }
 
 func TestAPortInUseIsNamedWithTheWayOut(t *testing.T) {

@@ -130,10 +130,6 @@ func (inc *increment) close() {
 	if inc.stampDue {
 		inc.annotateStamp()
 	}
-	// Padding from a sector's last byte on would be a blank line, which Redis refuses.
-	if (inc.size+int64(len(inc.pending)+trailerBytes))%sectorBytes == sectorBytes-1 {
-		inc.pending = append(inc.pending, "#\r\n"...)
-	}
 	inc.pending, inc.sum = closeFrame(inc.pending, inc.framed, inc.sum)
 	inc.framed = len(inc.pending)
 }

@@ -3,7 +3,6 @@ package aof
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -56,6 +55,8 @@ type Loaded struct {
 	Stated, Stamp Stamp
 	// Sealed says that its writer stopped cleanly, and Verified that a checksum covers its end.
 	Sealed, Verified bool
+	// PaddingBytes is the room for later writes at the end of the last part, which other servers refuse.
+	PaddingBytes int64
 	// sum and size are those of the last part, without its padding.
 	sum  uint32
 	size int64
@@ -107,6 +108,9 @@ func Load(parts []Part, sink Sink) (Loaded, error) {
 	loaded := Loaded{
 		Point: l.note.Point, Commands: l.commands, Reach: l.reach, Stated: l.stamp, Stamp: l.stampOf(parts),
 		Sealed: l.note.claim == final, Verified: l.verified, sum: l.frames.sum, size: l.size,
+	}
+	if err == nil && len(parts) > 0 {
+		loaded.PaddingBytes = Size(parts[len(parts)-1:]) - l.size
 	}
 	if loaded.DB = l.db; loaded.ID == "" {
 		loaded.Offset = 0
@@ -238,23 +242,6 @@ func (l *loader) load(file *io.SectionReader, first bool) (err error) {
 	return nil
 }
 
-// findEnd returns where a file's commands end. A command never ends in a zero, but a file
-// whose length was stored before its data does.
-func (l *loader) findEnd(file *io.SectionReader, start int64) (int64, error) {
-	end, padded, err := withoutPadding(file, start)
-	if err != nil || !padded {
-		end, failure := withoutTrailingZeros(file, start)
-		return end, cmp.Or(err, failure)
-	}
-	var next [1]byte
-	if _, err = file.ReadAt(next[:], end); next[0] != 0 {
-		l.size = end
-	} else {
-		l.size = end + 1
-	}
-	return end, err
-}
-
 // judgeFrame says why a frame did not end, and forgets what was in it.
 func (l *loader) judgeFrame(file io.ReaderAt, end int64, seen *Damage) *Damage {
 	damage := &Damage{Good: l.frames.start, At: l.frames.start, Cause: errChecksum}
@@ -268,21 +255,6 @@ func (l *loader) judgeFrame(file io.ReaderAt, end int64, seen *Damage) *Damage {
 	}
 	l.reading = l.beforeFrame
 	return damage
-}
-
-func withoutTrailingZeros(file *io.SectionReader, start int64) (end int64, err error) {
-	block := make([]byte, 4<<10)
-	for end = file.Size(); end > start; {
-		tail := block[:min(int64(len(block)), end-start)]
-		end -= int64(len(tail))
-		if _, err := file.ReadAt(tail, end); err != nil {
-			return 0, err
-		}
-		if kept := len(bytes.TrimRight(tail, "\x00")); kept > 0 {
-			return end + int64(kept), nil
-		}
-	}
-	return start, nil
 }
 
 func (l *loader) replay(source progress, offset int64) (*Damage, error) {

@@ -5,16 +5,18 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"strings"
 )
 
 // To sync an append, a file system must also commit the file's new length and blocks. That
 // takes some three times as long as to sync blocks which are on disk already. So the last
 // increment is extended ahead of time with padding, which later frames overwrite.
 //
-// Padding is an annotation that ends with each sector, so that Redis passes over it. A power
-// cut may leave any sector of an unsynced frame as padding: a hole. Three rules let a loader
-// tell that from a synced frame that the disk has lost:
+// Padding is a run of one byte that starts no command, so that other servers refuse a file
+// which has it: they could not tell it from the end of a value whose write was torn. Zeros
+// would do that too, but values are full of those.
+//
+// A power cut may leave any sector of an unsynced frame as padding: a hole. Three rules let a
+// loader tell that from a synced frame that the disk has lost:
 //
 //   - A frame overwrites only padding that is synced, and never its last sector.
 //   - Padding is cut off only once all frames are synced, and the cut is synced too.
@@ -22,36 +24,36 @@ import (
 //     its own start, and the start of the stamp's line, which no client knows to put in a value.
 const (
 	sectorBytes  = 512
+	paddingByte  = '~'
 	syncedPrefix = "#@"
 )
 
-var paddingSector = []byte(strings.Repeat("#", sectorBytes-1) + "\n")
+var paddingSector = bytes.Repeat([]byte{paddingByte}, sectorBytes)
 
 func appendSynced(dst []byte, offset int64, stamp Stamp) []byte {
 	dst = append(appendLength(append(dst, syncedPrefix...), offset), ' ')
 	return append(append(dst, stamp.Line[:min(len(stamp.Line), 8)]...), "\r\n"...)
 }
 
-// withoutPadding returns where a file's data ends, if it ends in padding. That may be mixed
-// with zeros, if the power failed as it was added.
-func withoutPadding(file *io.SectionReader, start int64) (end int64, padded bool, err error) {
+// findEnd returns where a file's commands end, and sets the size that it has without padding.
+// A command never ends in a zero, but a file whose length was stored before its data does.
+func (l *loader) findEnd(file *io.SectionReader, start int64) (end int64, err error) {
 	block := make([]byte, 16*sectorBytes)
 	for end = file.Size(); end > start; {
-		from := max((end-1)&^int64(len(block)-1), start)
-		part := block[:end-from]
-		if _, err := file.ReadAt(part, from); err != nil {
-			return 0, false, err
+		tail := block[:min(int64(len(block)), end-start)]
+		end -= int64(len(tail))
+		if _, err := file.ReadAt(tail, end); err != nil {
+			return 0, err
 		}
-		for ; end > from; end-- {
-			at, inSector := end-1-from, (end-1)%sectorBytes
-			// A frame's last byte may be what padding has there.
-			if last := part[at]; last != 0 && last != paddingSector[inSector] || last == '\n' && at > 0 && part[at-1] == '\r' {
-				return end, padded, nil
-			}
-			padded = padded || inSector == 0 && bytes.HasPrefix(part[at:], paddingSector)
+		kept := len(bytes.TrimRight(tail, "\x00"+string(paddingByte)))
+		if first := bytes.IndexByte(tail[kept:], paddingByte); first >= 0 {
+			l.size = end + int64(kept+first)
+		}
+		if kept > 0 {
+			return end + int64(kept), nil
 		}
 	}
-	return start, padded, nil
+	return start, nil
 }
 
 var (
@@ -83,10 +85,12 @@ func findHole(file io.ReaderAt, start, end int64) (int64, error) {
 	sector := make([]byte, sectorBytes)
 	for at := start; at < end; at += sectorBytes - at%sectorBytes {
 		rest := sector[at%sectorBytes:]
-		if _, err := file.ReadAt(rest, at); err != nil {
+		if _, err := file.ReadAt(rest, at); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
 			return 0, err
 		}
-		if bytes.HasSuffix(paddingSector, rest) {
+		if bytes.HasPrefix(paddingSector, rest) {
 			return at, nil
 		}
 	}

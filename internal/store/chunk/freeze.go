@@ -29,6 +29,8 @@ type freeze struct {
 type retiree struct {
 	slot
 	until uint32
+	// disregarded is its capacity if no snapshot needs it. It is then a part of a client's reply.
+	disregarded int
 }
 
 // Freeze returns a read-only view of the store as it is now. Another goroutine may read the
@@ -88,8 +90,18 @@ func (f *freeze) retire(arena *offheap.Arena, block retiree) {
 		arena.Free(block.ref, int(block.size))
 		return
 	}
-	if f.retired = append(f.retired, block); f.kept != nil && block.generation < f.keptFor {
+	if f.kept != nil && block.generation < f.keptFor {
 		f.kept(int(block.size))
+	} else {
+		block.disregard(arena)
+	}
+	f.retired = append(f.retired, block)
+}
+
+func (r *retiree) disregard(arena *offheap.Arena) {
+	if r.disregarded == 0 {
+		r.disregarded = offheap.Capacity(int(r.size))
+		arena.Disregard(r.disregarded)
 	}
 }
 
@@ -105,6 +117,9 @@ func (f *freeze) end(arena *offheap.Arena, generation uint32) {
 	if f.retired = nil; len(f.views) > 0 {
 		retired = slices.DeleteFunc(retired, func(block retiree) (needed bool) {
 			if needed = f.needs(block); needed {
+				if f.kept == nil {
+					block.disregard(arena)
+				}
 				f.retired = append(f.retired, block)
 			}
 			return needed
@@ -112,6 +127,9 @@ func (f *freeze) end(arena *offheap.Arena, generation uint32) {
 	}
 	f.mu.Unlock()
 	for _, block := range retired {
+		if block.disregarded > 0 {
+			arena.Disregard(-block.disregarded)
+		}
 		arena.Free(block.ref, int(block.size))
 	}
 }

@@ -124,7 +124,7 @@ func (s *Store) Resize(id ID, size int) []byte {
 	if s.shares(old.generation) {
 		at.ref = s.arena.Alloc(size)
 		copy(at.ref.Bytes(size), old.ref.Bytes(int(old.size)))
-		s.frozen.retire(s.arena, retiree{old, s.generation})
+		s.frozen.retire(s.arena, retiree{slot: old, until: s.generation})
 	} else {
 		at.ref = s.arena.Realloc(old.ref, int(old.size), size)
 	}
@@ -200,7 +200,7 @@ func (s *Store) freeBlock(at slot) {
 	switch {
 	case at.ref == 0:
 	case s.shares(at.generation):
-		s.frozen.retire(s.arena, retiree{at, s.generation})
+		s.frozen.retire(s.arena, retiree{slot: at, until: s.generation})
 	default:
 		s.arena.Free(at.ref, int(at.size))
 	}

@@ -94,8 +94,8 @@ func TestStoreAndItsFrozenViewsMatchAModel(t *testing.T) {
 		for _, view := range views {
 			view.Release()
 		}
-		if used := heap.Usage().UsedBytes; used != 0 {
-			t.Fatalf("%d bytes leaked", used)
+		if used := heap.Usage().UsedBytes; used != 0 || heap.Estimate().UsedBytes != 0 {
+			t.Fatalf("%d bytes leaked, or some are still disregarded", used)
 		}
 	})
 }

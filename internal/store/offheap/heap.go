@@ -45,13 +45,18 @@ func (h *Heap) Usage() Usage {
 		arena.report()
 		arena.mu.Unlock()
 	}
-	return h.Estimate()
-}
-
-// Estimate is Usage without a lock, to within a kilobyte for each arena.
-func (h *Heap) Estimate() Usage {
 	return Usage{UsedBytes: h.pages.usedBytes.Load(), HeldBytes: h.pages.heldBytes.Load()}
 }
+
+// Estimate is Usage without a lock, to within a kilobyte for each arena. It leaves out what is disregarded.
+func (h *Heap) Estimate() Usage {
+	disregarded := h.pages.disregardedBytes.Load()
+	return Usage{UsedBytes: h.pages.usedBytes.Load() - disregarded, HeldBytes: h.pages.heldBytes.Load() - disregarded}
+}
+
+// Disregard takes live blocks out of Estimate, because they count as something other than data.
+// A negative number of bytes undoes that, and comes before they are freed.
+func (a *Arena) Disregard(bytes int) { a.heap.pages.disregardedBytes.Add(int64(bytes)) }
 
 // PeakBytes returns the most that HeldBytes has been.
 func (h *Heap) PeakBytes() int64 { return h.pages.peakBytes.Load() }

@@ -24,8 +24,8 @@ const (
 // pages gets slabs and very large blocks from the operating system. It maps regions, which
 // stay, and lends their spans, of one huge page each, to the pools.
 type pages struct {
-	usedBytes, heldBytes atomic.Int64
-	ordinaryOnly         bool
+	usedBytes, heldBytes, disregardedBytes atomic.Int64
+	ordinaryOnly                           bool
 	// peakBytes is the most that was ever held.
 	peakBytes atomic.Int64
 	// cramped says that the mappings have passed mappingLimit.
