@@ -42,10 +42,10 @@ func TestWritesThatShareAnAppendAreLoggedInOrderAndEachIsHeld(t *testing.T) {
 	for i := range 40 {
 		// Some change nothing, some are too large to share, and some fail.
 		key, value := fmt.Sprint("k", i%30), strings.Repeat("v", 1+i%7/6*2000)
-		switch {
-		case i%9 == 4:
+		switch i % 9 {
+		case 4:
 			writes = append(writes, "SET "+key+" v EX never")
-		case i%9 == 7:
+		case 7:
 			writes = append(writes, "SET absent v XX")
 		default:
 			writes, logged = append(writes, "SET "+key+" "+value), append(logged, "SET "+key+" "+value)
