@@ -12,6 +12,9 @@ import (
 // chartedRow matches a row that has a ratio and a target for it.
 var chartedRow = regexp.MustCompile(`^\| ([^|]+) \| ([≥≤]) ([\d.]+) \| \*\*([\d.]+)\*\* \(([\d.]+) to ([\d.]+)\)`)
 
+// uncharted matches the rows that are too many to draw, and the one that compares Holdfast with itself.
+var uncharted = regexp.MustCompile(`^\| (Footprint:|` + applyRow.name + `)`)
+
 // A bar is one row of the chart.
 type bar struct {
 	name                     string
@@ -23,7 +26,7 @@ func (b bar) met() bool { return b.ratio == b.target || b.ratio < b.target == b.
 
 func parseBars(lines []string) (bars []bar) {
 	for _, line := range lines {
-		if cells := chartedRow.FindStringSubmatch(line); cells != nil {
+		if cells := chartedRow.FindStringSubmatch(line); cells != nil && !uncharted.MatchString(line) {
 			b := bar{name: cells[1], lowerIsBetter: cells[2] == "≤"}
 			for i, figure := range []*float64{&b.target, &b.ratio, &b.low, &b.high} {
 				*figure, _ = strconv.ParseFloat(cells[3+i], 64) // The pattern admits only numbers.
@@ -37,7 +40,7 @@ func parseBars(lines []string) (bars []bar) {
 // The chart's layout, in pixels. Its scale is logarithmic, so that half and double look alike.
 const (
 	chartWidth, rowHeight = 820, 20
-	labelEdge, levelAt    = 320, 520
+	labelEdge, levelAt    = 350, 540
 	pixelsPerDoubling     = 150
 )
 
@@ -51,7 +54,7 @@ func drawChart(lines []string) []byte {
 	for _, lowerIsBetter := range []bool{false, true} {
 		title := "Speed, as a ratio to Valkey: right is faster"
 		if lowerIsBetter {
-			title = "Memory, as a ratio to Valkey: left is smaller"
+			title = "Memory and cost, as a ratio to Valkey: left is smaller"
 		}
 		y += 3 * rowHeight / 2
 		fmt.Fprintf(&body, `<text x="10" y="%d" font-weight="bold">%s</text>`+"\n", y, title)

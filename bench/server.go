@@ -1,9 +1,12 @@
 package main
 
 import (
+	"bufio"
+	"cmp"
 	"context"
 	"crypto/sha1"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"strconv"
@@ -11,6 +14,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/holdfast-kv/holdfast/internal/base/resp"
 	"github.com/holdfast-kv/holdfast/internal/testing/freeport"
 )
 
@@ -77,18 +81,34 @@ func (s *server) stop() {
 	s.cleanups = nil
 }
 
-// load replaces the server's data.
+// load adds data. It uses no client library, which would take most of the time.
 func (s *server) load(ctx context.Context, data fill) error {
-	pipeline := s.client.Pipeline()
-	pipeline.FlushAll(ctx)
-	for i := 0; ; i++ {
-		if i%500 == 0 || i == data.count {
-			if _, err := pipeline.Exec(ctx); err != nil || i == data.count {
-				return err
-			}
-		}
-		pipeline.Do(ctx, data.command(i)...)
+	const batchBytes = 64 << 10
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", s.addr())
+	if err != nil {
+		return err
 	}
+	defer conn.Close()
+	var batch resp.Writer
+	replies, sent := bufio.NewReader(conn), 0
+	for i := 0; i < data.count && err == nil; i++ {
+		words := data.command(i)
+		batch.Array(len(words))
+		for _, word := range words {
+			text, isText := word.(string)
+			if !isText {
+				text = fmt.Sprint(word)
+			}
+			batch.BulkString(text)
+		}
+		if sent++; len(batch.Buffer) >= batchBytes || i == data.count-1 {
+			if _, err = conn.Write(batch.Buffer); err == nil {
+				err = cmp.Or(skipReplies(replies, sent), ctx.Err())
+			}
+			batch.Buffer, sent = batch.Buffer[:0], 0
+		}
+	}
+	return err
 }
 
 // cpuTime returns the time that the process has run, in the kernel too.
