@@ -116,7 +116,8 @@ func TestCommandsThatAnotherServerAppendedLoadWithoutTheHistory(t *testing.T) {
 	running := startNode(t, "--appendonly", "yes")
 	running.expect("SET a 1", "+OK")
 	p, files := newProcess(t), running.files()
-	files[firstFile] += setB
+	// Another server takes the file only once its padding is cut off.
+	files[firstFile] = strings.TrimRight(files[firstFile], "~") + setB
 	files.writeTo(t, p.dir)
 	if run := p.vouchesFor(); run != "" {
 		t.Fatalf("it vouches for %s", run)
