@@ -12,7 +12,7 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-const cacheHeading = `| Cache | Ratio | Holdfast / Valkey |
+const cacheHeading = `| Cache | Ratio (spread) | Holdfast / Valkey |
 |---|---|---|
 `
 
@@ -28,6 +28,8 @@ const (
 	traceKeys     = 10_000_000
 	traceRequests = 6_000_000
 	batchSize     = 200
+	// maxMisfits is how often Holdfast's limit may be lowered.
+	maxMisfits = 6
 )
 
 func (s *server) limit(ctx context.Context, policy string, bytes int) error {
@@ -36,29 +38,33 @@ func (s *server) limit(ctx context.Context, policy string, bytes int) error {
 
 // measureHitRate gives Valkey cacheBytes, and Holdfast whatever limit leaves it
 // with no more resident memory than Valkey then has.
-func measureHitRate(ctx context.Context, p plan, r row, servers [2]*server) (string, error) {
-	valkeyHits, valkeyBytes, err := replayTrace(ctx, servers[1], r.policy, cacheBytes)
-	if err != nil {
-		return "", err
-	}
-	holdfast, limit := servers[0], cacheBytes*31/32
-	for range 4 {
-		hits, bytes, err := replayTrace(ctx, holdfast, r.policy, limit)
-		if err != nil {
+func measureHitRate(ctx context.Context, p plan, r row, _ [2]*server) (string, error) {
+	var percent, megabytes [2][]float64
+	limits := [2]int{cacheBytes * 31 / 32, cacheBytes}
+	for misfits := 0; len(percent[0]) < min(p.rounds, memoryRounds); {
+		var hits [2]float64
+		var bytes [2]int
+		_, err := runRow(ctx, p, r, func(ctx context.Context, _ plan, _ row, servers [2]*server) (_ string, err error) {
+			for side := 0; side < len(servers) && err == nil; side++ {
+				hits[side], bytes[side], err = replayTrace(ctx, servers[side], r.policy, limits[side])
+			}
 			return "", err
-		}
-		if bytes <= valkeyBytes {
-			return fmt.Sprintf("**%.3f** | %.1f%% in %.1f MB / %.1f%% in %.1f MB",
-				hits/valkeyHits, 100*hits, float64(bytes)/1e6, 100*valkeyHits, float64(valkeyBytes)/1e6), nil
-		}
-		limit -= bytes - valkeyBytes + cacheBytes/200
-		holdfast, err = startHoldfast(ctx, p.binaries, r)
-		defer holdfast.stop()
-		if err != nil {
+		})
+		switch {
+		case err != nil:
 			return "", err
+		case bytes[0] <= bytes[1]:
+			for side := range hits {
+				percent[side], megabytes[side] = append(percent[side], 100*hits[side]), append(megabytes[side], float64(bytes[side])/1e6)
+			}
+		case misfits == maxMisfits:
+			return "", errors.New("no limit brought Holdfast down to Valkey's resident memory")
+		default:
+			limits[0], misfits = limits[0]-(bytes[0]-bytes[1]+cacheBytes/200), misfits+1
 		}
 	}
-	return "", errors.New("no limit brought Holdfast down to Valkey's resident memory")
+	return fmt.Sprintf("%s | %.1f%% in %.1f MB / %.1f%% in %.1f MB", spreadOf(ratiosOf(percent[0], percent[1])),
+		median(percent[0]), median(megabytes[0]), median(percent[1]), median(megabytes[1])), nil
 }
 
 // replayTrace reads keys and sets those that miss. It returns the share of hits in
@@ -96,24 +102,27 @@ const shiftBytes = 1 << 30
 
 // measureShift fills the limit with values of one size after another, so that
 // eviction leaves holes that the next size cannot use.
-func measureShift(ctx context.Context, _ plan, r row, servers [2]*server) (string, error) {
-	var peaks [2]float64
-	for side, s := range servers {
+func measureShift(ctx context.Context, p plan, r row, servers [2]*server) (string, error) {
+	var peaks [2][]float64
+	err := p.inFreshRounds(ctx, r, servers, min(p.rounds, memoryRounds), func(side int, s *server) error {
 		if err := s.limit(ctx, r.policy, shiftBytes); err != nil {
-			return "", err
+			return err
 		}
+		highest := 0
 		for _, size := range []int{300, 900, 5000, 40_000, 600} {
 			peak, err := writeValues(ctx, s, size)
 			if err != nil {
-				return "", err
+				return err
 			}
-			peaks[side] = max(peaks[side], float64(peak)/shiftBytes)
+			highest = max(highest, peak)
 		}
-		if err := s.client.FlushAll(ctx).Err(); err != nil {
-			return "", err
-		}
+		peaks[side] = append(peaks[side], float64(highest)/shiftBytes)
+		return nil
+	})
+	if err != nil {
+		return "", err
 	}
-	return fmt.Sprintf("**%.2f** | %.2f / %.2f times maxmemory", peaks[0]/peaks[1], peaks[0], peaks[1]), nil
+	return fmt.Sprintf("%s | %.2f / %.2f times maxmemory", spreadOf(ratiosOf(peaks[0], peaks[1])), median(peaks[0]), median(peaks[1])), nil
 }
 
 // writeValues writes shiftBytes in values of about one size, and returns the largest resident set it saw.

@@ -20,8 +20,9 @@ const (
 	handoverHeading = `| Event | Target | Slowest write: median, ms | Worst, ms | Failed commands |
 |---|---|---|---|---|
 `
-	crashTries    = 30
-	handoverTries = 10
+	// These are for each round.
+	crashTries    = 4
+	handoverTries = 2
 )
 
 var (
@@ -32,28 +33,34 @@ var (
 	}
 )
 
-// alternate gives Holdfast and Valkey a shard each, and returns their times in milliseconds.
+// alternate gives Holdfast and Valkey a new shard in each round, and returns the times of their tries in milliseconds.
 func alternate(ctx context.Context, p plan, r row, tries int, try func(side int, s *shard) (time.Duration, error)) (times [2][]float64, err error) {
 	logging.Disable() // go-redis would log each dial of a dead master.
-	var shards [2]shard
-	defer shards[0].stop()
-	defer shards[1].stop()
-	if err := errors.Join(shards[0].startHoldfast(ctx, p.binaries, r.cluster), shards[1].startValkey(ctx, r.cluster)); err != nil {
-		return times, err
-	}
-	for range tries {
-		for side := range shards {
-			if err := shards[side].settle(ctx); err != nil {
-				return times, err
-			}
-			took, err := try(side, &shards[side])
-			if err != nil {
-				return times, fmt.Errorf("%s, after %d tries: %w", shards[side].nodes[0].argv[0], len(times[side]), err)
-			}
-			times[side] = append(times[side], took.Seconds()*1000)
+	round := func() error {
+		var shards [2]shard
+		defer shards[0].stop()
+		defer shards[1].stop()
+		if err := errors.Join(shards[0].startHoldfast(ctx, p.binaries, r.cluster), shards[1].startValkey(ctx, r.cluster)); err != nil {
+			return err
 		}
+		for range tries {
+			for side := range shards {
+				if err := shards[side].settle(ctx); err != nil {
+					return err
+				}
+				took, err := try(side, &shards[side])
+				if err != nil {
+					return fmt.Errorf("%s, after %d tries: %w", shards[side].nodes[0].argv[0], len(times[side]), err)
+				}
+				times[side] = append(times[side], took.Seconds()*1000)
+			}
+		}
+		return nil
 	}
-	return times, nil
+	for n := 0; n < p.rounds && err == nil; n++ {
+		err = round()
+	}
+	return times, err
 }
 
 func timeCells(r row, times [2][]float64) string {

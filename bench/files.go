@@ -121,22 +121,22 @@ var snapshotRow = row{
 	command: []string{"SET", "key:__rand_int__", noise}, keys: 2 * keyCount, pipeline: 1, requests: 20_000,
 }
 
-// measureSnapshot runs once on each server, as only one has its data at a time.
-func measureSnapshot(ctx context.Context, _ plan, r row, servers [2]*server) (string, error) {
-	var costs [2]snapshotCost
-	for side, s := range servers {
+func measureSnapshot(ctx context.Context, p plan, r row, servers [2]*server) (string, error) {
+	var memory, stalls, usualStalls, seconds [2][]float64
+	err := p.inFreshRounds(ctx, r, servers, min(p.rounds, memoryRounds), func(side int, s *server) error {
 		if err := s.load(ctx, r.fill); err != nil {
-			return "", err
+			return err
 		}
-		var err error
-		if costs[side], err = snapshotUnderWrites(ctx, r, s); err != nil {
-			return "", err
-		}
-		s.stop()
+		cost, err := snapshotUnderWrites(ctx, r, s)
+		memory[side], seconds[side] = append(memory[side], 100*cost.memory), append(seconds[side], cost.took.Seconds())
+		stalls[side], usualStalls[side] = append(stalls[side], cost.stall), append(usualStalls[side], cost.usualStall)
+		return err
+	})
+	if err != nil {
+		return "", err
 	}
-	h, v := costs[0], costs[1]
-	return fmt.Sprintf("%.1f%% / %.1f%% | %.1f / %.1f | %.1f / %.1f | %.1f / %.1f",
-		100*h.memory, 100*v.memory, h.stall, v.stall, h.usualStall, v.usualStall, h.took.Seconds(), v.took.Seconds()), nil
+	return fmt.Sprintf("%.1f%% / %.1f%% | %.1f / %.1f | %.1f / %.1f | %.1f / %.1f", median(memory[0]), median(memory[1]),
+		median(stalls[0]), median(stalls[1]), median(usualStalls[0]), median(usualStalls[1]), median(seconds[0]), median(seconds[1])), nil
 }
 
 type snapshotCost struct {

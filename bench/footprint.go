@@ -1,19 +1,14 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
 )
@@ -149,32 +144,16 @@ type load struct {
 
 // round returns by how much the values grow the resident set of new processes.
 func (l load) round(ctx context.Context, p plan, r row) (taken, loaded [2]float64, err error) {
-	_, err = runRow(ctx, p, r, func(ctx context.Context, _ plan, _ row, servers [2]*server) (string, error) {
-		var both errgroup.Group
-		for side, s := range servers {
-			both.Go(func() error {
-				empty, err := s.residentBytes()
-				if err == nil {
-					err = l.write(ctx, s)
-				}
-				if err == nil {
-					taken[side], err = s.settledAbove(empty)
-				}
-				if err == nil && l.inBulk {
-					loaded[side], err = s.reloadedAbove(ctx, empty)
-				}
-				return err
-			})
+	err = p.onFreshPair(ctx, r, func(side int, s *server, empty int) (err error) {
+		if err = l.write(ctx, s); err == nil {
+			taken[side], err = s.settledAbove(empty)
 		}
-		return "", both.Wait()
+		if err == nil && l.inBulk {
+			loaded[side], err = s.reloadedAbove(ctx, empty)
+		}
+		return err
 	})
 	return taken, loaded, err
-}
-
-func (s *server) settledAbove(empty int) (float64, error) {
-	time.Sleep(settleTime)
-	resident, err := s.residentBytes()
-	return float64(resident - empty), err
 }
 
 // reloadedAbove is settledAbove for a new process that starts from this one's snapshot.
@@ -197,22 +176,17 @@ func (s *server) reloadedAbove(ctx context.Context, empty int) (float64, error) 
 	return next.settledAbove(empty)
 }
 
-// write fills one key after another. It uses no client library, which would take most of the time.
+// write fills one key after another.
 func (l load) write(ctx context.Context, s *server) error {
-	const batchBytes, bulkElements = 16 << 10, 1000
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", s.addr())
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
+	const bulkElements = 1000
 	step := 1
 	if l.inBulk && !l.singly {
 		step = min(l.size, bulkElements)
 	}
-	var batch, head resp.Writer
+	var head resp.Writer
 	words := strings.Fields(strings.Replace(l.head, "count", strconv.Itoa(step), 1))
-	replies, sent := bufio.NewReader(conn), 0
-	for i := 0; i < l.total; i += step {
+	return s.pipe(ctx, l.total/step, func(batch *resp.Writer, n int) {
+		i := n * step
 		if i%l.size == 0 {
 			words[1] = numbered("key:", i/l.size)
 			head.Rewind(0)
@@ -225,31 +199,5 @@ func (l load) write(ctx context.Context, s *server) error {
 		for _, element := range l.elements[i%million:][:step] {
 			batch.Raw(element)
 		}
-		if sent++; len(batch.Buffer) < batchBytes && i+step < l.total {
-			continue
-		}
-		if _, err := conn.Write(batch.Buffer); err != nil {
-			return err
-		}
-		if err := skipReplies(replies, sent); err != nil {
-			return err
-		}
-		batch.Buffer, sent = batch.Buffer[:0], 0
-	}
-	return nil
-}
-
-// skipReplies reads so many replies, each a line or a string without line breaks.
-func skipReplies(replies *bufio.Reader, count int) error {
-	for count > 0 {
-		switch line, err := replies.ReadSlice('\n'); {
-		case err != nil:
-			return err
-		case line[0] == '-':
-			return fmt.Errorf("the server answered %q", line)
-		case line[0] != '$':
-			count--
-		}
-	}
-	return nil
+	})
 }

@@ -11,9 +11,6 @@ import (
 	"os/exec"
 	"slices"
 	"strconv"
-	"time"
-
-	"golang.org/x/sync/errgroup"
 )
 
 // A row of speed leads with the ratio that it is judged by, and the other one follows.
@@ -101,7 +98,11 @@ func meanOf(rows []row) measure {
 
 // verdict returns the cells for a row's target and its ratio.
 func (r row) verdict(ratios []float64) string {
-	return fmt.Sprintf("%s | **%.2f** (%.2f to %.2f)", r.target, median(ratios), slices.Min(ratios), slices.Max(ratios))
+	return r.target + " | " + spreadOf(ratios)
+}
+
+func spreadOf(ratios []float64) string {
+	return fmt.Sprintf("**%.2f** (%.2f to %.2f)", median(ratios), slices.Min(ratios), slices.Max(ratios))
 }
 
 func median(figures []float64) float64 {
@@ -167,53 +168,4 @@ func runGenerator(ctx context.Context, s *server, args ...string) (result round,
 	}
 	_, err = fmt.Sscan(lines[1][1]+" "+lines[1][6]+" "+lines[1][7], &result.perSecond, &result.p99Milliseconds, &result.maxMilliseconds)
 	return result, err
-}
-
-const memoryHeading = `| Data | Target | Memory ratio (spread) | Resident bytes a key or element |
-|---|---|---|---|
-`
-
-const (
-	// settleTime lets a server finish rehashing and return what loading borrowed.
-	settleTime = 2 * time.Second
-	// memoryRounds is fewer than other rows get, because memory hardly varies.
-	memoryRounds = 3
-)
-
-func measureMemory(ctx context.Context, p plan, r row, _ [2]*server) (string, error) {
-	var perItem [2][]float64
-	var ratios []float64
-	for n := range min(p.rounds, memoryRounds) {
-		// Each round has new processes, since one that has held data is not empty again.
-		_, err := runRow(ctx, p, r, func(ctx context.Context, _ plan, _ row, servers [2]*server) (string, error) {
-			var loading errgroup.Group
-			for side, s := range servers {
-				loading.Go(func() error {
-					bytes, err := s.bytesTaken(ctx, r.fill)
-					perItem[side] = append(perItem[side], float64(bytes)/float64(r.fill.count))
-					return err
-				})
-			}
-			return "", loading.Wait()
-		})
-		if err != nil {
-			return "", err
-		}
-		ratios = append(ratios, perItem[0][n]/perItem[1][n])
-	}
-	return fmt.Sprintf("%s | %.0f / %.0f", r.verdict(ratios), median(perItem[0]), median(perItem[1])), nil
-}
-
-// bytesTaken returns by how much some data grows the resident set.
-func (s *server) bytesTaken(ctx context.Context, data fill) (int, error) {
-	empty, err := s.residentBytes()
-	if err != nil {
-		return 0, err
-	}
-	if err := s.load(ctx, data); err != nil {
-		return 0, err
-	}
-	time.Sleep(settleTime)
-	loaded, err := s.residentBytes()
-	return loaded - empty, err
 }

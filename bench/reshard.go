@@ -137,42 +137,46 @@ func movingKeys() []string {
 	return keys
 }
 
-// measureReshard moves the slots there and back. It starts servers of its own.
+// measureReshard starts servers of its own.
 func measureReshard(ctx context.Context, p plan, r row, _ [2]*server) (string, error) {
-	var pairs [2]pair
-	defer pairs[0].stop()
-	defer pairs[1].stop()
-	if err := errors.Join(pairs[0].startHoldfast(ctx, p.binaries, r.replicas), pairs[1].startValkey(ctx, r.replicas)); err != nil {
-		return "", err
-	}
 	keys := movingKeys()
-	var ratios []float64
 	var took, stalls [2][]float64
-	for n := range p.rounds {
-		for side := range pairs {
-			if n == 0 {
-				if err := pairs[side].nodes[0].load(ctx, fill{len(keys), func(i int) []any { return []any{"SET", keys[i], value} }}); err != nil {
-					return "", err
-				}
-			}
-			duration, stall, err := pairs[side].round(ctx, n%2, keys)
+	for range p.rounds {
+		for side := range took {
+			duration, stall, err := reshardFreshPair(ctx, p, r, side, keys)
 			if err != nil {
 				return "", err
 			}
 			took[side], stalls[side] = append(took[side], duration.Seconds()*1000), append(stalls[side], stall.Seconds()*1000)
 		}
-		ratios = append(ratios, took[0][n]/took[1][n])
 	}
-	return fmt.Sprintf("**%.2f** (%.2f to %.2f) | %.0f / %.0f | %.1f / %.1f", median(ratios), slices.Min(ratios), slices.Max(ratios),
+	return fmt.Sprintf("%s | %.0f / %.0f | %.1f / %.1f", spreadOf(ratiosOf(took[0], took[1])),
 		median(took[0]), median(took[1]), slices.Max(stalls[0]), slices.Max(stalls[1])), nil
 }
 
+func reshardFreshPair(ctx context.Context, p plan, r row, side int, keys []string) (took, stall time.Duration, err error) {
+	var shards pair
+	defer shards.stop()
+	if side == 0 {
+		err = shards.startHoldfast(ctx, p.binaries, r.replicas)
+	} else {
+		err = shards.startValkey(ctx, r.replicas)
+	}
+	if err == nil {
+		err = shards.nodes[0].load(ctx, fill{len(keys), func(i int) []any { return []any{"SET", keys[i], value} }})
+	}
+	if err != nil {
+		return 0, 0, err
+	}
+	return shards.round(ctx, keys)
+}
+
 // round times a move, from the request until the target shows every key and the source none.
-func (p *pair) round(ctx context.Context, source int, keys []string) (took, stall time.Duration, err error) {
+func (p *pair) round(ctx context.Context, keys []string) (took, stall time.Duration, err error) {
 	if err := p.settle(ctx); err != nil {
 		return 0, 0, err
 	}
-	from, to := p.nodes[source], p.nodes[1-source]
+	from, to := p.nodes[0], p.nodes[1]
 	running, ctx := errgroup.WithContext(ctx)
 	moving, moved := context.WithCancel(ctx)
 	began := time.Now()

@@ -1,12 +1,9 @@
 package main
 
 import (
-	"bufio"
-	"cmp"
 	"context"
 	"crypto/sha1"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"strconv"
@@ -14,7 +11,6 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/holdfast-kv/holdfast/internal/base/resp"
 	"github.com/holdfast-kv/holdfast/internal/testing/freeport"
 )
 
@@ -79,36 +75,6 @@ func (s *server) stop() {
 		s.cleanups[i]()
 	}
 	s.cleanups = nil
-}
-
-// load adds data. It uses no client library, which would take most of the time.
-func (s *server) load(ctx context.Context, data fill) error {
-	const batchBytes = 64 << 10
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", s.addr())
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	var batch resp.Writer
-	replies, sent := bufio.NewReader(conn), 0
-	for i := 0; i < data.count && err == nil; i++ {
-		words := data.command(i)
-		batch.Array(len(words))
-		for _, word := range words {
-			text, isText := word.(string)
-			if !isText {
-				text = fmt.Sprint(word)
-			}
-			batch.BulkString(text)
-		}
-		if sent++; len(batch.Buffer) >= batchBytes || i == data.count-1 {
-			if _, err = conn.Write(batch.Buffer); err == nil {
-				err = cmp.Or(skipReplies(replies, sent), ctx.Err())
-			}
-			batch.Buffer, sent = batch.Buffer[:0], 0
-		}
-	}
-	return err
 }
 
 // cpuTime returns the time that the process has run, in the kernel too.

@@ -12,8 +12,8 @@ import (
 	"time"
 )
 
-// turnLength is how long work goes on before the clients get a turn.
-const turnLength = 250 * time.Microsecond
+// TurnLength is how long work goes on before the clients get a turn.
+const TurnLength = 250 * time.Microsecond
 
 // A Pacer belongs to one goroutine. The zero Pacer is ready for use.
 type Pacer struct {
@@ -22,7 +22,7 @@ type Pacer struct {
 
 // Pace lets the clients run if the turn is over. The caller holds no lock that they need.
 func (p *Pacer) Pace() {
-	if time.Since(p.turnBegan) < turnLength {
+	if time.Since(p.turnBegan) < TurnLength {
 		return
 	}
 	if !p.turnBegan.IsZero() {

@@ -4,12 +4,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/holdfast-kv/holdfast/internal/base/pace"
 	"github.com/holdfast-kv/holdfast/internal/network/poll"
 )
 
 const (
-	// turnLength is how long a busy loop goes on before other goroutines get a turn.
-	turnLength = 250 * time.Microsecond
 	// stuckAfter is how long one round may keep a loop's other connections waiting.
 	stuckAfter = 4 * time.Millisecond
 	// maxLoopInputBytes is the largest buffer that is quick to grow and to parse. The watchdog does not cover that.
@@ -81,7 +80,7 @@ func (l *loop) run() {
 // read waits for input, and plans the commands of the next round.
 func (l *loop) read() error {
 	patience := poll.Sleep
-	if l.server.now()-l.turnBegan >= turnLength {
+	if l.server.now()-l.turnBegan >= pace.TurnLength {
 		patience = poll.GiveWay
 	} else if len(l.ready) > 0 {
 		patience = poll.NoWait
