@@ -47,7 +47,10 @@ func degreesOf(step int) func(int) string {
 	return func(i int) string { return fmt.Sprintf("%.4f", float64(i*step%600_000)/10_000) }
 }
 
-const million = 1_000_000
+const (
+	million         = 1_000_000
+	footprintRounds = 2
+)
 
 var (
 	footprintSizes = []int{10, 100, 1000, million}
@@ -105,7 +108,7 @@ func (f footprint) measure(ctx context.Context, p plan, r row, size int) (string
 	elements := f.encode()
 	var perElement [2][]float64
 	var ratios []float64
-	for range min(p.rounds, memoryRounds) {
+	for range min(p.rounds, footprintRounds) {
 		taken, _, err := load{f, elements, size, false}.round(ctx, p, r)
 		if err != nil {
 			return "", err

@@ -25,7 +25,8 @@ func (s *server) load(ctx context.Context, data fill) error {
 	})
 }
 
-// pipe sends count commands in pipelines. It uses no client library, which would take most of the time.
+// pipe sends count commands in pipelines, and makes each while the server runs the one before.
+// It uses no client library, which would take most of the time.
 func (s *server) pipe(ctx context.Context, count int, write func(batch *resp.Writer, i int)) error {
 	const batchBytes = 16 << 10
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", s.addr())
@@ -34,17 +35,21 @@ func (s *server) pipe(ctx context.Context, count int, write func(batch *resp.Wri
 	}
 	defer conn.Close()
 	var batch resp.Writer
-	replies, sent := bufio.NewReader(conn), 0
-	for i := 0; i < count && err == nil; i++ {
+	replies, made, sent := bufio.NewReader(conn), 0, 0
+	for i := range count {
 		write(&batch, i)
-		if sent++; len(batch.Buffer) >= batchBytes || i == count-1 {
-			if _, err = conn.Write(batch.Buffer); err == nil {
-				err = cmp.Or(skipReplies(replies, sent), ctx.Err())
-			}
-			batch.Buffer, sent = batch.Buffer[:0], 0
+		if made++; len(batch.Buffer) < batchBytes && i < count-1 {
+			continue
 		}
+		if err := cmp.Or(skipReplies(replies, sent), ctx.Err()); err != nil {
+			return err
+		}
+		if _, err := conn.Write(batch.Buffer); err != nil {
+			return err
+		}
+		batch.Buffer, made, sent = batch.Buffer[:0], 0, made
 	}
-	return err
+	return skipReplies(replies, sent)
 }
 
 // skipReplies reads so many replies, each a line or a string without line breaks.

@@ -45,9 +45,6 @@ func main() {
 }
 
 func (p plan) run(ctx context.Context) error {
-	if p.rounds < 1 {
-		return fmt.Errorf("-rounds must be at least 1, not %d", p.rounds)
-	}
 	ran, printed := 0, ""
 	for _, t := range tables {
 		for _, r := range t.rows {

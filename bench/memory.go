@@ -37,10 +37,13 @@ func measureMemory(ctx context.Context, p plan, r row, _ [2]*server) (string, er
 	return fmt.Sprintf("%s | %.0f / %.0f", r.verdict(ratiosOf(perItem[0], perItem[1])), median(perItem[0]), median(perItem[1])), nil
 }
 
-// onFreshPair works on two new processes at once, since memory does not depend on the noise.
+// onFreshPair works on two new processes at once, on a core each, since memory does not depend on the noise.
 // empty is the resident set before the work.
 func (p plan) onFreshPair(ctx context.Context, r row, work func(side int, s *server, empty int) error) error {
 	_, err := runRow(ctx, p, r, func(_ context.Context, _ plan, _ row, servers [2]*server) (string, error) {
+		if err := pin(servers[1].pid, loadCore); err != nil {
+			return "", err
+		}
 		var both errgroup.Group
 		for side, s := range servers {
 			both.Go(func() error {

@@ -166,19 +166,19 @@ var (
 	inSyncMode  = deployment{commitMode: "sync"}
 )
 
-func gets(name string) row { return pipelined(name, stringKeys, get).times(2 * keyCount) }
-func sets(name string) row { return pipelined(name, stringKeys, set+value).times(2 * keyCount) }
+func gets(name string) row { return pipelined(name, stringKeys, get) }
+func sets(name string) row { return pipelined(name, stringKeys, set+value) }
 
 func durable(name string) row { return sets(name).appending("always") }
 
 var durableRows = judged(byThroughput,
 	durable("Durable SET, one client").fromOneClient(10_000).aiming("≥ 1.5"),
 	durable("Durable SET, 50 clients").unpipelined().aiming("≥ 1.4"),
-	durable("Durable SET, 50 clients, pipeline 16").times(keyCount).aiming("≥ 1.5"),
+	durable("Durable SET, 50 clients, pipeline 16").aiming("≥ 1.5"),
 	durable("Durable SET with a replica, one client; Valkey with WAIT").fromOneClient(5_000).withDurableReplica(),
 	durable("Durable SET with a replica, 50 clients").unpipelined().withDurableReplica(),
 	durable("Durable SET with a replica, 50 clients, pipeline 16").withDurableReplica(),
-	sets("SET, appendfsync everysec").times(keyCount).appending("everysec").aiming(level),
+	sets("SET, appendfsync everysec").appending("everysec").aiming(level),
 )
 
 var connectionRows = judged(byCPUTime,
@@ -187,9 +187,9 @@ var connectionRows = judged(byCPUTime,
 )
 
 var replicaRows = judged(byThroughput,
-	sets("SET with a replica, async").times(keyCount).in(inAsyncMode).aiming("≥ 1.1"),
-	sets("SET with a replica, sync; Valkey does not wait").times(keyCount).in(inSyncMode).aiming("≥ 0.8"),
-	sets("SET with a replica, sync; Valkey with WAIT").times(keyCount).in(inSyncMode).waiting().aiming(level),
+	sets("SET with a replica, async").in(inAsyncMode).aiming("≥ 1.1"),
+	sets("SET with a replica, sync; Valkey does not wait").in(inSyncMode).aiming("≥ 0.8"),
+	sets("SET with a replica, sync; Valkey with WAIT").in(inSyncMode).waiting().aiming(level),
 )
 
 var speedRows = []row{

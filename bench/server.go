@@ -68,6 +68,14 @@ func startOn(ctx context.Context, cores, program string, flags func(port string)
 	return s, s.client.Ping(ctx).Err()
 }
 
+// pin moves all threads of a running process to a core.
+func pin(pid int, core string) error {
+	if output, err := exec.Command("taskset", "-a", "-p", "-c", core, strconv.Itoa(pid)).CombinedOutput(); err != nil {
+		return fmt.Errorf("taskset: %w: %s", err, output)
+	}
+	return nil
+}
+
 func (s *server) addr() string { return "127.0.0.1:" + s.port }
 
 func (s *server) stop() {

@@ -5,10 +5,8 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
-	"strconv"
 	"strings"
 	"time"
 
@@ -57,8 +55,8 @@ func (p plan) runWithSweep(ctx context.Context, f sweepFlags) error {
 		return err
 	}
 	// This process is the sweep's load generator, and nothing runs after the sweep.
-	if output, err := exec.Command("taskset", "-a", "-p", "-c", loadCore, strconv.Itoa(os.Getpid())).CombinedOutput(); err != nil {
-		return fmt.Errorf("taskset: %w: %s", err, output)
+	if err := pin(os.Getpid(), loadCore); err != nil {
+		return err
 	}
 	report, err := sweep.Plan{Cases: f.cases, Rounds: p.rounds, Duration: f.duration, Host: p.sweepHost(ctx)}.Run(ctx)
 	if err != nil {
