@@ -44,11 +44,12 @@ func measureHitRate(ctx context.Context, p plan, r row, _ [2]*server) (string, e
 	for misfits := 0; len(percent[0]) < min(p.rounds, memoryRounds); {
 		var hits [2]float64
 		var bytes [2]int
-		_, err := runRow(ctx, p, r, func(ctx context.Context, _ plan, _ row, servers [2]*server) (_ string, err error) {
-			for side := 0; side < len(servers) && err == nil; side++ {
-				hits[side], bytes[side], err = replayTrace(ctx, servers[side], r.policy, limits[side])
+		err := p.onFreshPair(ctx, r, func(side int, s *server, empty int) (err error) {
+			if hits[side], err = replayTrace(ctx, s, r.policy, limits[side]); err == nil {
+				bytes[side], err = s.residentBytes()
 			}
-			return "", err
+			bytes[side] -= empty
+			return err
 		})
 		switch {
 		case err != nil:
@@ -67,13 +68,9 @@ func measureHitRate(ctx context.Context, p plan, r row, _ [2]*server) (string, e
 		median(percent[0]), median(megabytes[0]), median(percent[1]), median(megabytes[1])), nil
 }
 
-// replayTrace reads keys and sets those that miss. It returns the share of hits in
-// the second half, and how much the server's resident set has grown.
-func replayTrace(ctx context.Context, s *server, policy string, limit int) (hitRate float64, bytes int, err error) {
-	empty, err := s.residentBytes()
-	if err == nil {
-		err = s.limit(ctx, policy, limit)
-	}
+// replayTrace reads keys and sets those that miss. It returns the share of hits in the second half.
+func replayTrace(ctx context.Context, s *server, policy string, limit int) (hitRate float64, err error) {
+	err = s.limit(ctx, policy, limit)
 	trace := rand.NewZipf(rand.New(rand.NewPCG(1, 1)), 1.01, 1, traceKeys)
 	var hits int
 	for done := 0; done < traceRequests && err == nil; done += batchSize {
@@ -94,8 +91,7 @@ func replayTrace(ctx context.Context, s *server, policy string, limit int) (hitR
 		_, setErr := misses.Exec(ctx)
 		err = errors.Join(err, setErr)
 	}
-	loaded, statErr := s.residentBytes()
-	return float64(hits) / (traceRequests / 2), loaded - empty, errors.Join(err, statErr)
+	return float64(hits) / (traceRequests / 2), err
 }
 
 const shiftBytes = 1 << 30
