@@ -1,6 +1,7 @@
 package server
 
 import (
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -11,7 +12,7 @@ const (
 	minLingering = 256
 	lingerStep   = 50 * time.Microsecond
 	// lingerTimeEach is about what a write takes, so lingering at most doubles a round's delay.
-	lingerTimeEach = 10 * time.Microsecond
+	lingerTimeEach = 20 * time.Microsecond
 )
 
 // A courier sends a loop's output that is no answer to a read: pushes, and replies whose
@@ -19,8 +20,8 @@ const (
 // starts no goroutine for each. A courier never waits for a client, and its own goroutine
 // exists only while it has work.
 type courier struct {
-	// joined says that a push has joined others that wait to be sent.
-	joined atomic.Bool
+	// pushed says that a push has come since linger last looked.
+	pushed atomic.Bool
 	// start is a method value, made once so that rounds do not allocate.
 	start func()
 	// spare belongs to the courier's goroutine.
@@ -49,6 +50,7 @@ func (c *courier) run() {
 
 // makeRound reports whether there was anything to send.
 func (c *courier) makeRound() bool {
+	c.linger()
 	c.mu.Lock()
 	round := c.due
 	if c.running = len(round) > 0; !c.running {
@@ -57,9 +59,6 @@ func (c *courier) makeRound() bool {
 	}
 	c.due = c.spare
 	c.mu.Unlock()
-	if len(round) >= minLingering {
-		c.linger(time.Duration(len(round)) * lingerTimeEach)
-	}
 	for _, o := range round {
 		o.sendPosted()
 	}
@@ -69,9 +68,27 @@ func (c *courier) makeRound() bool {
 }
 
 // linger waits while pushes keep coming, so that a pipeline of messages to many
-// subscribers costs each of them one write.
-func (c *courier) linger(longest time.Duration) {
-	for start := time.Now(); c.joined.Swap(false) && time.Since(start) < longest; {
+// subscribers costs each of them one write. It may begin amid the first message, so
+// its limit grows with the round.
+func (c *courier) linger() {
+	due := c.countDue()
+	if due < minLingering {
+		return
+	}
+	for start := time.Now(); c.pushed.Swap(false) && time.Since(start) < time.Duration(due)*lingerTimeEach; due = c.countDue() {
 		time.Sleep(lingerStep)
+		runtime.Gosched() // A publisher that was preempted comes after the timer.
+	}
+}
+
+func (c *courier) countDue() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.due)
+}
+
+func (c *courier) notePush() {
+	if !c.pushed.Load() {
+		c.pushed.Store(true)
 	}
 }

@@ -69,13 +69,14 @@ func (o *outbox) push(hold Hold, write func(*resp.Writer)) int64 {
 		return 0
 	}
 	o.pushHolds = addHold(o.pushHolds, hold)
+	o.conn.loop.courier.notePush()
 	switch {
 	case o.inBatch:
 		o.hasPushes.Store(true)
 	case !o.sending && len(o.pushHolds) == 0:
 		o.post(&o.pushes.Buffer)
 	default:
-		o.joinPushes()
+		o.enqueuePushes()
 	}
 	o.enforceLimit(0)
 	return o.unclaimedBytes()

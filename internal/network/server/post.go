@@ -8,14 +8,6 @@ import (
 
 // This is an outbox's side of the work with its courier.
 
-// joinPushes adds the pushes to output that has a sender already.
-func (o *outbox) joinPushes() {
-	if joined := &o.conn.loop.courier.joined; !joined.Load() {
-		joined.Store(true)
-	}
-	o.enqueuePushes()
-}
-
 // post makes a courier the outbox's sender, and trades buffer for the empty queue.
 func (o *outbox) post(buffer *[]byte) {
 	o.queued.bytes, *buffer = *buffer, o.queued.bytes

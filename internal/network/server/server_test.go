@@ -6,6 +6,7 @@ import (
 	"net"
 	"runtime"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -170,5 +171,30 @@ func TestASubscriberThatDoesNotReadDelaysNoOther(t *testing.T) {
 	}
 	for i := range count {
 		stalled.Expect("", `["message", "c", "`+message(i)+`"]`)
+	}
+}
+
+func TestManySubscribersHearAPublisherThatNeverPauses(t *testing.T) {
+	node := nodetest.Start(t)
+	// On two cores, that is enough for each courier to wait for more messages.
+	subscribers := make([]*nodetest.Conn, 600)
+	for i := range subscribers {
+		subscribers[i] = node.Dial()
+		subscribers[i].Do("SUBSCRIBE c")
+	}
+	publisher := node.Dial()
+	publisher.Send("CLIENT REPLY OFF")
+	var publishing sync.WaitGroup
+	defer publishing.Wait()
+	defer publisher.Close()
+	publishing.Go(func() {
+		for i, err := 0, error(nil); err == nil; i++ {
+			_, err = fmt.Fprintf(publisher, "PUBLISH c %d\r\n", i)
+		}
+	})
+	for _, subscriber := range subscribers {
+		for i := range 3 {
+			subscriber.Expect("", fmt.Sprintf(`["message", "c", "%d"]`, i))
+		}
 	}
 }
