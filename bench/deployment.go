@@ -75,7 +75,11 @@ func startValkey(ctx context.Context, r row) (*server, error) {
 	case r.encrypted:
 		return startWithTLS(ctx, "valkey-server")
 	case r.peer != "":
-		return start(ctx, r.peer)
+		s, err := start(ctx, r.peer)
+		if err == nil && strings.Contains(s.client.Info(ctx, "server").Val(), "valkey_version:") {
+			err = fmt.Errorf("%s on PATH is Valkey under that name; put Redis's own before it", r.peer)
+		}
+		return s, err
 	case r.cluster:
 		s, err := start(ctx, "valkey-server", "--cluster-enabled", "yes")
 		if err == nil {
