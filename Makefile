@@ -88,7 +88,7 @@ lint:
 	cd test-deploy && go vet . && golangci-lint run .
 
 # BENCHFLAGS='-rows PATTERN' only prints some rows, and leaves out the control plane and the time that holdfast up takes.
-bench: build
+bench: build test-clients/javascript/node_modules
 	go run ./bench $(or $(BENCHFLAGS),-publish docs/performance.md)
 	$(if $(BENCHFLAGS),,go test ./internal/engine/dispatch -run '^$$' -bench Parallel -benchtime 9x)
 	$(if $(BENCHFLAGS),,go test ./cluster-test -run '^$$' -bench . -benchtime 10x)

@@ -1,6 +1,6 @@
 // Bench runs Holdfast beside Valkey and prints their ratios as Markdown tables.
 //
-// It needs Linux, two cores, and taskset, openssl, valkey-server and valkey-benchmark on PATH.
+// It needs Linux, two cores, and taskset, openssl, node, valkey-server and valkey-benchmark on PATH.
 // Each server gets one core and the load generator the other.
 package main
 
@@ -112,6 +112,10 @@ var tables = []struct {
 	{growthHeading, tagScanRows, growth(scanOneTag)},
 	{growthHeading, slowReaderRows, growth(writeBesideSlowReader)},
 	{growthHeading, largeValueRows, growth(setLargeValue)},
+	{costHeading, luaRows, measureScript},
+	{jobHeading, []row{bullRow}, measureBullMQ},
+	{peakHeading, []row{heldTablesRow}, peak(holdTables)},
+	{compileHeading, compileRows, measureCompile},
 }
 
 func runRow(ctx context.Context, p plan, r row, cells measure) (string, error) {

@@ -133,6 +133,9 @@ func generateLoad(ctx context.Context, r row, s *server) (round, error) {
 	if r.reconnects {
 		command = append([]string{"-k", "0"}, command...)
 	}
+	if r.sequential {
+		command = append([]string{"--sequential"}, command...)
+	}
 	extent := []string{"-n", strconv.Itoa(sent)}
 	if r.seconds > 0 {
 		extent = []string{"--duration", strconv.Itoa(r.seconds)}

@@ -25,6 +25,8 @@ type row struct {
 	seconds int
 	// alone sends the work over one connection, and not 50.
 	alone bool
+	// sequential counts up for __rand_int__, so that no two requests are the same.
+	sequential bool
 	// reconnects sends each request over a new connection.
 	reconnects bool
 	// dataBytes is the size of __data__ in the command.
