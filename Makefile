@@ -40,7 +40,7 @@ cluster: build
 	bin/holdfast up --metrics-port 7100
 
 # Nothing in these shares memory between goroutines, and the race detector would only slow them.
-SEQUENTIAL = ./internal/types/... ./internal/protocol/sim/...
+SEQUENTIAL = ./internal/types/... ./internal/protocol/sim/... $(addprefix ./internal/lua/,value compile vm lib)
 
 # Many tests mostly wait, so one more package runs at once than there are cores.
 AT_ONCE = $(shell echo $$(($$(getconf _NPROCESSORS_ONLN) + 1)))

@@ -17,6 +17,7 @@ func TestARollingUpgradeFromTheLastReleaseLosesNothing(t *testing.T) {
 	t.Parallel()
 	release := harness.BuildRelease(t, releasedCommit)
 	t.Run("several databases", func(t *testing.T) { testDatabasesBesideARelease(t, release) })
+	t.Run("scripts", func(t *testing.T) { testScriptsOfARelease(t, release) })
 	sentinelsFirst := func(g *harness.Group) []*harness.Process { return slices.Concat(g.Sentinels, g.Nodes) }
 	for name, test := range map[string]struct {
 		shards int

@@ -109,23 +109,28 @@ func TestEachVersionGetsItsOwnTypes(t *testing.T) {
 		false: `[["k", "1.5"], [:1], ["a", "-7"], nil, *nil, "a\nb", -ERR a b, +a b]`,
 		true:  `[{"k": ,1.5}, ~[#t], [["a", "-7"]], _, _, ="txt:a\nb", -ERR a b, +a b]`,
 	} {
-		w := Writer{RESP3: resp3}
-		mark := w.Mark()
-		w.Map(1)
-		w.BulkString("k")
-		w.Double(1.5)
-		w.Set(1)
-		w.Bool(true)
-		w.Pairs(1)
-		w.Pair()
-		w.Bulk([]byte("a"))
-		w.BulkInt(-7)
-		w.Null()
-		w.NullArray()
-		w.Verbatim("txt", "a\nb")
-		w.Error(errors.New("a\nb"))
-		w.Status("a\rb")
-		w.StartAt(mark, (*Writer).Array, 8)
+		w, binary := Writer{RESP3: resp3}, Writer{RESP3: resp3, Binary: true}
+		for _, w := range []*Writer{&w, &binary} {
+			mark := w.Mark()
+			w.Map(1)
+			w.BulkString("k")
+			w.Double(1.5)
+			w.Set(1)
+			w.Bool(true)
+			w.Pairs(1)
+			w.Pair()
+			w.Bulk([]byte("a"))
+			w.BulkInt(-7)
+			w.Null()
+			w.NullArray()
+			w.Verbatim("txt", "a\nb")
+			w.Error(errors.New("a\nb"))
+			w.Status("a\rb")
+			w.StartAt(mark, (*Writer).Array, 8)
+		}
+		if size := Items(binary.Buffer).TextBytes(); size != int64(len(w.Buffer)) {
+			t.Errorf("the items stand for %d bytes, and the text has %d", size, len(w.Buffer))
+		}
 		if got, err := ReadValue(bufio.NewReader(bytes.NewReader(w.Buffer)), MaxStatusBytes); err != nil || got.String() != want {
 			t.Errorf("got %v (%v), want %s", got, err, want)
 		}

@@ -16,6 +16,8 @@ type Writer struct {
 	// Buffer holds what has been written.
 	Buffer []byte
 	RESP3  bool
+	// Binary has the writer keep Items in place of RESP's text.
+	Binary bool
 	// MaxBytes is the length past which the writer is Full. Zero means no limit.
 	MaxBytes int
 	// Lender may be nil. Once it has refused, strings are left out, and the output must not be sent.
@@ -52,7 +54,13 @@ func (w *Writer) grow(size int) bool {
 
 func (w *Writer) text(encoded string) { w.Buffer = append(w.Buffer, encoded...) }
 
-func (w *Writer) prefix(kind byte, n int) { w.Buffer = appendPrefix(w.Buffer, kind, n) }
+func (w *Writer) prefix(kind byte, n int) {
+	if w.Binary {
+		w.item(kind, int64(n))
+	} else {
+		w.Buffer = appendPrefix(w.Buffer, kind, n)
+	}
+}
 
 func appendPrefix(buffer []byte, kind byte, n int) []byte {
 	switch {
@@ -65,26 +73,59 @@ func appendPrefix(buffer []byte, kind byte, n int) []byte {
 }
 
 // OK writes the status OK.
-func (w *Writer) OK() { w.Buffer = redcon.AppendOK(w.Buffer) }
+func (w *Writer) OK() {
+	if w.Binary {
+		w.textItem('+', "OK")
+	} else {
+		w.text("+OK\r\n")
+	}
+}
 
 // Status writes a simple string. Line breaks in it become spaces.
-func (w *Writer) Status(text string) { w.Buffer = redcon.AppendString(w.Buffer, text) }
+func (w *Writer) Status(text string) {
+	if w.Binary {
+		w.textItem('+', lineBreaks.Replace(text))
+	} else {
+		w.Buffer = redcon.AppendString(w.Buffer, text)
+	}
+}
 
 // Error writes an error. Line breaks in it become spaces.
-func (w *Writer) Error(err error) { w.Buffer = redcon.AppendError(w.Buffer, string(AsError(err))) }
+func (w *Writer) Error(err error) {
+	if text := string(AsError(err)); w.Binary {
+		w.textItem('-', lineBreaks.Replace(text))
+	} else {
+		w.Buffer = redcon.AppendError(w.Buffer, text)
+	}
+}
 
 // Int writes an integer.
 func (w *Writer) Int(n int) { w.Int64(int64(n)) }
 
 // Int64 writes an integer.
-func (w *Writer) Int64(n int64) { w.Buffer = redcon.AppendInt(w.Buffer, n) }
+func (w *Writer) Int64(n int64) {
+	if w.Binary {
+		w.item(':', n)
+	} else {
+		w.Buffer = redcon.AppendInt(w.Buffer, n)
+	}
+}
+
+// fixed writes a reply whose text is known beforehand, and which as an item has n.
+func (w *Writer) fixed(encoded string, n int64) {
+	if w.Binary {
+		w.item(encoded[0], n)
+	} else {
+		w.text(encoded)
+	}
+}
 
 // Flag writes the integer 1 or 0, in both versions.
 func (w *Writer) Flag(set bool) {
 	if set {
-		w.text(":1\r\n")
+		w.fixed(":1\r\n", 1)
 	} else {
-		w.text(":0\r\n")
+		w.fixed(":0\r\n", 0)
 	}
 }
 
@@ -94,15 +135,20 @@ func (w *Writer) Bool(value bool) {
 	case !w.RESP3:
 		w.Flag(value)
 	case value:
-		w.text("#t\r\n")
+		w.fixed("#t\r\n", 1)
 	default:
-		w.text("#f\r\n")
+		w.fixed("#f\r\n", 0)
 	}
 }
 
 // Bulk writes a string.
 func (w *Writer) Bulk(text []byte) {
-	if w.reserve(len(text) + bulkFrameBytes) {
+	switch {
+	case !w.reserve(len(text) + bulkFrameBytes):
+	case w.Binary:
+		w.item('$', int64(len(text)))
+		w.Buffer = pace.Append(w.Buffer, text)
+	default:
 		w.Buffer = append(pace.Append(appendPrefix(w.Buffer, '$', len(text)), text), '\r', '\n')
 	}
 }
@@ -121,11 +167,19 @@ func (w *Writer) BeginBulk(size int) {
 func (w *Writer) BulkHeader(size int) { w.prefix('$', size) }
 
 // EndBulk ends what BeginBulk started.
-func (w *Writer) EndBulk() { w.text("\r\n") }
+func (w *Writer) EndBulk() {
+	if !w.Binary {
+		w.text("\r\n")
+	}
+}
 
 // BulkString writes a string.
 func (w *Writer) BulkString(text string) {
-	if w.reserve(len(text) + bulkFrameBytes) {
+	switch {
+	case !w.reserve(len(text) + bulkFrameBytes):
+	case w.Binary:
+		w.textItem('$', text)
+	default:
 		w.Buffer = redcon.AppendBulkString(w.Buffer, text)
 	}
 }
@@ -157,11 +211,15 @@ func (w *Writer) DoubleText(digits []byte) { w.numberText(',', digits) }
 func (w *Writer) BigNumber(digits []byte) { w.numberText('(', digits) }
 
 func (w *Writer) numberText(kind byte, digits []byte) {
-	if !w.RESP3 {
+	switch {
+	case !w.RESP3:
 		w.Bulk(digits)
-		return
+	case w.Binary:
+		w.item(kind, int64(len(digits)))
+		w.Raw(digits)
+	default:
+		w.Buffer = append(append(append(w.Buffer, kind), digits...), '\r', '\n')
 	}
-	w.Buffer = append(append(append(w.Buffer, kind), digits...), '\r', '\n')
 }
 
 // Verbatim writes text for people. format has three letters, such as "txt".
@@ -177,16 +235,16 @@ func (w *Writer) Verbatim(format, text string) {
 }
 
 // Null writes the absence of a string.
-func (w *Writer) Null() { w.either("$-1\r\n", "_\r\n") }
+func (w *Writer) Null() { w.null("$-1\r\n") }
 
 // NullArray writes the absence of an array.
-func (w *Writer) NullArray() { w.either("*-1\r\n", "_\r\n") }
+func (w *Writer) NullArray() { w.null("*-1\r\n") }
 
-func (w *Writer) either(resp2, resp3 string) {
+func (w *Writer) null(resp2 string) {
 	if w.RESP3 {
-		w.text(resp3)
+		w.fixed("_\r\n", 0)
 	} else {
-		w.text(resp2)
+		w.fixed(resp2, -1)
 	}
 }
 
@@ -202,17 +260,28 @@ func (w *Writer) Set(n int) { w.aggregate('~', n, n) }
 // Push starts a message of n elements that is not the reply to a command.
 func (w *Writer) Push(n int) { w.aggregate('>', n, n) }
 
+// Attributes starts n pairs that describe the next reply. RESP2 has none.
+func (w *Writer) Attributes(n int) { w.prefix('|', n) }
+
 // Pairs starts an array of n pairs, each begun by Pair. In RESP2 it is flat.
 func (w *Writer) Pairs(n int) { w.aggregate('*', n, 2*n) }
 
 // Pair starts one pair of Pairs.
-func (w *Writer) Pair() { w.either("", "*2\r\n") }
+func (w *Writer) Pair() {
+	if w.RESP3 {
+		w.Array(2)
+	}
+}
 
 // KeyedPairs starts a map of n pairs, each begun by KeyedPair. In RESP2 it is an array of arrays.
 func (w *Writer) KeyedPairs(n int) { w.aggregate('%', n, n) }
 
 // KeyedPair starts one pair of KeyedPairs.
-func (w *Writer) KeyedPair() { w.either("*2\r\n", "") }
+func (w *Writer) KeyedPair() {
+	if !w.RESP3 {
+		w.Array(2)
+	}
+}
 
 // Titled starts a map of one value under a title. In RESP2 it is an array of the value alone.
 func (w *Writer) Titled(title string) {
@@ -243,7 +312,7 @@ func (w *Writer) Rewind(to Mark) { w.Buffer = w.Buffer[:to] }
 func (w *Writer) StartAt(at Mark, start func(*Writer, int), n int) {
 	end := len(w.Buffer)
 	start(w, n)
-	var room [number.MaxIntLen + 3]byte
+	var room [itemHeadBytes + number.MaxIntLen]byte
 	header := room[:copy(room[:], w.Buffer[end:])]
 	w.Buffer = slices.Insert(w.Buffer[:end], int(at), header...)
 }

@@ -170,7 +170,7 @@ func debugProtocol(c *Call) error {
 		counted(w.Map, func(i int) { w.Int(i); w.Bool(i == 1) })
 	case "attrib":
 		if w.RESP3 {
-			w.Raw([]byte("|1\r\n"))
+			w.Attributes(1)
 			w.BulkString("key-popularity")
 			w.ArrayOf("key:123", 90)
 		}

@@ -18,7 +18,7 @@ const changesLibraries = write | noScript | allKeys
 func (s scripting) functionFamily() Family {
 	return Family{Group: "scripting", Category: acl.Scripting, Commands: []Spec{
 		{Name: "function", Arity: -2, Summary: "Manages libraries of functions.", Subcommands: []Spec{
-			{Name: "load", Arity: -3, Flags: changesLibraries | denyOOM, Tips: dispatch.OnAllShards, RunAdmin: s.loadLibrary,
+			{Name: "load", Arity: -3, Flags: changesLibraries | denyOOM, Tips: dispatch.OnAllShards, Prepare: prepareLoad, RunAdmin: s.addLibraries,
 				Syntax: "[REPLACE] code", Summary: "Adds a library and returns its name."},
 			{Name: "delete", Arity: 3, Flags: changesLibraries, Tips: dispatch.OnAllShards, RunAdmin: s.deleteLibrary,
 				Syntax: "library", Summary: "Deletes a library."},
@@ -28,7 +28,7 @@ func (s scripting) functionFamily() Family {
 				Syntax: "[LIBRARYNAME pattern] [WITHCODE]", Summary: "Describes the libraries."},
 			{Name: "dump", Arity: 2, Flags: noScript, RunAdmin: s.dumpLibraries,
 				Summary: "Returns all libraries as a payload for FUNCTION RESTORE."},
-			{Name: "restore", Arity: -3, Flags: changesLibraries | denyOOM, Tips: dispatch.OnAllShards, RunAdmin: s.restoreLibraries,
+			{Name: "restore", Arity: -3, Flags: changesLibraries | denyOOM, Tips: dispatch.OnAllShards, Prepare: prepareRestore, RunAdmin: s.addLibraries,
 				Syntax: "payload [FLUSH | APPEND | REPLACE]", Summary: "Adds all the libraries of a payload, or none."},
 			{Name: "kill", Arity: 2, Flags: noScript | allowBusy, Tips: dispatch.OnAnyOfShard, RunAdmin: kill(true),
 				Summary: "Ends a busy function that has not written."},
@@ -48,11 +48,40 @@ func (s scripting) install(c *Call, libraries *script.Libraries, err error) erro
 	return nil
 }
 
-func loadOptions(c *Call) script.LoadOptions {
-	return script.LoadOptions{Patient: c.Replayed(), Log: script.LogTo(c.Engine.Logger)}
+// An addition is FUNCTION LOAD or RESTORE, done as far as it can be without stripes.
+type addition struct {
+	candidates        *script.Candidates
+	flushes, restores bool
 }
 
-func parseLoad(c *Call) (replace bool, sources [][]byte, err error) {
+// prepareAddition returns an addition, or else an error.
+func prepareAddition(c *dispatch.Call, sources [][]byte, options script.LoadOptions, flushes bool) any {
+	if err := script.BeginCompiling(c, sources...); err != nil {
+		return err
+	}
+	options.Patient, options.Log = c.Replayed(), script.LogTo(c.Logger())
+	return addition{script.LoadLibraries(sources, options), flushes, options.Restores}
+}
+
+func (s scripting) addLibraries(c *Call) error {
+	prepared, libraries := c.Prepared(), s.Libraries()
+	a, ok := prepared.(addition)
+	if !ok {
+		return prepared.(error)
+	}
+	if a.flushes {
+		libraries = new(script.Libraries)
+	}
+	libraries, err := libraries.Add(a.candidates)
+	if err == nil && !a.restores {
+		c.Reply.BulkString(a.candidates.Name())
+	} else {
+		c.Reply.OK()
+	}
+	return s.install(c, libraries, err)
+}
+
+func parseLoad(c *dispatch.Call) (replace bool, sources [][]byte, err error) {
 	last := len(c.Args) - 1
 	for _, option := range c.Args[2:last] {
 		if replace = parse.Is(option, "REPLACE"); !replace {
@@ -62,15 +91,12 @@ func parseLoad(c *Call) (replace bool, sources [][]byte, err error) {
 	return replace, c.Args[last:], nil
 }
 
-func (s scripting) loadLibrary(c *Call) error {
+func prepareLoad(c *dispatch.Call) any {
 	replace, sources, err := parseLoad(c)
 	if err != nil {
 		return err
 	}
-	options := loadOptions(c)
-	options.Replace, options.Loaded = replace, c.Reply.BulkString
-	libraries, err := s.Libraries().With(sources, options)
-	return s.install(c, libraries, err)
+	return prepareAddition(c, sources, script.LoadOptions{Replace: replace}, false)
 }
 
 func (s scripting) deleteLibrary(c *Call) error {
@@ -103,7 +129,7 @@ func (s scripting) dumpLibraries(c *Call) error {
 	return nil
 }
 
-func parseRestorePolicy(c *Call) (flush, replace bool, err error) {
+func parseRestorePolicy(c *dispatch.Call) (flush, replace bool, err error) {
 	switch {
 	case len(c.Args) > 4:
 		return false, false, c.UnknownSubcommand()
@@ -115,22 +141,16 @@ func parseRestorePolicy(c *Call) (flush, replace bool, err error) {
 	return false, false, resp.Error("ERR Wrong restore policy given, value should be either FLUSH, APPEND or REPLACE.")
 }
 
-func (s scripting) restoreLibraries(c *Call) error {
+func prepareRestore(c *dispatch.Call) any {
 	flush, replace, err := parseRestorePolicy(c)
 	if err != nil {
 		return err
-	}
-	libraries, options := s.Libraries(), loadOptions(c)
-	if options.Restores, options.Replace = true, replace; flush {
-		libraries = new(script.Libraries)
 	}
 	sources, err := rdb.RestoreFunctions(c.Args[2])
 	if err != nil {
 		return err
 	}
-	libraries, err = libraries.With(sources, options)
-	c.Reply.OK()
-	return s.install(c, libraries, err)
+	return prepareAddition(c, sources, script.LoadOptions{Replace: replace, Restores: true}, flush)
 }
 
 func (s scripting) listLibraries(c *Call) error {

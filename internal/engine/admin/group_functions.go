@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/holdfast-kv/holdfast/internal/base/topology"
+	"github.com/holdfast-kv/holdfast/internal/engine/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/lua/script"
 	"github.com/holdfast-kv/holdfast/internal/network/acl"
 	"github.com/holdfast-kv/holdfast/internal/persist/rdb"
@@ -21,6 +22,15 @@ func (h *host) functionFamily() Family {
 		shared := map[string]func(*Call) error{"load": g.loadLibrary, "delete": g.deleteLibrary, "flush": g.flushLibraries, "restore": g.restoreLibraries}[spec.Name]
 		if own := spec.RunAdmin; shared != nil {
 			spec.Flags &^= write | allKeys
+			if prepare := spec.Prepare; prepare != nil {
+				// The group's command holds no stripe, and loads the libraries itself.
+				spec.Prepare = func(c *dispatch.Call) any {
+					if !c.Replayed() {
+						return nil
+					}
+					return prepare(c)
+				}
+			}
 			spec.Categories |= acl.Write
 			spec.RunAdmin = func(c *Call) error {
 				if c.Replayed() {
@@ -80,7 +90,7 @@ func withMissing(libraries *script.Libraries, sources [][]byte, options script.L
 }
 
 func (g groupWide) loadLibrary(c *Call) error {
-	replace, sources, err := parseLoad(c)
+	replace, sources, err := parseLoad(c.Call)
 	if err != nil {
 		return err
 	}
@@ -119,7 +129,7 @@ func (g groupWide) flushLibraries(c *Call) error {
 }
 
 func (g groupWide) restoreLibraries(c *Call) error {
-	flush, replace, err := parseRestorePolicy(c)
+	flush, replace, err := parseRestorePolicy(c.Call)
 	if err != nil {
 		return err
 	}

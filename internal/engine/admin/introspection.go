@@ -50,44 +50,47 @@ type descriptions struct {
 	write func(*resp.Writer, *Spec)
 
 	mu sync.Mutex // guards encoded; a leaf
-	// encoded has those that were asked for in RESP2, and in RESP3. That of nil is all of them.
-	encoded [2]map[*Spec][]byte
+	// encoded has those that were asked for.
+	encoded map[description][]byte
+}
+
+// A description is of one command, or of all if that is nil, in one form of reply.
+type description struct {
+	spec          *Spec
+	resp3, binary bool
 }
 
 // reply writes a description of each command that a call names, and a null for nil.
 func (d *descriptions) reply(c *Call, specs []*Spec) {
 	if len(c.Args) <= 2 {
-		c.Reply.Raw(d.of(nil, specs, c.Reply.RESP3))
+		c.Reply.Raw(d.of(nil, specs, c.Reply))
 		return
 	}
 	for i, spec := range specs {
 		if spec == nil {
 			c.Reply.Null()
 		} else {
-			c.Reply.Raw(d.of(spec, specs[i:i+1], c.Reply.RESP3))
+			c.Reply.Raw(d.of(spec, specs[i:i+1], c.Reply))
 		}
 	}
 }
 
-// of returns the descriptions of some commands, which it keeps under a key.
-func (d *descriptions) of(key *Spec, specs []*Spec, resp3 bool) []byte {
+// of returns the descriptions of some commands as a reply needs them. It keeps them under a key.
+func (d *descriptions) of(key *Spec, specs []*Spec, reply *resp.Writer) []byte {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	known := &d.encoded[0]
-	if resp3 {
-		known = &d.encoded[1]
-	}
-	text := (*known)[key]
+	wanted := description{key, reply.RESP3, reply.Binary}
+	text := d.encoded[wanted]
 	if text == nil {
-		w := resp.Writer{RESP3: resp3}
+		w := resp.Writer{RESP3: reply.RESP3, Binary: reply.Binary}
 		for _, spec := range specs {
 			d.write(&w, spec)
 		}
-		if *known == nil {
-			*known = map[*Spec][]byte{}
+		if d.encoded == nil {
+			d.encoded = map[description][]byte{}
 		}
 		text = slices.Clone(w.Buffer)
-		(*known)[key] = text
+		d.encoded[wanted] = text
 	}
 	return text
 }

@@ -16,7 +16,7 @@ const changesCache = noScript | dispatch.Stale | dispatch.ChangesCache | dispatc
 func (s scripting) scriptFamily() Family {
 	return Family{Group: "scripting", Category: acl.Scripting, Commands: []Spec{
 		{Name: "script", Arity: -2, Summary: "Manages the cache of scripts.", Subcommands: []Spec{
-			{Name: "load", Arity: 3, Flags: changesCache, Tips: dispatch.OnAllNodes, RunAdmin: s.load,
+			{Name: "load", Arity: 3, Flags: changesCache, Tips: dispatch.OnAllNodes, Prepare: s.compile, RunAdmin: s.load,
 				Syntax: "script", Summary: "Caches a script and returns its SHA-1.",
 				Differs: "The script also reaches the replicas and the snapshots."},
 			{Name: "exists", Arity: -3, Flags: noScript | dispatch.Stale, RunAdmin: s.exists,
@@ -34,9 +34,17 @@ func (s scripting) scriptFamily() Family {
 	}}
 }
 
+func (s scripting) compile(c *dispatch.Call) any {
+	return s.Prepare(c, c.Args[2], c.Replayed())
+}
+
 func (s scripting) load(c *Call) error {
-	p, err := s.Load(c.Args[2], c.Replayed())
-	if err != nil {
+	prepared := c.Prepared()
+	p, compiled := prepared.(*script.Program)
+	if !compiled {
+		return prepared.(error)
+	}
+	if err := s.Load(p, c.Replayed()); err != nil {
 		return err
 	}
 	c.Replicate()

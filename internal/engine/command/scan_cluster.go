@@ -89,7 +89,7 @@ func clusterScan(c *Call) error {
 	default:
 		at, found = o.writeSlots(c, at, wanted.Last)
 	}
-	var head resp.Writer
+	head := resp.Writer{Binary: c.Reply.Binary}
 	head.Array(2)
 	head.BulkString(at.String())
 	head.Array(found)

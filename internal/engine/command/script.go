@@ -43,9 +43,9 @@ func (s scripting) family() Family {
 		return flagsOfProgram(s.Libraries().Function(args[1]), flags)
 	}
 	return Family{Group: "scripting", Category: acl.Scripting, Commands: []Spec{
-		{Name: "eval", Arity: -3, Flags: mayWrite, Refine: bySource, Keys: writtenKeys, Run: s.eval,
+		{Name: "eval", Arity: -3, Flags: mayWrite, Refine: bySource, Prepare: s.compile, Keys: writtenKeys, Run: s.eval,
 			Syntax: "script" + runSyntax, Summary: "Runs a Lua script.", Differs: scriptDiffers},
-		{Name: "eval_ro", Arity: -3, Flags: runsScript | readOnly, Refine: bySource, Keys: readKeys, Run: s.eval,
+		{Name: "eval_ro", Arity: -3, Flags: runsScript | readOnly, Refine: bySource, Prepare: s.compile, Keys: readKeys, Run: s.eval,
 			Syntax: "script" + runSyntax, Summary: "Runs a Lua script that may not write."},
 		{Name: "evalsha", Arity: -3, Flags: mayWrite, Refine: bySHA, Keys: writtenKeys, Run: s.evalSHA,
 			Syntax: "sha1" + runSyntax, Summary: "Runs a cached script."},
@@ -101,16 +101,19 @@ func parseKeyCount(c *Call, notInteger error) (int, error) {
 	return int(count), nil
 }
 
+func (s scripting) compile(c *Call) any { return s.Prepare(c, c.Args[1], false) }
+
 func (s scripting) eval(c *Call) error {
+	prepared := c.Prepared()
 	keyCount, err := parseKeyCount(c, parse.ErrNotInteger)
 	if err != nil {
 		return err
 	}
-	p, err := s.Compile(c.Args[1])
-	if err != nil {
-		return err
+	p, compiled := prepared.(*script.Program)
+	if !compiled {
+		return prepared.(error)
 	}
-	return s.run(c, p, keyCount, false)
+	return s.run(c, s.Keep(p), keyCount, false)
 }
 
 func (s scripting) evalSHA(c *Call) error {

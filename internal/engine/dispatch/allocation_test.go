@@ -21,6 +21,11 @@ var hotPipelines = []string{
 	"XADD stream MAXLEN ~ 100 * f v",
 	"XADD once IDMPAUTO p MAXLEN 10 * f v; XADD once IDMPAUTO p MAXLEN 10 * f w",
 	"PUBLISH channel message",
+	// Lua needs no spaces, which would split these.
+	"EVAL return(redis.call('SET',KEYS[1],ARGV[1],'PX',30000.0+#ARGV)) 1 lock me; EVAL return{redis.call('LRANGE','list',0,9),1.5,true} 0",
+	"EVAL return(tostring(redis.call('INCR','n')/7)..('%d:%s'):format(redis.call('GET','n'),KEYS[1]):upper():match('%d+')) 1 k",
+	"EVAL return(function(t)return(pcall(function()return(cmsgpack.unpack(cmsgpack.pack(cjson.decode(cjson.encode(t)))))end))end){a={1,2},b=ARGV} 0 x",
+	"FCALL count 1 n 1",
 }
 
 func TestHotCommandsDoNotAllocate(t *testing.T) {
@@ -29,6 +34,7 @@ func TestHotCommandsDoNotAllocate(t *testing.T) {
 	for _, format := range []string{"RPUSH list m%d", "SADD set m%d", "HSET hash m%d 1", "ZADD zset %[1]d m%[1]d"} {
 		pipeline(conn, 5000, format)
 	}
+	conn.Expect(`FUNCTION LOAD "#!lua name=l\nredis.register_function('count', function(k, a) return redis.call('INCRBY', k[1], a[1]) end)"`, `"l"`)
 	committed := new(log.Gate)
 	committed.Open()
 	for _, mode := range []struct {

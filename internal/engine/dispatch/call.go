@@ -58,6 +58,9 @@ type Call struct {
 	// script is the one that is running, if any. lastScript is room for the next.
 	script, lastScript *ScriptRun
 	budget             budget
+	// prepared is for the next handler that asks. preparing says that Prepare runs with no stripe of its command.
+	prepared  any
+	preparing bool
 	// roaming says that the script has the turn of the roamers. borrowed is the part of held that is another script's.
 	roaming  bool
 	borrowed keyspace.Stripes

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/base/config"
+	"github.com/holdfast-kv/holdfast/internal/base/resp"
 	"github.com/holdfast-kv/holdfast/internal/base/stats"
 )
 
@@ -59,7 +60,7 @@ func (m *Meters) adjust() {
 	if least <= briefBytes || countsSlots(m.settings) || m.hotKeys.Load().running() {
 		least = 0
 	}
-	m.fromBytes.Store(least)
+	m.fromBytes.Store(least / resp.MaxTextPerItemByte) // A script's replies are measured as items at first.
 }
 
 // watchAll reports whether each command is looked at.
@@ -82,6 +83,9 @@ func (c *Call) cost(duration time.Duration) cost {
 	spent := cost{time: duration, requestBytes: int64(c.requestBytes), replyBytes: int64(c.replyBytes())}
 	if spent.requestBytes == 0 {
 		spent.requestBytes = encodedBytes(c.Args)
+	}
+	if c.Reply.Binary {
+		spent.replyBytes = resp.Items(c.Reply.Buffer[c.replyStart:]).TextBytes()
 	}
 	if c.Replayed() {
 		spent.replyBytes = 0

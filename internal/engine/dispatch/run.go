@@ -64,7 +64,11 @@ func (cl *Client) refine(p *plan, args [][]byte) {
 
 func (cl *Client) execute(p *plan, raw []byte) {
 	if p.flags.Has(RunsQueue) {
-		p.add(cl.transaction.demand)
+		if p.add(cl.transaction.demand); cl.transaction.prepares {
+			cl.transaction.prepare()
+		}
+	} else if p.spec.Prepare != nil {
+		cl.call.prepared = cl.call.prepare(p.spec, cl.call.Args)
 	}
 	if settings := cl.engine.Settings.Get(); p.flags.Has(Write) || settings.Eviction.Policy.Order != config.NoEviction {
 		cl.makeRoom(p, cl.memoryLimit(settings))
@@ -198,7 +202,7 @@ func (c *Call) fail(err error) {
 // reject answers a command that did not start. That spoils a transaction.
 func (cl *Client) reject(err error) {
 	c := &cl.call
-	if c.Spec != nil {
+	if c.prepared = nil; c.Spec != nil {
 		cl.stats.Record(c.Spec.number, stats.Rejected, 0)
 	}
 	if c.Spec != nil && c.Spec.Flags.Has(RunsQueue) {

@@ -86,18 +86,19 @@ func (script *ScriptRun) Permits(args [][]byte) (allowed, known bool) {
 }
 
 // Logger returns the node's log.
-func (script *ScriptRun) Logger() *slog.Logger { return script.call.engine.Logger }
+func (script *ScriptRun) Logger() *slog.Logger { return script.call.Logger() }
 
-// MemoryLimit returns how much the running script may add to Go's heap, with its effects.
+// Logger returns the node's log.
+func (c *Call) Logger() *slog.Logger { return c.engine.Logger }
+
+// MemoryLimit returns how much the running script's Lua values may take.
 func (script *ScriptRun) MemoryLimit() int64 {
 	c := script.call
-	return c.settings.ScriptMemoryLimit(c.budget.underway) + int64(cap(c.effects.commands.Buffer))
+	return c.settings.ScriptMemoryLimit(c.budget.underway)
 }
 
-// HasRoom reports whether the process can spare wanted more bytes for a script that has
-// added grown to Go's heap. All of that may be one table, which is copied unannounced as it grows.
-func (script *ScriptRun) HasRoom(wanted, grown int64) bool {
+// HasRoom reports whether the process can spare so many more bytes for those.
+func (script *ScriptRun) HasRoom(wanted int64) bool {
 	c := script.call
-	own := max(grown-int64(cap(c.effects.commands.Buffer)), 0)
-	return !c.budget.guardsMemory() || c.budget.canTake(need{block: wanted + own + own/4}, 0)
+	return !c.budget.guardsMemory() || c.budget.canTake(need{block: wanted}, 0)
 }

@@ -19,8 +19,10 @@ type Transaction struct {
 	spoiled bool
 	// selection is how far ACL has followed the SELECTs in the queue.
 	selection selection
-	// weighty says that a queued command has Weigh.
-	weighty bool
+	// weighty says that a queued command has Weigh, and prepares that one has Prepare.
+	weighty, prepares bool
+	// prepared has the results of those, by their place in the queue.
+	prepared map[int]any
 	// outdated says that a watched key has changed. Other goroutines set it.
 	outdated atomic.Bool
 }
@@ -77,6 +79,7 @@ func (t *Transaction) Unwatch() {
 func (t *Transaction) Discard() {
 	t.Unwatch()
 	t.queue, t.demand, t.spoiled, t.weighty = nil, demand{}, false, false
+	t.prepares, t.prepared = false, nil
 	t.client.Update(func(p *Profile) { p.InMulti, p.Queued, p.QueuedBytes = false, 0, 0 })
 }
 
@@ -112,7 +115,7 @@ func (t *Transaction) enqueue(p *plan, args [][]byte) {
 	if t.demand.add(p.demand); p.flags.Has(Scripting) {
 		t.demand.stripes = keyspace.AllStripes // Only a script that runs by itself can take more later.
 	}
-	t.weighty = t.weighty || p.spec.Weigh != nil
+	t.weighty, t.prepares = t.weighty || p.spec.Weigh != nil, t.prepares || p.spec.Prepare != nil
 	cl.Update(func(p *Profile) { p.Queued, p.QueuedBytes = p.Queued+1, p.QueuedBytes+size })
 	if cl.Conn != nil {
 		cl.Conn.InputExceeds(cl.profile.QueuedBytes)
@@ -165,7 +168,7 @@ func (t *Transaction) Exec() error {
 	t.Unwatch()
 	c.stopClock()
 	c.Reply.Array(len(t.queue))
-	for _, args := range t.queue {
+	for i, args := range t.queue {
 		spec := c.engine.Table.Resolve(args)
 		if c.lastScript != nil && c.lastScript.abandoned {
 			// The effects so far were dropped, so the rest would reach the log without them.
@@ -177,7 +180,9 @@ func (t *Transaction) Exec() error {
 				"EXEC call. This command is no longer allowed for the following reason: %v", denial), c.Reply)
 			continue
 		}
+		c.prepared = t.prepared[i]
 		_ = c.invoke(spec, args, c.Reply) // The error is in the reply.
+		c.prepared = nil
 	}
 	return nil
 }

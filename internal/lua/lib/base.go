@@ -3,191 +3,218 @@ package lib
 import (
 	"errors"
 	"fmt"
-	"math"
 	"strconv"
 	"strings"
 
+	"github.com/holdfast-kv/holdfast/internal/lua/compile"
+	"github.com/holdfast-kv/holdfast/internal/lua/value"
 	"github.com/holdfast-kv/holdfast/internal/lua/vm"
 )
 
 var baseLibrary = library{
-	"assert":         assert,
-	"collectgarbage": collectGarbage,
-	"error":          raiseError,
-	"gcinfo":         func(t thread) int { return t.Return(num(math.Floor(heapKilobytes()))) },
-	"getmetatable":   getMetatable,
-	"load":           loadPieces,
-	"loadstring":     func(t thread) int { return load(t, t.StringOr(2, t.String(1)), t.String(1)) },
-	"next":           next,
-	"pcall":          protectedCall,
-	"rawequal":       func(t thread) int { return t.Return(boolean(t.Any(1) == t.Any(2))) },
-	"rawget":         func(t thread) int { return t.Return(vm.Get(t.Table(1), t.Any(2))) },
-	"rawset":         rawSet,
-	"select":         selectArguments,
-	"setmetatable":   setMetatable,
-	"tonumber":       toNumber,
-	"tostring":       func(t thread) int { return t.Return(toString(t, t.Any(1))) },
-	"type":           func(t thread) int { return t.Return(typeNames[t.Any(1).Type()]) },
-	"unpack":         unpack,
-	"xpcall":         handledCall,
+	"assert":       assert,
+	"error":        raiseError,
+	"gcinfo":       func(t *thread) int { return t.Return(value.Int(t.HeapBytes() >> 10)) },
+	"getmetatable": getMetatable,
+	"ipairs":       func(t *thread) int { return t.ReturnAll(t.NextElement, t.TableArg(1).Value(), value.Int(0)) },
+	"load":         loadPieces,
+	"loadstring":   loadString,
+	"pairs":        func(t *thread) int { return t.ReturnAll(t.NextField, t.TableArg(1).Value(), value.Nil) },
+	"pcall":        protectedCall,
+	"rawequal":     func(t *thread) int { return t.Return(value.Bool(value.Same(t.AnyArg(1), t.AnyArg(2)))) },
+	"rawget":       func(t *thread) int { return t.Return(t.TableArg(1).Get(t.AnyArg(2))) },
+	"rawset":       rawSet,
+	"select":       selectArguments,
+	"setmetatable": setMetatable,
+	"tonumber":     toNumber,
+	"tostring":     toString,
+	"type":         func(t *thread) int { return t.Return(t.TypeOf(t.AnyArg(1))) },
+	"unpack":       unpack,
+	"xpcall":       handledCall,
 }
 
-// typeNames is in the order of gopher-lua's types.
-var typeNames = [...]value{
-	str("nil"), str("boolean"), str("number"), str("string"), str("function"), str("userdata"), str("thread"), str("table"),
-}
-
-func openBase(globals *vm.Table) {
-	baseLibrary.AddTo(globals)
-	nextField, nextElement := globals.RawGetString("next"), vm.Func(nextInOrder).Value()
-	library{
-		"pairs":  func(t thread) int { return t.Return(nextField, t.Table(1), vm.Nil) },
-		"ipairs": func(t thread) int { return t.Return(nextElement, t.Table(1), vm.Int(0)) },
-	}.AddTo(globals)
-	globals.RawSetString("_G", globals)
-	globals.RawSetString("_VERSION", str("Lua 5.1"))
-}
-
-func assert(t thread) int {
-	if !vm.Truthy(t.Any(1)) {
-		t.Fail("%s", t.StringOr(2, "assertion failed!"))
+func assert(t *thread) int {
+	if t.AnyArg(1).Truthy() {
+		return t.Count()
 	}
-	return t.Count()
+	text := value.BeforeZero(t.TextOr(2, "assertion failed!"))
+	message := t.Where(1)
+	message.Add(text)
+	return t.Throw(message.Value())
 }
 
-func heapKilobytes() float64 {
-	used, _ := vm.HeapBytes()
-	return float64(used) / 1024
-}
+const defaultTuning = 200
 
-// collectGarbage does not let a script steer the collector, which serves the whole node.
-func collectGarbage(t thread) int {
-	switch option := t.StringOr(1, "collect"); option {
+// A collector remembers the tuning that a script has asked for, and follows none: it is not
+// incremental, and a short pause would only cost the other clients time.
+type collector struct{ pause, stepMultiplier int }
+
+func (c *collector) control(t *thread) int {
+	option, argument, result := t.TextOr(1, "collect"), t.IntOr(2, 0), 0
+	switch string(option) {
 	case "count":
-		return t.Return(num(heapKilobytes()))
+		return t.Return(value.Float(float64(t.HeapBytes()) / 1024))
+	case "collect":
+		t.Collect()
 	case "step":
-		return t.Return(boolean(true))
-	case "collect", "stop", "restart":
-		return t.Return(num(0))
-	case "setpause", "setstepmul":
-		return t.Return(num(200))
+		return t.Return(value.Bool(t.CollectStep(argument << 10)))
+	case "stop", "restart":
+		t.Paused = string(option) == "stop"
+	case "setpause":
+		result, c.pause = c.pause, argument
+	case "setstepmul":
+		result, c.stepMultiplier = c.stepMultiplier, argument
 	default:
-		return t.BadArgument(1, fmt.Sprintf("invalid option '%s'", option))
+		t.BadArgument(1, fmt.Sprintf("invalid option '%s'", option))
 	}
+	return t.Return(value.Int(result))
 }
 
-func raiseError(t thread) int {
-	level := t.IntOr(2, 1)
-	if message, ok := vm.ToString(t.Arg(1)); ok && level > 0 {
-		t.Raise(str(t.Where(level) + message))
+func raiseError(t *thread) int {
+	level, failure := t.IntOr(2, 1), t.Arg(1)
+	if failure.IsText() && level > 0 {
+		message := t.Where(level)
+		message.AddText(failure)
+		failure = message.Value()
 	}
-	return t.Raise(t.Arg(1))
+	return t.Throw(failure)
 }
 
-func getMetatable(t thread) int {
-	if shown := t.Metafield(t.Any(1), "__metatable"); shown != vm.Nil {
+// metafield returns a field of a value's metatable, or Nil.
+func metafield(t *thread, v vm.Value, name string) vm.Value {
+	if meta := t.Metatable(v); meta != nil {
+		return meta.Get(t.String(name))
+	}
+	return value.Nil
+}
+
+func getMetatable(t *thread) int {
+	meta := t.Metatable(t.AnyArg(1))
+	if shown := metafield(t, t.Arg(1), "__metatable"); shown != value.Nil || meta == nil {
 		return t.Return(shown)
 	}
-	return t.Return(t.Metatable(t.Arg(1)))
+	return t.Return(meta.Value())
 }
 
-func setMetatable(t thread) int {
-	table := t.Table(1)
-	if _, ok := t.Arg(2).(*vm.Table); !ok && (t.Arg(2) != vm.Nil || t.Count() < 2) {
+func setMetatable(t *thread) int {
+	table := t.TableArg(1)
+	var meta *vm.Table
+	if t.Arg(2).Is(value.Table) {
+		meta = t.Table(t.Arg(2))
+	} else if t.Arg(2) != value.Nil || t.Count() < 2 {
 		t.BadArgument(2, "nil or table expected")
 	}
-	if t.Metafield(table, "__metatable") != vm.Nil {
+	if metafield(t, t.Arg(1), "__metatable") != value.Nil {
 		t.Fail("cannot change a protected metatable")
 	}
-	t.WritableTable(1).Metatable = t.Arg(2)
-	return t.Return(table)
+	t.Writable(table).SetMetatable(meta)
+	return t.Return(table.Value())
 }
 
-// compileBytesPerByte is about what compiling takes for each byte of source.
-const compileBytesPerByte = 100
+func loadString(t *thread) int {
+	source := t.TextArg(1)
+	if t.Arg(2) == value.Nil {
+		return load(t, source, source)
+	}
+	return load(t, t.TextArg(2), source)
+}
 
-func load(t thread, name, source string) int {
-	t.Reserve(compileBytesPerByte * min(len(source), vm.MaxSourceBytes))
-	chunk, err := vm.Compile(name, source)
+func load(t *thread, name, source []byte) int {
+	if source = source[:min(len(source), compile.MaxSourceBytes+1)]; len(source) <= compile.MaxSourceBytes {
+		t.Afford(len(name) + compile.MaxBytesPerByte*len(source))
+	}
+	t.Spend(len(name) + len(source))
+	chunk, err := compile.Compile(string(value.BeforeZero(name)), string(source), compile.Options{Step: t.Poll})
 	if err != nil {
-		return t.Return(vm.Nil, str(err.Error()))
+		return t.ReturnAll(value.Nil, t.String(err.Error()))
 	}
 	return t.Return(t.Load(chunk))
 }
 
-func loadPieces(t thread) int {
-	reader, name, source := t.Function(1), t.StringOr(2, "=(load)"), vm.Buffer{Thread: t}
-	for {
-		piece := t.Call(reader)
-		text, ok := vm.ToString(piece)
-		if !ok && piece != vm.Nil {
-			return t.Return(vm.Nil, str(t.Where(1)+"reader function must return a string"))
+// loadPieces returns an error of the reader as it does one of syntax.
+func loadPieces(t *thread) int {
+	reader, name := t.FunctionArg(1), t.Bytes(t.TextOr(2, "=(load)"))
+	t.SetCount(1)
+	t.Push(name)
+	for source := t.NewBuffer(); ; t.SetCount(2) {
+		t.Step()
+		t.Push(reader)
+		failure, ok := t.Try(3)
+		piece, before := t.Arg(3), len(source.Bytes())
+		if ok && !source.AddText(piece) && piece != value.Nil {
+			failure, ok = t.Message(1, "reader function must return a string"), false
 		}
-		if source.Add(text); text == "" {
-			return load(t, name, string(source.Bytes))
+		if !ok {
+			source.Cut(0)
+			return t.ReturnAll(value.Nil, failure)
+		}
+		if len(source.Bytes()) == before {
+			return load(t, t.Text(name), t.Text(source.Value()))
 		}
 	}
 }
 
-func next(t thread) int {
-	key, v := vm.Next(t.Table(1), t.Arg(2))
-	if key == vm.Nil {
-		return t.Return(key)
-	}
-	return t.Return(key, v)
-}
-
-func nextInOrder(t thread) int {
-	i := t.Int(2) + 1
-	if v := vm.GetInt(t.Table(1), i); v != vm.Nil {
-		return t.Return(vm.Int(i), v)
-	}
-	return 0
+// succeed returns true, and the values that a call has left from n on.
+func succeed(t *thread, n int) int {
+	t.Push(value.Nil)
+	results := t.Args(n)
+	copy(results[1:], results)
+	results[0] = value.True
+	return len(results)
 }
 
 // protectedCall turns an error reply into its text, as Redis does for scripts that predate error tables.
-func protectedCall(t thread) int {
-	results, failure := t.Try(t.Any(1), 2)
-	if failure == nil {
-		return results
+func protectedCall(t *thread) int {
+	if t.Count() == 0 {
+		t.Push(value.True) // Redis calls the result that it has prepared.
 	}
-	if table, ok := failure.(*vm.Table); ok {
-		if text, ok := vm.ToString(table.RawGetString("err")); ok {
-			failure = str(text)
+	failure, ok := t.Try(1)
+	if ok {
+		return succeed(t, 1)
+	}
+	if failure.Is(value.Table) {
+		text := t.Table(failure).Get(t.String("err"))
+		if !text.IsText() {
+			return t.ReturnAll(value.False, failure, text) // Redis leaves what it has found there.
+		}
+		failure = text
+	}
+	return t.ReturnAll(value.False, failure)
+}
+
+// maxHandlerCalls is how often a handler gets its own error, before Lua's stack would be full.
+const maxHandlerCalls = 200
+
+func handledCall(t *thread) int {
+	handler := t.AnyArg(2)
+	t.SetCount(2)
+	t.Push(t.Arg(1))
+	failure, ok := t.Try(3)
+	if ok {
+		return succeed(t, 3)
+	}
+	for calls := 0; calls < maxHandlerCalls && handler.Is(value.Function); calls++ {
+		t.Step()
+		t.ReturnAll(handler, failure)
+		if failure, ok = t.Try(3); ok {
+			return t.ReturnAll(value.False, t.Arg(3))
 		}
 	}
-	return t.Return(boolean(false), failure)
+	return t.ReturnAll(value.False, t.String("error in error handling"))
 }
 
-func handledCall(t thread) int {
-	handler := t.Any(2)
-	results, failure := t.Try(t.Arg(1), t.Count()+1)
-	if failure == nil {
-		return results
-	}
-	t.Push(failure)
-	handled := t.Count() + 2
-	if _, failure = t.Try(handler, t.Count()); failure != nil {
-		return t.Return(boolean(false), str("error in error handling"))
-	}
-	return t.Return(boolean(false), t.Arg(handled))
+func rawSet(t *thread) int {
+	table, key, v := t.TableArg(1), t.AnyArg(2), t.AnyArg(3)
+	t.Set(t.Writable(table), t.CheckKey(key), v)
+	return t.Return(table.Value())
 }
 
-func rawSet(t thread) int {
-	table, key, v := t.WritableTable(1), t.Any(2), t.Any(3)
-	if fault := vm.KeyFault(key); fault != "" {
-		t.Raise(str(fault))
-	}
-	vm.Set(table, key, v)
-	return t.Return(table)
-}
-
-func selectArguments(t thread) int {
+func selectArguments(t *thread) int {
 	count := t.Count() - 1
-	if text, ok := t.Arg(1).(str); ok && strings.HasPrefix(string(text), "#") {
-		return t.Return(vm.Int(count))
+	if v := t.Arg(1); v.Is(value.String) && len(t.Text(v)) > 0 && t.Text(v)[0] == '#' {
+		return t.Return(value.Int(count))
 	}
-	first := t.Int(1)
+	first := t.IntArg(1)
 	if first < 0 {
 		first += count + 1
 	}
@@ -197,50 +224,64 @@ func selectArguments(t thread) int {
 	return max(count-first+1, 0)
 }
 
-func toNumber(t thread) int {
+func toNumber(t *thread) int {
 	base := t.IntOr(2, 10)
 	if base == 10 {
-		if n, ok := vm.ToNumber(t.Any(1)); ok && n >= 1 && n < 256 && n == math.Floor(n) { // These do not allocate.
-			return t.Return(vm.Int(int(n)))
-		} else if ok {
-			return t.Return(num(n))
+		if n, ok := t.ToNumber(t.AnyArg(1)); ok {
+			return t.Return(value.Float(n))
 		}
-		return t.Return(vm.Nil)
+		return t.Return(value.Nil)
 	}
-	digits := strings.ToLower(strings.Trim(t.String(1), vm.Spaces))
-	if base < 2 || base > 36 {
+	text := value.BeforeZero(t.TextArg(1))
+	if t.Spend(len(text)); base < 2 || base > 36 {
 		t.BadArgument(2, "base out of range")
 	}
-	digits, negative := strings.CutPrefix(digits, "-")
+	digits, negative := strings.CutPrefix(strings.Trim(string(text), " \t\n\v\f\r"), "-")
 	if !negative {
 		digits = strings.TrimPrefix(digits, "+")
 	}
-	if base == 16 {
-		digits = strings.TrimPrefix(digits, "0x")
+	if base == 16 && len(digits) > 2 && strings.EqualFold(digits[:2], "0x") {
+		digits = digits[2:]
 	}
 	n, err := strconv.ParseUint(digits, base, 64)
 	if errors.Is(err, strconv.ErrSyntax) {
-		return t.Return(vm.Nil)
+		return t.Return(value.Nil)
 	}
 	if negative && err == nil {
 		n = -n // As C's strtoul does.
 	}
-	return t.Return(num(n))
+	return t.Return(value.Float(float64(n)))
 }
 
-func toString(t thread, v value) value {
-	if handler := t.Metafield(v, "__tostring"); handler != vm.Nil {
-		return t.Call(handler, v)
+func toString(t *thread) int {
+	v := t.AnyArg(1)
+	if v.IsText() {
+		return t.Return(t.StringArg(1))
 	}
-	if text, ok := vm.ToString(v); ok {
-		return str(text)
+	if handler := metafield(t, v, "__tostring"); handler != value.Nil {
+		return t.Return(t.Call(handler, v))
 	}
-	return str(v.String())
+	return t.Return(t.String(Describe(v)))
 }
 
-func unpack(t thread) int {
-	table, first := t.Table(1), t.IntOr(2, 1)
-	last := t.IntOr(3, vm.Length(table))
+// Describe returns what tostring does for a value that is no text and has no __tostring.
+func Describe(v vm.Value) string {
+	switch v {
+	case value.Nil:
+		return "nil"
+	case value.True:
+		return "true"
+	case value.False:
+		return "false"
+	case value.Null:
+		return "userdata: (nil)"
+	}
+	return fmt.Sprintf("%v: 0x%012x", v.Kind(), uint64(v))
+}
+
+func unpack(t *thread) int {
+	table, first := t.TableArg(1), t.IntOr(2, 1)
+	last := t.IntOr(3, table.Len())
 	if first > last {
 		return 0
 	}
@@ -248,7 +289,8 @@ func unpack(t thread) int {
 		t.Fail("too many results to unpack")
 	}
 	for offset := range last - first + 1 {
-		t.Push(vm.GetInt(table, first+offset))
+		t.Step()
+		t.Push(table.GetInt(first + offset))
 	}
 	return last - first + 1
 }

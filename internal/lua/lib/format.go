@@ -1,187 +1,213 @@
 package lib
 
 import (
+	"bytes"
 	"fmt"
 	"math"
 	"strconv"
-	"strings"
 
+	"github.com/holdfast-kv/holdfast/internal/lua/value"
 	"github.com/holdfast-kv/holdfast/internal/lua/vm"
 )
 
 // A directive is one conversion of C's printf.
 type directive struct {
-	flags string
+	result vm.Buffer
+	flags  []byte
 	// precision is -1 if there is none.
 	width, precision int
 	verb             byte
 }
 
-func format(t thread) int {
-	template, result := t.String(1), vm.Buffer{Thread: t}
-	for arg := 2; ; {
-		plain, rest, found := strings.Cut(template, "%")
-		if result.Add(plain); !found {
-			return t.Return(result.Value())
+func format(t *thread) int {
+	template := t.TextArg(1)
+	t.Spend(len(template))
+	for d, arg := (directive{result: t.NewBuffer()}), 2; ; {
+		plain, rest, found := bytes.Cut(template, []byte("%"))
+		if d.result.Add(plain); !found {
+			return t.Return(d.result.Value())
 		}
-		if template, found = strings.CutPrefix(rest, "%"); found {
-			result.Add("%")
+		if len(rest) > 0 && rest[0] == '%' {
+			d.result.AddByte('%')
+			template = rest[1:]
 			continue
 		}
 		if arg > t.Count() {
 			t.BadArgument(arg, "no value")
 		}
-		var d directive
 		template = d.parse(t, rest)
-		d.write(&result, t, arg)
+		d.write(t, arg)
 		arg++
 	}
 }
 
-func (d *directive) parse(t thread, text string) (rest string) {
-	rest = strings.TrimLeft(text, "-+ #0")
+func isFlag(c byte) bool { return c == '-' || c == '+' || c == ' ' || c == '#' || c == '0' }
+
+func (d *directive) parse(t *thread, text []byte) (rest []byte) {
+	for rest = text; len(rest) > 0 && isFlag(rest[0]); {
+		rest = rest[1:]
+	}
 	if d.flags = text[:len(text)-len(rest)]; len(d.flags) > 5 {
 		t.Fail("invalid format (repeated flags)")
 	}
 	twoDigits := func() (n int) {
-		for i := 0; i < 2 && rest != "" && isDigit(rest[0]); i++ {
+		for i := 0; i < 2 && len(rest) > 0 && value.IsDigit(rest[0]); i++ {
 			n, rest = 10*n+int(rest[0]-'0'), rest[1:]
 		}
 		return n
 	}
 	d.width, d.precision = twoDigits(), -1
-	if strings.HasPrefix(rest, ".") {
+	if len(rest) > 0 && rest[0] == '.' {
 		rest = rest[1:]
 		d.precision = twoDigits()
 	}
-	if rest == "" {
+	if len(rest) == 0 {
 		t.Fail("invalid option '%%' to 'format'")
 	}
-	if d.verb = rest[0]; isDigit(d.verb) {
+	if d.verb = rest[0]; value.IsDigit(d.verb) {
 		t.Fail("invalid format (width or precision too long)")
 	}
 	return rest[1:]
 }
 
-func (d *directive) has(flag string) bool { return strings.Contains(d.flags, flag) }
+func (d *directive) has(flag byte) bool {
+	return len(d.flags) > 0 && bytes.IndexByte(d.flags, flag) >= 0
+}
 
-func (d *directive) write(result *vm.Buffer, t thread, arg int) {
+func (d *directive) write(t *thread, arg int) {
 	switch d.verb {
 	case 'd', 'i':
-		n := int64(t.Int(arg))
-		d.writeInteger(result, d.sign(n < 0), strings.TrimPrefix(strconv.FormatInt(n, 10), "-"))
-	case 'u', 'o', 'x', 'X':
-		d.writeUnsigned(result, toUnsigned(t.Number(arg)))
+		n := t.IntArg(arg)
+		d.writeInteger(d.sign(n < 0), uint64(max(n, -n)), 10)
+	case 'u':
+		d.writeInteger("", toUnsigned(t.NumberArg(arg)), 10)
+	case 'o':
+		d.writeInteger("", toUnsigned(t.NumberArg(arg)), 8)
+	case 'x', 'X':
+		n, prefix := toUnsigned(t.NumberArg(arg)), ""
+		if d.has('#') && n != 0 {
+			prefix = "0" + string(d.verb)
+		}
+		d.writeInteger(prefix, n, 16)
 	case 'e', 'E', 'f', 'g', 'G':
-		d.writeFloat(result, t.Number(arg))
+		d.writeFloat(t.NumberArg(arg))
 	case 'c':
-		start := len(result.Bytes)
-		d.pad(result, "", string([]byte{byte(t.Int(arg))}), false)
-		result.Bytes = result.Bytes[:start+len(vm.BeforeZero(string(result.Bytes[start:])))]
+		start := len(d.result.Bytes())
+		d.pad("", 0, []byte{byte(t.IntArg(arg))}, false)
+		d.result.Cut(start + len(value.BeforeZero(d.result.Bytes()[start:])))
 	case 's':
 		// Lua copies a long string, and gives the others to C.
-		text := t.String(arg)
+		text := t.TextArg(arg)
 		if d.precision >= 0 {
-			text = vm.BeforeZero(text[:min(len(text), d.precision)])
+			text = value.BeforeZero(text[:min(len(text), d.precision)])
 		} else if len(text) < 100 {
-			text = vm.BeforeZero(text)
+			text = value.BeforeZero(text)
 		}
-		d.pad(result, "", text, false)
+		d.pad("", 0, text, false)
 	case 'q':
-		writeQuoted(result, t.String(arg))
+		writeQuoted(d.result, t.TextArg(arg))
 	default:
-		t.Fail("invalid option '%%%s' to 'format'", vm.BeforeZero(string([]byte{d.verb})))
+		t.Fail("invalid option '%%%s' to 'format'", value.BeforeZero([]byte{d.verb}))
 	}
 }
 
 // toUnsigned converts as C does on x86.
 func toUnsigned(n float64) uint64 {
 	if n >= 1<<63 {
-		return uint64(vm.Truncate(n-1<<63)) ^ 1<<63
+		return uint64(value.Truncate(n-1<<63)) ^ 1<<63
 	}
-	return uint64(vm.Truncate(n))
+	return uint64(value.Truncate(n))
 }
 
 func (d *directive) sign(negative bool) string {
 	switch {
 	case negative:
 		return "-"
-	case d.has("+"):
+	case d.has('+'):
 		return "+"
-	case d.has(" "):
+	case d.has(' '):
 		return " "
 	}
 	return ""
 }
 
-func (d *directive) pad(result *vm.Buffer, prefix, body string, mayUseZeros bool) {
-	missing := max(d.width-len(prefix)-len(body), 0)
-	switch {
-	case d.has("-"):
-		body += strings.Repeat(" ", missing)
-	case d.has("0") && mayUseZeros:
-		prefix += strings.Repeat("0", missing)
+// pad writes a prefix, so many zeros and a body, within the width.
+func (d *directive) pad(prefix string, zeros int, body []byte, mayUseZeros bool) {
+	var before, after int
+	switch missing := max(d.width-len(prefix)-zeros-len(body), 0); {
+	case d.has('-'):
+		after = missing
+	case d.has('0') && mayUseZeros:
+		zeros += missing
 	default:
-		prefix = strings.Repeat(" ", missing) + prefix
+		before = missing
 	}
-	result.Add(prefix)
-	result.Add(body)
+	d.repeat(' ', before)
+	d.result.AddString(prefix)
+	d.repeat('0', zeros)
+	d.result.Add(body)
+	d.repeat(' ', after)
 }
 
-func (d *directive) writeInteger(result *vm.Buffer, prefix, digits string) {
-	if d.precision == 0 && digits == "0" {
-		digits = ""
+func (d *directive) repeat(c byte, count int) {
+	for range count {
+		d.result.AddByte(c)
 	}
-	digits = strings.Repeat("0", max(d.precision-len(digits), 0)) + digits
-	if d.verb == 'o' && d.has("#") && !strings.HasPrefix(digits, "0") {
-		digits = "0" + digits
-	}
-	d.pad(result, prefix, digits, d.precision < 0)
 }
 
-func (d *directive) writeUnsigned(result *vm.Buffer, n uint64) {
-	var prefix string
-	if d.verb|0x20 == 'x' && d.has("#") && n != 0 {
-		prefix = "0" + string(d.verb)
+func (d *directive) writeInteger(prefix string, n uint64, base int) {
+	var room [24]byte
+	digits := strconv.AppendUint(room[:0], n, base)
+	if d.precision == 0 && n == 0 {
+		digits = nil
 	}
-	d.writeInteger(result, prefix, fmt.Sprintf("%"+strings.Replace(string(d.verb), "u", "d", 1), n))
+	zeros := max(d.precision-len(digits), 0)
+	if d.verb == 'o' && d.has('#') && (n != 0 || digits == nil) {
+		zeros = max(zeros, 1)
+	}
+	if d.verb == 'X' {
+		changeCase(digits, 'a')
+	}
+	d.pad(prefix, zeros, digits, d.precision < 0)
 }
 
-func (d *directive) writeFloat(result *vm.Buffer, n float64) {
+func (d *directive) writeFloat(n float64) {
 	precision, finite := d.precision, !math.IsInf(n, 0) && !math.IsNaN(n)
 	if precision < 0 {
 		precision = 6
 	} else if precision == 0 && d.verb|0x20 == 'g' {
 		precision = 1
 	}
-	var digits string
+	var room [64]byte
+	var digits []byte
 	switch verb := d.verb | 0x20; {
 	case !finite:
-		digits = string(vm.AppendNumber(nil, math.Abs(n), precision))
-	case d.has("#"):
-		digits = fmt.Sprintf("%#.*"+string(verb), precision, math.Abs(n))
+		digits = value.AppendNumber(room[:0], math.Abs(n), precision)
+	case d.has('#'):
+		digits = fmt.Appendf(nil, "%#.*"+string(verb), precision, math.Abs(n))
 	default:
-		digits = strconv.FormatFloat(math.Abs(n), verb, precision, 64)
+		digits = strconv.AppendFloat(room[:0], math.Abs(n), verb, precision, 64)
 	}
 	if d.verb < 'a' {
-		digits = strings.ToUpper(digits)
+		changeCase(digits, 'a')
 	}
-	d.pad(result, d.sign(math.Signbit(n)), digits, finite)
+	d.pad(d.sign(math.Signbit(n)), 0, digits, finite)
 }
 
-func writeQuoted(result *vm.Buffer, text string) {
-	result.Add(`"`)
-	for i := range len(text) {
-		switch c := text[i]; c {
+func writeQuoted(result vm.Buffer, text []byte) {
+	result.AddByte('"')
+	for _, c := range text {
+		switch c {
 		case '"', '\\', '\n':
-			result.AddBytes('\\', c)
+			result.AddByte('\\')
+			result.AddByte(c)
 		case '\r':
-			result.Add(`\r`)
+			result.AddString(`\r`)
 		case 0:
-			result.Add(`\000`)
+			result.AddString(`\000`)
 		default:
-			result.AddBytes(c)
+			result.AddByte(c)
 		}
 	}
-	result.Add(`"`)
+	result.AddByte('"')
 }

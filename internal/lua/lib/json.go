@@ -4,112 +4,139 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"sync/atomic"
 
-	lua "github.com/yuin/gopher-lua"
-
+	"github.com/holdfast-kv/holdfast/internal/lua/value"
 	"github.com/holdfast-kv/holdfast/internal/lua/vm"
 )
 
 // maxNesting bounds what cjson and cmsgpack read or write, whatever a script configures.
 const maxNesting = 4000
 
-// jsonNull is cjson.null.
-type jsonNull struct{}
+// JSONSettings is how scripts have configured cjson. Its zero value has the defaults.
+type JSONSettings struct{ latest atomic.Pointer[jsonSettings] }
 
-func (jsonNull) String() string       { return "userdata: (nil)" }
-func (jsonNull) Type() lua.LValueType { return lua.LTUserData }
+// Reset goes back to the defaults.
+func (s *JSONSettings) Reset() { s.latest.Store(nil) }
 
-// A choice is one of switchNames.
-type choice int
+func (s *JSONSettings) current() *jsonSettings {
+	if latest := s.latest.Load(); latest != nil {
+		return latest
+	}
+	return &defaultJSON
+}
 
+// jsonSettings is replaced, never changed.
+type jsonSettings [jsonSettingCount]int
+
+// An array is too sparse if its last key is above sparseSafe, and sparseRatio times its size.
 const (
-	off choice = iota
+	encodeDepth = iota
+	decodeDepth
+	encodePrecision
+	sparseAsObject
+	sparseRatio
+	sparseSafe
+	encodeInvalid
+	decodeInvalid
+	keepBuffer
+	jsonSettingCount
+)
+
+// A setting that is a choice has one of these.
+const (
+	off = iota
 	on
 	asNull
 )
 
 var switchNames = []string{"off", "on", "null"}
 
-// jsonSettings is one instance of cjson.
-type jsonSettings struct {
-	encodeDepth, decodeDepth, precision int
-	// An array is too sparse if its last key is above sparseSafe, and sparseRatio times its size.
-	sparseRatio, sparseSafe int
-	sparseAsObject          choice
-	encodeInvalid           choice
-	decodeInvalid           choice
-	keepBuffer              choice
+var defaultJSON = jsonSettings{
+	encodeDepth: 1000, decodeDepth: 1000, encodePrecision: value.Precision, sparseRatio: 2, sparseSafe: 10, decodeInvalid: on, keepBuffer: on,
 }
 
-func newJSON() *vm.Table {
-	s := &jsonSettings{
-		encodeDepth: 1000, decodeDepth: 1000, precision: vm.Precision, sparseRatio: 2, sparseSafe: 10,
-		decodeInvalid: on, keepBuffer: on,
-	}
-	table := library{
-		"encode":                  s.encode,
-		"decode":                  s.decode,
-		"new":                     func(t thread) int { return t.Return(newJSON()) },
-		"encode_max_depth":        setter(intSetting(&s.encodeDepth, 1, math.MaxInt32)),
-		"decode_max_depth":        setter(intSetting(&s.decodeDepth, 1, math.MaxInt32)),
-		"encode_number_precision": setter(intSetting(&s.precision, 1, 14)),
-		"encode_keep_buffer":      setter(choiceSetting(&s.keepBuffer, on)),
-		"encode_invalid_numbers":  setter(choiceSetting(&s.encodeInvalid, asNull)),
-		"decode_invalid_numbers":  setter(choiceSetting(&s.decodeInvalid, on)),
-		"encode_sparse_array": setter(choiceSetting(&s.sparseAsObject, on),
-			intSetting(&s.sparseRatio, 0, math.MaxInt32), intSetting(&s.sparseSafe, 0, math.MaxInt32)),
-	}.Table()
-	table.RawSetString("null", jsonNull{})
-	table.RawSetString("_NAME", str("cjson"))
-	table.RawSetString("_VERSION", str("2.1.0"))
+// A jsonCodec is one instance of cjson.
+type jsonCodec struct {
+	settings *jsonSettings
+	changed  bool
+}
+
+func (c *jsonCodec) table(s *vm.State) *vm.Table {
+	table := s.NewLibrary(library{
+		"encode":                  c.encode,
+		"decode":                  c.decode,
+		"new":                     func(t *thread) int { return t.Return((&jsonCodec{settings: &defaultJSON}).table(t.State).Value()) },
+		"encode_max_depth":        c.setter(intSetting(encodeDepth, 1, math.MaxInt32)),
+		"decode_max_depth":        c.setter(intSetting(decodeDepth, 1, math.MaxInt32)),
+		"encode_number_precision": c.setter(intSetting(encodePrecision, 1, value.Precision)),
+		"encode_keep_buffer":      c.setter(choiceSetting(keepBuffer, on)),
+		"encode_invalid_numbers":  c.setter(choiceSetting(encodeInvalid, asNull)),
+		"decode_invalid_numbers":  c.setter(choiceSetting(decodeInvalid, on)),
+		"encode_sparse_array":     c.setter(choiceSetting(sparseAsObject, on), intSetting(sparseRatio, 0, math.MaxInt32), intSetting(sparseSafe, 0, math.MaxInt32)),
+	})
+	s.SetNamed(table, "null", value.Null)
+	s.SetNamed(table, "_NAME", s.String("cjson"))
+	s.SetNamed(table, "_VERSION", s.String("2.1.0"))
 	return table
 }
 
-// A setting takes its value from an argument, unless that is nil, and returns the value.
-type setting func(t thread, arg int) value
+// A setting takes its value from an argument, unless that is nil.
+type setting struct {
+	index, low, high int
+	isChoice         bool
+}
 
-func setter(settings ...setting) vm.Func {
-	return func(t thread) int {
+func intSetting(index, low, high int) setting { return setting{index, low, high, false} }
+func choiceSetting(index, last int) setting   { return setting{index, off, last, true} }
+
+func (c *jsonCodec) setter(settings ...setting) vm.Func {
+	return func(t *thread) int {
 		if t.Count() > len(settings) {
 			t.BadArgument(len(settings)+1, "found too many arguments")
 		}
-		values := make([]value, len(settings))
-		for i, apply := range settings {
-			values[i] = apply(t, i+1)
-		}
-		return t.Return(values...)
-	}
-}
-
-func intSetting(target *int, low, high int) setting {
-	return func(t thread, arg int) value {
-		n := t.IntOr(arg, *target)
-		if n < low || n > high {
-			t.BadArgument(1, fmt.Sprintf("expected integer between %d and %d", low, high))
-		}
-		*target = n
-		return num(n)
-	}
-}
-
-func choiceSetting(target *choice, last choice) setting {
-	return func(t thread, arg int) value {
-		switch t.Arg(arg) {
-		case vm.Nil:
-		case boolean(false):
-			*target = off
-		case boolean(true):
-			*target = on
-		default:
-			index := slices.Index(switchNames[:last+1], t.String(arg))
-			if index < 0 {
-				t.BadArgument(arg, fmt.Sprintf("invalid option '%s'", t.String(arg)))
+		t.SetCount(len(settings))
+		for i, s := range settings {
+			if t.Arg(i+1) != value.Nil {
+				c.set(s.index, s.read(t, i+1))
 			}
-			*target = choice(index)
+			switch n := c.settings[s.index]; {
+			case !s.isChoice:
+				t.Push(value.Int(n))
+			case n == asNull:
+				t.Push(t.String(switchNames[asNull]))
+			default:
+				t.Push(value.Bool(n == on))
+			}
 		}
-		if *target == asNull {
-			return str(switchNames[asNull])
-		}
-		return boolean(*target == on)
+		return len(settings)
 	}
+}
+
+func (c *jsonCodec) set(index, n int) {
+	if c.settings[index] != n {
+		next := *c.settings
+		next[index] = n
+		c.settings, c.changed = &next, true
+	}
+}
+
+func (s setting) read(t *thread, arg int) int {
+	switch {
+	case !s.isChoice:
+		n := t.IntArg(arg)
+		if n < s.low || n > s.high {
+			t.BadArgument(1, fmt.Sprintf("expected integer between %d and %d", s.low, s.high))
+		}
+		return n
+	case t.Arg(arg) == value.False:
+		return off
+	case t.Arg(arg) == value.True:
+		return on
+	}
+	index := slices.Index(switchNames[:s.high+1], string(t.TextArg(arg)))
+	if index < 0 {
+		t.BadArgument(arg, fmt.Sprintf("invalid option '%s'", t.TextArg(arg)))
+	}
+	return index
 }

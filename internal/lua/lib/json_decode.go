@@ -1,201 +1,231 @@
 package lib
 
 import (
-	"regexp"
+	"bytes"
 	"strconv"
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
 
+	"github.com/holdfast-kv/holdfast/internal/lua/value"
 	"github.com/holdfast-kv/holdfast/internal/lua/vm"
 )
 
-// The kinds of token, under the names that cjson's errors give them. A token that
-// is malformed has its fault as its kind.
+// A jsonToken is a kind of token, or what is wrong with one. Those up to nullToken have a value.
+type jsonToken uint8
+
 const (
-	objectBegin, objectEnd = "T_OBJ_BEGIN", "T_OBJ_END"
-	arrayBegin, arrayEnd   = "T_ARR_BEGIN", "T_ARR_END"
-	colon, comma           = "T_COLON", "T_COMMA"
-	stringToken, endToken  = "T_STRING", "T_END"
+	stringToken jsonToken = iota
+	numberToken
+	booleanToken
+	nullToken
+	objectBegin
+	objectEnd
+	arrayBegin
+	arrayEnd
+	colon
+	comma
+	endToken
+	badToken
+	badNumber
+	badString
+	badEscape
+	badUnicode
 )
 
-var (
-	punctuation = [...]string{objectBegin, objectEnd, arrayBegin, arrayEnd, colon, comma}
-	jsonWords   = []struct {
-		word, kind string
-		value      value
-	}{{"true", "T_BOOLEAN", boolean(true)}, {"false", "T_BOOLEAN", boolean(false)}, {"null", "T_NULL", jsonNull{}}}
-	// cNumber is the prefix that C's strtod reads, and notJSON those of them that JSON lacks.
-	cNumber = regexp.MustCompile(`^(?i)[-+]?(0x([0-9a-f]+\.?[0-9a-f]*|\.[0-9a-f]+)(p[-+]?\d+)?|(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf(inity)?|nan)`)
-	notJSON = regexp.MustCompile(`^(?i)(\+|-?(0[x0-9]|inf|nan))`)
-)
+// tokenNames are those of cjson's errors.
+var tokenNames = [...]string{
+	"T_STRING", "T_NUMBER", "T_BOOLEAN", "T_NULL", "T_OBJ_BEGIN", "T_OBJ_END", "T_ARR_BEGIN", "T_ARR_END", "T_COLON", "T_COMMA", "T_END",
+	"invalid token", "invalid number", "unexpected end of string", "invalid escape code", "invalid unicode escape code",
+}
 
+var punctuation = [256]jsonToken{'{': objectBegin, '}': objectEnd, '[': arrayBegin, ']': arrayEnd, ':': colon, ',': comma}
+
+// A jsonDecoder returns its errors, and does not raise them, because scripts use it to find out whether a text is JSON.
 type jsonDecoder struct {
-	thread
-	*jsonSettings
-	text string
-	next int
+	*thread
+	settings *jsonSettings
+	text     []byte
+	next     int
+	// failure is the first error, or Nil.
+	failure vm.Value
 
-	// The rest describes the last token. Only a scalar has a value.
-	kind   string
-	scalar value
+	// The rest describes the last token.
+	kind   jsonToken
+	scalar vm.Value
 	start  int
 }
 
-func (s *jsonSettings) decode(t thread) int {
+func (c *jsonCodec) decode(t *thread) int {
 	if t.Count() != 1 {
 		t.BadArgument(1, "expected 1 argument")
 	}
-	text := t.String(1)
-	if len(text) >= 2 && (text[0] == 0 || text[1] == 0) {
+	text := t.TextArg(1)
+	if t.Spend(len(text)); len(text) >= 2 && (text[0] == 0 || text[1] == 0) {
 		t.Fail("JSON parser does not support UTF-16 or UTF-32")
 	}
-	d := jsonDecoder{thread: t, jsonSettings: s, text: vm.BeforeZero(text)}
+	d := jsonDecoder{thread: t, settings: c.settings, text: value.BeforeZero(text)}
 	d.scan()
-	result := d.value(1)
-	d.expect(endToken, "the end")
-	return t.Return(result)
-}
-
-func (d *jsonDecoder) unexpected(wanted string) {
-	d.Fail("Expected %s but found %s at character %d", wanted, d.kind, d.start+1)
-}
-
-func (d *jsonDecoder) expect(kind, wanted string) {
-	if d.kind != kind {
-		d.unexpected(wanted)
+	if result := d.value(1); d.expect(endToken, "the end") {
+		return t.Return(result)
 	}
+	return t.Throw(d.failure)
+}
+
+// expect reports whether all is well so far, and the last token is of a kind.
+func (d *jsonDecoder) expect(kind jsonToken, wanted string) bool {
+	if d.kind != kind && d.failure == value.Nil {
+		d.failure = d.Message(1, "Expected ", wanted, " but found ", tokenNames[d.kind], " at character ", strconv.Itoa(d.start+1))
+	}
+	return d.failure == value.Nil
 }
 
 // value reads the value that starts with the last token, and the token after it.
-func (d *jsonDecoder) value(depth int) value {
-	result, end := d.scalar, objectEnd
+func (d *jsonDecoder) value(depth int) (result vm.Value) {
 	switch {
-	case result != nil:
-		d.scan()
-		return result
+	case d.kind <= nullToken:
+		result = d.scalar
+	case d.kind != arrayBegin && !d.expect(objectBegin, "value"):
+	case depth > min(d.settings[decodeDepth], maxNesting):
+		d.failure = d.Message(1, "Found too many nested data structures (", strconv.Itoa(depth), ") at character ", strconv.Itoa(d.next))
 	case d.kind == arrayBegin:
-		end = arrayEnd
-	case d.kind != objectBegin:
-		d.unexpected("value")
+		result = d.array(depth)
+	default:
+		result = d.object(depth)
 	}
-	if depth > min(d.decodeDepth, maxNesting) {
-		d.Fail("Found too many nested data structures (%d) at character %d", depth, d.next)
+	if d.failure == value.Nil {
+		d.scan()
 	}
-	var table *vm.Table
-	if end == arrayEnd {
-		table = vm.NewTable(4, 0)
-	} else {
-		table = vm.NewTable(0, 1)
+	return result
+}
+
+// firstRoom spares a table that is not empty its first steps of growth.
+const firstRoom = 4
+
+func (d *jsonDecoder) array(depth int) vm.Value {
+	if d.scan(); d.kind == arrayEnd {
+		return d.NewTable(0, 0).Value()
 	}
-	d.scan()
-	for i := 1; i > 1 || d.kind != end; i++ {
-		wanted := "comma or array end"
-		if end == arrayEnd {
-			vm.SetInt(table, i, d.value(depth+1))
-		} else {
-			d.member(table, depth)
-			wanted = "comma or object end"
+	for table, i := d.NewTable(firstRoom, 0), 1; ; i++ {
+		if d.SetInt(table, i, d.value(depth+1)); d.kind == arrayEnd || !d.expect(comma, "comma or array end") {
+			return table.Value()
 		}
-		if d.kind == end {
+		d.scan()
+	}
+}
+
+func (d *jsonDecoder) object(depth int) vm.Value {
+	if d.scan(); d.kind == objectEnd {
+		return d.NewTable(0, 0).Value()
+	}
+	table := d.NewTable(0, firstRoom)
+	for d.expect(stringToken, "object key string") {
+		key := d.scalar
+		if d.scan(); !d.expect(colon, "colon") {
 			break
 		}
-		d.expect(comma, wanted)
+		d.scan()
+		if d.Set(table, key, d.value(depth+1)); d.kind == objectEnd || !d.expect(comma, "comma or object end") {
+			break
+		}
 		d.scan()
 	}
-	d.scan()
-	return table
+	return table.Value()
 }
 
-func (d *jsonDecoder) member(table *vm.Table, depth int) {
-	d.expect(stringToken, "object key string")
-	key := d.scalar
-	d.scan()
-	d.expect(colon, "colon")
-	d.scan()
-	vm.Set(table, key, d.value(depth+1))
-}
+func isJSONSpace(c byte) bool { return c <= ' ' && (c == ' ' || c == '\t' || c == '\n' || c == '\r') }
 
 func (d *jsonDecoder) scan() {
-	d.Step()
-	rest := strings.TrimLeft(d.text[d.next:], " \t\n\r")
-	d.start = len(d.text) - len(rest)
-	d.next, d.scalar = d.start, nil
-	if rest == "" {
+	for d.Step(); d.next < len(d.text) && isJSONSpace(d.text[d.next]); {
+		d.next++
+	}
+	if d.start = d.next; d.next == len(d.text) {
 		d.kind = endToken
 		return
 	}
-	if mark := strings.IndexByte("{}[]:,", rest[0]); mark >= 0 {
-		d.kind, d.next = punctuation[mark], d.next+1
-		return
-	}
-	if rest[0] == '"' {
+	switch rest := d.text[d.next:]; {
+	case punctuation[rest[0]] != 0:
+		d.kind, d.next = punctuation[rest[0]], d.next+1
+	case rest[0] == '"':
 		d.scanString()
-		return
+	case d.scanWord("true", booleanToken, value.True), d.scanWord("false", booleanToken, value.False), d.scanWord("null", nullToken, value.Null):
+	default:
+		d.scanNumber(rest)
 	}
-	for _, w := range jsonWords {
-		if strings.HasPrefix(rest, w.word) {
-			d.kind, d.scalar, d.next = w.kind, w.value, d.next+len(w.word)
-			return
-		}
-	}
-	d.scanNumber(rest)
 }
 
-func (d *jsonDecoder) scanNumber(rest string) {
-	// The usual number needs no regular expression.
-	literal := rest[:len(rest)-len(strings.TrimLeft(rest, "0123456789.-"))]
-	n, ok := vm.ParseNumber(literal)
-	signOrDigit := rest[0] == '-' || isDigit(rest[0])
-	if !ok || !signOrDigit || d.decodeInvalid == off || len(literal) < len(rest) && isLetter(rest[len(literal)]) {
-		literal = cNumber.FindString(rest)
-		n, ok = vm.ParseNumber(literal)
-		if invalid := notJSON.MatchString(rest); !signOrDigit && (!invalid || d.decodeInvalid == off) {
-			d.kind = "invalid token"
-			return
-		} else if !ok || invalid && d.decodeInvalid == off {
-			d.kind = "invalid number"
-			return
-		}
+func (d *jsonDecoder) scanWord(word string, kind jsonToken, v vm.Value) bool {
+	if rest := d.text[d.next:]; len(rest) < len(word) || string(rest[:len(word)]) != word {
+		return false
 	}
-	d.kind, d.scalar, d.next = "T_NUMBER", num(n), d.next+len(literal)
+	d.kind, d.scalar, d.next = kind, v, d.next+len(word)
+	return true
+}
+
+// isBeyondJSON reports whether a text starts as those numbers do that C has and JSON lacks.
+func isBeyondJSON(text []byte) bool {
+	switch text[0] {
+	case '-':
+		text = text[1:]
+	case '+':
+		return true
+	}
+	if len(text) >= 2 && text[0] == '0' {
+		return text[1]|0x20 == 'x' || value.IsDigit(text[1])
+	}
+	return len(text) >= 3 && value.IsLetter(text[0]) && (bytes.EqualFold(text[:3], []byte("inf")) || bytes.EqualFold(text[:3], []byte("nan")))
+}
+
+func (d *jsonDecoder) scanNumber(rest []byte) {
+	beyond, strict := isBeyondJSON(rest), d.settings[decodeInvalid] == off
+	switch n, size := value.ScanNumber(rest); {
+	case rest[0] != '-' && !value.IsDigit(rest[0]) && (!beyond || strict):
+		d.kind = badToken
+	case size == 0 || beyond && strict:
+		d.kind = badNumber
+	default:
+		d.kind, d.scalar, d.next = numberToken, value.Float(n), d.next+size
+	}
 }
 
 func (d *jsonDecoder) scanString() {
-	unescaped := vm.Buffer{Thread: d.thread}
-	for d.next++; ; {
-		rest := d.text[d.next:]
-		plain := strings.IndexAny(rest, `"\`)
-		if plain < 0 {
-			d.kind, d.start = "unexpected end of string", len(d.text)
-			return
+	unescaped, escaped := d.NewBuffer(), false
+	for d.next++; ; escaped = true {
+		rest, plain := d.text[d.next:], 0
+		for plain < len(rest) && rest[plain] != '"' && rest[plain] != '\\' {
+			plain++
 		}
 		d.next += plain + 1
-		if rest[plain] == '"' && unescaped.Bytes == nil {
-			d.kind, d.scalar = stringToken, str(rest[:plain])
-			return
-		}
-		if unescaped.Add(rest[:plain]); rest[plain] == '"' {
+		switch {
+		case plain == len(rest):
+			d.kind, d.start = badString, len(d.text)
+		case rest[plain] == '"' && !escaped:
+			d.kind, d.scalar = stringToken, d.Bytes(rest[:plain])
+		case rest[plain] == '"':
+			unescaped.Add(rest[:plain])
 			d.kind, d.scalar = stringToken, unescaped.Value()
-			return
+		default:
+			unescaped.Add(rest[:plain])
+			if d.kind = d.scanEscape(unescaped); d.kind == stringToken {
+				continue
+			}
+			d.start = d.next - 1
 		}
-		if fault := d.scanEscape(&unescaped); fault != "" {
-			d.kind, d.start = fault, d.next-1
-			return
-		}
+		unescaped.Cut(0)
+		return
 	}
 }
 
-// scanEscape reads what follows a backslash, or says what is wrong with it.
-func (d *jsonDecoder) scanEscape(unescaped *vm.Buffer) (fault string) {
+// scanEscape reads what follows a backslash. It returns stringToken, or what is wrong.
+func (d *jsonDecoder) scanEscape(unescaped vm.Buffer) jsonToken {
 	rest := d.text[d.next-1:]
-	if !strings.HasPrefix(rest, `\u`) {
+	if len(rest) < 2 || rest[1] != 'u' {
 		if len(rest) < 2 || strings.IndexByte(jsonEscapes, rest[1]) < 0 {
-			return "invalid escape code"
+			return badEscape
 		}
-		unescaped.AddBytes(jsonEscaped[strings.IndexByte(jsonEscapes, rest[1])])
+		unescaped.AddByte(jsonEscaped[strings.IndexByte(jsonEscapes, rest[1])])
 		d.next++
-		return ""
+		return stringToken
 	}
 	code, size := codeUnit(rest), len(`\u0000`)
 	if utf16.IsSurrogate(code) {
@@ -205,17 +235,18 @@ func (d *jsonDecoder) scanEscape(unescaped *vm.Buffer) (fault string) {
 		size *= 2
 	}
 	if code < 0 {
-		return "invalid unicode escape code"
+		return badUnicode
 	}
-	unescaped.Add(string(code))
+	var room [utf8.UTFMax]byte
+	unescaped.Add(utf8.AppendRune(room[:0], code))
 	d.next += size - 1
-	return ""
+	return stringToken
 }
 
 // codeUnit reads \uXXXX, or returns -1.
-func codeUnit(text string) rune {
-	if len(text) >= 6 && strings.HasPrefix(text, `\u`) {
-		if unit, err := strconv.ParseUint(text[2:6], 16, 16); err == nil {
+func codeUnit(text []byte) rune {
+	if len(text) >= 6 && text[0] == '\\' && text[1] == 'u' {
+		if unit, err := strconv.ParseUint(string(text[2:6]), 16, 16); err == nil {
 			return rune(unit)
 		}
 	}

@@ -4,143 +4,135 @@ import (
 	"math"
 	"strings"
 
+	"github.com/holdfast-kv/holdfast/internal/lua/value"
 	"github.com/holdfast-kv/holdfast/internal/lua/vm"
 )
 
 // A jsonEncoder writes bytes as they are, where encoding/json would insist on UTF-8.
 type jsonEncoder struct {
 	vm.Buffer
-	*jsonSettings
+	t        *thread
+	settings *jsonSettings
 }
 
-func (s *jsonSettings) encode(t thread) int {
+func (c *jsonCodec) encode(t *thread) int {
 	if t.Count() != 1 {
 		t.BadArgument(1, "expected 1 argument")
 	}
-	e := jsonEncoder{vm.Buffer{Thread: t}, s}
+	e := jsonEncoder{t.NewBuffer(), t, c.settings}
 	e.value(t.Arg(1), 1)
 	return t.Return(e.Value())
 }
 
-func (e *jsonEncoder) refuse(v value, reason string) {
-	e.Thread.Fail("Cannot serialise %s: %s", vm.TypeName(v), reason)
+func (e *jsonEncoder) refuse(v vm.Value, reason string) {
+	e.t.Fail("Cannot serialise %s: %s", v.Kind(), reason)
 }
 
-func (e *jsonEncoder) value(v value, depth int) {
-	switch v := v.(type) {
-	case str:
-		e.text(string(v))
-	case num:
-		e.number(float64(v))
-	case boolean:
-		e.Add(v.String())
-	case *vm.Table:
-		if depth > min(e.encodeDepth, maxNesting) {
-			e.Thread.Fail("Cannot serialise, excessive nesting (%d)", depth)
+func (e *jsonEncoder) value(v vm.Value, depth int) {
+	switch e.t.Step(); v.Kind() {
+	case value.String:
+		e.text(e.t.Text(v))
+	case value.Number:
+		e.number(v.Float())
+	case value.Boolean:
+		e.AddString(Describe(v))
+	case value.Table:
+		if depth > min(e.settings[encodeDepth], maxNesting) {
+			e.t.Fail("Cannot serialise, excessive nesting (%d)", depth)
 		}
-		if length := e.arrayLength(v); length > 0 {
-			e.array(v, length, depth)
-		} else {
-			e.object(v, depth)
+		if table := e.t.Table(v); !e.array(table, depth) {
+			e.object(table, depth)
 		}
+	case value.NilKind, value.Userdata:
+		e.AddString("null")
 	default:
-		if v != vm.Nil && v != value(jsonNull{}) {
-			e.refuse(v, "type not supported")
-		}
-		e.Add("null")
+		e.refuse(v, "type not supported")
 	}
 }
 
 func (e *jsonEncoder) number(n float64) {
 	switch finite := !math.IsInf(n, 0) && !math.IsNaN(n); {
-	case !finite && e.encodeInvalid == off:
-		e.refuse(num(n), "must not be NaN or Inf")
-	case !finite && e.encodeInvalid == asNull:
-		e.Add("null")
+	case !finite && e.settings[encodeInvalid] == off:
+		e.refuse(value.Float(n), "must not be NaN or Inf")
+	case !finite && e.settings[encodeInvalid] == asNull:
+		e.AddString("null")
 	case math.IsNaN(n):
-		e.Add("nan")
+		e.AddString("nan")
 	default:
-		e.Grow(32)
-		e.Bytes = vm.AppendNumber(e.Bytes, n, e.precision)
+		e.AddNumber(n, e.settings[encodePrecision])
 	}
 }
 
 // The characters with a short escape, and the letters of those escapes.
 const jsonEscaped, jsonEscapes = "\"\\/\b\f\n\r\t", `"\/bfnrt`
 
-func (e *jsonEncoder) text(text string) {
-	const hex = "0123456789abcdef"
-	e.Add(`"`)
+var needsEscape = func() (needs [256]bool) {
+	for c := range needs {
+		needs[c] = c < ' ' || c == '"' || c == '\\' || c == '/' || c == 0x7f
+	}
+	return needs
+}()
+
+func (e *jsonEncoder) text(text []byte) {
+	e.t.Spend(len(text))
+	e.AddByte('"')
 	copied := 0
-	for i := range len(text) {
-		c := text[i]
-		if c >= ' ' && c != '"' && c != '\\' && c != '/' && c != 0x7f {
+	for i, c := range text {
+		if !needsEscape[c] {
 			continue
 		}
 		e.Add(text[copied:i])
 		if short := strings.IndexByte(jsonEscaped, c); short >= 0 {
-			e.AddBytes('\\', jsonEscapes[short])
+			e.Add([]byte{'\\', jsonEscapes[short]})
 		} else {
-			e.AddBytes('\\', 'u', '0', '0', hex[c>>4], hex[c&15])
+			e.Add([]byte{'\\', 'u', '0', '0', lowerHex[c>>4], lowerHex[c&15]})
 		}
 		copied = i + 1
 	}
 	e.Add(text[copied:])
-	e.Add(`"`)
+	e.AddByte('"')
 }
 
-// listShape returns the number of keys and the greatest, if all are positive integers.
-func listShape(t thread, table *vm.Table) (count int, last float64, isList bool) {
-	for key := range vm.Fields(table) {
-		n, ok := key.(num)
-		if t.Step(); !ok || n < 1 || float64(n) != math.Floor(float64(n)) {
-			return 0, 0, false
+// array writes a table as one, unless it reports that it is to be an object.
+func (e *jsonEncoder) array(table *vm.Table, depth int) bool {
+	count, last, _ := listShape(e.t, table)
+	if ratio := e.settings[sparseRatio]; ratio != 0 && last > float64(max(count*ratio, e.settings[sparseSafe])) {
+		if e.settings[sparseAsObject] == off {
+			e.refuse(table.Value(), "excessively sparse array")
 		}
-		count, last = count+1, max(last, float64(n))
+		return false
 	}
-	return count, last, true
-}
-
-// arrayLength is zero for a table that is written as an object.
-func (e *jsonEncoder) arrayLength(table *vm.Table) int {
-	count, last, _ := listShape(e.Thread, table)
-	if e.sparseRatio == 0 || last <= float64(max(count*e.sparseRatio, e.sparseSafe)) {
-		return int(min(last, math.MaxInt32))
+	opening := byte('[')
+	for i := range int(min(last, math.MaxInt32)) {
+		e.AddByte(opening)
+		e.value(table.GetInt(i+1), depth+1)
+		opening = ','
 	}
-	if e.sparseAsObject == off {
-		e.refuse(table, "excessively sparse array")
+	if count > 0 {
+		e.AddByte(']')
 	}
-	return 0
-}
-
-func (e *jsonEncoder) array(table *vm.Table, length, depth int) {
-	e.Add("[")
-	for i := 1; i <= length; i++ {
-		if e.value(vm.GetInt(table, i), depth+1); i < length {
-			e.Add(",")
-		}
-	}
-	e.Add("]")
+	return count > 0
 }
 
 func (e *jsonEncoder) object(table *vm.Table, depth int) {
-	e.Add("{")
-	separator := ""
-	for key, v := range vm.Fields(table) {
-		e.Add(separator)
-		switch key := key.(type) {
-		case str:
-			e.text(string(key))
-		case num:
-			e.Add(`"`)
-			e.number(float64(key))
-			e.Add(`"`)
+	e.AddByte('{')
+	first := true
+	for key, v := range table.All() {
+		if !first {
+			e.AddByte(',')
+		}
+		switch first = false; key.Kind() {
+		case value.String:
+			e.text(e.t.Text(key))
+		case value.Number:
+			e.AddByte('"')
+			e.number(key.Float())
+			e.AddByte('"')
 		default:
 			e.refuse(key, "table key must be a number or string")
 		}
-		e.Add(":")
+		e.AddByte(':')
 		e.value(v, depth+1)
-		separator = ","
 	}
-	e.Add("}")
+	e.AddByte('}')
 }

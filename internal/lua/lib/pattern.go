@@ -1,8 +1,9 @@
 package lib
 
 import (
-	"strings"
+	"bytes"
 
+	"github.com/holdfast-kv/holdfast/internal/lua/value"
 	"github.com/holdfast-kv/holdfast/internal/lua/vm"
 )
 
@@ -18,44 +19,68 @@ const (
 
 // A matcher looks for a Lua pattern in a text, by backtracking. As in Lua, a
 // malformed pattern is an error only if a match gets as far as the fault.
+// Its methods call a place in the text at, and one in the pattern item.
 type matcher struct {
-	thread
-	text, pattern string
+	*thread
+	text, pattern []byte
 	anchored      bool
 
 	// start and end are those of the last match.
 	start, end int
-	captures   [maxCaptures]struct{ start, end int }
-	count      int
+	// work is what has not yet been spent.
+	work     int
+	count    int
+	captures [maxCaptures]struct{ start, end int32 }
+}
+
+// workPerSpend keeps the accounts out of the inner loops.
+const workPerSpend = 1024
+
+// toil counts a look at so many bytes of the text or the pattern.
+func (m *matcher) toil(bytes int) {
+	if m.work += bytes; m.work > workPerSpend {
+		m.spendWork()
+	}
+}
+
+func (m *matcher) spendWork() {
+	m.Spend(slotBytes * m.work)
+	m.work = 0
 }
 
 // find looks for the first match that starts at from or later.
 func (m *matcher) find(from int) bool {
-	for m.start = from; m.start <= len(m.text); m.start++ {
+	for m.start, m.end = from, noMatch; m.start <= len(m.text); m.start++ {
 		m.count = 0
-		if m.end = m.match(m.start, m.pattern, 0); m.end != noMatch || m.anchored {
-			return m.end != noMatch
+		if m.end = m.match(m.start, 0, 0); m.end != noMatch || m.anchored {
+			break
 		}
 	}
-	return false
+	m.spendWork()
+	return m.end != noMatch
 }
 
-// capture returns a capture, counted from 0. A pattern with none captures the whole match.
-func (m *matcher) capture(index int) value {
+// bounds returns those of a capture, counted from 0. A pattern with none captures the whole match.
+func (m *matcher) bounds(index int) (start, end int) {
 	if index == 0 && m.count == 0 {
-		return str(m.text[m.start:m.end])
+		return m.start, m.end
 	}
 	if index >= m.count {
 		m.Fail("invalid capture index")
 	}
 	c := m.captures[index]
-	switch c.end {
-	case stillOpen:
+	if c.end == stillOpen {
 		m.Fail("unfinished capture")
-	case positionOnly:
-		return vm.Int(c.start + 1)
 	}
-	return str(m.text[c.start:c.end])
+	return int(c.start), int(c.end)
+}
+
+func (m *matcher) capture(index int) vm.Value {
+	start, end := m.bounds(index)
+	if end == positionOnly {
+		return value.Int(start + 1)
+	}
+	return m.Bytes(m.text[start:end])
 }
 
 func (m *matcher) pushCaptures() int {
@@ -65,90 +90,151 @@ func (m *matcher) pushCaptures() int {
 	return max(m.count, 1)
 }
 
-// match returns the end of a match of pattern that starts at a place, or noMatch.
-func (m *matcher) match(at int, pattern string, depth int) int {
-	if m.Step(); depth > maxPatternDepth {
+// symbol returns a byte of the pattern, or zero past its end.
+func (m *matcher) symbol(item int) byte {
+	if item < len(m.pattern) {
+		return m.pattern[item]
+	}
+	return 0
+}
+
+// match returns the end of a match of the rest of the pattern, or noMatch.
+func (m *matcher) match(at, item, depth int) int {
+	if depth > maxPatternDepth {
 		m.Fail("pattern too complex")
 	}
-	for at != noMatch && pattern != "" {
-		var escaped byte
-		if pattern[0] == '%' && len(pattern) > 1 {
-			escaped = pattern[1]
-		}
-		switch {
-		case pattern[0] == '(':
-			return m.openCapture(at, pattern[1:], depth+1)
-		case pattern[0] == ')':
-			return m.closeCapture(at, pattern[1:], depth+1)
-		case pattern == "$" && at == len(m.text):
+	for m.toil(4); at != noMatch && item < len(m.pattern); m.work += 4 {
+		switch first, second := m.pattern[item], m.symbol(item+1); {
+		case first == '(':
+			return m.openCapture(at, item+1, depth+1)
+		case first == ')':
+			return m.closeCapture(at, item+1, depth+1)
+		case first == '$' && second == 0 && at == len(m.text):
 			return at
-		case pattern == "$":
+		case first == '$' && second == 0:
 			return noMatch
-		case escaped == 'b':
-			at, pattern = m.balanced(at, pattern[2:])
-		case escaped == 'f':
-			at, pattern = m.frontier(at, pattern[2:])
-		case isDigit(escaped):
-			at, pattern = m.repetitionOf(at, int(escaped)-'1'), pattern[2:]
+		case first == '%' && second == 'b':
+			at, item = m.balanced(at, item+2), item+4
+		case first == '%' && second == 'f':
+			at, item = m.frontier(at, item+2)
+		case first == '%' && value.IsDigit(second):
+			at, item = m.repetitionOf(at, int(second)-'1'), item+2
 		default:
-			var class string
-			if class, pattern = m.cutClass(pattern); pattern != "" && strings.IndexByte("?*+-", pattern[0]) >= 0 {
-				return m.quantified(at, class, pattern[0], pattern[1:], depth+1)
+			class := m.pattern[item : item+1]
+			if first == '%' && second != 0 {
+				class = m.pattern[item : item+2]
+			} else if first == '%' || first == '[' {
+				class = m.classAt(item)
 			}
-			if !m.accepts(at, class) {
+			item += len(class)
+			quantifier, accepted := m.symbol(item), at < len(m.text) && accepts(class, m.text[at])
+			switch repeats := quantifier == '*' || quantifier == '?' || quantifier == '-'; {
+			case !accepted && repeats:
+				item++
+			case !accepted:
 				return noMatch
+			case repeats || quantifier == '+':
+				return m.quantified(at, class, item, depth+1)
+			default:
+				at++
 			}
-			at++
 		}
 	}
 	return at
 }
 
-func (m *matcher) quantified(at int, class string, quantifier byte, rest string, depth int) int {
-	if quantifier == '-' {
-		for ; ; at++ {
-			if end := m.match(at, rest, depth); end != noMatch || !m.accepts(at, class) {
+// quantified takes the place of the quantifier, after a class that accepts the text's next byte.
+// The first try is always made, since it shows a fault in the rest of the pattern.
+func (m *matcher) quantified(at int, class []byte, item, depth int) int {
+	quantifier, least := m.pattern[item], at
+	if quantifier == '+' {
+		least++
+	}
+	if quantifier == '?' {
+		at++
+	} else if quantifier != '-' {
+		at += 1 + m.span(class, m.text[at+1:])
+	}
+	if end := m.match(at, item+1, depth); end != noMatch {
+		return end
+	}
+	for literal := m.literalAt(item + 1); ; m.toil(len(class)) {
+		if quantifier != '-' && at > least {
+			at--
+		} else if quantifier == '-' && at < len(m.text) && accepts(class, m.text[at]) {
+			at++
+		} else {
+			return noMatch
+		}
+		if literal == 0 || at < len(m.text) && m.text[at] == literal {
+			if end := m.match(at, item+1, depth); end != noMatch {
 				return end
 			}
 		}
 	}
-	reach := at
-	for m.accepts(reach, class) && (quantifier != '?' || reach == at) {
-		reach++
-	}
-	if quantifier == '+' {
-		at++
-	}
-	for ; reach >= at; reach-- {
-		if end := m.match(reach, rest, depth); end != noMatch {
-			return end
-		}
-	}
-	return noMatch
 }
 
-func (m *matcher) openCapture(at int, rest string, depth int) int {
+// literalAt returns the byte with which a match of the rest of the pattern must start, or zero.
+func (m *matcher) literalAt(item int) byte {
+	if m.symbol(item) == ')' {
+		item++
+	}
+	switch m.symbol(item + 1) {
+	case '*', '?', '-':
+		return 0
+	}
+	switch literal := m.symbol(item); literal {
+	case '(', ')', '%', '[', '.', '$':
+		return 0
+	default:
+		return literal
+	}
+}
+
+// span returns how many bytes in a row a class accepts.
+func (m *matcher) span(class, text []byte) (count int) {
+	switch {
+	case class[0] == '.':
+		return len(text)
+	case class[0] == '%' && classBits[class[1]] != 0:
+		for bit := classBits[class[1]]; count < len(text) && memberships[text[count]]&bit != 0; {
+			count++
+		}
+	case len(class) == len("[^,]") && class[1] == '^':
+		if count = bytes.IndexByte(text, class[2]); count < 0 {
+			count = len(text)
+		}
+	default:
+		for ; count < len(text) && accepts(class, text[count]); count++ {
+			m.toil(len(class))
+		}
+	}
+	m.toil(count)
+	return count
+}
+
+func (m *matcher) openCapture(at, item, depth int) int {
 	if m.count == maxCaptures {
 		m.Fail("too many captures")
 	}
 	c := &m.captures[m.count]
-	c.start, c.end = at, stillOpen
-	if strings.HasPrefix(rest, ")") {
-		c.end, rest = positionOnly, rest[1:]
+	c.start, c.end = int32(at), stillOpen
+	if m.symbol(item) == ')' {
+		c.end, item = positionOnly, item+1
 	}
 	m.count++
-	end := m.match(at, rest, depth)
+	end := m.match(at, item, depth)
 	if end == noMatch {
 		m.count--
 	}
 	return end
 }
 
-func (m *matcher) closeCapture(at int, rest string, depth int) int {
+func (m *matcher) closeCapture(at, item, depth int) int {
 	for i := m.count - 1; i >= 0; i-- {
 		if c := &m.captures[i]; c.end == stillOpen {
-			c.end = at
-			end := m.match(at, rest, depth)
+			c.end = int32(at)
+			end := m.match(at, item, depth)
 			if end == noMatch {
 				c.end = stillOpen
 			}
@@ -163,37 +249,41 @@ func (m *matcher) repetitionOf(at, index int) int {
 		m.Fail("invalid capture index")
 	}
 	c := m.captures[index]
-	if c.end == positionOnly || !strings.HasPrefix(m.text[at:], m.text[c.start:c.end]) {
+	if c.end == positionOnly {
 		return noMatch
 	}
-	return at + c.end - c.start
+	if m.toil(int(c.end - c.start)); !bytes.HasPrefix(m.text[at:], m.text[c.start:c.end]) {
+		return noMatch
+	}
+	return at + int(c.end-c.start)
 }
 
-func (m *matcher) balanced(at int, pattern string) (end int, rest string) {
-	if len(pattern) < 2 {
+func (m *matcher) balanced(at, item int) int {
+	opening, closing := m.symbol(item), m.symbol(item+1)
+	if closing == 0 {
 		m.Fail("unbalanced pattern")
 	}
-	if at == len(m.text) || m.text[at] != pattern[0] {
-		return noMatch, ""
+	if at == len(m.text) || m.text[at] != opening {
+		return noMatch
 	}
 	for open, i := 1, at+1; i < len(m.text); i++ {
-		switch m.Step(); m.text[i] {
-		case pattern[1]:
+		switch m.toil(1); m.text[i] {
+		case closing:
 			if open--; open == 0 {
-				return i + 1, pattern[2:]
+				return i + 1
 			}
-		case pattern[0]:
+		case opening:
 			open++
 		}
 	}
-	return noMatch, ""
+	return noMatch
 }
 
-func (m *matcher) frontier(at int, pattern string) (end int, rest string) {
-	if !strings.HasPrefix(pattern, "[") {
+func (m *matcher) frontier(at, item int) (end, next int) {
+	if m.symbol(item) != '[' {
 		m.Fail("missing '[' after '%%f' in pattern")
 	}
-	set, rest := m.cutClass(pattern)
+	set := m.classAt(item)
 	var before, after byte
 	if at > 0 {
 		before = m.text[at-1]
@@ -202,102 +292,34 @@ func (m *matcher) frontier(at int, pattern string) (end int, rest string) {
 		after = m.text[at]
 	}
 	if inSet(before, set) || !inSet(after, set) {
-		return noMatch, ""
+		return noMatch, item
 	}
-	return at, rest
+	return at, item + len(set)
 }
 
-// cutClass takes the item that stands for one character off a pattern.
-func (m *matcher) cutClass(pattern string) (class, rest string) {
-	size := 1
-	switch pattern[0] {
+// classAt returns the part of the pattern that stands for one byte.
+func (m *matcher) classAt(item int) []byte {
+	end := item + 1
+	switch m.pattern[item] {
 	case '%':
-		if size++; len(pattern) < size {
+		if end++; end > len(m.pattern) {
 			m.Fail("malformed pattern (ends with '%%')")
 		}
 	case '[':
-		if strings.HasPrefix(pattern, "[^") {
-			size++
+		if m.symbol(end) == '^' {
+			end++
 		}
 		// The first member may be a bracket.
-		for first := size; size >= len(pattern) || size == first || pattern[size] != ']'; size++ {
-			if size >= len(pattern) {
+		for first := end; end == first || m.symbol(end) != ']'; end++ {
+			if end >= len(m.pattern) {
 				m.Fail("malformed pattern (missing ']')")
 			}
-			if pattern[size] == '%' {
-				size++
+			if m.pattern[end] == '%' {
+				end++
 			}
 		}
-		size++
+		end++
+		m.toil(end - item)
 	}
-	return pattern[:size], pattern[size:]
-}
-
-func (m *matcher) accepts(at int, class string) bool {
-	if at >= len(m.text) {
-		return false
-	}
-	switch c := m.text[at]; class[0] {
-	case '.':
-		return true
-	case '%':
-		return inClass(c, class[1])
-	case '[':
-		return inSet(c, class)
-	default:
-		return c == class[0]
-	}
-}
-
-// inSet takes a set with its brackets.
-func inSet(c byte, set string) bool {
-	members, inverted := strings.CutPrefix(set[1:len(set)-1], "^")
-	for members != "" {
-		var found bool
-		switch {
-		case members[0] == '%' && len(members) > 1:
-			found, members = inClass(c, members[1]), members[2:]
-		case len(members) > 2 && members[1] == '-':
-			found, members = members[0] <= c && c <= members[2], members[3:]
-		default:
-			found, members = c == members[0], members[1:]
-		}
-		if found {
-			return !inverted
-		}
-	}
-	return inverted
-}
-
-func isDigit(c byte) bool  { return c-'0' < 10 }
-func isLetter(c byte) bool { return c|0x20-'a' < 26 }
-
-// inClass takes the character after a percent sign. A capital letter inverts its class.
-func inClass(c, class byte) bool {
-	var in bool
-	switch class | 0x20 {
-	case 'a':
-		in = isLetter(c)
-	case 'c':
-		in = c < ' ' || c == 0x7f
-	case 'd':
-		in = isDigit(c)
-	case 'l':
-		in = c-'a' < 26
-	case 'p':
-		in = c > ' ' && c < 0x7f && !isLetter(c) && !isDigit(c)
-	case 's':
-		in = c == ' ' || c-'\t' < 5
-	case 'u':
-		in = c-'A' < 26
-	case 'w':
-		in = isLetter(c) || isDigit(c)
-	case 'x':
-		in = isDigit(c) || c|0x20-'a' < 6
-	case 'z':
-		in = c == 0
-	default:
-		return c == class
-	}
-	return in == (class >= 'a')
+	return m.pattern[item:end]
 }

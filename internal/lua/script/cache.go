@@ -7,7 +7,8 @@ import (
 	"sync"
 
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
-	"github.com/holdfast-kv/holdfast/internal/lua/vm"
+	"github.com/holdfast-kv/holdfast/internal/lua/bytecode"
+	"github.com/holdfast-kv/holdfast/internal/lua/compile"
 )
 
 const (
@@ -25,7 +26,7 @@ type cached struct {
 	Program
 	sha    digest
 	source string
-	chunk  *vm.Chunk
+	chunk  *bytecode.Chunk
 	// recent is the script's place in cache.recent, or nil if it was loaded.
 	recent *list.Element
 }
@@ -33,18 +34,48 @@ type cached struct {
 type cache struct {
 	mu    sync.Mutex // guards the rest; a leaf
 	bySHA map[digest]*cached
+	// bySource spares EVAL the SHA-1, which costs more than most scripts.
+	bySource map[string]*cached
 	// recent has the least recently used in front.
 	recent                   list.List
 	recentBytes, loadedBytes int64
 	evicted                  int64
 }
 
-func compileScript(source string) (*cached, error) {
+// A Workplace is where slow work is done.
+type Workplace interface {
+	// BeginWork comes before work on so much input that needs so much memory, and may refuse it.
+	BeginWork(inputBytes, scratchBytes int) error
+}
+
+// BeginCompiling tells a workplace of sources that are about to be compiled.
+func BeginCompiling(w Workplace, sources ...[]byte) error {
+	size := 0
+	for _, source := range sources {
+		size += len(source)
+	}
+	return w.BeginWork(size, compile.MaxBytesPerByte*min(size, compile.MaxSourceBytes))
+}
+
+// largeSourceBytes is where compiling takes so much memory that the process does one at a time.
+const largeSourceBytes = 256 << 10
+
+var largeCompile sync.Mutex // a leaf
+
+func compileSource(name, code string, stored bool) (*bytecode.Chunk, error) {
+	if len(code) > largeSourceBytes {
+		largeCompile.Lock()
+		defer largeCompile.Unlock()
+	}
+	return compile.Compile(name, code, compile.Options{Stored: stored})
+}
+
+func compileScript(source string, stored bool) (*cached, error) {
 	flags, code, err := parseScript(source)
 	if err != nil {
 		return nil, err
 	}
-	chunk, err := vm.Compile("@user_script", code)
+	chunk, err := compileSource("@user_script", code, stored)
 	if err != nil {
 		return nil, resp.Errorf("ERR Error compiling script (new function): %v", err)
 	}
@@ -53,17 +84,18 @@ func compileScript(source string) (*cached, error) {
 	return s, nil
 }
 
-func (c *cache) find(sha digest) *cached {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	s := c.bySHA[sha]
-	if s != nil && s.recent != nil {
+func (c *cache) touch(s *cached) *Program {
+	if s == nil {
+		return nil
+	}
+	if s.recent != nil {
 		c.recent.MoveToBack(s.recent)
 	}
-	return s
+	return &s.Program
 }
 
 func (c *cache) forget(s *cached) {
+	delete(c.bySource, s.source)
 	if delete(c.bySHA, s.sha); s.recent == nil {
 		c.loadedBytes -= int64(len(s.source))
 		return
@@ -74,9 +106,9 @@ func (c *cache) forget(s *cached) {
 
 func (c *cache) insert(s *cached) {
 	if c.bySHA == nil {
-		c.bySHA = map[digest]*cached{}
+		c.bySHA, c.bySource = map[digest]*cached{}, map[string]*cached{}
 	}
-	c.bySHA[s.sha] = s
+	c.bySHA[s.sha], c.bySource[s.source] = s, s
 }
 
 func (c *cache) pin(s *cached) {
@@ -96,64 +128,66 @@ func (e *Engine) Script(sha []byte) *Program {
 	if _, err := hex.Decode(key[:], sha); err != nil {
 		return nil
 	}
-	if s := e.cache.find(key); s != nil {
-		return &s.Program
-	}
-	return nil
+	e.cache.mu.Lock()
+	defer e.cache.mu.Unlock()
+	return e.cache.touch(e.cache.bySHA[key])
 }
 
 // Known returns the script with a source if it is cached, or nil.
 func (e *Engine) Known(source []byte) *Program {
-	if s := e.cache.find(sha1.Sum(source)); s != nil {
-		return &s.Program
-	}
-	return nil
+	e.cache.mu.Lock()
+	defer e.cache.mu.Unlock()
+	return e.cache.touch(e.cache.bySource[string(source)])
 }
 
 // Source returns the text of a script.
 func (p *Program) Source() string { return p.script.source }
 
-// Compile returns a script for EVAL, and keeps it among the recent ones.
-func (e *Engine) Compile(source []byte) (*Program, error) {
+// Prepare returns a source's *Program, or else an error. It compiles one that is not cached,
+// and does not cache it. stored says that another node has accepted it.
+func (e *Engine) Prepare(w Workplace, source []byte, stored bool) any {
 	if p := e.Known(source); p != nil {
-		return p, nil
+		return p
 	}
-	c := &e.cache
-	s, err := compileScript(string(source))
+	if err := BeginCompiling(w, source); err != nil {
+		return err
+	}
+	s, err := compileScript(string(source), stored)
 	if err != nil {
-		return nil, err
+		return err
 	}
+	return &s.Program
+}
+
+// Keep puts a script among the recent ones, for EVAL, unless it is cached. It returns the one that is.
+func (e *Engine) Keep(p *Program) *Program {
+	c, s := &e.cache, p.script
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.bySHA[s.sha] == nil {
-		c.insert(s)
-		s.recent, c.recentBytes = c.recent.PushBack(s), c.recentBytes+int64(len(source))
+	if known := c.bySHA[s.sha]; known != nil {
+		return &known.Program
 	}
+	c.insert(s)
+	s.recent, c.recentBytes = c.recent.PushBack(s), c.recentBytes+int64(len(s.source))
 	for c.recent.Len() > maxRecentScripts || c.recentBytes > maxRecentBytes {
 		c.forget(c.recent.Front().Value.(*cached))
 		c.evicted++
 	}
-	return &s.Program, nil
+	return p
 }
 
 // Load keeps a script until FlushScripts. What a master sends is exempt from the bound.
-func (e *Engine) Load(source []byte, fromMaster bool) (_ *Program, err error) {
-	c := &e.cache
-	s := c.find(sha1.Sum(source))
-	if s == nil {
-		if s, err = compileScript(string(source)); err != nil {
-			return nil, err
-		}
-	}
+func (e *Engine) Load(p *Program, fromMaster bool) error {
+	c, s := &e.cache, p.script
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	full := len(c.bySHA)-c.recent.Len() >= maxLoadedScripts || c.loadedBytes+int64(len(source)) > maxLoadedBytes
+	full := len(c.bySHA)-c.recent.Len() >= maxLoadedScripts || c.loadedBytes+int64(len(s.source)) > maxLoadedBytes
 	if old := c.bySHA[s.sha]; full && !fromMaster && (old == nil || old.recent != nil) {
-		return nil, resp.Errorf("ERR Loaded scripts are limited to %d, and to %d MB in all. SCRIPT FLUSH makes room.",
+		return resp.Errorf("ERR Loaded scripts are limited to %d, and to %d MB in all. SCRIPT FLUSH makes room.",
 			maxLoadedScripts, maxLoadedBytes>>20)
 	}
 	c.pin(s)
-	return &s.Program, nil
+	return nil
 }
 
 // FlushScripts forgets all scripts, and what they have set in the interpreters.
@@ -161,6 +195,7 @@ func (e *Engine) FlushScripts() {
 	e.idleMu.Lock()
 	e.idle = nil
 	e.idleMu.Unlock()
+	e.scriptJSON.Reset()
 	c := &e.cache
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
+	"github.com/holdfast-kv/holdfast/internal/lua/lib"
+	"github.com/holdfast-kv/holdfast/internal/lua/vm"
 )
 
 // maxIdleMachines is as many scripts as can run at once, in a cluster.
@@ -18,6 +20,10 @@ type Engine struct {
 	// libraries is replaced, never changed. Whoever replaces it excludes others who do.
 	libraries atomic.Pointer[Libraries]
 
+	// These are what a script can set for those after it.
+	scriptJSON, functionJSON lib.JSONSettings
+	random                   lib.Random
+
 	idleMu sync.Mutex // guards idle; a leaf
 	// idle holds the machines for EVAL. Where scripts run one at a time there is one.
 	idle []*machine
@@ -25,20 +31,15 @@ type Engine struct {
 
 // A Host runs the commands of one script, and says when it must end.
 type Host interface {
+	vm.Supervisor
 	// Call runs a command. Its reply, or else the error, is what the script gets.
 	Call(args [][]byte, reply *resp.Writer) error
 	// Permits reports whether ACL allows a command, and whether there is such a command.
 	Permits(args [][]byte) (allowed, known bool)
 	// Log writes to the node's log, at a level from 0 (debug) to 3 (warning).
 	Log(level int, message string)
-	// Interruption returns the error with which the script must end now, or nil.
-	Interruption() error
 	// Await runs lock, which may wait for another script.
 	Await(lock func())
-	// MemoryLimit returns how many bytes the run may add to Go's heap.
-	MemoryLimit() int64
-	// HasRoom reports whether the process can spare wanted more bytes for a run that has added grown.
-	HasRoom(wanted, grown int64) bool
 }
 
 // A Program is a script or a function.
@@ -65,13 +66,13 @@ func (f Failure) Unwrap() error { return f.Reply }
 // Run runs a program and writes its result. If that is an error it is returned instead.
 func (e *Engine) Run(p *Program, host Host, keys, args [][]byte, reply *resp.Writer) error {
 	if p.function != nil {
-		return p.function.run(host, keys, args, reply)
+		return p.function.run(e, host, keys, args, reply)
 	}
 	m := e.takeMachine()
-	err := m.eval(p.script.chunk, host, keys, args, reply)
+	err := m.eval(e, p.script.chunk, host, keys, args, reply)
 	e.idleMu.Lock()
 	defer e.idleMu.Unlock()
-	if len(e.idle) < maxIdleMachines {
+	if len(e.idle) < maxIdleMachines && !m.Broken {
 		e.idle = append(e.idle, m)
 	}
 	return err
@@ -87,22 +88,18 @@ func (e *Engine) takeMachine() *machine {
 	}
 	e.idleMu.Unlock()
 	m := newMachine()
-	m.open()
-	m.openEvalAPI()
+	m.Extend(m.open(), evalAPI)
 	return m
 }
 
 // Usage is what INFO shows of scripts.
 type Usage struct {
 	Scripts, Libraries, Functions int
-	// ScriptBytes and LibraryBytes count source. The other two are estimates for idle interpreters.
+	// ScriptBytes and LibraryBytes count source. The other two are the heaps of the interpreters, between runs.
 	ScriptBytes, LibraryBytes             int64
 	EvalMachineBytes, LibraryMachineBytes int64
 	Evicted                               int64
 }
-
-// machineBytes is about what an interpreter takes with its libraries.
-const machineBytes = 82 << 10
 
 // Usage returns the present figures.
 func (e *Engine) Usage() Usage {
@@ -110,10 +107,12 @@ func (e *Engine) Usage() Usage {
 	u := Usage{Libraries: len(libraries.byName), Functions: len(libraries.functions)}
 	for _, library := range libraries.byName {
 		u.LibraryBytes += int64(len(library.Source))
-		u.LibraryMachineBytes += machineBytes
+		u.LibraryMachineBytes += library.heapBytes.Load()
 	}
 	e.idleMu.Lock()
-	u.EvalMachineBytes = machineBytes * int64(len(e.idle))
+	for _, m := range e.idle {
+		u.EvalMachineBytes += int64(m.HeapBytes())
+	}
 	e.idleMu.Unlock()
 	e.cache.mu.Lock()
 	defer e.cache.mu.Unlock()

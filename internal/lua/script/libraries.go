@@ -29,7 +29,11 @@ func (e *Engine) Libraries() *Libraries {
 }
 
 // SetLibraries replaces all libraries. The caller holds all stripes.
-func (e *Engine) SetLibraries(libraries *Libraries) { e.libraries.Store(libraries) }
+func (e *Engine) SetLibraries(libraries *Libraries) {
+	if e.libraries.Store(libraries); len(libraries.byName) == 0 {
+		e.functionJSON.Reset()
+	}
+}
 
 // Function returns the function with a name in any letter case, or nil.
 func (l *Libraries) Function(name []byte) *Program {
@@ -86,24 +90,59 @@ func (l *Libraries) Without(name string) (*Libraries, error) {
 type LoadOptions struct {
 	// Replace lets a library take the place of one with its name.
 	Replace bool
-	// Restores asks for the wording of FUNCTION RESTORE.
+	// Restores is for FUNCTION RESTORE, which has its own wording, and takes code that was stored.
 	Restores bool
 	// Patient lifts the bounds on time and size, for libraries that another node has accepted.
 	Patient bool
 	// Log, if set, takes what a library logs as it loads.
 	Log func(level int, message string)
-	// Loaded, if set, is told the name of each library.
-	Loaded func(name string)
 }
 
-// With returns the set with more libraries, or the first reason why one does not fit.
-func (l *Libraries) With(sources [][]byte, options LoadOptions) (*Libraries, error) {
-	next := l.clone()
-	var added []*Library
+// Candidates are libraries that have loaded, and that no set has yet.
+type Candidates struct {
+	options   LoadOptions
+	libraries []*Library
+	// err is why the one after those has not. It is failed, if it got as far as a name.
+	err    error
+	failed *Library
+}
+
+// LoadLibraries does the slow part of adding libraries, which needs no lock.
+func LoadLibraries(sources [][]byte, options LoadOptions) *Candidates {
+	c, size := &Candidates{options: options}, 0
 	for _, source := range sources {
+		if size += len(source); (size > maxLibraryBytes || len(sources) > maxLibraries) && !options.Patient {
+			c.err = errTooManyLibraries
+			break
+		}
 		library, code, err := parseLibrary(string(source))
+		if err == nil {
+			err = library.load(code, options)
+		}
 		if err != nil {
-			return nil, err
+			c.err, c.failed = err, library
+			break
+		}
+		c.libraries = append(c.libraries, library)
+	}
+	return c
+}
+
+// Name returns that of the first library, after Add has taken them.
+func (c *Candidates) Name() string { return c.libraries[0].Name }
+
+// With is LoadLibraries and Add.
+func (l *Libraries) With(sources [][]byte, options LoadOptions) (*Libraries, error) {
+	return l.Add(LoadLibraries(sources, options))
+}
+
+// Add returns the set with more libraries, or the first reason why one does not fit.
+func (l *Libraries) Add(c *Candidates) (*Libraries, error) {
+	next, options := l.clone(), c.options
+	var added []*Library
+	for _, library := range append(c.libraries, c.failed) {
+		if library == nil {
+			break
 		}
 		if old := next.byName[library.Name]; old != nil && (!options.Replace || slices.Contains(added, old)) {
 			if options.Restores {
@@ -114,20 +153,18 @@ func (l *Libraries) With(sources [][]byte, options LoadOptions) (*Libraries, err
 		if next.remove(library.Name); len(next.byName) >= maxLibraries && !options.Patient {
 			return nil, errTooManyLibraries
 		}
-		if err := library.load(code, options); err != nil {
-			return nil, err
-		}
 		next.byName[library.Name], added = library, append(added, library)
+	}
+	if c.err != nil {
+		return nil, c.err
 	}
 	for _, library := range added {
 		for _, f := range library.Functions {
-			if next.functions[strings.ToLower(f.Name)] != nil {
+			// Within a library, names may differ only in their case. The last is then the one that runs.
+			if other := next.functions[strings.ToLower(f.Name)]; other != nil && other.function.library != library {
 				return nil, resp.Errorf("ERR Function %s already exists", f.Name)
 			}
 			next.functions[strings.ToLower(f.Name)] = f
-		}
-		if options.Loaded != nil {
-			options.Loaded(library.Name)
 		}
 	}
 	size := 0

@@ -2,13 +2,14 @@ package script
 
 import (
 	"errors"
+	"math"
 	"regexp"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
-	"github.com/holdfast-kv/holdfast/internal/lua/lib"
 	"github.com/holdfast-kv/holdfast/internal/lua/vm"
 )
 
@@ -26,33 +27,29 @@ type Library struct {
 
 	// The functions share their library's local variables from call to call, so
 	// there is one machine. mu guards it, and comes after the stripes.
-	mu       sync.Mutex
-	machine  *machine
-	weighing schedule
+	mu      sync.Mutex
+	machine *machine
+	// heapBytes is the machine's memory after the last call.
+	heapBytes atomic.Int64
 }
 
 type function struct {
 	library  *Library
-	callback *vm.Function
+	callback vm.Value
 }
 
-func (f *function) run(host Host, keys, args [][]byte, reply *resp.Writer) error {
+func (f *function) run(e *Engine, host Host, keys, args [][]byte, reply *resp.Writer) error {
 	if !f.library.mu.TryLock() {
 		host.Await(f.library.mu.Lock)
 	}
 	defer f.library.mu.Unlock()
-	m, keyTable, argTable := f.library.machine, vm.NewTable(len(keys), 0), vm.NewTable(len(args), 0)
-	defer f.library.limitState(host)
-	// Each word is a copy of its own, so that one that is kept holds on to no other.
-	for i, key := range keys {
-		keyTable.RawSetInt(i+1, vm.String(key))
+	m := f.library.machine
+	if m.libraries == nil {
+		m.open()
 	}
-	for i, arg := range args {
-		argTable.RawSetInt(i+1, vm.String(arg))
-	}
-	m.host = host
-	result, failure := m.state.Run(f.callback, keyTable, argTable)
-	return m.finish(result, failure, reply)
+	err := m.run(host, &e.functionJSON, &e.random, reply, func(t *vm.Thread) { t.ReturnAll(f.callback, m.list(keys), m.list(args)) })
+	f.library.settle(host)
+	return err
 }
 
 func parseLibrary(source string) (library *Library, code string, err error) {
@@ -84,30 +81,43 @@ func parseLibrary(source string) (library *Library, code string, err error) {
 	return library, code, nil
 }
 
+// A loader supervises a library's code as it loads. With no deadline it sets no bounds.
+type loader struct{ deadline time.Time }
+
+func (l loader) Interruption() error {
+	if !l.deadline.IsZero() && time.Now().After(l.deadline) {
+		return errors.New("FUNCTION LOAD timeout")
+	}
+	return nil
+}
+
+func (l loader) MemoryLimit() int64 {
+	if l.deadline.IsZero() {
+		return math.MaxInt32
+	}
+	return 2 * maxStateBytes
+}
+
+func (loader) HasRoom(int64) bool { return true }
+
 // load runs the library's code, which sees no globals but the means to register functions.
 func (l *Library) load(code string, options LoadOptions) error {
-	chunk, err := vm.Compile("@user_function", code)
+	chunk, err := compileSource("@user_function", code, options.Patient || options.Restores)
 	if err != nil {
 		return resp.Errorf("ERR Error compiling function: %v", err)
 	}
-	m, r := newMachine(), &registrar{library: l, names: map[string]bool{}}
-	api := vm.Library{"register_function": r.register, "log": func(t vm.Thread) int { return logFor(t, options.Log) }}.Table()
-	lib.OpenStringMethods(m.state)
-	m.state.MakeStrict(api)
-	m.setAPI(api)
-	if deadline := time.Now().Add(loadTimeout); !options.Patient {
-		m.state.Interrupt = func() error {
-			if time.Now().After(deadline) {
-				return errors.New("FUNCTION LOAD timeout")
-			}
-			return nil
-		}
+	m := newMachine()
+	r := &registrar{machine: m, library: l, taken: map[string]bool{}}
+	m.MakeStrict(m.setAPI(vm.Library{"register_function": r.register, "log": func(t *vm.Thread) int { return m.log(t, options.Log) }}))
+	var supervisor loader
+	if !options.Patient {
+		supervisor.deadline = time.Now().Add(loadTimeout)
 	}
-	_, failure := m.state.Run(m.state.Load(chunk))
-	if r.closed = true; failure != nil {
-		return resp.Errorf("ERR Error registering functions: %s", errorText(failure))
+	_, failure := m.Run(supervisor, func(t *vm.Thread) { t.Push(m.Load(chunk)) })
+	if r.taken = nil; failure != nil {
+		return resp.Errorf("ERR Error registering functions: %s", m.errorText(failure))
 	}
-	if len(l.Functions) == 0 {
+	if m.Settle(); len(l.Functions) == 0 {
 		return resp.Error("ERR No functions registered")
 	}
 	for _, f := range l.Functions {
@@ -115,7 +125,7 @@ func (l *Library) load(code string, options LoadOptions) error {
 			return resp.Error("ERR Function " + nameRule)
 		}
 	}
-	m.open()
 	l.machine = m
+	l.heapBytes.Store(int64(m.HeapBytes()))
 	return nil
 }

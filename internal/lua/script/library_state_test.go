@@ -19,9 +19,9 @@ func loadCounter(t *testing.T, body string) *nodetest.Conn {
 
 func TestALibraryThatKeepsTooMuchStartsAfresh(t *testing.T) {
 	for name, body := range map[string]string{
-		"values":       "kept[n] = args[1]",
-		"closures":     "local before, text = kept, args[1] kept = function() return before, text end",
-		"deleted keys": "kept[n .. args[1]] = true kept[n .. args[1]] = nil",
+		"values":     "kept[n] = n .. args[1]",
+		"closures":   "local before, text = kept, n .. args[1] kept = function() return before, text end",
+		"coroutines": "kept[n] = coroutine.wrap(function(text) coroutine.yield() end) kept[n](n .. args[1])",
 	} {
 		t.Run(name, func(t *testing.T) {
 			conn, megabytes := loadCounter(t, body), strings.Repeat("x", 4<<20)
@@ -39,10 +39,17 @@ func TestALibraryThatKeepsTooMuchStartsAfresh(t *testing.T) {
 	}
 }
 
+func TestALibraryDoesNotKeepTheKeysThatItHasDeleted(t *testing.T) {
+	conn, megabytes := loadCounter(t, "kept[n .. args[1]] = true kept[n .. args[1]] = nil"), strings.Repeat("x", 4<<20)
+	for calls := 1; calls < 30; calls++ {
+		conn.SendWords([]string{"FCALL", "f", "0", megabytes})
+		conn.Expect("", fmt.Sprint(":", calls))
+	}
+}
+
 func TestALibraryBelowTheLimitKeepsItsVariables(t *testing.T) {
 	conn := loadCounter(t, "kept.text = kept.text or string.rep('x', 20e6) kept[n] = {kept.text, kept}")
 	for calls := 1; calls < 20; calls++ {
 		conn.Expect("FCALL f 0", fmt.Sprint(":", calls))
-		conn.Expect("DEBUG SLEEP 0.01", "+OK")
 	}
 }

@@ -2,120 +2,104 @@ package script
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
+	"github.com/holdfast-kv/holdfast/internal/lua/bytecode"
 	"github.com/holdfast-kv/holdfast/internal/lua/lib"
+	"github.com/holdfast-kv/holdfast/internal/lua/value"
 	"github.com/holdfast-kv/holdfast/internal/lua/vm"
 )
 
 // A machine is an interpreter with Redis's API. It runs one program at a time.
 type machine struct {
-	state *vm.State
-	api   *vm.Table
-
-	// arguments holds KEYS and ARGV, and ok a reply {ok="OK"}, for EVAL. spareOK is
-	// nil once the running script has been given that.
-	arguments   [2]*vm.Table
-	ok, spareOK *vm.Table
+	*vm.State
+	strings *vm.Table
+	// libraries is nil until the machine is opened.
+	libraries *lib.Libraries
+	names     names
 
 	host Host
 	// reported is the last error that a command gave the running program.
 	reported string
-	// words and text hold a command's arguments, and reply its reply, in the script's protocol version.
-	words [][]byte
-	text  []byte
-	reply resp.Writer
+	// words holds a command's arguments, digits those that are numbers, and reply its reply in the script's protocol version.
+	words  [][]byte
+	digits []byte
+	reply  resp.Writer
 }
 
-func newMachine() *machine { return &machine{state: vm.New()} }
-
-// open gives the machine what a running program sees.
-func (m *machine) open() {
-	m.state.Interrupt = nil // A library has set its own, for the time of its load.
-	lib.Open(m.state)
-	m.setAPI(m.commandAPI().Table())
-	for name, flags := range map[string]int{"NONE": 0, "AOF": 1, "SLAVE": 2, "REPLICA": 2, "ALL": replicateAll} {
-		m.api.RawSetString("REPL_"+name, vm.Int(flags))
-	}
-	m.state.HasRoom = func(wanted, grown int64) bool { return m.host == nil || m.host.HasRoom(wanted, grown) }
-	m.state.Interrupt = func() error {
-		m.state.MemoryLimitBytes = m.host.MemoryLimit()
-		return m.host.Interruption()
-	}
+// names are the strings that the API uses.
+type names struct {
+	keys, argv, err, ok, statusOK, double, bigNumber, verbatim, format, text, fields, set vm.Value
 }
 
-// maxKeptArguments bounds the tables KEYS and ARGV that a machine keeps between scripts.
-const maxKeptArguments = 64
+func newMachine() *machine {
+	m := &machine{State: vm.New(), reply: resp.Writer{Binary: true, MaxBytes: maxReplyBytes}}
+	m.strings, m.names.err = lib.OpenStringMethods(m.State), m.Pin(m.String("err"))
+	return m
+}
 
-// eval uses the tables of the last script again if that left them alone, because
-// nothing that a script makes outlives it.
-func (m *machine) eval(chunk *vm.Chunk, host Host, keys, args [][]byte, reply *resp.Writer) error {
-	for i, words := range [...][][]byte{keys, args} {
-		if !vm.Untouched(m.arguments[i]) {
-			m.arguments[i] = vm.Lend(vm.NewTable(len(words), 0))
-			m.state.Globals.RawSetString(argumentNames[i], m.arguments[i])
-		}
+// open gives the machine what a running program sees, and returns the table "redis".
+func (m *machine) open() *vm.Table {
+	name := func(text string) vm.Value { return m.Pin(m.String(text)) }
+	m.names = names{
+		keys: name("KEYS"), argv: name("ARGV"), err: m.names.err, ok: name("ok"), statusOK: name("OK"), double: name("double"),
+		bigNumber: name("big_number"), verbatim: name("verbatim_string"), format: name("format"), text: name("string"),
+		fields: name("map"), set: name("set"),
 	}
-	if !vm.Untouched(m.ok) {
-		m.ok = vm.Lend(tagged("ok", statusOK))
+	m.libraries = lib.Open(m.State, m.strings)
+	api := m.setAPI(m.commandAPI())
+	for _, mode := range replicationModes {
+		m.SetNamed(api, mode.name, value.Int(mode.flags))
 	}
-	m.spareOK = m.ok
-	fillArguments(m.arguments[0], m.arguments[1], keys, args)
+	return api
+}
+
+// list returns words as a table.
+func (m *machine) list(words [][]byte) vm.Value {
+	table := m.NewTable(len(words), 0)
+	for i, word := range words {
+		m.SetInt(table, i+1, m.Bytes(word))
+	}
+	return table.Value()
+}
+
+// run runs what start pushes, and writes its result. If that is an error it is returned instead.
+func (m *machine) run(host Host, json *lib.JSONSettings, random *lib.Random, reply *resp.Writer, start func(*vm.Thread)) error {
 	m.host = host
-	result, failure := m.state.RunChunk(chunk)
-	err := m.finish(result, failure, reply)
-	for i, table := range m.arguments {
-		if length := table.Len(); vm.Untouched(table) && length <= maxKeptArguments {
-			for ; length > 0; length-- {
-				table.RawSetInt(length, vm.Nil)
-				table.Remove(length)
-			}
-		} else {
-			m.arguments[i] = nil
-			m.state.Globals.RawSetString(argumentNames[i], vm.Nil)
+	m.libraries.Begin(json, random)
+	result, failure := m.Run(host, start)
+	m.libraries.End(json)
+	var err error
+	if failure != nil {
+		text := m.errorText(failure)
+		reported := resp.Error(text)
+		if failure.Line != 0 {
+			reported = resp.Error(fmt.Sprintf("%s script: on %s:%d.", text, failure.Source, failure.Line))
 		}
+		err = m.counted(text, reported)
+	} else if text, failed := m.textField(result, m.names.err); failed {
+		err = m.counted(string(text), resp.Error(value.BeforeZero(text)))
+	} else {
+		err = m.writeResult(reply, result)
 	}
+	m.host, m.reported, m.reply.RESP3 = nil, "", false
+	m.endCommand(maxKeptBytes)
 	return err
 }
 
-var argumentNames = [...]string{"KEYS", "ARGV"}
-
-// fillArguments copies all the text in one piece.
-func fillArguments(keyTable, argTable *vm.Table, keys, args [][]byte) {
-	size := 0
-	for _, list := range [...][][]byte{keys, args} {
-		for _, word := range list {
-			size += len(word)
-		}
+func (m *machine) eval(e *Engine, chunk *bytecode.Chunk, host Host, keys, args [][]byte, reply *resp.Writer) error {
+	err := m.run(host, &e.scriptJSON, &e.random, reply, func(t *vm.Thread) {
+		t.Push(m.LoadAgain(chunk))
+		m.Set(m.Globals, m.names.keys, m.list(keys))
+		m.Set(m.Globals, m.names.argv, m.list(args))
+	})
+	if !m.Broken {
+		// Nil would let a collection forget where these are.
+		m.Set(m.Globals, m.names.keys, value.False)
+		m.Set(m.Globals, m.names.argv, value.False)
+		m.Settle()
 	}
-	var text strings.Builder
-	text.Grow(size)
-	fill := func(table *vm.Table, words [][]byte) {
-		for i, word := range words {
-			text.Write(word)
-			table.RawSetInt(i+1, vm.String(text.String()[text.Len()-len(word):]))
-		}
-	}
-	fill(keyTable, keys)
-	fill(argTable, args)
-}
-
-// finish writes the outcome of a run, and makes the machine ready for the next.
-func (m *machine) finish(result vm.Value, failure *vm.Error, reply *resp.Writer) error {
-	defer func() { m.host, m.reported, m.reply.RESP3 = nil, "", false }()
-	if failure != nil {
-		text := errorText(failure)
-		err := resp.Error(text)
-		if failure.Line > 0 {
-			err = resp.Error(fmt.Sprintf("%s script: on %s:%d.", text, failure.Source, failure.Line))
-		}
-		return m.counted(text, err)
-	}
-	if text, failed := textField(result, "err"); failed {
-		return m.counted(text, resp.Error(vm.BeforeZero(text)))
-	}
-	return writeResult(reply, result, m.reply.RESP3, m.host)
+	return err
 }
 
 func (m *machine) counted(text string, err resp.Error) error {
@@ -126,16 +110,18 @@ func (m *machine) counted(text string, err resp.Error) error {
 }
 
 // errorText returns the reply for an error, without its place.
-func errorText(failure *vm.Error) string {
-	if _, isTable := failure.Value.(*vm.Table); isTable {
-		if text, ok := textField(failure.Value, "err"); ok {
-			return text
+func (m *machine) errorText(failure *vm.Error) string {
+	if failure.Fatal != nil {
+		return "ERR " + failure.Fatal.Error()
+	}
+	code, cause := "ERR ", failure.Value
+	if cause.Is(value.Table) {
+		if code, cause = "", m.Table(cause).Get(m.names.err); !cause.IsText() {
+			return "ERR unknown error"
 		}
-		return "ERR unknown error"
 	}
-	text, ok := vm.ToString(failure.Value)
-	if !ok {
-		text = failure.Value.String()
+	if text, ok := m.ToText(cause); ok {
+		return code + string(value.BeforeZero(text))
 	}
-	return "ERR " + text
+	return code + lib.Describe(cause)
 }

@@ -3,8 +3,11 @@ package script_test
 import (
 	"flag"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"regexp"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/holdfast-kv/holdfast/internal/testing/nodetest"
@@ -27,65 +30,61 @@ func (g grammar) expand(random *rand.Rand, text string, depth int) string {
 	})
 }
 
-var language = grammar{
-	"program": {`local a,b,t,fs,out=1,nil,{1,2,x=3},{},{} local function id(...) return ... end local function put(...) out[#out+1]=show(...) end ` +
-		`local function main(c,d,...) <block> <block> return <e> end put(pcall(main,2,false,5,6)) for _,f in ipairs(fs) do put(f()) end ` +
-		`put(a,b,t.x,t[1],t[2],t[3],t[7]) return out`},
-	"block": {"<s>", "<s> <s>", "<s> <s> <s>"},
-	"s": {"put(<e>,<e>);", "<target> = <e>;", "<target>,<target> = <e>,<e>;", "<target>,<target> = <e>;", "<v> = <e>,<e>;", "local <v>;",
-		"local <v> = <e>;", "local <v>,<v> = <e>;", "if <e> then <block> end", "if <e> then <block> elseif <e> then <s> else <s> end",
-		"do <block> end", "for i=1,2 do <block> if <e> then break end end", "for _,<v> in ipairs({<n>,<n>}) do <block> end",
-		"for <v> in next,{<n>} do <block> break end", "while <e> do <block> do local c=<e> fs[#fs+1]=function() return c end break end end",
-		"do local n=0 repeat <block> n=n+1 until n>1 or <e> end", "fs[#fs+1]=function() return <v> end;",
-		"put(pcall(function(...) <block> return <e> end,<e>));", "if <e> then return <e>,<e> end"},
-	"target": {"<v>", "<v>", "t.x", "t[<k>]"},
-	"v":      {"a", "b", "c", "d"},
-	"k":      {"1", "2", "3", "7"},
-	"leaf":   {"<v>", "<v>", "<v>", "nil", "true", "false", "1", "2.5", "'3'", "'s'", "t.x", "t[<k>]", "...", "(...)"},
-	"n":      {"<k>", "(tonumber(<v> or 1) or 4)", "<n> + <n>", "(<n> * <n>)", "(<n> % 3)", "#ARGV", "(<e> and <n> or <n>)"},
-	"e": {"<leaf>", "<leaf>", "<e> and <e>", "<e> or <e>", "(<e> and <e>)", "(<e> or <e>)", "not <e>", "(<e>) == (<e>)", "<v> ~= <leaf>",
-		"(<n> < <n>)", "(<n> >= <n>)", "<n>", "(<n> .. <n> .. 'x')", "id(<e>,<e>)", "(id(<e>))", "id()", "({<e>,<e>,y=<e>})[<k>]",
-		"select('#',<e>,<e>)", "('abc'):sub(<n>)", "(<v> + <leaf>)"},
+func (g grammar) program(random *rand.Rand) string { return g.expand(random, "<program>", 0) }
+
+// with returns the grammar with more forms.
+func (g grammar) with(more grammar) grammar {
+	all := maps.Clone(g)
+	for name, forms := range more {
+		all[name] = slices.Concat(g[name], forms)
+	}
+	return all
 }
 
-var libraries = grammar{
-	"program": {
-		"return {try(string.find,'<text>','<pattern>',<from>),try(string.match,'<text>','<pattern>')}",
-		"return try(string.gsub,'<text>','<pattern>','<replacement>')",
-		"return try(function() local r='' for a,b in ('<text>'):gmatch('<pattern>') do r=r..show(a,b)..',' end return r end)",
-		"return try(string.format,'%<flag><flag><width><precision><verb>',<number>)",
-		"return try(function() return cjson.encode({cjson.decode([=[<json>]=])}) end)",
-		"return show(tonumber('<digits><digits><digits>'),<number> .. '',cmsgpack.pack(<number>),bit.tobit(<number>))",
-		"return try(function() local f='<field><field><field>' local s=struct.pack(f,<from>,<number>,7) return s,struct.unpack(f,s) end)",
-	},
-	"text":    {"<letter>", "<letter><text>", "<letter><letter><text>"},
-	"letter":  {"a", "a", "b", "B", "1", " ", "(", ")", "-", "]", "."},
-	"pattern": {"<item>", "<item><pattern>", "(<pattern>)", "(<pattern>)<pattern>", "^<pattern>", "<pattern>$"},
-	"item":    {"<class>", "<class>", "<class>*", "<class>+", "<class>-", "<class>?", "()", "%1", "%b()", "%f[%w]"},
-	"class": {"<letter>", ".", ".", "%a", "%d", "%W", "%s", "%p", "%u", "%x", "%.", "[<letter><letter><letter>]", "[^<letter>%d]",
-		"[a-b]", "%", "["},
-	"replacement": {"", "x", "%0", "%1", "%2%1", "%%", "%"},
-	"from":        {"1", "2", "-2", "0", "50"},
-	"flag":        {"", "", "", "-", "+", " ", "0", "#"},
-	"width":       {"", "3", "12"},
-	"precision":   {"", "", ".", ".0", ".2", ".15"},
-	"verb":        {"d", "i", "u", "x", "X", "o", "e", "E", "f", "g", "G", "s", "c", "q"},
-	"number":      {"0", "1", "(-1)", "0.5", "65", "(-123.456)", "1e5", "1e15", "(2^31)", "(2^53)", "1e-7", "999999.5", "(1/3)", "(1/0)"},
-	"digits":      {"", "0", "1", "0x", "e", "E5", ".", "-", "+", " ", "f", "p1", "inf"},
-	"json":        {"<token>", "[<json>,<json>]", `{"k":<json>}`, "<json><token>", " <json>"},
-	"token": {"1", "-0.5", "1e3", "1e", "007", "true", "null", `"a"`, `"\u0041\t"`, `"\u12"`, `"`, "[]", "{}", ",", ":", "]", "nan",
-		"+", "-", "x", "0x1"},
-	"field": {"b", "B", "h", "I", "i3", "l", "d", "f", "x", ">", "<", "!4", "c1", "s"},
+var (
+	tokenPattern = regexp.MustCompile(`'[^']*'|[\w.]*\d[\w.]*|\w+|\.+|[=~<>]=|\S`)
+	strayTokens  = strings.Fields(`and break do else elseif end for function goto if in local not repeat return then until while ` +
+		`( ) { } [ ] ; : :: , . .. ... = == ~ != # ^ x 1 1x 0x 1e 1..2 's' ' " '\300' [[s]] [[ [=[s]=] [= --[[ --[[x]] \ @`)
+)
+
+// overManyLines breaks a program between any tokens, except before a parenthesis, which Lua refuses.
+func overManyLines(random *rand.Rand, program string) string {
+	return tokenPattern.ReplaceAllStringFunc(program, func(token string) string {
+		if token == "(" || random.IntN(3) > 0 {
+			return token
+		}
+		return [...]string{"\n", "\r\n", " -- note\n", "\n\n"}[random.IntN(4)] + token
+	})
 }
+
+// damaged returns a script that only compiles a program, with one token dropped, added or replaced.
+func damaged(random *rand.Rand, program string) string {
+	tokens := tokenPattern.FindAllString(program, -1)
+	at, stray := random.IntN(len(tokens)), strayTokens[random.IntN(len(strayTokens))]
+	tokens[at] = [...]string{"", stray, stray + " " + tokens[at], "\n" + tokens[at]}[random.IntN(4)]
+	source := strings.ReplaceAll(strings.Join(tokens, " "), " ; ", " ;\n")
+	return "return show(select(2, loadstring([====[" + source + "]====], '=x')))"
+}
+
+// addresses are all that may differ.
+var addresses = regexp.MustCompile(`: 0x[0-9a-f]+`)
 
 func TestRandomProgramsGiveWhatValkeyGives(t *testing.T) {
 	theirs, ours := nodetest.Dial(t, nodetest.StartPeer(t, nodetest.Valkey)), nodetest.Start(t).Dial()
-	for name, g := range map[string]grammar{"language": language, "libraries": libraries} {
+	for name, write := range map[string]func(*rand.Rand) string{
+		"language":  language.program,
+		"objects":   objects.program,
+		"lines":     func(random *rand.Rand) string { return overManyLines(random, objects.program(random)) },
+		"syntax":    func(random *rand.Rand) string { return damaged(random, objects.program(random)) },
+		"tables":    tables.program,
+		"libraries": libraries.program,
+		"arguments": arguments.program,
+	} {
 		t.Run(name, func(t *testing.T) {
 			failures, ran := 0, 0
-			for seed := 0; seed < *programs && failures < 5; seed++ {
-				program := g.expand(rand.New(rand.NewPCG(uint64(seed), 0)), "<program>", 0)
-				got, want := eval(ours, program), eval(theirs, program)
+			for seed := 0; seed < *programs && failures < 3; seed++ {
+				program := write(rand.New(rand.NewPCG(uint64(seed), 0)))
+				got, want := addresses.ReplaceAllString(eval(ours, program), ""), addresses.ReplaceAllString(eval(theirs, program), "")
 				if want[0] != '-' {
 					ran++
 				}

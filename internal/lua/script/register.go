@@ -3,91 +3,92 @@ package script
 import (
 	"strings"
 
+	"github.com/holdfast-kv/holdfast/internal/lua/value"
 	"github.com/holdfast-kv/holdfast/internal/lua/vm"
 )
 
 // A registrar is redis.register_function.
 type registrar struct {
+	*machine
 	library *Library
-	names   map[string]bool
-	closed  bool
+	// taken is nil once the library has loaded.
+	taken map[string]bool
 }
 
-func (r *registrar) register(t vm.Thread) int {
+func (r *registrar) register(t *vm.Thread) int {
 	p := &Program{function: &function{library: r.library}}
 	switch {
-	case r.closed:
-		refuse(t, "server.register_function can only be called on FUNCTION LOAD command")
+	case r.taken == nil:
+		r.refuse("server.register_function can only be called on FUNCTION LOAD command")
 	case t.Count() == 1:
-		readNamedArguments(t, p)
-	case t.Count() == 2:
-		var ok bool
-		if p.Name, ok = vm.ToString(t.Arg(1)); !ok {
-			refuse(t, "first argument to server.register_function must be a string")
-		}
-		if p.function.callback, ok = t.Arg(2).(*vm.Function); !ok {
-			refuse(t, "second argument to server.register_function must be a function")
-		}
+		r.readNamedArguments(t.Arg(1), p)
+	case t.Count() != 2:
+		r.refuse("wrong number of arguments to server.register_function")
+	case !t.Arg(1).IsText():
+		r.refuse("first argument to server.register_function must be a string")
+	case !t.Arg(2).Is(value.Function):
+		r.refuse("second argument to server.register_function must be a function")
 	default:
-		refuse(t, "wrong number of arguments to server.register_function")
+		p.Name, p.function.callback = r.copyOf(t.Arg(1)), t.Arg(2)
 	}
-	if r.names[strings.ToLower(p.Name)] {
-		refuse(t, "Function already exists in the library")
+	if r.taken[p.Name] {
+		r.refuse("Function already exists in the library")
 	}
-	r.names[strings.ToLower(p.Name)] = true
+	r.taken[p.Name] = true
+	r.Pin(p.function.callback)
 	r.library.Functions = append(r.library.Functions, p)
 	return 0
 }
 
-func readNamedArguments(t vm.Thread, p *Program) {
-	table, named := t.Arg(1).(*vm.Table)
-	if !named {
-		refuse(t, "calling server.register_function with a single argument is only applicable to Lua table (representing named arguments).")
+// copyOf returns the text of a string or a number, and otherwise "". The copy counts as the library's memory.
+func (r *registrar) copyOf(v vm.Value) string {
+	text, _ := r.ToText(v)
+	r.Hold(len(text))
+	return string(text)
+}
+
+func (r *registrar) readNamedArguments(table vm.Value, p *Program) {
+	if !table.Is(value.Table) {
+		r.refuse("calling server.register_function with a single argument is only applicable to Lua table (representing named arguments).")
 	}
 	hasName := false
-	for key, v := range vm.Fields(table) {
-		argument, ok := vm.ToString(key)
-		if !ok {
-			refuse(t, "named argument key given to server.register_function is not a string")
+	for key, v := range r.Table(table).All() {
+		if !key.IsText() {
+			r.refuse("named argument key given to server.register_function is not a string")
 		}
-		expected := "string"
-		switch argument = strings.ToLower(argument); argument {
+		argument, expected, ok := strings.ToLower(r.copyOf(key)), "string", v.IsText()
+		switch argument {
 		case "function_name":
-			p.Name, ok = vm.ToString(v)
-			hasName = true
+			p.Name, hasName = r.copyOf(v), true
 		case "description":
-			p.Description = new(string)
-			*p.Description, ok = vm.ToString(v)
+			p.Description = new(r.copyOf(v))
 		case "callback":
-			p.function.callback, ok = v.(*vm.Function)
-			expected = "function"
+			p.function.callback, expected, ok = v, "function", v.Is(value.Function)
 		case "flags":
-			p.Flags = readFlags(t, v)
+			p.Flags, ok = r.readFlags(v), true
 		default:
-			refuse(t, "unknown argument given to server.register_function")
+			r.refuse("unknown argument given to server.register_function")
 		}
 		if !ok {
-			refuse(t, argument+" argument given to server.register_function must be a "+expected)
+			r.refuse(argument + " argument given to server.register_function must be a " + expected)
 		}
 	}
 	if !hasName {
-		refuse(t, "server.register_function must get a function name argument")
+		r.refuse("server.register_function must get a function name argument")
 	}
-	if p.function.callback == nil {
-		refuse(t, "server.register_function must get a callback argument")
+	if p.function.callback == value.Nil {
+		r.refuse("server.register_function must get a callback argument")
 	}
 }
 
-func readFlags(t vm.Thread, v vm.Value) (flags Flags) {
-	names, ok := v.(*vm.Table)
-	if !ok {
-		refuse(t, "flags argument to server.register_function must be a table representing function flags")
+func (r *registrar) readFlags(names vm.Value) (flags Flags) {
+	if !names.Is(value.Table) {
+		r.refuse("flags argument to server.register_function must be a table representing function flags")
 	}
-	for i := 1; vm.GetInt(names, i) != vm.Nil; i++ {
-		name, _ := vm.ToString(vm.GetInt(names, i))
-		flag := flagNamed(strings.ToLower(name))
+	for i := 1; r.Table(names).GetInt(i) != value.Nil; i++ {
+		flag := flagNamed(strings.ToLower(r.copyOf(r.Table(names).GetInt(i))))
 		if flag == 0 {
-			refuse(t, "unknown flag given")
+			r.refuse("unknown flag given")
 		}
 		flags |= flag
 	}

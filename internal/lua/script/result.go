@@ -1,93 +1,101 @@
 package script
 
 import (
-	"strings"
+	"bytes"
 
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
+	"github.com/holdfast-kv/holdfast/internal/lua/value"
 	"github.com/holdfast-kv/holdfast/internal/lua/vm"
 )
 
-// A resultWriter turns a script's result into a reply. It calls no metamethod.
+const (
+	// maxResultDepth is where a result, which may contain itself, is cut off.
+	maxResultDepth = 2000
+	// workPerCheck is how many values of a result are looked at before it may be interrupted.
+	workPerCheck = 4096
+
+	errResultDepth = resp.Error("ERR reached lua stack limit")
+)
+
+// A resultWriter turns a script's result into a reply. It calls no metamethod, and makes no Lua value.
 type resultWriter struct {
 	*resp.Writer
-	host Host
-	// booleans says that the script asked for RESP3, in which false is not null.
-	booleans bool
-	end      resp.Mark
-	values   int
+	m    *machine
+	end  resp.Mark
+	work int
 	// tooDeep stops all further descent, which for a table that holds itself twice would never end.
 	tooDeep bool
 	err     error
 }
 
-func writeResult(reply *resp.Writer, result vm.Value, booleans bool, host Host) error {
-	w := resultWriter{Writer: reply, host: host, booleans: booleans, end: reply.Mark() + maxReplyBytes}
+func (m *machine) writeResult(reply *resp.Writer, result vm.Value) error {
+	w := resultWriter{Writer: reply, m: m, end: reply.Mark() + maxReplyBytes}
 	w.value(result, 0)
 	return w.err
 }
 
-func textField(v vm.Value, name string) (string, bool) {
-	if table, ok := v.(*vm.Table); ok {
-		text, ok := table.RawGetString(name).(vm.String)
-		return string(text), ok
+func (m *machine) field(v, name vm.Value) vm.Value {
+	if !v.Is(value.Table) {
+		return value.Nil
 	}
-	return "", false
+	return m.Table(v).Get(name)
+}
+
+func (m *machine) textField(v, name vm.Value) ([]byte, bool) {
+	if text := m.field(v, name); text.Is(value.String) {
+		return m.Text(text), true
+	}
+	return nil, false
 }
 
 func (w *resultWriter) value(v vm.Value, depth int) {
-	if w.values++; w.values%valuesPerCheck == 0 && w.err == nil {
-		w.err = w.host.Interruption()
+	if w.work++; w.work >= workPerCheck && w.err == nil {
+		w.work, w.err = 0, w.m.host.Interruption()
 	}
 	if w.Mark() > w.end {
 		w.err = errReplyTooLarge
 	}
-	if w.err != nil {
-		return
-	}
-	switch v := v.(type) {
-	case vm.String:
-		w.BulkString(string(v))
-	case vm.Number:
-		w.Int64(vm.Truncate(float64(v)))
-	case vm.Bool:
-		if w.booleans {
-			w.Bool(bool(v))
-		} else if v {
-			w.Flag(true)
-		} else {
-			w.Null()
-		}
-	case *vm.Table:
-		if w.tooDeep = w.tooDeep || depth >= maxResultDepth; w.tooDeep {
-			w.Error(errResultDepth)
-		} else if !w.typed(v, depth) {
-			w.array(v, depth)
-		}
-	default:
+	switch {
+	case w.err != nil:
+	case v.Is(value.String):
+		w.Bulk(w.m.Text(v))
+	case v.IsNumber():
+		w.Int64(value.Truncate(v.Float()))
+	case v.Is(value.Boolean) && w.m.reply.RESP3: // False is null unless the script has asked for RESP3.
+		w.Bool(v.Truthy())
+	case v == value.True:
+		w.Flag(true)
+	case !v.Is(value.Table):
 		w.Null()
+	case w.tooDeep || depth >= maxResultDepth:
+		w.tooDeep = true
+		w.Error(errResultDepth)
+	case !w.m.Table(v).HasFields() || !w.typed(v, depth):
+		w.array(w.m.Table(v), depth)
 	}
 }
 
-var lineBreaks = strings.NewReplacer("\r", " ", "\n", " ")
-
 // typed writes a table whose field names a type of reply, and reports whether it is one.
-func (w *resultWriter) typed(table *vm.Table, depth int) bool {
-	verbatim := table.RawGetString("verbatim_string")
-	format, hasFormat := textField(verbatim, "format")
-	if text, ok := textField(table, "err"); ok {
-		w.Error(resp.Error(vm.BeforeZero(text)))
-	} else if text, ok := textField(table, "ok"); ok {
-		w.Status(vm.BeforeZero(text))
-	} else if n, ok := table.RawGetString("double").(vm.Number); ok {
-		w.Double(float64(n))
-	} else if digits, ok := textField(table, "big_number"); ok {
-		w.BigNumber([]byte(lineBreaks.Replace(digits)))
-	} else if text, ok := textField(verbatim, "string"); ok && hasFormat {
-		w.Verbatim((vm.BeforeZero(format) + "   ")[:3], text)
-	} else if fields, ok := table.RawGetString("map").(*vm.Table); ok {
-		w.fields(fields, true, depth)
-	} else if members, ok := table.RawGetString("set").(*vm.Table); ok {
-		w.fields(members, false, depth)
+func (w *resultWriter) typed(table vm.Value, depth int) bool {
+	m, names := w.m, &w.m.names
+	verbatim := m.field(table, names.verbatim)
+	format, hasFormat := m.textField(verbatim, names.format)
+	if text, ok := m.textField(table, names.err); ok {
+		w.Error(resp.Error(value.BeforeZero(text)))
+	} else if m.field(table, names.ok) == names.statusOK {
+		w.OK()
+	} else if text, ok := m.textField(table, names.ok); ok {
+		w.Status(string(value.BeforeZero(text)))
+	} else if n := m.field(table, names.double); n.IsNumber() {
+		w.Double(n.Float())
+	} else if digits, ok := m.textField(table, names.bigNumber); ok {
+		w.BigNumber(bytes.ReplaceAll(bytes.ReplaceAll(digits, []byte("\r"), []byte(" ")), []byte("\n"), []byte(" ")))
+	} else if text, ok := m.textField(verbatim, names.text); ok && hasFormat {
+		w.Verbatim((string(value.BeforeZero(format[:min(len(format), 3)])) + "   ")[:3], string(text))
+	} else if fields := m.field(table, names.fields); fields.Is(value.Table) {
+		w.fields(m.Table(fields), true, depth)
+	} else if members := m.field(table, names.set); members.Is(value.Table) {
+		w.fields(m.Table(members), false, depth)
 	} else {
 		return false
 	}
@@ -95,13 +103,12 @@ func (w *resultWriter) typed(table *vm.Table, depth int) bool {
 }
 
 func (w *resultWriter) fields(table *vm.Table, withValues bool, depth int) {
-	count := vm.CountFields(table)
-	if withValues {
-		w.Map(count)
+	if w.work += table.Slots(); withValues {
+		w.Map(table.Count())
 	} else {
-		w.Set(count)
+		w.Set(table.Count())
 	}
-	for key, v := range vm.Fields(table) {
+	for key, v := range table.All() {
 		if w.value(key, depth+1); withValues {
 			w.value(v, depth+1)
 		}
@@ -111,11 +118,11 @@ func (w *resultWriter) fields(table *vm.Table, withValues bool, depth int) {
 // array ends at the first nil.
 func (w *resultWriter) array(table *vm.Table, depth int) {
 	count := 0
-	for vm.GetInt(table, count+1) != vm.Nil {
+	for table.GetInt(count+1) != value.Nil {
 		count++
 	}
 	w.Array(count)
 	for i := range count {
-		w.value(vm.GetInt(table, i+1), depth+1)
+		w.value(table.GetInt(i+1), depth+1)
 	}
 }

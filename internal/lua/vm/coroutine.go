@@ -1,132 +1,84 @@
 package vm
 
-import (
-	"sync"
+import "github.com/holdfast-kv/holdfast/internal/lua/value"
 
-	lua "github.com/yuin/gopher-lua"
+type status uint8
+
+const (
+	suspended status = iota
+	running
+	// normal is a coroutine that has resumed another.
+	normal
+	dead
 )
 
-// coroutineBytes is about what a new thread takes.
-const coroutineBytes = 32 << 10
+var statusNames = [...]string{"suspended", "running", "normal", "dead"}
 
-// coroutineGlue passes what crosses a yield as a variable number of values, because
-// gopher-lua does not pad those to the number that the receiver expects.
-var coroutineGlue = sync.OnceValue(func() *Chunk {
-	chunk, err := Compile("=coroutine", `
-		local enter, suspend = ...
-		local function pass(...) return ... end
-		return {
-			function(body) return function(...) enter() return pass(body(...)) end end,
-			function(...) return pass(suspend(...)) end,
-		}`)
-	if err != nil {
-		panic(err)
-	}
-	chunk.builtIn = true
-	return chunk
-})
+// Status returns what coroutine.status does.
+func (t *Thread) Status() string { return statusNames[t.status] }
 
-type coroutines struct {
-	state *State
-	// create and resume are gopher-lua's.
-	create, resume lua.LGFunction
-	wrapBody       Value
-	// current is the running coroutine, or Nil, and depth is the state's when it was resumed.
-	current Value
-	depth   int
+// IsMain reports whether the thread is no coroutine.
+func (t *Thread) IsMain() bool { return t == t.main }
+
+// Coroutine returns the thread that a value stands for.
+func (h *heap) Coroutine(v Value) *Thread { return h.threads.at(v.Handle()) }
+
+// NewCoroutine returns one that will run a Lua function. It has a stack, and no goroutine.
+func (s *State) NewCoroutine(body Value) Value {
+	co := s.newThread()
+	co.Push(body)
+	return co.Value()
 }
 
-// Coroutines returns the library "coroutine".
-func (s *State) Coroutines() *Table {
-	donor := lua.NewState(lua.Options{SkipOpenLibs: true, CallStackSize: 1, RegistrySize: 128})
-	lua.OpenCoroutine(donor)
-	native := func(name string) lua.LGFunction {
-		return donor.Get(-1).(*Table).RawGetString(name).(*Function).GFunction
+// Yield suspends the coroutine, for a Func that returns what Yield does. Its arguments go to whoever resumed.
+func (t *Thread) Yield() int {
+	if t.IsMain() || t.nesting != t.resumedAt {
+		t.failHere("attempt to yield across metamethod/C-call boundary")
 	}
-	c := &coroutines{state: s, create: native("create"), resume: native("resume"), current: Nil}
-	// gopher-lua sets a coroutine's Panic as it starts it.
-	enter := Func(func(t Thread) int { s.adopt(t.l); return 0 })
-	glue, _ := s.Run(s.Load(coroutineGlue()), enter.Value(), Func(c.suspend).Value())
-	c.wrapBody = GetInt(glue.(*Table), 1)
-
-	library := Library{
-		"create":  func(t Thread) int { return t.Return(c.spawn(t)) },
-		"resume":  c.continueThread,
-		"running": func(t Thread) int { return t.Return(c.current) },
-		"status":  func(t Thread) int { return t.Return(String(c.status(t))) },
-		"wrap":    c.wrap,
-	}.Table()
-	library.RawSetString("yield", GetInt(glue.(*Table), 2))
-	return library
+	return yielded.asCount()
 }
 
-func (c *coroutines) spawn(t Thread) Value {
-	if body, ok := t.Arg(1).(*Function); !ok || body.IsG {
-		t.BadArgument(1, "Lua function expected")
-	}
-	t.Reserve(coroutineBytes)
-	t.l.Replace(1, t.Call(c.wrapBody, t.Arg(1)))
-	c.create(t.l)
-	thread := t.l.Get(-1).(*lua.LState)
-	c.state.adopt(thread)
-	return thread
-}
-
-func (c *coroutines) status(t Thread) string {
-	thread, ok := t.Arg(1).(*lua.LState)
-	switch {
-	case !ok:
-		t.BadArgument(1, "coroutine expected")
-	case thread.Dead:
-		return "dead"
-	case c.current == Value(thread):
-		return "running"
-	case thread.Parent != nil:
-		return "normal"
-	}
-	return "suspended"
-}
-
-func (c *coroutines) continueThread(t Thread) int {
-	s := c.state
-	if status := c.status(t); status != "suspended" {
-		return t.Return(lua.LFalse, String("cannot resume "+status+" coroutine"))
+// Resume passes the arguments from n on to a coroutine, and leaves in their place what that
+// yields or returns. After an error it leaves nothing there, and returns the error and false.
+func (t *Thread) Resume(co *Thread, n int) (failure Value, ok bool) {
+	s, arguments := t.State, t.Args(n)
+	t.top -= len(arguments)
+	if co.status != suspended {
+		return t.String("cannot resume " + co.Status() + " coroutine"), false
 	}
 	if s.depth+1 >= maxDepth {
-		return t.Return(lua.LFalse, String("C stack overflow"))
+		return t.String("C stack overflow"), false
 	}
-	outer, outerDepth, depth := c.current, c.depth, s.depth
-	defer func() { c.current, c.depth, s.depth = outer, outerDepth, depth }()
-	s.depth++
-	c.current, c.depth = t.Arg(1), s.depth
-	results := c.resume(t.l)
-	switch last := t.l.Get(-1); {
-	case s.outside:
-		panic(last.String())
-	case t.l.Get(-results) == lua.LFalse && last == String(callStackOverflow):
-		t.l.Replace(-1, String("stack overflow"))
+	nesting, depth, scratch := s.nesting, s.depth, len(s.scratch)
+	s.nesting, s.depth, s.fuel = nesting+1, depth+1, s.fuel-len(arguments)
+	t.status, co.status, co.resumedAt = normal, running, s.nesting
+	result := co.proceed(arguments)
+	t.status, co.status, s.nesting, s.depth, s.scratch = running, dead, nesting, depth, s.scratch[:scratch]
+	switch result {
+	case yielded:
+		results := co.Args(1)
+		co.status, co.top = suspended, co.base
+		t.ReturnAll(results...)
+		return value.Nil, true
+	case returned:
+		t.ReturnAll(co.stack[:co.top]...)
+	default:
+		failure, s.lastResult, s.thrown = s.thrown, s.thrown, value.Nil
 	}
-	return results
+	co.closeCells(0)
+	if co.dropStack(); s.fatal != nil {
+		s.abort(s.fatal)
+	}
+	return failure, result == returned
 }
 
-func (c *coroutines) suspend(t Thread) int {
-	if c.current != Value(t.l) || c.depth != c.state.depth {
-		raise(String("attempt to yield across metamethod/C-call boundary"))
+// proceed starts a coroutine, or makes the arguments the results of its yield. An error that is raised gives threw.
+func (t *Thread) proceed(arguments []Value) outcome {
+	defer t.State.catch()
+	if t.ReturnAll(arguments...); len(t.frames) == 0 {
+		t.begin(0, all)
+	} else {
+		t.finish(t.base, len(arguments))
 	}
-	return -1
-}
-
-func (c *coroutines) wrap(t Thread) int {
-	thread := c.spawn(t)
-	return t.Return(Func(func(t Thread) int {
-		t.l.Insert(thread, 1)
-		results := c.continueThread(t)
-		if t.l.Get(-results) == lua.LFalse {
-			if message, ok := ToString(t.l.Get(-1)); ok {
-				t.Fail("%s", message)
-			}
-			raise(t.l.Get(-1))
-		}
-		return results - 1
-	}).Value())
+	return t.execute(0)
 }

@@ -2,152 +2,157 @@ package vm
 
 import (
 	"fmt"
-	"strings"
 
-	lua "github.com/yuin/gopher-lua"
+	"github.com/holdfast-kv/holdfast/internal/lua/bytecode"
+	"github.com/holdfast-kv/holdfast/internal/lua/value"
 )
 
-// callStackOverflow is what gopher-lua panics with when maxCalls is reached.
-const callStackOverflow = "lua callstack overflow"
-
-// A site is an operation in a script. The compiled code has the numbers of sites
-// in place of line numbers, which is how an error comes to name its variable.
-type site struct {
-	line     int
-	operands []variable
+// Raise makes a value the error. Like the ways to fail, it does not return.
+func (s *State) Raise(v Value) int {
+	s.thrown, s.raising = v, true
+	panic(struct{}{})
 }
 
-// A variable has a kind such as "local" or "field". An operand that is none has no kind.
-type variable struct{ kind, name string }
-
-func (s site) operand(index int) variable {
-	if index < 0 || index >= len(s.operands) {
-		return variable{}
-	}
-	return s.operands[index]
+// Throw is a cheaper Raise, for a Func that returns what Throw does.
+func (s *State) Throw(v Value) int {
+	s.thrown = v
+	return threw.asCount()
 }
 
-func (v variable) misuse(verb, typeName string) string {
-	if v.kind == "" {
-		return fmt.Sprintf("attempt to %s a %s value", verb, typeName)
-	}
-	return fmt.Sprintf("attempt to %s %s '%s' (a %s value)", verb, v.kind, v.name, typeName)
+// abort raises an error that nothing catches.
+func (s *State) abort(err error) {
+	s.fatal = err
+	s.Raise(value.Nil)
 }
 
-// site returns what a function is doing: the running one at level 0, its caller
-// at 1. The chunk is nil for a library function, and if there is no such level.
-func (t Thread) site(level int) (*Chunk, site) {
-	frame, ok := t.l.GetStack(level)
-	if !ok {
-		return nil, site{}
+// catch is deferred where errors stop.
+func (s *State) catch() {
+	if s.raising {
+		s.raising = false
+		_ = recover() // The error is in thrown.
 	}
-	found, _ := t.l.GetInfo("fl", frame, Nil) // It fails only for other letters.
-	function := found.(*Function)
-	if function.IsG {
-		return nil, site{}
-	}
-	constants := function.Proto.Constants
-	chunk := constants[len(constants)-1].(*Chunk)
-	if chunk.builtIn {
-		return nil, site{}
-	}
-	return chunk, chunk.sites[frame.CurrentLine]
 }
 
-// Where returns the start of an error message about a level of the stack.
-func (t Thread) Where(level int) string {
-	chunk, at := t.site(level)
-	if chunk == nil {
-		return ""
+// level returns the frame of the running function at 0, and of its caller at 1. It is nil
+// if there is none, or a tail call has replaced it.
+func (t *Thread) level(level int) *frame {
+	for i := len(t.frames) - 1; i >= 0 && level >= 0; i-- {
+		if level == 0 {
+			return &t.frames[i]
+		}
+		level -= 1 + t.frames[i].tailCalls
 	}
-	return chunk.position(at.line)
+	return nil
 }
 
-func raise(v Value) { panic(&lua.ApiError{Type: lua.ApiErrorRun, Object: v}) }
-
-// Raise makes a value the error. Like the other ways to fail, it does not return.
-func (t Thread) Raise(v Value) int {
-	raise(v)
-	return 0
+// site returns where a frame is. The chunk is nil for a Func, and for no frame.
+func (f *frame) site() (*bytecode.Chunk, bytecode.Site) {
+	if f == nil || f.function.routine == nil {
+		return nil, bytecode.Site{}
+	}
+	r := f.function.routine
+	return r.link.chunk, r.link.chunk.Sites[int(r.Code.Start)+max(f.pc-1, 0)]
 }
 
-// Fail raises a message that starts with the caller's position.
-func (t Thread) Fail(format string, args ...any) int {
-	return t.Raise(String(t.Where(1) + fmt.Sprintf(format, args...)))
+// origin returns where an error that has left its frames came from: the running function, or else its caller.
+func (t *Thread) origin() (source string, line int) {
+	for level := range 2 {
+		if chunk, site := t.level(level).site(); chunk != nil {
+			return chunk.Name, int(site.Line)
+		}
+	}
+	if t.level(1) == nil {
+		return "", 0
+	}
+	return "=[C]", -1
+}
+
+// Where begins an error message with the position of a level, if that is in Lua code.
+func (t *Thread) Where(level int) Buffer {
+	b := t.NewBuffer()
+	if chunk, site := t.level(level).site(); chunk != nil {
+		b.AddString(bytecode.ShortName(chunk.Name, bytecode.RunErrorRoom))
+		b.AddByte(':')
+		b.AddNumber(float64(site.Line), value.Precision)
+		b.AddString(": ")
+	}
+	return b
+}
+
+// Message returns an error with the position of a level, from its parts.
+func (t *Thread) Message(level int, parts ...string) Value {
+	b := t.Where(level)
+	for _, part := range parts {
+		b.AddString(part)
+	}
+	return b.Value()
+}
+
+// Fail raises a message that starts with the position of the Func's caller.
+func (t *Thread) Fail(format string, args ...any) int {
+	return t.Raise(t.Message(1, fmt.Sprintf(format, args...)))
+}
+
+// failHere raises a message with the position of the running function.
+func (t *Thread) failHere(parts ...string) { t.Raise(t.Message(0, parts...)) }
+
+// failType blames a value, which is in a variable of the running function unless that is zero.
+func (t *Thread) failType(verb string, v Value, variable bytecode.Variable) {
+	t.Raise(t.misuse(verb, v, variable))
+}
+
+func (t *Thread) misuse(verb string, v Value, variable bytecode.Variable) Value {
+	if chunk, _ := t.level(0).site(); chunk != nil && variable != 0 {
+		scope, name := chunk.Describe(variable)
+		return t.Message(0, "attempt to ", verb, " ", scope.String(), " '", name, "' (a ", v.Kind().String(), " value)")
+	}
+	return t.Message(0, "attempt to ", verb, " a ", v.Kind().String(), " value")
+}
+
+// operands returns the variables that the running instruction uses.
+func (t *Thread) operands() (first, second bytecode.Variable) {
+	_, site := t.level(0).site()
+	return site.First, site.Second
+}
+
+// calledBy returns the instruction of a frame if that has called the function in a slot, and not a metamethod.
+func (f *frame) calledBy(callee int) (op bytecode.Op, ok bool) {
+	if f == nil || f.function.routine == nil {
+		return 0, false
+	}
+	in := f.function.routine.code[f.pc-1]
+	return in.Op, in.Op == bytecode.NextItem || (in.Op == bytecode.Call || in.Op == bytecode.TailCall) && f.base+int(in.A) == callee
+}
+
+func (t *Thread) calleeName(callee int) (name bytecode.Variable) {
+	if _, direct := t.level(0).calledBy(callee); direct {
+		name, _ = t.operands()
+	}
+	return name
 }
 
 // BadArgument raises a complaint about an argument.
-func (t Thread) BadArgument(n int, complaint string) int {
-	_, at := t.site(1)
-	callee := at.operand(0)
-	switch callee.kind {
-	case "":
-		callee.name = "?"
-	case "method":
+func (t *Thread) BadArgument(n int, complaint string) int {
+	scope, name := bytecode.Scope(0), "?"
+	if op, direct := t.level(1).calledBy(t.frame().callee); direct && op == bytecode.NextItem {
+		name = "(for generator)"
+	} else if direct {
+		chunk, site := t.level(1).site()
+		scope, name = chunk.Describe(site.First)
+	}
+	if scope == bytecode.Method {
 		if n--; n == 0 {
-			t.Fail("calling '%s' on bad self (%s)", callee.name, complaint)
+			t.Fail("calling '%s' on bad self (%s)", name, complaint)
 		}
 	}
-	return t.Fail("bad argument #%d to '%s' (%s)", n, callee.name, complaint)
+	return t.Fail("bad argument #%d to '%s' (%s)", n, name, complaint)
 }
 
 // WrongType raises a complaint about the type of an argument.
-func (t Thread) WrongType(n int, expected string) int {
-	got := TypeName(t.Arg(n))
+func (t *Thread) WrongType(n int, expected string) int {
+	got := t.Arg(n).Kind().String()
 	if n > t.Count() {
 		got = "no value"
 	}
 	return t.BadArgument(n, expected+" expected, got "+got)
-}
-
-// misuse raises the error of an operator about one of its operands.
-func (t Thread) misuse(verb string, operand int, v Value) int {
-	_, at := t.site(1)
-	return t.Fail("%s", at.operand(operand).misuse(verb, TypeName(v)))
-}
-
-const arithmeticVerb = "perform arithmetic on"
-
-// reword raises an error of gopher-lua's own in the words of Lua 5.1.
-func reword(l *lua.LState) {
-	t := Thread{l}
-	_, message, _ := strings.Cut(l.Get(-1).String(), " ")
-	_, at := t.site(0)
-	words := strings.Fields(message)
-	switch {
-	case strings.HasPrefix(message, "attempt to index a non-table object("):
-		typeName := strings.TrimSuffix(strings.TrimPrefix(words[5], "object("), ")")
-		message = at.operand(len(at.operands)-1).misuse("index", typeName)
-	case message == "attempt to call a non-function object":
-		message = at.operand(0).misuse("call", t.calleeType())
-	case strings.HasPrefix(message, "cannot perform "):
-		if left, right := words[5], words[7]; left != "number" {
-			message = at.operand(0).misuse(arithmeticVerb, left)
-		} else {
-			message = at.operand(1).misuse(arithmeticVerb, right)
-		}
-	case strings.HasPrefix(message, "attempt to compare ") && words[3] == words[5]:
-		message = "attempt to compare two " + words[3] + " values"
-	case message == "too many recursions in gettable":
-		message = "loop in gettable"
-	case message == "registry overflow":
-		message = "stack overflow"
-	}
-	raise(String(t.Where(0) + message))
-}
-
-// calleeType returns the type of what the running function has failed to call.
-func (t Thread) calleeType() string {
-	frame, _ := t.l.GetStack(0)
-	found, _ := t.l.GetInfo("fl", frame, Nil)
-	if proto := found.(*Function).Proto; proto != nil {
-		for pc, instruction := range proto.Code {
-			opcode, register := int(instruction>>26), int(instruction>>18&0xff)
-			if proto.DbgSourcePositions[pc] == frame.CurrentLine &&
-				(opcode == lua.OP_CALL || opcode == lua.OP_TAILCALL || opcode == lua.OP_TFORLOOP) {
-				return TypeName(t.l.Get(register + 1))
-			}
-		}
-	}
-	return "nil"
 }

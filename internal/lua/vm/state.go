@@ -1,176 +1,162 @@
-// Package vm makes gopher-lua behave as the Lua 5.1 in Redis does, and bounds
-// what a script can take. It rewrites each script before gopher-lua compiles it, and
-// supplies the operators that the rewritten script calls.
+// Package vm runs Lua 5.1: a register machine, and a heap of its own with a collector, so that
+// it knows what a script holds. It has no standard library and knows nothing of commands.
 //
-// It has no standard library and knows nothing of commands. Its tables must be read
-// and written through this package, except for fields with string keys.
+// A Value in a Go variable is no root for that collector, which may run at any allocation. A Func
+// may rely on its arguments, on what it has pushed, and on what it has made or been given by
+// Call since it last called a Lua function. The same holds for the bytes of a string.
 package vm
 
 import (
 	"fmt"
 
-	lua "github.com/yuin/gopher-lua"
+	"github.com/holdfast-kv/holdfast/internal/lua/bytecode"
+	"github.com/holdfast-kv/holdfast/internal/lua/value"
 )
 
-// These are gopher-lua's types, under shorter names.
-type (
-	// A Value is any Lua value.
-	Value = lua.LValue
-	// A String is a Lua string.
-	String = lua.LString
-	// A Number is a Lua number.
-	Number = lua.LNumber
-	// A Bool is a Lua boolean.
-	Bool = lua.LBool
-	// A Table is a Lua table.
-	Table = lua.LTable
-	// A Function is a Lua function.
-	Function = lua.LFunction
-)
+// A Value is any Lua value. One with a handle belongs to one State.
+type Value = value.Value
 
-// Nil is Lua's nil.
-var Nil Value = lua.LNil
+// A Supervisor bounds a run.
+type Supervisor interface {
+	// Interruption is asked now and then. An error ends the run, and no pcall catches it.
+	Interruption() error
+	// MemoryLimit returns how many bytes the run may hold.
+	MemoryLimit() int64
+	// HasRoom reports whether the process can spare so many more bytes.
+	HasRoom(wanted int64) bool
+}
 
 // A State is one interpreter. One goroutine uses it at a time.
 type State struct {
+	// fuel is the work that is left before the supervisor is asked, in instructions.
+	fuel int
+	heap
+	budget
 	// Globals is read-only for scripts, and reading a missing field of it is an error.
 	Globals *Table
-	// Interrupt, if set, is asked now and then during a run. An error ends the
-	// run, and no pcall catches it.
-	Interrupt func() error
-	// MemoryLimitBytes is how much one run may add to the Go heap.
-	MemoryLimitBytes int64
-	// HasRoom, unless nil, is asked as the heap grows whether the process can spare wanted more
-	// bytes for a run that has added grown.
-	HasRoom func(wanted, grown int64) bool
+	main    *Thread
 
-	// root runs nothing. It is what threads are made from.
-	root *lua.LState
-	// threads holds one for each level of protected calls. An error closes the upvalues
-	// of its whole thread in gopher-lua, so a protected call cannot share its caller's.
-	threads []*lua.LState
-	level   int
-	// depth counts the calls from Go into Lua that are in progress.
-	depth int
-	// strict is the metatable of Globals. strictShown and stringsShown are what
-	// scripts get for it and for that of strings.
-	strict, strictShown, stringsShown *Table
-	// main spares RunChunk an allocation.
-	main Function
-	// outside says that a Go panic comes from beyond the interpreter.
-	outside bool
-	budget
+	// strict is the metatable of Globals. stringMeta is that of strings, and methods its __index.
+	strict, stringMeta, methods *Table
+	kindNames                   [value.Number + 1]Value
+	// NextField is Lua's next, and NextElement the function that ipairs returns.
+	NextField, NextElement Value
+	// pinned is never collected, and lastResult not before the next Call has returned.
+	pinned     []Value
+	lastResult Value
+
+	links     map[*bytecode.Chunk]*link
+	linkBytes int
+	// scratch holds the strings that are being built, one after the other.
+	scratch []byte
+
+	supervisor Supervisor
+	// nesting counts the calls from Go into Lua that are in progress, and depth those of them that libraries have made.
+	nesting, depth int
+	// thrown is the error on its way to a pcall, and raising says that it goes by a panic.
+	thrown  Value
+	raising bool
+	// fatal ends the run.
+	fatal error
+	// Outside is set while code runs that is no part of the interpreter. If that panics,
+	// its invariants are broken, and the panic does not become a Lua error.
+	Outside bool
+	// Broken says that the interpreter itself has panicked, and must not be used again.
+	Broken bool
 }
 
 // New returns a state with no globals.
 func New() *State {
-	s := &State{MemoryLimitBytes: defaultMemoryLimitBytes, root: lua.NewState(lua.Options{
-		SkipOpenLibs: true, MinimizeStackMemory: true, CallStackSize: 1,
-		RegistrySize: 256, RegistryGrowStep: 8192, RegistryMaxSize: maxStackValues,
-	})}
-	s.root.Options.CallStackSize = maxCalls // Only its threads need a stack.
-	s.Globals = s.root.Env
-	missing := Library{"__index": func(t Thread) int {
-		if _, ok := ToString(t.Arg(2)); !ok {
-			t.Fail("Second argument to luaProtectedTableError must be a string or number")
-		}
-		return t.Fail("Script attempted to access nonexistent global variable '%s'", t.String(2))
-	}}
-	s.strict, s.strictShown = missing.Table(), missing.Table()
-	s.Globals.Metatable = s.strict
+	s := &State{heap: newHeap()}
+	s.unbound()
+	s.main = s.newThread()
+	for e, name := range eventNames {
+		s.events[e] = s.Pin(s.String(name))
+	}
+	for kind := range s.kindNames {
+		s.kindNames[kind] = s.Pin(s.String(value.Kind(kind).String()))
+	}
+	s.NextField, s.NextElement = s.Pin(s.NewFunc(nextField)), s.Pin(s.NewFunc(nextElement))
+	s.strict = s.NewLibrary(Library{"__index": failMissingGlobal})
+	s.Globals = s.NewLibrary(nil)
+	s.MakeStrict(s.Globals)
+	s.Pin(s.Globals.Value())
+	s.SetStringMethods(s.NewLibrary(nil))
 	return s
 }
 
+func failMissingGlobal(t *Thread) int {
+	if !t.Arg(2).IsText() {
+		t.Fail("Second argument to luaProtectedTableError must be a string or number")
+	}
+	return t.Fail("Script attempted to access nonexistent global variable '%s'", value.BeforeZero(t.TextArg(2)))
+}
+
 // MakeStrict gives a table the protection that Globals has.
-func (s *State) MakeStrict(table *Table) { table.Metatable = s.strict }
+func (s *State) MakeStrict(table *Table) { table.SetMetatable(s.strict) }
 
-// SetStringMethods makes the functions of a table the methods of all strings.
+// SetStringMethods makes the functions of a read-only table the methods of all strings.
 func (s *State) SetStringMethods(methods *Table) {
-	actual := stringArithmetic.Table()
-	actual.RawSetString("__index", methods)
-	s.root.SetMetatable(String(""), actual)
-	s.stringsShown = Library{}.Table()
-	s.stringsShown.RawSetString("__index", methods)
+	s.stringMeta, s.methods = s.NewLibrary(nil), methods
+	s.Set(s.stringMeta, s.events[onIndex], methods.Value())
+	s.Pin(s.stringMeta.Value())
 }
 
-// Load returns a chunk as a function of this state.
-func (s *State) Load(chunk *Chunk) *Function { return s.root.NewFunctionFromProto(chunk.proto) }
-
-// RunChunk is Run for a chunk, with no arguments.
-func (s *State) RunChunk(chunk *Chunk) (Value, *Error) {
-	s.main = Function{Env: s.Globals, Proto: chunk.proto}
-	return s.Run(&s.main)
+// Pin keeps a value for as long as the state lives.
+func (s *State) Pin(v Value) Value {
+	s.pinned = append(s.pinned, v)
+	return v
 }
 
-// Run calls a function and returns its first result.
-func (s *State) Run(function Value, args ...Value) (Value, *Error) {
-	s.budget = budget{}
-	thread, failure := s.protect(function, args, 1)
-	result := Nil
-	if failure == nil {
-		result = thread.Get(-1)
-		thread.SetTop(0)
-	}
-	if s.checks > longRunChecks {
-		s.threads = nil // Their stacks may have grown, and never shrink.
-	}
-	return result, failure
-}
-
-// protect leaves the results on the thread that it returns, for the caller to take.
-func (s *State) protect(function Value, args []Value, results int) (thread *lua.LState, failure *Error) {
-	level, depth := s.level, s.depth
-	if level == len(s.threads) {
-		thread, _ = s.root.NewThread()
-		s.adopt(thread)
-		s.threads = append(s.threads, thread)
-	}
-	thread = s.threads[level]
-	defer func() {
-		s.level, s.depth = level, depth
-		if s.outside {
-			return
-		}
-		if cause := recover(); cause != nil {
-			// The thread stays as the error left it, so it is not used again.
-			failure = Thread{thread}.failure(cause)
-			clear(s.threads[level : level+1])
-			s.threads = append(s.threads[:level], s.threads[level+1:]...)
-		}
-	}()
-	s.level++
-	Thread{thread}.call(function, args, results)
-	return thread, nil
-}
-
-func (s *State) adopt(thread *lua.LState) {
-	thread.SetContext((*pacer)(s))
-	thread.Panic = reword
-}
+// TypeOf returns what Lua's type returns.
+func (s *State) TypeOf(v Value) Value { return s.kindNames[v.Kind()] }
 
 // An Error is a Lua error that was not caught.
 type Error struct {
+	// Value is the error, unless Fatal is set: then the run was interrupted or hit a limit.
 	Value Value
+	Fatal error
 	// Source and Line say where it was raised. Line is zero if that is not known.
 	Source string
 	Line   int
-	// Fatal is set if the run was interrupted or hit a limit.
-	Fatal bool
 }
 
-func (t Thread) failure(cause any) *Error {
-	failure := &Error{Fatal: t.state().fatal != nil}
-	if raised, ok := cause.(*lua.ApiError); ok {
-		failure.Value = raised.Object
-	} else if cause == callStackOverflow {
-		failure.Value = String(t.Where(0) + "stack overflow")
-	} else {
-		failure.Value = String(fmt.Sprint("internal error in the Lua interpreter: ", cause))
-	}
-	for level := 0; level < 3 && failure.Line == 0; level++ {
-		if chunk, at := t.site(level); chunk != nil {
-			failure.Source, failure.Line = chunk.name, at.line
+// Run calls the function that start pushes, with the values that it pushes after that. What start
+// allocates is not the run's. The first result, or the error, stays valid until Settle, which must follow.
+func (s *State) Run(supervisor Supervisor, start func(*Thread)) (result Value, failure *Error) {
+	t := s.main
+	defer func() {
+		if s.Outside {
+			return
 		}
+		if cause := recover(); cause != nil {
+			s.Broken, failure = true, &Error{Fatal: fmt.Errorf("internal error in the Lua interpreter: %v", cause)}
+		}
+	}()
+	s.now += tick
+	start(t)
+	s.supervise(supervisor)
+	s.depth = 1
+	ok := t.attempt(0, 1)
+	if s.unbound(); ok {
+		return t.stack[0], nil
 	}
-	return failure
+	failure = &Error{Value: s.thrown, Fatal: s.fatal}
+	failure.Source, failure.Line = t.origin()
+	return value.Nil, failure
+}
+
+// Settle ends a run, and gives back the memory if that was a large one.
+func (s *State) Settle() {
+	t := s.main
+	t.closeCells(0)
+	t.frames, t.base, t.top = t.frames[:0], 0, 0
+	s.nesting, s.thrown, s.lastResult, s.fatal, s.scratch = 0, value.Nil, value.Nil, nil, s.scratch[:0]
+	if s.bytes > s.largeBytes || s.wasLarge {
+		s.Shrink()
+	} else if s.bytes > s.collectAt { // The run's arguments may be all that it has allocated.
+		s.now += tick
+		s.collect()
+		s.planCollection()
+	}
 }

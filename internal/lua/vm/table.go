@@ -2,203 +2,294 @@ package vm
 
 import (
 	"iter"
-	"math"
+	"math/bits"
+	"math/rand/v2"
 
-	lua "github.com/yuin/gopher-lua"
+	"github.com/holdfast-kv/holdfast/internal/lua/value"
 )
 
-// gopher-lua keeps every positive integer key in an array, so t[50000000] = true
-// would take 800 MB. Here a key joins the array only if the one before it is there,
-// and is otherwise hashed as a sparse key.
-type sparse int
-
-func (sparse) String() string       { return "sparse key" }
-func (sparse) Type() lua.LValueType { return lua.LTUserData }
-
-// A marker is a value that no script can hold.
-type marker byte
-
-func (marker) String() string       { return "marker" }
-func (marker) Type() lua.LValueType { return lua.LTUserData }
-
-var (
-	// frozen stands in for the metatable of a read-only table.
-	frozen Value = marker(0)
-	// untouched stands in for the metatable of a table that no script has changed since Lend.
-	untouched Value = marker(2)
-	// erased is the value of a sparse key that was deleted, so that Next can go on from it.
-	erased Value = marker(1)
-)
-
-// NewTable returns a table with room for so many elements and named fields.
-func NewTable(elements, fields int) *Table {
-	return (*lua.LState)(nil).CreateTable(elements, fields)
+// A Table has its first integer keys in an array, and the others in the order in which they came.
+// Its methods call no metamethod, and do not ask whether it is read-only.
+type Table struct {
+	// elements has the keys from 1 on. Any may be nil.
+	elements []Value
+	// fields has a capacity that is a power of two. A deleted field keeps its place, with
+	// a nil value, until the table is rebuilt, so that a traversal can go on from it.
+	fields []field
+	// meta is the handle of the metatable, or zero.
+	handle, meta uint32
+	// emptyBefore is a position, counting elements and then fields, before which all is nil.
+	// It keeps a loop that takes out any one key from passing the same gap again and again.
+	emptyBefore uint32
+	readOnly    bool
 }
 
-// arrayIndex reports whether gopher-lua would put a key in the array.
-func arrayIndex(key Value) (int, bool) {
-	n, ok := key.(Number)
-	if !ok || !(n >= 1 && n < Number(lua.MaxArrayIndex)) {
-		return 0, false
-	}
-	return int(n), Number(int(n)) == n
+// A field is also a bucket. head and next are one more than an index, or zero.
+type field struct {
+	key, value Value
+	// head is the first field whose key belongs in this bucket, and next the one after this field in its own.
+	head, next uint32
 }
 
-// Get returns a field without regard to metatables.
-func Get(table *Table, key Value) Value {
-	if i, ok := arrayIndex(key); ok {
-		return GetInt(table, i)
-	}
-	return table.RawGetH(key)
+// keySeed keeps numbers from being chosen to share a bucket.
+var keySeed = rand.Uint64()
+
+func bucketOf(key Value, capacity int) int {
+	high, low := bits.Mul64(uint64(key)^keySeed, 0x9e3779b97f4a7c15)
+	return int(high^low) & (capacity - 1)
 }
 
-// GetInt is Get for an integer key.
-func GetInt(table *Table, i int) Value {
-	if v := table.RawGetInt(i); v != Nil {
-		return v
+// Table returns the table that a value stands for.
+func (h *heap) Table(v Value) *Table { return h.tables.at(v.Handle()) }
+
+// Value returns the table as a value.
+func (t *Table) Value() Value { return value.Object(value.Table, t.handle) }
+
+// NewTable returns an empty table, with room for so many elements and other keys.
+func (s *State) NewTable(elements, fields int) *Table {
+	fields = powerOfTwo(fields)
+	s.charge(tableBytes + partBytes(elements, fields))
+	handle, t := s.tables.take(s.now)
+	t.handle, t.meta, t.emptyBefore, t.readOnly = handle, 0, 0, false
+	if elements > 0 {
+		t.elements = s.newElements(elements)
 	}
-	if i < 1 || i >= lua.MaxArrayIndex {
-		return table.RawGetH(Number(i))
+	if fields > 0 {
+		t.fields = s.newFields(fields)
 	}
-	if v := table.RawGetH(sparse(i)); v != erased {
-		return v
-	}
-	return Nil
+	return t
 }
 
-// Set stores a field without regard to metatables or protection. The key is neither nil nor NaN.
-func Set(table *Table, key, v Value) {
-	if i, ok := arrayIndex(key); ok {
-		SetInt(table, i, v)
-	} else {
-		table.RawSetH(key, v)
+// powerOfTwo rounds up, and leaves zero alone.
+func powerOfTwo(n int) int { return min(n, 1) << bits.Len(uint(max(n, 1)-1)) }
+
+func partBytes(elements, fields int) int { return capacityFor(elements)*valueBytes + fields*fieldBytes }
+
+func (h *heap) newElements(count int) []Value {
+	block := h.valueBlocks.take(count)
+	clear(block)
+	return block
+}
+
+func (h *heap) newFields(capacity int) []field {
+	block := h.fieldBlocks.take(capacity)
+	for i := range block {
+		block[i].head = 0
+	}
+	return block[:0]
+}
+
+func (s *State) freeTable(t *Table) {
+	s.bytes -= tableBytes
+	if cap(t.elements) > 0 {
+		s.freeElements(t.elements)
+		t.elements = nil
+	}
+	if cap(t.fields) > 0 {
+		s.freeFields(t.fields)
+		t.fields = nil
 	}
 }
 
-// SetInt is Set for an integer key.
-func SetInt(table *Table, i int, v Value) {
-	if i < 1 || i >= lua.MaxArrayIndex {
-		table.RawSetH(Number(i), v)
-		return
+func (s *State) freeElements(block []Value) {
+	s.bytes -= cap(block) * valueBytes
+	s.valueBlocks.give(block)
+}
+
+func (s *State) freeFields(block []field) {
+	s.bytes -= cap(block) * fieldBytes
+	s.fieldBlocks.give(block)
+}
+
+// find returns the index of a key's field, which may be deleted, or -1.
+func (t *Table) find(key Value) int {
+	all := t.fields[:cap(t.fields)]
+	if len(all) == 0 {
+		return -1
 	}
-	if table.RawGetInt(i) != Nil {
-		replaceElement(table, i, v)
-		return
+	i := int(all[bucketOf(key, len(all))].head) - 1
+	for i >= 0 && all[i].key != key {
+		i = int(all[i].next) - 1
 	}
-	hashed := table.RawGetH(sparse(i))
-	switch isNew := hashed == Nil || hashed == erased; {
-	case v == Nil && isNew:
-	case v == Nil:
-		table.RawSetH(sparse(i), erased)
-	case !isNew || i > 1 && table.RawGetInt(i-1) == Nil:
-		table.RawSetH(sparse(i), v)
-	default:
-		// The sparse keys that now continue the array move into it.
-		for v != Nil && v != erased {
-			if table.RawSetInt(i, v); hashed != Nil {
-				table.RawSetH(sparse(i), Nil)
+	return i
+}
+
+func (t *Table) field(key Value) Value {
+	if i := t.find(key); i >= 0 {
+		return t.fields[i].value
+	}
+	return value.Nil
+}
+
+// add takes a key that is not there, and needs room for it.
+func (t *Table) add(key, v Value) {
+	all, index := t.fields[:cap(t.fields)], len(t.fields)
+	bucket, f := &all[bucketOf(key, len(all))], &all[index]
+	f.key, f.value, f.next = key, v, bucket.head
+	bucket.head, t.fields = uint32(index+1), t.fields[:index+1]
+}
+
+// asInteger returns a key's value if it is a whole number. Of those, only -0 differs from its value.Int.
+func asInteger(key Value) (int, bool) {
+	i := int(key.Float())
+	return i, float64(i) == key.Float()
+}
+
+// Get is Lua's rawget.
+func (t *Table) Get(key Value) Value {
+	if i, ok := asInteger(key); ok {
+		return t.GetInt(i)
+	}
+	return t.field(key)
+}
+
+// GetInt is Get for an integer.
+func (t *Table) GetInt(i int) Value {
+	if uint(i-1) < uint(len(t.elements)) {
+		return t.elements[i-1]
+	}
+	return t.field(value.Int(i))
+}
+
+// KeyFault returns the error for a value that cannot be a key, or "".
+func KeyFault(key Value) string {
+	switch {
+	case key == value.Nil:
+		return "table index is nil"
+	case key.IsNumber() && key.Float() != key.Float():
+		return "table index is NaN"
+	}
+	return ""
+}
+
+// Set is Lua's rawset, for a key without a KeyFault.
+func (s *State) Set(t *Table, key, v Value) {
+	if i, ok := asInteger(key); ok {
+		s.SetInt(t, i, v)
+	} else if !t.replace(key, v) && v != value.Nil {
+		if len(t.fields) == cap(t.fields) {
+			s.rebuild(t, 0)
+		}
+		t.add(key, v)
+	}
+}
+
+// SetInt is Set for an integer.
+func (s *State) SetInt(t *Table, i int, v Value) {
+	if uint(i-1) >= uint(len(t.elements)) {
+		key := value.Int(i)
+		if t.replace(key, v) {
+			return
+		}
+		if s.makeRoom(t, i); uint(i-1) >= uint(len(t.elements)) {
+			t.add(key, v)
+			return
+		}
+	}
+	t.elements[i-1], t.emptyBefore = v, min(t.emptyBefore, uint32(i-1))
+}
+
+// replace sets a field, and reports whether it had a place.
+func (t *Table) replace(key, v Value) bool {
+	i := t.find(key)
+	if i < 0 {
+		return false
+	}
+	t.fields[i].value, t.emptyBefore = v, min(t.emptyBefore, uint32(len(t.elements)+i))
+	return true
+}
+
+// Elements returns the keys from 1 to count for reading and writing, or nil if those are not one array.
+func (t *Table) Elements(count int) []Value {
+	if count > len(t.elements) {
+		return nil
+	}
+	t.emptyBefore = 0
+	return t.elements[:count]
+}
+
+// Len is the operator #. Among several ends of a table with holes, it searches for one as Lua does.
+func (t *Table) Len() int {
+	present, absent := 0, len(t.elements)
+	if absent > 0 && t.elements[absent-1] == value.Nil {
+		for absent-present > 1 {
+			if middle := (present + absent) >> 1; t.elements[middle-1] == value.Nil {
+				absent = middle
+			} else {
+				present = middle
 			}
-			i++
-			hashed = table.RawGetH(sparse(i))
-			v = hashed
+		}
+		return present
+	}
+	if len(t.fields) == 0 {
+		return absent
+	}
+	return t.lenAmongFields()
+}
+
+func (t *Table) lenAmongFields() int {
+	present, absent := len(t.elements), len(t.elements)+1
+	for t.GetInt(absent) != value.Nil {
+		if present, absent = absent, 2*absent; absent > 1<<31 {
+			// A few keys that double could make it seem longer than memory, so count them.
+			for present = 0; t.GetInt(present+1) != value.Nil; {
+				present++
+			}
+			return present
 		}
 	}
-}
-
-// replaceElement leaves no nils at the end of the array, which Len would walk each time.
-func replaceElement(table *Table, i int, v Value) {
-	table.RawSetInt(i, v)
-	if v == Nil && table.RawGetInt(i+1) == Nil {
-		for length := table.Len(); i > length; i-- {
-			table.Remove(i)
+	for absent-present > 1 {
+		if middle := (present + absent) >> 1; t.GetInt(middle) == value.Nil {
+			absent = middle
+		} else {
+			present = middle
 		}
 	}
+	return present
 }
 
-// Length is the operator # on a table.
-func Length(table *Table) int {
-	length := table.Len()
-	for GetInt(table, length+1) != Nil {
-		length++
-	}
-	return length
-}
-
-// Next returns the field after a key, the first one after Nil, and Nil at the end.
-// The array comes first, and then the other keys in the order in which they were added.
-func Next(table *Table, key Value) (Value, Value) {
-	if i, ok := arrayIndex(key); ok && table.RawGetInt(i) == Nil {
-		if table.RawGetH(sparse(i)) != Nil {
-			key = sparse(i)
-		} else if length := table.Len(); length == 0 {
-			key = Nil
-		} else if i > length {
-			key = Number(length)
+// next returns the first key from a position on, or Nil, and the position after it.
+func (t *Table) next(position int) (key, v Value, after int) {
+	for ; position < len(t.elements); position++ {
+		if v := t.elements[position]; v != value.Nil {
+			return value.Int(position + 1), v, position + 1
 		}
 	}
-	key, v := table.Next(key)
-	for v == erased {
-		key, v = table.Next(key)
+	for ; position-len(t.elements) < len(t.fields); position++ {
+		if f := &t.fields[position-len(t.elements)]; f.value != value.Nil {
+			return f.key, f.value, position + 1
+		}
 	}
-	if i, ok := key.(sparse); ok {
-		key = Number(i)
-	}
-	return key, v
+	return value.Nil, value.Nil, position + 1
 }
 
-// Fields iterates as Next does.
-func Fields(table *Table) iter.Seq2[Value, Value] {
+// All visits the keys and values, in the order of Lua's next.
+func (t *Table) All() iter.Seq2[Value, Value] {
 	return func(yield func(key, v Value) bool) {
-		for key, v := Next(table, Nil); key != Nil && yield(key, v); {
-			key, v = Next(table, key)
+		key, v, position := t.next(int(t.emptyBefore))
+		for key != value.Nil && yield(key, v) {
+			key, v, position = t.next(position)
 		}
 	}
 }
 
-// CountFields returns how many fields a table has, its elements included.
-func CountFields(table *Table) (count int) {
-	for range Fields(table) {
+// HasFields is false only if all keys are elements.
+func (t *Table) HasFields() bool { return len(t.fields) > 0 }
+
+// Slots returns how many places All looks at.
+func (t *Table) Slots() int { return len(t.elements) + len(t.fields) }
+
+// Count returns the number of keys.
+func (t *Table) Count() (count int) {
+	for range t.All() {
 		count++
 	}
 	return count
 }
 
-// readOnlyMessage is the error of a write to a protected table.
-const readOnlyMessage = "Attempt to modify a readonly table"
-
-// Lend marks a table without a metatable, so that Untouched can tell whether it may be used again.
-func Lend(table *Table) *Table {
-	table.Metatable = untouched
-	return table
-}
-
-// Untouched reports whether a table is as it was at Lend. It may be nil.
-func Untouched(table *Table) bool { return table != nil && table.Metatable == untouched }
-
-// admitsWrite comes before each change that a script makes to a table.
-func (t Thread) admitsWrite(table *Table) bool {
-	if table.Metatable == untouched {
-		table.Metatable = Nil
+// SetMetatable takes nil for none.
+func (t *Table) SetMetatable(meta *Table) {
+	if t.meta = 0; meta != nil {
+		t.meta = meta.handle
 	}
-	return table.Metatable == Nil || table.Metatable != frozen && table.Metatable != Value(t.state().strict)
-}
-
-// WritableTable returns an argument that must be a table that scripts may change.
-func (t Thread) WritableTable(n int) *Table {
-	table := t.Table(n)
-	if !t.admitsWrite(table) {
-		raise(String(readOnlyMessage))
-	}
-	return table
-}
-
-// KeyFault says why a value cannot be a key, or is empty.
-func KeyFault(key Value) string {
-	if key == Nil {
-		return "table index is nil"
-	}
-	if n, ok := key.(Number); ok && math.IsNaN(float64(n)) {
-		return "table index is NaN"
-	}
-	return ""
 }

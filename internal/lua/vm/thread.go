@@ -1,212 +1,128 @@
 package vm
 
 import (
-	"maps"
-	"slices"
-
-	lua "github.com/yuin/gopher-lua"
+	"github.com/holdfast-kv/holdfast/internal/lua/bytecode"
+	"github.com/holdfast-kv/holdfast/internal/lua/value"
 )
 
-// A Thread is what a library function sees: its arguments, counted from 1, and
-// the stack on which it leaves its results.
-type Thread struct{ l *lua.LState }
+const (
+	// maxCalls and maxDepth are the limits of Lua 5.1 on all calls, and on those that pass through a library function.
+	maxCalls = 20000
+	maxDepth = 200
+	// maxSlots bounds a stack. Only calls that each pass on thousands of arguments reach it before maxCalls.
+	maxSlots = 6 << 20
+	// maxKeptSlots bounds the stack that Shrink leaves.
+	maxKeptSlots = 1024
+	// spareSlots lets a few calls nest before a stack grows again.
+	spareSlots = 32
+	// all is the number of results that a caller wants if it takes any.
+	all = -1
+)
 
-// A Func is a library function. It returns the number of its results.
-type Func func(Thread) int
-
-// Value returns the function for Lua.
-func (f Func) Value() *Function {
-	return &Function{IsG: true, GFunction: func(l *lua.LState) int { return f(Thread{l}) }}
+// A Thread is a coroutine, or the one that a run starts in. A Func finds its arguments on it.
+type Thread struct {
+	*State
+	stack []Value
+	// A Func has its arguments and results from base to top. For a Lua function, top
+	// matters only between an instruction that leaves any number of values and the one that takes them.
+	base, top int
+	frames    []frame
+	// open has the cells that point into the stack, by slot.
+	open   []*cell
+	handle uint32
+	status status
+	// resumedAt is the state's nesting while this coroutine may yield.
+	resumedAt int
+	// stackBytes is what was charged for the stack and the frames.
+	stackBytes int
 }
 
-// A Library is functions by name.
-type Library map[string]Func
-
-// Table returns the library as a table that scripts cannot change.
-func (library Library) Table() *Table {
-	table := NewTable(0, len(library))
-	table.Metatable = frozen
-	library.AddTo(table)
-	return table
+// A frame is a call in progress.
+type frame struct {
+	function *function
+	// callee is the slot of the function, where its results go. base is that of its first register or argument.
+	callee, base int
+	// pc is the index of the next instruction.
+	pc, wanted int
+	// tailCalls counts the callers whose frames this one has replaced.
+	tailCalls int
 }
 
-// AddTo stores the functions in a table.
-func (library Library) AddTo(table *Table) {
-	for _, name := range slices.Sorted(maps.Keys(library)) {
-		table.RawSetString(name, library[name].Value())
+func (t *Thread) frame() *frame { return &t.frames[len(t.frames)-1] }
+
+// Value returns the thread as a value.
+func (t *Thread) Value() Value { return value.Object(value.Thread, t.handle) }
+
+func (s *State) newThread() *Thread {
+	s.charge(threadBytes)
+	handle, t := s.threads.take(s.now)
+	*t = Thread{State: s, handle: handle}
+	return t
+}
+
+// freeThread first closes the cells, as a function that lives on may use them.
+func (s *State) freeThread(t *Thread) {
+	t.closeCells(0)
+	s.bytes -= threadBytes + t.stackBytes
+	s.valueBlocks.give(t.stack)
+	*t = Thread{}
+}
+
+// dropStack frees a stack that nothing uses, if it is large.
+func (t *Thread) dropStack() {
+	if len(t.stack) > maxKeptSlots || t.status == dead {
+		t.bytes -= t.stackBytes
+		t.valueBlocks.give(t.stack)
+		t.stack, t.frames, t.open, t.top, t.stackBytes = nil, nil, nil, 0, 0
 	}
 }
 
-func (t Thread) state() *State { return (*State)(t.l.Context().(*pacer)) }
-
-// Load returns a chunk as a function of the thread's state.
-func (t Thread) Load(chunk *Chunk) *Function { return t.state().Load(chunk) }
-
-// Count returns the number of arguments, and of results pushed so far.
-func (t Thread) Count() int { return t.l.GetTop() }
-
-// Arg returns an argument, or Nil if there is none.
-func (t Thread) Arg(n int) Value { return t.l.Get(n) }
-
-// Push adds a result.
-func (t Thread) Push(v Value) { t.l.Push(v) }
-
-// Return adds results and counts them.
-func (t Thread) Return(values ...Value) int {
-	for _, v := range values {
-		t.l.Push(v)
+// reserve makes the stack so long. It never collects, so a Func can push a value that nothing else holds.
+func (t *Thread) reserve(slots int) {
+	if slots > len(t.stack) {
+		t.enlarge(slots)
 	}
-	return len(values)
 }
 
-// Any returns an argument that must be there.
-func (t Thread) Any(n int) Value {
-	if n > t.Count() {
-		t.BadArgument(n, "value expected")
+func (t *Thread) enlarge(slots int) {
+	if slots > maxSlots {
+		t.failOverflow()
 	}
-	return t.Arg(n)
+	stack := t.newElements(capacityFor(min(max(slots+spareSlots, 2*len(t.stack), bytecode.Registers+spareSlots), maxSlots)))
+	t.account((len(stack) - copy(stack, t.stack)) * valueBytes)
+	t.stack = stack
+	for _, c := range t.open {
+		c.at = &stack[c.slot]
+	}
 }
 
-// String returns an argument that must be a string or a number.
-func (t Thread) String(n int) string {
-	text, ok := ToString(t.Arg(n))
-	if !ok {
-		t.WrongType(n, "string")
-	}
-	return text
+func (t *Thread) account(bytes int) {
+	t.stackBytes, t.bytes = t.stackBytes+bytes, t.bytes+bytes
 }
 
-// Number returns an argument that must be a number, or a string that reads as one.
-func (t Thread) Number(n int) float64 {
-	number, ok := ToNumber(t.Arg(n))
-	if !ok {
-		t.WrongType(n, "number")
-	}
-	return number
-}
-
-// Int is Number without the fraction.
-func (t Thread) Int(n int) int { return int(Truncate(t.Number(n))) }
-
-// IntOr is Int for an argument that may be absent.
-func (t Thread) IntOr(n, absent int) int {
-	if t.Arg(n) == Nil {
-		return absent
-	}
-	return t.Int(n)
-}
-
-// StringOr is String for an argument that may be absent.
-func (t Thread) StringOr(n int, absent string) string {
-	if t.Arg(n) == Nil {
-		return absent
-	}
-	return t.String(n)
-}
-
-// Table returns an argument that must be a table.
-func (t Thread) Table(n int) *Table {
-	table, ok := t.Arg(n).(*Table)
-	if !ok {
-		t.WrongType(n, "table")
-	}
-	return table
-}
-
-// Function returns an argument that must be a function.
-func (t Thread) Function(n int) *Function {
-	function, ok := t.Arg(n).(*Function)
-	if !ok {
-		t.WrongType(n, "function")
-	}
-	return function
-}
-
-// Call calls a function and returns its first result.
-func (t Thread) Call(function Value, args ...Value) Value {
-	t.call(function, args, 1)
-	result := t.l.Get(-1)
-	t.l.Pop(1)
-	return result
-}
-
-func (t Thread) call(function Value, args []Value, results int) {
-	s := t.state()
-	if s.depth++; s.depth >= maxDepth {
-		raise(String("C stack overflow"))
-	}
-	if _, direct := function.(*Function); !direct && t.Metafield(function, "__call").Type() != lua.LTFunction {
-		raise(String("attempt to call a " + TypeName(function) + " value"))
-	}
-	s.step()
-	t.l.Push(function)
-	t.Return(args...)
-	t.l.Call(len(args), results)
-	s.depth--
-}
-
-// Try calls a function with the arguments from first on. It pushes true and the
-// results and returns their number, or returns the error.
-func (t Thread) Try(function Value, first int) (int, Value) {
-	var room [8]Value
-	args := room[:0]
-	for n := first; n <= t.Count(); n++ {
-		args = append(args, t.Arg(n))
-	}
-	thread, failure := t.state().protect(function, args, lua.MultRet)
-	if failure != nil {
-		if failure.Fatal {
-			raise(failure.Value)
+// makeFrameRoom comes before a call that lacks a frame or stack, while the callee and its arguments are below top.
+func (t *Thread) makeFrameRoom(slots int) {
+	if len(t.frames) == cap(t.frames) {
+		if len(t.frames) >= maxCalls {
+			t.failOverflow()
 		}
-		return 0, failure.Value
+		frames := make([]frame, len(t.frames), min(max(2*len(t.frames), 4), maxCalls))
+		t.account((cap(frames) - copy(frames, t.frames)) * frameBytes)
+		t.frames = frames
 	}
-	defer thread.SetTop(0)
-	t.Push(lua.LTrue)
-	for n := 1; n <= thread.GetTop(); n++ {
-		t.Push(thread.Get(n))
-	}
-	return 1 + thread.GetTop(), nil
+	t.reserve(slots)
+	t.charge(0)
 }
 
-// Outside runs code that is no part of the interpreter. If that panics, its
-// invariants are broken, and the panic does not become a Lua error.
-func (t Thread) Outside(f func()) {
-	s := t.state()
-	s.outside = true
-	f()
-	s.outside = false
+func (t *Thread) pushFrame(f *function, callee, base, wanted int) {
+	t.frames = t.frames[:len(t.frames)+1]
+	*t.frame() = frame{function: f, callee: callee, base: base, wanted: wanted}
 }
 
-// Less is the operator <.
-func (t Thread) Less(a, b Value) bool { return t.l.LessThan(a, b) }
-
-// Metatable returns a value's metatable as scripts see it, or Nil.
-func (t Thread) Metatable(v Value) Value {
-	switch v := v.(type) {
-	case String:
-		if shown := t.state().stringsShown; shown != nil {
-			return shown
-		}
-	case *Table:
-		if s := t.state(); v.Metatable == Value(s.strict) {
-			return s.strictShown
-		} else if _, ok := v.Metatable.(*Table); ok {
-			return v.Metatable
-		}
+// failOverflow has Lua's words for metamethods that call themselves, which there reach maxDepth first.
+func (t *Thread) failOverflow() {
+	if t.nesting >= maxDepth {
+		t.failHere("C stack overflow")
 	}
-	return Nil
+	t.failHere("stack overflow")
 }
-
-// Metafield returns a field of a value's metatable, or Nil.
-func (t Thread) Metafield(v Value, name string) Value {
-	if metatable, ok := t.Metatable(v).(*Table); ok {
-		return metatable.RawGetString(name)
-	}
-	return Nil
-}
-
-// TypeName returns what Lua's type returns.
-func TypeName(v Value) string { return v.Type().String() }
-
-// Truthy reports whether a value is neither nil nor false.
-func Truthy(v Value) bool { return lua.LVAsBool(v) }

@@ -40,7 +40,7 @@ var layers = []layer{
 	{[]string{"internal/engine"}, "Running commands: the dispatcher, the handlers of data, and those of administration."},
 	{[]string{"replication", "gossip"}, "Keeping replicas in step with their master, and telling nodes who else is alive."},
 	{[]string{"internal/process"}, "What both servers have as processes: start and stop, metrics, health and the status page."},
-	{[]string{"internal/lua"}, "Scripts and functions: the interpreter, its libraries, and Redis's API on top."},
+	{[]string{"internal/lua"}, "Scripts and functions: a compiler, the machine that runs its code, the libraries, and Redis's API on top."},
 	{[]string{"internal/persist"}, "A node's files: snapshots, the append-only file, its own state, and copies that it sets aside."},
 	{[]string{"internal/network"}, "Connections: clients, the control port between processes, users, secrets and pub/sub."},
 	{[]string{"internal/protocol"}, "The decisions on commit, roles, failover and moving slots, as state machines without I/O. Also their messages and their simulator."},

@@ -1,0 +1,52 @@
+package dispatch
+
+// Compiling a script takes time in proportion to its source, and needs no key. So a command
+// does such work in Spec.Prepare, after ACL has allowed it and before it takes a stripe.
+
+const (
+	// slowWorkBytes is the input from which the other connections of the loop do not wait.
+	slowWorkBytes = 64 << 10
+	// maxPreparedBytes bounds the input for which one transaction holds results. The rest is done in its turn.
+	maxPreparedBytes = 64 << 20
+)
+
+// Prepared returns what the command's Prepare has, and runs that now if it has not run.
+func (c *Call) Prepared() any {
+	if c.prepared == nil {
+		return c.Spec.Prepare(c)
+	}
+	prepared := c.prepared
+	c.prepared = nil
+	return prepared
+}
+
+// BeginWork comes in Prepare, before work on so much input that needs so much of Go's heap.
+func (c *Call) BeginWork(inputBytes, scratchBytes int) error {
+	if cl := c.client; c.preparing {
+		if cl.breakChain(); inputBytes >= slowWorkBytes {
+			cl.EndBatch()
+			cl.stepAside()
+		}
+		c.settings, c.budget.spending = c.engine.Settings.Get(), spending{}
+	}
+	return c.Afford(Weight{Scratch: scratchBytes})
+}
+
+func (c *Call) prepare(spec *Spec, args [][]byte) any {
+	outer := c.Args
+	c.Args, c.preparing = args, true
+	prepared := spec.Prepare(c)
+	c.Args, c.preparing = outer, false
+	return prepared
+}
+
+// prepare does so for the whole queue.
+func (t *Transaction) prepare() {
+	c, bytes := &t.client.call, 0
+	t.prepared = map[int]any{}
+	for i, args := range t.queue {
+		if spec := c.engine.Table.Resolve(args); spec.Prepare != nil && bytes < maxPreparedBytes {
+			t.prepared[i], bytes = c.prepare(spec, args), bytes+textBytes(args)
+		}
+	}
+}

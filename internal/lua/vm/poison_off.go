@@ -1,0 +1,5 @@
+//go:build !poison
+
+package vm
+
+const poisoning = false
