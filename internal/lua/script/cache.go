@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"sync"
 
+	"github.com/holdfast-kv/holdfast/internal/base/pace"
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
 	"github.com/holdfast-kv/holdfast/internal/lua/bytecode"
 	"github.com/holdfast-kv/holdfast/internal/lua/compile"
@@ -57,17 +58,19 @@ func BeginCompiling(w Workplace, sources ...[]byte) error {
 	return w.BeginWork(size, compile.MaxBytesPerByte*min(size, compile.MaxSourceBytes))
 }
 
-// largeSourceBytes is where compiling takes so much memory that the process does one at a time.
-const largeSourceBytes = 256 << 10
+// Larger sources take so long, and so much memory, that they are compiled one at a time, and give way to clients.
+const largeSourceBytes = 64 << 10
 
 var largeCompile sync.Mutex // a leaf
 
 func compileSource(name, code string, stored bool) (*bytecode.Chunk, error) {
+	options := compile.Options{Stored: stored}
 	if len(code) > largeSourceBytes {
 		largeCompile.Lock()
 		defer largeCompile.Unlock()
+		options.Step = new(pace.Pacer).Pace
 	}
-	return compile.Compile(name, code, compile.Options{Stored: stored})
+	return compile.Compile(name, code, options)
 }
 
 func compileScript(source string, stored bool) (*cached, error) {
