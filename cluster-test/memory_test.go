@@ -91,7 +91,7 @@ func TestAFullNodeAnswersOOMAndStaysUp(t *testing.T) {
 		mustRun(t, client, fmt.Sprint("SETRANGE sparse ", 500*megabyte, " x"))
 		requireOOM(t, "BITOP", client.BitOpNot(ctx, "dense", "sparse").Err())
 		requireNoMemory(t, "a script", client.Eval(ctx, "local v = string.rep('v', 2^16) for i = 1, 2^14 do redis.call('set', i, v) end", nil).Err())
-		if err := client.Eval(ctx, "local t = {} for i = 1, 2^14 do t[i] = string.rep('v', 2^16) end", nil).Err(); !strings.Contains(fmt.Sprint(err), "not enough memory") {
+		if err := client.Eval(ctx, "local t = {} for i = 1, 2^14 do t[i] = string.rep('v', 2^16) .. i end", nil).Err(); !strings.Contains(fmt.Sprint(err), "not enough memory") {
 			t.Errorf("a script that keeps a gigabyte: %v", err)
 		}
 		mustRun(t, client, "DEL 1")

@@ -123,10 +123,10 @@ func TestAScriptThatKeepsEverythingStopsWhateverGarbageItStartsOn(t *testing.T) 
 	t.Setenv("GOMEMLIMIT", "off")
 	conn := nodetest.Dial(t, harness.StartStandaloneUnder(t, tightLimit, "--save", "").Addr())
 	for range 20 {
-		conn.Expect(`EVAL "for i = 1, 240 do local v = string.rep('v', 2^16) end return 1" 0`, ":1")
+		conn.Expect(`EVAL "for i = 1, 240 do local v = string.rep('v', 2^16) .. i end return 1" 0`, ":1")
 	}
 	for _, write := range []string{"", "redis.call('set', 'k', 1)"} {
-		conn.Expect(`EVAL "`+write+` local t = {} for i = 1, 2^14 do t[i] = string.rep('v', 2^16) end" 0`, "-ERR ...not enough memory...")
+		conn.Expect(`EVAL "`+write+` local t = {} for i = 1, 2^14 do t[i] = string.rep('v', 2^16) .. i end" 0`, "-ERR ...not enough memory...")
 		conn.Expect(`EVAL "`+write+` local t = {} for i = 1, 2^25 do t[i] = true end" 0`, "-ERR ...not enough memory...")
 	}
 	conn.Expect("SET k 2", "+OK")
@@ -137,4 +137,21 @@ func TestAScriptThatWritesWithoutEndLeavesRoomToLogIt(t *testing.T) {
 	client := harness.StartStandaloneUnder(t, tightLimit).Client()
 	requireNoMemory(t, "an endless script", client.Eval(t.Context(), "for i = 1, 2^30 do redis.call('set', i, i) end", nil).Err())
 	mustRun(t, client, "DEL 1")
+}
+
+func TestCodeIsRefusedOnlyWhenItsMemoryRunsOut(t *testing.T) {
+	t.Parallel()
+	client, ctx := harness.StartStandalone(t, "--memory-ceiling", "256mb", "--save", "").Client(), t.Context()
+	if got, err := client.Eval(ctx, "return #'"+strings.Repeat("x", 3<<20)+"'", nil).Int(); got != 3<<20 {
+		t.Errorf("a long literal gives %d, %v", got, err)
+	}
+	requireNoMemory(t, "dense code", client.Eval(ctx, "f"+strings.Repeat("{}", 3<<20), nil).Err())
+	var err error
+	for i := 0; err == nil && i < 16; i++ {
+		err = client.FunctionLoad(ctx, fmt.Sprintf("#!lua name=l%d\nlocal s = ('x'):rep(2e7) redis.register_function('f%[1]d', function() return #s end)", i)).Err()
+	}
+	if err == nil {
+		t.Error("libraries keep more than the ceiling")
+	}
+	mustRun(t, client, "PING")
 }

@@ -54,12 +54,13 @@ type addition struct {
 	flushes, restores bool
 }
 
-// prepareAddition returns an addition, or else an error.
-func prepareAddition(c *dispatch.Call, sources [][]byte, options script.LoadOptions, flushes bool) any {
-	if err := script.BeginCompiling(c, sources...); err != nil {
-		return err
+func prepareAddition(c *dispatch.Call, sources [][]byte, options script.LoadOptions, flushes bool) addition {
+	size := 0
+	for _, source := range sources {
+		size += len(source)
 	}
-	options.Patient, options.Log = c.Replayed(), script.LogTo(c.Logger())
+	c.BeginWork(size)
+	options.Patient, options.Workplace, options.Log = c.Replayed(), c, script.LogTo(c.Logger())
 	return addition{script.LoadLibraries(sources, options), flushes, options.Restores}
 }
 

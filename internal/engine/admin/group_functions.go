@@ -96,7 +96,7 @@ func (g groupWide) loadLibrary(c *Call) error {
 	}
 	var name string
 	err = g.changeLibraries(c, func(_ *topology.Shared, before *script.Libraries) (*script.Libraries, error) {
-		after, err := withMissing(before, sources, script.LoadOptions{Replace: replace})
+		after, err := withMissing(before, sources, script.LoadOptions{Replace: replace, Workplace: c.Call})
 		if err == nil {
 			all := after.All()
 			name = all[slices.IndexFunc(all, func(l *script.Library) bool { return l.Source == string(sources[0]) })].Name
@@ -141,6 +141,6 @@ func (g groupWide) restoreLibraries(c *Call) error {
 		if flush {
 			libraries = new(script.Libraries)
 		}
-		return withMissing(libraries, sources, script.LoadOptions{Replace: replace, Restores: true})
+		return withMissing(libraries, sources, script.LoadOptions{Replace: replace, Restores: true, Workplace: c.Call})
 	}))
 }

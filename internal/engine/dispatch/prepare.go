@@ -20,8 +20,8 @@ func (c *Call) Prepared() any {
 	return prepared
 }
 
-// BeginWork comes in Prepare, before work on so much input that needs so much of Go's heap.
-func (c *Call) BeginWork(inputBytes, scratchBytes int) error {
+// BeginWork comes in Prepare, before work on so much input.
+func (c *Call) BeginWork(inputBytes int) {
 	if cl := c.client; c.preparing {
 		if cl.breakChain(); inputBytes >= slowWorkBytes {
 			cl.EndBatch()
@@ -29,10 +29,16 @@ func (c *Call) BeginWork(inputBytes, scratchBytes int) error {
 		}
 		c.settings, c.budget.spending = c.engine.Settings.Get(), spending{}
 	}
-	return c.Afford(Weight{Scratch: scratchBytes})
 }
 
+// AffordScratch is Afford for so much of Go's heap.
+func (c *Call) AffordScratch(bytes int) error { return c.Afford(Weight{Scratch: bytes}) }
+
+// prepare does nothing for a write that is about to be refused.
 func (c *Call) prepare(spec *Spec, args [][]byte) any {
+	if spec.Flags.Has(Write) && !c.Replayed() && c.engine.WriteRefusal(c.engine.State()) != nil {
+		return nil
+	}
 	outer := c.Args
 	c.Args, c.preparing = args, true
 	prepared := spec.Prepare(c)
@@ -40,8 +46,11 @@ func (c *Call) prepare(spec *Spec, args [][]byte) any {
 	return prepared
 }
 
-// prepare does so for the whole queue.
+// prepare does so for the whole queue, unless that will not run.
 func (t *Transaction) prepare() {
+	if t.spoiled || t.outdated.Load() {
+		return
+	}
 	c, bytes := &t.client.call, 0
 	t.prepared = map[int]any{}
 	for i, args := range t.queue {

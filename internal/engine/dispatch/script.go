@@ -29,6 +29,8 @@ type ScriptRun struct {
 	began time.Time
 	// polls counts the calls of Interruption.
 	polls int
+	// promised is the memory that HasRoom has last allowed it.
+	promised int64
 	// reserved has the stripes that are reserved until ended closes.
 	reserved keyspace.Stripes
 	ended    chan struct{}
@@ -92,7 +94,9 @@ func (c *Call) BeginScript(described Script) *ScriptRun {
 // End ends what BeginScript began, and undoes the script's SELECT.
 func (script *ScriptRun) End() {
 	c := script.call
-	c.script = nil
+	if c.script = nil; script.promised != 0 {
+		script.promise(0)
+	}
 	if script.home != 0 && script.Habit.Load() == untried {
 		script.Habit.CompareAndSwap(untried, staysHome)
 	}

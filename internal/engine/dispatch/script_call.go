@@ -97,8 +97,20 @@ func (script *ScriptRun) MemoryLimit() int64 {
 	return c.settings.ScriptMemoryLimit(c.budget.underway)
 }
 
-// HasRoom reports whether the process can spare so many more bytes for those.
+// HasRoom reports whether the process can spare so many more bytes for those. They are
+// promised to the script until it asks again, or scripts that run at once would all count on the same.
 func (script *ScriptRun) HasRoom(wanted int64) bool {
 	c := script.call
-	return !c.budget.guardsMemory() || c.budget.canTake(need{block: wanted}, 0)
+	if !c.budget.guardsMemory() || c.budget.canTake(need{block: script.promise(wanted)}, 0) {
+		return true
+	}
+	script.promise(0)
+	return false
+}
+
+// promise returns what all scripts have been promised.
+func (script *ScriptRun) promise(bytes int64) int64 {
+	more := bytes - script.promised
+	script.promised = bytes
+	return script.call.engine.Scripts.promised.Add(more)
 }

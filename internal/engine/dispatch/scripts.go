@@ -16,6 +16,8 @@ type Scripts struct {
 	count atomic.Int32
 	// reserving counts those that have reserved their stripes.
 	reserving atomic.Int32
+	// promised is the memory that they may take without asking again.
+	promised atomic.Int64
 	// order is set while the node is to stop without saving.
 	order atomic.Pointer[abandonOrder]
 	// allowAll lets scripts run the commands with NoScript.

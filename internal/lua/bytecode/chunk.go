@@ -107,8 +107,11 @@ func ShortName(name string, room int) string {
 	return `[string "` + shown + `"]`
 }
 
+// InstructionBytes is what an instruction takes with its site.
+const InstructionBytes = 16 + 12
+
 // Bytes returns about the memory that a chunk takes, with its source.
 func (c *Chunk) Bytes() int {
-	const functionBytes, instructionBytes, stringBytes = 28, 16 + 12, 16
-	return len(c.Name) + len(c.Source) + functionBytes*len(c.Functions) + instructionBytes*len(c.Code) + stringBytes*len(c.Strings)
+	const functionBytes, stringBytes = 28, 16
+	return len(c.Name) + len(c.Source) + functionBytes*len(c.Functions) + InstructionBytes*len(c.Code) + stringBytes*len(c.Strings)
 }

@@ -13,8 +13,6 @@ import (
 const (
 	// MaxSourceBytes bounds a script.
 	MaxSourceBytes = 16 << 20
-	// MaxBytesPerByte is about the most memory that compiling takes for each byte of source.
-	MaxBytesPerByte = 80
 
 	// These are Lua's limits, and those for Options.Stored. Lua has five registers fewer, but
 	// needs none for some constants.
@@ -33,8 +31,9 @@ type Options struct {
 	// does not: spare semicolons and commas, a call's parenthesis on a new line, a word right
 	// after a numeral, an escape above 255, more upvalues and deeper nesting.
 	Stored bool
-	// Step, if set, is called now and then. It may panic.
-	Step func()
+	// Step, if set, is told now and then how much memory the code so far takes. As much again will
+	// be needed to finish it. An error, or a panic, ends the work.
+	Step func(bytes int) error
 }
 
 // A compiler parses a script and writes its code.
@@ -51,7 +50,8 @@ type compiler struct {
 	locals []local
 	// targets has the left sides of the assignments that have begun.
 	targets []operand
-	levels  int
+	// levels is the depth of the recursion, and tokens counts those that were read.
+	levels, tokens int
 }
 
 var compilers = sync.Pool{New: func() any { return new(compiler) }}
@@ -76,12 +76,14 @@ func (c *compiler) script(name string, l lexer) (chunk *bytecode.Chunk, err erro
 	l.line, l.scratch = 1, c.scratch
 	c.lexer = l
 	defer func() {
-		if cause := recover(); cause != nil {
-			fault, ok := cause.(syntaxError)
-			if !ok {
-				panic(cause)
-			}
-			err = fmt.Errorf("%s:%d: %s", bytecode.ShortName(name, bytecode.SyntaxErrorRoom), c.line, fault.message)
+		switch cause := recover().(type) {
+		case nil:
+		case syntaxError:
+			err = fmt.Errorf("%s:%d: %s", bytecode.ShortName(name, bytecode.SyntaxErrorRoom), c.line, cause.message)
+		case refusal:
+			err = cause.err
+		default:
+			panic(cause)
 		}
 		c.empty()
 	}()
@@ -115,6 +117,21 @@ func (c *compiler) empty() {
 			Functions: k.Functions[:0], Code: k.Code[:0], Sites: k.Sites[:0], Strings: k.Strings[:0], Captures: k.Captures[:0], Concatenated: k.Concatenated[:0],
 		},
 	}
+}
+
+// tokensPerStep is how often Options.Step is called.
+const tokensPerStep = 256
+
+// A refusal is what the compiler panics with when Options.Step has failed.
+type refusal struct{ err error }
+
+func (c *compiler) advance() {
+	if c.tokens++; c.tokens%tokensPerStep == 0 && c.Step != nil {
+		if err := c.Step(c.chunk.Bytes() + len(c.code)*bytecode.InstructionBytes); err != nil {
+			panic(refusal{err})
+		}
+	}
+	c.nextToken()
 }
 
 func (c *compiler) accept(k kind) bool {

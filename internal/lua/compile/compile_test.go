@@ -1,6 +1,7 @@
 package compile_test
 
 import (
+	"errors"
 	"strings"
 	"testing"
 
@@ -43,16 +44,13 @@ func FuzzCompile(f *testing.F) {
 	})
 }
 
-func TestTheDensestCodeStaysWithinTheStatedMemory(t *testing.T) {
-	for _, piece := range []string{"{}", "''", ".a", "()", ":a()", "[a]"} {
-		source := "a" + strings.Repeat(piece, 200_000) + "()"
-		chunk, err := compile.Compile("=test", source, compile.Options{})
-		if err != nil {
-			t.Fatal(err)
-		}
-		// The code is in two places for a moment.
-		if perByte := 2 * chunk.Bytes() / len(source); perByte > compile.MaxBytesPerByte {
-			t.Errorf("%s takes %d bytes for each", piece, perByte)
-		}
+func TestStepHearsOfTheMemoryAndCanEndTheWork(t *testing.T) {
+	source, errFull, heard := "a"+strings.Repeat("{}", 200_000), errors.New("full"), 0
+	chunk, err := compile.Compile("=test", source, compile.Options{Step: func(bytes int) error { heard = bytes; return nil }})
+	if err != nil || heard < (chunk.Bytes()-len(source))*99/100 {
+		t.Errorf("Step has heard of %d bytes, and the error is %v", heard, err)
+	}
+	if _, err := compile.Compile("=test", source, compile.Options{Step: func(int) error { return errFull }}); !errors.Is(err, errFull) {
+		t.Error("got ", err)
 	}
 }

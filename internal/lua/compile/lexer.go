@@ -6,9 +6,6 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/lua/value"
 )
 
-// tokensPerStep is how often Options.Step is called.
-const tokensPerStep = 256
-
 // A lexer splits the source into tokens, one at a time.
 type lexer struct {
 	Options
@@ -19,7 +16,6 @@ type lexer struct {
 	// lastLine is where the token before the present one ended.
 	lastLine int32
 	token    token
-	tokens   int
 	// lenient accepts what Options.Stored says.
 	lenient bool
 	scratch []byte
@@ -60,10 +56,7 @@ func (l *lexer) peek(ahead int) byte {
 	return 0
 }
 
-func (l *lexer) advance() {
-	if l.tokens++; l.tokens%tokensPerStep == 0 && l.Step != nil {
-		l.Step()
-	}
+func (l *lexer) nextToken() {
 	l.lastLine = l.line
 	l.skipBlanks()
 	l.token.start = int32(l.at)

@@ -59,7 +59,7 @@ func (c *collector) control(t *thread) int {
 	case "step":
 		return t.Return(value.Bool(t.CollectStep(argument << 10)))
 	case "stop", "restart":
-		t.Paused = string(option) == "stop"
+		t.Stopped = string(option) == "stop"
 	case "setpause":
 		result, c.pause = c.pause, argument
 	case "setstepmul":
@@ -120,11 +120,15 @@ func loadString(t *thread) int {
 }
 
 func load(t *thread, name, source []byte) int {
-	if source = source[:min(len(source), compile.MaxSourceBytes+1)]; len(source) <= compile.MaxSourceBytes {
-		t.Afford(len(name) + compile.MaxBytesPerByte*len(source))
-	}
-	t.Spend(len(name) + len(source))
-	chunk, err := compile.Compile(string(value.BeforeZero(name)), string(source), compile.Options{Step: t.Poll})
+	source = source[:min(len(source), compile.MaxSourceBytes+1)]
+	copies := len(name) + len(source)
+	t.Afford(copies)
+	t.Spend(copies)
+	chunk, err := compile.Compile(string(value.BeforeZero(name)), string(source), compile.Options{Step: func(bytes int) error {
+		t.Poll()
+		t.Afford(copies + 2*bytes)
+		return nil
+	}})
 	if err != nil {
 		return t.ReturnAll(value.Nil, t.String(err.Error()))
 	}

@@ -105,7 +105,7 @@ func (d *directive) write(t *thread, arg int) {
 		}
 		d.pad("", 0, text, false)
 	case 'q':
-		writeQuoted(d.result, t.TextArg(arg))
+		writeQuoted(t, d.result, t.TextArg(arg))
 	default:
 		t.Fail("invalid option '%%%s' to 'format'", value.BeforeZero([]byte{d.verb}))
 	}
@@ -194,10 +194,10 @@ func (d *directive) writeFloat(n float64) {
 	d.pad(d.sign(math.Signbit(n)), 0, digits, finite)
 }
 
-func writeQuoted(result vm.Buffer, text []byte) {
+func writeQuoted(t *thread, result vm.Buffer, text []byte) {
 	result.AddByte('"')
 	for _, c := range text {
-		switch c {
+		switch t.Spend(slotBytes); c {
 		case '"', '\\', '\n':
 			result.AddByte('\\')
 			result.AddByte(c)

@@ -62,11 +62,14 @@ type jsonCodec struct {
 	changed  bool
 }
 
-func (c *jsonCodec) table(s *vm.State) *vm.Table {
-	table := s.NewLibrary(library{
-		"encode":                  c.encode,
-		"decode":                  c.decode,
-		"new":                     func(t *thread) int { return t.Return((&jsonCodec{settings: &defaultJSON}).table(t.State).Value()) },
+// fill gives a table the codec's functions.
+func (c *jsonCodec) fill(s *vm.State, table *vm.Table) *vm.Table {
+	s.Extend(table, library{
+		"encode": c.encode,
+		"decode": c.decode,
+		"new": func(t *thread) int {
+			return t.Return((&jsonCodec{settings: &defaultJSON}).fill(t.State, t.NewTable(0, 16)).Value())
+		},
 		"encode_max_depth":        c.setter(intSetting(encodeDepth, 1, math.MaxInt32)),
 		"decode_max_depth":        c.setter(intSetting(decodeDepth, 1, math.MaxInt32)),
 		"encode_number_precision": c.setter(intSetting(encodePrecision, 1, value.Precision)),

@@ -35,7 +35,7 @@ func Open(s *vm.State, strings *vm.Table) *Libraries {
 	add("math", newMath(s, &l.random))
 	add("coroutine", s.NewLibrary(coroutineLibrary))
 	add("os", s.NewLibrary(library{"clock": func(t *thread) int { return t.Return(value.Float(time.Since(opened).Seconds())) }}))
-	add("cjson", l.json.table(s))
+	add("cjson", l.json.fill(s, s.NewLibrary(nil)))
 	add("cmsgpack", newMessagePack(s))
 	add("struct", s.NewLibrary(structLibrary))
 	add("bit", s.NewLibrary(bitLibrary))

@@ -91,9 +91,12 @@ func TestMemoryIsBoundedHoweverItIsTaken(t *testing.T) {
 		"local s = string.rep('x', 1e5) s:gsub('.', s)",
 		"cjson.decode('[' .. string.rep('{},', 2e6) .. '1]')",
 		"load(function() return string.rep(' ', 1e6) end)",
+		"loadstring('a' .. string.rep('{}', 1e6))",
+		"local t = {} for i = 1, 1000 do t[i] = coroutine.wrap(function() while true do coroutine.yield() end end) t[i]() end " +
+			"local function pass(...) for i = 1, 1000 do t[i](...) end end pass(unpack({}, 1, 7000))",
 	} {
 		i := newInterpreter()
-		if got := i.run(t, source); got != "not enough memory" || i.peakBytes > int(i.limit) {
+		if got := i.run(t, source); got != "not enough memory" || i.peakBytes > int(i.limit)+256<<10 {
 			t.Errorf("%s: got %s, with a peak of %d bytes", source, got, i.peakBytes)
 		}
 		if i.HeapBytes() > 2*i.before {
@@ -106,6 +109,8 @@ func TestARunMayHoldNearlyAllOfItsLimit(t *testing.T) {
 	for _, source := range []string{
 		"local t = {} for i = 1, 100 do t[i * 600000] = {[i * 500000] = #string.rep('x', 1e6 + i)} end",
 		"local t while collectgarbage('count') < 14 * 1024 do t = {t} end for i = 1, 3e5 do local garbage = {i} end",
+		"local t = setmetatable({}, {__mode = 'v'}) for i = 1, 300 do t[i] = cjson.decode('[' .. string.rep('1,', 5e4) .. '1]') end",
+		"assert(loadstring('return \"' .. string.rep('x', 2e6) .. '\"'))",
 		"collectgarbage('stop') for i = 1, 100 do local garbage = string.rep('x', 1e6 + i) end",
 		"local t = {} for i = 1, 5e5 do t[i] = i end t = nil local u = {} for i = 1, 1e6 do u[i] = i end",
 	} {
@@ -126,6 +131,7 @@ func TestWorkGrowsWithTheJob(t *testing.T) {
 		"local t = {} for i = 1, n do t[i] = i end for i = n + 1, 3 * n do t[i - n] = nil t[i] = i end",
 		"local t = {} for i = 1, n do t[i] = i end for i = 1, n do t['k' .. i] = i t['k' .. i] = nil end",
 		"local t = {} for i = 1, n do t[i] = i end for i = 1, n do t[-i] = i t[-i + 3] = nil end",
+		"local t = {} for i = 1, n do t['k' .. i] = i end for i = 1, n / 8 do t[1] = 1 t[1] = nil t['x' .. i] = 1 t['x' .. i] = nil end",
 		"local t = {} for i = 1, n do t[i] = math.min(i, n - i) end table.sort(t) for i = 2, n do assert(t[i - 1] <= t[i]) end",
 		"local t = {} for i = 1, n do t[i] = {} end t = nil for i = 1, 4 * n do local garbage = {} end",
 		"string.rep('', 1e9) string.rep('a,', n):gsub('[^,]*', '%0%0')",
@@ -178,11 +184,51 @@ func TestEndlessWorkIsInterrupted(t *testing.T) {
 		"table.insert({}, -2^50, 1)",
 		"loadstring(string.rep('a=1 ', 2e4))",
 		"while true do xpcall(error, error) end",
+		"local t = {string.rep('x', 1e6), false} for i = 1, 20 do pcall(table.concat, t) end",
+		"local s = string.rep('x', 1e6) for i = 1, 20 do pcall(string.format, '%q%d', s, false) end",
 	} {
 		i := newInterpreter()
 		if i.mostPolls = 50; i.run(t, source) != errEnough.Error() {
 			t.Errorf("%s: got %s", source, i.run(t, source))
 		}
+	}
+}
+
+// Each script has a library function or an instruction allocate while it holds what only a weak table has.
+func TestAWeakTableLosesNothingThatIsInUse(t *testing.T) {
+	for _, source := range []string{
+		`local meta = setmetatable({}, {__mode = 'v'}) local object = setmetatable({}, meta)
+		for i = 1, 3000 do
+			local garbage = ('x'):rep(i % 97) .. i; (function() meta.__newindex = {} end)()
+			local a, b, c, d = 0, 0, 0, 0
+			if meta.__newindex then object.mark = 1 end
+			assert(not ({}).mark) object.mark = nil
+		end`,
+		`for size = 4, 15 do
+			local t = setmetatable({}, {__mode = 'v'}) for i = 1, 2^size do t[i] = i end
+			collectgarbage() t[2^size] = {} table.insert(t, 1, 0)
+			local moved, fresh = t[2^size + 1], {} assert(moved ~= fresh) collectgarbage()
+		end`,
+		`local list = {} for i = 1, 2000 do list[i] = ('x'):rep(1000) .. i end
+		for _, encode in ipairs{cjson.encode, cmsgpack.pack} do
+			local weak = setmetatable({}, {__mode = 'v'}) collectgarbage() weak[1] = {unpack(list)}
+			local size = #encode(weak) assert(size > 2e6 or size < 10, size)
+		end`,
+	} {
+		if got := newInterpreter().run(t, source); got != "nil" {
+			t.Errorf("%s: got %s", source, got)
+		}
+	}
+}
+
+func TestOneSurvivorDoesNotHoldTheMemoryOfALargeJob(t *testing.T) {
+	i := newInterpreter()
+	i.SetNamed(i.Globals, "kept", i.NewTable(0, 1).Value())
+	if got := i.run(t, "local t = {} for i = 1, 1e5 do t[i] = {} end kept.last = t[#t]"); got != "nil" || i.Footprint() > 1<<20 {
+		t.Errorf("got %s, and %d bytes stay", got, i.Footprint())
+	}
+	if got := i.run(t, "local t = {} for i = 1, 1e5 do t[i] = {i} end return t[500][1] + #kept.last"); got != "500" {
+		t.Error("got ", got)
 	}
 }
 

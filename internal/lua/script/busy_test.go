@@ -20,6 +20,7 @@ func TestKillEndsEveryKindOfEndlessWork(t *testing.T) {
 		"while true do coroutine.resume(coroutine.create(function() while true do end end)) end",
 		"string.rep('a', 200):find(string.rep('.-', 30) .. 'b')",
 		"table.insert({}, -2^50, 1)",
+		"local t = {} for i = 1, 4e5 do t[i] = 1 end t[1] = t return t",
 	} {
 		runner.SendWords([]string{"EVAL", script, "0"})
 		admin.Await("PING", "-BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE.")

@@ -6,10 +6,8 @@ import (
 	"encoding/hex"
 	"sync"
 
-	"github.com/holdfast-kv/holdfast/internal/base/pace"
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
 	"github.com/holdfast-kv/holdfast/internal/lua/bytecode"
-	"github.com/holdfast-kv/holdfast/internal/lua/compile"
 )
 
 const (
@@ -43,44 +41,14 @@ type cache struct {
 	evicted                  int64
 }
 
-// A Workplace is where slow work is done.
-type Workplace interface {
-	// BeginWork comes before work on so much input that needs so much memory, and may refuse it.
-	BeginWork(inputBytes, scratchBytes int) error
-}
-
-// BeginCompiling tells a workplace of sources that are about to be compiled.
-func BeginCompiling(w Workplace, sources ...[]byte) error {
-	size := 0
-	for _, source := range sources {
-		size += len(source)
-	}
-	return w.BeginWork(size, compile.MaxBytesPerByte*min(size, compile.MaxSourceBytes))
-}
-
-// Larger sources take so long, and so much memory, that they are compiled one at a time, and give way to clients.
-const largeSourceBytes = 64 << 10
-
-var largeCompile sync.Mutex // a leaf
-
-func compileSource(name, code string, stored bool) (*bytecode.Chunk, error) {
-	options := compile.Options{Stored: stored}
-	if len(code) > largeSourceBytes {
-		largeCompile.Lock()
-		defer largeCompile.Unlock()
-		options.Step = new(pace.Pacer).Pace
-	}
-	return compile.Compile(name, code, options)
-}
-
-func compileScript(source string, stored bool) (*cached, error) {
+func compileScript(w Workplace, source string, stored bool) (*cached, error) {
 	flags, code, err := parseScript(source)
 	if err != nil {
 		return nil, err
 	}
-	chunk, err := compileSource("@user_script", code, stored)
+	chunk, err := compileSource(w, "@user_script", code, stored)
 	if err != nil {
-		return nil, resp.Errorf("ERR Error compiling script (new function): %v", err)
+		return nil, compileError("ERR Error compiling script (new function): ", err)
 	}
 	s := &cached{sha: sha1.Sum([]byte(source)), source: source, chunk: chunk}
 	s.Program = Program{Name: hex.EncodeToString(s.sha[:]), Flags: flags, script: s}
@@ -95,6 +63,13 @@ func (c *cache) touch(s *cached) *Program {
 		c.recent.MoveToBack(s.recent)
 	}
 	return &s.Program
+}
+
+// isLarge reports whether the code, which takes many times its source, may matter to the process.
+func (c *cache) isLarge() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.loadedBytes+c.recentBytes > bytesPerAsk
 }
 
 func (c *cache) forget(s *cached) {
@@ -152,10 +127,11 @@ func (e *Engine) Prepare(w Workplace, source []byte, stored bool) any {
 	if p := e.Known(source); p != nil {
 		return p
 	}
-	if err := BeginCompiling(w, source); err != nil {
-		return err
+	w.BeginWork(len(source))
+	s, err := compileScript(w, string(source), stored)
+	if err == nil && e.cache.isLarge() {
+		err = w.AffordScratch(bytesPerAsk)
 	}
-	s, err := compileScript(string(source), stored)
 	if err != nil {
 		return err
 	}

@@ -111,7 +111,7 @@ func (e *Engine) Usage() Usage {
 	}
 	e.idleMu.Lock()
 	for _, m := range e.idle {
-		u.EvalMachineBytes += int64(m.HeapBytes())
+		u.EvalMachineBytes += int64(m.Footprint())
 	}
 	e.idleMu.Unlock()
 	e.cache.mu.Lock()

@@ -94,6 +94,8 @@ type LoadOptions struct {
 	Restores bool
 	// Patient lifts the bounds on time and size, for libraries that another node has accepted.
 	Patient bool
+	// Workplace, if set, bounds the memory.
+	Workplace Workplace
 	// Log, if set, takes what a library logs as it loads.
 	Log func(level int, message string)
 }

@@ -81,8 +81,11 @@ func parseLibrary(source string) (library *Library, code string, err error) {
 	return library, code, nil
 }
 
-// A loader supervises a library's code as it loads. With no deadline it sets no bounds.
-type loader struct{ deadline time.Time }
+// A loader supervises a library's code as it loads. Without a deadline, its memory is not limited either.
+type loader struct {
+	deadline  time.Time
+	workplace Workplace
+}
 
 func (l loader) Interruption() error {
 	if !l.deadline.IsZero() && time.Now().After(l.deadline) {
@@ -98,18 +101,20 @@ func (l loader) MemoryLimit() int64 {
 	return 2 * maxStateBytes
 }
 
-func (loader) HasRoom(int64) bool { return true }
+func (l loader) HasRoom(wanted int64) bool {
+	return l.workplace == nil || l.workplace.AffordScratch(int(wanted)) == nil
+}
 
 // load runs the library's code, which sees no globals but the means to register functions.
 func (l *Library) load(code string, options LoadOptions) error {
-	chunk, err := compileSource("@user_function", code, options.Patient || options.Restores)
+	chunk, err := compileSource(options.Workplace, "@user_function", code, options.Patient || options.Restores)
 	if err != nil {
-		return resp.Errorf("ERR Error compiling function: %v", err)
+		return compileError("ERR Error compiling function: ", err)
 	}
 	m := newMachine()
 	r := &registrar{machine: m, library: l, taken: map[string]bool{}}
 	m.MakeStrict(m.setAPI(vm.Library{"register_function": r.register, "log": func(t *vm.Thread) int { return m.log(t, options.Log) }}))
-	var supervisor loader
+	supervisor := loader{workplace: options.Workplace}
 	if !options.Patient {
 		supervisor.deadline = time.Now().Add(loadTimeout)
 	}
@@ -126,6 +131,6 @@ func (l *Library) load(code string, options LoadOptions) error {
 		}
 	}
 	l.machine = m
-	l.heapBytes.Store(int64(m.HeapBytes()))
+	l.heapBytes.Store(int64(m.Footprint()))
 	return nil
 }

@@ -14,14 +14,13 @@ func (l *Library) settle(host Host) {
 	m := l.machine
 	reason := "has met an internal error"
 	if !m.Broken {
+		m.Settle()
 		// The margin keeps a library near the limit from being collected after every call.
-		if m.Settle(); m.HeapBytes() > maxStateBytes+maxStateBytes/8 {
+		suspect := m.Footprint() > maxStateBytes+maxStateBytes/8
+		if suspect {
 			m.Shrink()
-		} else {
-			l.heapBytes.Store(int64(m.HeapBytes()))
-			return
 		}
-		if l.heapBytes.Store(int64(m.HeapBytes())); m.HeapBytes() <= maxStateBytes {
+		if l.heapBytes.Store(int64(m.Footprint())); !suspect || m.Footprint() <= maxStateBytes {
 			return
 		}
 		reason = fmt.Sprintf("kept more than %d MB between calls", maxStateBytes>>20)

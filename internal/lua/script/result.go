@@ -50,7 +50,10 @@ func (m *machine) textField(v, name vm.Value) ([]byte, bool) {
 
 func (w *resultWriter) value(v vm.Value, depth int) {
 	if w.work++; w.work >= workPerCheck && w.err == nil {
-		w.work, w.err = 0, w.m.host.Interruption()
+		w.work = 0
+		if err := w.m.host.Interruption(); err != nil {
+			w.err = resp.Errorf("ERR %v", err)
+		}
 	}
 	if w.Mark() > w.end {
 		w.err = errReplyTooLarge
@@ -112,6 +115,9 @@ func (w *resultWriter) fields(table *vm.Table, withValues bool, depth int) {
 		if w.value(key, depth+1); withValues {
 			w.value(v, depth+1)
 		}
+		if w.err != nil {
+			return
+		}
 	}
 }
 
@@ -122,7 +128,8 @@ func (w *resultWriter) array(table *vm.Table, depth int) {
 		count++
 	}
 	w.Array(count)
-	for i := range count {
+	w.work += count
+	for i := 0; i < count && w.err == nil; i++ {
 		w.value(table.GetInt(i+1), depth+1)
 	}
 }

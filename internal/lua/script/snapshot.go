@@ -35,7 +35,7 @@ func (e *Engine) Restore(extras rdb.Extras) (adopt func(), err error) {
 		if !strings.HasPrefix(name, scriptField) {
 			continue
 		}
-		s, err := compileScript(source, true)
+		s, err := compileScript(nil, source, true)
 		if err != nil {
 			return nil, fmt.Errorf("%s does not load: %w", name, err)
 		}

@@ -5,44 +5,40 @@ import (
 	"slices"
 )
 
-// An arena has pages of so many objects, and gets up to maxBatch of them at a time.
-const pageSize, maxBatch = 32, 64
+const pageSize = 32
 
 // An arena holds the objects of one kind. They never move, and handle zero is none of them.
 type arena[T any] struct {
+	// pages has nil for those that were given back.
 	pages []*[pageSize]T
 	// stamps has, for each handle, when its object was made or last found alive. Zero is free.
 	stamps []uint32
-	// free has the lowest handle last, so that the high pages empty.
-	free []uint32
-	// unused has the rest of the last batch of pages. Go would round up each single one by an eighth.
-	unused [][pageSize]T
+	// last is the handle that was taken last. None below it is free, so the high pages empty.
+	last int
+	// spare counts the free objects in the pages that are there.
+	spare int
 }
 
 func (a *arena[T]) at(handle uint32) *T { return &a.pages[handle/pageSize][handle%pageSize] }
 
 // take returns a free object, as its last user left it.
 func (a *arena[T]) take(now uint32) (uint32, *T) {
-	if len(a.free) == 0 {
-		a.grow()
+	handle := a.last + 1
+	for handle < len(a.stamps) && a.stamps[handle] != 0 {
+		handle++
 	}
-	handle := a.free[len(a.free)-1]
-	a.free, a.stamps[handle] = a.free[:len(a.free)-1], now
-	return handle, a.at(handle)
+	if handle >= len(a.stamps) || a.pages[handle/pageSize] == nil {
+		a.addPage(handle / pageSize)
+	}
+	a.last, a.spare, a.stamps[handle] = handle, a.spare-1, now
+	return uint32(handle), a.at(uint32(handle))
 }
 
-func (a *arena[T]) grow() {
-	first := uint32(len(a.stamps))
-	if len(a.stamps) == cap(a.stamps) {
-		a.stamps = slices.Grow(a.stamps, max(len(a.stamps), pageSize))
+func (a *arena[T]) addPage(index int) {
+	if index == len(a.pages) {
+		a.pages, a.stamps = append(a.pages, nil), append(a.stamps, make([]uint32, pageSize)...)
 	}
-	if len(a.unused) == 0 {
-		a.unused = make([][pageSize]T, 1+min(len(a.pages)/8, maxBatch-1))
-	}
-	a.pages, a.unused, a.stamps = append(a.pages, &a.unused[0]), a.unused[1:], append(a.stamps, make([]uint32, pageSize)...)
-	for handle := first + pageSize; handle > max(first, 1); handle-- {
-		a.free = append(a.free, handle-1)
-	}
+	a.pages[index], a.spare = new([pageSize]T), a.spare+pageSize
 }
 
 // mark stamps an object, and reports whether that was news.
@@ -57,30 +53,32 @@ func (a *arena[T]) mark(handle, now uint32) bool {
 
 // sweep frees the objects without the stamp.
 func (a *arena[T]) sweep(now uint32, release func(*T)) {
-	a.free = slices.Grow(a.free[:0], len(a.stamps))
-	for handle := len(a.stamps) - 1; handle > 0; handle-- {
-		if stamp := a.stamps[handle]; stamp != now {
-			if stamp != 0 {
-				a.stamps[handle] = 0
-				release(a.at(uint32(handle)))
-			}
-			a.free = append(a.free, uint32(handle))
+	a.last = 0
+	for handle, stamp := range a.stamps {
+		if stamp != now && stamp != 0 {
+			a.stamps[handle], a.spare = 0, a.spare+1
+			release(a.at(uint32(handle)))
 		}
 	}
 }
 
-// trim, after a sweep, drops the pages above the last object.
+// trim, after a sweep, gives back the pages that are empty.
 func (a *arena[T]) trim() {
-	used := len(a.stamps)
-	for used > 0 && a.stamps[used-1] == 0 {
-		used--
+	used := 0
+	for index, page := range a.pages {
+		if [pageSize]uint32(a.stamps[index*pageSize:]) != [pageSize]uint32{} {
+			used = index + 1
+		} else if page != nil {
+			a.pages[index], a.spare = nil, a.spare-pageSize
+		}
 	}
-	pages := (used + pageSize - 1) / pageSize
-	if dropped := len(a.stamps) - pages*pageSize; dropped > 0 {
-		a.pages, a.stamps = slices.Clone(a.pages[:pages]), slices.Clone(a.stamps[:pages*pageSize])
-		a.free, a.unused = slices.Clone(a.free[min(dropped, len(a.free)):]), nil
+	if used < len(a.pages) {
+		a.pages, a.stamps = slices.Clone(a.pages[:used]), slices.Clone(a.stamps[:used*pageSize])
 	}
 }
+
+// spareBytes returns what the free objects take, if each has a size, and the stamps of those that were given back.
+func (a *arena[T]) spareBytes(size int) int { return a.spare*size + len(a.stamps)*4 }
 
 // maxPooled is the capacity of the largest block that is used again. Larger ones go back to Go.
 const maxPooled = 16 << 10

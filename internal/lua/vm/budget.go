@@ -11,6 +11,8 @@ const (
 
 	// fuelPerPoll is some tens of microseconds of work.
 	fuelPerPoll = 16 << 10
+	// maxPollsAtOnce is more than a supervisor waits for.
+	maxPollsAtOnce = 100
 	// bytesPerFuel is how much can be copied, hashed or searched in the time of an instruction.
 	bytesPerFuel = 8
 	// stepFuel is about what a library function spends on one element.
@@ -18,7 +20,7 @@ const (
 
 	// leastGarbageBytes keeps a small heap from being collected all the time.
 	leastGarbageBytes = 64 << 10
-	// bytesPerAsk is how far the heap grows before the supervisor is asked for more room.
+	// bytesPerAsk is how much is allocated before the supervisor is asked for more room.
 	bytesPerAsk = 1 << 20
 )
 
@@ -35,12 +37,20 @@ type budget struct {
 	// A heap that has passed largeBytes is shrunk after the run.
 	largeBytes int
 	wasLarge   bool
-	// Paused leaves garbage alone until the run ends or needs the memory.
-	Paused bool
+	// wantsPause says that pause has work to do.
+	wantsPause bool
+	// Stopped leaves garbage alone until the run ends or needs the memory.
+	Stopped bool
 }
 
 // HeapBytes returns the memory that the state's values take, with the garbage that was not yet collected.
 func (s *State) HeapBytes() int { return s.bytes }
+
+// Footprint is HeapBytes with the free places between the values.
+func (s *State) Footprint() int {
+	return s.bytes + s.tables.spareBytes(tableBytes) + s.strings.spareBytes(stringBytes) + s.functions.spareBytes(functionBytes) +
+		s.cells.spareBytes(cellBytes) + s.threads.spareBytes(threadBytes)
+}
 
 func (s *State) unbound() { s.supervisor, s.nextCheck, s.fuel = nil, math.MaxInt, math.MaxInt }
 
@@ -49,8 +59,8 @@ func (s *State) supervise(supervisor Supervisor) {
 		s.planCollection()
 		s.largeBytes = s.bytes + bytesPerAsk
 	}
-	s.supervisor, s.fuel, s.Paused = supervisor, fuelPerPoll, false
-	s.inherited, s.askAt = s.bytes, s.bytes+bytesPerAsk
+	s.supervisor, s.fuel, s.Stopped = supervisor, fuelPerPoll, false
+	s.inherited, s.askAt = s.bytes, s.bytes+bytesPerAsk/4
 	s.nextCheck = min(s.collectAt, s.askAt)
 }
 
@@ -74,7 +84,7 @@ func (s *State) charge(size int) {
 func (s *State) checkMemory(wanted int) {
 	limit := int(s.supervisor.MemoryLimit())
 	s.wasLarge = s.wasLarge || s.bytes > s.largeBytes
-	if full := s.bytes-s.inherited > limit; full || s.bytes > s.collectAt && !s.Paused {
+	if full := s.bytes-s.inherited > limit; full || s.bytes > s.collectAt && !s.Stopped {
 		s.collect()
 		if s.inherited = min(s.inherited, s.bytes-wanted); full && s.bytes-s.inherited > limit-limit/16 {
 			s.refuse(wanted)
@@ -84,15 +94,15 @@ func (s *State) checkMemory(wanted int) {
 	if s.bytes > s.askAt {
 		s.findRoom(wanted)
 	}
-	s.askAt = min(s.askAt, s.bytes+bytesPerAsk)
-	if s.nextCheck = min(s.askAt, s.inherited+limit); !s.Paused {
+	if s.nextCheck = min(s.askAt, s.inherited+limit); !s.Stopped {
 		s.nextCheck = min(s.nextCheck, s.collectAt)
 	}
 }
 
 // findRoom guards the process, which other scripts and clients share.
 func (s *State) findRoom(wanted int) {
-	if room := int64(wanted + bytesPerAsk); !s.supervisor.HasRoom(room) {
+	// The tables of handles and of strings grow without asking.
+	if room := int64(wanted + bytesPerAsk + s.slots()*slotBytes/2); !s.supervisor.HasRoom(room) {
 		s.collect()
 		if !s.supervisor.HasRoom(room + int64(s.bytes/8)) {
 			s.refuse(wanted)
@@ -120,9 +130,7 @@ func (s *State) Collect() {
 	if len(s.scratch) == 0 {
 		s.dropScratch()
 	}
-	s.collect()
-	s.planCollection()
-	s.nextCheck = min(s.nextCheck, s.collectAt)
+	s.collectFully()
 	s.Spend(s.bytes)
 }
 
@@ -137,10 +145,9 @@ func (s *State) CollectStep(bytes int) bool {
 
 // Shrink gives back all memory that the state does not need. It is for use between runs.
 func (s *State) Shrink() {
-	s.now += tick
 	s.main.dropStack()
 	s.dropScratch()
-	s.collect()
+	s.collectFully()
 	s.tables.trim()
 	s.strings.trim()
 	s.functions.trim()
@@ -167,10 +174,40 @@ func (s *State) Spend(bytes int) {
 	}
 }
 
-// Poll asks the supervisor now whether the run must end.
+// Poll asks the supervisor now whether the run must end. It asks once for each period of work that
+// has passed, within reason, since the supervisor tells a long run by the number of questions.
 func (s *State) Poll() {
-	s.fuel = fuelPerPoll
-	if err := s.supervisor.Interruption(); err != nil {
-		s.abort(err)
+	for range 1 + min(max(-s.fuel, 0)/fuelPerPoll, maxPollsAtOnce) {
+		if err := s.supervisor.Interruption(); err != nil {
+			s.abort(err)
+		}
 	}
+	if s.fuel = fuelPerPoll; s.wantsPause {
+		s.fuel = 0
+	}
+}
+
+// askForPause has the next loop, call or resume do what cannot be done here.
+func (s *State) askForPause() {
+	if s.wantsPause = true; s.supervisor != nil {
+		s.fuel = min(s.fuel, 0)
+	}
+}
+
+// pay is Step for so many instructions, where Go code holds no value.
+func (s *State) pay(fuel int) {
+	if s.fuel -= fuel; s.fuel < 0 {
+		s.pause()
+	}
+}
+
+// pause is Poll for the places where Go code holds no value.
+func (s *State) pause() {
+	if s.wantsPause {
+		if s.wantsPause = false; s.sparedWeak {
+			s.collectFully()
+		}
+		s.charge(0)
+	}
+	s.Poll()
 }

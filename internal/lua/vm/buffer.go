@@ -19,7 +19,12 @@ func (s *State) NewBuffer() Buffer { return Buffer{s, len(s.scratch)} }
 func (b Buffer) Bytes() []byte { return b.s.scratch[b.start:] }
 
 // Cut keeps only so many bytes.
-func (b Buffer) Cut(size int) { b.s.scratch = b.s.scratch[:b.start+size] }
+func (b Buffer) Cut(size int) { b.s.cutScratch(b.start + size) }
+
+// cutScratch pays for the bytes that it drops, which no string may ever be made of.
+func (s *State) cutScratch(size int) {
+	s.fuel, s.scratch = s.fuel-(len(s.scratch)-size)/bytesPerFuel, s.scratch[:size]
+}
 
 // Grow makes room for so many more bytes.
 func (b Buffer) Grow(size int) {

@@ -32,6 +32,8 @@ func (t *Thread) begin(callee, wanted int) outcome {
 	}
 	f := s.functions.at(t.stack[callee].Handle())
 	if f.routine != nil {
+		// Code that has no loop runs at most once, so this and the loops count all of it.
+		s.pay(callFuel + len(f.routine.code))
 		t.enter(f, callee, wanted)
 		return entered
 	}
@@ -64,10 +66,6 @@ func (t *Thread) insertCallHandler(callee int) {
 // they are, and has its registers above them.
 func (t *Thread) enter(f *function, callee, wanted int) {
 	r := f.routine
-	// Code that has no loop runs at most once, so this and the loops count all of it.
-	if t.fuel -= callFuel + len(r.code); t.fuel < 0 {
-		t.Poll()
-	}
 	first, parameters := callee+1, int(r.Parameters)
 	base := first
 	if r.Variadic {
@@ -125,9 +123,8 @@ func (t *Thread) tailCall(callee int) outcome {
 		return t.begin(callee, all)
 	}
 	// Whatever can fail comes while the old frame is still there.
-	t.Spend(bytesPerFuel * (callFuel + len(f.routine.code) + t.top - callee))
 	t.reserve(t.top + int(f.routine.Parameters) + bytecode.Registers)
-	t.fuel += callFuel + len(f.routine.code)
+	t.pay(callFuel + len(f.routine.code) + t.top - callee)
 	old := *t.frame()
 	t.closeCells(old.base)
 	t.top = old.callee + copy(t.stack[old.callee:], t.stack[callee:t.top])
@@ -215,7 +212,8 @@ func (t *Thread) Try(n int) (failure Value, ok bool) {
 			s.abort(s.fatal)
 		}
 		t.closeCells(callee)
-		t.frames, t.base, t.top, s.scratch = t.frames[:frames], base, callee, s.scratch[:scratch]
+		s.cutScratch(scratch)
+		t.frames, t.base, t.top = t.frames[:frames], base, callee
 		failure, s.lastResult, s.thrown = s.thrown, s.thrown, value.Nil
 	}
 	s.nesting, s.depth = nesting, depth

@@ -41,6 +41,7 @@ func (t *Thread) Yield() int {
 // Resume passes the arguments from n on to a coroutine, and leaves in their place what that
 // yields or returns. After an error it leaves nothing there, and returns the error and false.
 func (t *Thread) Resume(co *Thread, n int) (failure Value, ok bool) {
+	t.pay(callFuel + t.Count())
 	s, arguments := t.State, t.Args(n)
 	t.top -= len(arguments)
 	if co.status != suspended {
@@ -50,14 +51,15 @@ func (t *Thread) Resume(co *Thread, n int) (failure Value, ok bool) {
 		return t.String("C stack overflow"), false
 	}
 	nesting, depth, scratch := s.nesting, s.depth, len(s.scratch)
-	s.nesting, s.depth, s.fuel = nesting+1, depth+1, s.fuel-len(arguments)
+	s.nesting, s.depth = nesting+1, depth+1
 	t.status, co.status, co.resumedAt = normal, running, s.nesting
 	result := co.proceed(arguments)
-	t.status, co.status, s.nesting, s.depth, s.scratch = running, dead, nesting, depth, s.scratch[:scratch]
+	t.status, co.status, s.nesting, s.depth = running, dead, nesting, depth
+	s.cutScratch(scratch)
 	switch result {
 	case yielded:
 		results := co.Args(1)
-		co.status, co.top = suspended, co.base
+		co.status, co.top, s.fuel = suspended, co.base, s.fuel-len(results)
 		t.ReturnAll(results...)
 		return value.Nil, true
 	case returned:

@@ -6,16 +6,17 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/lua/value"
 )
 
-// What each object takes, with its stamp and its place in a free list. A string also has a bucket or two.
+// What each object takes. slotBytes is its stamp, and its share of Go's rounding of a page.
 const (
+	slotBytes     = 16
 	valueBytes    = 8
 	fieldBytes    = 24
-	stringBytes   = 56 + 8 + 8
-	tableBytes    = 64 + 8
-	functionBytes = 40 + 8
-	cellBytes     = 24 + 8
-	threadBytes   = 120 + 8
 	frameBytes    = 48
+	stringBytes   = 56 + slotBytes + valueBytes // The last is for its buckets.
+	tableBytes    = 64 + slotBytes
+	functionBytes = 40 + slotBytes
+	cellBytes     = 24 + slotBytes
+	threadBytes   = 120 + slotBytes
 )
 
 // tick keeps the heap's clock odd, and so never zero.
@@ -23,6 +24,8 @@ const tick = 2
 
 const (
 	maxMarkDepth = 32
+	// maxModeBytes is how much of a __mode is read, for each table in each collection.
+	maxModeBytes = 64
 	// spareBytes bounds each pool.
 	spareBytes = 256 << 10
 )
@@ -57,6 +60,8 @@ type heap struct {
 	gray      []Value
 	// porous has the tables in which it must then erase what has died.
 	porous []*Table
+	// weakens lets the collection under way clear weak tables. sparedWeak says that the last one has met one, and could not.
+	weakens, sparedWeak bool
 }
 
 func newHeap() heap {
@@ -66,8 +71,22 @@ func newHeap() heap {
 	}
 }
 
+// collectFully is for the places where Go code holds no value. Elsewhere that might have
+// read one from a weak table, so collect takes those for strong ones.
+func (s *State) collectFully() {
+	s.now += tick
+	s.weakens = true
+	s.collect()
+	s.weakens = false
+	if s.planCollection(); s.supervisor != nil {
+		s.nextCheck = min(s.nextCheck, s.collectAt, s.askAt)
+	}
+}
+
 // collect frees all that cannot be reached. It stops the script meanwhile, and nothing else.
 func (s *State) collect() {
+	before := s.bytes
+	s.sparedWeak = false
 	s.valueBlocks.renew()
 	s.fieldBlocks.renew()
 	s.byteBlocks.renew()
@@ -90,7 +109,10 @@ func (s *State) collect() {
 	s.tables.sweep(s.now, s.freeTable)
 	s.strings.sweep(s.now, s.freeString)
 	s.rechainStrings()
-	s.fuel -= s.slots()
+	s.askAt -= before - s.bytes // What was freed may now be garbage for Go, and take room until that collects.
+	if s.fuel -= s.slots(); s.sparedWeak {
+		s.askForPause()
+	}
 }
 
 func (h *heap) slots() int {
@@ -182,7 +204,9 @@ func (h *heap) markTable(table *Table) {
 	var weakKeys, weakValues, hasDeleted bool
 	if table.meta != 0 {
 		h.mark(value.Object(value.Table, table.meta))
-		weakKeys, weakValues = h.weakness(table)
+		if weakKeys, weakValues = h.weakness(table); !h.weakens && (weakKeys || weakValues) {
+			weakKeys, weakValues, h.sparedWeak = false, false, true
+		}
 	}
 	for _, v := range table.elements {
 		if !v.IsNumber() && (!weakValues || v.Is(value.String)) {
@@ -209,7 +233,8 @@ func (h *heap) markTable(table *Table) {
 
 func (h *heap) weakness(table *Table) (keys, values bool) {
 	if mode := h.tables.at(table.meta).field(h.events[onMode]); mode.Is(value.String) {
-		for _, letter := range value.BeforeZero(h.Text(mode)) {
+		letters := h.Text(mode)
+		for _, letter := range value.BeforeZero(letters[:min(len(letters), maxModeBytes)]) {
 			keys, values = keys || letter == 'k', values || letter == 'v'
 		}
 	}

@@ -53,11 +53,10 @@ func TestEqualStringsHaveOneHandleAndAllMemoryComesBack(t *testing.T) {
 }
 
 func TestObjectsAreChargedWhatTheyTake(t *testing.T) {
-	const bookkeeping = 8
 	for object, charged := range map[reflect.Type]uintptr{
-		reflect.TypeFor[text](): stringBytes - 2*bookkeeping, reflect.TypeFor[Table](): tableBytes - bookkeeping,
-		reflect.TypeFor[function](): functionBytes - bookkeeping, reflect.TypeFor[cell](): cellBytes - bookkeeping,
-		reflect.TypeFor[Thread](): threadBytes - bookkeeping, reflect.TypeFor[frame](): frameBytes, reflect.TypeFor[field](): fieldBytes,
+		reflect.TypeFor[text](): stringBytes - slotBytes - valueBytes, reflect.TypeFor[Table](): tableBytes - slotBytes,
+		reflect.TypeFor[function](): functionBytes - slotBytes, reflect.TypeFor[cell](): cellBytes - slotBytes,
+		reflect.TypeFor[Thread](): threadBytes - slotBytes, reflect.TypeFor[frame](): frameBytes, reflect.TypeFor[field](): fieldBytes,
 	} {
 		if object.Size() != charged {
 			t.Errorf("a %v takes %d bytes, and is charged %d", object, object.Size(), charged)

@@ -67,7 +67,7 @@ func (t *Thread) nextItem(in *bytecode.Instruction) bool {
 	}
 	if control := t.stack[first+3]; control != value.Nil {
 		t.stack[first+2] = control
-		t.Spend(-bytesPerFuel * int(in.N))
+		t.pay(-int(in.N))
 		t.frame().pc += int(in.N)
 	}
 	return true

@@ -90,7 +90,7 @@ func (t *Thread) jumps(in *bytecode.Instruction, r *registers) bool {
 		r[in.A] = value.Float(r[in.A].Float() - r[in.A+2].Float())
 		return true
 	default: // A loop has run out of fuel.
-		t.Poll()
+		t.pause()
 		return true
 	}
 	return holds == (in.C != 0)

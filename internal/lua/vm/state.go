@@ -2,11 +2,12 @@
 // it knows what a script holds. It has no standard library and knows nothing of commands.
 //
 // A Value in a Go variable is no root for that collector, which may run at any allocation. A Func
-// may rely on its arguments, on what it has pushed, and on what it has made or been given by
-// Call since it last called a Lua function. The same holds for the bytes of a string.
+// may rely on its arguments and what they lead to, on what it has pushed, and on what it has made or
+// been given by Call since it last called a Lua function. The same holds for the bytes of a string.
 package vm
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/holdfast-kv/holdfast/internal/lua/bytecode"
@@ -124,6 +125,9 @@ type Error struct {
 // Run calls the function that start pushes, with the values that it pushes after that. What start
 // allocates is not the run's. The first result, or the error, stays valid until Settle, which must follow.
 func (s *State) Run(supervisor Supervisor, start func(*Thread)) (result Value, failure *Error) {
+	if s.Broken {
+		return value.Nil, &Error{Fatal: errors.New("internal error in the Lua interpreter, in an earlier call")}
+	}
 	t := s.main
 	defer func() {
 		if s.Outside {
@@ -154,9 +158,8 @@ func (s *State) Settle() {
 	s.nesting, s.thrown, s.lastResult, s.fatal, s.scratch = 0, value.Nil, value.Nil, nil, s.scratch[:0]
 	if s.bytes > s.largeBytes || s.wasLarge {
 		s.Shrink()
-	} else if s.bytes > s.collectAt { // The run's arguments may be all that it has allocated.
-		s.now += tick
-		s.collect()
-		s.planCollection()
+	} else if s.bytes > s.collectAt || s.sparedWeak { // The run's arguments may be all that it has allocated.
+		s.collectFully()
 	}
+	s.wantsPause = false
 }

@@ -24,7 +24,8 @@ func (s *State) makeRoom(t *Table, key int) {
 		s.resizeElements(t, powerOfTwo(key))
 	case appends:
 		// It does not wait for the fields to fill, so that a list's elements come before its named fields.
-		s.resize(t, s.plan(t, key))
+		// They keep their room, or they might be full again at once.
+		s.resize(t, shape{s.plan(t, key).elements, cap(t.fields)})
 	case full:
 		s.rebuild(t, key)
 	}

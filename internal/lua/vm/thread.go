@@ -97,7 +97,9 @@ func (t *Thread) enlarge(slots int) {
 }
 
 func (t *Thread) account(bytes int) {
-	t.stackBytes, t.bytes = t.stackBytes+bytes, t.bytes+bytes
+	if t.stackBytes, t.bytes = t.stackBytes+bytes, t.bytes+bytes; t.bytes > t.nextCheck {
+		t.askForPause()
+	}
 }
 
 // makeFrameRoom comes before a call that lacks a frame or stack, while the callee and its arguments are below top.
