@@ -3,6 +3,8 @@ package script_test
 import (
 	"fmt"
 	"io"
+	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -85,4 +87,16 @@ func TestLoadedScriptsAreBounded(t *testing.T) {
 	}
 	conn.Expect("SCRIPT FLUSH", "+OK")
 	conn.Expect("SCRIPT LOAD 'return 1'", `"..."`)
+}
+
+func TestAnInterpreterStaysSmallOverManyShortScripts(t *testing.T) {
+	conn, figure := nodetest.Start(t).Dial(), regexp.MustCompile(`used_memory_lua:(\d+)`)
+	for i := range 2000 {
+		if conn.Expect(fmt.Sprint("EVAL 'return 1' 1 key", i), ":1"); i%50 != 0 {
+			continue
+		}
+		if bytes, _ := strconv.Atoi(figure.FindStringSubmatch(conn.Do("INFO memory"))[1]); bytes == 0 || bytes > 96<<10 {
+			t.Fatalf("it takes %d bytes after %d scripts", bytes, i)
+		}
+	}
 }

@@ -19,7 +19,7 @@ const (
 	stepFuel = 8
 
 	// leastGarbageBytes keeps a small heap from being collected all the time.
-	leastGarbageBytes = 64 << 10
+	leastGarbageBytes = 32 << 10
 	// bytesPerAsk is how much is allocated before the supervisor is asked for more room.
 	bytesPerAsk = 1 << 20
 )
@@ -67,7 +67,7 @@ func (s *State) supervise(supervisor Supervisor) {
 // planCollection lets the garbage grow with the cost of finding it.
 func (s *State) planCollection() {
 	s.collectAt = s.bytes + max(s.bytes, leastGarbageBytes, s.slots()*valueBytes)
-	if poisoning && s.bytes+s.slots()*valueBytes < leastGarbageBytes {
+	if poisoning && s.bytes+s.slots()*valueBytes < 2*leastGarbageBytes {
 		s.collectAt = s.bytes + int(s.now)%1021
 	}
 }
