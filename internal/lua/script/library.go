@@ -111,9 +111,9 @@ func (l *Library) load(code string, options LoadOptions) error {
 	if err != nil {
 		return compileError("ERR Error compiling function: ", err)
 	}
-	m := newMachine()
+	m, log := newMachine(), options.Log // The machine must not hold on to the workplace.
 	r := &registrar{machine: m, library: l, taken: map[string]bool{}}
-	m.MakeStrict(m.setAPI(vm.Library{"register_function": r.register, "log": func(t *vm.Thread) int { return m.log(t, options.Log) }}))
+	m.MakeStrict(m.setAPI(vm.Library{"register_function": r.register, "log": func(t *vm.Thread) int { return m.log(t, log) }}))
 	supervisor := loader{workplace: options.Workplace}
 	if !options.Patient {
 		supervisor.deadline = time.Now().Add(loadTimeout)
