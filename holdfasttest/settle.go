@@ -90,10 +90,8 @@ func canTakeOver(shard *topology.Shard, report message.Report) bool {
 }
 
 func shardSettled(status message.StatusReply, shard *topology.Shard, now reports) error {
-	// The sentinel names a master to clients once it has seen it in that role.
-	seen := status.Reports[shard.Master.Node]
-	named := seen.Role == message.RoleMaster && seen.Epoch == shard.Epoch
-	if !named || shard.Failover != nil || !now[shard.Master.Node].Serves(shard) {
+	// Until the sentinel has seen a master serve, it may not name it to clients, or may be about to replace it.
+	if !status.Reports[shard.Master.Node].Serves(shard) || shard.Failover != nil || !now[shard.Master.Node].Serves(shard) {
 		return operate.NotYet("the master of shard %d does not serve\n%s", shard.ID, status.Problems[shard.ID])
 	}
 	for _, id := range shard.Replicas {
