@@ -3,7 +3,6 @@ package resp
 import (
 	"encoding/binary"
 	"strconv"
-	"strings"
 
 	"github.com/holdfast-kv/holdfast/internal/base/number"
 )
@@ -22,8 +21,6 @@ func (w *Writer) textItem(kind byte, text string) {
 	w.item(kind, int64(len(text)))
 	w.text(text)
 }
-
-var lineBreaks = strings.NewReplacer("\r", " ", "\n", " ")
 
 // Items is what a Binary Writer has written.
 type Items []byte

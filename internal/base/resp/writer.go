@@ -3,6 +3,7 @@ package resp
 import (
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/tidwall/redcon"
 
@@ -72,6 +73,11 @@ func appendPrefix(buffer []byte, kind byte, n int) []byte {
 	return append(strconv.AppendInt(append(buffer, kind), int64(n), 10), '\r', '\n')
 }
 
+var lineBreaks = strings.NewReplacer("\r", " ", "\n", " ")
+
+// OneLine turns the line breaks in a text into spaces.
+func OneLine(text string) string { return lineBreaks.Replace(text) }
+
 // OK writes the status OK.
 func (w *Writer) OK() {
 	if w.Binary {
@@ -84,7 +90,7 @@ func (w *Writer) OK() {
 // Status writes a simple string. Line breaks in it become spaces.
 func (w *Writer) Status(text string) {
 	if w.Binary {
-		w.textItem('+', lineBreaks.Replace(text))
+		w.textItem('+', OneLine(text))
 	} else {
 		w.Buffer = redcon.AppendString(w.Buffer, text)
 	}
@@ -93,7 +99,7 @@ func (w *Writer) Status(text string) {
 // Error writes an error. Line breaks in it become spaces.
 func (w *Writer) Error(err error) {
 	if text := string(AsError(err)); w.Binary {
-		w.textItem('-', lineBreaks.Replace(text))
+		w.textItem('-', OneLine(text))
 	} else {
 		w.Buffer = redcon.AppendError(w.Buffer, text)
 	}

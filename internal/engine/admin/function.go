@@ -55,25 +55,21 @@ type addition struct {
 }
 
 func prepareAddition(c *dispatch.Call, sources [][]byte, options script.LoadOptions, flushes bool) addition {
-	size := 0
-	for _, source := range sources {
-		size += len(source)
-	}
-	c.BeginWork(size)
+	c.BeginWork(sources...)
 	options.Patient, options.Workplace, options.Log = c.Replayed(), c, script.LogTo(c.Logger())
 	return addition{script.LoadLibraries(sources, options), flushes, options.Restores}
 }
 
 func (s scripting) addLibraries(c *Call) error {
-	prepared, libraries := c.Prepared(), s.Libraries()
-	a, ok := prepared.(addition)
-	if !ok {
-		return prepared.(error)
+	prepared, err := c.Prepared()
+	if err != nil {
+		return err
 	}
+	a, libraries := prepared.(addition), s.Libraries()
 	if a.flushes {
 		libraries = new(script.Libraries)
 	}
-	libraries, err := libraries.Add(a.candidates)
+	libraries, err = libraries.Add(a.candidates)
 	if err == nil && !a.restores {
 		c.Reply.BulkString(a.candidates.Name())
 	} else {
@@ -92,12 +88,12 @@ func parseLoad(c *dispatch.Call) (replace bool, sources [][]byte, err error) {
 	return replace, c.Args[last:], nil
 }
 
-func prepareLoad(c *dispatch.Call) any {
+func prepareLoad(c *dispatch.Call) (any, error) {
 	replace, sources, err := parseLoad(c)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return prepareAddition(c, sources, script.LoadOptions{Replace: replace}, false)
+	return prepareAddition(c, sources, script.LoadOptions{Replace: replace}, false), nil
 }
 
 func (s scripting) deleteLibrary(c *Call) error {
@@ -142,16 +138,16 @@ func parseRestorePolicy(c *dispatch.Call) (flush, replace bool, err error) {
 	return false, false, resp.Error("ERR Wrong restore policy given, value should be either FLUSH, APPEND or REPLACE.")
 }
 
-func prepareRestore(c *dispatch.Call) any {
+func prepareRestore(c *dispatch.Call) (any, error) {
 	flush, replace, err := parseRestorePolicy(c)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	sources, err := rdb.RestoreFunctions(c.Args[2])
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return prepareAddition(c, sources, script.LoadOptions{Replace: replace, Restores: true}, flush)
+	return prepareAddition(c, sources, script.LoadOptions{Replace: replace, Restores: true}, flush), nil
 }
 
 func (s scripting) listLibraries(c *Call) error {

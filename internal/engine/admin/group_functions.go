@@ -24,9 +24,9 @@ func (h *host) functionFamily() Family {
 			spec.Flags &^= write | allKeys
 			if prepare := spec.Prepare; prepare != nil {
 				// The group's command holds no stripe, and loads the libraries itself.
-				spec.Prepare = func(c *dispatch.Call) any {
+				spec.Prepare = func(c *dispatch.Call) (any, error) {
 					if !c.Replayed() {
-						return nil
+						return nil, nil
 					}
 					return prepare(c)
 				}

@@ -37,8 +37,6 @@ type Info struct {
 
 var infos = sync.Pool{New: func() any { return new(Info) }}
 
-var infoLineBreaks = strings.NewReplacer("\r", " ", "\n", " ")
-
 // Add writes a field, whose name is plain text. A bool becomes 1 or 0, and a float64 gets two decimals.
 func (i *Info) Add(name string, value any) {
 	i.text = append(append(i.text, name...), ':')
@@ -94,7 +92,7 @@ func appendFixed(text []byte, f float64, decimals int) []byte {
 func appendInfoText(line []byte, text string) []byte {
 	for _, b := range []byte(text) {
 		if b < ' ' || b > '~' {
-			return append(line, quoted.Printable(infoLineBreaks.Replace(text))...)
+			return append(line, quoted.Printable(resp.OneLine(text))...)
 		}
 	}
 	return append(line, text...)

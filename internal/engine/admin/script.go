@@ -34,16 +34,16 @@ func (s scripting) scriptFamily() Family {
 	}}
 }
 
-func (s scripting) compile(c *dispatch.Call) any {
+func (s scripting) compile(c *dispatch.Call) (any, error) {
 	return s.Prepare(c, c.Args[2], c.Replayed())
 }
 
 func (s scripting) load(c *Call) error {
-	prepared := c.Prepared()
-	p, compiled := prepared.(*script.Program)
-	if !compiled {
-		return prepared.(error)
+	compiled, err := c.Prepared()
+	if err != nil {
+		return err
 	}
+	p := compiled.(*script.Program)
 	if err := s.Load(p, c.Replayed()); err != nil {
 		return err
 	}

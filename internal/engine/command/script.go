@@ -1,6 +1,7 @@
 package command
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
@@ -101,19 +102,15 @@ func parseKeyCount(c *Call, notInteger error) (int, error) {
 	return int(count), nil
 }
 
-func (s scripting) compile(c *Call) any { return s.Prepare(c, c.Args[1], false) }
+func (s scripting) compile(c *Call) (any, error) { return s.Prepare(c, c.Args[1], false) }
 
 func (s scripting) eval(c *Call) error {
-	prepared := c.Prepared()
+	compiled, compileErr := c.Prepared()
 	keyCount, err := parseKeyCount(c, parse.ErrNotInteger)
-	if err != nil {
+	if err = cmp.Or(err, compileErr); err != nil {
 		return err
 	}
-	p, compiled := prepared.(*script.Program)
-	if !compiled {
-		return prepared.(error)
-	}
-	return s.run(c, s.Keep(p), keyCount, false)
+	return s.run(c, s.Keep(compiled.(*script.Program)), keyCount, false)
 }
 
 func (s scripting) evalSHA(c *Call) error {

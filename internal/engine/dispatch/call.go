@@ -59,7 +59,7 @@ type Call struct {
 	script, lastScript *ScriptRun
 	budget             budget
 	// prepared is for the next handler that asks. preparing says that Prepare runs with no stripe of its command.
-	prepared  any
+	prepared  preparation
 	preparing bool
 	// roaming says that the script has the turn of the roamers. borrowed is the part of held that is another script's.
 	roaming  bool

@@ -10,20 +10,25 @@ const (
 	maxPreparedBytes = 64 << 20
 )
 
-// Prepared returns what the command's Prepare has, and runs that now if it has not run.
-func (c *Call) Prepared() any {
-	if c.prepared == nil {
-		return c.Spec.Prepare(c)
-	}
-	prepared := c.prepared
-	c.prepared = nil
-	return prepared
+// A preparation is what Prepare has returned. The zero one says that it has not run.
+type preparation struct {
+	result any
+	err    error
 }
 
-// BeginWork comes in Prepare, before work on so much input.
-func (c *Call) BeginWork(inputBytes int) {
+// Prepared returns what the command's Prepare has, and runs that now if it has not run.
+func (c *Call) Prepared() (any, error) {
+	done := c.prepared
+	if c.prepared = (preparation{}); done.result == nil && done.err == nil {
+		return c.Spec.Prepare(c)
+	}
+	return done.result, done.err
+}
+
+// BeginWork comes in Prepare, before work on some input.
+func (c *Call) BeginWork(inputs ...[]byte) {
 	if cl := c.client; c.preparing {
-		if cl.breakChain(); inputBytes >= slowWorkBytes {
+		if cl.breakChain(); textBytes(inputs) >= slowWorkBytes {
 			cl.EndBatch()
 			cl.stepAside()
 		}
@@ -35,15 +40,15 @@ func (c *Call) BeginWork(inputBytes int) {
 func (c *Call) AffordScratch(bytes int) error { return c.Afford(Weight{Scratch: bytes}) }
 
 // prepare does nothing for a write that is about to be refused.
-func (c *Call) prepare(spec *Spec, args [][]byte) any {
+func (c *Call) prepare(spec *Spec, args [][]byte) (done preparation) {
 	if spec.Flags.Has(Write) && !c.Replayed() && c.engine.WriteRefusal(c.engine.State()) != nil {
-		return nil
+		return done
 	}
 	outer := c.Args
 	c.Args, c.preparing = args, true
-	prepared := spec.Prepare(c)
+	done.result, done.err = spec.Prepare(c)
 	c.Args, c.preparing = outer, false
-	return prepared
+	return done
 }
 
 // prepare does so for the whole queue, unless that will not run.
@@ -52,7 +57,7 @@ func (t *Transaction) prepare() {
 		return
 	}
 	c, bytes := &t.client.call, 0
-	t.prepared = map[int]any{}
+	t.prepared = map[int]preparation{}
 	for i, args := range t.queue {
 		if spec := c.engine.Table.Resolve(args); spec.Prepare != nil && bytes < maxPreparedBytes {
 			t.prepared[i], bytes = c.prepare(spec, args), bytes+textBytes(args)

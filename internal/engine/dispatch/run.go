@@ -202,7 +202,7 @@ func (c *Call) fail(err error) {
 // reject answers a command that did not start. That spoils a transaction.
 func (cl *Client) reject(err error) {
 	c := &cl.call
-	if c.prepared = nil; c.Spec != nil {
+	if c.prepared = (preparation{}); c.Spec != nil {
 		cl.stats.Record(c.Spec.number, stats.Rejected, 0)
 	}
 	if c.Spec != nil && c.Spec.Flags.Has(RunsQueue) {

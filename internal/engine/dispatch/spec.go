@@ -17,8 +17,8 @@ type Spec struct {
 	// Refine goes with Scripting. It returns the flags by which a call is admitted,
 	// which depend on what the script declares.
 	Refine func(args [][]byte, flags Flags) Flags
-	// Prepare, if set, does slow work before the command takes its stripes. The handler gets the result from Prepared.
-	Prepare func(c *Call) any
+	// Prepare, if set, does slow work before the command takes its stripes. The handler gets the result, or the error, from Prepared.
+	Prepare func(c *Call) (any, error)
 	// Categories holds those that Flags and the Family do not imply.
 	Categories acl.Category
 	Keys       []KeySpec

@@ -22,7 +22,7 @@ type Transaction struct {
 	// weighty says that a queued command has Weigh, and prepares that one has Prepare.
 	weighty, prepares bool
 	// prepared has the results of those, by their place in the queue.
-	prepared map[int]any
+	prepared map[int]preparation
 	// outdated says that a watched key has changed. Other goroutines set it.
 	outdated atomic.Bool
 }
@@ -182,7 +182,7 @@ func (t *Transaction) Exec() error {
 		}
 		c.prepared = t.prepared[i]
 		_ = c.invoke(spec, args, c.Reply) // The error is in the reply.
-		c.prepared = nil
+		c.prepared = preparation{}
 	}
 	return nil
 }

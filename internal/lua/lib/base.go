@@ -13,7 +13,7 @@ import (
 
 var baseLibrary = library{
 	"assert":       assert,
-	"error":        raiseError,
+	"error":        func(t *thread) int { return throwAt(t, t.IntOr(2, 1), t.Arg(1)) },
 	"gcinfo":       func(t *thread) int { return t.Return(value.Int(t.HeapBytes() >> 10)) },
 	"getmetatable": getMetatable,
 	"ipairs":       func(t *thread) int { return t.ReturnAll(t.NextElement, t.TableArg(1).Value(), value.Int(0)) },
@@ -37,10 +37,17 @@ func assert(t *thread) int {
 	if t.AnyArg(1).Truthy() {
 		return t.Count()
 	}
-	text := value.BeforeZero(t.TextOr(2, "assertion failed!"))
-	message := t.Where(1)
-	message.Add(text)
-	return t.Throw(message.Value())
+	return throwAt(t, 1, t.Bytes(value.BeforeZero(t.TextOr(2, "assertion failed!"))))
+}
+
+// throwAt puts the position of a level before an error that is text. Level 0 leaves it as it is.
+func throwAt(t *thread, level int, failure vm.Value) int {
+	if failure.IsText() && level > 0 {
+		message := t.Where(level)
+		message.AddText(failure)
+		failure = message.Value()
+	}
+	return t.Throw(failure)
 }
 
 const defaultTuning = 200
@@ -68,16 +75,6 @@ func (c *collector) control(t *thread) int {
 		t.BadArgument(1, fmt.Sprintf("invalid option '%s'", option))
 	}
 	return t.Return(value.Int(result))
-}
-
-func raiseError(t *thread) int {
-	level, failure := t.IntOr(2, 1), t.Arg(1)
-	if failure.IsText() && level > 0 {
-		message := t.Where(level)
-		message.AddText(failure)
-		failure = message.Value()
-	}
-	return t.Throw(failure)
 }
 
 // metafield returns a field of a value's metatable, or Nil.

@@ -51,10 +51,5 @@ func resumeWrapped(t *thread) int {
 	if ok {
 		return t.Count()
 	}
-	if failure.IsText() {
-		message := t.Where(1)
-		message.AddText(failure)
-		failure = message.Value()
-	}
-	return t.Throw(failure)
+	return throwAt(t, 1, failure)
 }

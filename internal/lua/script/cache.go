@@ -121,21 +121,21 @@ func (e *Engine) Known(source []byte) *Program {
 // Source returns the text of a script.
 func (p *Program) Source() string { return p.script.source }
 
-// Prepare returns a source's *Program, or else an error. It compiles one that is not cached,
+// Prepare returns the script with a source. It compiles one that is not cached,
 // and does not cache it. stored says that another node has accepted it.
-func (e *Engine) Prepare(w Workplace, source []byte, stored bool) any {
+func (e *Engine) Prepare(w Workplace, source []byte, stored bool) (*Program, error) {
 	if p := e.Known(source); p != nil {
-		return p
+		return p, nil
 	}
-	w.BeginWork(len(source))
+	w.BeginWork(source)
 	s, err := compileScript(w, string(source), stored)
 	if err == nil && e.cache.isLarge() {
 		err = w.AffordScratch(bytesPerAsk)
 	}
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return &s.Program
+	return &s.Program, nil
 }
 
 // Keep puts a script among the recent ones, for EVAL, unless it is cached. It returns the one that is.

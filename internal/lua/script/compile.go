@@ -12,8 +12,8 @@ import (
 
 // A Workplace is the command for which code is compiled, or a library loaded.
 type Workplace interface {
-	// BeginWork comes before work on so much input.
-	BeginWork(inputBytes int)
+	// BeginWork comes before work on some input.
+	BeginWork(inputs ...[]byte)
 	// AffordScratch returns an error reply unless the process can spare so many more bytes.
 	AffordScratch(bytes int) error
 }

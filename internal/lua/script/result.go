@@ -1,8 +1,6 @@
 package script
 
 import (
-	"bytes"
-
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
 	"github.com/holdfast-kv/holdfast/internal/lua/value"
 	"github.com/holdfast-kv/holdfast/internal/lua/vm"
@@ -92,7 +90,7 @@ func (w *resultWriter) typed(table vm.Value, depth int) bool {
 	} else if n := m.field(table, names.double); n.IsNumber() {
 		w.Double(n.Float())
 	} else if digits, ok := m.textField(table, names.bigNumber); ok {
-		w.BigNumber(bytes.ReplaceAll(bytes.ReplaceAll(digits, []byte("\r"), []byte(" ")), []byte("\n"), []byte(" ")))
+		w.BigNumber([]byte(resp.OneLine(string(digits))))
 	} else if text, ok := m.textField(verbatim, names.text); ok && hasFormat {
 		w.Verbatim((string(value.BeforeZero(format[:min(len(format), 3)])) + "   ")[:3], string(text))
 	} else if fields := m.field(table, names.fields); fields.Is(value.Table) {

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"math"
 	"strconv"
+
+	"github.com/holdfast-kv/holdfast/internal/base/number"
 )
 
 const (
@@ -137,13 +139,9 @@ func scanHex(text []byte) (n float64, size int) {
 	if !hasDigit {
 		return 0, len("0")
 	}
-	exponent := exponentSize(text[size:], 'p')
-	literal := string(text[:size+exponent])
-	if exponent == 0 {
-		literal += "p0"
-	}
-	n, _ = strconv.ParseFloat(literal, 64) // As above.
-	return n, size + exponent
+	size += exponentSize(text[size:], 'p')
+	n, _ = number.ParseCFloat(text[:size]) // That much is well formed.
+	return n, size
 }
 
 func exponentSize(text []byte, letter byte) int {

@@ -98,15 +98,11 @@ func (t *Thread) failHere(parts ...string) { t.Raise(t.Message(0, parts...)) }
 
 // failType blames a value, which is in a variable of the running function unless that is zero.
 func (t *Thread) failType(verb string, v Value, variable bytecode.Variable) {
-	t.Raise(t.misuse(verb, v, variable))
-}
-
-func (t *Thread) misuse(verb string, v Value, variable bytecode.Variable) Value {
 	if chunk, _ := t.level(0).site(); chunk != nil && variable != 0 {
 		scope, name := chunk.Describe(variable)
-		return t.Message(0, "attempt to ", verb, " ", scope.String(), " '", name, "' (a ", v.Kind().String(), " value)")
+		t.failHere("attempt to ", verb, " ", scope.String(), " '", name, "' (a ", v.Kind().String(), " value)")
 	}
-	return t.Message(0, "attempt to ", verb, " a ", v.Kind().String(), " value")
+	t.failHere("attempt to ", verb, " a ", v.Kind().String(), " value")
 }
 
 // operands returns the variables that the running instruction uses.

@@ -82,7 +82,6 @@ func New() *State {
 	s.Globals = s.NewLibrary(nil)
 	s.MakeStrict(s.Globals)
 	s.Pin(s.Globals.Value())
-	s.SetStringMethods(s.NewLibrary(nil))
 	return s
 }
 
@@ -96,7 +95,7 @@ func failMissingGlobal(t *Thread) int {
 // MakeStrict gives a table the protection that Globals has.
 func (s *State) MakeStrict(table *Table) { table.SetMetatable(s.strict) }
 
-// SetStringMethods makes the functions of a read-only table the methods of all strings.
+// SetStringMethods makes the functions of a read-only table the methods of all strings. It must come before the first Run.
 func (s *State) SetStringMethods(methods *Table) {
 	s.stringMeta, s.methods = s.NewLibrary(nil), methods
 	s.Set(s.stringMeta, s.events[onIndex], methods.Value())
