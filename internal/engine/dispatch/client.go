@@ -44,6 +44,8 @@ type Client struct {
 	lastWrite     log.Offset
 	// claimed is the claim that goes with call.ready.
 	claimed keyspace.Stripes
+	// proxied says that the connection is a session of a proxy.
+	proxied bool
 	// isLane says that an applier holds the stripes for this client, and has made room.
 	isLane bool
 	// misdirected says that it has tried to write to a former master.
