@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-// Common holds the settings that nodes and sentinels share.
+// Common holds the settings that nodes, sentinels and proxies share.
 type Common struct {
 	// File is the absolute path of the configuration file, or empty.
 	File string
@@ -115,7 +115,7 @@ func (c *Common) commonTable(port string) table {
 			value: integer(&c.AnnouncePort, 0, math.MaxUint16), initial: "0", access: atStart,
 			help: "The port at which others reach this process; 0 means `port`."},
 		{name: "dir", value: directory(&c.Dir), initial: ".", access: atStart,
-			help: "The directory for this process's state."},
+			help: "The directory for this process's state, and for files that a setting names by a relative path."},
 		{name: "loglevel", value: oneOf(&c.LogLevel, "debug", "verbose", "notice", "warning", "nothing"), initial: "notice",
 			help: "How much to log."},
 		{name: "logfile", value: anyText(&c.LogFile), access: atStart,
@@ -169,7 +169,7 @@ func (c *Common) commonTable(port string) table {
 	}, c.UnixSocket.table(), c.Process.table(), c.Renames.table(), c.TLS.table())
 }
 
-// checkReachable holds for a standalone node.
+// checkReachable holds for a standalone node and a proxy.
 func (c *Common) checkReachable() error {
 	if !c.HasTCP() && c.UnixSocket.Path == "" {
 		return errors.New("there is nowhere to listen: give bind and a port or tls-port other than 0, or give unixsocket")

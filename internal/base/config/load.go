@@ -68,8 +68,9 @@ func (l *loader) finish(target role) error {
 type loader struct {
 	table  table
 	getenv func(string) string
-	// sentinel is nil for a node.
+	// sentinel is nil for a node or a proxy.
 	sentinel *Sentinel
+	isProxy  bool
 	// open holds the files that are being read, the outermost first.
 	open []string
 	// given holds the settings that a line has set.
@@ -78,7 +79,8 @@ type loader struct {
 
 func newLoader(target role, getenv func(string) string) *loader {
 	sentinel, _ := target.(*Sentinel)
-	return &loader{table: target.table(), getenv: getenv, sentinel: sentinel}
+	_, isProxy := target.(*Proxy)
+	return &loader{table: target.table(), getenv: getenv, sentinel: sentinel, isProxy: isProxy}
 }
 
 func (l *loader) commandLine(given commandLine, c *Common) (err error) {
@@ -142,7 +144,7 @@ func (l *loader) apply(words []string) error {
 	switch {
 	case strings.EqualFold(name, "include") && len(values) == 1:
 		return l.include(values[0])
-	case !strings.EqualFold(name, "sentinel"):
+	case !strings.EqualFold(name, "sentinel") || l.isProxy:
 		return l.set(name, values)
 	case l.sentinel == nil:
 		return errSentinelLine
@@ -159,6 +161,8 @@ func (l *loader) set(name string, values []string) error {
 	switch {
 	case s == nil && l.sentinel != nil && l.sentinel.passOver(name):
 		return nil
+	case s == nil && l.isProxy:
+		return cmp.Or(misplaced(name), lacking(name), l.table.unknown(name))
 	case s == nil:
 		return cmp.Or(lacking(name), l.table.unknown(name))
 	case s.value.addLine != nil && len(values) > 0:

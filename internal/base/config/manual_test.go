@@ -39,13 +39,16 @@ func manualTables() string {
 	node := Default[Node]()
 	common := node.commonTable("6379")
 	notOwn := func(s setting) bool { return s.ignored || common.find(s.name) != nil }
-	writeSettings(&text, "Nodes and sentinels", common)
+	ofProxies := func(s setting) bool { return notOnProxies[s.name] == "" }
+	writeSettings(&text, "All processes", slices.DeleteFunc(slices.Clone(common), func(s setting) bool { return !ofProxies(s) }))
+	writeSettings(&text, "Nodes and sentinels", slices.DeleteFunc(slices.Clone(common), ofProxies))
 	writeSettings(&text, "Nodes", slices.DeleteFunc(node.table(), notOwn))
 	writeSettings(&text, "Sentinels", slices.DeleteFunc(Default[Sentinel]().table(), notOwn))
+	writeSettings(&text, "Proxies", Default[Proxy]().ownTable())
 
 	text.WriteString("\n## Accepted but ignored\n\nThese Redis settings can be set and read back, and have no effect.\n\n")
 	text.WriteString("| Settings | On | Reason |\n|---|---|---|\n")
-	writeIgnored(&text, "both", ignoredEverywhere)
+	writeIgnored(&text, "all", ignoredEverywhere)
 	writeIgnored(&text, "nodes", ignoredOnNodes)
 	writeIgnored(&text, "nodes", ignoredOfOtherServers)
 	writeIgnored(&text, "sentinels", ignoredOnSentinels)

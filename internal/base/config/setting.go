@@ -2,8 +2,8 @@
 // help. Files, flags, CONFIG GET, CONFIG SET, CONFIG REWRITE and the manual all
 // come from those tables.
 //
-// To add a setting, add a field to Common, Node or Sentinel and a row to the
-// table beside it, then run: go test ./internal/base/config -update
+// To add a setting, add a field to Common, Node, Sentinel or Proxy and a row to
+// the table beside it, then run: go test ./internal/base/config -update
 package config
 
 import (
@@ -57,10 +57,10 @@ type value struct {
 
 // Role is the settings of one kind of process.
 type Role interface {
-	Node | Sentinel
+	Node | Sentinel | Proxy
 }
 
-// role is what *Node and *Sentinel share.
+// role is what *Node, *Sentinel and *Proxy share.
 type role interface {
 	common() *Common
 	table() table
