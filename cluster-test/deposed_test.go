@@ -54,7 +54,7 @@ func (l line) awaitClose(t *testing.T) {
 
 func TestNoSentinelSendsAClientBackToTheMasterThatClosedIt(t *testing.T) {
 	t.Parallel()
-	g := harness.Start(t, harness.Options{Replicas: 1, DownAfter: calm, Proxied: true})
+	g := harness.Start(t, harness.Options{Replicas: 1, DownAfter: calm, Valved: true})
 	for round := range 6 {
 		old, next, leader := g.Master(1), g.Replicas(1)[0], g.Leader()
 		switch lagging := allBut(g.Sentinels, leader)[0]; round {

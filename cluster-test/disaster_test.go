@@ -123,7 +123,7 @@ func mustRecover(t *testing.T, g *harness.Group) {
 
 func TestSentinelsThatWerePutBackPromoteNobody(t *testing.T) {
 	t.Parallel()
-	g := harness.Start(t, harness.Options{Replicas: 1, Proxied: true, NodeArgs: everyWriteSynced})
+	g := harness.Start(t, harness.Options{Replicas: 1, Valved: true, NodeArgs: everyWriteSynced})
 	putBack := backUpSentinels(g)
 	master, replica := g.Master(1), g.Replicas(1)[0]
 	g.Network.Cut(master, replica)
@@ -199,7 +199,7 @@ func TestSentinelsThatWerePutBackHearFromAMasterThatHasMovedSince(t *testing.T) 
 // Nobody who knows better is up, so the sentinels cannot but go on.
 func TestARestoreThatNobodyCouldNoticeShowsOnceTheMasterReturns(t *testing.T) {
 	t.Parallel()
-	g := harness.Start(t, harness.Options{Replicas: 1, Proxied: true, Metrics: true, NodeArgs: everyWriteSynced})
+	g := harness.Start(t, harness.Options{Replicas: 1, Valved: true, Metrics: true, NodeArgs: everyWriteSynced})
 	putBack := backUpSentinels(g)
 	before, master, replica := g.Shard(1), g.Master(1), g.Replicas(1)[0]
 	count(t, master, "n", 1)
@@ -228,7 +228,7 @@ func TestARestoreThatNobodyCouldNoticeShowsOnceTheMasterReturns(t *testing.T) {
 
 func TestTheMasterThatRecoverWentOnWithoutSetsItsCopyAside(t *testing.T) {
 	t.Parallel()
-	g := harness.Start(t, harness.Options{Replicas: 1, Proxied: true, Metrics: true, NodeArgs: everyWriteSynced})
+	g := harness.Start(t, harness.Options{Replicas: 1, Valved: true, Metrics: true, NodeArgs: everyWriteSynced})
 	master, replica := g.Master(1), g.Replicas(1)[0]
 	count(t, master, "n", 1)
 	g.Network.Isolate(replica)

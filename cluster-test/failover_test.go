@@ -67,7 +67,7 @@ func TestFrozenMasterAcknowledgesNothingWhenItResumes(t *testing.T) {
 }
 
 func TestIsolatedMasterStopsBeforeItsSuccessorStarts(t *testing.T) {
-	inBothShapes(t, harness.Options{Replicas: 1, Proxied: true}, func(t *testing.T, g *harness.Group) {
+	inBothShapes(t, harness.Options{Replicas: 1, Valved: true}, func(t *testing.T, g *harness.Group) {
 		load := startLoad(t, g)
 		before, master := g.Shard(1), g.Master(1)
 		stuck := workload.Start(t.Context(), "load", master.Client())
@@ -142,7 +142,7 @@ func TestAsyncModeLosesWhatTheReplicaLacks(t *testing.T) {
 
 // laggingOptions let a test isolate the master. One that reached the sentinels would have its replica dropped.
 func laggingOptions(commitMode string) harness.Options {
-	return harness.Options{Replicas: 1, Proxied: true, DownAfter: 2 * harness.DownAfter, NodeArgs: []string{"--commit-mode", commitMode}}
+	return harness.Options{Replicas: 1, Valved: true, DownAfter: 2 * harness.DownAfter, NodeArgs: []string{"--commit-mode", commitMode}}
 }
 
 func TestReplicaThatWasDroppedIsNotPromoted(t *testing.T) {

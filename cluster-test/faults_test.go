@@ -30,16 +30,16 @@ func setupFor(seed uint64, cluster bool) fault.Setup {
 	// With this backlog most resyncs are full ones.
 	tinyBacklog := []string{"--repl-backlog-size", "1kb"}
 	setups := []fault.Setup{
-		{Files: fault.DefaultFiles, Options: harness.Options{Shards: 2, Replicas: 2, Proxied: true}},
+		{Files: fault.DefaultFiles, Options: harness.Options{Shards: 2, Replicas: 2, Valved: true}},
 		{Files: fault.DefaultFiles, Options: harness.Options{Shards: 3, Replicas: 1, Firewalled: true, SmallDisks: true}},
 		{Files: fault.DefaultFiles, Options: harness.Options{Shards: 2, Replicas: 1, Firewalled: true}},
-		{Files: fault.EverySecond, Options: harness.Options{Shards: 2, Replicas: 1, Proxied: true, SmallDisks: true}},
-		{Files: fault.DefaultFiles, Options: harness.Options{Shards: 3, Replicas: 1, Proxied: true}},
-		{Files: fault.NoFiles, Options: harness.Options{Shards: 2, Replicas: 2, Proxied: true}},
+		{Files: fault.EverySecond, Options: harness.Options{Shards: 2, Replicas: 1, Valved: true, SmallDisks: true}},
+		{Files: fault.DefaultFiles, Options: harness.Options{Shards: 3, Replicas: 1, Valved: true}},
+		{Files: fault.NoFiles, Options: harness.Options{Shards: 2, Replicas: 2, Valved: true}},
 		{Files: fault.DefaultFiles, Options: harness.Options{Shards: 2, Replicas: 2, Firewalled: true}},
 		{Files: fault.DefaultFiles, Options: harness.Options{Shards: 2, Replicas: 2, Firewalled: true, SmallDisks: true, NodeArgs: tinyBacklog}},
-		{Files: fault.DefaultFiles, Options: harness.Options{Shards: 2, Replicas: 1, Proxied: true}},
-		{Files: fault.Snapshots, Options: harness.Options{Shards: 2, Replicas: 2, Proxied: true}},
+		{Files: fault.DefaultFiles, Options: harness.Options{Shards: 2, Replicas: 1, Valved: true}},
+		{Files: fault.Snapshots, Options: harness.Options{Shards: 2, Replicas: 2, Valved: true}},
 	}
 	setup := setups[(seed-1)%uint64(len(setups))]
 	if setup.DownAfter, setup.Only = hasty, regexp.MustCompile(*faultOnly); !cluster {

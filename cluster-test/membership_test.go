@@ -64,7 +64,7 @@ func TestClusterFormsAgainWhenEveryAddressChanges(t *testing.T) {
 
 func TestNodeThatReachesNoSentinelLearnsTheTopologyFromAPeer(t *testing.T) {
 	t.Parallel()
-	g := harness.Start(t, harness.Options{Shards: 2, Replicas: 1, Proxied: true})
+	g := harness.Start(t, harness.Options{Shards: 2, Replicas: 1, Valved: true})
 	before, bystander := g.Shard(1), g.Replicas(2)[0]
 	g.Network.Cut(bystander, g.Sentinels...)
 	g.Master(1).Kill()

@@ -11,7 +11,7 @@ import (
 )
 
 func TestFailoverOutlivesTheRaftLeader(t *testing.T) {
-	inBothShapes(t, harness.Options{Replicas: 1, Proxied: true, DownAfter: 3 * harness.DownAfter}, func(t *testing.T, g *harness.Group) {
+	inBothShapes(t, harness.Options{Replicas: 1, Valved: true, DownAfter: 3 * harness.DownAfter}, func(t *testing.T, g *harness.Group) {
 		load := startLoad(t, g)
 		before, master, replica, name := g.Shard(1), g.Master(1), g.Replicas(1)[0], sentinelName(g)
 		// With the master dead and the replica out of reach, the failover stops half-way.

@@ -83,7 +83,7 @@ func TestASentinelWithoutAQuorumNamesOnlyAMasterThatItSeesServing(t *testing.T) 
 
 func TestAReplicaIsReadyOnlyWhileTheLeaderReachesIt(t *testing.T) {
 	t.Parallel()
-	g := harness.Start(t, harness.Options{Replicas: 1, DownAfter: 2 * harness.DownAfter, Metrics: true, Proxied: true})
+	g := harness.Start(t, harness.Options{Replicas: 1, DownAfter: 2 * harness.DownAfter, Metrics: true, Valved: true})
 	master, replica := g.Master(1), g.Replicas(1)[0]
 	for _, sentinels := range [][]*harness.Process{g.Sentinels, {g.Leader()}} {
 		awaitReadiness(t, replica, http.StatusOK, "ready")
@@ -128,7 +128,7 @@ func TestAProcessIsStoppableOnceItsPeersAreBack(t *testing.T) {
 
 func TestALeaderThatNobodyCanDialHandsOverSoThatAMasterIsReplaced(t *testing.T) {
 	t.Parallel()
-	g := harness.Start(t, harness.Options{Replicas: 1, Proxied: true})
+	g := harness.Start(t, harness.Options{Replicas: 1, Valved: true})
 	before, master := g.Shard(1), g.Master(1)
 	g.Network.OneWay(harness.Undialable, g.Processes(), []*harness.Process{g.Leader()})
 	master.Kill()

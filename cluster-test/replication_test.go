@@ -79,7 +79,7 @@ func TestReplicaJoinsABusyMasterWithOneFullSync(t *testing.T) {
 }
 
 func TestSilentReplicaIsDroppedAndIsNoCandidateUntilItHasCaughtUp(t *testing.T) {
-	inBothShapes(t, harness.Options{Replicas: 1, Proxied: true}, func(t *testing.T, g *harness.Group) {
+	inBothShapes(t, harness.Options{Replicas: 1, Valved: true}, func(t *testing.T, g *harness.Group) {
 		before, master, replica := g.Shard(1), g.Master(1), g.Replicas(1)[0]
 		load := startLoad(t, g)
 

@@ -215,7 +215,7 @@ func TestMasterThatDiesAtTheHandoverLosesNoWrite(t *testing.T) {
 	}{{"source before", 1, false}, {"target before", 2, false}, {"source after", 1, true}, {"target after", 2, true}} {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
-			g := harness.Start(t, harness.Options{Shards: 2, Replicas: 1, Proxied: true, DownAfter: 3 * harness.DownAfter})
+			g := harness.Start(t, harness.Options{Shards: 2, Replicas: 1, Valved: true, DownAfter: 3 * harness.DownAfter})
 			filled := fill(t, g, 2000)
 			load := startLoad(t, g)
 			source, victim, key := g.Master(1), g.Master(c.victim), keyIn(&topology.Shard{Slots: []slots.Range{{Last: 999}}})

@@ -133,7 +133,7 @@ func TestOpenSlotRedirectsWithASKSurvivesAFailoverAndIsFixed(t *testing.T) {
 func TestValkeyCLIReshardsWhileTheSentinelsSuffer(t *testing.T) {
 	t.Parallel()
 	cli := harness.Tool(t, "valkey-cli")
-	setup := fault.Setup{Options: harness.Options{Shards: 1, Replicas: 1, Proxied: true, DownAfter: 6 * calm}}
+	setup := fault.Setup{Options: harness.Options{Shards: 1, Replicas: 1, Valved: true, DownAfter: 6 * calm}}
 	r := startTrial(t, setup, *faultSeed, fmt.Sprintf("go test ./cluster-test -run %s -fault-seed %d -faults-per-run %d", t.Name(), *faultSeed, *faultsPerRun))
 	from, to := r.group.AddShard(), r.group.AddShard()
 	var used slots.Set

@@ -19,7 +19,7 @@ const huntRounds = 40
 
 // huntSetup has one replica, for a cheap start, and a lease in which clients get much done.
 func huntSetup(shards int) fault.Setup {
-	return fault.Setup{Options: harness.Options{Shards: shards, Replicas: 1, Proxied: true, DownAfter: harness.DownAfter}}
+	return fault.Setup{Options: harness.Options{Shards: shards, Replicas: 1, Valved: true, DownAfter: harness.DownAfter}}
 }
 
 // hunt repeats a round until a workload shows a kind of violation, as in "set lost-write".

@@ -219,7 +219,7 @@ func (c *client) expect(command, want string) {
 	}
 }
 
-// A valve is a proxy that can stop all traffic while its sockets stay open.
+// A valve is a TCP relay that can stop all traffic while its sockets stay open.
 type valve struct {
 	port int
 	// flowing is write-locked while the valve is shut, and bulky while it is choked.

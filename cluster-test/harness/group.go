@@ -31,8 +31,8 @@ type Options struct {
 	Replicas int
 	// DownAfter defaults to the constant.
 	DownAfter time.Duration
-	// Proxied puts a proxy before each process, so that Network can cut links.
-	Proxied bool
+	// Valved puts a valve before each process, so that Network can cut links.
+	Valved bool
 	// Firewalled lets Network cut them with nftables instead. SmallDisks gives each
 	// process a disk that can be filled. Both need a Sandbox.
 	Firewalled, SmallDisks bool
@@ -52,7 +52,7 @@ type Options struct {
 // A Group is three sentinels and the nodes that they manage.
 type Group struct {
 	Sentinels, Nodes []*Process
-	// Network is nil unless the group is Proxied or Firewalled.
+	// Network is nil unless the group is Valved or Firewalled.
 	Network *Network
 	// Security is nil unless the group is Secure.
 	Security *Security
@@ -86,8 +86,8 @@ func Start(t testing.TB, options Options) *Group {
 func StartSentinels(t testing.TB, options Options) *Group {
 	t.Helper()
 	g := &Group{t: t, options: options, Security: newSecurity(t, options)}
-	if options.Proxied {
-		g.Network = newNetwork(t, newProxies(t))
+	if options.Valved {
+		g.Network = newNetwork(t, newValves(t))
 	} else if options.Firewalled {
 		g.Network = newNetwork(t, newFirewall(t))
 	}

@@ -13,9 +13,9 @@ type Harm int
 
 // Of several harms on one link, the last of these prevails.
 const (
-	// Slow delays the traffic: a proxy holds it back, and a firewall drops some of its packets.
+	// Slow delays the traffic: a valve holds it back, and a firewall drops some of its packets.
 	Slow Harm = iota + 1
-	// Undialable breaks the connections that the sender made, and spares those that it accepted. It needs proxies.
+	// Undialable breaks the connections that the sender made, and spares those that it accepted. It needs valves.
 	Undialable
 	// Reset breaks each connection that carries any.
 	Reset

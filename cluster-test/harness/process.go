@@ -31,7 +31,7 @@ type Process struct {
 	dir, log      string
 	// disk is where a small disk is mounted, if it has one.
 	disk string
-	// port is where it listens. Others reach it at publicPort, which differs behind a proxy.
+	// port is where it listens. Others reach it at publicPort, which differs behind a valve.
 	port, publicPort int
 	metricsPort      int
 	// sourceIP tells a Network whose connection it is.
@@ -197,7 +197,7 @@ func (p *Process) Backup() (restore func()) {
 	}
 }
 
-// Move gives the next run another address. It is not for a process behind a proxy.
+// Move gives the next run another address. It is not for a process behind a valve.
 func (p *Process) Move() {
 	p.port = freeport.For(p.t)
 	p.publicPort = p.port

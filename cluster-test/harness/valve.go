@@ -16,8 +16,8 @@ import (
 // slowest is the longest that a Slow link holds back one read.
 const slowest = 250 * time.Millisecond
 
-// proxies is the medium that puts a proxy before each process.
-type proxies struct {
+// valves is the medium that puts a valve before each process: a TCP relay that can harm what it carries.
+type valves struct {
 	t       testing.TB
 	ctx     context.Context
 	running sync.WaitGroup
@@ -29,9 +29,9 @@ type proxies struct {
 	harms    map[link]Harm
 }
 
-func newProxies(t testing.TB) *proxies {
+func newValves(t testing.TB) *valves {
 	ctx, cancel := context.WithCancel(context.Background())
-	x := &proxies{t: t, ctx: ctx, bySource: map[string]*Process{}}
+	x := &valves{t: t, ctx: ctx, bySource: map[string]*Process{}}
 	x.changed = sync.NewCond(&x.mu)
 	t.Cleanup(func() {
 		cancel()
@@ -40,7 +40,7 @@ func newProxies(t testing.TB) *proxies {
 	return x
 }
 
-func (x *proxies) enforce(harms map[link]Harm) {
+func (x *valves) enforce(harms map[link]Harm) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	x.harms = harms
@@ -49,7 +49,7 @@ func (x *proxies) enforce(harms map[link]Harm) {
 
 // pass waits until a link carries something, and reports whether the connection survives.
 // dialed says that the link's sender made it.
-func (x *proxies) pass(l link, dialed bool) bool {
+func (x *valves) pass(l link, dialed bool) bool {
 	x.mu.Lock()
 	for x.harms[l] == Silence {
 		x.changed.Wait()
@@ -62,7 +62,7 @@ func (x *proxies) pass(l link, dialed bool) bool {
 	return harm != Reset && (harm != Undialable || !dialed)
 }
 
-func (x *proxies) attach(p *Process) {
+func (x *valves) attach(p *Process) {
 	x.mu.Lock()
 	x.bySource[p.sourceIP] = p
 	x.mu.Unlock()
@@ -86,7 +86,7 @@ func (x *proxies) attach(p *Process) {
 	}
 }
 
-func (x *proxies) relay(front net.Conn, to *Process, target string) {
+func (x *valves) relay(front net.Conn, to *Process, target string) {
 	defer front.Close()
 	x.mu.Lock()
 	from := x.bySource[front.RemoteAddr().(*net.TCPAddr).IP.String()]
@@ -113,7 +113,7 @@ func (x *proxies) relay(front net.Conn, to *Process, target string) {
 	answers.Wait()
 }
 
-func (x *proxies) copy(l link, dialed bool, from, to net.Conn) {
+func (x *valves) copy(l link, dialed bool, from, to net.Conn) {
 	buffer := make([]byte, 32<<10)
 	for {
 		size, readErr := from.Read(buffer)
