@@ -38,7 +38,7 @@ func (o observer) Needed(ctx context.Context) string {
 
 // ownStatus has no Group for an unknown name.
 func (o observer) ownStatus(group string) message.StatusReply {
-	status, _ := o.status(context.Background(), message.StatusRequest{Group: group, AnySentinel: true}) // Only a call for the leader fails.
+	status, _ := o.status(context.Background(), message.StatusRequest{Group: group, AnySentinel: true, WithProxies: true}) // Only a call for the leader fails.
 	return status
 }
 

@@ -16,13 +16,14 @@ import (
 
 const sharePatience = time.Second
 
-// A service answers the control calls of nodes, the CLI and other sentinels.
+// A service answers the control calls of nodes, proxies, the CLI and other sentinels.
 type service struct {
 	raft     *consensus
 	quorum   *quorum
 	watchers *watchers
 	recovery *recovery
 	journals journals
+	proxies  proxyList
 }
 
 func (s *service) handle(listener *control.Listener) {
@@ -32,6 +33,7 @@ func (s *service) handle(listener *control.Listener) {
 	control.Failover.Handle(listener, s.failover)
 	control.Create.Handle(listener, s.create)
 	control.Status.Handle(listener, s.status)
+	control.ReportProxy.Handle(listener, s.reportProxy)
 	control.Edit.Handle(listener, s.edit)
 	control.Share.Handle(listener, s.share)
 	control.StartJob.Handle(listener, func(ctx context.Context, req message.StartJobRequest) (*topology.Group, error) {
@@ -194,6 +196,9 @@ func (s *service) status(_ context.Context, req message.StatusRequest) (message.
 		Reports: map[topology.NodeID]message.Report{}, Problems: map[topology.ShardID]string{},
 	}
 	reply.Orphaned = slices.ContainsFunc(s.recovery.orphans(state), func(g *topology.Group) bool { return g.Name == req.Group })
+	if req.WithProxies {
+		reply.Proxies = s.proxies.of(time.Now(), req.Group)
+	}
 	w := s.watchers.find(req.Group)
 	if w == nil {
 		return reply, nil

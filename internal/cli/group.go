@@ -77,7 +77,7 @@ func (g *remoteGroup) anyStatus(ctx context.Context) (message.StatusReply, error
 	}
 	for _, addr := range g.addrs {
 		call, cancel := context.WithTimeout(ctx, time.Second)
-		status, _ = control.Status.Do(call, g.Client, addr, message.StatusRequest{Group: g.Name, AnySentinel: true})
+		status, _ = control.Status.Do(call, g.Client, addr, message.StatusRequest{Group: g.Name, AnySentinel: true, WithProxies: g.WithProxies})
 		cancel()
 		if status.Group != nil || status.Orphaned {
 			return status, nil

@@ -26,12 +26,13 @@ func newStatus(std streams) *cobra.Command {
 	var watch bool
 	command := &cobra.Command{
 		Use:     "status",
-		Short:   "Show a group's shards, nodes and sentinels, and what is at risk",
+		Short:   "Show a group's shards, nodes, sentinels and proxies, and what is at risk",
 		Example: "  holdfast status --sentinels 10.0.0.1:26379\n  holdfast status --watch\n  holdfast status --json | jq -r .state",
 		Args:    cobra.NoArgs,
 	}
 	command.Flags().BoolVarP(&watch, "watch", "w", false, "show it again every second, until Ctrl-C")
 	return viewCommand(std, command, func(ctx context.Context, v *view) error {
+		v.WithProxies = true
 		for {
 			status, err := v.anyStatus(ctx)
 			if watch && v.isTerminal() && !v.asJSON {
@@ -84,6 +85,9 @@ func printReport(std streams, report health.Group) error {
 	for _, sentinel := range report.Sentinels {
 		rows.printf("\t\t\t\tsentinel\t%s\t%.*s\t\t\t%s\n", sentinel.Addr, shortID, sentinel.ID, sentinelState(sentinel))
 	}
+	for _, proxy := range report.Proxies {
+		rows.printf("\t\t\t\tproxy\t%s\t%.*s\t\t\t%s\n", quoted.Printable(proxy.Addr), shortID, quoted.Printable(proxy.ID), quoted.Printable(health.ProxyStanding(proxy)))
+	}
 	if err := flush(); err != nil {
 		return err
 	}
@@ -115,6 +119,9 @@ func printNotes(std streams, report health.Group) {
 	}
 	for _, shard := range report.Shards {
 		note(fmt.Sprint("shard ", shard.ID), shard.Problem)
+	}
+	for _, proxy := range report.Proxies {
+		note("proxy "+quoted.Printable(proxy.Addr), quoted.Printable(proxy.Problem))
 	}
 	for _, loss := range report.Losses {
 		note(fmt.Sprint("WARNING, shard ", loss.Shard), loss.Advice())

@@ -17,6 +17,8 @@ type Group struct {
 	Name string
 	// Timeout bounds each step, and Interval is the pause between two looks at the status.
 	Timeout, Interval time.Duration
+	// WithProxies makes each status list the proxies.
+	WithProxies bool
 
 	Client    *control.Client
 	Sentinels *control.Sentinels
@@ -40,7 +42,7 @@ func Ask[Request, Reply any](ctx context.Context, g *Group, patience time.Durati
 
 // Status asks the leader. The reply's Group may be nil.
 func (g *Group) Status(ctx context.Context, patience time.Duration) (message.StatusReply, error) {
-	status, err := Ask(ctx, g, patience, control.Status, message.StatusRequest{Group: g.Name})
+	status, err := Ask(ctx, g, patience, control.Status, message.StatusRequest{Group: g.Name, WithProxies: g.WithProxies})
 	// A long command outlives the one sentinel that it may have been given.
 	g.Sentinels.SetVoters(SentinelAddrs(status))
 	return status, err

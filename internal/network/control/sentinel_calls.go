@@ -17,7 +17,7 @@ var (
 	Register = NewCall[message.RegisterRequest, *topology.Group]("register")
 
 	// Watch returns news of the group once its version is above After, or nil after
-	// WatchWait. Any sentinel answers. Nodes use Sentinels.Watch.
+	// WatchWait. Any sentinel answers. Nodes and proxies use Sentinels.Watch.
 	Watch = NewCall[message.WatchRequest, *message.News]("watch")
 
 	// Offer gives a node's topology to a sentinel that answered Watch with

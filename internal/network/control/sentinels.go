@@ -73,6 +73,13 @@ func (s *Sentinels) Follow(group *topology.Group) {
 	}
 }
 
+// Addrs returns the voters' addresses, and those given at the start.
+func (s *Sentinels) Addrs() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.all()
+}
+
 // all returns every address worth trying. The caller holds mu.
 func (s *Sentinels) all() []string {
 	all := slices.Clone(s.voters)

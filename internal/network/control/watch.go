@@ -20,16 +20,15 @@ const (
 // Watch calls deliver with each newer version of a known group that any sentinel
 // learns of, one call at a time and in rising order, until ctx ends. It watches
 // all sentinels at once, so one that is frozen or cut off delays nothing. Only
-// one Watch may run at a time. self is the address of the node that watches.
+// one Watch may run at a time. self is the address of the node that watches. A watcher
+// that never calls Follow is no witness in a dispute, and offers the sentinels nothing.
 func (s *Sentinels) Watch(ctx context.Context, self string, known *topology.Group, deliver func(*topology.Group)) {
 	w := &watch{sentinels: s, self: self, newest: known, deliver: deliver}
 	var running sync.WaitGroup
 	defer running.Wait()
 	stops := map[string]context.CancelFunc{}
 	for ctx.Err() == nil {
-		s.mu.Lock()
-		addrs := s.all()
-		s.mu.Unlock()
+		addrs := s.Addrs()
 		for addr, stop := range stops {
 			if !slices.Contains(addrs, addr) {
 				stop()

@@ -41,6 +41,8 @@ type Group struct {
 	Shards    []Shard                  `json:"shards"`
 	Spares    []Node                   `json:"spares"`
 	Sentinels []message.SentinelStatus `json:"sentinels"`
+	// Proxies have no bearing on State.
+	Proxies []message.ProxyStatus `json:"proxies"`
 	// Job is the one that is running.
 	Job          *Job           `json:"job,omitempty"`
 	Losses       []Loss         `json:"losses"`
@@ -89,7 +91,7 @@ func OfGroup(status message.StatusReply) Group {
 	group := status.Group
 	report := Group{
 		Group: group.Name, ID: group.ID, Cluster: group.Cluster, Version: group.Version, State: OK,
-		Shards: []Shard{}, Spares: []Node{}, Sentinels: status.Sentinels,
+		Shards: []Shard{}, Spares: []Node{}, Sentinels: status.Sentinels, Proxies: append([]message.ProxyStatus{}, status.Proxies...),
 		Losses: Losses(group), SetAside: copiesAside(status), FeatureLevel: group.Level, AwaitedUpgrades: awaitedUpgrades(status),
 	}
 	if len(group.Shards) == 0 {

@@ -1,6 +1,10 @@
 package health
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/holdfast-kv/holdfast/internal/protocol/message"
+)
 
 // Standing says how well a replica keeps up.
 func (n Node) Standing() string {
@@ -13,6 +17,20 @@ func (n Node) Standing() string {
 	}
 	if n.LagBytes > 0 {
 		standing += ", " + ByteSize(n.LagBytes) + " behind"
+	}
+	return standing
+}
+
+// ProxyStanding says how a proxy fares, as in "ready, 12 clients, 3 held".
+func ProxyStanding(p message.ProxyStatus) string {
+	standing := string(p.State)
+	if p.Clients == 1 {
+		standing += ", 1 client"
+	} else if p.Clients > 1 {
+		standing += fmt.Sprintf(", %d clients", p.Clients)
+	}
+	if p.HeldClients > 0 {
+		standing += fmt.Sprintf(", %d held", p.HeldClients)
 	}
 	return standing
 }

@@ -30,7 +30,7 @@ const shownRecords = 20
 
 var layout = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("page.html").Funcs(template.FuncMap{
-		"text": quoted.Printable, "lines": lines, "bytes": health.ByteSize, "count": count, "words": words,
+		"text": quoted.Printable, "lines": lines, "bytes": health.ByteSize, "count": count, "words": words, "proxy": health.ProxyStanding,
 		"took": func(f health.Failover) time.Duration { return f.Ended.Sub(f.Began).Round(time.Millisecond) },
 	}).ParseFS(files, "page.html"))
 })

@@ -37,6 +37,8 @@ type StatusRequest struct {
 	Group string `json:"group"`
 	// AnySentinel accepts the view of one that is not the leader, and may be behind.
 	AnySentinel bool `json:"any_sentinel,omitempty"`
+	// WithProxies asks for the list of proxies, which may be long.
+	WithProxies bool `json:"with_proxies,omitempty"`
 }
 
 // StatusReply is the reply of control.Status.
@@ -52,6 +54,7 @@ type StatusReply struct {
 	// Problems says, for each shard whose master is down, why nothing replaces it.
 	Problems  map[topology.ShardID]string `json:"problems"`
 	Sentinels []SentinelStatus            `json:"sentinels"`
+	Proxies   []ProxyStatus               `json:"proxies,omitempty"`
 }
 
 // SentinelStatus describes one voter of the quorum.
