@@ -12,7 +12,9 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/engine/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/engine/parse"
 	"github.com/holdfast-kv/holdfast/internal/network/server"
+	"github.com/holdfast-kv/holdfast/internal/writelog/psync"
 	"github.com/holdfast-kv/holdfast/replication"
+	"github.com/holdfast-kv/holdfast/slots"
 )
 
 const maxCapabilities = 32
@@ -133,6 +135,12 @@ func (r Roles) feed(c *Call, request replication.Request) error {
 	}
 	c.Client.Conn.SetClass(server.Replica)
 	// A replica sends nothing that matters before it has the reply.
-	c.Client.Conn.Hijack(func(ctx context.Context, socket net.Conn, _ []byte) { r.Replicator.Serve(ctx, socket, request) })
+	engine := c.Engine
+	c.Client.Conn.Hijack(func(ctx context.Context, socket net.Conn, _ []byte) {
+		if slices.Contains(request.Capabilities, psync.BySlot) {
+			defer engine.ReadBySlot(slots.SetOf(slots.Range{Last: slots.Count - 1}))()
+		}
+		r.Replicator.Serve(ctx, socket, request)
+	})
 	return nil
 }

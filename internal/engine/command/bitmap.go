@@ -232,7 +232,7 @@ func bitop(c *Call) error {
 	}
 	result := c.NewValue(keyspace.String)
 	bitmap.Combine(result, op, sources)
-	if logsBitopResult(c, op) {
+	if logsBitopResult(c, op) || c.LogsApart(c.Args[2]) {
 		logStoredString(c, c.Args[2], result)
 	} else if op.SetsFirstApart() {
 		logAsOlderOperations(c, op)

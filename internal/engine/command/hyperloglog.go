@@ -115,6 +115,7 @@ func pfmerge(c *Call) error {
 	}
 	s.Absorb(&union, thresholds(c).HLLSparseMaxBytes)
 	c.Changed(c.Args[1], config.EventString, "pfadd")
+	logIfApart(c, c.Args[1])
 	c.Reply.OK()
 	return nil
 }

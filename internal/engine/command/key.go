@@ -100,6 +100,10 @@ func renameKey(c *Call, replace bool) (renamed bool, err error) {
 	c.Changed(from, config.EventGeneric, "rename_from")
 	c.Changed(to, config.EventGeneric, "rename_to")
 	way.announce(c, to, kind)
+	// A reader that wants only the old name's slot can tell by itself that the key is gone.
+	if logIfApart(c, to) {
+		c.Effect("DEL", from)
+	}
 	return true, nil
 }
 
@@ -183,6 +187,7 @@ func copyKey(c *Call) (err error) {
 			c.Create(to, v.Kind(), len(v.Payload()), v.Deadline()).Copy(v)
 			c.Changed(to, config.EventGeneric, "copy_to")
 			way.announce(c, to, v.Kind())
+			logIfApart(c, to)
 		}
 	})
 	return nil

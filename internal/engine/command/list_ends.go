@@ -47,13 +47,13 @@ var listEndsFamily = Family{Group: "list", Category: acl.List, Commands: []Spec{
 
 // A listEnd is the head or the tail, with the words that go with it.
 type listEnd struct {
-	isTail                          bool
-	pushEvent, popEvent, popCommand string
+	isTail                                       bool
+	pushEvent, popEvent, pushCommand, popCommand string
 }
 
 var (
-	listHead = &listEnd{false, "lpush", "lpop", "LPOP"}
-	listTail = &listEnd{true, "rpush", "rpop", "RPOP"}
+	listHead = &listEnd{false, "lpush", "lpop", "LPUSH", "LPOP"}
+	listTail = &listEnd{true, "rpush", "rpop", "RPUSH", "RPOP"}
 )
 
 func parseListEnd(arg []byte) (*listEnd, bool) {
@@ -194,7 +194,10 @@ func moveElement(c *Call, from, to *listEnd, plain string) (err error) {
 	c.Changed(c.Args[2], config.EventList, to.pushEvent)
 	shrank(c, c.Args[1], source, config.EventList, from.popEvent)
 	c.Counters().Changes-- // a move is one change, though to two keys
-	if blocks {
+	if movesApart(c) {
+		c.Effect(from.popCommand, c.Args[1])
+		c.Effect(to.pushCommand, c.Args[2], element)
+	} else if blocks {
 		c.Effect(plain, c.Args[1:len(c.Args)-1]...)
 	}
 	c.Reply.Bulk(element)

@@ -95,6 +95,10 @@ func smove(c *Call) error {
 	if destination.Add(member, thresholds(c)) {
 		c.Changed(to, config.EventSet, "sadd")
 	}
+	if movesApart(c) {
+		c.Effect("SREM", from, member)
+		c.Effect("SADD", to, member)
+	}
 	return nil
 }
 

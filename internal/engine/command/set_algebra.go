@@ -81,6 +81,7 @@ func storeSet(c *Call, combine func(sets []set.Set) *set.Draft) error {
 	defer members.Release()
 	result.Fill(members, thresholds(c))
 	storeResult(c, c.Args[1], result, config.EventSet, c.Spec.Name)
+	logIfApart(c, c.Args[1])
 	return nil
 }
 

@@ -272,7 +272,7 @@ func (r *sortRequest) store(c *Call, items []sortItem) error {
 // logsResult holds with patterns. A replica may break ties in another way, and what a
 // pattern names may have expired unlogged.
 func (r *sortRequest) logsResult(c *Call) bool {
-	return c.Logging() && (r.by != nil || len(r.gets) > 1 || len(r.gets) == 1 && string(r.gets[0]) != "#")
+	return c.LogsApart(r.destination) || c.Logging() && (r.by != nil || len(r.gets) > 1 || len(r.gets) == 1 && string(r.gets[0]) != "#")
 }
 
 func logList(c *Call, name []byte, elements list.List) {

@@ -98,7 +98,7 @@ func weighSources(c *Call, result func([]bulk) int, names [][]byte) weight {
 		sources[i].bytes = draft.ElementBytes * sources[i].elements
 	}
 	if c.Spec.Flags.Has(write) {
-		return weight{Key: c.Args[1], Data: data, Scratch: result(sources)}
+		return withLoggedResult(c, weight{Key: c.Args[1], Data: data, Scratch: result(sources)})
 	}
 	return weight{Data: max(data, result(sources))}
 }
@@ -136,7 +136,7 @@ func weighCopy(c *Call) weight {
 	if v := c.Peek(c.Args[1]); v != nil && v.Kind() == keyspace.Set {
 		source.bytes -= memberBytes * source.elements
 	}
-	return weight{Key: c.Args[2], Data: source.bytes}
+	return withLoggedResult(c, weight{Key: c.Args[2], Data: source.bytes})
 }
 
 func weighBitop(c *Call) weight {
@@ -154,7 +154,7 @@ func weighBitop(c *Call) weight {
 		stored = longest
 	}
 	w := weight{Key: c.Args[2], Data: min(stored, longest)}
-	if op, err := parseBitOperation(c.Args[1], len(c.Args)-3); err == nil && logsBitopResult(c, op) {
+	if op, err := parseBitOperation(c.Args[1], len(c.Args)-3); err == nil && (logsBitopResult(c, op) || c.LogsApart(w.Key)) {
 		w.Scratch = loggedCopies * w.Data
 	}
 	return w
@@ -166,7 +166,8 @@ func weighRangeStore(c *Call) weight {
 	if err != nil {
 		return weight{}
 	}
-	return weight{Key: c.Args[1], Data: bulkOf(c, c.Args[2]).part(max(end-start, 0)), Scratch: draft.ElementBytes * max(end-start, 0)}
+	members := max(end-start, 0)
+	return withLoggedResult(c, weight{Key: c.Args[1], Data: bulkOf(c, c.Args[2]).part(members), Scratch: draft.ElementBytes * members})
 }
 
 // weigh counts the places in the cells that a search reads.

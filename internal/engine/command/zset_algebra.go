@@ -304,8 +304,8 @@ func (operation zsetOperation) store(c *Call) error {
 	defer members.Release()
 	zset.Sort(members)
 	result.Fill(members, thresholds(c))
-	if z.namedCount {
-		logStoredSortedSet(c, c.Args[1], result) // Valkey and older replicas lack the option.
+	if z.namedCount || c.LogsApart(c.Args[1]) {
+		logStoredSortedSet(c, c.Args[1], result) // Valkey and older replicas lack AGGREGATE COUNT.
 	}
 	storeResult(c, c.Args[1], result, config.EventSortedSet, c.Spec.Name)
 	return nil

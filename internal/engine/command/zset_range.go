@@ -234,7 +234,7 @@ func zrangestore(c *Call) error {
 	}
 	result.Fill(members, thresholds(c))
 	storeResult(c, c.Args[1], result, config.EventSortedSet, "zrangestore")
-	if q.by == byLex {
+	if !logIfApart(c, c.Args[1]) && q.by == byLex {
 		// As in ZREMRANGEBYLEX, only the ranks are sure to mean the same on a replica.
 		if start == end {
 			start, end = 1, 1 // an empty range that does not end at -1

@@ -65,6 +65,7 @@ type Engine struct {
 	compactor    compactor
 	clientMemory clientMemory
 	custody      custody
+	slotReaders  slotReaders
 	// lastShared is the end of the last ChangedShared. It is written under all stripes.
 	lastShared server.Hold
 

@@ -40,11 +40,15 @@ func ownsAll(keys []keyspace.Key, d *demand, state *State) bool {
 	})
 }
 
+func allIn(keys []keyspace.Key, set *slots.Set) bool {
+	return !slices.ContainsFunc(keys, func(key keyspace.Key) bool { return !has(set, key.Slot()) })
+}
+
 func (cl *Client) admitImport(d *demand, state *State) error {
 	switch t := state.Transit; {
 	case cl.origin == fromLoader && !ownsAll(cl.call.keys, d, state):
 		return errNotOwned
-	case cl.origin == fromReshard && (t == nil || t.Attempt != cl.importedAttempt || d.crossSlot || d.hasKey && !t.Incoming.Has(d.slot)):
+	case cl.origin == fromReshard && (t == nil || t.Attempt != cl.importedAttempt || !allIn(cl.call.keys, t.Incoming)):
 		return errNotImporting
 	case !cl.writable(state):
 		return errNotWritable

@@ -15,9 +15,9 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/base/topology"
 	"github.com/holdfast-kv/holdfast/internal/base/wakeup"
 	"github.com/holdfast-kv/holdfast/internal/move/conduit"
-	"github.com/holdfast-kv/holdfast/internal/move/rebuild"
 	"github.com/holdfast-kv/holdfast/internal/move/slotfilter"
 	"github.com/holdfast-kv/holdfast/internal/network/control"
+	"github.com/holdfast-kv/holdfast/internal/persist/rebuild"
 	"github.com/holdfast-kv/holdfast/internal/protocol/commit"
 	"github.com/holdfast-kv/holdfast/internal/protocol/message"
 	"github.com/holdfast-kv/holdfast/internal/protocol/migration"
@@ -173,6 +173,7 @@ func (s *sender) copy() error {
 		s.limiter.SetLimit(rate.Inf)
 	}
 	s.tail = &tail{table: &s.Engine.Table, emit: s.emitIn, copied: slotfilter.Filter{OneDatabase: s.Engine.Data.Databases() == 1}}
+	s.tail.doneBySlot = s.Engine.ReadBySlot(slots.SetOf(s.attempt.Slots...))
 	for _, batch := range s.batches() {
 		// A slow target must not set the pace of this node's writers.
 		send := func() error { return s.copyBatch(s.link.Context(), &batch) }

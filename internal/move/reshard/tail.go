@@ -23,6 +23,8 @@ type tail struct {
 	table  *dispatch.Table
 	emit   func(db int, command []byte) error
 	copied slotfilter.Filter
+	// doneBySlot lets the source log commands on several slots as they are again.
+	doneBySlot func()
 
 	reader *log.Reader
 	// unread has left the reader, and begins at offset. Read stops at limit.
@@ -46,7 +48,7 @@ func (t *tail) pin(source *log.Log) (end log.Offset, err error) {
 }
 
 func (t *tail) close() {
-	if t.reader != nil {
+	if t.doneBySlot(); t.reader != nil {
 		t.reader.Close()
 	}
 }
@@ -89,7 +91,7 @@ func (t *tail) pick(batch []resp.Command) (err error) {
 			}
 		}
 		if t.picked, err = t.copied.Pick(t.picked[:0], spec, command); errors.Is(err, slotfilter.ErrStraddles) {
-			return errors.New("a script ran " + spec.FullName() + " on keys of which only some are moving")
+			return errors.New("the log has " + spec.FullName() + " on keys of which only some are moving")
 		}
 		if len(t.picked) > 0 {
 			err = t.emit(t.db, t.picked[0].Raw)

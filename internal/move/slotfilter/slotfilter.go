@@ -11,7 +11,8 @@ import (
 	"github.com/holdfast-kv/holdfast/slots"
 )
 
-// ErrStraddles says that a command has keys both in a Filter's slots and outside them.
+// ErrStraddles says that what a command did in a Filter's slots depends on keys outside them.
+// A node logs no such command for the slots of its Engine.ReadBySlot.
 var ErrStraddles = errors.New("only some of the command's keys are in the slots")
 
 // argsPerKey holds the commands that can be split by their keys.
@@ -21,8 +22,6 @@ var argsPerKey = map[string]int{"del": 1, "unlink": 1, "mset": 2, "msetnx": 2}
 type Filter struct {
 	// Slots may change between two commands.
 	Slots slots.Set
-	// Splits cuts a DEL or MSET down to the keys in Slots, where it would give ErrStraddles.
-	Splits bool
 	// OneDatabase says that the log's server has no other, so that FLUSHDB is FLUSHALL.
 	OneDatabase bool
 
@@ -30,7 +29,7 @@ type Filter struct {
 }
 
 // Pick appends to picked the command that does to the filter's slots what a logged one did,
-// if it did anything to them. A command that was split has no Raw.
+// if it did anything to them.
 func (f *Filter) Pick(picked []resp.Command, spec *dispatch.Spec, command resp.Command) ([]resp.Command, error) {
 	if !spec.Flags.Has(dispatch.Write) {
 		return picked, nil
@@ -46,10 +45,22 @@ func (f *Filter) Pick(picked []resp.Command, spec *dispatch.Spec, command resp.C
 		return picked, nil
 	case inside == all:
 		return append(picked, command), nil
-	case f.Splits && argsPerKey[spec.Name] > 0:
+	case argsPerKey[spec.Name] > 0:
 		return append(picked, f.split(command, argsPerKey[spec.Name])), nil
+	case (spec.Name == "rename" || spec.Name == "renamenx") && f.has(command.Args[1]):
+		return append(picked, encoded([]byte("DEL"), command.Args[1])), nil
+	case slices.ContainsFunc(f.keys, func(key dispatch.KeyArg) bool { return key.Flags&dispatch.RO == 0 && f.has(command.Args[key.Index]) }):
+		return picked, ErrStraddles
 	}
-	return picked, ErrStraddles
+	return picked, nil
+}
+
+func (f *Filter) has(key []byte) bool { return f.Slots.Has(slots.Of(key)) }
+
+func encoded(args ...[]byte) resp.Command {
+	var w resp.Writer
+	w.Command(args...)
+	return resp.Command{Args: args, Raw: w.Buffer}
 }
 
 // Within reports whether a command has keys, and all of them in a set of slots.
@@ -71,11 +82,11 @@ func (f *Filter) count(set *slots.Set, spec *dispatch.Spec, command resp.Command
 func (f *Filter) split(command resp.Command, argsEach int) resp.Command {
 	args := [][]byte{command.Args[0]}
 	for part := range slices.Chunk(command.Args[1:], argsEach) {
-		if f.Slots.Has(slots.Of(part[0])) {
+		if f.has(part[0]) {
 			args = append(args, part...)
 		}
 	}
-	return resp.Command{Args: args}
+	return encoded(args...)
 }
 
 // A Flush is what a command does that empties whole slots.
@@ -110,8 +121,5 @@ func (f *Filter) appendDrop(picked []resp.Command, flush *Flush) []resp.Command 
 
 // Drop returns the command that deletes the keys of some slots.
 func Drop(set slots.Set, options ...[]byte) resp.Command {
-	var w resp.Writer
-	args := append([][]byte{[]byte("HOLDFAST"), []byte("DROPSLOTS"), []byte(set.String())}, options...)
-	w.Command(args...)
-	return resp.Command{Args: args, Raw: w.Buffer}
+	return encoded(append([][]byte{[]byte("HOLDFAST"), []byte("DROPSLOTS"), []byte(set.String())}, options...)...)
 }

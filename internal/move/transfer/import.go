@@ -127,7 +127,11 @@ func (f *follower) run(ctx context.Context, into Group) (err error) {
 }
 
 func (f *follower) copy() error {
-	start, snapshot, err := f.session.beginSync()
+	var capabilities []string
+	if len(f.sink.masters) > 1 {
+		capabilities = []string{psync.BySlot}
+	}
+	start, snapshot, err := f.session.beginSync(capabilities...)
 	if err != nil {
 		return err
 	}

@@ -113,6 +113,6 @@ func (l *loader) pick(command resp.Command) (err error) {
 func (l *loader) begin(theirs, ours []byte) error {
 	var own slots.Set
 	err := errors.Join(l.theirs.UnmarshalText(theirs), own.UnmarshalText(ours))
-	l.ours = slotfilter.Filter{Slots: l.theirs.Intersect(own), Splits: true}
+	l.ours = slotfilter.Filter{Slots: l.theirs.Intersect(own)}
 	return err
 }

@@ -84,9 +84,9 @@ func (s *session) call(words ...string) (reply resp.Value, err error) {
 }
 
 // beginSync asks for a full sync, and returns a reader that ends where the snapshot does.
-func (s *session) beginSync() (psync.Start, *bufio.Reader, error) {
+func (s *session) beginSync(capabilities ...string) (psync.Start, *bufio.Reader, error) {
 	s.link = psync.NewFollower(s.in, s)
-	start, err := s.link.Sync(psync.Request{Capabilities: psync.Capabilities()})
+	start, err := s.link.Sync(psync.Request{Capabilities: append(psync.Capabilities(), capabilities...)})
 	if !start.Full {
 		return start, nil, errors.Join(fmt.Errorf("it answered PSYNC with %.200q", start.Reply), err)
 	}

@@ -9,8 +9,8 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/base/config"
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
 	"github.com/holdfast-kv/holdfast/internal/move/conduit"
-	"github.com/holdfast-kv/holdfast/internal/move/rebuild"
 	"github.com/holdfast-kv/holdfast/internal/persist/rdb"
+	"github.com/holdfast-kv/holdfast/internal/persist/rebuild"
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/slots"
 )

@@ -39,10 +39,11 @@ func TestHandlersOfDataKnowOnlyData(t *testing.T) {
 	const handlers = "internal/engine/command"
 	allowed := []string{
 		"slots", "internal/base", "internal/store", "internal/types", "internal/engine/dispatch", "internal/engine/parse",
-		"internal/network/acl",    // categories of commands
-		"internal/network/pubsub", // kinds of channel
-		"internal/persist/rdb",    // DUMP and RESTORE
-		"internal/lua/script",     // EVAL and FCALL
+		"internal/network/acl",     // categories of commands
+		"internal/network/pubsub",  // kinds of channel
+		"internal/persist/rdb",     // DUMP and RESTORE
+		"internal/persist/rebuild", // a stored value as its effect
+		"internal/lua/script",      // EVAL and FCALL
 	}
 	packages := list(t, "Imports")
 	if len(packages[handlers]) == 0 {

@@ -82,12 +82,17 @@ func (n *Node) Tap() *Tap {
 
 // Take returns the commands that were logged since the last call, as text.
 func (tap *Tap) Take() (commands []string) {
+	tap.Each(func(command resp.Command) { commands = append(commands, string(bytes.Join(command.Args, []byte(" ")))) })
+	return commands
+}
+
+// Each is Take for a caller that needs the commands as they are.
+func (tap *Tap) Each(visit func(resp.Command)) {
 	tap.drain(func(batch []resp.Command) {
 		for _, command := range batch {
-			commands = append(commands, string(bytes.Join(command.Args, []byte(" "))))
+			visit(command)
 		}
 	})
-	return commands
 }
 
 func (tap *Tap) drain(each func([]resp.Command)) {

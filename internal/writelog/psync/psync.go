@@ -19,6 +19,10 @@ const (
 	// fields only to a replica that claims its version 9.
 	claimedVersion = "9.0.0"
 
+	// BySlot is the capability of a follower that divides the log by slot. A Holdfast master then logs
+	// no command that fills a key from those of other slots.
+	BySlot = "holdfast-by-slot"
+
 	// Unsynced is, for Acknowledge, how much of the log is on disk where no file keeps it.
 	Unsynced log.Offset = -1
 )
