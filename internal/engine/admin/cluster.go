@@ -52,7 +52,7 @@ func (r Roles) clusterFamily() Family {
 
 func inCluster(run func(*Call) error) func(*Call) error {
 	return func(c *Call) error {
-		if !c.Settings().ClusterEnabled {
+		if !c.ShowsCluster() {
 			return errNoCluster
 		}
 		return run(c)

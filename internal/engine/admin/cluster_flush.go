@@ -48,7 +48,7 @@ func replayed(run func(*Call) error) func(*Call) error {
 func passOver(*Call) error { return nil }
 
 func flushSlot(c *Call) error {
-	if !c.Settings().ClusterEnabled && !c.Replayed() {
+	if !c.ShowsCluster() && !c.Replayed() {
 		return errNoCluster
 	}
 	if len(c.Args) > 4 {

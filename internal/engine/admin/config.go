@@ -2,6 +2,7 @@ package admin
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/holdfast-kv/holdfast/internal/base/config"
@@ -37,12 +38,27 @@ func configGet(c *Call) error {
 	if user := c.Client.Profile().User; !user.Rules().Unrestricted && !maySetPassword(c, user) {
 		pairs = config.WithoutSecrets(pairs)
 	}
+	if c.Proxied() {
+		showAsStandalone(c, pairs)
+	}
 	c.Reply.Map(len(pairs))
 	for _, pair := range pairs {
 		c.Reply.BulkString(pair.Name)
 		c.Reply.BulkString(pair.Value)
 	}
 	return nil
+}
+
+// showAsStandalone changes the settings by which clients learn what kind of server they have.
+func showAsStandalone(c *Call, pairs []config.Pair) {
+	for i, pair := range pairs {
+		switch pair.Name {
+		case "cluster-enabled":
+			pairs[i].Value = "no"
+		case "databases":
+			pairs[i].Value = strconv.Itoa(c.Databases())
+		}
+	}
 }
 
 func maySetPassword(c *Call, user *acl.User) bool {

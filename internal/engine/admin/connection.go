@@ -86,7 +86,7 @@ func greet(c *Call) error {
 	}
 	c.Client.SetRESP3(asked.RESP3)
 	role := "master"
-	if c.State().Role != dispatch.Master {
+	if c.State().Role != dispatch.Master && !c.Proxied() {
 		role = "replica"
 	}
 	fields := []any{"server", "redis", "version", version.Redis, "proto", asked.Protocol(),
@@ -99,7 +99,7 @@ func greet(c *Call) error {
 }
 
 func modeOf(c *Call) string {
-	if c.Settings().ClusterEnabled {
+	if c.ShowsCluster() {
 		return "cluster"
 	}
 	return "standalone"

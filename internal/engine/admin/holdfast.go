@@ -17,7 +17,7 @@ func (r Roles) holdfastFamily() Family {
 	return Family{Group: "server", Commands: []Spec{
 		{Name: "holdfast", Arity: -2, Summary: "Holds the commands that only Holdfast has.", Subcommands: []Spec{
 			{Name: "id", Arity: 2, Flags: anyTime, RunAdmin: r.nodeID,
-				Summary: "Returns the id by which the sentinels know this node."},
+				Summary: "Returns the id by which the sentinels know this node.", Instead: "Use `holdfast status`."},
 			{Name: "topology", Arity: 2, Flags: admin | anyTime, Tips: dispatch.Nondeterministic, RunAdmin: r.topology,
 				Summary: "Returns the newest topology that this node has acted on, as JSON, without passwords or their hashes."},
 		}},

@@ -31,6 +31,8 @@ type Info struct {
 	text        []byte
 	census      *census
 	replication *replication.Status
+	// proxied says that the client came through a proxy.
+	proxied bool
 	// failure replaces the reply.
 	failure error
 }
@@ -150,7 +152,7 @@ func (h *host) infoSections() []infoSection {
 		{title: "Commandstats", fill: commandStatsInfo, onRequest: true},
 		{title: "Errorstats", fill: errorStatsInfo},
 		{title: "Latencystats", fill: latencyStatsInfo, onRequest: true},
-		{title: "Cluster", fill: func(c *Call, info *Info) { info.Add("cluster_enabled", c.Settings().ClusterEnabled) }},
+		{title: "Cluster", fill: func(c *Call, info *Info) { info.Add("cluster_enabled", c.ShowsCluster()) }},
 		{title: "Cluster Info", fill: h.clusterStateInfo, onRequest: true},
 		{title: "Keyspace", fill: keyspaceInfo},
 	}
@@ -169,7 +171,7 @@ func info(c *Call, sections []infoSection) error {
 	all, defaults := asked("ALL") || asked("EVERYTHING"), len(c.Args) == 1 || asked("DEFAULT")
 	info := infos.Get().(*Info)
 	defer infos.Put(info)
-	*info = Info{text: info.text[:0]}
+	*info = Info{text: info.text[:0], proxied: c.Proxied()}
 	for i := range sections {
 		section := &sections[i]
 		if !all && !(defaults && !section.onRequest) && !asked(section.keyword) {

@@ -19,7 +19,10 @@ func (r Roles) statusFor(info *Info) *replication.Status {
 
 func (r Roles) replicationInfo(info *Info) {
 	status, settings := *r.statusFor(info), r.Settings.Get()
-	if addr, isReplica := r.Master(); isReplica {
+	if info.proxied {
+		status.Replicas = nil // A client that knew of them might go around its proxy.
+	}
+	if addr, isReplica := r.Master(); isReplica && !info.proxied {
 		info.Add("role", "slave")
 		describeLink(info, addr, status, settings)
 		describeLinkHistory(info, status.Link, r.Replicator.Traffic())
@@ -52,7 +55,7 @@ func (r Roles) replicationInfo(info *Info) {
 	}
 	info.Add("repl_backlog_first_byte_offset", firstByte)
 	info.Add("repl_backlog_histlen", int64(status.End-status.Start))
-	if r.Managed != nil {
+	if r.Managed != nil && !info.proxied {
 		describeMembership(info, r.Managed.Membership(), status)
 	}
 }

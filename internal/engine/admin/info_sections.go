@@ -2,6 +2,7 @@ package admin
 
 import (
 	"maps"
+	"net"
 	"runtime"
 	"slices"
 	"strconv"
@@ -32,7 +33,7 @@ func (h *host) serverInfo(c *Call, info *Info) {
 	info.Add("process_id", processID())
 	info.Add("process_supervised", c.Settings().Process.Supervisor())
 	info.Add("run_id", h.RunID())
-	info.Add("tcp_port", h.Server.Port())
+	info.Add("tcp_port", h.portFor(c))
 	info.Add("server_time_usec", c.Engine.Now().UnixMicro())
 	info.Add("uptime_in_seconds", uptime)
 	info.Add("uptime_in_days", uptime/(24*3600))
@@ -42,7 +43,22 @@ func (h *host) serverInfo(c *Call, info *Info) {
 	info.Add("config_file", c.Settings().File)
 	info.Add("availability_zone", c.Settings().AvailabilityZone)
 	info.addZeros("io_threads_active")
-	h.describeListeners(info)
+	if c.Proxied() {
+		info.Add("holdfast_proxy", true)
+	} else {
+		h.describeListeners(info)
+	}
+}
+
+// portFor gives a session the port of its proxy.
+func (h *host) portFor(c *Call) int {
+	if c.Proxied() {
+		if local, isTCP := c.Client.Conn.LocalAddr().(*net.TCPAddr); isTCP {
+			return local.Port
+		}
+		return 0
+	}
+	return h.Server.Port()
 }
 
 func persistenceInfo(c *Call, info *Info) {
@@ -126,7 +142,7 @@ func (h *host) describeUpkeep(info *Info) {
 }
 
 func (h *host) clusterStateInfo(c *Call, info *Info) {
-	if c.Settings().ClusterEnabled {
+	if c.ShowsCluster() {
 		info.write(h.Roles.view(c).Info(h.Roles.Managed.Membership().Relay))
 	}
 }

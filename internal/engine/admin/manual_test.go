@@ -45,6 +45,13 @@ func readManual(t *testing.T) (whole, introduction string) {
 
 func spoken(fullName string) string { return strings.ToUpper(strings.ReplaceAll(fullName, "|", " ")) }
 
+func differences(spec *admin.Spec) string {
+	if spec.Instead == "" {
+		return spec.Differs
+	}
+	return strings.TrimSpace(spec.Differs + " A proxy refuses it. " + spec.Instead)
+}
+
 func TestTheManualIsCurrent(t *testing.T) {
 	specs := slices.SortedFunc(slices.Values(wholeTable(t).All()), func(a, b *admin.Spec) int {
 		return strings.Compare(a.Group()+" "+spoken(a.FullName()), b.Group()+" "+spoken(b.FullName()))
@@ -64,7 +71,7 @@ func TestTheManualIsCurrent(t *testing.T) {
 			want += fmt.Sprintf("\n## %s\n\n| Command | What it does | How it differs |\n|---|---|---|\n", group)
 		}
 		usage := strings.TrimSpace(spoken(spec.FullName()) + " " + strings.ReplaceAll(spec.Syntax, "|", `\|`))
-		want += fmt.Sprintf("| `%s` | %s | %s |\n", usage, spec.Summary, spec.Differs)
+		want += fmt.Sprintf("| `%s` | %s | %s |\n", usage, spec.Summary, differences(spec))
 	}
 	if *update {
 		if err := os.WriteFile(manualPath, []byte(want), 0o644); err != nil {

@@ -36,12 +36,12 @@ func (h *host) migrateFamily() Family {
 			Keys:     []dispatch.KeySpec{{Flags: moved, Index: 3}, {Flags: moved | dispatch.Incomplete, Index: -2, Keyword: "KEYS", Last: -1}},
 			FindKeys: migrateKeys, Secret: isMigrateSecret,
 			Syntax:  `host port key|"" db timeout [COPY] [REPLACE] [AUTH password | AUTH2 user password] [KEYS key [key ...]]`,
-			Summary: "Moves keys to another server.",
+			Summary: "Moves keys to another server.", Instead: "Use DUMP and RESTORE, or `holdfast reshard`.",
 			Differs: "Each call opens a connection of its own. It holds up only the commands whose keys share a lock with its own. " +
 				"From an open slot to its importer, it is refused with COPY, to another database, and in a transaction or script."},
 		{Name: "restore-asking", Arity: -4, Flags: write | denyOOM | dispatch.Asking, Categories: acl.Dangerous, RunAdmin: restoreAsking,
 			Keys:   []dispatch.KeySpec{{Flags: dispatch.OW | dispatch.Update, Index: 1}},
-			Syntax: command.RestoreSyntax, Summary: "Is RESTORE, as MIGRATE sends it in a cluster."},
+			Syntax: command.RestoreSyntax, Summary: "Is RESTORE, as MIGRATE sends it in a cluster.", Instead: "Use RESTORE."},
 	}}
 }
 

@@ -22,13 +22,14 @@ const maxCapabilities = 32
 // syncFamily holds the commands that a replica sends its master.
 func (r Roles) syncFamily() Family {
 	const syncs = admin | noScript | dispatch.NoMulti | dispatch.NoAsyncLoading
+	const instead = "Follow a node, whose address `holdfast status` shows, or use `holdfast backup`."
 	return Family{Group: "server", Commands: []Spec{
-		{Name: "replconf", Arity: -1, Flags: admin | noScript | anyTime | allowBusy, RunAdmin: replconf, Syntax: "[option value ...]",
+		{Name: "replconf", Arity: -1, Flags: admin | noScript | anyTime | allowBusy, RunAdmin: replconf, Instead: instead, Syntax: "[option value ...]",
 			Summary: "Describes a replica to its master, before PSYNC.",
 			Differs: "A snapshot always has its checksum, and never comes over a second connection, so a replica that offers one does without."},
-		{Name: "psync", Arity: -3, Flags: syncs, RunAdmin: r.psync, Syntax: "replicationid offset",
+		{Name: "psync", Arity: -3, Flags: syncs, RunAdmin: r.psync, Instead: instead, Syntax: "replicationid offset",
 			Summary: "Turns the connection into a replica's link, from where its log ends if it can."},
-		{Name: "sync", Arity: 1, Flags: syncs, RunAdmin: r.sync,
+		{Name: "sync", Arity: 1, Flags: syncs, RunAdmin: r.sync, Instead: instead,
 			Summary: "Turns the connection into a replica's link, from a snapshot."},
 	}}
 }

@@ -24,15 +24,16 @@ func (r Roles) replicationFamily() Family {
 	const (
 		changesRole = admin | noScript | dispatch.Stale | dispatch.NoAsyncLoading
 		onlyByHand  = "A managed node refuses it: use `holdfast failover`."
+		instead     = "Use `holdfast failover`."
 	)
 	return Family{Group: "server", Commands: []Spec{
 		{Name: "replicaof", Arity: 3, Flags: changesRole, RunAdmin: r.replicaOf, Syntax: "host port | NO ONE",
-			Summary: "Makes the node a replica of another, or a master.", Differs: onlyByHand},
+			Summary: "Makes the node a replica of another, or a master.", Differs: onlyByHand, Instead: instead},
 		{Name: "slaveof", Arity: 3, Flags: changesRole, RunAdmin: r.replicaOf, Syntax: "host port | NO ONE",
-			Summary: "Is the older name of REPLICAOF.", Differs: onlyByHand},
+			Summary: "Is the older name of REPLICAOF.", Differs: onlyByHand, Instead: instead},
 		{Name: "failover", Arity: -1, Flags: admin | noScript | dispatch.Stale, RunAdmin: r.failover,
 			Syntax:  "[TO host port [FORCE]] [ABORT] [TIMEOUT milliseconds]",
-			Summary: "Swaps the roles of a master and one of its replicas.", Differs: onlyByHand},
+			Summary: "Swaps the roles of a master and one of its replicas.", Differs: onlyByHand, Instead: instead},
 		{Name: "role", Arity: 1, Flags: noScript | anyTime | fast, Categories: acl.Admin | acl.Dangerous, RunAdmin: r.role,
 			Summary: "Returns the node's role and the state of its replication."},
 	}}
@@ -98,7 +99,9 @@ func splitAddr(addr string) (host string, port int) {
 
 func (r Roles) role(c *Call) error {
 	status := r.Replicator.Status()
-	if addr, isReplica := r.Master(); isReplica {
+	if c.Proxied() {
+		status.Replicas = nil
+	} else if addr, isReplica := r.Master(); isReplica {
 		host, port := splitAddr(addr)
 		state, offset := cmp.Or(status.Link.State, replication.LinkDown), int64(-1)
 		if state == replication.LinkConnected {

@@ -13,7 +13,8 @@ const errNoShutdown = resp.Error("ERR Errors trying to SHUTDOWN. Check logs.")
 func (r Roles) shutdownFamily() Family {
 	return Family{Group: "server", Commands: []Spec{
 		{Name: "shutdown", Arity: -1, Flags: admin | noScript | anyTime | dispatch.NoMulti | allowBusy, RunAdmin: r.shutdown,
-			Syntax: "[NOSAVE | SAVE] [NOW] [FORCE] [SAFE] [FAILOVER] [ABORT]", Summary: "Stops the node.",
+			Instead: "Send SIGTERM to the proxy, or SHUTDOWN to a node.",
+			Syntax:  "[NOSAVE | SAVE] [NOW] [FORCE] [SAFE] [FAILOVER] [ABORT]", Summary: "Stops the node.",
 			Differs: "A managed master first hands over to a replica, unless NOW is given, so FAILOVER adds nothing."},
 	}}
 }

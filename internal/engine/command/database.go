@@ -29,7 +29,9 @@ const (
 func ParseDB(c *Call, arg []byte) (int, error) {
 	db, err := parse.IntIn(arg, math.MinInt32, math.MaxInt32, nil)
 	if err == nil && !hasDB(c, db) {
-		err = errDBRange
+		if err = errDBRange; db > 0 && c.Proxied() && c.Settings().ClusterEnabled {
+			err = resp.Errorf("%s: the nodes' setting cluster-databases is %d", errDBRange, c.Databases())
+		}
 	}
 	return int(db), err
 }
@@ -38,7 +40,7 @@ func hasDB(c *Call, db int64) bool { return db >= 0 && db < int64(c.Databases())
 
 func dbsize(c *Call) error {
 	c.Reply.Int(c.KeyCount())
-	return nil
+	return c.CheckCoversGroup()
 }
 
 func flushdb(c *Call) error { return flush(c, c.DB(), c.DB()) }
@@ -53,6 +55,9 @@ func flush(c *Call, first, last int) error {
 	}
 	if rest.More() {
 		return parse.ErrSyntax
+	}
+	if err := c.CheckCoversGroup(); err != nil {
+		return err
 	}
 	if freed := c.Flush(first, last); !async {
 		c.ReplyAfter(freed)

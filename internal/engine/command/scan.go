@@ -23,6 +23,7 @@ var scanFamily = Family{Group: "generic", Category: acl.Keyspace, Commands: []Sp
 	{Name: "clusterscan", Arity: -2, Flags: readOnly | allKeys, Keys: firstKey(dispatch.NotKey), Run: clusterScan,
 		Tips:   []string{"nondeterministic_output", "request_policy:special", "response_policy:special"},
 		Syntax: "cursor [MATCH pattern] [COUNT count] [TYPE type] [SLOT slot]", Summary: "Walks through the keys of a database on all shards.",
+		Instead: "Use SCAN.",
 		Differs: "At a slot that moves key by key it answers TRYAGAIN, because neither node has all its keys."},
 	{Name: "keys", Arity: 2, Flags: readOnly | allKeys, Categories: acl.Dangerous, Run: matchingKeys,
 		Tips:   []string{"request_policy:all_shards", "nondeterministic_output_order"},
@@ -135,6 +136,9 @@ func scan(c *Call) error {
 }
 
 func matchingKeys(c *Call) error {
+	if err := c.CheckCoversGroup(); err != nil {
+		return err
+	}
 	o := scanOptions{count: math.MaxInt, pattern: c.Args[1]}
 	start := c.Reply.Mark()
 	_, found, err := o.writeKeys(c)
@@ -207,6 +211,9 @@ func slotOfPattern(pattern []byte) (slot slots.Slot, confined bool) {
 const maxExpiredDraws = 1000
 
 func randomKey(c *Call) error {
+	if err := c.CheckCoversGroup(); err != nil {
+		return err
+	}
 	var v keyspace.Value
 	for draws := 1; c.Random(&v); draws++ {
 		key := c.Keep(v.Key())

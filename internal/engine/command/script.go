@@ -145,7 +145,7 @@ func (s scripting) run(c *Call, p *script.Program, keyCount int, isFunction bool
 	switch {
 	case c.ExpectsDebugger() && !isFunction:
 		return resp.Error("ERR Holdfast has no Lua debugger, so the script was not run. Send SCRIPT DEBUG NO to run scripts for real.")
-	case p.Flags.Has(script.NoCluster) && c.Settings().ClusterEnabled:
+	case p.Flags.Has(script.NoCluster) && c.ShowsCluster():
 		return resp.Error("ERR Can not run script on cluster, 'no-cluster' flag is set.")
 	case readOnlyCommand && !undeclared && !p.Flags.Has(script.NoWrites):
 		return resp.Error("ERR Can not execute a script with write flag using *_ro command.")

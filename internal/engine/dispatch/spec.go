@@ -50,6 +50,8 @@ type Spec struct {
 	Summary string
 	// Differs says how the command differs from Redis's, for the manual.
 	Differs string
+	// Instead, if set, has the command refused through a proxy, and says what to do in its place.
+	Instead string
 
 	// The table fills in the rest.
 	fullName string

@@ -51,6 +51,9 @@ func (t *Table) add(names *map[string]*Spec, spec Spec, family Family, prefix st
 	if run := spec.RunAdmin; run != nil {
 		spec.Run = func(c *Call) error { return run(&c.client.admin) }
 	}
+	if spec.Instead != "" {
+		spec.Run = refusingSessions(spec.Run)
+	}
 	var implied acl.Category
 	if spec.Run != nil {
 		implied = family.Category

@@ -40,7 +40,7 @@ var byName = map[string]Func{
 	"save": first, "bgsave": first, "bgrewriteaof": first, "lastsave": all(least),
 	"config|set": first, "config|resetstat": first, "config|rewrite": first,
 
-	"info": all(info), "debug": some(debug), "acl|log": all(aclLog),
+	"info": all(info), "debug": some(debug), "acl|log": all(aclLog), "acl|save": first,
 	"slowlog|get": all(commandLog), "slowlog|len": all(sum), "slowlog|reset": first,
 	"commandlog|get": all(commandLog), "commandlog|len": all(sum), "commandlog|reset": first,
 	"latency|latest": all(latencyLatest), "latency|history": all(latencyHistory), "latency|histogram": all(latencyHistogram),
