@@ -33,6 +33,9 @@ func scanCollection[C collection](c *Call, get func(*Call, []byte) (C, error), s
 	if err != nil {
 		return err
 	}
+	if c.Proxied() {
+		cursor = unstamped(c, cursor) >> stampBits
+	}
 	elements, err := get(c, c.Args[1])
 	s, start := collectionScan{reply: c.Reply}, c.Reply.Mark()
 	if elements.Len() > 0 {
@@ -45,6 +48,9 @@ func scanCollection[C collection](c *Call, get func(*Call, []byte) (C, error), s
 		if s.cursor = step(elements, &s); s.cursor == 0 {
 			break
 		}
+	}
+	if c.Proxied() {
+		s.cursor = stamped(c, s.cursor<<stampBits)
 	}
 	replyScan(c.Reply, start, s.cursor, s.written)
 	return nil

@@ -17,7 +17,7 @@ import (
 )
 
 var scanFamily = Family{Group: "generic", Category: acl.Keyspace, Commands: []Spec{
-	{Name: "scan", Arity: -2, Flags: readOnly | dispatch.Roving, Run: scan,
+	{Name: "scan", Arity: -2, Flags: readOnly | dispatch.Roving, Run: scan, SessionSlot: slotOfScan,
 		Tips:   []string{"nondeterministic_output", "request_policy:special", "response_policy:special"},
 		Syntax: "cursor [MATCH pattern] [COUNT count] [TYPE type]", Summary: "Walks through the keys of a database."},
 	{Name: "clusterscan", Arity: -2, Flags: readOnly | allKeys, Keys: firstKey(dispatch.NotKey), Run: clusterScan,
@@ -130,7 +130,12 @@ func scan(c *Call) error {
 		return err
 	}
 	start := c.Reply.Mark()
-	cursor, found, err := o.writeKeys(c)
+	var found int
+	if c.Proxied() {
+		cursor, found, err = o.writeSessionKeys(c)
+	} else {
+		cursor, found, err = o.writeKeys(c)
+	}
 	replyScan(c.Reply, start, cursor, found)
 	return err
 }

@@ -85,9 +85,14 @@ func clusterScan(c *Call) error {
 	case starts || !wanted.Has(at.slot): // The client must first go to that slot's node.
 		at = clusterCursor{slot: wanted.First}
 	case !c.HasWhole(at.slot):
-		return resp.Errorf("TRYAGAIN Slot %d is moving key by key", at.slot)
+		return errSlotIsOpen(at.slot)
 	default:
-		at, found = o.writeSlots(c, at, wanted.Last)
+		if space := strconv.FormatUint(c.CursorSpace(), 36); at.space != space {
+			at.space, at.position = space, 0
+		}
+		if at, found, err = o.writeSlots(c, at, wanted.Last); err != nil {
+			return err
+		}
 	}
 	head := resp.Writer{Binary: c.Reply.Binary}
 	head.Array(2)
@@ -98,16 +103,16 @@ func clusterScan(c *Call) error {
 }
 
 // writeSlots is writeKeys from a cursor on, through the slots up to last that this node has in a row.
-func (o *scanOptions) writeSlots(c *Call, at clusterCursor, last slots.Slot) (next clusterCursor, found int) {
-	if space := strconv.FormatUint(c.CursorSpace(), 36); at.space != space {
-		at.space, at.position = space, 0
-	}
+func (o *scanOptions) writeSlots(c *Call, at clusterCursor, last slots.Slot) (next clusterCursor, found int, err error) {
 	w := keyWalk{scanOptions: o, call: c, left: o.count}
-	for yielded := w.left; w.left > 0 && c.HasWhole(at.slot); {
+	for yielded := w.left; w.left > 0; {
+		if err = c.ReachSlot(at.slot); err != nil || !c.HasWhole(at.slot) {
+			break
+		}
 		at.position = c.ScanSlot(at.slot, at.position, min(w.left, keysPerStep), w.visit)
 		if w.deleteExpired(); at.position == 0 {
 			if at.slot == last {
-				return clusterCursor{slot: slots.Count}, w.found
+				return clusterCursor{slot: slots.Count}, w.found, nil
 			}
 			at.slot++
 		}
@@ -116,5 +121,5 @@ func (o *scanOptions) writeSlots(c *Call, at clusterCursor, last slots.Slot) (ne
 			c.Yield()
 		}
 	}
-	return at, w.found
+	return at, w.found, err
 }

@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
+	"github.com/holdfast-kv/holdfast/internal/base/topology"
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/slots"
 )
@@ -12,6 +13,9 @@ import (
 
 // ShowsCluster reports whether the client takes this node for one of a cluster.
 func (c *Call) ShowsCluster() bool { return c.settings.ClusterEnabled && !c.Proxied() }
+
+// Epoch returns that of the master that runs the command.
+func (c *Call) Epoch() topology.Epoch { return c.state.Epoch }
 
 // HasEveryKey reports whether the command can reach all keys of the group: no other shard has any,
 // and it holds all stripes.

@@ -5,7 +5,10 @@
 // It contains no handlers and does not decide the node's role: it obeys a State.
 package dispatch
 
-import "github.com/holdfast-kv/holdfast/internal/network/acl"
+import (
+	"github.com/holdfast-kv/holdfast/internal/network/acl"
+	"github.com/holdfast-kv/holdfast/slots"
+)
 
 // A Spec describes a command. Dispatch, ACL, COMMAND and the manual all read it.
 type Spec struct {
@@ -25,6 +28,9 @@ type Spec struct {
 	// FindKeys replaces Keys in finding the keys, where options decide them. It
 	// appends to found, and must accept any arguments that fit Arity.
 	FindKeys func(args [][]byte, found []KeyArg) []KeyArg
+	// SessionSlot, if set, returns the slot by which a command without keys is routed when it comes
+	// through a proxy. It must accept any arguments that fit Arity.
+	SessionSlot func(args [][]byte) (slots.Slot, bool)
 	// Element, unless zero, is the argument that names a field or member of the
 	// first key, so that a pipeline can load it ahead.
 	Element int

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/base/clock"
+	"github.com/holdfast-kv/holdfast/internal/base/topology"
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/writelog/log"
 	"github.com/holdfast-kv/holdfast/slots"
@@ -23,6 +24,8 @@ const (
 // A State is what the engine may do. The zero State is a standalone master.
 type State struct {
 	Role Role
+	// Epoch is that of a managed master, and otherwise zero.
+	Epoch topology.Epoch
 	// Gate holds back output until the writes that it shows are committed. With
 	// none, replies leave at once.
 	Gate *log.Gate

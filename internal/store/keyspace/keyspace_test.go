@@ -186,6 +186,24 @@ func TestAScanVisitsLastingKeysOnceWhileSegmentsSplitAndMerge(t *testing.T) {
 	})
 }
 
+func TestTheCursorsOfAHugeSlotLeaveTheirLastBitsFree(t *testing.T) {
+	forEachShape(t, func(s *subject) {
+		const keys = 100_000
+		for i := range keys {
+			s.data.Insert(0, s.data.Locate(fmt.Appendf(nil, "{tag}%d", i)), String, 0, 0, &Value{})
+		}
+		seen, visits := map[string]bool{}, 0
+		for at, step := uint64(0), 0; step == 0 || at != 0; step++ {
+			if at = s.data.Scan(0, at, 1, func(v *Value) { seen[string(v.Key())], visits = true, visits+1 }); at%(1<<FreeCursorBits) != 0 {
+				s.Fatalf("the cursor is %#x", at)
+			}
+		}
+		if len(seen) != keys || visits != keys {
+			s.Fatalf("%d visits found %d keys", visits, len(seen))
+		}
+	})
+}
+
 func TestARoundVisitsEveryDueKey(t *testing.T) {
 	forEachShape(t, func(s *subject) {
 		for _, now := range []int64{300, 700, 2000} {

@@ -95,7 +95,7 @@ func (k *Keyspace) scanTable(db int, slot slots.Slot, from position, count int, 
 		}
 		// A small table is taken whole, however its few keys are spread.
 		refs, buckets := room[:0], max(min(count-visited, len(room)/2), 16)
-		from = t.visit(p, from, buckets, func(ref offheap.Ref) { refs = append(refs, ref) })
+		from = t.visitGrains(p, from, buckets, 1<<FreeCursorBits, func(ref offheap.Ref) { refs = append(refs, ref) })
 		visited += p.show(t, refs, visit)
 	}
 	return from, visited
