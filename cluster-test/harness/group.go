@@ -29,6 +29,8 @@ type Options struct {
 	// Shards is the size of a cluster, or 0 for a single shard that is no cluster.
 	Shards   int
 	Replicas int
+	// Proxies is how many proxies Start adds.
+	Proxies int
 	// DownAfter defaults to the constant.
 	DownAfter time.Duration
 	// Valved puts a valve before each process, so that Network can cut links.
@@ -36,8 +38,8 @@ type Options struct {
 	// Firewalled lets Network cut them with nftables instead. SmallDisks gives each
 	// process a disk that can be filled. Both need a Sandbox.
 	Firewalled, SmallDisks bool
-	// NodeProgram, if set, is run in place of the node's binary.
-	NodeProgram string
+	// NodeProgram, if set, is run in place of the node's binary, and ProxyProgram in place of holdfast.
+	NodeProgram, ProxyProgram string
 	// Release, if set, is a directory from BuildRelease, whose programs run until Process.Upgrade.
 	Release string
 	// Metrics gives each process a metrics-port.
@@ -45,13 +47,13 @@ type Options struct {
 	// Secure gives the group a Security. Unencrypted leaves TLS out of that.
 	Secure, Unencrypted bool
 	// DefaultFiles leaves out the --save "" with which nodes keep no files. NodeArgs come after that.
-	DefaultFiles           bool
-	NodeArgs, SentinelArgs []string
+	DefaultFiles                      bool
+	NodeArgs, SentinelArgs, ProxyArgs []string
 }
 
-// A Group is three sentinels and the nodes that they manage.
+// A Group is three sentinels and the nodes that they manage, and any proxies.
 type Group struct {
-	Sentinels, Nodes []*Process
+	Sentinels, Nodes, Proxies []*Process
 	// Network is nil unless the group is Valved or Firewalled.
 	Network *Network
 	// Security is nil unless the group is Secure.
@@ -79,6 +81,9 @@ func Start(t testing.TB, options Options) *Group {
 	g.MustCLI("create", "--shards", fmt.Sprint(shards), "--replicas", fmt.Sprint(options.Replicas), "--yes")
 	g.AwaitWhole()
 	g.AwaitSentinels()
+	for range options.Proxies {
+		g.AddProxy()
+	}
 	return g
 }
 
@@ -122,7 +127,9 @@ func (g *Group) StartSentinel(p *Process) {
 func (g *Group) newProcess(binary string, number int) *Process {
 	p := newProcess(g.t, binary, number)
 	p.security = g.Security
-	if g.options.Release != "" {
+	if p.isProxy() {
+		p.program = cmp.Or(g.options.ProxyProgram, Binary("holdfast"))
+	} else if g.options.Release != "" {
 		p.program = filepath.Join(g.options.Release, binary)
 	}
 	if g.options.Metrics {
@@ -131,7 +138,7 @@ func (g *Group) newProcess(binary string, number int) *Process {
 	if g.Network != nil {
 		g.Network.attach(p)
 	}
-	if g.options.SmallDisks {
+	if g.options.SmallDisks && !p.isProxy() {
 		p.mountSmallDisk()
 	}
 	return p
@@ -163,7 +170,7 @@ func addrs(processes []*Process) []string {
 	return addrs
 }
 
-// Processes returns the nodes, and then the sentinels.
+// Processes returns the nodes, and then the sentinels. It leaves out the proxies.
 func (g *Group) Processes() []*Process { return slices.Concat(g.Nodes, g.Sentinels) }
 
 // NodeAddrs returns the nodes' addresses.

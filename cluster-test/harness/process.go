@@ -19,7 +19,7 @@ import (
 // logTailLines is how much of each log a failed test shows.
 const logTailLines = 40
 
-// A Process is a node or a sentinel, through all its runs.
+// A Process is a node, a sentinel or a proxy, through all its runs.
 type Process struct {
 	// Args are given to each run, after the address and the directory.
 	Args []string
@@ -98,6 +98,11 @@ func (p *Process) Start() {
 	p.t.Helper()
 	argv := []string{p.program, "--bind", "127.0.0.1", "--port", fmt.Sprint(p.port), "--dir", p.dir}
 	argv = append(argv, p.security.processFlags(p.port)...)
+	if p.isProxy() {
+		argv = slices.Insert(argv, 1, "proxy")
+	} else if p.security != nil {
+		argv = append(argv, "--aclfile", p.security.aclFile)
+	}
 	if p.sourceIP != "" {
 		argv = append(argv, "--bind-source-addr", p.sourceIP, "--announce-port", fmt.Sprint(p.publicPort))
 	}

@@ -77,7 +77,7 @@ func (s *Security) processFlags(port int) []string {
 	if s == nil {
 		return nil
 	}
-	flags := append(s.cliFlags(), "--aclfile", s.aclFile)
+	flags := s.cliFlags()
 	if s.Encrypted {
 		flags = append(flags, "--port", "0", "--tls-port", fmt.Sprint(port), "--tls-cluster", "yes")
 	}
