@@ -87,6 +87,9 @@ func (p *Proxy) SetSystemCeiling(system ceiling.Ceiling) { p.memory.SetSystemCei
 // Ceiling returns the most that the whole process may take.
 func (p *Proxy) Ceiling() ceiling.Ceiling { return p.memory.Ceiling() }
 
+// HasOwnCeiling reports whether memory-ceiling is given.
+func (p *Proxy) HasOwnCeiling() bool { return p.memory.MemoryCeiling != 0 }
+
 // GoMemoryLimit returns where the garbage collector should keep Go's memory, or zero if that is unknown.
 func (p *Proxy) GoMemoryLimit() int64 { return p.Ceiling().Bytes / 4 * 3 }
 

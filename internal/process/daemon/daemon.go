@@ -1,5 +1,5 @@
-// Package daemon holds what a node's and a sentinel's process have in common:
-// the log, the control port and the way from main to Run.
+// Package daemon holds what the processes of nodes, sentinels and proxies have in
+// common: the log, the control port and the way from main to Run.
 package daemon
 
 import (

@@ -33,14 +33,17 @@ const (
 	idleTimeout = 90 * time.Second
 )
 
-// A Process is a node or a sentinel. Its methods never wait behind a data lock. If
-// it is an http.Handler too, it gets every other path.
+// A Process is a node, a sentinel or a proxy. Its methods never wait behind a data lock.
+// If it is an http.Handler too, it gets every other path.
 type Process interface {
 	Collect(*Scrape)
 	// Unready says why clients should not be sent here, nor the next process
 	// restarted. It returns "" if there is no reason.
 	Unready() string
 }
+
+// A Diskless process keeps nothing in dir, so that a full disk is no news of it.
+type Diskless interface{ KeepsNoFiles() }
 
 // An Endpoint is a process's HTTP server.
 type Endpoint struct {
@@ -60,9 +63,13 @@ func Serve(present func() *config.Common, store *credentials.Store, logger *slog
 	if err != nil {
 		return nil, err
 	}
+	dir := settings.Dir
+	if _, diskless := process.(Diskless); diskless {
+		dir = ""
+	}
 	e := new(Endpoint)
 	e.server = &http.Server{
-		Handler: routes(collector{process, settings.Dir, store}, present, logger), ConnState: e.track, ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
+		Handler: routes(collector{process, dir, store}, present, logger), ConnState: e.track, ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
 		MaxHeaderBytes: maxHeaderBytes, ReadTimeout: readTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout,
 	}
 	for _, listener := range listeners {

@@ -21,6 +21,7 @@ const firstBound, lastBound time.Duration = 1 << 12, 1 << 32
 
 type collector struct {
 	Process
+	// dir is empty for a process that is Diskless.
 	dir         string
 	credentials *credentials.Store
 }
@@ -33,7 +34,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	s.With("version", version.Holdfast).Flag("build_info", "Always 1. The label names the release.", true)
 	s.Flag("ready", "Whether /readyz succeeds.", c.Unready() == "")
 	var disk unix.Statfs_t
-	if unix.Statfs(c.dir, &disk) == nil {
+	if c.dir != "" && unix.Statfs(c.dir, &disk) == nil {
 		s.Gauge("disk_free_bytes", "Room that the process may still use on the file system of dir.", int64(disk.Bavail*uint64(disk.Bsize)))
 		s.Gauge("disk_size_bytes", "The size of that file system.", int64(disk.Blocks*uint64(disk.Bsize)))
 	}
