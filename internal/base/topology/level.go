@@ -12,6 +12,8 @@ const (
 	// LevelContacts adds a node's BusPort and Contact, and users that are limited to some databases.
 	LevelContacts Level = 2
 
+	// LevelSessions adds the sessions of proxies, and their receipts. It came with the same release.
+	LevelSessions = LevelContacts
 	// SupportedLevel is the highest that this release understands.
 	SupportedLevel = LevelContacts
 )

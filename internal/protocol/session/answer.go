@@ -1,0 +1,148 @@
+package session
+
+import "slices"
+
+// Receive takes a message that has come on a link. It keeps none of its bytes.
+func (r *Router) Receive(link *Link, m *Message) {
+	link.heard = r.now
+	s := r.byID[m.Session]
+	if link.shard.link != link || s == nil {
+		return
+	}
+	f := s.flightAt(link.shard)
+	switch ours := f != nil && f.link == link && f.frame == m.Frame; {
+	case m.Kind == Answer && ours:
+		r.answered(s, f, m)
+	case m.Kind == Waiting && ours:
+		r.waits(s, f, m)
+	case m.Kind == Push:
+		r.pushed(s, link.shard, m.Body)
+	case m.Kind == Closed:
+		r.end(s, Finished)
+	}
+}
+
+func (r *Router) waits(s *Session, f *flight, m *Message) {
+	if f.waits = true; m.Flags&Blocked != 0 {
+		if s.stuck = false; !s.blocked {
+			s.blocked, s.blockedAt = true, r.now
+		}
+	}
+	if len(m.Body) > 0 {
+		s.queue.rewriteFirst(m.Body)
+	}
+	if s.leaving {
+		r.interrupt(s)
+	}
+}
+
+func (r *Router) pushed(s *Session, from *shard, output []byte) {
+	switch {
+	case s.gathering != nil && s.gathering.partOf(from) != nil:
+		// It follows that shard's reply, which the client does not have yet.
+		s.gathering.pushes = append(s.gathering.pushes, output...)
+	case s.traits.Has(Listens | Tracks | RESP3):
+		r.outlet.Deliver(s, output)
+	}
+}
+
+func (r *Router) answered(s *Session, open *flight, m *Message) {
+	f := *open
+	*open, s.flights = s.flights[len(s.flights)-1], s.flights[:len(s.flights)-1]
+	if m.Outcome == Unknown || m.Count > f.count {
+		r.end(s, InDoubt)
+		return
+	}
+	if f.inquired {
+		r.countInquiry(m.Count)
+	}
+	switch {
+	case m.Count == 0:
+		r.refused(s, &f, m)
+	case s.gathering != nil:
+		r.gathered(s, &f, m)
+	case f.picked != nil:
+		r.keepReplies(s, &f, m)
+	default:
+		r.outlet.Deliver(s, m.Body)
+		r.finish(s, m.Count, m.Note, f.shard)
+	}
+	if m.Count < f.count && !f.inquired {
+		s.window = max(2*m.Count, minWindow)
+	} else {
+		s.window = min(2*s.window, maxWindow)
+	}
+	switch {
+	case m.Outcome == Ended:
+		r.end(s, Finished)
+	case f.inquired && s.traits.Has(Listens):
+		// It subscribed in that frame, on a link that is gone.
+		r.end(s, MissedMessages)
+	case f.inquired:
+		r.attach(s, f.shard)
+	}
+	r.Advance(s)
+}
+
+func (r *Router) countInquiry(recovered int) {
+	if r.Counts.Recovered += int64(recovered); recovered == 0 {
+		r.Counts.Resent++
+	}
+}
+
+// refused takes an answer by which nothing ran.
+func (r *Router) refused(s *Session, f *flight, m *Message) {
+	switch first := f.picked == nil || f.picked[0] == 0; {
+	case m.Outcome == Ended:
+		r.outlet.Deliver(s, m.Body)
+	case m.Outcome == Proceed || !first:
+	case m.Outcome == Ask && len(s.flights) == 0 && r.importer(f.shard, m) != nil:
+		s.asked = r.importer(f.shard, m)
+	default:
+		s.refusal = string(m.Body)
+	}
+	// Refilling a transaction's queue may have spoiled it.
+	if len(m.Note) > 0 && s.gathering == nil && f.picked == nil {
+		r.adopt(s, 0, m.Note, f.shard)
+	}
+}
+
+// importer returns the shard to which an Ask refers, or nil if the topology does not show that yet.
+func (r *Router) importer(source *shard, m *Message) *shard {
+	for _, open := range source.Migrating {
+		if at := slices.IndexFunc(r.shards, func(other *shard) bool { return other.ID == open.Peer }); open.Slot == m.Slot && at >= 0 {
+			return r.shards[at]
+		}
+	}
+	return nil
+}
+
+// finish drops the oldest commands, whose replies were delivered. state is empty unless they changed it, at a shard or with nil at all.
+func (r *Router) finish(s *Session, count int, state State, at *shard) {
+	if len(state) > 0 || s.traits.Has(InMulti|Watching) {
+		r.adopt(s, count, state, at)
+	}
+	s.queue.drop(count)
+	s.stuck, s.blocked = false, false
+	r.Counts.Commands += int64(count)
+}
+
+func (r *Router) adopt(s *Session, count int, state State, at *shard) {
+	if len(state) > 0 {
+		s.state = append(s.state[:0], state...)
+	}
+	before := s.traits
+	after, queued, _ := s.state.Parts()
+	s.transaction.follow(&s.queue, count, before, after, queued)
+	if s.traits = after; len(state) == 0 {
+		return
+	}
+	for i := range s.seats {
+		// Shards that push must know at once. The others are told with the next frame.
+		if place := &s.seats[i]; place.shard != at {
+			if place.current = false; place.link != nil && (before | after).Has(Listens|Tracks) {
+				r.attach(s, place.shard)
+			}
+		}
+	}
+}

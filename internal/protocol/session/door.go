@@ -1,0 +1,91 @@
+package session
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/holdfast-kv/holdfast/internal/base/clock"
+	"github.com/holdfast-kv/holdfast/internal/base/topology"
+)
+
+const (
+	// maxAccounts is above one for each core of a thousand proxies.
+	maxAccounts = 1 << 16
+	// maxKeep bounds what a Greeting may ask for.
+	maxKeep = 2 * time.Hour
+)
+
+// A Door admits the links of one master in one epoch. No link outlives it, so a frame that was
+// delayed cannot run in a later epoch. L is the driver's handle on a link.
+type Door[L comparable] struct {
+	epoch  topology.Epoch
+	ledger *Ledger
+	opened clock.Instant
+	guests map[Account]*guest[L]
+}
+
+// A guest is an account's newest link. left is when that ended.
+type guest[L comparable] struct {
+	link       L
+	generation Generation
+	present    bool
+	left       clock.Instant
+}
+
+// NewDoor returns the door of an epoch.
+func NewDoor[L comparable](now clock.Instant, epoch topology.Epoch, ledger *Ledger) *Door[L] {
+	return &Door[L]{epoch: epoch, ledger: ledger, opened: now, guests: map[Account]*guest[L]{}}
+}
+
+// Admit takes a new link. It returns the account's last one, or the zero L. Before the Welcome, the
+// driver must close that and see its last command end, then log Open, and then see the log committed.
+func (d *Door[L]) Admit(g Greeting, link L) (fenced L, err error) {
+	last := d.guests[g.Account]
+	switch {
+	case g.Epoch != d.epoch:
+		return fenced, fmt.Errorf("the link is for epoch %d, and this master has %d", g.Epoch, d.epoch)
+	case last != nil && g.Generation <= last.generation:
+		return fenced, errors.New("the proxy has made a later link")
+	case last == nil && len(d.guests) >= maxAccounts:
+		return fenced, fmt.Errorf("a master takes at most %d links of proxies", maxAccounts)
+	case last != nil:
+		fenced = last.link
+	}
+	d.guests[g.Account] = &guest[L]{link: link, generation: g.Generation, present: true}
+	return fenced, nil
+}
+
+// Open returns a link's Reception, and the record to log for it, if any.
+func (d *Door[L]) Open(g Greeting) (Reception, Record) {
+	if b := d.ledger.books()[g.Account]; b != nil {
+		return Reception{Opening: b.opening}, nil
+	}
+	return Reception{Opening: g.Generation}, appendOpen(nil, g.Account, g.Generation, min(g.Keep, maxKeep))
+}
+
+// Leave says that a link has ended, and its last command too.
+func (d *Door[L]) Leave(now clock.Instant, account Account, link L) {
+	if g := d.guests[account]; g != nil && g.link == link {
+		*g = guest[L]{generation: g.generation, left: now}
+	}
+}
+
+// Lapse returns the records that close the accounts which have long had no link. They must be
+// logged before the next Open.
+func (d *Door[L]) Lapse(now clock.Instant) (records []Record) {
+	books := d.ledger.books()
+	for _, account := range slices.Sorted(maps.Keys(books)) {
+		g := d.guests[account]
+		if g == nil {
+			g = &guest[L]{left: d.opened}
+		}
+		if !g.present && now.Sub(g.left) > books[account].keep {
+			records = append(records, beginRecord(nil, lapseRecord, account))
+		}
+	}
+	maps.DeleteFunc(d.guests, func(account Account, g *guest[L]) bool { return !g.present && books[account] == nil })
+	return records
+}

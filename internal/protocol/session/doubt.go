@@ -1,0 +1,73 @@
+package session
+
+import "slices"
+
+// settleDoubts asks about the frames whose links broke. It asks the shard that they were sent to,
+// wherever their slots are now, and nothing else of the session runs before it knows.
+func (r *Router) settleDoubts(s *Session) {
+	s.flights = slices.DeleteFunc(s.flights, func(f flight) bool {
+		harmless := f.link == nil && !f.writes
+		if harmless {
+			r.Counts.Resent++
+		}
+		return harmless
+	})
+	for i := range s.flights {
+		switch f := &s.flights[i]; {
+		case f.link != nil:
+		case f.shard.removed || f.shard.linked && !r.canKnow(f) || !f.shard.linked && r.outOfPatience(s):
+			r.end(s, InDoubt)
+			return
+		case f.shard.linked:
+			f.link, f.inquired = f.shard.link, true
+			r.send(f.link, s, Message{Kind: Inquire, Frame: f.frame})
+		default:
+			r.park(s)
+		}
+	}
+}
+
+// canKnow reports whether the lack of a receipt would prove that a frame has had no effect.
+func (r *Router) canKnow(f *flight) bool {
+	link, loss := f.shard.link, r.group.LossOf(f.shard.ID)
+	return link.opening == f.opening && (link.Greeting.Epoch == f.epoch || loss == nil || loss.Epoch <= f.epoch)
+}
+
+// outOfPatience is for a session that gets nowhere.
+func (r *Router) outOfPatience(s *Session) bool {
+	if !s.stuck {
+		s.stuck, s.stuckAt = true, r.now
+	}
+	return r.now.Sub(s.stuckAt) >= r.options.HoldTimeout
+}
+
+const errNoMaster = "MASTERDOWN The command was not run: its shard has had no master that the proxy can reach for hold-timeout"
+
+// hold has the first command wait, or fails it if it has waited too long. It reports whether there may be another to try.
+func (r *Router) hold(s *Session) bool {
+	if !r.outOfPatience(s) {
+		r.park(s)
+		return false
+	}
+	first, refusal := s.queue.at(0), s.refusal
+	if s.gathering != nil && first.Writes {
+		r.end(s, InDoubt)
+		return false
+	}
+	if refusal == "" {
+		refusal = errNoMaster
+	}
+	r.Counts.TimedOut++
+	if !s.traits.Has(Muted) {
+		r.outlet.Deliver(s, []byte("-"+refusal+"\r\n"))
+	}
+	// Later commands would not do what the client meant.
+	if first.Role >= Stateful || s.traits.Has(InMulti|Muted) {
+		r.end(s, Finished)
+		return false
+	}
+	r.endGathering(s)
+	s.refusal, s.blocked = "", false
+	s.queue.drop(1)
+	return true
+}

@@ -1,0 +1,78 @@
+package session
+
+import "slices"
+
+// A gathering is the answers so far to a command that runs on every shard.
+type gathering struct {
+	parts []part
+	// pushes came after their shards' answers.
+	pushes []byte
+}
+
+type part struct {
+	shard  *shard
+	layout Layout
+	reply  []byte
+	state  State
+}
+
+func (g *gathering) partOf(at *shard) *part {
+	for i := range g.parts {
+		if g.parts[i].shard == at {
+			return &g.parts[i]
+		}
+	}
+	return nil
+}
+
+// gather sends the first command to the shards that have not answered it, or that have other slots
+// by now. It begins only if all of them are there.
+func (r *Router) gather(s *Session) bool {
+	first := s.queue.at(0)
+	if s.gathering != nil {
+		s.gathering.parts = slices.DeleteFunc(s.gathering.parts, func(p part) bool { return p.layout != 0 && p.layout != p.shard.layout })
+	}
+	missing := slices.DeleteFunc(slices.Clone(r.shards), func(at *shard) bool { return s.gathering != nil && s.gathering.partOf(at) != nil })
+	if slices.ContainsFunc(missing, func(at *shard) bool { return !at.linked }) {
+		return false
+	}
+	if s.gathering == nil {
+		s.gathering = new(gathering)
+	}
+	for _, at := range missing {
+		r.launch(s, at, plan{count: 1, writes: first.Writes, whole: first.Reach == AllSlots, flags: Bare})
+	}
+	if len(missing) == 0 {
+		r.merge(s)
+	}
+	return true
+}
+
+func (r *Router) gathered(s *Session, f *flight, m *Message) {
+	s.gathering.parts = append(s.gathering.parts, part{f.shard, f.layout, slices.Clone(m.Body), slices.Clone(m.Note)})
+	if len(m.Note) > 0 {
+		s.seatAt(f.shard).current = false
+	}
+}
+
+func (r *Router) merge(s *Session) {
+	replies := make([][]byte, len(r.shards))
+	for i, at := range r.shards {
+		replies[i] = s.gathering.partOf(at).reply
+	}
+	state := s.gathering.partOf(r.shards[0]).state
+	if len(replies) == 1 {
+		r.outlet.Deliver(s, replies[0])
+	} else {
+		r.outlet.Merge(s, s.queue.textOf(0, 1), replies)
+	}
+	r.endGathering(s)
+	r.finish(s, 1, state, nil)
+}
+
+func (r *Router) endGathering(s *Session) {
+	if s.gathering != nil {
+		r.outlet.Deliver(s, s.gathering.pushes)
+		s.gathering = nil
+	}
+}

@@ -1,0 +1,200 @@
+package session
+
+import (
+	"slices"
+	"time"
+
+	"github.com/holdfast-kv/holdfast/internal/base/clock"
+	"github.com/holdfast-kv/holdfast/internal/base/topology"
+	"github.com/holdfast-kv/holdfast/slots"
+)
+
+// A Link is one connection to one master, in one epoch.
+type Link struct {
+	Greeting Greeting
+	Master   topology.Node
+	// Driver is the Outlet's own.
+	Driver any
+
+	shard   *shard
+	opening Generation
+	heard   clock.Instant
+}
+
+// A shard is one of the topology's.
+type shard struct {
+	*topology.Shard
+	layout Layout
+	// link is nil, or else usable if linked is set.
+	link    *Link
+	linked  bool
+	dialAt  clock.Instant
+	removed bool
+}
+
+// nullInvalidation tells a client of RESP3 to drop all that it has cached.
+const nullInvalidation = ">2\r\n$10\r\ninvalidate\r\n_\r\n"
+
+// silence is how long a link may bring nothing. A master that has stopped is replaced sooner.
+func (r *Router) silence() time.Duration { return 2 * r.group.DownAfter }
+
+// Learn takes a newer topology.
+func (r *Router) Learn(group *topology.Group) {
+	known := map[topology.ShardID]*shard{}
+	for _, old := range r.shards {
+		known[old.ID] = old
+		if old.removed = group.Shard(old.ID) == nil; old.removed {
+			r.unlink(old)
+		}
+	}
+	r.group, r.shards = group, nil
+	clear(r.owners[:])
+	for i := range group.Shards {
+		next := known[group.Shards[i].ID]
+		if next == nil {
+			next = new(shard)
+			r.closeListeners()
+		}
+		r.shards = append(r.shards, next)
+		r.update(next, &group.Shards[i])
+	}
+	r.keepLinks()
+	r.unpark()
+}
+
+// update is for the last of the shards.
+func (r *Router) update(at *shard, next *topology.Shard) {
+	if at.Shard = next; r.group.Cluster {
+		at.layout = LayoutOf(new(slots.SetOf(next.Slots...)))
+	}
+	for _, owned := range next.Slots {
+		for slot := int(owned.First); slot <= int(owned.Last); slot++ {
+			r.owners[slot] = uint16(len(r.shards))
+		}
+	}
+	if link := at.link; link != nil && (link.Greeting.Epoch != next.Epoch || link.Master.ControlAddr() != r.group.Node(next.Master.Node).ControlAddr()) {
+		r.unlink(at)
+		at.dialAt = r.now
+	}
+}
+
+func (r *Router) keepLinks() {
+	if r.group == nil || r.group.Level < topology.LevelSessions {
+		return
+	}
+	for _, at := range r.shards {
+		if at.link != nil && r.now.Sub(at.link.heard) > r.silence() {
+			r.unlink(at)
+		}
+		if master := r.group.Node(at.Master.Node); at.link == nil && r.now >= at.dialAt && !master.Displaced {
+			r.lastGeneration++
+			at.link = &Link{Master: *master, shard: at, heard: r.now, Greeting: Greeting{
+				Account: r.options.Account, Generation: r.lastGeneration, Epoch: at.Epoch, Keep: r.options.Keep, Silence: r.silence(),
+			}}
+			r.outlet.Dial(at.link)
+		}
+	}
+	if r.now >= r.beatAt {
+		r.beatAt = r.now.Add(min(r.group.DownAfter/4, time.Second))
+		r.beat()
+	}
+}
+
+func (r *Router) beat() {
+	open := r.scratch[:0]
+	for _, s := range r.sessions {
+		for _, f := range s.flights {
+			if f.writes {
+				open = order.AppendUint64(open, uint64(f.frame))
+			}
+		}
+	}
+	for _, at := range r.shards {
+		if at.linked {
+			r.send(at.link, nil, Message{Kind: Beat, Frame: r.lastFrame + 1, Body: open})
+		}
+	}
+}
+
+// Heard says that bytes have come on a link, though perhaps no whole message.
+func (r *Router) Heard(link *Link) { link.heard = r.now }
+
+// Welcomed takes a master's reply to the Greeting.
+func (r *Router) Welcomed(link *Link, reception Reception) {
+	at := link.shard
+	if at.link != link {
+		return
+	}
+	link.opening, link.heard, at.linked = reception.Opening, r.now, true
+	for _, s := range r.sessions {
+		if s.traits.Has(Broadcast) && s.seatAt(at) == nil {
+			s.seats = append(s.seats, seat{shard: at})
+		}
+		// A receipt may bring replies that no master tracks, so the invalidation must follow it.
+		if f := s.flightAt(at); s.seatAt(at) != nil && (f == nil || !f.writes) {
+			r.attach(s, at)
+		}
+	}
+	r.unpark()
+}
+
+// Broken says that a link has ended, or could not be made.
+func (r *Router) Broken(link *Link) {
+	if link.shard.link == link {
+		r.unlink(link.shard)
+	}
+}
+
+func (r *Router) unlink(at *shard) {
+	link, wasLinked := at.link, at.linked
+	if link != nil {
+		r.outlet.Drop(link)
+	}
+	if at.link, at.linked, at.dialAt = nil, false, r.now.Add(r.group.DownAfter/60); !wasLinked {
+		return
+	}
+	r.Counts.LinksLost++
+	at.dialAt = r.now
+	for _, s := range r.sessions {
+		if place := s.seatAt(at); place != nil && place.link != nil {
+			place.link, place.current = nil, false
+			if s.traits&(Tracks|RESP3|Redirects) == Tracks|RESP3 {
+				r.outlet.Deliver(s, []byte(nullInvalidation))
+			}
+		}
+		if f := s.flightAt(at); f != nil {
+			f.link, f.waits = nil, false
+			r.park(s)
+		}
+	}
+	r.closeListeners()
+}
+
+// closeListeners follows any change of the links, since each listener must hear every shard.
+func (r *Router) closeListeners() {
+	for _, s := range slices.Clone(r.sessions) {
+		if s.traits.Has(Listens) || s.gathering != nil && s.queue.at(0).Role == Subscribes {
+			r.end(s, MissedMessages)
+		}
+	}
+}
+
+// firstLinked returns where commands without keys go, or nil. A shard without slots may be about to be removed.
+func (r *Router) firstLinked() *shard {
+	for _, at := range r.shards {
+		if at.linked && len(at.Slots) > 0 {
+			return at
+		}
+	}
+	return nil
+}
+
+// Links counts the shards, and those that have a link.
+func (r *Router) Links() (shards, linked int) {
+	for _, at := range r.shards {
+		if at.linked {
+			linked++
+		}
+	}
+	return len(r.shards), linked
+}

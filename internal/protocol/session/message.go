@@ -1,0 +1,168 @@
+// Package session makes each command that passes through a proxy apply once, whichever master
+// or link fails. A Router decides for the proxy. A Door, a Progress and the Ledger decide for a
+// master. None of them does I/O, reads a clock or knows what a command means.
+//
+// A session is one client of a proxy. Its commands travel in numbered frames, and it has at most
+// one frame under way at a shard. A master may stop after any command of a frame. So all that
+// there is to know of a frame is how many of its commands ran, and their replies. A write logs
+// that as a receipt, and a Router that has lost an answer inquires before it does anything else.
+package session
+
+import (
+	"encoding/binary"
+	"hash/crc32"
+	"time"
+
+	"github.com/holdfast-kv/holdfast/internal/base/topology"
+	"github.com/holdfast-kv/holdfast/slots"
+)
+
+type (
+	// An Account is the name of one Router. It is random, and never used again.
+	Account uint64
+	// An ID is a session's CLIENT ID. Its low 32 bits differ among the open sessions of an account.
+	ID int64
+	// A Frame numbers an account's frames, from 1.
+	Frame uint64
+	// A Generation numbers an account's links, from 1.
+	Generation uint64
+)
+
+// A Kind says what a Message is, and which of its fields count.
+type Kind uint8
+
+// These go from a proxy to a master.
+const (
+	// Hello opens a link. Body is a Greeting as JSON.
+	Hello Kind = iota + 1
+	// Attach creates a session on the master, or brings it up to date. Note is its State, and Body
+	// describes its client. It empties the queue of a transaction.
+	Attach
+	// Run is a frame. The first Count commands of Body only fill that queue again. A Note is the
+	// error with which the next is to be refused.
+	Run
+	// Inquire asks for the Answer to a frame that was sent on an earlier link.
+	Inquire
+	// Interrupt ends a session's wait, if it is in one, and then the session.
+	Interrupt
+	// Detach ends a session.
+	Detach
+	// Prime offers the script in Body, which the session is about to call by its SHA-1.
+	Prime
+	// Beat shows that a link lives, and is sent back. All frames before Frame have had their
+	// answers, except those that Body lists.
+	Beat
+)
+
+// These go from a master to a proxy.
+const (
+	// Welcome answers Hello. Body is a Reception as JSON.
+	Welcome Kind = iota + 64
+	// Answer says that the first Count commands of a frame ran, and that the rest never will. Body
+	// has their replies, or if there are none why the first was refused. A Note is the new State.
+	Answer
+	// Waiting says that a frame waits. A Body is what to send in place of its first command, if that has to run again.
+	Waiting
+	// Push is output that is no reply.
+	Push
+	// Closed says that the master has closed a session.
+	Closed
+)
+
+// Flags qualify a Message.
+type Flags uint8
+
+const (
+	// Lost goes with Attach: the shard has forgotten what the session had read.
+	Lost Flags = 1 << iota
+	// Asking goes with Run, as ASKING does with a command.
+	Asking
+	// Bare goes with Run. No push may be mixed into the replies.
+	Bare
+	// Blocked goes with Waiting: the command waits because it asked to.
+	Blocked
+	// Guarded goes with Welcome and Beat: the default user has a password.
+	Guarded
+)
+
+// An Outcome says why a frame went no further.
+type Outcome uint8
+
+const (
+	// Proceed lets the rest, if any, follow at once.
+	Proceed Outcome = iota
+	// Later refuses the next command for now. Another master, or a newer topology, may take it.
+	Later
+	// Ask sends the next command to the shard that imports Slot.
+	Ask
+	// Ended closes the session after these replies.
+	Ended
+	// Unknown answers an inquiry about a frame whose replies were too large to keep.
+	Unknown
+)
+
+// A Message is what a link carries.
+type Message struct {
+	Kind    Kind
+	Flags   Flags
+	Outcome Outcome
+	Slot    slots.Slot
+	Session ID
+	Frame   Frame
+	Count   int
+	// Layout, unless zero, has a frame refused by a master with other slots.
+	Layout Layout
+	// Waited is how long the frame's first command was blocked at earlier masters.
+	Waited     time.Duration
+	Note, Body []byte
+}
+
+// HeaderBytes is the length of what comes before a message's Note and Body.
+const HeaderBytes = 41
+
+var order = binary.LittleEndian
+
+// AppendHeader appends all of a message but its Note and Body, which must each be below 4 GB.
+func (m *Message) AppendHeader(to []byte) []byte {
+	to = order.AppendUint16(append(to, byte(m.Kind), byte(m.Flags), byte(m.Outcome)), uint16(m.Slot))
+	to = order.AppendUint64(order.AppendUint64(to, uint64(m.Session)), uint64(m.Frame))
+	to = order.AppendUint32(order.AppendUint32(to, uint32(m.Count)), uint32(m.Layout))
+	to = order.AppendUint32(to, uint32(min(m.Waited.Milliseconds(), 1<<32-1)))
+	return order.AppendUint32(order.AppendUint32(to, uint32(len(m.Note))), uint32(len(m.Body)))
+}
+
+// ParseHeader undoes AppendHeader, and leaves Note and Body empty.
+func (m *Message) ParseHeader(header *[HeaderBytes]byte) (noteBytes, bodyBytes int) {
+	*m = Message{
+		Kind: Kind(header[0]), Flags: Flags(header[1]), Outcome: Outcome(header[2]), Slot: slots.Slot(order.Uint16(header[3:]) % slots.Count),
+		Session: ID(order.Uint64(header[5:])), Frame: Frame(order.Uint64(header[13:])),
+		Count: int(order.Uint32(header[21:])), Layout: Layout(order.Uint32(header[25:])),
+		Waited: time.Duration(order.Uint32(header[29:])) * time.Millisecond,
+	}
+	return int(order.Uint32(header[33:])), int(order.Uint32(header[37:]))
+}
+
+// A Greeting is what a proxy says first.
+type Greeting struct {
+	Account    Account        `json:"account"`
+	Generation Generation     `json:"generation"`
+	Epoch      topology.Epoch `json:"epoch"`
+	// Keep is how long the shard is to keep the account without a link.
+	Keep time.Duration `json:"keep"`
+	// Silence is how long either side waits to hear from the other.
+	Silence time.Duration `json:"silence"`
+}
+
+// A Reception is a master's reply to that.
+type Reception struct {
+	// Opening is the link that opened the account. While it stays the same, no receipt has lapsed.
+	Opening Generation `json:"opening"`
+	// Renames are the node's rename-command lines.
+	Renames [][]string `json:"renames,omitempty"`
+}
+
+// A Layout stands for a set of slots. It is never zero.
+type Layout uint32
+
+// LayoutOf returns that of a set.
+func LayoutOf(set *slots.Set) Layout { return Layout(crc32.ChecksumIEEE([]byte(set.String()))) | 1 }

@@ -1,0 +1,84 @@
+package session
+
+const (
+	// maxAnswerBytes ends a frame, so that a pipeline of large replies goes at its client's pace.
+	maxAnswerBytes = 256 << 10
+	// maxCoveredBytes is how much of earlier replies a write puts in the log. After more, it waits
+	// for the next frame, which shows that they have arrived.
+	maxCoveredBytes = 16 << 10
+	// A receipt of up to smallReceiptBytes is always kept. Larger ones are kept up to
+	// maxReceiptBytes each, and maxLargeBytes in all.
+	smallReceiptBytes = 32 << 10
+	maxReceiptBytes   = 8 << 20
+	maxLargeBytes     = 64 << 20
+)
+
+// A Progress follows one frame on a master. Its driver gathers the replies in one buffer.
+type Progress struct {
+	account Account
+	answer  Message
+	stopped bool
+	// covered is how much of the replies is in receipts. signed says that the running command has one.
+	covered int
+	signed  bool
+}
+
+// Begin starts on a Run.
+func (p *Progress) Begin(account Account, run *Message) {
+	*p = Progress{account: account, answer: Message{Kind: Answer, Session: run.Session, Frame: run.Frame}}
+}
+
+// Count returns how many commands have run.
+func (p *Progress) Count() int { return p.answer.Count }
+
+// Admits reports whether the next command may start, after so many bytes of replies.
+func (p *Progress) Admits(mayWrite bool, replyBytes int) bool {
+	if replyBytes > maxAnswerBytes || mayWrite && (replyBytes-p.covered > maxCoveredBytes || replyBytes > smallReceiptBytes/2) {
+		p.stopped = true
+	}
+	return !p.stopped
+}
+
+// Refuse says that the running command has had no effect and no reply. None after it may run either,
+// or it would overtake this one.
+func (p *Progress) Refuse(refusal Message) {
+	p.stopped = true
+	p.answer.Outcome, p.answer.Slot, p.answer.Body = refusal.Outcome, refusal.Slot, refusal.Body
+}
+
+// Stopped reports whether the frame is over.
+func (p *Progress) Stopped() bool { return p.stopped }
+
+// Sign appends the receipt of the running command, which has had an effect, and applies it to the
+// ledger. The two must reach the log as one. earlier is the frame's replies so far: a read among
+// them would give another if it ran again. state is empty unless it has changed since the last receipt.
+func (p *Progress) Sign(to Record, ledger *Ledger, earlier, reply []byte, state State) Record {
+	start, session, size := len(to), uint32(p.answer.Session), len(earlier)+len(reply)
+	if size > maxReceiptBytes || size > smallReceiptBytes && ledger.largeBytes.Load()+int64(size) > maxLargeBytes {
+		to = appendVoid(to, p.account, session, p.answer.Frame)
+	} else {
+		to = appendReceipt(to, p.account, session, p.answer.Frame, p.answer.Count+1, state)
+		to = append(append(to, earlier[p.covered:]...), reply...)
+	}
+	p.signed = true
+	_ = ledger.Apply(to[start:]) // It is well formed.
+	return to
+}
+
+// Ran follows each command that Admits let start.
+func (p *Progress) Ran(replyBytes int) {
+	if p.stopped {
+		return
+	}
+	if p.answer.Count++; p.signed {
+		p.covered, p.signed = replyBytes, false
+	}
+}
+
+// Answer ends the frame. state is empty unless the frame has changed it.
+func (p *Progress) Answer(replies []byte, state State) *Message {
+	if p.answer.Note = state; p.answer.Count > 0 || len(replies) > 0 {
+		p.answer.Body = replies
+	}
+	return &p.answer
+}

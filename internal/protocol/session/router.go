@@ -1,0 +1,208 @@
+package session
+
+import (
+	"slices"
+	"time"
+
+	"github.com/holdfast-kv/holdfast/internal/base/clock"
+	"github.com/holdfast-kv/holdfast/internal/base/topology"
+	"github.com/holdfast-kv/holdfast/slots"
+)
+
+// An Outlet carries out what a Router decides. It keeps no bytes that it is given, and does not call the Router back.
+type Outlet interface {
+	// Dial connects a link and sends its Greeting. Welcomed or Broken follows.
+	Dial(*Link)
+	// Drop closes a link, or gives up connecting it.
+	Drop(*Link)
+	Send(*Link, *Session, *Message)
+
+	// Deliver sends output to a client. It also follows any command that has no reply.
+	Deliver(*Session, []byte)
+	// Merge delivers one reply for those of all shards to a command.
+	Merge(s *Session, command []byte, replies [][]byte)
+	// Congested reports whether a client must read before more of its commands run.
+	Congested(*Session) bool
+	// End closes a client, once it has its output.
+	End(*Session, Ending)
+
+	// ReplyBytes returns the length of the first of some replies.
+	ReplyBytes([]byte) int
+}
+
+// An Ending says why a session ends.
+type Ending uint8
+
+const (
+	// Finished is by the wish of the client, a master or the operator.
+	Finished Ending = iota
+	// InDoubt says that a command may or may not have run.
+	InDoubt
+	// MissedMessages says that a listener may have.
+	MissedMessages
+)
+
+// Options are a Router's settings.
+type Options struct {
+	Account Account
+	// HoldTimeout is how long a command may get nowhere, and Keep how long shards keep the account without a link.
+	HoldTimeout, Keep time.Duration
+	// KeyOrder keeps the order of a pipeline for each key only.
+	KeyOrder bool
+}
+
+// Counts are a Router's totals.
+type Counts struct {
+	// Recovered counts the commands whose replies came from receipts, and Resent the frames that were lost before they had run.
+	Commands, Recovered, Resent, TimedOut int64
+	InDoubt, MissedMessages, LinksLost    int64
+}
+
+// A Router takes sessions' commands to the masters of one group. It is for one goroutine at a time.
+type Router struct {
+	options Options
+	outlet  Outlet
+	// now is as of the last Tick.
+	now    clock.Instant
+	Counts Counts
+
+	group  *topology.Group
+	shards []*shard
+	// owners holds for each slot its shard's index and one, or zero.
+	owners [slots.Count]uint16
+
+	sessions []*Session
+	byID     map[ID]*Session
+	// parked sessions are tried again with each Tick, topology and Welcome.
+	parked []*Session
+
+	lastFrame      Frame
+	lastGeneration Generation
+	beatAt         clock.Instant
+
+	// message and scratch spare the hot path from allocating.
+	message Message
+	scratch []byte
+}
+
+// NewRouter returns one that knows no topology yet.
+func NewRouter(now clock.Instant, options Options, outlet Outlet) *Router {
+	return &Router{options: options, outlet: outlet, now: now, byID: map[ID]*Session{}}
+}
+
+// Open takes a new session, with its ID and Peer set.
+func (r *Router) Open(s *Session) {
+	s.place, s.window = len(r.sessions), maxWindow
+	r.sessions, r.byID[s.ID] = append(r.sessions, s), s
+	// So it shows in CLIENT LIST before it has said anything.
+	if first := r.firstLinked(); first != nil {
+		r.attach(s, first)
+	}
+}
+
+// Leave says that the client will send nothing more. The session ends once its commands have run, or one waits.
+func (r *Router) Leave(s *Session) {
+	s.leaving = true
+	r.interrupt(s)
+	r.Advance(s)
+}
+
+// Dismiss ends every session as soon as it has the reply to each command that has run.
+func (r *Router) Dismiss() {
+	for _, s := range slices.Clone(r.sessions) {
+		s.dismissed = true
+		r.Leave(s)
+	}
+}
+
+func (r *Router) interrupt(s *Session) {
+	for _, f := range s.flights {
+		if f.waits && f.link != nil {
+			r.send(f.link, s, Message{Kind: Interrupt, Frame: f.frame})
+		}
+	}
+}
+
+// Close ends a session at once.
+func (r *Router) Close(s *Session) { r.end(s, Finished) }
+
+func (r *Router) end(s *Session, why Ending) {
+	if s.ended {
+		return
+	}
+	for _, seat := range s.seats {
+		if seat.link != nil {
+			r.send(seat.link, s, Message{Kind: Detach})
+		}
+	}
+	last := r.sessions[len(r.sessions)-1]
+	r.sessions[s.place], last.place = last, s.place
+	r.sessions = slices.Delete(r.sessions, len(r.sessions)-1, len(r.sessions))
+	delete(r.byID, s.ID)
+	*s = Session{ID: s.ID, Driver: s.Driver, traits: s.traits, ended: true}
+	switch why {
+	case InDoubt:
+		r.Counts.InDoubt++
+	case MissedMessages:
+		r.Counts.MissedMessages++
+	}
+	r.outlet.End(s, why)
+}
+
+func (r *Router) send(link *Link, s *Session, m Message) {
+	if r.message = m; s != nil {
+		r.message.Session = s.ID
+	}
+	r.outlet.Send(link, s, &r.message)
+	r.message.Note, r.message.Body = nil, nil
+}
+
+// attach gives a linked shard the session's State.
+func (r *Router) attach(s *Session, at *shard) *seat {
+	var flags Flags
+	place := s.seatAt(at)
+	if place == nil {
+		s.seats = append(s.seats, seat{shard: at})
+		place = &s.seats[len(s.seats)-1]
+	} else if place.link == nil {
+		flags = Lost
+	}
+	place.link, place.current = at.link, s.transaction.count == 0
+	r.send(at.link, s, Message{Kind: Attach, Flags: flags, Note: s.state, Body: s.Peer})
+	return place
+}
+
+// Tick tells the time. It should come many times a second.
+func (r *Router) Tick(now clock.Instant) {
+	r.now = now
+	r.keepLinks()
+	r.unpark()
+}
+
+func (r *Router) park(s *Session) {
+	if !s.parked {
+		s.parked, r.parked = true, append(r.parked, s)
+	}
+}
+
+func (r *Router) unpark() {
+	due := r.parked
+	r.parked = nil
+	for _, s := range due {
+		s.parked, s.refusal = false, ""
+		r.Advance(s)
+	}
+}
+
+// Sessions returns them, in no order. The caller must not keep the slice.
+func (r *Router) Sessions() []*Session { return r.sessions }
+
+// Held counts the sessions whose commands wait for a master.
+func (r *Router) Held() (count int) {
+	for _, s := range r.parked {
+		if s.stuck {
+			count++
+		}
+	}
+	return count
+}
