@@ -14,11 +14,10 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/base/topology"
 	"github.com/holdfast-kv/holdfast/internal/base/wakeup"
 	"github.com/holdfast-kv/holdfast/internal/engine/admin"
+	"github.com/holdfast-kv/holdfast/internal/engine/tunnel"
 	"github.com/holdfast-kv/holdfast/internal/move/reshard"
 	"github.com/holdfast-kv/holdfast/internal/network/control"
-	"github.com/holdfast-kv/holdfast/internal/network/pubsub"
 	"github.com/holdfast-kv/holdfast/internal/network/relay"
-	"github.com/holdfast-kv/holdfast/internal/network/server"
 	"github.com/holdfast-kv/holdfast/internal/persist/aside"
 	"github.com/holdfast-kv/holdfast/internal/persist/nodestate"
 	"github.com/holdfast-kv/holdfast/internal/process/daemon"
@@ -49,6 +48,7 @@ type agent struct {
 	replicator *replication.Replicator
 	relay      *relay.Relay
 	mover      *reshard.Mover
+	proxies    *tunnel.Host
 	mesh       atomic.Pointer[gossip.Mesh]
 	keys       keyCounter
 	sharing    sharing
@@ -102,7 +102,7 @@ func newAgent(p *parts) (*agent, error) {
 	a.replicator = p.newReplicator(replication.Config{Self: a.self, Fence: stored.Fence, Listener: listener})
 	a.relay = relay.New(relay.Config{
 		Stream: publishStream, Listener: listener, Dialer: p.dialer, Logger: p.logger,
-		Deliver: func(channel, message []byte) { p.engine.Hub.Publish(pubsub.Channel, channel, message, server.Hold{}) },
+		Deliver: p.engine.Hub.Relay,
 	})
 	if settings.ClusterEnabled {
 		p.engine.Hooks.Published = a.relay.Send
@@ -111,6 +111,8 @@ func newAgent(p *parts) (*agent, error) {
 	a.flushes.due, p.engine.Hooks.Flushed = make(chan struct{}, 1), a.flushes.note
 	a.mover = a.newMover()
 	a.serveTransfers()
+	a.proxies = &tunnel.Host{Engine: p.engine, Server: p.server, Scripts: &p.data.scripts, Logger: p.logger}
+	a.proxies.Handle(listener)
 	control.Probe.Handle(listener, a.answerProbe)
 	control.Fence.Handle(listener, a.answerFence)
 	control.Handover.Handle(listener, a.answerHandover)
@@ -149,6 +151,10 @@ func (a *agent) keep(ctx context.Context) error {
 	running.Go(func() error { return a.save(ctx) })
 	running.Go(func() error { return a.keepShared(ctx) })
 	running.Go(func() error { return a.mover.Run(ctx) })
+	running.Go(func() error {
+		a.proxies.Run(ctx)
+		return nil
+	})
 	running.Go(func() error { return a.endLoans(ctx) })
 	running.Go(func() error { return a.keepCopies(ctx) })
 	running.Go(func() error { return a.reportFlushes(ctx) })

@@ -107,6 +107,9 @@ func (d *dataSet) Save(ctx context.Context, w io.Writer, atPoint func() replicat
 			extras.Aux[stampField] = dump.stamp(from.Offset)
 		}
 		extras.Aux[usedMemoryField] = fmt.Sprint(d.engine.UsedMemory())
+		if !abridged.Omits.Keys {
+			d.saveReceipts(&extras)
+		}
 		if d.scripts.Save(&extras); abridged.Omits.Functions {
 			extras.Functions = nil
 		}
@@ -128,9 +131,9 @@ func (d *dataSet) load(r io.Reader) (origin, error) {
 	loaded := d.engine.Data.Blank()
 	options := rdb.Options{Encoding: &d.engine.Settings.Get().Encoding}
 	extras, err := rdb.Load(bufio.NewReaderSize(r, loadBufferBytes), loaded, options)
-	var adoptScripts func()
+	var adoptExtras func()
 	if err == nil {
-		adoptScripts, err = d.prepare(extras)
+		adoptExtras, err = d.prepare(extras)
 	}
 	if err != nil {
 		loaded.Discard()
@@ -139,19 +142,27 @@ func (d *dataSet) load(r io.Reader) (origin, error) {
 	keys := int64(loaded.Size(keyspace.AllStripes))
 	d.loadedKeys.Add(keys)
 	d.lastLoaded.Store(keys)
-	d.engine.Adopt(loaded, adoptScripts)
+	d.engine.Adopt(loaded, adoptExtras)
 	if d.loaded != nil {
 		d.loaded()
 	}
 	return originOf(extras.Aux), nil
 }
 
-// prepare checks what a snapshot has beside its keys, and returns what adopts its scripts.
-func (d *dataSet) prepare(extras rdb.Extras) (adoptScripts func(), err error) {
+// prepare checks what a snapshot has beside its keys, and returns what adopts its scripts and receipts.
+func (d *dataSet) prepare(extras rdb.Extras) (adopt func(), err error) {
 	if err := d.checkDB(originOf(extras.Aux).DB); err != nil {
 		return nil, err
 	}
-	return d.scripts.Restore(extras)
+	adoptReceipts, err := d.restoreReceipts(extras)
+	if err != nil {
+		return nil, err
+	}
+	adoptScripts, err := d.scripts.Restore(extras)
+	return func() {
+		adoptScripts()
+		adoptReceipts()
+	}, err
 }
 
 func (d *dataSet) checkDB(db int) error {
@@ -163,6 +174,10 @@ func (d *dataSet) checkDB(db int) error {
 
 // Apply also replays an append-only file.
 func (d *dataSet) Apply(db int, commands []resp.Command) (int, error) {
+	commands, err := d.takeMemos(commands)
+	if err != nil {
+		return 0, replication.Unfit{Cause: err}
+	}
 	if d.applier == nil || d.applier.DB() != db {
 		d.applier = d.engine.NewApplier(db)
 	}

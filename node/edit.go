@@ -8,6 +8,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/network/control"
 	"github.com/holdfast-kv/holdfast/internal/protocol/message"
 	"github.com/holdfast-kv/holdfast/internal/protocol/role"
+	"github.com/holdfast-kv/holdfast/internal/protocol/session"
 	"github.com/holdfast-kv/holdfast/replication"
 )
 
@@ -50,7 +51,7 @@ func (a *agent) wipe() {
 	a.changing.Lock()
 	defer a.changing.Unlock()
 	if a.currentPlace().Duty == role.Spare {
-		a.engine.Adopt(a.engine.Data.Blank(), func() {})
+		a.engine.Adopt(a.engine.Data.Blank(), func() { a.engine.Receipts.Adopt(new(session.Ledger)) })
 		a.replicator.Restore(replication.Point{ID: topology.NewID[string]()})
 	}
 }

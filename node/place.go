@@ -40,7 +40,9 @@ func (p *place) state(status replication.Status, diskFailure error) dispatch.Sta
 	switch {
 	case p.Duty == role.Leading:
 		state.Role, state.Gate, state.Lease, state.Paused = dispatch.Master, p.gate, p.lease, p.Paused
-		state.Epoch = p.Shard.Epoch
+		if state.Epoch = p.Shard.Epoch; p.routes != nil {
+			state.Owned = &p.routes.own
+		}
 		switch {
 		case p.Fenced():
 		case diskFailure != nil:

@@ -11,6 +11,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/engine/admin"
 	"github.com/holdfast-kv/holdfast/internal/engine/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/protocol/role"
+	"github.com/holdfast-kv/holdfast/internal/protocol/session"
 	"github.com/holdfast-kv/holdfast/internal/writelog/log"
 	"github.com/holdfast-kv/holdfast/replication"
 )
@@ -129,6 +130,8 @@ func (s *standalone) reconcile() {
 		s.replicator.Resign()
 		master.Addr = ""
 	case master.Addr == "" && !leading:
+		// No proxy links to a standalone node, so nothing else would ever release these.
+		s.engine.Receipts.Adopt(new(session.Ledger))
 		s.replicator.Lead()
 		gate := new(log.Gate)
 		gate.Open()

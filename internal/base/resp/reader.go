@@ -82,6 +82,16 @@ func (r *Reader) Fill(source io.Reader) (int, error) {
 	return r.ReadAhead(source)
 }
 
+// Load returns room for so many bytes, which the caller fills. They replace all that the reader has.
+func (r *Reader) Load(size int) []byte {
+	r.start, r.checked, r.checkedArgs, r.largeEnd = len(r.buffer), 0, 0, 0
+	if r.Shed(); size > cap(r.buffer) {
+		r.buffer = grown(nil, max(size, min(2*cap(r.buffer), maxKeptBytes)))
+	}
+	r.buffer, r.start = r.buffer[:size], 0
+	return r.buffer
+}
+
 // Shed lets go of the room that a large command took. It ends the life of all earlier commands.
 func (r *Reader) Shed() {
 	if cap(r.buffer) > maxKeptBytes && r.Buffered() == 0 {

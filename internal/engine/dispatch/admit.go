@@ -85,7 +85,11 @@ func (cl *Client) admit(d *demand, state *State) error {
 		}
 		return cl.admitImport(d, state)
 	}
-	if err := cl.route(d, state); err != nil {
+	if cl.session != nil {
+		if err := cl.session.admit(d, state); err != nil {
+			return err
+		}
+	} else if err := cl.route(d, state); err != nil {
 		return redirection{err}
 	}
 	if state.Transit != nil && state.Transit.holds(d) {
@@ -207,8 +211,10 @@ func (cl *Client) awaitAdmission(p *plan, patience *time.Time) (refusal error) {
 			case time.Now().Before(*patience):
 				timeout = time.After(time.Until(*patience))
 			default:
-				refusal = state.errNoMaster()
-				cl.Conn.CloseAfterReply()
+				if refusal = errLeaderless; cl.session == nil {
+					refusal = state.errNoMaster()
+					cl.Conn.CloseAfterReply()
+				}
 				return
 			}
 			select {
@@ -216,7 +222,7 @@ func (cl *Client) awaitAdmission(p *plan, patience *time.Time) (refusal error) {
 			case <-renewed:
 			case <-timeout:
 			case <-ctx.Done():
-				refusal = ctx.Err()
+				refusal = context.Cause(ctx)
 				return
 			}
 		}

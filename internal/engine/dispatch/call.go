@@ -46,6 +46,10 @@ type Call struct {
 	changedSlots  []slots.Slot
 	changedAll    bool
 	changedShared bool
+	// affected says that a nested command has had an effect, or that a message was published.
+	affected bool
+	// memo is logged with the effects, and is empty between commands.
+	memo []byte
 	// dependsOn is the offset after the last write that the reply may reveal.
 	dependsOn log.Offset
 	// afterLog holds output for other clients, which needs the effects' offset.
@@ -92,7 +96,7 @@ type frame struct {
 func (c *Call) begin(held keyspace.Stripes, state *State) {
 	c.held, c.state, c.settings = held, state, c.engine.Settings.Get()
 	c.now, c.dependsOn, c.usedValues, c.nextKey = 0, 0, 0, 0
-	c.changed, c.rewritten = false, false
+	c.changed, c.rewritten, c.affected = false, false, false
 	c.budget.spending = spending{}
 	c.scratch = reuse(c.scratch)
 	c.returnDraft()

@@ -44,8 +44,8 @@ type Client struct {
 	lastWrite     log.Offset
 	// claimed is the claim that goes with call.ready.
 	claimed keyspace.Stripes
-	// proxied says that the connection is a session of a proxy.
-	proxied bool
+	// session is nil unless the client came through a proxy.
+	session *Session
 	// isLane says that an applier holds the stripes for this client, and has made room.
 	isLane bool
 	// misdirected says that it has tried to write to a former master.
@@ -80,6 +80,8 @@ type Client struct {
 	// mu guards writes to profile, and reads by other goroutines; a leaf.
 	mu      sync.Mutex
 	profile Profile
+	// updates counts the calls of Update.
+	updates uint64
 }
 
 // A ReplyMode says which replies a client gets.
@@ -139,6 +141,7 @@ func (cl *Client) Update(change func(*Profile)) {
 	cl.mu.Lock()
 	defer cl.mu.Unlock()
 	change(&cl.profile)
+	cl.updates++
 }
 
 // LastWrite returns the log's offset after the client's last write.
@@ -223,8 +226,12 @@ func (cl *Client) stepAside() {
 // wait sends the replies so far and runs f, whose context ends if the client leaves.
 func (cl *Client) wait(f func(context.Context)) {
 	cl.EndBatch()
-	cl.call.replyStart = 0
-	cl.Conn.Wait(f)
+	if cl.session != nil {
+		cl.Conn.WaitCarried(f, cl.session.announceWait)
+	} else {
+		cl.call.replyStart = 0
+		cl.Conn.Wait(f)
+	}
 	cl.resetClocks()
 }
 

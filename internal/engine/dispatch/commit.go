@@ -69,6 +69,9 @@ func (c *Call) commit(raw []byte) {
 	if c.changed && c.Logging() || c.effects.count > 0 {
 		c.appendEffects(raw)
 	}
+	if len(c.memo) > 0 {
+		c.appendEntry(c.DB(), c.DB(), nil)
+	}
 	chain := &c.client.chain
 	mayOwe := chain.mayOwe
 	if chain.mayOwe = false; len(chain.unlogged) > 0 {

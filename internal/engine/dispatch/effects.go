@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
+	"github.com/holdfast-kv/holdfast/internal/writelog/log"
 )
 
 const (
@@ -15,6 +16,8 @@ type effects struct {
 	commands        resp.Writer
 	count           int
 	firstDB, lastDB int
+	// joined is room for an entry with its memo.
+	joined []byte
 }
 
 // begin makes way for one more command, which runs in db.
@@ -96,14 +99,37 @@ func (c *Call) appendEffects(raw []byte) {
 	e.commands.Buffer, e.count = resp.Recycle(e.commands.Buffer), 0
 }
 
-// appendEntry puts an entry after those that the chain owes: with them if it can, or else in the log.
+// maxJoinedBytes is the largest entry that is copied to follow its memo.
+const maxJoinedBytes = 16 << 10
+
+// appendEntry puts an entry, and the memo if there is one, after those that the chain owes: with
+// them if it can, or else in the log.
 func (c *Call) appendEntry(firstDB, lastDB int, entry []byte) {
 	if chain := &c.client.chain; chain.mayOwe || len(chain.unlogged) > 0 {
-		if firstDB == c.DB() && lastDB == firstDB && len(entry) <= briefBytes {
-			chain.unlogged = append(chain.unlogged, entry...)
+		if firstDB == c.DB() && lastDB == firstDB && len(entry)+len(c.memo) <= briefBytes {
+			chain.unlogged = append(c.takeMemo(chain.unlogged, entry), entry...)
 			return
 		}
 		c.appendOwed()
 	}
-	c.appended(c.engine.Log.Append(firstDB, lastDB, entry))
+	joined := c.takeMemo(c.effects.joined[:0], entry)
+	switch {
+	case len(joined) == 0:
+		c.appended(c.engine.Log.Append(firstDB, lastDB, entry))
+		return
+	case len(entry) <= maxJoinedBytes:
+		joined = append(joined, entry...)
+		c.appended(c.engine.Log.Append(firstDB, lastDB, joined))
+	default:
+		c.appended(c.engine.Log.AppendAfter(firstDB, lastDB, joined, entry))
+	}
+	c.effects.joined = resp.Recycle(joined)
+}
+
+// takeMemo appends the command that carries the memo of an entry, if there is a memo.
+func (c *Call) takeMemo(to, entry []byte) []byte {
+	if len(c.memo) > 0 {
+		to, c.memo = log.AppendMemo(to, c.memo, len(entry) > 0), resp.Recycle(c.memo)
+	}
+	return to
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/network/acl"
 	"github.com/holdfast-kv/holdfast/internal/network/pubsub"
 	"github.com/holdfast-kv/holdfast/internal/network/server"
+	"github.com/holdfast-kv/holdfast/internal/protocol/session"
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/writelog/log"
 )
@@ -40,6 +41,8 @@ type Engine struct {
 	Tracker Tracker
 	Expiry  Expiry
 	Scripts Scripts
+	// Receipts changes under any stripe, together with the log.
+	Receipts session.Ledger
 
 	// Table and Hooks are filled in before Start.
 	Table Table
@@ -169,15 +172,20 @@ func (e *Engine) Close() {
 
 // Open returns the handler of a new connection.
 func (e *Engine) Open(conn *server.Conn) server.Handler {
+	client := e.welcome(conn)
+	e.clientsMu.Lock()
+	defer e.clientsMu.Unlock()
+	e.clients[conn.ID()] = client
+	return client
+}
+
+func (e *Engine) welcome(conn *server.Conn) *Client {
 	client := e.newClient(fromConnection, conn.Loop(), &conn.Reply)
 	client.Conn, client.Subscriber = conn, e.Hub.NewSubscriber(conn)
 	client.profile.User, client.authenticated = e.Users.Default(), e.Users.Open()
 	if user := e.Users.Certified(conn.CertifiedNames()); user != nil {
 		client.profile.User, client.authenticated = user, true
 	}
-	e.clientsMu.Lock()
-	defer e.clientsMu.Unlock()
-	e.clients[conn.ID()] = client
 	return client
 }
 

@@ -24,7 +24,7 @@ func (c *Call) invoke(spec *Spec, args [][]byte, reply *resp.Writer) error {
 	start := time.Since(cl.began)
 	err := c.run(spec.Flags)
 	c.logAsSent()
-	c.budget.underway = c.budget.underway || c.changed
+	c.budget.underway, c.affected = c.budget.underway || c.changed, c.affected || c.changed || c.rewritten
 	c.finish(err, time.Since(cl.began)-start)
 	return err
 }

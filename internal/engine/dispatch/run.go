@@ -30,6 +30,9 @@ func (cl *Client) Run(command resp.Command) {
 		cl.refine(p, command.Args)
 	}
 	err := cl.screen(p, command.Args)
+	if cl.session != nil && err == nil {
+		err = cl.session.refusal
+	}
 	switch {
 	case err != nil:
 		cl.breakChain()
@@ -41,6 +44,9 @@ func (cl *Client) Run(command resp.Command) {
 	default:
 		cl.execute(p, command.Raw)
 	}
+	if cl.session != nil && cl.session.progress.Stopped() {
+		return // It will come again.
+	}
 	if cl.Replies != RepliesOn {
 		cl.silence()
 	}
@@ -48,9 +54,14 @@ func (cl *Client) Run(command resp.Command) {
 		cl.asking--
 	}
 	if cl.profile.Tracking.On {
-		cl.Caching = cl.Caching && (cl.profile.InMulti || p.spec != nil && strings.HasPrefix(p.spec.fullName, "client|"))
+		cl.Caching = cl.keepsCaching(p)
 		cl.engine.Tracker.trim()
 	}
+}
+
+// keepsCaching reports whether CLIENT CACHING still holds after a command.
+func (cl *Client) keepsCaching(p *plan) bool {
+	return cl.Caching && (cl.profile.InMulti || p.spec != nil && strings.HasPrefix(p.spec.fullName, "client|"))
 }
 
 func (cl *Client) refine(p *plan, args [][]byte) {
@@ -79,6 +90,9 @@ func (cl *Client) execute(p *plan, raw []byte) {
 	}
 	var patience time.Time
 	for errors.Is(err, errPaused) || errors.Is(err, errNoLease) {
+		if cl.session != nil && cl.session.defers() {
+			return
+		}
 		if err = cl.awaitAdmission(p, &patience); err != nil {
 			cl.reject(err)
 			return
@@ -134,6 +148,9 @@ func (cl *Client) attempt(p *plan, raw []byte) error {
 		cl.claimed = c.held
 		cl.engine.Blocker.claims.add(c.held)
 	}
+	if cl.session != nil {
+		cl.session.sign(p, err)
+	}
 	c.commit(raw)
 	switch {
 	case brief && chained:
@@ -186,6 +203,9 @@ func (c *Call) finish(err error, duration time.Duration) {
 }
 
 func (c *Call) fail(err error) {
+	if s := c.client.session; s != nil && !c.nested && s.turnsAway(err) {
+		return
+	}
 	if c.Reply.Rewind(c.replyStart); c.lentBytes > 0 {
 		c.client.Conn.Recall(c.replyStart)
 	}
@@ -202,7 +222,10 @@ func (c *Call) fail(err error) {
 // reject answers a command that did not start. That spoils a transaction.
 func (cl *Client) reject(err error) {
 	c := &cl.call
-	if c.prepared = (preparation{}); c.Spec != nil {
+	if c.prepared = (preparation{}); cl.session != nil && cl.session.turnsAway(err) {
+		return
+	}
+	if c.Spec != nil {
 		cl.stats.Record(c.Spec.number, stats.Rejected, 0)
 	}
 	if c.Spec != nil && c.Spec.Flags.Has(RunsQueue) {
@@ -221,10 +244,16 @@ func (cl *Client) silence() {
 	if c.Spec == nil || !(c.Spec.Flags.Has(PubSub) && c.Spec.Flags.Has(WhileSubscribed)) {
 		c.Reply.Rewind(c.replyStart)
 	}
-	switch cl.Replies {
+	cl.Replies = cl.Replies.next()
+}
+
+// next returns the mode after one more command.
+func (m ReplyMode) next() ReplyMode {
+	switch m {
 	case SkipNext:
-		cl.Replies = skipThis
+		return skipThis
 	case skipThis:
-		cl.Replies = RepliesOn
+		return RepliesOn
 	}
+	return m
 }

@@ -80,7 +80,7 @@ func (c *Call) BeginScript(described Script) *ScriptRun {
 	script.AllowOOM = script.AllowOOM || c.budget.admitted || !c.engine.OutOfMemory()
 	// It was admitted during the pause only if it could not write then.
 	script.ReadOnly = script.ReadOnly || c.state.Paused
-	if c.state.Slots != nil {
+	if c.state.Slots != nil && !c.Proxied() {
 		if script.used = c.demandOf(c.Args); script.used.hasKey {
 			script.home = script.used.stripes
 		}

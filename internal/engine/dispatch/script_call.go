@@ -49,6 +49,8 @@ func (script *ScriptRun) screen(spec *Spec, args [][]byte) error {
 	case spec.Flags.Has(DenyOOM) && !script.AllowOOM && script.fate.Load() != wrote:
 		// A script that has written may go on, so that it is not cut in half.
 		return errOutOfMemory
+	case c.state.Slots != nil && c.Proxied():
+		return c.client.session.screenKeys(spec, args)
 	case c.state.Slots != nil:
 		return script.screenKeys(spec, c.demandOf(args))
 	}

@@ -52,6 +52,8 @@ type State struct {
 	// Slots is nil outside a cluster. In one, it holds the slots that this node
 	// serves, or that a replica's master does.
 	Slots *slots.Set
+	// Owned is a master's Slots even while the cluster is down for want of another shard. Sessions go by it.
+	Owned *slots.Set
 	// Redirect returns the reply, MOVED or CLUSTERDOWN, to a command that this
 	// node does not serve. It runs under stripes, and must take no lock.
 	Redirect func(slots.Slot) error

@@ -5,7 +5,9 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/base/pace"
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
+	"github.com/holdfast-kv/holdfast/internal/protocol/session"
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
+	"github.com/holdfast-kv/holdfast/slots"
 )
 
 // A Transaction is what a client has watched and queued.
@@ -15,6 +17,10 @@ type Transaction struct {
 	// demand covers the queue, and the stripes of the watched keys.
 	demand  demand
 	watches map[dbKey]*watch
+	// slots has those of the queue and the watched keys, for a session in a cluster.
+	slots []slots.Slot
+	// watchedIn is the frame of a session's last WATCH.
+	watchedIn session.Frame
 	// spoiled says that a command was refused while it was being queued.
 	spoiled bool
 	// selection is how far ACL has followed the SELECTs in the queue.
@@ -54,6 +60,9 @@ func (t *Transaction) Watch(name []byte) {
 	c.engine.Watches.add(slot, key, w)
 	t.watches[key] = w
 	t.demand.stripes |= keyspace.StripeOf(slot)
+	if s := t.client.session; s != nil {
+		t.watchedIn, t.slots = s.frame, append(t.slots, slot)
+	}
 	c.client.Update(func(p *Profile) { p.Watched++ })
 	c.Forget()
 }
@@ -70,7 +79,7 @@ func (t *Transaction) Unwatch() {
 		t.watches = nil
 	}
 	clear(t.watches)
-	t.demand.stripes = 0
+	t.demand.stripes, t.watchedIn, t.slots = 0, 0, reuse(t.slots)
 	t.outdated.Store(false)
 	t.client.Update(func(p *Profile) { p.Watched = 0 })
 }
@@ -78,7 +87,13 @@ func (t *Transaction) Unwatch() {
 // Discard ends the transaction, if there is one, and forgets all watched keys.
 func (t *Transaction) Discard() {
 	t.Unwatch()
-	t.queue, t.demand, t.spoiled, t.weighty = nil, demand{}, false, false
+	t.dropQueue()
+}
+
+// dropQueue keeps the watches.
+func (t *Transaction) dropQueue() {
+	t.queue, t.demand, t.spoiled, t.weighty = nil, demand{stripes: t.demand.stripes}, false, false
+	t.slots = t.slots[:min(len(t.slots), len(t.watches))]
 	t.prepares, t.prepared = false, nil
 	t.client.Update(func(p *Profile) { p.InMulti, p.Queued, p.QueuedBytes = false, 0, 0 })
 }
@@ -112,6 +127,9 @@ func (t *Transaction) enqueue(p *plan, args [][]byte) {
 		copied[i], text = text[:len(arg):len(arg)], text[len(arg):]
 	}
 	t.queue = append(t.queue, copied)
+	if cl.session != nil {
+		t.slots = cl.session.appendSlots(t.slots)
+	}
 	if t.demand.add(p.demand); p.flags.Has(Scripting) {
 		t.demand.stripes = keyspace.AllStripes // Only a script that runs by itself can take more later.
 	}
@@ -132,7 +150,9 @@ func (t *Transaction) admit(d demand) error {
 		return err
 	}
 	state := cl.engine.State()
-	if err := cl.route(&d, state); err != nil {
+	if cl.session != nil {
+		d = demand{} // Where and when the transaction runs is decided at EXEC.
+	} else if err := cl.route(&d, state); err != nil {
 		return err
 	}
 	// The queue itself takes memory.

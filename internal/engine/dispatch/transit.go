@@ -61,7 +61,7 @@ func (cl *Client) visits(d *demand, state *State) bool {
 
 // serves reports whether the running command may use keys of a slot.
 func (c *Call) serves(slot slots.Slot) bool {
-	return c.state.Slots == nil || c.state.Slots.Has(slot) || c.client.visits(&demand{slot: slot}, c.state)
+	return c.state.Slots == nil || c.state.Slots.Has(slot) || c.Proxied() && c.state.Owned.Has(slot) || c.client.visits(&demand{slot: slot}, c.state)
 }
 
 // checkOpenSlot redirects a command whose keys are not all here, if they move one by one.

@@ -79,9 +79,18 @@ func (c *Call) Block(blockage Blockage) error {
 func (cl *Client) park(p *plan, raw []byte) {
 	w := cl.blockedOn
 	w.plan, w.raw = p, raw
+	var waited time.Duration
+	if s := cl.session; s != nil {
+		if waited = s.waited; s.defers() {
+			w.finish()
+			w.mu.Unlock()
+			cl.blockedOn = nil
+			return
+		}
+	}
 	var timeout <-chan time.Time
 	if w.Timeout > 0 {
-		timeout = time.After(w.Timeout)
+		timeout = time.After(w.Timeout - waited)
 	}
 	// What the attempt made ready, by expiring a key, cannot wait for this client.
 	ready := cl.call.ready
@@ -132,7 +141,11 @@ func (cl *Client) park(p *plan, raw []byte) {
 // review ends a wait that the node's state has made pointless, and retries a held command.
 func (w *waiter) review() {
 	cl, state := w.client, w.client.engine.State()
-	if err := cl.route(&w.plan.demand, state); err != nil {
+	route := cl.route
+	if cl.session != nil {
+		route = cl.session.route
+	}
+	if err := route(&w.plan.demand, state); err != nil {
 		w.end(err)
 	} else if w.role == Master && state.Role != Master {
 		w.end(ErrRoleChanged)

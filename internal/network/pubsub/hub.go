@@ -43,6 +43,15 @@ type Hub struct {
 // Publish sends a message to the subscribers of a channel or of a shard channel,
 // once hold has passed. It returns how many there are.
 func (h *Hub) Publish(kind Kind, channel, message []byte, hold server.Hold) (receivers int) {
+	return h.publish(kind, channel, message, hold, true)
+}
+
+// Relay is Publish for a message from another master of a cluster. The sessions of proxies have heard it there.
+func (h *Hub) Relay(channel, message []byte) {
+	h.publish(Channel, channel, message, server.Hold{}, false)
+}
+
+func (h *Hub) publish(kind Kind, channel, message []byte, hold server.Hold, toSessions bool) (receivers int) {
 	if h.subscriptions.Load() == 0 {
 		return 0
 	}
@@ -53,6 +62,9 @@ func (h *Hub) Publish(kind Kind, channel, message []byte, hold server.Hold) (rec
 		word = "smessage"
 	}
 	for subscriber := range h.listeners[kind][string(channel)] {
+		if !toSessions && subscriber.conn.Carried() {
+			continue
+		}
 		receivers++
 		subscriber.conn.Push(hold, func(w *resp.Writer) {
 			w.Push(3)
@@ -69,6 +81,9 @@ func (h *Hub) Publish(kind Kind, channel, message []byte, hold server.Hold) (rec
 			continue
 		}
 		for subscriber := range subscribers {
+			if !toSessions && subscriber.conn.Carried() {
+				continue
+			}
 			receivers++
 			subscriber.conn.Push(hold, func(w *resp.Writer) {
 				w.Push(4)
@@ -120,7 +135,7 @@ func (h *Hub) Subscribers(kind Kind, name []byte) int {
 }
 
 // DropShardChannels ends the subscriptions to the shard channels that this node
-// no longer serves, and tells their subscribers.
+// no longer serves, and tells their subscribers. A proxy's session listens at every master, and keeps them.
 func (h *Hub) DropShardChannels(lost func(channel string) bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -129,6 +144,9 @@ func (h *Hub) DropShardChannels(lost func(channel string) bool) {
 			continue
 		}
 		for s := range subscribers {
+			if s.conn.Carried() {
+				continue
+			}
 			s.remove(ShardChannel, name)
 			s.conn.Push(server.Hold{}, func(w *resp.Writer) { s.confirm(w, ShardChannel, "unsubscribe", &name) })
 		}

@@ -81,6 +81,7 @@ func (s *Server) admit(socket *poll.Socket, path unixAddr, encryption *tls.Confi
 		return nil, err
 	}
 	conn.id, conn.loop = s.lastID+1, s.idlestLoop()
+	conn.turns = &conn.loop.turns
 	if err := conn.loop.poller.Add(socket); err != nil {
 		return nil, err
 	}
@@ -120,7 +121,7 @@ func (s *Server) startFirstLoop() (err error) {
 	return err
 }
 
-func isLocal(socket net.Conn) bool {
+func isLocal(socket interface{ RemoteAddr() net.Addr }) bool {
 	addr, overTCP := socket.RemoteAddr().(*net.TCPAddr)
 	return !overTCP || addr.IP.IsLoopback()
 }

@@ -43,8 +43,11 @@ type Conn struct {
 	loans []loan
 
 	server *Server
-	loop   *loop
-	socket *poll.Socket
+	turns  *turns
+	// A connection has a loop and a socket, or else a carriage.
+	loop     *loop
+	socket   *poll.Socket
+	carriage *carriage
 	// stream is the socket or else tls, and source reads that without waiting.
 	stream  net.Conn
 	source  io.Reader
@@ -57,8 +60,8 @@ type Conn struct {
 	// batch is planned, and has not begun.
 	batch   []resp.Command
 	running *resp.Command
-	// inLoop says that the commands run on the loop's goroutine, as far as that knows.
-	inLoop, ending, resting bool
+	// inTurn says that the commands run on the goroutine that owns the turns, as far as that knows.
+	inTurn, ending, resting bool
 	// backedUp says that much was unsent after the last flush.
 	backedUp bool
 	rests    int
@@ -67,6 +70,7 @@ type Conn struct {
 
 	class                      atomic.Int32
 	closed, waiting, listening atomic.Bool
+	finishing                  atomic.Bool
 	// known says that the client has logged in, or need not.
 	known             atomic.Bool
 	bytesIn, bytesOut atomic.Int64
@@ -124,12 +128,19 @@ func (c *Conn) context() context.Context {
 func (c *Conn) ID() int64 { return c.id }
 
 // Loop returns a small number, which connections share if they are served by turns.
-func (c *Conn) Loop() int64 { return int64(c.loop.number) }
+func (c *Conn) Loop() int64 {
+	if c.Carried() {
+		return int64(c.carriage.carrier.number)
+	}
+	return int64(c.loop.number)
+}
 
 // RemoteAddr returns the client's address.
 func (c *Conn) RemoteAddr() net.Addr {
 	if c.unixPath != "" {
 		return c.unixPath
+	} else if c.Carried() {
+		return c.carriage.remote
 	}
 	return c.socket.RemoteAddr()
 }
@@ -138,12 +149,14 @@ func (c *Conn) RemoteAddr() net.Addr {
 func (c *Conn) LocalAddr() net.Addr {
 	if c.unixPath != "" {
 		return c.unixPath
+	} else if c.Carried() {
+		return c.carriage.local
 	}
 	return c.socket.LocalAddr()
 }
 
 // IsLocal reports whether the client connected over loopback or a Unix socket.
-func (c *Conn) IsLocal() bool { return isLocal(c.socket) }
+func (c *Conn) IsLocal() bool { return isLocal(c) && (!c.Carried() || c.carriage.carrier.isLocal) }
 
 // IsIPv6 reports whether the client connected over IPv6.
 func (c *Conn) IsIPv6() bool {
@@ -179,11 +192,14 @@ type Info struct {
 
 // Info describes the connection.
 func (c *Conn) Info() Info {
-	now := c.server.now()
+	now, descriptor := c.server.now(), -1
+	if !c.Carried() {
+		descriptor = c.socket.Descriptor()
+	}
 	c.outbox.mu.Lock()
 	defer c.outbox.mu.Unlock()
 	return Info{
-		Descriptor: c.socket.Descriptor(), Age: now - c.opened, Idle: now - time.Duration(c.lastActive.Load()),
+		Descriptor: descriptor, Age: now - c.opened, Idle: now - time.Duration(c.lastActive.Load()),
 		BytesIn: c.bytesIn.Load(), BytesOut: c.bytesOut.Load(),
 		InputBytes: c.inputBytes.Load(), InputCapacity: c.inputCapacity.Load(),
 		OutputBytes: c.outbox.unsentBytes(), ReplyCapacity: c.replyCapacity.Load(), RESP3: c.outbox.resp3,
@@ -194,13 +210,18 @@ func (c *Conn) Info() Info {
 func (c *Conn) Close() {
 	again := c.closed.Swap(true)
 	// Whoever calls, the socket is closed on return: a sender that gives up a held reply must not send the next.
-	if c.socket.Close(); again {
+	if !c.Carried() {
+		c.socket.Close()
+	}
+	if again {
 		return
 	}
 	if lifetime := c.lifetime.Load(); lifetime != nil {
 		lifetime.end()
 	}
-	if c.socket.Stir() {
+	if c.Carried() {
+		c.carriage.Closed()
+	} else if c.socket.Stir() {
 		go c.serve()
 	}
 }

@@ -27,7 +27,7 @@ func (c *Conn) Lend(source io.ReadCloser, size int) {
 }
 
 // CanLend reports whether the reply has room for another loan.
-func (c *Conn) CanLend() bool { return len(c.loans) < maxLoans }
+func (c *Conn) CanLend() bool { return len(c.loans) < maxLoans && !c.Carried() }
 
 // Recall undoes Lend for what follows a mark in Reply.
 func (c *Conn) Recall(from resp.Mark) {

@@ -1,28 +1,20 @@
 package server
 
 import (
-	"sync/atomic"
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/base/pace"
 	"github.com/holdfast-kv/holdfast/internal/network/poll"
 )
 
-const (
-	// stuckAfter is how long one round may keep a loop's other connections waiting.
-	stuckAfter = 4 * time.Millisecond
-	// maxLoopInputBytes is the largest buffer that is quick to grow and to parse. The watchdog does not cover that.
-	maxLoopInputBytes = 2 << 20
-)
+// maxLoopInputBytes is the largest buffer that is quick to grow and to parse. The watchdog does not cover that.
+const maxLoopInputBytes = 2 << 20
 
 // A loop serves many connections in rounds. It reads all that have input, runs their
 // commands, and then sends all the replies. So the cache misses of different connections
 // overlap, and a client with many connections is woken once.
-//
-// A command that must wait, or takes long, keeps the goroutine that it runs on. Another
-// goroutine takes over the loop.
 type loop struct {
-	server  *Server
+	turns
 	number  int
 	poller  *poll.Poller
 	courier courier
@@ -30,16 +22,6 @@ type loop struct {
 	conns int
 	// several says that the server may have other loops.
 	several bool
-
-	// current is the connection whose commands run. Whoever takes it out of here owns the loop.
-	current atomic.Pointer[Conn]
-	// roundBegan is on the server's clock.
-	roundBegan atomic.Int64
-	// stuck counts the commands from which the watchdog has taken the loop, and that still run.
-	// Others may well get stuck behind those, so meanwhile each gets a goroutine at once.
-	stuck    atomic.Int32
-	watchdog *time.Timer
-	watched  atomic.Bool
 
 	// The rest belongs to the goroutine that owns the loop.
 	ready []*poll.Socket
@@ -56,10 +38,9 @@ func newLoop(s *Server, several bool) (*loop, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &loop{server: s, number: len(s.loops), poller: poller, several: several}
+	l := &loop{number: len(s.loops), poller: poller, several: several}
 	l.courier.start = l.courier.run
-	l.watchdog = time.AfterFunc(time.Hour, l.watch)
-	l.watchdog.Stop()
+	l.init(s, l.run)
 	s.looping.Add(1)
 	go l.run()
 	return l, nil
@@ -119,12 +100,9 @@ func (l *loop) runRound() bool {
 			go c.serve()
 			continue
 		}
-		c.inLoop = true
-		if l.current.Store(c); !l.watched.Load() {
-			l.wind()
-		}
+		l.enter(c)
 		open := c.takeTurn()
-		if !c.leaveLoop() {
+		if !c.endTurn() {
 			if open {
 				c.serve()
 			}
@@ -155,47 +133,4 @@ func (l *loop) reply() {
 	}
 	clear(l.replying)
 	l.replying = l.replying[:0]
-}
-
-// watch hands the loop to another goroutine if a command holds it up. It goes on for as long as there are rounds.
-func (l *loop) watch() {
-	l.watched.Store(false)
-	age := l.server.now() - time.Duration(l.roundBegan.Load())
-	c := l.current.Load()
-	if c != nil && age >= stuckAfter/2 {
-		if l.stuck.Add(1); l.current.CompareAndSwap(c, nil) {
-			l.run()
-			return
-		}
-		l.stuck.Add(-1)
-	}
-	if c != nil || age < stuckAfter {
-		l.wind()
-	}
-}
-
-func (l *loop) wind() {
-	if !l.watched.Swap(true) {
-		l.watchdog.Reset(stuckAfter)
-	}
-}
-
-// leaveLoop ends a turn in the loop. It reports whether this goroutine still owns that.
-func (c *Conn) leaveLoop() bool {
-	if !c.inLoop {
-		return false
-	}
-	if c.inLoop = false; c.loop.current.CompareAndSwap(c, nil) {
-		return true
-	}
-	c.loop.stuck.Add(-1)
-	return false
-}
-
-// StepAside lets other connections go on without the running command, which is about to
-// wait. It is for the goroutine that runs that command.
-func (c *Conn) StepAside() {
-	if c.leaveLoop() {
-		go c.loop.run()
-	}
 }

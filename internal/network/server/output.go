@@ -69,10 +69,14 @@ func (o *outbox) push(hold Hold, write func(*resp.Writer)) int64 {
 		return 0
 	}
 	o.pushHolds = addHold(o.pushHolds, hold)
-	o.conn.loop.courier.notePush()
+	if !o.conn.Carried() {
+		o.conn.loop.courier.notePush()
+	}
 	switch {
 	case o.inBatch:
 		o.hasPushes.Store(true)
+	case o.conn.Carried():
+		o.carryPushes()
 	case !o.sending && len(o.pushHolds) == 0:
 		o.post(&o.pushes.Buffer)
 	default:
@@ -86,7 +90,13 @@ func (o *outbox) push(hold Hold, write func(*resp.Writer)) int64 {
 func (c *Conn) DeferPushes() { c.outbox.beginBatch() }
 
 // ResumePushes undoes DeferPushes, if there is no reply after all.
-func (c *Conn) ResumePushes() { c.outbox.send(new([]byte), nil, nil, false) }
+func (c *Conn) ResumePushes() {
+	if c.Carried() {
+		c.resumeCarriedPushes()
+	} else {
+		c.outbox.send(new([]byte), nil, nil, false)
+	}
+}
 
 // TakePushes moves the messages that arrived during this batch to Reply. It is
 // for the connection's own goroutine, between replies.
@@ -100,6 +110,10 @@ func (c *Conn) takePushes() {
 	o := &c.outbox
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	if c.Carried() && c.carriage.bare {
+		o.carryPushes()
+		return
+	}
 	c.Reply.Buffer = append(c.Reply.Buffer, o.pushes.Buffer...) // The budget cannot be asked under this lock.
 	for _, hold := range o.pushHolds {
 		c.Hold(hold)
@@ -112,9 +126,7 @@ func (c *Conn) flush(inBatch bool) { c.stopUntil(c.sendReply(inBatch)) }
 
 // sendReply never waits. It returns what must be committed before the pipeline runs on.
 func (c *Conn) sendReply(inBatch bool) (hold Hold) {
-	if len(c.holds) > 0 {
-		hold = c.holds[len(c.holds)-1]
-	}
+	hold = lastHold(c.holds)
 	if c.replyCapacity.Load() != 0 {
 		c.replyCapacity.Store(0)
 	}

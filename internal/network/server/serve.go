@@ -62,7 +62,7 @@ func (c *Conn) takeTurn() (open bool) {
 	for more := len(c.batch) > 0; more; more = c.plan() {
 		c.runBatch()
 	}
-	if c.ending || c.Closed() {
+	if c.ending || c.Closed() || c.finishing.Load() {
 		c.end()
 		return false
 	}

@@ -70,8 +70,8 @@ type Server struct {
 	ctx       context.Context
 	stop      context.CancelFunc
 	// running counts the connections too. The loops outlast them, and are counted by looping.
-	running, looping sync.WaitGroup
-	stopLoops        sync.Once
+	running, looping         sync.WaitGroup
+	stopLoops, stopListening sync.Once
 	// started is the origin of the server's clock.
 	started   time.Time
 	firstLoop *loop
@@ -81,6 +81,8 @@ type Server struct {
 	complaints rate.Sometimes
 	// releasedBytes is about what resting connections have left to the garbage collector.
 	releasedBytes atomic.Int64
+	// carriers counts the links of proxies so far.
+	carriers atomic.Int64
 
 	// mu guards the fields below. No other lock is taken under it.
 	mu     sync.Mutex
@@ -141,10 +143,13 @@ func (s *Server) Close() {
 
 func (s *Server) now() time.Duration { return time.Since(s.started) }
 
+// StopAccepting closes the listeners, and leaves the connections open.
+func (s *Server) StopAccepting() { s.stopListening.Do(func() { closeAll(s.listeners) }) }
+
 // CutOff is Close without the wait.
 func (s *Server) CutOff() {
 	s.stop()
-	closeAll(s.listeners)
+	s.StopAccepting()
 	for _, conn := range s.Conns() {
 		conn.Close()
 	}

@@ -5,6 +5,9 @@ func (c *Conn) IsTLS() bool { return c != nil && c.tls != nil }
 
 // CertifiedNames returns the users that the client's certificate names, as tls-auth-clients-user reads it.
 func (c *Conn) CertifiedNames() (names []string) {
+	if c.Carried() {
+		return c.carriage.certified
+	}
 	field := c.server.options.Settings().TLS.AuthClientsUser
 	if c.tls == nil || field == "off" {
 		return nil

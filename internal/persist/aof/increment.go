@@ -23,6 +23,8 @@ type increment struct {
 	// inherited is the earlier run, if any, for which the files are complete until the next note.
 	inherited topology.RunID
 	skipped   int64
+	// bound says that the last command was a memo that binds, so the next is kept whatever it is.
+	bound bool
 	// stamp is the newest, and stampDue puts it in the next frame.
 	stamp    Stamp
 	stampDue bool
@@ -84,8 +86,10 @@ func (inc *increment) skip(length int) {
 }
 
 func (inc *increment) add(command resp.Command) {
-	switch {
-	case changesNoData(command.Args[0]):
+	memo, binds := log.MemoOf(command.Args)
+	kept := memo != nil || inc.bound
+	switch inc.bound = binds; {
+	case !kept && changesNoData(command.Args[0]):
 		inc.skip(len(command.Raw))
 		return
 	case inc.noteDue:

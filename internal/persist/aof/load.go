@@ -301,7 +301,8 @@ func (l *loader) apply(commands []resp.Command) (length int64, err error) {
 			l.note = note{} // Another server went on with the file.
 		}
 		l.verified = l.frames.open
-		if l.note.pass(command.Raw); !changesNoData(command.Args[0]) {
+		memo, _ := log.MemoOf(command.Args)
+		if l.note.pass(command.Raw); memo != nil || !changesNoData(command.Args[0]) {
 			l.batch, l.commands = append(l.batch, command), l.commands+1
 		}
 	}

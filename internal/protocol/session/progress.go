@@ -3,8 +3,8 @@ package session
 const (
 	// maxAnswerBytes ends a frame, so that a pipeline of large replies goes at its client's pace.
 	maxAnswerBytes = 256 << 10
-	// maxCoveredBytes is how much of earlier replies a write puts in the log. After more, it waits
-	// for the next frame, which shows that they have arrived.
+	// maxCoveredBytes is how much of earlier replies a write's receipt takes. After more, the write
+	// waits for the next frame, which shows that they have arrived.
 	maxCoveredBytes = 16 << 10
 	// A receipt of up to smallReceiptBytes is always kept. Larger ones are kept up to
 	// maxReceiptBytes each, and maxLargeBytes in all.
@@ -33,7 +33,7 @@ func (p *Progress) Count() int { return p.answer.Count }
 
 // Admits reports whether the next command may start, after so many bytes of replies.
 func (p *Progress) Admits(mayWrite bool, replyBytes int) bool {
-	if replyBytes > maxAnswerBytes || mayWrite && (replyBytes-p.covered > maxCoveredBytes || replyBytes > smallReceiptBytes/2) {
+	if replyBytes > maxAnswerBytes || mayWrite && replyBytes > maxCoveredBytes {
 		p.stopped = true
 	}
 	return !p.stopped
@@ -45,6 +45,9 @@ func (p *Progress) Refuse(refusal Message) {
 	p.stopped = true
 	p.answer.Outcome, p.answer.Slot, p.answer.Body = refusal.Outcome, refusal.Slot, refusal.Body
 }
+
+// Stop ends the frame after the last command that Ran was told of.
+func (p *Progress) Stop() { p.stopped = true }
 
 // Stopped reports whether the frame is over.
 func (p *Progress) Stopped() bool { return p.stopped }

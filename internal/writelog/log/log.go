@@ -78,6 +78,11 @@ func (l *Log) Append(firstDB, lastDB int, resp []byte) Offset {
 	if end, ok := l.window.append(firstDB, lastDB, resp); ok {
 		return end
 	}
+	return l.AppendAfter(firstDB, lastDB, nil, resp)
+}
+
+// AppendAfter is Append with a memo before the commands. It spares joining the two, and always takes the lock.
+func (l *Log) AppendAfter(firstDB, lastDB int, memo, resp []byte) Offset {
 	var prepared *block
 	if len(resp) >= minLargeBytes {
 		prepared = l.prepare(resp)
@@ -95,6 +100,7 @@ func (l *Log) Append(firstDB, lastDB int, resp []byte) Offset {
 	if lastDB != AnyDB {
 		l.db = lastDB
 	}
+	l.write(memo)
 	start := l.tail.end()
 	if prepared != nil {
 		l.link(prepared)

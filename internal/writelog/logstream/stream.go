@@ -1,6 +1,6 @@
 // Package logstream splits a log, from a master or from a file, into batches. Unlike the
 // reader of a client's commands, it returns the exact bytes, which must be counted and
-// passed on, and never splits a transaction.
+// passed on, and never splits a transaction, nor a memo from what it binds.
 package logstream
 
 import (
@@ -12,6 +12,7 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/base/pace"
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
+	"github.com/holdfast-kv/holdfast/internal/writelog/log"
 )
 
 const (
@@ -41,6 +42,8 @@ type Stream struct {
 	// arity and argsLeft describe the command in which scanned lies.
 	arity, argsLeft int
 	inTransaction   bool
+	// afterPing says that the last argument was a name, and PING. bound says that the last command was a memo that binds.
+	afterPing, bound bool
 	// argumentEnd is where in buffer the last argument that was not whole would end.
 	argumentEnd int
 	// These count what has been scanned and not yet split, so that the lists below grow once.
@@ -131,7 +134,7 @@ func (s *Stream) scan() error {
 			return err
 		}
 		s.scanned += used
-		if s.argsLeft == 0 && !s.inTransaction {
+		if s.argsLeft == 0 && !s.inTransaction && !s.bound {
 			s.whole = s.scanned
 		}
 	}
@@ -151,6 +154,10 @@ func (s *Stream) scanArgument(input []byte) (used int, err error) {
 	if name := input[start:end]; s.arity == 1 {
 		s.inTransaction = bytes.EqualFold(name, []byte("multi")) || s.inTransaction && !bytes.EqualFold(name, []byte("exec"))
 	}
+	if s.bound = false; s.afterPing {
+		_, s.bound = log.MemoIn([]byte("PING"), input[start:end])
+	}
+	s.afterPing = s.arity == 2 && s.argsLeft == 2 && string(input[start:end]) == "PING"
 	s.argsLeft--
 	s.waitingArgs++
 	return end + 2, nil

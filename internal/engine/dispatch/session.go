@@ -1,0 +1,242 @@
+package dispatch
+
+import (
+	"bytes"
+	"time"
+
+	"github.com/holdfast-kv/holdfast/internal/base/resp"
+	"github.com/holdfast-kv/holdfast/internal/network/server"
+	"github.com/holdfast-kv/holdfast/internal/protocol/session"
+	"github.com/holdfast-kv/holdfast/internal/writelog/log"
+)
+
+// A Term is what a proxy's link binds its sessions to.
+type Term struct {
+	Account session.Account
+	// Gate is that of the epoch in which the link was made.
+	Gate *log.Gate
+}
+
+// A Session runs the frames of a client that came through a proxy. One goroutine at a time has it.
+type Session struct {
+	client *Client
+	term   Term
+	// send takes a message, which may leave once hold has passed.
+	send func(hold server.Hold, m *session.Message)
+
+	input    resp.Reader
+	commands []resp.Command
+	broken   error
+	ended    bool
+	progress session.Progress
+	// These describe the frame. replayed counts down the commands that only refill a transaction.
+	frame    session.Frame
+	replayed int
+	layout   session.Layout
+	waited   time.Duration
+	// refusal is the proxy's own, for the command after those.
+	refusal, pendingRefusal error
+
+	memory sessionMemory
+	// failure is room for an error reply.
+	failure resp.Writer
+}
+
+// LargeAnswerBytes is the size from which replies are handed to the link, and not copied.
+const LargeAnswerBytes = 256 << 10
+
+// Proxied reports whether the client came through a proxy, and so takes its group for one standalone server.
+func (c *Call) Proxied() bool { return c.client.session != nil }
+
+// OpenSession returns the session of a carried connection, or nil if another client has its id.
+func (e *Engine) OpenSession(conn *server.Conn, term Term, send func(server.Hold, *session.Message)) *Session {
+	cl := e.welcome(conn)
+	cl.session = &Session{client: cl, term: term, send: send}
+	conn.Serve(cl)
+	e.clientsMu.Lock()
+	defer e.clientsMu.Unlock()
+	if e.clients[conn.ID()] != nil {
+		return nil
+	}
+	e.clients[conn.ID()] = cl
+	return cl.session
+}
+
+// Close releases all that the session holds.
+func (s *Session) Close() { s.client.Close() }
+
+// Rest lets go of an idle session's buffers.
+func (s *Session) Rest() {
+	s.input, s.commands, s.client.Conn.Reply.Buffer = resp.Reader{}, nil, nil
+	s.client.Rest()
+}
+
+// Load returns the room for a frame's commands.
+func (s *Session) Load(size int) []byte { return s.input.Load(size) }
+
+// Plan follows Load, and starts loading the frame's keys. It does not wait.
+func (s *Session) Plan(run *session.Message) {
+	cl := s.client
+	s.progress.Begin(s.term.Account, run)
+	s.frame, s.replayed, s.layout, s.waited, s.pendingRefusal = run.Frame, run.Count, run.Layout, run.Waited, nil
+	if len(run.Note) > 0 {
+		s.pendingRefusal = redirection{resp.Error(run.Note)}
+	}
+	if cl.asking = 0; run.Flags&session.Asking != 0 {
+		cl.asking = 1
+	}
+	cl.Conn.BeginCarried(s.input.Buffered(), run.Flags&session.Bare != 0)
+	s.planBatch()
+}
+
+func (s *Session) planBatch() {
+	cl := s.client
+	if s.commands, s.broken = s.input.Batch(resp.Limits{MaxBulkBytes: cl.engine.Settings.Get().ProtoMaxBulkLen}); len(s.commands) > 0 {
+		cl.PlanBatch(s.commands)
+	}
+}
+
+// Anticipate may come a moment before Run.
+func (s *Session) Anticipate() { s.client.Anticipate() }
+
+// Run runs the frame as far as it can. Answer must follow.
+func (s *Session) Run() {
+	conn := s.client.Conn
+	for s.ended = conn.Closed(); !s.ended && len(s.commands) > 0; s.planBatch() {
+		if s.ended = !s.runBatch(); s.ended || s.progress.Stopped() {
+			return
+		}
+	}
+	if s.broken != nil {
+		conn.Reply.Error(s.broken)
+		s.ended = true
+	}
+}
+
+// Answer gives the frame's answer to send, and from then on the session is not the caller's.
+// A Body with room for LargeAnswerBytes is send's to keep.
+func (s *Session) Answer(send func(server.Hold, *session.Message)) {
+	conn := s.client.Conn
+	s.input.Load(0)
+	m := s.progress.Answer(conn.Reply.Buffer, s.stateToAnswer())
+	conn.EndCarried(func(hold server.Hold) {
+		if conn.Closed() {
+			m.Count, m.Body = 0, nil
+		}
+		if s.ended || conn.Closed() {
+			m.Outcome = session.Ended
+		}
+		if conn.Reply.Rewind(0); cap(conn.Reply.Buffer) >= LargeAnswerBytes {
+			conn.Reply.Buffer = nil
+		}
+		send(hold, m)
+	})
+}
+
+// runBatch reports whether the connection goes on.
+func (s *Session) runBatch() (open bool) {
+	cl, reply := s.client, &s.client.Conn.Reply
+	cl.BeginBatch()
+	defer cl.EndBatch()
+	for i, command := range s.commands {
+		if s.replayed > 0 {
+			s.replayed, s.refusal = s.replayed-1, nil
+			cl.Run(command)
+			reply.Rewind(0)
+			continue
+		}
+		flags := cl.batch.plans[i].flags
+		if !s.progress.Admits(flags.Has(Write|MayReplicate|ChangesCache|RunsQueue), len(reply.Buffer)) {
+			break
+		}
+		s.refusal, s.pendingRefusal = s.pendingRefusal, nil
+		cl.Run(command)
+		s.progress.Ran(len(reply.Buffer))
+		if !cl.Conn.BetweenCarried() {
+			return false
+		}
+		// No later write may put such a reply in the log, as it can hold a secret.
+		if flags.Has(Admin) {
+			s.progress.Stop()
+		}
+	}
+	return true
+}
+
+// sign gives a command that has had an effect its receipt. It comes under the stripes, before the commit.
+func (s *Session) sign(p *plan, err error) {
+	cl, c := s.client, &s.client.call
+	if !c.changed && !c.rewritten && !c.affected || err == errBlocked { //nolint:errorlint // It is never wrapped.
+		return
+	}
+	earlier, reply := c.Reply.Buffer[:c.replyStart], c.Reply.Buffer[c.replyStart:]
+	if cl.Replies != RepliesOn {
+		reply = nil
+	} else if err != nil {
+		s.failure.Rewind(0)
+		s.failure.Error(err)
+		reply = s.failure.Buffer
+	}
+	if c.memo = s.progress.Sign(c.memo, &cl.engine.Receipts, earlier, reply, s.stateToSign(p)); !c.Logging() {
+		c.memo = resp.Recycle(c.memo)
+	}
+}
+
+// defers ends the frame before a command that is about to wait, unless that is its first. The
+// earlier replies can then leave.
+func (s *Session) defers() bool {
+	if s.progress.Count() > 0 {
+		s.client.call.Reply.Rewind(s.client.call.replyStart)
+		s.progress.Stop()
+	}
+	return s.progress.Stopped()
+}
+
+// announceWait tells the proxy. A blocked command may have pinned down what it waits for, as XREAD does with $.
+func (s *Session) announceWait() {
+	cl, m := s.client, session.Message{Kind: session.Waiting, Session: session.ID(s.client.Conn.ID()), Frame: s.frame}
+	if cl.call.Spec.Flags.Has(Blocking) && s.progress.Count() == 0 && cl.waiting.Load() == nil {
+		m.Flags = session.Blocked
+	}
+	if w := cl.blockedOn; w != nil && w.raw != nil && cl.call.Spec.Flags.Has(ReadOnly) {
+		var pinned resp.Writer
+		if pinned.Command(cl.call.Args...); !bytes.Equal(pinned.Buffer, w.raw) {
+			m.Body = pinned.Buffer
+		}
+	}
+	s.send(cl.Conn.Awaited(), &m)
+}
+
+// Interrupt ends the session's wait, if it is in one, and then the session. Any goroutine may call it.
+func (s *Session) Interrupt() { s.client.Conn.Interrupt(detour{outcome: session.Ended}) }
+
+// Prime runs the Prepare of SCRIPT LOAD or EVAL on a script, if the session's user could have sent it.
+func (s *Session) Prime(source []byte, keep func(prepared any)) {
+	cl, table := s.client, &s.client.engine.Table
+	for _, args := range [][][]byte{{[]byte("eval"), source, []byte("0")}, {[]byte("script"), []byte("load"), source}} {
+		spec := table.Resolve(args)
+		if !cl.Authenticated() || cl.Check(cl.profile.User, spec, args) != nil {
+			continue
+		}
+		if done := cl.call.prepare(spec, args); done.err == nil {
+			keep(done.result)
+		}
+		return
+	}
+}
+
+// Record lets write add records to the Receipts and the log, unless a term is over or takes no writes now.
+func (e *Engine) Record(gate *log.Gate, write func(add func(session.Record))) (done bool) {
+	e.background(1, func(c *Call) {
+		if done = c.state.Gate == gate && c.client.writable(c.state); !done {
+			return
+		}
+		write(func(record session.Record) {
+			_ = e.Receipts.Apply(record) // It is this node's own.
+			if c.Logging() {
+				c.appended(e.Log.Append(log.AnyDB, log.AnyDB, log.AppendMemo(nil, record, false)))
+			}
+		})
+	})
+	return done
+}

@@ -1,0 +1,192 @@
+// Package tunnel is a master's end of the links of proxies. It admits them, runs their sessions'
+// frames through the dispatcher, and sends the answers once they may leave. Package session makes
+// the decisions.
+package tunnel
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/holdfast-kv/holdfast/internal/base/clock"
+	"github.com/holdfast-kv/holdfast/internal/base/wakeup"
+	"github.com/holdfast-kv/holdfast/internal/engine/dispatch"
+	"github.com/holdfast-kv/holdfast/internal/lua/script"
+	"github.com/holdfast-kv/holdfast/internal/network/control"
+	"github.com/holdfast-kv/holdfast/internal/network/link"
+	"github.com/holdfast-kv/holdfast/internal/network/server"
+	"github.com/holdfast-kv/holdfast/internal/protocol/session"
+	"github.com/holdfast-kv/holdfast/internal/writelog/log"
+)
+
+const (
+	// greetingTimeout bounds the wait for a Hello.
+	greetingTimeout = 10 * time.Second
+	// retryInterval is how often a new link looks whether its master has begun to serve.
+	retryInterval = 2 * time.Millisecond
+	// minSilence keeps a Greeting from making the node spin.
+	minSilence = 10 * time.Millisecond
+)
+
+// A Host takes the links of one node.
+type Host struct {
+	Engine  *dispatch.Engine
+	Server  *server.Server
+	Scripts *script.Engine
+	Logger  *slog.Logger
+
+	mu sync.Mutex // guards the fields below; it comes after the stripes
+	// door is that of the term that gate belongs to.
+	door *session.Door[*tunnel]
+	gate *log.Gate
+	// latest has each account's link, whatever its term. A master that is appointed again may still run a command of the last.
+	latest map[session.Account]*tunnel
+}
+
+// Handle has a control port take links.
+func (h *Host) Handle(listener *control.Listener) {
+	h.latest = map[session.Account]*tunnel{}
+	listener.HandleStream(link.Stream, h.serve)
+}
+
+// Run closes the accounts of proxies that are gone, until ctx ends.
+func (h *Host) Run(ctx context.Context) {
+	wakeup.Every(ctx, time.Second, func() {
+		state := h.Engine.State()
+		if accounts, _, _ := h.Engine.Receipts.Size(); state.Gate == nil || accounts == 0 {
+			return
+		}
+		h.Engine.Record(state.Gate, func(add func(session.Record)) {
+			h.mu.Lock()
+			defer h.mu.Unlock()
+			if h.Engine.State().Gate != state.Gate {
+				return
+			}
+			for _, record := range h.doorOf(state).Lapse(clock.Now()) {
+				add(record)
+			}
+		})
+	})
+}
+
+// doorOf is for a master's present state. The caller holds mu.
+func (h *Host) doorOf(state *dispatch.State) *session.Door[*tunnel] {
+	if h.gate != state.Gate {
+		h.gate, h.door = state.Gate, session.NewDoor[*tunnel](clock.Now(), state.Epoch, &h.Engine.Receipts)
+	}
+	return h.door
+}
+
+func (h *Host) serve(ctx context.Context, conn net.Conn) {
+	t := newTunnel(ctx, h, conn)
+	defer t.close()
+	_ = conn.SetReadDeadline(time.Now().Add(greetingTimeout)) // The read fails if this does.
+	if t.reader.Expect(session.Hello, &t.greeting) != nil {
+		return
+	}
+	_ = conn.SetReadDeadline(time.Time{})
+	t.greeting.Silence = max(t.greeting.Silence, minSilence)
+	defer close(t.ended)
+
+	reception, err := h.receive(t)
+	welcome := session.Message{Kind: session.Welcome, Flags: t.flags()}
+	if err == nil {
+		welcome.Body, err = json.Marshal(reception)
+	}
+	if err != nil {
+		welcome.Note = []byte(err.Error())
+	}
+	t.writer.Add(&welcome)
+	if t.writer.Flush(); err == nil {
+		t.run()
+	}
+	h.leave(t)
+}
+
+// receive returns once no earlier link of the account can run anything, and all that those ran is committed.
+func (h *Host) receive(t *tunnel) (reception session.Reception, err error) {
+	ctx, cancel := context.WithTimeout(t.ctx, t.greeting.Silence)
+	defer cancel()
+	// The proxy may have heard of the epoch first.
+	err = await(ctx, func() bool { return h.Engine.State().Epoch >= t.greeting.Epoch })
+	if err != nil {
+		return reception, errors.New("this node is not the master of that epoch")
+	}
+	if err := h.admit(t); err != nil {
+		return reception, err
+	}
+	over := func() bool { return h.Engine.State().Gate != t.term.Gate }
+	opened := false
+	err = await(ctx, func() bool {
+		reception, opened = h.open(t)
+		return opened || over()
+	})
+	if err != nil || !opened {
+		return reception, errors.New("this master does not serve now")
+	}
+	h.Engine.Log.Wake()
+	err = t.term.Gate.Wait(h.Engine.Log.End(), ctx.Done())
+	// Reads go on while the disk fails.
+	if t.uncommitted = errors.Is(err, log.ErrDropped) && h.Engine.State().RefuseWrites != nil && t.leased(); t.uncommitted {
+		err = nil
+	}
+	reception.Renames = h.Engine.Settings.Get().Renames
+	return reception, err
+}
+
+func await(ctx context.Context, done func() bool) error {
+	for !done() {
+		if !wakeup.Sleep(ctx, retryInterval) {
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+// admit fences the account's last link. It waits for that whatever happens, as the next link waits only for this one.
+func (h *Host) admit(t *tunnel) error {
+	h.mu.Lock()
+	state := h.Engine.State()
+	var fenced *tunnel
+	err := errors.New("this node is no master")
+	if state.Gate != nil {
+		t.term, t.door = dispatch.Term{Account: t.greeting.Account, Gate: state.Gate}, h.doorOf(state)
+		fenced, err = t.door.Admit(t.greeting, t)
+	}
+	if err == nil {
+		fenced, h.latest[t.greeting.Account] = cmp.Or(fenced, h.latest[t.greeting.Account]), t
+	}
+	h.mu.Unlock()
+	if fenced != nil {
+		fenced.close()
+		<-fenced.ended
+	}
+	return err
+}
+
+// open reports false while the master has no lease, or must log and cannot.
+func (h *Host) open(t *tunnel) (reception session.Reception, opened bool) {
+	h.mu.Lock()
+	reception, record := t.door.Open(t.greeting)
+	h.mu.Unlock()
+	if record == nil {
+		return reception, t.leased()
+	}
+	return reception, h.Engine.Record(t.term.Gate, func(add func(session.Record)) { add(record) })
+}
+
+func (h *Host) leave(t *tunnel) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if t.door != nil {
+		t.door.Leave(clock.Now(), t.greeting.Account, t)
+	}
+	if h.latest[t.greeting.Account] == t {
+		delete(h.latest, t.greeting.Account)
+	}
+}

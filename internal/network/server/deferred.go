@@ -1,0 +1,22 @@
+package server
+
+// These are for a Handler whose replies come later, on other goroutines, and never through Reply.
+
+// Send takes the contents of buffer, and writes what the socket takes at once. It never waits,
+// and returns how many bytes are still unsent. One goroutine at a time may call it.
+func (c *Conn) Send(buffer *[]byte) (unsent int64) {
+	unsent, unclaimed := c.outbox.send(buffer, nil, nil, false)
+	c.claim(unclaimed)
+	c.lastActive.Store(int64(c.server.now()))
+	return unsent
+}
+
+// Finish closes the connection once its output has left. It runs no more commands.
+func (c *Conn) Finish() {
+	if !c.finishing.Swap(true) && c.socket.Stir() {
+		go c.serve()
+	}
+}
+
+// Done returns a channel that closes with the connection.
+func (c *Conn) Done() <-chan struct{} { return c.context().Done() }
