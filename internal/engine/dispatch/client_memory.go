@@ -1,38 +1,22 @@
 package dispatch
 
 import (
-	"cmp"
-	"slices"
-	"sync"
-	"sync/atomic"
-
 	"github.com/holdfast-kv/holdfast/internal/base/config"
 	"github.com/holdfast-kv/holdfast/internal/network/server"
 )
 
 const (
-	// minClientMemoryBytes keeps a tiny maxmemory-clients from closing the operator's connection.
-	minClientMemoryBytes = 128 << 10
 	// Under maxmemory-clients auto, a reply may take freeReplyBytes, and replyGrowth times the
 	// most data that the node has had. Only one that repeats values needs more.
 	freeReplyBytes = 64 << 20
 	replyGrowth    = 8
 )
 
-// clientMemory keeps all clients' buffers within maxmemory-clients.
-type clientMemory struct {
-	// estimate is the last count and all that was claimed since, so it is never much too low.
-	estimate atomic.Int64
-	closed   atomic.Int64
-	// counting comes after the stripes, and before a client's and a connection's locks.
-	counting sync.Mutex
-}
-
 // Claim implements server.Budget.
 func (cl *Client) Claim(bytes int64) {
 	e := cl.engine
-	if limit := e.Settings.Get().ClientMemoryLimit(); limit > 0 && e.clientMemory.estimate.Add(bytes) > max(limit, minClientMemoryBytes) {
-		e.evictClients(limit)
+	if limit := e.Settings.Get().ClientMemoryLimit(); e.clientMemory.Claim(bytes, limit) {
+		e.clientMemory.Enforce(limit, e.evictableClients)
 	}
 }
 
@@ -66,43 +50,18 @@ func (cl *Client) Allowance() server.Allowance {
 // keepClientMemory counts afresh for a stated limit, which may be new, or too small for claims to tell.
 func (e *Engine) keepClientMemory(settings *config.Node) {
 	if limit := settings.ClientMemoryLimit(); limit > 0 && settings.MaxMemoryClients != config.Auto {
-		e.evictClients(limit)
+		e.clientMemory.Enforce(limit, e.evictableClients)
 	}
 }
 
-// evictClients closes the clients with the largest buffers until the rest fit.
-func (e *Engine) evictClients(limit int64) {
-	type user struct {
-		client *Client
-		bytes  int64
-	}
-	m := &e.clientMemory
-	m.counting.Lock()
-	defer m.counting.Unlock()
-	var users []user
-	var total int64
-	before := m.estimate.Load()
+func (e *Engine) evictableClients() (holders []server.Holder) {
 	for _, client := range e.ClientsInAnyOrder() {
 		if profile := client.Profile(); !profile.NoEvict && client.Conn.Class() != server.Replica {
-			bytes := bufferBytes(client.Conn.Info()) + int64(profile.QueuedBytes)*e.queueWeight()
-			users, total = append(users, user{client, bytes}), total+bytes
+			holders = append(holders, server.Holder{Conn: client.Conn, Bytes: int64(profile.QueuedBytes) * e.queueWeight()})
 		}
 	}
-	if limit = max(limit, minClientMemoryBytes); total > limit {
-		slices.SortFunc(users, func(a, b user) int { return cmp.Compare(b.bytes, a.bytes) })
-	}
-	for ; total > limit; users = users[1:] {
-		e.Logger.Warn("closing a client to stay within maxmemory-clients", "client", users[0].client.Conn.RemoteAddr(), "bytes", users[0].bytes)
-		m.closed.Add(1)
-		users[0].client.Conn.Close()
-		total -= users[0].bytes
-	}
-	m.estimate.Add(total - before)
-}
-
-func bufferBytes(info server.Info) int64 {
-	return info.InputCapacity + info.ReplyCapacity + info.OutputBytes
+	return holders
 }
 
 // EvictedClients counts the clients that maxmemory-clients has closed.
-func (e *Engine) EvictedClients() int64 { return e.clientMemory.closed.Load() }
+func (e *Engine) EvictedClients() int64 { return e.clientMemory.Closed() }

@@ -59,7 +59,7 @@ func (cl *Client) AppendDescription(line []byte, client *Client) []byte {
 	number(" qbuf-free=", max(info.InputCapacity-info.InputBytes, 0))
 	number(" argv-mem=0 multi-mem=", int64(profile.QueuedBytes))
 	number(" rbs=0 rbp=0 obl=0 oll=0 omem=", info.OutputBytes)
-	number(" tot-mem=", bufferBytes(info)+int64(profile.QueuedBytes))
+	number(" tot-mem=", info.BufferBytes()+int64(profile.QueuedBytes))
 	text(" events=r cmd=", command)
 	text(" user=", profile.User.Name)
 	number(" redir=", redirect)

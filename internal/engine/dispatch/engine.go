@@ -66,7 +66,7 @@ type Engine struct {
 	monitors     monitors
 	evictor      evictor
 	compactor    compactor
-	clientMemory clientMemory
+	clientMemory server.Pool
 	custody      custody
 	slotReaders  slotReaders
 	// lastShared is the end of the last ChangedShared. It is written under all stripes.

@@ -49,6 +49,7 @@ func (s *Server) accept(listener listener) {
 func (c *Conn) open() {
 	c.handler = c.server.options.Open(c)
 	c.batcher, _ = c.handler.(Batcher)
+	c.deferrer, _ = c.handler.(Deferrer)
 	c.joinBudget()
 	c.known.Store(c.handler.Authenticated())
 	if !c.socket.Release() {

@@ -53,10 +53,11 @@ type Conn struct {
 	source  io.Reader
 	tls     *tlsStream
 	handler Handler
-	// batcher and budget are the handler, if it is one of those.
-	batcher Batcher
-	budget  Budget
-	reader  resp.Reader
+	// batcher, deferrer and budget are the handler, if it is one of those.
+	batcher  Batcher
+	deferrer Deferrer
+	budget   Budget
+	reader   resp.Reader
 	// batch is planned, and has not begun.
 	batch   []resp.Command
 	running *resp.Command

@@ -1,6 +1,23 @@
 package server
 
-// These are for a Handler whose replies come later, on other goroutines, and never through Reply.
+// A Deferrer is a Handler whose replies come later, on other goroutines, and never through Reply.
+// The bytes of a command stay valid until EndTurn.
+type Deferrer interface {
+	Handler
+	// EndTurn follows the last command of the input that has been read. It may wait.
+	EndTurn()
+	// Rest is as for a Batcher.
+	Rest()
+}
+
+// endDeferred reports whether more input has come meanwhile.
+func (c *Conn) endDeferred() bool {
+	c.deferrer.EndTurn()
+	return c.plan()
+}
+
+// Ending reports whether the connection reads no more. It is for the connection's own goroutine.
+func (c *Conn) Ending() bool { return c.ending }
 
 // Send takes the contents of buffer, and writes what the socket takes at once. It never waits,
 // and returns how many bytes are still unsent. One goroutine at a time may call it.

@@ -39,6 +39,8 @@ func (c *Conn) rest() {
 	c.inputCapacity.Store(0)
 	if c.batcher != nil {
 		c.batcher.Rest()
+	} else if c.deferrer != nil {
+		c.deferrer.Rest()
 	}
 	c.outbox.release(0)
 }

@@ -59,7 +59,7 @@ func (c *Conn) anticipate() {
 
 // takeTurn runs the commands that have been read, and reports whether the connection goes on.
 func (c *Conn) takeTurn() (open bool) {
-	for more := len(c.batch) > 0; more; more = c.plan() {
+	for more := len(c.batch) > 0; more; more = c.plan() || c.deferrer != nil && c.endDeferred() {
 		c.runBatch()
 	}
 	if c.ending || c.Closed() || c.finishing.Load() {

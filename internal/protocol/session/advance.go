@@ -90,16 +90,15 @@ type plan struct {
 type course struct {
 	open bool
 	// keys is where the watched and the queued keys are.
-	keys   target
-	reach  Reach
-	writes bool
+	keys  target
+	whole bool
 	// begun is the index of MULTI, if that is among the commands.
 	begun int
 }
 
 func (r *Router) courseOf(s *Session) course {
 	t := &s.transaction
-	c := course{open: s.traits.Has(InMulti), reach: t.reach, writes: t.writes}
+	c := course{open: s.traits.Has(InMulti), whole: t.whole}
 	if t.slots != nil {
 		for slot := range t.slots.All() {
 			c.keys = r.include(c.keys, slot)
@@ -108,31 +107,30 @@ func (r *Router) courseOf(s *Session) course {
 	return c
 }
 
-// follow returns where a command must run, and what it does there.
-func (r *Router) follow(c *course, i int, command Command, keys []slots.Slot) (target, Command) {
+// follow returns where a command must run, and whether that shard must have all that the topology gives it.
+func (r *Router) follow(c *course, i int, command Command, keys []slots.Slot) (t target, whole bool) {
 	switch {
 	case command.Role == Executes && c.open:
-		t, whole := r.widen(c.keys, keys), Command{Reach: c.reach, Writes: c.writes || command.Writes}
-		t.several = t.several || c.reach >= AllShards && len(r.shards) > 1
-		*c = course{}
+		t, whole = r.widen(c.keys, keys), c.whole
+		t.several, *c = t.several || whole && len(r.shards) > 1, course{}
 		return t, whole
 	case command.Role == Discards, command.Role == Unwatches && !c.open:
 		*c = course{}
 	case c.open:
 		// Any master can keep the queue, but the one that will run it need not be sent it again.
-		c.keys, c.reach, c.writes = r.widen(c.keys, keys), max(c.reach, command.Reach), c.writes || command.Writes
+		c.keys, c.whole = r.widen(c.keys, keys), c.whole || command.needsWhole()
 		if at := c.keys.shard; at != nil && at.linked {
-			return target{shard: at}, Command{}
+			return target{shard: at}, false
 		}
-		return target{}, Command{}
+		return target{}, false
 	case command.Role == Begins:
 		c.open, c.begun = true, i
 	case command.Role == Watches:
 		c.keys = r.widen(c.keys, keys)
 	case command.Reach == FirstShard:
-		return target{shard: r.firstLinked()}, command
+		return target{shard: r.firstLinked()}, false
 	}
-	return r.widen(target{}, keys), command
+	return r.widen(target{}, keys), command.Reach == AllSlots
 }
 
 // planFrame takes the longest run of commands that one shard can answer. to is nil if there is none to ask.
@@ -141,7 +139,7 @@ func (r *Router) planFrame(s *Session) (to *shard, p plan) {
 	for start, _ := q.before(0); p.count < min(q.len(), s.window); {
 		next := q.at(p.count)
 		begun, follows := c.begun, p.count > 0
-		t, command := r.follow(&c, p.count, next.Command, q.slotsOf(p.count))
+		t, whole := r.follow(&c, p.count, next.Command, q.slotsOf(p.count))
 		elsewhere := t.shard != nil && (to != nil && t.shard != to || !t.shard.linked)
 		if follows && (elsewhere || t.several || t.nobody || next.ran || next.Reach >= AllShards && len(r.shards) > 1) {
 			// A transaction is better sent whole.
@@ -157,8 +155,7 @@ func (r *Router) planFrame(s *Session) (to *shard, p plan) {
 		} else if t.shard != nil {
 			to = t.shard
 		}
-		// A MULTI that is refused leaves the commands after it to run by themselves.
-		p.count, p.writes, p.whole = p.count+1, p.writes || command.Writes || next.Writes, p.whole || command.Reach == AllSlots
+		p.count, p.writes, p.whole = p.count+1, p.writes || next.Writes, p.whole || whole
 		if next.textEnd-start >= maxFrameBytes || elsewhere {
 			break
 		}

@@ -26,6 +26,7 @@ func (r *Router) waits(s *Session, f *flight, m *Message) {
 	if f.waits = true; m.Flags&Blocked != 0 {
 		if s.stuck = false; !s.blocked {
 			s.blocked, s.blockedAt = true, r.now
+			r.outlet.Deliver(s, nil)
 		}
 	}
 	if len(m.Body) > 0 {

@@ -43,6 +43,9 @@ type Command struct {
 	Writes bool
 }
 
+// needsWhole reports whether one shard's share of the command would be a wrong result.
+func (c Command) needsWhole() bool { return c.Reach == AllSlots || c.Role == Subscribes }
+
 // A queued command lies in its queue's text and slots.
 type queued struct {
 	Command

@@ -17,7 +17,7 @@ type Outlet interface {
 	Drop(*Link)
 	Send(*Link, *Session, *Message)
 
-	// Deliver sends output to a client. It also follows any command that has no reply.
+	// Deliver sends output to a client. It also comes without any, after a command that has no reply or has blocked.
 	Deliver(*Session, []byte)
 	// Merge delivers one reply for those of all shards to a command.
 	Merge(s *Session, command []byte, replies [][]byte)

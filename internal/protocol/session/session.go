@@ -122,10 +122,9 @@ type transaction struct {
 	// text has the count commands of the queue.
 	text  []byte
 	count int
-	// slots has those of the keys, or is nil. reach is the widest of any queued command.
-	slots  *slots.Set
-	reach  Reach
-	writes bool
+	// slots has those of the keys, or is nil. whole says that a queued command is void unless one shard has all slots.
+	slots *slots.Set
+	whole bool
 }
 
 // follow takes the oldest commands, which have run and left the session with these traits and so many queued.
@@ -154,7 +153,7 @@ func (t *transaction) follow(q *queue, ran int, before, after Traits, count int)
 }
 
 func (t *transaction) involve(c Command, keys []slots.Slot) {
-	t.reach, t.writes = max(t.reach, c.Reach), t.writes || c.Writes
+	t.whole = t.whole || c.needsWhole()
 	if len(keys) > 0 && t.slots == nil {
 		t.slots = new(slots.Set)
 	}

@@ -1,0 +1,90 @@
+package forward
+
+import (
+	"log/slog"
+	"slices"
+
+	"github.com/holdfast-kv/holdfast/internal/base/config"
+	"github.com/holdfast-kv/holdfast/internal/engine/admin"
+	"github.com/holdfast-kv/holdfast/internal/engine/dispatch"
+	"github.com/holdfast-kv/holdfast/internal/engine/merge"
+	"github.com/holdfast-kv/holdfast/internal/protocol/session"
+	"github.com/holdfast-kv/holdfast/internal/writelog/log"
+)
+
+// A catalog is the nodes' table of commands, and what follows from it for a proxy. It never changes.
+type catalog struct {
+	renames [][]string
+	table   *dispatch.Table
+	// kinds goes by the commands' numbers.
+	kinds []kind
+}
+
+type kind struct {
+	session.Command
+	script scriptUse
+}
+
+// unknownKind goes to any master, which refuses it unless it is of a later release.
+var unknownKind = kind{Command: session.Command{Writes: true}}
+
+// newCatalog takes the rename-command lines that a node has accepted.
+func newCatalog(renames [][]string) *catalog {
+	engine := dispatch.New(config.NewLive(config.Default[config.Node]()), log.New(1), slog.New(slog.DiscardHandler))
+	defer engine.Close()
+	if err := admin.Install(engine, admin.Roles{}.Extend(admin.Node{})); err != nil {
+		panic("forward: the default settings are refused: " + err.Error())
+	}
+	c := &catalog{renames: renames, table: &engine.Table}
+	// It fails if the node, being of a later release, renames a command that this one lacks. The lines after that one then go to any master.
+	_ = c.table.Rename(slices.DeleteFunc(slices.Clone(renames), func(line []string) bool { return len(line) != 2 }))
+	for _, spec := range c.table.All() {
+		c.kinds = append(c.kinds, kind{
+			Command: session.Command{Reach: reachOf(spec), Role: roleOf(spec), Writes: spec.Flags.Has(mayLog)},
+			script:  scriptUses[spec.FullName()],
+		})
+	}
+	return c
+}
+
+const mayLog = dispatch.Write | dispatch.MayReplicate | dispatch.ChangesCache | dispatch.RunsQueue
+
+func reachOf(spec *dispatch.Spec) session.Reach {
+	switch {
+	case spec.FullName() == "publish":
+		return session.FirstShard
+	case merge.Of(spec) == nil:
+		return session.ByKeys
+	case spec.Flags.Has(dispatch.Write | dispatch.ReadOnly):
+		return session.AllSlots
+	}
+	return session.AllShards
+}
+
+var namedRoles = map[string]session.Role{
+	"multi": session.Begins, "exec": session.Executes, "discard": session.Discards, "reset": session.Discards,
+	"watch": session.Watches, "unwatch": session.Unwatches,
+	"monitor": session.Subscribes, "script|debug": session.Stateful, "ping": session.Plain, "echo": session.Plain,
+}
+
+func roleOf(spec *dispatch.Spec) session.Role {
+	role, named := namedRoles[spec.FullName()]
+	switch {
+	case named:
+		return role
+	case spec.Flags.Has(dispatch.Blocking):
+		return session.Waits
+	case spec.Flags.Has(dispatch.PubSub) && spec.Flags.Has(dispatch.WhileSubscribed):
+		return session.Subscribes
+	case spec.Group() == "connection":
+		return session.Stateful
+	}
+	return session.Plain
+}
+
+// followRenames makes the catalog that of a master.
+func (f *Forwarder) followRenames(renames [][]string) {
+	if !slices.EqualFunc(renames, f.catalog.Load().renames, slices.Equal) {
+		f.catalog.Store(newCatalog(renames))
+	}
+}
