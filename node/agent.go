@@ -17,7 +17,9 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/engine/tunnel"
 	"github.com/holdfast-kv/holdfast/internal/move/reshard"
 	"github.com/holdfast-kv/holdfast/internal/network/control"
+	"github.com/holdfast-kv/holdfast/internal/network/pubsub"
 	"github.com/holdfast-kv/holdfast/internal/network/relay"
+	"github.com/holdfast-kv/holdfast/internal/network/server"
 	"github.com/holdfast-kv/holdfast/internal/persist/aside"
 	"github.com/holdfast-kv/holdfast/internal/persist/nodestate"
 	"github.com/holdfast-kv/holdfast/internal/process/daemon"
@@ -103,6 +105,7 @@ func newAgent(p *parts) (*agent, error) {
 	a.relay = relay.New(relay.Config{
 		Stream: publishStream, Listener: listener, Dialer: p.dialer, Logger: p.logger,
 		Deliver: p.engine.Hub.Relay,
+		Adopt:   func(channel, message []byte) { p.engine.Hub.Publish(pubsub.Channel, channel, message, server.Hold{}) },
 	})
 	if settings.ClusterEnabled {
 		p.engine.Hooks.Published = a.relay.Send

@@ -116,6 +116,9 @@ func (a *agent) connectPeers(p place) {
 			}
 		}
 	}
+	if p.Shard != nil {
+		a.relay.SetPlace(p.Shard.ID, p.Duty != role.Leading)
+	}
 	a.relay.SetPeers(peers)
 }
 

@@ -4,10 +4,12 @@
 package relay
 
 import (
+	"bytes"
 	"context"
 	"log/slog"
 	"math"
 	"net"
+	"strconv"
 	"sync"
 	"sync/atomic"
 
@@ -25,13 +27,17 @@ const QueueBytes = 32 << 20
 // Config holds what a Relay works with.
 type Config struct {
 	// Stream names the relay's connections, and so the format of what they carry: each
-	// message is a RESP array of its channel and its payload.
+	// message is a RESP array of its channel and its payload. A replica's follows an array
+	// of only its shard's id, which the last release passes over.
 	Stream   control.Stream
 	Listener *control.Listener
 	Dialer   control.Dialer
 	Logger   *slog.Logger
 	// Deliver receives the messages of peers. It must not keep its arguments.
 	Deliver func(channel, message []byte)
+	// Adopt takes the place of Deliver for a message that was published on a replica of this node's
+	// shard. The sessions of proxies listen only at masters, and have not heard it elsewhere.
+	Adopt func(channel, message []byte)
 }
 
 // A Peer is a node that gets this node's messages.
@@ -47,6 +53,7 @@ type Relay struct {
 	running sync.WaitGroup
 
 	sent, received, overflows atomic.Int64
+	place                     atomic.Pointer[place]
 
 	// mu guards the fields below. It comes after the stripe locks and before the queue's.
 	mu    sync.Mutex
@@ -56,12 +63,24 @@ type Relay struct {
 	encoder resp.Writer
 }
 
+// A place is a node's, with its shard's id as it is sent.
+type place struct {
+	shard     []byte
+	isReplica bool
+}
+
 // New returns a relay without peers, and registers its stream.
 func New(config Config) *Relay {
 	r := &Relay{config: config, queue: log.New(0), links: map[Peer]context.CancelFunc{}}
 	r.queue.Enable()
+	r.SetPlace(0, false)
 	config.Listener.HandleStream(config.Stream, r.receive)
 	return r
+}
+
+// SetPlace says which shard the node is in, and whether as a replica.
+func (r *Relay) SetPlace(shard topology.ShardID, isReplica bool) {
+	r.place.Store(&place{strconv.AppendInt(nil, int64(shard), 10), isReplica})
 }
 
 // SetPeers replaces the peers. It must not run beside Close.
@@ -101,6 +120,9 @@ func (r *Relay) Send(channel, message []byte, hold server.Hold) {
 	if r.hold.Gate != hold.Gate || hold.Offset > r.hold.Offset {
 		r.hold = hold
 	}
+	if own := r.place.Load(); own.isReplica {
+		r.encoder.Command(own.shard)
+	}
 	r.encoder.Command(channel, message)
 	r.queue.Append(log.AnyDB, log.AnyDB, r.encoder.Buffer)
 	r.encoder.Buffer = resp.Recycle(r.encoder.Buffer)
@@ -127,6 +149,7 @@ func (r *Relay) Stats() Stats {
 
 func (r *Relay) receive(_ context.Context, conn net.Conn) {
 	var reader resp.Reader
+	deliver := r.config.Deliver
 	for {
 		// The sender has applied its own proto-max-bulk-len.
 		batch, err := reader.Batch(resp.Limits{MaxBulkBytes: math.MaxUint32})
@@ -137,10 +160,13 @@ func (r *Relay) receive(_ context.Context, conn net.Conn) {
 			return
 		}
 		for _, message := range batch {
-			if len(message.Args) == 2 {
-				r.config.Deliver(message.Args[0], message.Args[1])
+			if args := message.Args; len(args) == 1 && bytes.Equal(args[0], r.place.Load().shard) {
+				deliver = r.config.Adopt
+			} else if len(args) == 2 {
+				deliver(args[0], args[1])
+				deliver = r.config.Deliver
+				r.received.Add(1)
 			}
 		}
-		r.received.Add(int64(len(batch)))
 	}
 }
