@@ -175,6 +175,20 @@ func TestAnImportSpreadsASingleRedisOverShards(t *testing.T) {
 	mustRefuse(t, g, "itself", "import", "--from", g.Master(1).Addr(), "--merge", "--yes")
 }
 
+func TestAnImportSpreadsANodeThatRunsCommandsOnSeveralSlots(t *testing.T) {
+	t.Parallel()
+	source := harness.Start(t, harness.Options{}).Master(1).Client()
+	g := harness.Start(t, harness.Options{Shards: 2})
+	// Keys with the tags a and b are in different shards.
+	mustRun(t, source, "RPUSH {a}list 1 2 3", "SADD {a}set 1 2", "SET a v EX 9000")
+	command := startFollowing(g, source)
+	mustRun(t, source, "RENAME a b", "LMOVE {a}list {b}list LEFT LEFT", "SMOVE {a}set {b}set 1", "ZUNIONSTORE {a}zset 2 {a}set {b}set")
+	switchOver(t, command)
+	if diff := cmp.Diff(contents(t, source), contents(t, g.Master(1).Client(), g.Master(2).Client())); diff != "" {
+		t.Fatal(diff)
+	}
+}
+
 func TestAnImportIntoOneShardKeepsDatabasesAndFieldDeadlines(t *testing.T) {
 	t.Parallel()
 	source := startSource(t, nodetest.Valkey)

@@ -22,10 +22,10 @@ func Forms() []string {
 	return []string{
 		"SET <string> <n>", "SETRANGE <string> 300000 <n>", "RPUSH <list> <n> <n> <n> <n>", "RPUSH <list> <many>",
 		"SADD <set> <n> <n> <n>", "SADD <set> <many>", "ZADD <zset> <n> <n> <n> <n> <n> <n>", "ZADD <zset> <many>",
-		"HSET <hash> <n> <n>", "HSET <hash> <many>", "HSETEX <hash> EX 9000 FIELDS 1 <n> <n>", "PFADD <hll> <n> <n>", "PFADD <hll> <many>",
-		"GEOADD <geo> <n> <n> <n>", "BF.ADD <bloom> <n>", "XADD <stream> * f <n>", "XGROUP CREATE <stream> g 0 MKSTREAM", "EXPIRE <any> 9000",
+		"HSET <hash> <n> <n>", "HSET <hash> <many>", "HSETEX <hash> EXAT 9000000000 FIELDS 1 <n> <n>", "PFADD <hll> <n> <n>", "PFADD <hll> <many>",
+		"GEOADD <geo> <n> <n> <n>", "BF.ADD <bloom> <n>", "XADD <stream> 1-* f <n>", "XGROUP CREATE <stream> g 0 MKSTREAM", "EXPIREAT <any> 9000000000",
 
-		"MSET <string> <n> <string> <n>", "MSETNX <string> <n> <string> <n>", "MSETEX 2 <string> <n> <string> <n> EX 9000",
+		"MSET <string> <n> <string> <n>", "MSETNX <string> <n> <string> <n>", "MSETEX 2 <string> <n> <string> <n> EXAT 9000000000",
 		"DEL <any> <any>", "UNLINK <any> <any>", "RENAMENX <any> <any>", "COPY <any> <any>",
 		"RENAME <string> <string>", "RENAME <list> <list>", "RENAME <set> <set>", "RENAME <zset> <zset>", "RENAME <hash> <hash>",
 		"RENAME <stream> <stream>", "RENAME <bloom> <bloom>", "COPY <hash> <hash> REPLACE", "COPY <stream> <stream> REPLACE",
@@ -40,7 +40,7 @@ func Forms() []string {
 		"ZMPOP 2 <zset> <zset> MIN", "BZMPOP 0.001 2 <zset> <zset> MAX", "BZPOPMIN <zset> <zset> 0.001", "BZPOPMAX <zset> <zset> 0.001",
 		"GEOSEARCHSTORE <geo> <geo> FROMLONLAT 5 5 BYRADIUS 900 km", "GEORADIUS <geo> 5 5 900 km STORE <geo>",
 		"GEORADIUSBYMEMBER <geo> <n> 900 km STOREDIST <zset>", "XREADGROUP GROUP g c COUNT 1 STREAMS <stream> <stream> > >",
-		`EVAL "redis.call('SUNIONSTORE', KEYS[1], KEYS[2]) redis.call('LMOVE', ARGV[1], ARGV[2], 'LEFT', 'LEFT')" 2 <set> <set> <list> <list>`,
+		`EVAL "redis.call('SUNIONSTORE', KEYS[1], KEYS[2]) redis.call('LMOVE', KEYS[3], KEYS[4], 'LEFT', 'LEFT')" 4 <set> <set> <list> <list>`,
 	}
 }
 
