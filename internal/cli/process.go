@@ -8,6 +8,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/base/config"
 	"github.com/holdfast-kv/holdfast/internal/process/daemon"
 	"github.com/holdfast-kv/holdfast/node"
+	"github.com/holdfast-kv/holdfast/proxy"
 	"github.com/holdfast-kv/holdfast/sentinel"
 )
 
@@ -17,6 +18,10 @@ func newNode() *cobra.Command {
 
 func newSentinel() *cobra.Command {
 	return newProcess("sentinel", "Run a sentinel, as holdfast-sentinel does", sentinel.Run)
+}
+
+func newProxy() *cobra.Command {
+	return newProcess("proxy", "Run a proxy, which gives a whole group one address for plain clients", proxy.Run)
 }
 
 func newProcess[T config.Role](name, summary string, run func(context.Context, *T) error) *cobra.Command {
