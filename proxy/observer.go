@@ -6,7 +6,6 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/base/clock"
 	"github.com/holdfast-kv/holdfast/internal/base/config"
-	"github.com/holdfast-kv/holdfast/internal/base/wakeup"
 	"github.com/holdfast-kv/holdfast/internal/network/server"
 	"github.com/holdfast-kv/holdfast/internal/process/metrics"
 )
@@ -26,18 +25,9 @@ type observer struct {
 	settings *config.Proxy
 	clients  *server.Server
 	phase    atomic.Int32
-	// changed receives a token when the phase does.
-	changed chan struct{}
 }
 
-func newObserver(settings *config.Proxy, clients *server.Server, f *follower) *observer {
-	return &observer{follower: f, settings: settings, clients: clients, changed: make(chan struct{}, 1)}
-}
-
-func (o *observer) enter(next phase) {
-	o.phase.Store(int32(next))
-	wakeup.Nudge(o.changed)
-}
+func (o *observer) enter(next phase) { o.phase.Store(int32(next)) }
 
 func (o *observer) isIn(p phase) bool { return phase(o.phase.Load()) == p }
 
@@ -71,7 +61,7 @@ func (o *observer) Collect(s *metrics.Scrape) {
 	s.Gauge("proxy_shards", "Shards in the topology that the proxy knows.", int64(stats.Shards))
 	s.Gauge("proxy_shards_linked", "Those whose master answers it.", int64(stats.LinkedShards))
 	s.Gauge("proxy_clients_held", "Clients whose commands wait for a master.", stats.Held)
-	s.Counter("proxy_commands_total", "Commands that clients sent.", stats.Commands)
+	s.Counter("proxy_commands_total", "Commands that masters have answered.", stats.Commands)
 	s.Counter("proxy_links_lost_total", "Links to a master that broke.", stats.LinksLost)
 	s.Counter("proxy_recovered_total", "Replies that were lost with a link, and taken from a receipt.", stats.Recovered)
 	s.Counter("proxy_resent_total", "Commands that were sent again, once it was known that they had not taken effect.", stats.Resent)

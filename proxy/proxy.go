@@ -97,7 +97,7 @@ func (p *process) serve(ctx context.Context) error {
 	defer caller.Close()
 	sentinels := control.NewSentinels(caller, p.common().Sentinels)
 	f := &follower{name: p.settings.Get().Group, caller: caller, sentinels: sentinels, forwarder: forwarder, logger: p.logger}
-	o := newObserver(p.settings.Get(), clients, f)
+	o := &observer{follower: f, settings: p.settings.Get(), clients: clients}
 	endpoint, err := metrics.Serve(p.common, p.credentials, p.logger, o)
 	if err != nil {
 		return err
