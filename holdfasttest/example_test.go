@@ -64,3 +64,20 @@ func ExampleCluster() {
 	// on the first shard: true
 	// get foo: bar
 }
+
+func ExampleGroup_Proxy() {
+	t := new(fakeTest) // In a test, t is your *testing.T.
+	defer t.end()
+
+	cluster := holdfasttest.Cluster(t, 2, 1)
+	client := redis.NewClient(&redis.Options{Addr: cluster.Proxy(), MaxRetries: -1})
+	defer client.Close()
+
+	ctx := context.Background()
+	fmt.Println(client.Incr(ctx, "visits"))
+	cluster.Kill(cluster.MasterOf("visits"))
+	fmt.Println(client.Incr(ctx, "visits"))
+	// Output:
+	// incr visits: 1
+	// incr visits: 2
+}

@@ -36,6 +36,7 @@ type Group struct {
 	site     *site
 	sentinel *process
 	nodes    []*process
+	proxies  []*process
 	remote   operate.Group
 	// minReplicas is the nodes' min-replicas-to-write, or negative for the default.
 	minReplicas int
@@ -180,6 +181,9 @@ func (g *Group) Restart(addr string) {
 }
 
 func (g *Group) changeNode(addr string, change func(*process) error) error {
+	if i := slices.IndexFunc(g.proxies, func(p *process) bool { return p.addr == addr }); i >= 0 {
+		return change(g.proxies[i])
+	}
 	p, err := g.node(addr)
 	if err != nil {
 		return err

@@ -1,6 +1,6 @@
 // Package holdfasttest runs Holdfast inside a Go test: a standalone [Node], a [Shard] behind
 // a sentinel, or a [Cluster]. They are the real servers, on free ports of 127.0.0.1, and any
-// Redis client can use them.
+// Redis client can use them. [Group.Proxy] gives a shard or a cluster one address.
 //
 //	client := redis.NewClient(&redis.Options{Addr: holdfasttest.Node(t).Addr()})
 //

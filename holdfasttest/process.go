@@ -28,12 +28,12 @@ const (
 	goroutineLabel = "holdfasttest"
 )
 
-// A process is a node or a sentinel, through all of its runs.
+// A process is a node, a sentinel or a proxy, through all of its runs.
 type process struct {
 	role, addr, dir string
 	port            int
 	run             func(context.Context) error
-	// state is nil for a sentinel.
+	// state is nil for all but a node.
 	state *nodestate.File
 	log   logTail
 
