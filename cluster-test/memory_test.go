@@ -201,7 +201,7 @@ func TestADerivedLimitNeverEvictsWhatANodeWasGiven(t *testing.T) {
 
 func TestUpDividesTheMemoryAmongItsNodes(t *testing.T) {
 	t.Parallel()
-	whole, port := mustInfo(t, harness.StartStandalone(t), "maxmemory"), freeport.BlockFor(t, 5)
+	whole, port := mustInfo(t, harness.StartStandalone(t), "maxmemory"), freeport.BlockFor(t, upProcesses)
 	startUp(t, t.TempDir(), port, "--shards", "2", "--replicas", "0")
 	shown := nodetest.Dial(t, fmt.Sprint("127.0.0.1:", port)).Do("CONFIG GET maxmemory")
 	var each int64

@@ -130,7 +130,7 @@ func TestAProcessOutlivesTheReaderOfItsOutput(t *testing.T) {
 
 func TestUpOutlivesItsTerminal(t *testing.T) {
 	t.Parallel()
-	dir, port := t.TempDir(), freeport.BlockFor(t, 4)
+	dir, port := t.TempDir(), freeport.BlockFor(t, upProcesses)
 	command := startUnheard(t, harness.Binary("holdfast"), "up", "--dir", dir, "--port", fmt.Sprint(port), "--shards", "1", "--replicas", "0")
 	client := redis.NewClient(&redis.Options{Addr: fmt.Sprint("127.0.0.1:", port), MaxRetries: -1, DialerRetries: 1})
 	defer client.Close()

@@ -109,6 +109,9 @@ func TestUpSecurePrintsCommandsThatWorkAndNoSecret(t *testing.T) {
 			t.Errorf("%s: %s", connect, got)
 		}
 	}
+	if got := shell(strings.Replace(printed("Direct"), "redis-cli", cli, 1) + " incr a"); got != "2" {
+		t.Errorf("past the proxy: %s", got)
+	}
 	if got := shell(connect[strings.Index(connect, cli):] + " get a"); !strings.Contains(got, "NOAUTH") {
 		t.Errorf("without the password: %s", got)
 	}

@@ -16,10 +16,11 @@ import (
 
 	"github.com/holdfast-kv/holdfast/cluster-test/harness"
 	"github.com/holdfast-kv/holdfast/internal/testing/freeport"
+	"github.com/holdfast-kv/holdfast/internal/testing/nodetest"
 )
 
-// upProcesses is three shards with a replica each, and three sentinels.
-const upProcesses = 9
+// upProcesses is three shards with a replica each, three sentinels and a proxy.
+const upProcesses = 10
 
 // An up is a run of holdfast up.
 type up struct{ harness.Command }
@@ -50,6 +51,19 @@ func TestUpStopsEverythingAndStartsAgainFromItsDirectory(t *testing.T) {
 	if err := clusterAt(t, port).Set(t.Context(), "greeting", "hello", 0).Err(); err != nil {
 		t.Fatal(err)
 	}
+	proxy := fmt.Sprint("127.0.0.1:", port+upProcesses-1)
+	if line, _, _ := strings.Cut(first.Output(), "\n"); !strings.HasSuffix(line, " "+proxy) {
+		t.Errorf("up begins with %q", line)
+	}
+	if got := nodetest.Dial(t, proxy).Do("GET greeting"); got != `"hello"` {
+		t.Errorf("the proxy has %s", got)
+	}
+	inDatabase := func() *redis.Client {
+		client := redis.NewClient(&redis.Options{Addr: proxy, DB: 15})
+		t.Cleanup(func() { client.Close() })
+		return client
+	}
+	mustRun(t, inDatabase(), "SET greeting goodbye")
 	if first.stop(); !first.State().Success() {
 		t.Fatalf("up ended with %v", first.State())
 	}
@@ -64,7 +78,10 @@ func TestUpStopsEverythingAndStartsAgainFromItsDirectory(t *testing.T) {
 	if got, err := clusterAt(t, port).Get(t.Context(), "greeting").Result(); got != "hello" {
 		t.Errorf("after a restart the key is %q, %v", got, err)
 	}
-	last := fmt.Sprint("127.0.0.1:", port+upProcesses-1)
+	if got, err := inDatabase().Get(t.Context(), "greeting").Result(); got != "goodbye" {
+		t.Errorf("after a restart the key in database 15 is %q, %v", got, err)
+	}
+	last := fmt.Sprint("127.0.0.1:", port+upProcesses-2)
 	sentinel := redis.NewClient(&redis.Options{Addr: last, MaxRetries: -1})
 	defer sentinel.Close()
 	// The cluster is ready once two of its sentinels are.

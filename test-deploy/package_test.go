@@ -19,8 +19,8 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/testing/freeport"
 )
 
-// upProcesses is three shards with a replica each, and three sentinels.
-const upProcesses = 9
+// upProcesses is three shards with a replica each, three sentinels and a proxy.
+const upProcesses = 10
 
 func TestACloneInstallsAndPacksBinariesThatServe(t *testing.T) {
 	t.Parallel()
@@ -85,6 +85,9 @@ func mustServe(t *testing.T, holdfast string) {
 		defer client.Close()
 		writeKeys(t, client)
 		readKeys(t, client)
+		plain := redis.NewClient(&redis.Options{Addr: fmt.Sprint("127.0.0.1:", port+upProcesses-1)})
+		defer plain.Close()
+		readKeys(t, plain)
 		if status, body := harness.Get(page); status != http.StatusOK || !strings.Contains(body, `id="shard-3"`) {
 			t.Errorf("the page is %d: %s", status, body)
 		}
@@ -94,7 +97,7 @@ func mustServe(t *testing.T, holdfast string) {
 // keys are in the first, second and last third of the slots.
 var keys = []string{"b", "c", "a"}
 
-func writeKeys(t *testing.T, client *redis.ClusterClient) {
+func writeKeys(t *testing.T, client redis.Cmdable) {
 	t.Helper()
 	for _, key := range keys {
 		if err := client.Set(t.Context(), key, "kept", 0).Err(); err != nil {
@@ -103,7 +106,7 @@ func writeKeys(t *testing.T, client *redis.ClusterClient) {
 	}
 }
 
-func readKeys(t *testing.T, client *redis.ClusterClient) {
+func readKeys(t *testing.T, client redis.Cmdable) {
 	t.Helper()
 	for _, key := range keys {
 		if value, err := client.Get(t.Context(), key).Result(); value != "kept" {

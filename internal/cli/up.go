@@ -23,8 +23,12 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/protocol/message"
 )
 
-// stopPatience is how long a process has to save its data and exit.
-const stopPatience = time.Minute
+const (
+	// stopPatience is how long a process has to save its data and exit.
+	stopPatience = time.Minute
+	// upDatabases gives the proxy's clients as many as a standalone server has.
+	upDatabases = 16
+)
 
 func newUp(std streams) *cobra.Command {
 	var dir string
@@ -32,9 +36,9 @@ func newUp(std streams) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "up",
 		Short: "Run a whole cluster, or a single shard, on this machine until Ctrl-C",
-		Long: "Run a cluster and three sentinels on 127.0.0.1, until Ctrl-C.\n" +
+		Long: "Run a cluster, three sentinels and a proxy on 127.0.0.1, until Ctrl-C.\n" +
 			"With --single-shard it is one master and its replicas instead, for Sentinel clients.\n" +
-			"The nodes count up from --port, and the sentinels follow them. A process that dies is not restarted.",
+			"The nodes count up from --port, and the sentinels and the proxy follow them. A process that dies is not restarted.",
 		Example: "  holdfast up\n  holdfast up --metrics-port 7100\n  holdfast up --dir data --shards 5 --replicas 2\n  holdfast up --single-shard",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
@@ -48,6 +52,7 @@ func newUp(std streams) *cobra.Command {
 	}
 	command.Flags().StringVar(&dir, "dir", "", "where to keep data and logs (default: a temporary directory, removed at the end)")
 	command.Flags().IntVar(&shape.Port, "port", 7000, "the first node's port")
+	command.Flags().IntVar(&shape.proxyPort, "proxy-port", 0, "the proxy's port (default: the one after the sentinels', or any other if that is taken)")
 	command.Flags().IntVar(&shape.Shards, "shards", 3, "shards of the cluster")
 	command.Flags().BoolVar(&shape.SingleShard, "single-shard", false, "run one shard behind the sentinels, with cluster-enabled no")
 	command.Flags().IntVar(&shape.Replicas, "replicas", 1, "replicas of each master")
@@ -62,15 +67,21 @@ type localCluster struct {
 	dir              string
 	secrets          localSecrets
 	nodes, sentinels []*localProcess
+	proxy            *localProcess
 	// exited gets each process that ends.
 	exited chan *localProcess
 }
 
 type localProcess struct {
 	*child.Process
-	name, log string
+	role, log string
+	port      int
 	command   []string
 }
+
+func (p *localProcess) addr() string { return fmt.Sprint("127.0.0.1:", p.port) }
+
+func (p *localProcess) String() string { return p.role + " " + p.addr() }
 
 func runUp(ctx context.Context, std streams, dir string, shape layout) (err error) {
 	if err := shape.check(); err != nil {
@@ -84,7 +95,7 @@ func runUp(ctx context.Context, std streams, dir string, shape layout) (err erro
 	} else if err := shape.matches(dir); err != nil {
 		return err
 	}
-	cluster := &localCluster{layout: shape, dir: dir, exited: make(chan *localProcess, shape.nodes()+upSentinels)}
+	cluster := &localCluster{layout: shape, dir: dir, exited: make(chan *localProcess, shape.members()+1)}
 	defer cluster.stop()
 	if err := cluster.start(); err != nil {
 		return err
@@ -100,7 +111,7 @@ func runUp(ctx context.Context, std streams, dir string, shape layout) (err erro
 	for {
 		select {
 		case p := <-cluster.exited:
-			std.printf("%s has ended (%v). To start it again:\n  %s\n", p.name, p.State(), strings.Join(p.command, " "))
+			std.printf("%s has ended (%v). To start it again:\n  %s\n", p, p.State(), strings.Join(p.command, " "))
 		case <-ctx.Done():
 			std.printf("Stopping.\n")
 			return nil
@@ -112,7 +123,7 @@ func (c *localCluster) start() error {
 	if err := c.checkPorts(); err != nil {
 		return err
 	}
-	self, err := os.Executable()
+	proxyPort, proxyMetricsPort, err := c.proxyPorts()
 	if err == nil {
 		c.secrets, err = secretsIn(c.dir)
 	}
@@ -122,39 +133,58 @@ func (c *localCluster) start() error {
 	if err != nil {
 		return err
 	}
-	nodeFlags := []string{"--memory-ceiling", fmt.Sprint(c.memoryShare(ceiling.Shared().Bytes))}
+	nodeBytes, proxyBytes := c.memoryShares(ceiling.Shared().Bytes)
+	nodeFlags := []string{"--memory-ceiling", fmt.Sprint(nodeBytes)}
 	if !c.SingleShard {
-		nodeFlags = append(nodeFlags, "--cluster-enabled", "yes")
+		nodeFlags = append(nodeFlags, "--cluster-enabled", "yes", "--cluster-databases", fmt.Sprint(upDatabases))
 	}
-	for i := range c.layout.nodes() + upSentinels {
+	for i := range c.members() {
 		role, list, extra := "node", &c.nodes, nodeFlags
 		if i >= c.layout.nodes() {
 			role, list, extra = "sentinel", &c.sentinels, nil
 		}
-		port := fmt.Sprint(c.Port + i)
-		dir := filepath.Join(c.dir, role+"-"+port)
-		if err := os.MkdirAll(dir, 0o755); err != nil {
-			return err
-		}
-		p := &localProcess{name: role + " 127.0.0.1:" + port, log: filepath.Join(dir, "log")}
-		listening := []string{"--port", port}
 		if c.Secure {
-			listening = c.secrets.processFlags(port)
+			extra = slices.Concat(extra, []string{"--requirepass-file", c.secrets.password})
 		}
-		p.command = slices.Concat([]string{self, role, "--bind", "127.0.0.1"}, listening, []string{"--dir", dir, "--sentinels", c.layout.sentinels()}, extra)
-		if c.metricsPort != 0 {
-			p.command = append(p.command, "--metrics-port", fmt.Sprint(c.metricsPortOf(i)))
-		}
-		if p.Process, err = child.Start(slices.Concat(p.command, []string{"--logfile", p.log}), p.log); err != nil {
+		p, err := c.launch(role, c.Port+i, c.metricsPortOf(i), extra...)
+		if err != nil {
 			return err
 		}
 		*list = append(*list, p)
-		go func() {
-			<-p.Exited()
-			c.exited <- p
-		}()
 	}
-	return nil
+	c.proxy, err = c.launch("proxy", proxyPort, proxyMetricsPort, "--memory-ceiling", fmt.Sprint(proxyBytes))
+	return err
+}
+
+func (c *localCluster) launch(role string, port, metricsPort int, flags ...string) (*localProcess, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	dir := filepath.Join(c.dir, fmt.Sprint(role, "-", port))
+	if role == "proxy" {
+		dir = filepath.Join(c.dir, role) // Its port may differ from run to run.
+	}
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return nil, err
+	}
+	p := &localProcess{role: role, port: port, log: filepath.Join(dir, "log")}
+	listening := []string{"--port", fmt.Sprint(port)}
+	if c.Secure {
+		listening = c.secrets.processFlags(port)
+	}
+	p.command = slices.Concat([]string{self, role, "--bind", "127.0.0.1"}, listening, []string{"--dir", dir, "--sentinels", c.layout.sentinels()}, flags)
+	if c.metricsPort != 0 {
+		p.command = append(p.command, "--metrics-port", fmt.Sprint(metricsPort))
+	}
+	if p.Process, err = child.Start(slices.Concat(p.command, []string{"--logfile", p.log}), p.log); err != nil {
+		return nil, err
+	}
+	go func() {
+		<-p.Exited()
+		c.exited <- p
+	}()
+	return p, nil
 }
 
 // form creates the group unless the directory has one, and waits until it is whole.
@@ -172,7 +202,7 @@ func (c *localCluster) form(ctx context.Context) (status message.StatusReply, er
 	case p := <-c.exited:
 		cancel()
 		<-formed
-		return status, fmt.Errorf("%s did not start\n%s", p.name, lastLine(p.log))
+		return status, fmt.Errorf("%s did not start\n%s", p, lastLine(p.log))
 	}
 }
 
@@ -204,12 +234,19 @@ func (c *localCluster) createAndAwait(ctx context.Context) (status message.Statu
 			return status, err
 		}
 	}
+	group.WithProxies = true
 	// A shard that waits for its operator needs the sentinels running, and its advice shown.
 	return group.Await(ctx, func(status message.StatusReply) error {
 		if awaitsOperator(status) {
 			return nil
 		}
-		return operate.Whole(status)
+		if err := operate.Whole(status); err != nil {
+			return err
+		}
+		if !slices.ContainsFunc(status.Proxies, func(p message.ProxyStatus) bool { return p.Addr == c.proxy.addr() && p.State == message.ProxyReady }) {
+			return operate.NotYet("the proxy is not ready\n%s", lastLine(c.proxy.log))
+		}
+		return nil
 	})
 }
 
@@ -225,23 +262,24 @@ func awaitsOperator(status message.StatusReply) bool {
 }
 
 func (c *localCluster) greet(std streams, status message.StatusReply) {
+	std.printf("Point any Redis client at the proxy: %s\n\n", c.proxy.addr())
 	_ = printReport(std, health.OfGroup(status)) // The cluster runs on when nobody reads this.
 	state := "is ready"
 	if awaitsOperator(status) {
 		state = "runs, but needs what is advised above"
 	}
-	connect := fmt.Sprint("redis-cli -c -p ", c.Port)
+	direct := fmt.Sprint("-c -p ", c.Port)
 	if c.SingleShard {
 		// After a failover, the master of a directory that is used again may be any node.
-		connect = fmt.Sprint("redis-cli -p ", status.Group.Node(status.Group.Shards[0].Master.Node).Port)
+		direct = fmt.Sprint("-p ", status.Group.Node(status.Group.Shards[0].Master.Node).Port)
 	}
 	std.printf("\nThe %s %s. Data and logs are in %s.\n", c.kind(), state, c.dir)
 	inspect := "holdfast status --sentinels " + c.layout.sentinels()
-	if s := c.secrets; c.Secure {
-		connect = fmt.Sprintf("REDISCLI_AUTH=$(cat %s) %s --tls --cacert %s --cert %s --key %s", s.password, connect, s.authority, s.cert, s.key)
-		inspect += " " + strings.Join(s.accessFlags(), " ")
+	if c.Secure {
+		inspect += " " + strings.Join(c.secrets.accessFlags(), " ")
 	}
-	std.printf("  Connect:  %s    (or valkey-cli)\n", connect)
+	std.printf("  Connect:  %s    (or valkey-cli)\n", c.redisCLI(fmt.Sprint("-p ", c.proxy.port)))
+	std.printf("  Direct:   %s    (past the proxy)\n", c.redisCLI(direct))
 	if c.SingleShard {
 		std.printf("  Clients:  ask the sentinels %s for the master %s\n", c.layout.sentinels(), status.Group.Name)
 	}
@@ -254,7 +292,18 @@ func (c *localCluster) greet(std streams, status message.StatusReply) {
 	std.printf("  Stop:     Ctrl-C\n")
 }
 
+func (c *localCluster) redisCLI(flags string) string {
+	if s := c.secrets; c.Secure {
+		return fmt.Sprintf("REDISCLI_AUTH=$(cat %s) redis-cli %s --tls --cacert %s --cert %s --key %s", s.password, flags, s.authority, s.cert, s.key)
+	}
+	return "redis-cli " + flags
+}
+
 func (c *localCluster) stop() {
+	if c.proxy != nil {
+		c.proxy.Terminate()
+		c.proxy.AwaitOrKill(stopPatience)
+	}
 	for _, processes := range [][]*localProcess{c.nodes, c.sentinels} {
 		for _, p := range processes {
 			p.Terminate()

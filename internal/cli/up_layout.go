@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -33,9 +32,14 @@ type layout struct {
 	SingleShard bool `json:"single_shard,omitempty"`
 	// metricsPort is 0 or the first of the processes' metrics ports. It may differ from run to run.
 	metricsPort int
+	// proxyPort is 0 unless it was asked for. It may differ too.
+	proxyPort int
 }
 
 func (l layout) nodes() int { return l.Shards * (l.Replicas + 1) }
+
+// members counts the nodes and the sentinels.
+func (l layout) members() int { return l.nodes() + upSentinels }
 
 func (l layout) kind() string {
 	if l.SingleShard {
@@ -44,15 +48,16 @@ func (l layout) kind() string {
 	return "cluster"
 }
 
-// memoryShare returns each node's part of the machine's memory. An rlimit is each process's own.
-func (l layout) memoryShare(bytes int64) int64 {
+// memoryShares returns each node's part of the machine's memory, and the proxy's. An rlimit is each process's own.
+func (l layout) memoryShares(bytes int64) (node, proxy int64) {
 	const eachOtherBytes = 32 << 20 // for each sentinel, and for this process
-	return max(bytes-(upSentinels+1)*eachOtherBytes, bytes/2) / int64(l.nodes())
+	proxy = max(bytes/16, eachOtherBytes)
+	return max(bytes-(upSentinels+1)*eachOtherBytes-proxy, bytes/2) / int64(l.nodes()), proxy
 }
 
 // metricsPortOf puts the sentinels first, so that metricsPort has the status page.
 func (l layout) metricsPortOf(process int) int {
-	return l.metricsPort + (process+upSentinels)%(l.nodes()+upSentinels)
+	return l.metricsPort + (process+upSentinels)%l.members()
 }
 
 func (l layout) sentinels() string {
@@ -73,10 +78,13 @@ func (l layout) check() error {
 	if highest := 65536 - topology.BusOffset - l.nodes() - upSentinels; l.Port < 1 || l.Port > highest {
 		return usagef("--port must be from 1 to %d, because each process also uses its port + %d", highest, topology.BusOffset)
 	}
-	count := l.nodes() + upSentinels
+	count := l.members()
 	overlaps := func(first int) bool { return l.metricsPort < first+count && first < l.metricsPort+count }
 	if l.metricsPort != 0 && (l.metricsPort < 0 || l.metricsPort > 65536-count || overlaps(l.Port) || overlaps(l.Port+topology.BusOffset)) {
 		return usagef("--metrics-port must be the first of %d ports, apart from those at %d and %d", count, l.Port, l.Port+topology.BusOffset)
+	}
+	if l.proxyPort < 0 || l.proxyPort > 65535 || l.isMembers(l.proxyPort) {
+		return usagef("--proxy-port must be a port that no node or sentinel has, such as %d", l.Port+count)
 	}
 	return nil
 }
@@ -87,7 +95,7 @@ func (l layout) matches(dir string) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	earlier := layout{metricsPort: l.metricsPort}
+	earlier := layout{metricsPort: l.metricsPort, proxyPort: l.proxyPort}
 	if err == nil {
 		err = json.Unmarshal(data, &earlier)
 	}
@@ -111,18 +119,4 @@ func (l layout) save(dir string) error {
 		return err
 	}
 	return renameio.WriteFile(filepath.Join(dir, "layout.json"), data, 0o644)
-}
-
-// checkPorts keeps up from mistaking another cluster on its ports for its own.
-func (l layout) checkPorts() error {
-	for i := range l.nodes() + upSentinels {
-		for _, port := range []int{l.Port + i, l.Port + i + topology.BusOffset} {
-			socket, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port))
-			if err != nil {
-				return fmt.Errorf("%w\nStop the program that has that port, or choose another --port", err)
-			}
-			_ = socket.Close()
-		}
-	}
-	return nil
 }

@@ -3,6 +3,7 @@ package cli
 import (
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -49,9 +50,9 @@ func (s localSecrets) accessFlags() []string {
 	return []string{"--cluster-secret-file", s.secret, "--tls-ca-cert-file", s.authority, "--tls-cert-file", s.cert, "--tls-key-file", s.key}
 }
 
-func (s localSecrets) processFlags(port string) []string {
+func (s localSecrets) processFlags(port int) []string {
 	return append([]string{
-		"--port", "0", "--tls-port", port, "--tls-cluster", "yes", "--requirepass-file", s.password,
+		"--port", "0", "--tls-port", fmt.Sprint(port), "--tls-cluster", "yes",
 		"--metrics-tls", "yes", "--metrics-password-file", s.password,
 	}, s.accessFlags()...)
 }

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -34,7 +35,7 @@ func startUp(t *testing.T, args ...string) (greeting string, stop func()) {
 
 func TestUpRunsASingleShardForSentinelClients(t *testing.T) {
 	t.Setenv("GORACE", "atexit_sleep_ms=0")
-	ctx, port := t.Context(), freeport.BlockFor(t, 5)
+	ctx, port := t.Context(), freeport.BlockFor(t, 6)
 	place := []string{"--dir", t.TempDir(), "--port", fmt.Sprint(port)}
 	sentinels := fmt.Sprintf("127.0.0.1:%d,127.0.0.1:%d,127.0.0.1:%d", port+2, port+3, port+4)
 	expect := func(output string, parts ...string) {
@@ -65,8 +66,33 @@ func TestUpRunsASingleShardForSentinelClients(t *testing.T) {
 
 	greeting, _ = startUp(t, append(place, "--single-shard")...)
 	expect(fmt.Sprint(must(connect().MGet(ctx, "a", "b").Result())), "[1 2]")
-	_, named, _ := strings.Cut(greeting, "redis-cli -p ")
-	master := redis.NewClient(&redis.Options{Addr: "127.0.0.1:" + strings.Fields(named)[0]})
-	defer master.Close()
-	expect(must(master.Info(ctx, "replication").Result()), "role:master")
+	for _, label := range []string{"Connect:  ", "Direct:   "} {
+		_, named, _ := strings.Cut(greeting, label+"redis-cli -p ")
+		master := redis.NewClient(&redis.Options{Addr: "127.0.0.1:" + strings.Fields(named)[0], DB: 3})
+		defer master.Close()
+		expect(must(master.Info(ctx, "replication").Result()), "role:master")
+		expect(must(master.Get(ctx, "b").Result()), "2")
+	}
+}
+
+func TestUpFindsItsProxyAPortUnlessItWasGivenOne(t *testing.T) {
+	first := freeport.BlockFor(t, 9)
+	shape := layout{Port: first, Shards: 1}
+	if port, metricsPort, err := shape.proxyPorts(); port != first+4 || metricsPort != 0 || err != nil {
+		t.Errorf("got %d and %d, %v", port, metricsPort, err)
+	}
+	shape.metricsPort = first + 4
+	if port, metricsPort, err := shape.proxyPorts(); shape.isMembers(port) || port == 0 || metricsPort != first+8 || err != nil {
+		t.Errorf("where the metrics follow the sentinels, got %d and %d, %v", port, metricsPort, err)
+	}
+	taken := must(net.Listen("tcp", fmt.Sprint("127.0.0.1:", first+4)))
+	defer taken.Close()
+	shape.metricsPort = 0
+	if port, _, err := shape.proxyPorts(); port == first+4 || port == 0 || err != nil {
+		t.Errorf("where the port is taken, got %d, %v", port, err)
+	}
+	shape.proxyPort = first + 4
+	if _, _, err := shape.proxyPorts(); !strings.Contains(fmt.Sprint(err), "another --proxy-port") {
+		t.Errorf("where the given port is taken, got %v", err)
+	}
 }
