@@ -12,8 +12,8 @@ const activeWithin = 512 * time.Millisecond
 
 // A census sums up the clients, without the replicas' links.
 type census struct {
-	connected, active, blocked, timed, subscribed, watching int
-	maxInput, maxOutput, bufferBytes                        int64
+	connected, sessions, active, blocked, timed, subscribed, watching int
+	maxInput, maxOutput, bufferBytes                                  int64
 }
 
 func takeCensus(engine *dispatch.Engine) *census {
@@ -30,6 +30,7 @@ func takeCensus(engine *dispatch.Engine) *census {
 		isBlocked, isTimed := client.Blocked()
 		conn, profile := client.Conn.Info(), client.Profile()
 		n.connected++
+		count(&n.sessions, client.Conn.Carried())
 		count(&n.active, conn.Idle < activeWithin)
 		count(&n.blocked, isBlocked)
 		count(&n.timed, isTimed)
@@ -54,6 +55,7 @@ func (h *host) clientsInfo(c *Call, info *Info) {
 	tracking, _, _, _ := c.Engine.Tracker.Counts()
 	blockingKeys, endWithKey := c.Engine.Blocker.Keys()
 	info.Add("connected_clients", n.connected)
+	info.Add("holdfast_sessions", n.sessions)
 	info.Add("active_clients", n.active)
 	info.Add("maxclients", c.Settings().MaxClients)
 	info.Add("client_recent_max_input_buffer", n.maxInput)

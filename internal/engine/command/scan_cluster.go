@@ -85,7 +85,7 @@ func clusterScan(c *Call) error {
 	case starts || !wanted.Has(at.slot): // The client must first go to that slot's node.
 		at = clusterCursor{slot: wanted.First}
 	case !c.HasWhole(at.slot):
-		return errSlotIsOpen(at.slot)
+		return resp.Errorf("TRYAGAIN Slot %d is moving key by key", at.slot)
 	default:
 		if space := strconv.FormatUint(c.CursorSpace(), 36); at.space != space {
 			at.space, at.position = space, 0

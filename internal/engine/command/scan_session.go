@@ -1,7 +1,6 @@
 package command
 
 import (
-	"github.com/holdfast-kv/holdfast/internal/base/resp"
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/slots"
 )
@@ -64,14 +63,10 @@ func (o *scanOptions) writeSessionKeys(c *Call) (cursor uint64, found int, err e
 	}
 	// A later slot that is not whole only ends the call, and the next goes to its owner.
 	if uint64(at.slot) == o.cursor>>slotShift && !c.HasWhole(at.slot) {
-		return 0, 0, errSlotIsOpen(at.slot)
+		return 0, 0, c.TryLater()
 	}
 	if at, found, err = o.writeSlots(c, at, last); at.slot == slots.Count {
 		return 0, found, err
 	}
 	return uint64(at.slot)<<slotShift | at.position | stampOf(c), found, err
-}
-
-func errSlotIsOpen(slot slots.Slot) error {
-	return resp.Errorf("TRYAGAIN Slot %d is moving key by key", slot)
 }

@@ -26,7 +26,7 @@ func (s *State) hasAllSlots() bool {
 		return true
 	}
 	t := s.Transit
-	return s.Slots.Len() == slots.Count && (t == nil || t.Held == nil && len(t.Migrating) == 0)
+	return s.Owned != nil && s.Owned.Len() == slots.Count && (t == nil || t.Held == nil && len(t.Migrating) == 0)
 }
 
 // CheckCoversGroup refuses a command on all keys where a session would get only one shard's
@@ -37,6 +37,10 @@ func (c *Call) CheckCoversGroup() error {
 	}
 	return nil
 }
+
+// TryLater returns the error by which a session's command, which has changed nothing and is not
+// nested, goes back to its proxy until its slots have stopped moving.
+func (c *Call) TryLater() error { return errElsewhere }
 
 func (s *Spec) spoken() string { return strings.ToUpper(strings.ReplaceAll(s.fullName, "|", " ")) }
 

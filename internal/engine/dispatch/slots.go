@@ -20,8 +20,11 @@ func (c *Call) CursorSpace() uint64 { return c.engine.Data.CursorSpace() }
 
 // HasWhole reports whether all keys of a slot are on this node of a cluster, and not about to leave.
 func (c *Call) HasWhole(slot slots.Slot) bool {
-	t := c.state.Transit
-	return c.state.Slots.Has(slot) && !c.engine.Data.Hidden(slot) && (t == nil || !has(t.Held, slot) && t.Migrating[slot] == nil)
+	t, served := c.state.Transit, c.state.Slots
+	if c.Proxied() {
+		served = c.state.Owned
+	}
+	return has(served, slot) && !c.engine.Data.Hidden(slot) && (t == nil || !has(t.Held, slot) && t.Migrating[slot] == nil)
 }
 
 // FlushSlot deletes a slot's keys in all databases for a client, in a command with AllKeys.
