@@ -55,7 +55,6 @@ func (h *host) clientsInfo(c *Call, info *Info) {
 	tracking, _, _, _ := c.Engine.Tracker.Counts()
 	blockingKeys, endWithKey := c.Engine.Blocker.Keys()
 	info.Add("connected_clients", n.connected)
-	info.Add("holdfast_sessions", n.sessions)
 	info.Add("active_clients", n.active)
 	info.Add("maxclients", c.Settings().MaxClients)
 	info.Add("client_recent_max_input_buffer", n.maxInput)
@@ -69,6 +68,7 @@ func (h *host) clientsInfo(c *Call, info *Info) {
 	info.Add("total_blocking_keys", blockingKeys)
 	info.Add("total_blocking_keys_on_nokey", endWithKey)
 	h.describePause(c, info)
+	info.Add("holdfast_sessions", n.sessions)
 }
 
 // describePause gives a timeout only for CLIENT PAUSE, since the other pauses end with their work.
