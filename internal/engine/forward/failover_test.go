@@ -1,0 +1,140 @@
+package forward_test
+
+import (
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/holdfast-kv/holdfast/internal/testing/nodetest"
+	"github.com/holdfast-kv/holdfast/internal/testing/wait"
+)
+
+// count keeps pipelines of reads, writes and transactions going on one key each, and checks every
+// reply, until stop. progress returns once each has got further.
+func count(s stage, keys ...string) (progress, stop func()) {
+	var stopped atomic.Bool
+	var running sync.WaitGroup
+	rounds := make([]atomic.Int64, len(keys))
+	for i, key := range keys {
+		c := s.dial()
+		c.Expect("SET "+key+" 0", "+OK")
+		running.Go(func() {
+			for n := 0; !stopped.Load() && !s.t.Failed(); n += 2 {
+				c.Send("GET "+key, "INCR "+key, "SETNX "+key+" 0", "MULTI", "INCR "+key, "EXEC")
+				for _, want := range []string{fmt.Sprintf(`"%d"`, n), fmt.Sprint(":", n+1), ":0", "+OK", "+QUEUED", fmt.Sprintf("[:%d]", n+2)} {
+					if got, err := c.ReadValue(); err != nil || got.String() != want {
+						s.t.Errorf("%s: got %v, %v; want %s", key, got, err, want)
+						return
+					}
+				}
+				rounds[i].Add(1)
+			}
+		})
+	}
+	progress = func() {
+		for i := range rounds {
+			before := rounds[i].Load()
+			wait.Until(s.t, "the clients go on", func() bool { return rounds[i].Load() > before+10 || s.t.Failed() })
+		}
+	}
+	return progress, func() {
+		stopped.Store(true)
+		running.Wait()
+	}
+}
+
+func TestEachCommandAppliesOnceThroughFailoversAndMoves(t *testing.T) {
+	s := onCluster(t, 1)
+	progress, stop := count(s, "a", "{b}1", "{b}2", "{b}3", "c")
+	defer stop()
+	for range 2 {
+		progress()
+		s.Failover(s.MasterOf("b"))
+		progress()
+		home := s.MasterOf("b")
+		s.MoveSlots(slotOfB, slotOfB, s.MasterOf("a"))
+		progress()
+		s.MoveSlots(slotOfB, slotOfB, home)
+	}
+	s.Kill(s.MasterOf("b"))
+	progress()
+}
+
+func TestAConnectionGoesOnAtANewMasterAsItWas(t *testing.T) {
+	s := onShard(t, 1)
+	queuing, watching, caching, popping, reading := s.dial(), s.dial(), s.dial(), s.dial(), s.dial()
+	converse(queuing, `
+		SELECT 5 => +OK
+		CLIENT SETNAME patient => +OK
+		EVAL "return 1" 0 => :1
+		MULTI => +OK
+		INCR a => +QUEUED`)
+	converse(watching, "WATCH a => +OK")
+	converse(caching, "HELLO 3 => {...} \n CLIENT TRACKING ON => +OK \n GET a => _")
+	converse(reading, "XADD events 1-1 old entry => \"1-1\"")
+	popping.Send("BLPOP jobs 0")
+	reading.Send("XREAD BLOCK 0 STREAMS events $")
+	s.awaitBlocked("jobs", "2")
+
+	s.Failover(s.MasterOf("a"))
+	converse(queuing, "EVALSHA e0e1f9fabfc9d4800c877a703b823ac0578ff8db 0 => +QUEUED \n CLIENT GETNAME => +QUEUED \n EXEC => [:1, :1, \"patient\"]")
+	converse(s.direct("a"), "SELECT 5 => +OK \n GET a => \"1\"")
+	converse(watching, "MULTI => +OK \n SET a 1 => +QUEUED \n EXEC => *nil \n GET a => nil")
+
+	const dropAll = `>["invalidate", _]`
+	converse(caching, "=> "+dropAll+" \n => "+dropAll+" \n GET a => _")
+	converse(watching, "SET a 1 => +OK \n RPUSH jobs one => :1 \n XADD events 2-1 new entry => \"2-1\"")
+	caching.Expect("", `>["invalidate", ["a"]]`)
+	popping.Expect("", `["jobs", "one"]`)
+	reading.Expect("", `[["events", [["2-1", ["new", "entry"]]]]]`)
+}
+
+func TestASubscriberHearsEveryShardOnceAndIsClosedAtAGap(t *testing.T) {
+	s := onCluster(t, 1)
+	c, other := s.dial(), s.dial()
+	other.Expect("CONFIG SET notify-keyspace-events E$", "+OK")
+	converse(c, `
+		SUBSCRIBE news __keyevent@0__:set => ["subscribe", "news", :1]
+		=> ["subscribe", "__keyevent@0__:set", :2]
+		SSUBSCRIBE a => ["ssubscribe", "a", :1]`)
+	for _, step := range []struct {
+		from             *nodetest.Conn
+		command, message string
+	}{
+		{other, "PUBLISH news 1", `["message", "news", "1"]`},
+		{s.direct("a"), "PUBLISH news 2", `["message", "news", "2"]`},
+		{other, "SET a 1", `["message", "__keyevent@0__:set", "a"]`},
+		{other, "SET b 1", `["message", "__keyevent@0__:set", "b"]`},
+		{other, "SPUBLISH a 3", `["smessage", "a", "3"]`},
+	} {
+		step.from.Do(step.command)
+		c.Expect("", step.message)
+	}
+	other.Expect("PUBSUB NUMSUB news", `["news", :1]`)
+	c.Expect("PING", `["pong", ""]`)
+	s.Failover(s.MasterOf("a"))
+	c.Expect("", nodetest.Closed)
+	other.Expect("GET a", `"1"`)
+}
+
+func TestAShardWithoutAMasterFailsOnlyItsOwnCommands(t *testing.T) {
+	s := onCluster(t, 0, "hold-timeout 300ms")
+	c, inDoubt, queuing := s.dial(), s.dial(), s.dial()
+	converse(queuing, "MULTI => +OK \n INCR a => +QUEUED")
+	inDoubt.Send("BLPOP a 0")
+	s.awaitBlocked("a", "1")
+	s.Kill(s.MasterOf("a"))
+	inDoubt.Expect("", nodetest.Closed)
+	s.direct("b").Await("CLUSTER INFO", "...cluster_state:fail...")
+	pipeline(c, "INCR a => -MASTERDOWN The command was not run... \n INCR b => :1 \n DBSIZE => -MASTERDOWN ... \n PING => +PONG")
+	converse(queuing, "EXEC => -MASTERDOWN ... \n => "+nodetest.Closed)
+}
+
+func TestKillingASessionOnOneShardClosesItsClient(t *testing.T) {
+	s := onCluster(t, 0)
+	c := s.dial()
+	c.Expect("GET a", "nil")
+	s.direct("a").Expect("CLIENT KILL ID "+c.Do("CLIENT ID")[1:], ":1")
+	c.Expect("", nodetest.Closed)
+}
