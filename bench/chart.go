@@ -12,8 +12,8 @@ import (
 // chartedRow matches a row that has a ratio and a target for it.
 var chartedRow = regexp.MustCompile(`^\| ([^|]+) \| ([≥≤]) ([\d.]+) \| \*\*([\d.]+)\*\* \(([\d.]+) to ([\d.]+)\)`)
 
-// uncharted matches the rows that are too many to draw, and the one that compares Holdfast with itself.
-var uncharted = regexp.MustCompile(`^\| (Footprint:|` + applyRow.name + `)`)
+// uncharted matches the rows that are too many to draw, and those that compare Holdfast with itself.
+var uncharted = regexp.MustCompile(`^\| (Footprint:|Proxy|` + applyRow.name + `)`)
 
 // A bar is one row of the chart.
 type bar struct {

@@ -40,9 +40,7 @@ func startHoldfast(ctx context.Context, binaries string, r row) (*server, error)
 	if !r.cluster && r.commitMode == "" {
 		return start(ctx, node)
 	}
-	sentinel, err := startOn(ctx, loadCore, filepath.Join(binaries, "holdfast-sentinel"), func(port string) []string {
-		return []string{"--sentinels", "127.0.0.1:" + port}
-	})
+	sentinel, err := startSentinel(ctx, binaries)
 	if err != nil {
 		return sentinel, err
 	}
@@ -52,22 +50,30 @@ func startHoldfast(ctx context.Context, binaries string, r row) (*server, error)
 	}
 	master, err := start(ctx, node, flags...)
 	master.cleanups = append(master.cleanups, sentinel.stop)
-	holdfast := func(args ...string) error {
-		return await(ctx, fmt.Sprint("holdfast ", args), func() bool {
-			return exec.CommandContext(ctx, filepath.Join(binaries, "holdfast"), append(args, "--sentinels", sentinel.addr(), "--yes")...).Run() == nil
-		})
-	}
 	if err == nil {
-		err = holdfast("create", "--replicas", "0")
+		err = operate(ctx, binaries, sentinel, "create", "--replicas", "0")
 	}
 	if err != nil || r.cluster {
 		return master, err
 	}
 	replica, err := master.startBeside(ctx, flags...)
 	if err == nil {
-		err = holdfast("add-node", replica.addr(), "--replica-of", master.addr())
+		err = operate(ctx, binaries, sentinel, "add-node", replica.addr(), "--replica-of", master.addr())
 	}
 	return master, err
+}
+
+func startSentinel(ctx context.Context, binaries string) (*server, error) {
+	return startOn(ctx, loadCore, filepath.Join(binaries, "holdfast-sentinel"), func(port string) []string {
+		return []string{"--sentinels", "127.0.0.1:" + port}
+	})
+}
+
+// operate runs a subcommand of holdfast until it succeeds.
+func operate(ctx context.Context, binaries string, sentinel *server, args ...string) error {
+	return await(ctx, fmt.Sprint("holdfast ", args), func() bool {
+		return exec.CommandContext(ctx, filepath.Join(binaries, "holdfast"), append(args, "--sentinels", sentinel.addr(), "--yes")...).Run() == nil
+	})
 }
 
 func startValkey(ctx context.Context, r row) (*server, error) {

@@ -1,6 +1,6 @@
 // Bench runs Holdfast beside Valkey and prints their ratios as Markdown tables.
 //
-// It needs Linux, two cores, and taskset, openssl, node, valkey-server and valkey-benchmark on PATH.
+// It needs Linux, two cores, and taskset, openssl, node, nutcracker, valkey-server and valkey-benchmark on PATH.
 // Each server gets one core and the load generator the other.
 package main
 
@@ -89,6 +89,9 @@ var tables = []struct {
 	{speedHeading, typeRows, measureSpeed},
 	{speedHeading, []row{{name: "Geometric mean of these types", target: "≥ 1.2"}}, meanOf(typeRows)},
 	{speedHeading, otherRows, measureSpeed},
+	{proxyHeading, proxyRows, measureProxy},
+	{behindHeading, behindRows, measureBehindProxy},
+	{behindHeading, receiptRows, measureReceipts},
 	{memoryHeading, memoryRows, measureMemory},
 	{footprintHeading, footprintRows(), measureFootprint},
 	{peakHeading, []row{largeValueRow, durableRow}, peak(setAndGetLargeValue)},

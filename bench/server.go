@@ -37,6 +37,15 @@ func start(ctx context.Context, program string, flags ...string) (*server, error
 }
 
 func startOn(ctx context.Context, cores, program string, flags func(port string) []string) (*server, error) {
+	s, err := prepare(program)
+	if err != nil {
+		return s, err
+	}
+	return s, s.launch(ctx, cores, append([]string{"--bind", "127.0.0.1", "--port", s.port, "--dir", s.dir}, flags(s.port)...))
+}
+
+// prepare gives a server its port and its directory.
+func prepare(program string) (*server, error) {
 	s := &server{program: program}
 	if _, err := exec.LookPath(program); err != nil {
 		return s, err
@@ -51,10 +60,14 @@ func startOn(ctx context.Context, cores, program string, flags func(port string)
 		return s, err
 	}
 	s.port, s.dir = strconv.Itoa(port), dir
-	process := exec.Command("taskset", append([]string{"-c", cores, program,
-		"--bind", "127.0.0.1", "--port", s.port, "--dir", dir}, flags(s.port)...)...)
+	return s, nil
+}
+
+// launch returns once the server answers.
+func (s *server) launch(ctx context.Context, cores string, args []string) error {
+	process := exec.Command("taskset", append([]string{"-c", cores, s.program}, args...)...)
 	if err := process.Start(); err != nil {
-		return s, err
+		return err
 	}
 	s.pid = process.Process.Pid
 	s.client = redis.NewClient(&redis.Options{Addr: s.addr(), ReadTimeout: time.Minute,
@@ -65,7 +78,7 @@ func startOn(ctx context.Context, cores, program string, flags func(port string)
 		_ = process.Wait()
 	})
 	time.Sleep(100 * time.Millisecond) // Spares the client's complaints about a closed port.
-	return s, s.client.Ping(ctx).Err()
+	return s.client.Ping(ctx).Err()
 }
 
 // pin moves all threads of a running process to a core.
