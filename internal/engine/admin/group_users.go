@@ -25,9 +25,13 @@ func (h *host) aclFamily() Family {
 	})
 }
 
+func (g groupWide) shareUsers(c *Call, edit func(*topology.Shared) error) error {
+	return c.ChangeUsers(func() error { return g.share(c, edit) })
+}
+
 func (g groupWide) setUser(c *Call) error {
 	name, words := string(c.Args[2]), parse.Strings(c.Args[3:])
-	return okUnless(c, g.share(c, func(shared *topology.Shared) (err error) {
+	return okUnless(c, g.shareUsers(c, func(shared *topology.Shared) (err error) {
 		base, known := shared.Users[name]
 		if user := c.Engine.Users.Get(name); !known && user != nil {
 			base = user.Rules().String()
@@ -47,7 +51,7 @@ func (g groupWide) deleteUsers(c *Call) error {
 		return errDefaultUserStays
 	}
 	deleted := map[string]bool{}
-	err := g.share(c, func(shared *topology.Shared) error {
+	err := g.shareUsers(c, func(shared *topology.Shared) error {
 		for _, name := range names {
 			if rules, known := shared.Users[name]; rules != "" || !known && c.Engine.Users.Get(name) != nil {
 				shared.Users[name], deleted[name] = "", true

@@ -199,9 +199,21 @@ func (c *Call) logDenial(reason acl.Reason, object, user string) {
 // EnforceUsers disconnects the clients whose user is gone, or may no longer have their subscriptions.
 func (c *AdminCall) EnforceUsers() { c.engine.enforceUsers(c.Disconnect) }
 
+// ChangeUsers runs a change that another goroutine puts into effect. If that locks the caller out, it still gets its reply.
+func (c *AdminCall) ChangeUsers(change func() error) error {
+	c.client.changesUsers.Store(true)
+	defer c.EnforceUsers()
+	defer c.client.changesUsers.Store(false)
+	return change()
+}
+
 // EnforceUsers is AdminCall.EnforceUsers for a change that no client of this node made.
 func (e *Engine) EnforceUsers() {
-	e.enforceUsers(func(client *Client) { client.Conn.Close() })
+	e.enforceUsers(func(client *Client) {
+		if !client.changesUsers.Load() {
+			client.Conn.Close()
+		}
+	})
 }
 
 func (e *Engine) enforceUsers(disconnect func(*Client)) {

@@ -76,6 +76,7 @@ type Client struct {
 	commands       atomic.Int64
 	waiting        atomic.Pointer[waiter]
 	redirectBroken atomic.Bool
+	changesUsers   atomic.Bool
 
 	// mu guards writes to profile, and reads by other goroutines; a leaf.
 	mu      sync.Mutex

@@ -6,6 +6,9 @@ import "errors"
 // it has the wrong address, and some clients ask the sentinels again only when they are closed.
 func (cl *Client) refuseWrite(state *State) error {
 	err := cl.engine.WriteRefusal(state)
+	if cl.session != nil {
+		cl.session.writeRefused = state.HasReplicas && cl.call.script != nil
+	}
 	if state.WasMaster && errors.Is(err, ErrReadOnly) && !cl.profile.ReadsReplica {
 		cl.misdirected = true
 	}

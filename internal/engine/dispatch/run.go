@@ -149,7 +149,7 @@ func (cl *Client) attempt(p *plan, raw []byte) error {
 		cl.engine.Blocker.claims.add(c.held)
 	}
 	if cl.session != nil {
-		cl.session.sign(p, err)
+		err = cl.session.conclude(p, err)
 	}
 	c.commit(raw)
 	switch {

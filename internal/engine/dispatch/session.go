@@ -37,6 +37,9 @@ type Session struct {
 	// refusal is the proxy's own, for the command after those.
 	refusal, pendingRefusal error
 
+	// writeRefused says that the running script has tried to write to a master that takes no writes for now.
+	writeRefused bool
+
 	memory sessionMemory
 	// failure is room for an error reply.
 	failure resp.Writer
@@ -163,12 +166,22 @@ func (s *Session) runBatch() (open bool) {
 	return true
 }
 
-// sign gives a command that has had an effect its receipt. It comes under the stripes, before the commit.
+// conclude comes between a handler and the commit. It returns the command's error.
+func (s *Session) conclude(p *plan, err error) error {
+	c, refused := &s.client.call, s.writeRefused
+	switch s.writeRefused = false; {
+	case err == errBlocked: //nolint:errorlint // It is never wrapped.
+	case c.changed || c.rewritten || c.affected:
+		s.sign(p, err)
+	case refused && !p.flags.Has(RunsQueue):
+		return detour{session.Later, c.state.RefuseWrites}
+	}
+	return err
+}
+
+// sign gives a command that has had an effect its receipt.
 func (s *Session) sign(p *plan, err error) {
 	cl, c := s.client, &s.client.call
-	if !c.changed && !c.rewritten && !c.affected || err == errBlocked { //nolint:errorlint // It is never wrapped.
-		return
-	}
 	earlier, reply := c.Reply.Buffer[:c.replyStart], c.Reply.Buffer[c.replyStart:]
 	if cl.Replies != RepliesOn {
 		reply = nil

@@ -54,8 +54,8 @@ func (s *Session) admit(d *demand, state *State) error {
 	if err := s.route(d, state); err != nil {
 		return err
 	}
-	// A script that does not declare its flags would meet the refusal halfway.
-	if state.RefuseWrites != nil && (d.flags.Has(Write) || d.flags.Has(Scripting) && d.flags.Has(MayReplicate)) {
+	// A script in a transaction would meet the refusal when it is too late to go back.
+	if state.RefuseWrites != nil && state.HasReplicas && (d.flags.Has(Write) || d.flags.Has(RunsQueue) && d.flags.Has(MayReplicate)) {
 		return detour{session.Later, state.RefuseWrites}
 	}
 	if state.Transit != nil && state.Transit.Held != nil && !s.eachSlot(func(slot slots.Slot) bool { return !state.Transit.Held.Has(slot) }) {

@@ -40,6 +40,8 @@ type State struct {
 	Loading bool
 	// RefuseWrites is the reply to every write, such as NOREPLICAS.
 	RefuseWrites error
+	// HasReplicas says that a failover, or a replica's return, may end that. Sessions wait for it.
+	HasReplicas bool
 	// WasMaster closes a connection after its READONLY error, unless it has sent READONLY.
 	WasMaster bool
 	// ToMaster is the REDIRECT of a node outside a cluster that knows of another as its master.

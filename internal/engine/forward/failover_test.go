@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/holdfast-kv/holdfast/holdfasttest"
 	"github.com/holdfast-kv/holdfast/internal/testing/nodetest"
 	"github.com/holdfast-kv/holdfast/internal/testing/wait"
 )
@@ -137,4 +138,29 @@ func TestKillingASessionOnOneShardClosesItsClient(t *testing.T) {
 	c.Expect("GET a", "nil")
 	s.direct("a").Expect("CLIENT KILL ID "+c.Do("CLIENT ID")[1:], ":1")
 	c.Expect("", nodetest.Closed)
+}
+
+func TestWritesWaitForAReplicaThatTheyNeedWhileReadsGoOn(t *testing.T) {
+	t.Parallel()
+	g := holdfasttest.Shard(t, 1)
+	s := stage{g, t, g.Proxy("hold-timeout 200ms")}
+	c := s.dial()
+	converse(c, "SET a 1 => +OK \n CONFIG SET min-replicas-to-write 2 => +OK")
+	s.direct("a").Await("SET b 1", "-NOREPLICAS ...")
+	converse(c, `
+		INCR a => -NOREPLICAS ...
+		EVAL "return redis.call('incr', 'a')" 0 => -NOREPLICAS ...
+		EVAL "return redis.call('get', 'a')" 0 => "1"`)
+	patient := nodetest.Dial(t, g.Proxy())
+	patient.Send("PING", `EVAL "return redis.call('incr', 'a')" 0`, "INCR a")
+	patient.Expect("", "+PONG")
+	c.Expect("CONFIG SET min-replicas-to-write 0", "+OK")
+	converse(patient, "=> :2 \n => :3")
+}
+
+func TestAClientThatDeletesItsOwnUserGetsTheReply(t *testing.T) {
+	s := onShard(t, 0)
+	for _, c := range []*nodetest.Conn{s.dial(), s.direct("a")} {
+		converse(c, "ACL SETUSER brief on nopass +@all => +OK \n AUTH brief any => +OK \n ACL DELUSER brief => :1 \n => "+nodetest.Closed)
+	}
 }
