@@ -165,7 +165,7 @@ func startNutcracker(ctx context.Context, _ plan, node, _ *server) (*server, err
 		pool := fmt.Sprintf("pool:\n  listen: 127.0.0.1:%s\n  redis: true\n  servers:\n   - %s:1\n", port, node.addr())
 		// It insists on a port for statistics. That of a control port is reserved along with its own.
 		number, _ := strconv.Atoi(port)
-		return []string{"-c", path, "-a", "127.0.0.1", "-s", strconv.Itoa(number + topology.BusOffset)}, os.WriteFile(path, []byte(pool), 0o600)
+		return []string{"-c", path, "-o", filepath.Join(dir, "log"), "-a", "127.0.0.1", "-s", strconv.Itoa(number + topology.BusOffset)}, os.WriteFile(path, []byte(pool), 0o600)
 	})
 }
 
@@ -179,5 +179,9 @@ func startFront(ctx context.Context, program string, args func(port, dir string)
 	if err != nil {
 		return s, err
 	}
-	return s, s.launch(ctx, serverCore, words)
+	if err := s.launch(serverCore, words); err != nil {
+		return s, err
+	}
+	// nutcracker hangs up on the HELLO of a client library.
+	return s, await(ctx, program, func() bool { return s.load(ctx, stringsOf(1, value)) == nil })
 }

@@ -4,6 +4,8 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"github.com/holdfast-kv/holdfast/internal/testing/variant"
 )
 
 // Otherwise a run of hours would stop at the row that it cannot publish.
@@ -24,5 +26,15 @@ func TestTheManualHasOnePlaceForEachRowUnderItsHeading(t *testing.T) {
 				t.Errorf("%q is not under the heading\n%s", r.name, table.heading)
 			}
 		}
+	}
+}
+
+func TestThePatchThatTakesReceiptsOutStillApplies(t *testing.T) {
+	patches, err := variant.Load("testdata")
+	if err == nil {
+		_, err = patches[0].Overlay(t.TempDir())
+	}
+	if err != nil {
+		t.Fatal(err)
 	}
 }

@@ -41,7 +41,11 @@ func startOn(ctx context.Context, cores, program string, flags func(port string)
 	if err != nil {
 		return s, err
 	}
-	return s, s.launch(ctx, cores, append([]string{"--bind", "127.0.0.1", "--port", s.port, "--dir", s.dir}, flags(s.port)...))
+	if err := s.launch(cores, append([]string{"--bind", "127.0.0.1", "--port", s.port, "--dir", s.dir}, flags(s.port)...)); err != nil {
+		return s, err
+	}
+	time.Sleep(100 * time.Millisecond) // Spares the client's complaints about a closed port.
+	return s, s.client.Ping(ctx).Err()
 }
 
 // prepare gives a server its port and its directory.
@@ -63,8 +67,7 @@ func prepare(program string) (*server, error) {
 	return s, nil
 }
 
-// launch returns once the server answers.
-func (s *server) launch(ctx context.Context, cores string, args []string) error {
+func (s *server) launch(cores string, args []string) error {
 	process := exec.Command("taskset", append([]string{"-c", cores, s.program}, args...)...)
 	if err := process.Start(); err != nil {
 		return err
@@ -77,8 +80,7 @@ func (s *server) launch(ctx context.Context, cores string, args []string) error 
 		_ = process.Process.Kill() // It may have ended already.
 		_ = process.Wait()
 	})
-	time.Sleep(100 * time.Millisecond) // Spares the client's complaints about a closed port.
-	return s.client.Ping(ctx).Err()
+	return nil
 }
 
 // pin moves all threads of a running process to a core.
