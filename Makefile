@@ -111,6 +111,7 @@ SEEDS = 100000
 
 torture-sim:
 	go run ./internal/protocol/sim/simulate -seeds $(SEEDS)
+	go run ./internal/protocol/sim/simulate -first 1000000001 -seeds $(SEEDS)
 	go test ./internal/protocol/sim -count=1 -timeout 0 -v -run BrokenVariants -all-variants
 
 # The fault suite: runs of 50 faults, on a cluster and on a single shard side by side. It needs root and nft.

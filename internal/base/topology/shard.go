@@ -58,6 +58,9 @@ type Shard struct {
 	Predecessor RunID `json:"predecessor,omitempty"`
 	// Restart is the shard's latest from files that claimed to be complete.
 	Restart Restart `json:"restart,omitzero"`
+	// EmptyLoss is the Epoch of the latest Loss that was not recorded, as the shard had no slots. Its
+	// log may still have had receipts. It needs LevelSessions.
+	EmptyLoss Epoch `json:"empty_loss,omitempty"`
 	// Failover is set from the moment one is begun until a master is appointed.
 	Failover *Failover `json:"failover,omitempty"`
 }

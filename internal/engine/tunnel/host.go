@@ -4,7 +4,6 @@
 package tunnel
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -40,17 +39,13 @@ type Host struct {
 	Scripts *script.Engine
 	Logger  *slog.Logger
 
-	mu sync.Mutex // guards the fields below; it comes after the stripes
-	// door is that of the term that gate belongs to.
+	mu   sync.Mutex // guards door; it comes after the stripes
 	door *session.Door[*tunnel]
-	gate *log.Gate
-	// latest has each account's link, whatever its term. A master that is appointed again may still run a command of the last.
-	latest map[session.Account]*tunnel
 }
 
 // Handle has a control port take links.
 func (h *Host) Handle(listener *control.Listener) {
-	h.latest = map[session.Account]*tunnel{}
+	h.door = session.NewDoor[*tunnel](&h.Engine.Receipts)
 	listener.HandleStream(link.Stream, h.serve)
 }
 
@@ -64,10 +59,11 @@ func (h *Host) Run(ctx context.Context) {
 		h.Engine.Record(state.Gate, func(add func(session.Record)) {
 			h.mu.Lock()
 			defer h.mu.Unlock()
-			if h.Engine.State().Gate != state.Gate {
+			now := h.Engine.State()
+			if now.Gate != state.Gate {
 				return
 			}
-			for _, record := range h.doorOf(state).Lapse(clock.Now()) {
+			for _, record := range h.doorOf(now).Lapse(clock.Now()) {
 				add(record)
 			}
 		})
@@ -76,9 +72,7 @@ func (h *Host) Run(ctx context.Context) {
 
 // doorOf is for a master's present state. The caller holds mu.
 func (h *Host) doorOf(state *dispatch.State) *session.Door[*tunnel] {
-	if h.gate != state.Gate {
-		h.gate, h.door = state.Gate, session.NewDoor[*tunnel](clock.Now(), state.Epoch, &h.Engine.Receipts)
-	}
+	h.door.Lead(clock.Now(), state.Epoch)
 	return h.door
 }
 
@@ -130,9 +124,10 @@ func (h *Host) receive(t *tunnel) (reception session.Reception, err error) {
 		return reception, errors.New("this master does not serve now")
 	}
 	h.Engine.Log.Wake()
-	err = t.term.Gate.Wait(h.Engine.Log.End(), ctx.Done())
-	// Reads go on while the disk fails.
-	if t.uncommitted = errors.Is(err, log.ErrDropped) && h.Engine.State().RefuseWrites != nil && t.leased(); t.uncommitted {
+	t.earlier = h.Engine.Log.End()
+	err = t.term.Gate.Wait(t.earlier, ctx.Done())
+	// Reads go on while writes are refused.
+	if errors.Is(err, log.ErrDropped) && h.Engine.State().RefuseWrites != nil && t.leased() {
 		err = nil
 	}
 	reception.Renames = h.Engine.Settings.Get().Renames
@@ -155,11 +150,8 @@ func (h *Host) admit(t *tunnel) error {
 	var fenced *tunnel
 	err := errors.New("this node is no master")
 	if state.Gate != nil {
-		t.term, t.door = dispatch.Term{Account: t.greeting.Account, Gate: state.Gate}, h.doorOf(state)
-		fenced, err = t.door.Admit(t.greeting, t)
-	}
-	if err == nil {
-		fenced, h.latest[t.greeting.Account] = cmp.Or(fenced, h.latest[t.greeting.Account]), t
+		t.term = dispatch.Term{Account: t.greeting.Account, Gate: state.Gate}
+		fenced, err = h.doorOf(state).Admit(t.greeting, t)
 	}
 	h.mu.Unlock()
 	if fenced != nil {
@@ -172,7 +164,7 @@ func (h *Host) admit(t *tunnel) error {
 // open reports false while the master has no lease, or must log and cannot.
 func (h *Host) open(t *tunnel) (reception session.Reception, opened bool) {
 	h.mu.Lock()
-	reception, record := t.door.Open(t.greeting)
+	reception, record := h.door.Open(t.greeting)
 	h.mu.Unlock()
 	if record == nil {
 		return reception, t.leased()
@@ -183,10 +175,5 @@ func (h *Host) open(t *tunnel) (reception session.Reception, opened bool) {
 func (h *Host) leave(t *tunnel) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if t.door != nil {
-		t.door.Leave(clock.Now(), t.greeting.Account, t)
-	}
-	if h.latest[t.greeting.Account] == t {
-		delete(h.latest, t.greeting.Account)
-	}
+	h.door.Leave(clock.Now(), t.greeting.Account, t)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/network/link"
 	"github.com/holdfast-kv/holdfast/internal/network/server"
 	"github.com/holdfast-kv/holdfast/internal/protocol/session"
+	"github.com/holdfast-kv/holdfast/internal/writelog/log"
 )
 
 const (
@@ -37,10 +38,9 @@ type tunnel struct {
 	ended chan struct{}
 
 	greeting session.Greeting
-	door     *session.Door[*tunnel]
 	term     dispatch.Term
-	// uncommitted says that the disk failed before all receipts were on it.
-	uncommitted bool
+	// earlier is the end of all that earlier links have logged.
+	earlier log.Offset
 
 	// These belong to the goroutine that reads. round[next:] is planned, and has not run.
 	carrier *server.Carrier
@@ -174,10 +174,8 @@ func (t *tunnel) take(m *session.Message) error {
 }
 
 func (t *tunnel) inquire(m *session.Message) {
-	answer := t.host.Engine.Receipts.Answer(t.term.Account, m)
-	if t.uncommitted && answer.Count > 0 {
-		answer = session.Message{Kind: session.Answer, Session: m.Session, Frame: m.Frame, Outcome: session.Unknown}
-	}
+	committed := t.term.Gate.Passed(t.earlier) && t.host.Engine.State().RefuseWrites == nil
+	answer := t.host.Engine.Receipts.Answer(t.term.Account, m, committed)
 	t.writer.Add(&answer)
 }
 

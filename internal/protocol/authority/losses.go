@@ -9,9 +9,12 @@ import (
 	"github.com/holdfast-kv/holdfast/slots"
 )
 
-// recordLoss replaces a shard's earlier loss. One without slots has nothing to lose.
+// recordLoss replaces a shard's earlier loss. One without slots has no keys to lose.
 func recordLoss(group *topology.Group, shard *topology.Shard, loss topology.Loss) {
 	if len(shard.Slots)+len(shard.Importing)+len(shard.Stale) == 0 {
+		if group.Level >= topology.LevelSessions {
+			shard.EmptyLoss = loss.Epoch
+		}
 		return
 	}
 	loss.Shard = shard.ID

@@ -11,6 +11,8 @@ func (r *Router) Receive(link *Link, m *Message) {
 	}
 	f := s.flightAt(link.shard)
 	switch ours := f != nil && f.link == link && f.frame == m.Frame; {
+	case m.Kind == Answer && ours && f.inquired && m.Outcome == Later:
+		r.putOff(s, f)
 	case m.Kind == Answer && ours:
 		r.answered(s, f, m)
 	case m.Kind == Waiting && ours:
@@ -48,7 +50,7 @@ func (r *Router) pushed(s *Session, from *shard, output []byte) {
 }
 
 func (r *Router) answered(s *Session, open *flight, m *Message) {
-	f := *open
+	f, listened := *open, s.traits.Has(Listens)
 	*open, s.flights = s.flights[len(s.flights)-1], s.flights[:len(s.flights)-1]
 	if m.Outcome == Unknown || m.Count > f.count {
 		r.end(s, InDoubt)
@@ -78,6 +80,9 @@ func (r *Router) answered(s *Session, open *flight, m *Message) {
 		r.end(s, Finished)
 	case f.inquired && s.traits.Has(Listens):
 		// It subscribed in that frame, on a link that is gone.
+		r.end(s, MissedMessages)
+	case !listened && s.traits.Has(Listens) && len(r.shards) > 1:
+		// It subscribed at one shard, and another has been added since.
 		r.end(s, MissedMessages)
 	case f.inquired:
 		r.attach(s, f.shard)

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -18,12 +19,12 @@ const (
 	maxKeep = 2 * time.Hour
 )
 
-// A Door admits the links of one master in one epoch. No link outlives it, so a frame that was
-// delayed cannot run in a later epoch. L is the driver's handle on a link.
+// A Door admits the links of one node. Each is for one epoch, and its driver ends it when the node
+// resigns, so a frame that was delayed cannot run on another log. L is the driver's handle on a link.
 type Door[L comparable] struct {
 	epoch  topology.Epoch
 	ledger *Ledger
-	opened clock.Instant
+	begun  clock.Instant
 	guests map[Account]*guest[L]
 }
 
@@ -35,9 +36,17 @@ type guest[L comparable] struct {
 	left       clock.Instant
 }
 
-// NewDoor returns the door of an epoch.
-func NewDoor[L comparable](now clock.Instant, epoch topology.Epoch, ledger *Ledger) *Door[L] {
-	return &Door[L]{epoch: epoch, ledger: ledger, opened: now, guests: map[Account]*guest[L]{}}
+// NewDoor returns one that admits nobody yet.
+func NewDoor[L comparable](ledger *Ledger) *Door[L] {
+	return &Door[L]{ledger: ledger, guests: map[Account]*guest[L]{}}
+}
+
+// Lead says at which epoch the node is master, and comes before each Admit and Lapse. Links of
+// an earlier one may still be running a command, so they are still to be fenced.
+func (d *Door[L]) Lead(now clock.Instant, epoch topology.Epoch) {
+	if epoch != d.epoch {
+		d.epoch, d.begun = epoch, now
+	}
 }
 
 // Admit takes a new link. It returns the account's last one, or the zero L. Before the Welcome, the
@@ -78,11 +87,8 @@ func (d *Door[L]) Leave(now clock.Instant, account Account, link L) {
 func (d *Door[L]) Lapse(now clock.Instant) (records []Record) {
 	books := d.ledger.books()
 	for _, account := range slices.Sorted(maps.Keys(books)) {
-		g := d.guests[account]
-		if g == nil {
-			g = &guest[L]{left: d.opened}
-		}
-		if !g.present && now.Sub(g.left) > books[account].keep {
+		g := cmp.Or(d.guests[account], new(guest[L]))
+		if !g.present && now.Sub(max(g.left, d.begun)) > books[account].keep {
 			records = append(records, beginRecord(nil, lapseRecord, account))
 		}
 	}

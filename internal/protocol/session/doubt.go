@@ -27,18 +27,30 @@ func (r *Router) settleDoubts(s *Session) {
 	}
 }
 
+// putOff leaves a frame in doubt, to be asked about again.
+func (r *Router) putOff(s *Session, f *flight) {
+	if f.link = nil; r.outOfPatience(s) {
+		r.end(s, InDoubt)
+	} else {
+		r.park(s)
+	}
+}
+
 // canKnow reports whether the lack of a receipt would prove that a frame has had no effect.
 func (r *Router) canKnow(f *flight) bool {
-	link, loss := f.shard.link, r.group.LossOf(f.shard.ID)
-	return link.opening == f.opening && (link.Greeting.Epoch == f.epoch || loss == nil || loss.Epoch <= f.epoch)
+	link, lostAt := f.shard.link, f.shard.EmptyLoss
+	if loss := r.group.LossOf(f.shard.ID); loss != nil {
+		lostAt = max(lostAt, loss.Epoch)
+	}
+	return link.opening == f.opening && (link.Greeting.Epoch == f.epoch || lostAt <= f.epoch)
 }
 
 // outOfPatience is for a session that gets nowhere.
 func (r *Router) outOfPatience(s *Session) bool {
 	if !s.stuck {
-		s.stuck, s.stuckAt = true, r.now
+		s.stuck, s.stuckAt = true, r.awake
 	}
-	return r.now.Sub(s.stuckAt) >= r.options.HoldTimeout
+	return r.awake-s.stuckAt >= r.options.HoldTimeout
 }
 
 const errNoMaster = "MASTERDOWN The command was not run: its shard has had no master that the proxy can reach for hold-timeout"

@@ -144,8 +144,9 @@ func (l *Ledger) release(b *book, settled func(Frame) bool) {
 }
 
 // Answer answers an inquiry on a link that has had its Welcome. By then no earlier link can run
-// the frame, and all that they ran is committed.
-func (l *Ledger) Answer(account Account, inquiry *Message) Message {
+// the frame. committed says that all which they ran is, and that the master takes writes: a receipt
+// acknowledges its write, which an inherited log may have on fewer replicas than that needs.
+func (l *Ledger) Answer(account Account, inquiry *Message, committed bool) Message {
 	answer := Message{Kind: Answer, Session: inquiry.Session, Frame: inquiry.Frame}
 	b := l.books()[account]
 	if b == nil {
@@ -156,6 +157,8 @@ func (l *Ledger) Answer(account Account, inquiry *Message) Message {
 	defer b.mu.Unlock()
 	switch r := b.receipts[uint32(inquiry.Session)]; {
 	case r == nil || r.frame != inquiry.Frame:
+	case !committed:
+		answer.Outcome = Later
 	case r.void:
 		answer.Outcome = Unknown
 	default:

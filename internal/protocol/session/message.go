@@ -92,6 +92,7 @@ const (
 	// Proceed lets the rest, if any, follow at once.
 	Proceed Outcome = iota
 	// Later refuses the next command for now. Another master, or a newer topology, may take it.
+	// As the answer to an inquiry, it says that the receipt is not committed yet.
 	Later
 	// Ask sends the next command to the shard that imports Slot.
 	Ask

@@ -63,7 +63,9 @@ type Router struct {
 	options Options
 	outlet  Outlet
 	// now is as of the last Tick.
-	now    clock.Instant
+	now clock.Instant
+	// awake is the time for which it has run. A pause of its own process costs no command its patience.
+	awake  time.Duration
 	Counts Counts
 
 	group  *topology.Group
@@ -115,11 +117,13 @@ func (r *Router) Dismiss() {
 	}
 }
 
+// interrupt ends a wait, unless other shards may have run what the client would then have no reply to.
 func (r *Router) interrupt(s *Session) {
-	for _, f := range s.flights {
-		if f.waits && f.link != nil {
-			r.send(f.link, s, Message{Kind: Interrupt, Frame: f.frame})
-		}
+	if len(s.flights) == 0 || s.gathering != nil || len(s.queue.replies) > 0 {
+		return
+	}
+	if f := &s.flights[0]; f.waits && f.picked == nil {
+		r.send(f.link, s, Message{Kind: Interrupt, Frame: f.frame})
 	}
 }
 
@@ -172,9 +176,12 @@ func (r *Router) attach(s *Session, at *shard) *seat {
 	return place
 }
 
+// longTick is more than passes between the ticks of a process that runs.
+const longTick = 50 * time.Millisecond
+
 // Tick tells the time. It should come many times a second.
 func (r *Router) Tick(now clock.Instant) {
-	r.now = now
+	r.now, r.awake = now, r.awake+min(now.Sub(r.now), max(r.options.HoldTimeout/16, longTick))
 	r.keepLinks()
 	r.unpark()
 }

@@ -1,6 +1,8 @@
 package session
 
 import (
+	"time"
+
 	"github.com/holdfast-kv/holdfast/internal/base/clock"
 	"github.com/holdfast-kv/holdfast/internal/base/topology"
 	"github.com/holdfast-kv/holdfast/slots"
@@ -30,9 +32,10 @@ type Session struct {
 	// gathering is set while the first command goes to all shards.
 	gathering *gathering
 
-	// stuck is set from stuckAt on, while the first command gets nowhere.
-	stuck, blocked     bool
-	stuckAt, blockedAt clock.Instant
+	// stuck is set from Router.awake at stuckAt on, while the first command gets nowhere.
+	stuck, blocked bool
+	stuckAt        time.Duration
+	blockedAt      clock.Instant
 	// leaving says that the client will send no more, and dismissed that no more is to run.
 	leaving, dismissed, ended bool
 	// place is its index in Router.sessions, and parked says that it is in Router.parked.

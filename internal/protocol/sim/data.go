@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/holdfast-kv/holdfast/internal/protocol/session"
 	"github.com/holdfast-kv/holdfast/internal/writelog/log"
 	"github.com/holdfast-kv/holdfast/slots"
 )
@@ -46,6 +47,9 @@ type value struct {
 	copies int
 	// acknowledged says that its writer got a reply, whatever was excused since.
 	acknowledged bool
+	// by is set if it was written through a proxy, after so many pardons of its key.
+	by      *execution
+	pardons int
 }
 
 func (v *value) len() int {
@@ -93,11 +97,14 @@ func (d *data) keys() (set keySet) {
 	return set
 }
 
-// An entry of the log takes a key from one value to another, or drops keys.
+// An entry of the log takes a key from one value to another, drops keys, or changes the ledger.
 type entry struct {
 	key      key
 	from, to *value
 	drop     keySet
+	record   session.Record
+	// bound says that no file or replica may have it without the next.
+	bound bool
 }
 
 func (d *data) apply(e entry) {

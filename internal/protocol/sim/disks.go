@@ -25,8 +25,9 @@ func (p persistence) String() string {
 // An image is what a node would load from its data files.
 type image struct {
 	role.Origin
-	data data
-	id   string
+	data   data
+	id     string
+	ledger *memo
 }
 
 // A disk is a process's directory.
@@ -60,13 +61,14 @@ func (n *node) position() message.Position {
 }
 
 func (n *node) image(finalOf topology.RunID) *image {
-	return &image{Origin: role.Origin{Position: n.position(), FinalOf: finalOf}, data: n.data, id: n.history.ID}
+	return &image{Origin: role.Origin{Position: n.position(), FinalOf: finalOf}, data: n.data, id: n.history.ID, ledger: n.memos}
 }
 
 func (n *node) load() {
 	if from := n.disk.written; from != nil {
 		n.disk.synced = from
 		n.origin, n.data, n.log = from.Origin, from.data, writeLog{start: log.Offset(from.Position.Offset)}
+		n.loadLedger(from.ledger)
 		n.history.Adopt(from.id, from.Position.Epoch)
 		n.journal.offset = n.log.end()
 		n.logf(n.process, "loads epoch %d, offset %d: %v", from.Position.Epoch, from.Position.Offset, n.data)
@@ -89,6 +91,7 @@ func (n *node) saveNowAndThen() {
 
 func (n *node) save(finalOf topology.RunID) {
 	if n.settings.persistence != inMemory {
+		n.memos = n.snapshotLedger()
 		n.disk.written = n.image(finalOf)
 		n.disk.synced = n.disk.written
 	}

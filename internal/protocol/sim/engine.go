@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/holdfast-kv/holdfast/internal/base/clock"
@@ -73,7 +74,12 @@ func (n *node) append(e entry) {
 		}
 	}
 	n.oracle.changed = n.oracle.changed || e.drop != 0 || n.data[e.key] != e.to
-	n.record()
+	if e.record != nil {
+		n.memos = &memo{before: cmp.Or(n.memos, new(memo)), saved: e.record}
+	}
+	if !e.bound {
+		n.record()
+	}
 }
 
 func (n *node) write(k key) *value {

@@ -23,6 +23,7 @@ type excuses struct {
 	alone [maxHosts]topology.Epoch
 	// rewound says that a shard has gone on from old files, or from a copy outside its set.
 	rewound bool
+	lapses  []lapse
 }
 
 // A latecomer joined its shard during the failover at an epoch, perhaps after the choice was made.

@@ -163,6 +163,10 @@ func (h *host) restartLater() {
 }
 
 func (h *host) restart() {
+	if h.proxy != nil {
+		h.startProxy(h)
+		return
+	}
 	if h.sentinel != nil {
 		h.startSentinel(h)
 		return

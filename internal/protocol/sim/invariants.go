@@ -11,7 +11,7 @@ import (
 // An Invariant names a promise.
 type Invariant string
 
-// Those up to BarredMaster are checked at every step, and the rest in drills or at the end of a run.
+// Those up to Unbounded are checked at every step, and the rest in drills or at the end of a run.
 const (
 	// LostWrite: a copy that must hold an acknowledged write lacks it.
 	LostWrite Invariant = "lost-write"
@@ -37,6 +37,20 @@ const (
 	TooFewCopies Invariant = "too-few-copies"
 	// BarredMaster: a replica with replica-priority 0 was promoted, though no operator insisted.
 	BarredMaster Invariant = "barred-master"
+	// RanTwice: a command through a proxy took effect twice, or got the reply of another execution than that which did.
+	RanTwice Invariant = "ran-twice"
+	// RanAfterAll: a command took effect, though a proxy had let its client know that it did not run.
+	RanAfterAll Invariant = "ran-after-all"
+	// OutOfOrder: a command through a proxy overtook an earlier one of its client.
+	OutOfOrder Invariant = "out-of-order"
+	// WrongReply: a proxy's client got a reply that no single server could have given it.
+	WrongReply Invariant = "wrong-reply"
+	// GaveUp: a proxy failed a command or closed a client, or an account lapsed, with no excuse.
+	GaveUp Invariant = "gave-up"
+	// Unbounded: a receipt is too large, or receipts or accounts outlast their use.
+	Unbounded Invariant = "unbounded"
+	// MissedMessage: a subscriber missed a message, and was not closed.
+	MissedMessage Invariant = "missed-message"
 	// NoService: the group did not become whole after the faults.
 	NoService Invariant = "no-service"
 	// Hanging: a command got neither an answer nor a closed connection.
@@ -139,6 +153,7 @@ func (o *oracle) answered(n *node, c *command) {
 		o.violate(StaleRead, "%s read %v = %v, though %v was shown before", n.name, c.key, c.result, c.claim.floor)
 	case c.result.holds(p.shown):
 		o.changed = o.changed || c.result != p.shown
+		o.reveal(p, c.result)
 		p.shown = c.result
 	case !p.shown.holds(c.result):
 		o.lacks(n.name, c.key, c.result, p.shown)

@@ -7,6 +7,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/protocol/authority"
 	"github.com/holdfast-kv/holdfast/internal/protocol/commit"
 	"github.com/holdfast-kv/holdfast/internal/protocol/role"
+	"github.com/holdfast-kv/holdfast/internal/protocol/session"
 	"github.com/holdfast-kv/holdfast/internal/writelog/log"
 )
 
@@ -44,6 +45,7 @@ type (
 		id       string
 		offset   log.Offset
 		snapshot *data
+		ledger   *memo
 	}
 )
 
@@ -166,6 +168,10 @@ func (t *term) propose() {
 // accept takes the first message of a stream.
 func (n *node) accept(c *conn, first any) {
 	c.receive = nil
+	if greeting, isProxy := first.(session.Greeting); isProxy {
+		n.acceptLink(c, greeting)
+		return
+	}
 	greeting, isReplica := first.(hello)
 	switch t := n.term; {
 	case !isReplica:
@@ -217,7 +223,7 @@ func (t *term) serveLog(c *conn, greeting hello) {
 		return
 	}
 	n.after(n.delay(), func() {
-		c.send(resync{id: n.history.ID, offset: n.log.end(), snapshot: new(n.data)})
+		c.send(resync{id: n.history.ID, offset: n.log.end(), snapshot: new(n.data), ledger: n.snapshotLedger()})
 		t.feeds = append(t.feeds, &feed{c, n.log.end()})
 	})
 }

@@ -49,6 +49,33 @@ const (
 	cleanRecovery
 	doubtfulRecovery
 	drillPassed
+	// The rest need proxies.
+	linkFenced
+	linkRefused
+	inquiry
+	inquiryPutOff
+	repliesRecovered
+	frameResent
+	frameCutShort
+	commandTurnedAway
+	repliesMerged
+	keysOvertaken
+	queueRefilled
+	execDeclined
+	popWoken
+	waitInterrupted
+	messageHeard
+	subscriberClosed
+	receiptsLoaded
+	receiptsReleased
+	accountLapsed
+	proxyDrained
+	holdTimedOut
+	doubtByLoss
+	doubtByLapse
+	doubtByRemoval
+	doubtByVoid
+	doubtByTimeout
 	milestones
 )
 
@@ -68,6 +95,19 @@ var milestoneNames = [milestones]string{
 	sentinelsRestored: "restores of the sentinels", restoreNoticed: "restores that the sentinels noticed", restoreUnnoticed: "restores of which no node told them in time",
 	cleanRecovery: "recoveries without a loss", doubtfulRecovery: "recoveries with --accept-data-loss",
 	drillPassed: "drills",
+	linkFenced:  "links that fenced an earlier one", linkRefused: "links refused",
+	inquiry: "inquiries", inquiryPutOff: "inquiries that had to wait for a commit",
+	repliesRecovered: "answers from receipts", frameResent: "frames that proved not to have run",
+	frameCutShort: "frames that stopped halfway", commandTurnedAway: "commands given back to a proxy",
+	repliesMerged: "replies merged from all shards", keysOvertaken: "commands that passed one on another key",
+	queueRefilled: "transactions taken to another master", execDeclined: "transactions that answered nil",
+	popWoken: "pops served after a wait", waitInterrupted: "waits ended for a client that left",
+	messageHeard: "messages heard", subscriberClosed: "subscribers closed",
+	receiptsLoaded: "files and full syncs with receipts", receiptsReleased: "releases of receipts",
+	accountLapsed: "accounts that lapsed", proxyDrained: "proxies drained",
+	holdTimedOut: "errors after hold-timeout", doubtByLoss: "doubts after a loss",
+	doubtByLapse: "doubts after a lapse", doubtByRemoval: "doubts about a removed shard",
+	doubtByVoid: "doubts about a reply too large to keep", doubtByTimeout: "doubts that outlasted hold-timeout",
 }
 
 // Counts says how often each milestone was reached.
@@ -87,10 +127,10 @@ func (c *Counts) Add(other *Counts) {
 	}
 }
 
-// Missing names the milestones that were never reached.
-func (c *Counts) Missing() (names []string) {
+// Missing names the milestones that seeds from first on are there to reach, and never did.
+func (c *Counts) Missing(first uint64) (names []string) {
 	for m, count := range c {
-		if count == 0 {
+		if count == 0 && (milestone(m) > drillPassed) == (first >= FirstProxySeed) {
 			names = append(names, milestoneNames[m])
 		}
 	}
@@ -100,7 +140,9 @@ func (c *Counts) Missing() (names []string) {
 func (c *Counts) String() string {
 	var text strings.Builder
 	for m, count := range c {
-		fmt.Fprintf(&text, "%10d %s\n", count, milestoneNames[m])
+		if count > 0 {
+			fmt.Fprintf(&text, "%10d %s\n", count, milestoneNames[m])
+		}
 	}
 	return text.String()
 }

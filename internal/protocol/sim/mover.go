@@ -147,7 +147,7 @@ func (s *sender) forward() {
 		return
 	}
 	for _, e := range s.log.since(s.forwarded) {
-		if e.drop &= s.copied; e.drop != 0 || e.to != nil && s.copied.has(e.key) {
+		if e.drop, e.bound = e.drop&s.copied, false; e.drop != 0 || e.to != nil && s.copied.has(e.key) {
 			s.emit(e)
 		}
 	}

@@ -4,12 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"math/bits"
+	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/base/topology"
 	"github.com/holdfast-kv/holdfast/internal/protocol/authority"
 	"github.com/holdfast-kv/holdfast/internal/protocol/commit"
 	"github.com/holdfast-kv/holdfast/internal/protocol/message"
 	"github.com/holdfast-kv/holdfast/internal/protocol/role"
+	"github.com/holdfast-kv/holdfast/internal/protocol/session"
 )
 
 var errDiskFull = errors.New("the disk is full")
@@ -32,6 +34,7 @@ type node struct {
 	startedAhead bool
 	engine
 	mover
+	porter
 
 	// plans wait for the one that is being carried out, which is the first.
 	plans                       []func(done func())
@@ -60,6 +63,10 @@ func (w *world) startNode(h *host) {
 	w.logf(n.process, "starts")
 	n.register()
 	n.seekNews()
+	if w.setup.proxies > 0 {
+		n.door, n.linkedAt = session.NewDoor[*tunnel](&n.ledger), map[session.Account]time.Duration{}
+		n.lapseAccounts()
+	}
 	n.after(w.delay(), func() {
 		n.load()
 		n.setActivity(role.Active)
@@ -81,6 +88,7 @@ func (n *node) wakeWaiting() {
 		}
 	}
 	if !n.dead {
+		n.serveLinks()
 		n.serveClients()
 		n.feedReplicas()
 		n.oracle.checkServing(n)

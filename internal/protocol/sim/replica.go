@@ -94,6 +94,9 @@ func (n *node) takeLog(message any) {
 		n.resync(m)
 	case []entry:
 		for _, e := range m {
+			if e.record != nil {
+				n.applyRecord(e.record)
+			}
 			n.append(e)
 		}
 	}
@@ -109,6 +112,7 @@ func (n *node) resync(m resync) {
 	} else {
 		n.oracle.overwrites(n, m.snapshot)
 		n.data, n.log = *m.snapshot, writeLog{start: m.offset}
+		n.loadLedger(m.ledger)
 		n.history.Adopt(m.id, l.epoch)
 		n.journal.offset = -1
 		n.journal.rewrites++

@@ -34,7 +34,7 @@ func (r *rollback) hides(group *topology.Group) bool {
 func (w *world) restoreSentinels() {
 	r := &w.raft
 	created := 1 + slices.IndexFunc(r.versions, func(group *topology.Group) bool { return len(group.Shards) > 0 })
-	if w.rollback != nil || len(r.versions) <= created {
+	if w.rollback != nil || w.setup.proxies > 0 || len(r.versions) <= created {
 		return
 	}
 	length := max(created, len(r.versions)-1-w.rng.IntN(pick(w, 2, 4, 30)))

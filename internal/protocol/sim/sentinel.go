@@ -62,6 +62,11 @@ func (s *sentinel) apply(length int) {
 	for _, h := range s.nodeHosts {
 		s.inform(h.node)
 	}
+	for _, h := range s.proxyHosts {
+		if h.proxy != nil {
+			h.proxy.hear(s.host, group)
+		}
+	}
 }
 
 func (s *sentinel) inform(n *node) {

@@ -38,6 +38,7 @@ type setup struct {
 	theme   *theme
 	// drill is set in place of all faults.
 	drill *drill
+	proxySetup
 }
 
 // settings are one node's own.
@@ -95,6 +96,9 @@ func (w *world) drawSettings() settings {
 func (s *setup) String() string {
 	text := fmt.Sprintf("sentinels=%d cluster=%t shards=%d replicas=%d spares=%d commit-mode=%s min-replicas=%d persistence=%v mixed=%t manual-restart=%t down-after=%v",
 		s.sentinels, s.cluster, s.shards, s.replicas, s.spares, s.mode, s.minReplicas, s.persistence, s.mixed, s.manualRestart, s.downAfter)
+	if s.proxies > 0 {
+		text += " " + s.proxySetup.String()
+	}
 	if s.drill != nil {
 		return text + " drill=" + s.drill.name
 	}

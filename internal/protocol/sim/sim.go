@@ -3,8 +3,8 @@
 // One seed gives one run.
 //
 // The decisions come from the packages that the binaries use: commit, role, migration,
-// failover and authority. This package stands in for their drivers, and models Raft, the
-// keys, streams and files. It must decide nothing that those packages could.
+// failover, authority and session. This package stands in for their drivers, and models Raft,
+// the keys, streams and files. It must decide nothing that those packages could.
 package sim
 
 import (
@@ -42,7 +42,9 @@ func Run(seed uint64, options Options) (result Result) {
 		}
 		result = Result{Violation: w.violation, Reached: w.reached, Steps: w.steps}
 	}()
-	w.setup = drawSetup(w)
+	if w.setup = drawSetup(w); seed >= FirstProxySeed {
+		w.setup.addProxies(w)
+	}
 	w.logf(nil, "seed %d: %v", seed, &w.setup)
 	w.build()
 	w.create()
@@ -70,6 +72,9 @@ func (w *world) build() {
 		w.startNode(h)
 	}
 	w.operator = w.addHost("op").boot("operator")
+	for range w.setup.proxies {
+		w.proxyHosts = append(w.proxyHosts, w.addHost("p"))
+	}
 	w.raft.tick()
 }
 
@@ -83,6 +88,9 @@ func (w *world) create() {
 	w.order(authority.Command{Create: create})
 	w.expect("the group has not been created", func() bool { return len(w.group().Shards) > 0 })
 	w.startClients()
+	for _, h := range w.proxyHosts {
+		w.startProxy(h)
+	}
 	if w.setup.drill != nil || w.chance(0.8) {
 		w.expect("the new group is not whole", func() bool { return w.unwell() == "" })
 	}
@@ -101,12 +109,14 @@ func (w *world) awaitRecovery() {
 		w.violate(NoService, "long after the last fault, %s", problem)
 	}
 	w.clients.stopped = true
+	w.awaitUsers()
 	w.expect("some key takes no write or read", w.tryEveryKey())
 	if !w.runUntil(w.span(3), w.allAnswered) {
 		w.violate(Hanging, "a command has had no answer, and its connection is open")
 	}
 	w.expect("the group does not come to rest", func() bool { return w.unwell() == "" })
 	w.oracle.checkLeftovers()
+	w.oracle.checkSessions()
 }
 
 func (w *world) expect(problem string, done func() bool) {

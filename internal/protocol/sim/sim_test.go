@@ -3,6 +3,7 @@ package sim
 import (
 	"bytes"
 	"flag"
+	"fmt"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -22,7 +23,11 @@ const simulate = "./simulate"
 
 func TestASeedReplaysItsRunExactly(t *testing.T) {
 	var previous []byte
-	for seed := uint64(1); seed <= 60; seed++ {
+	for i := range uint64(80) {
+		seed := 1 + i
+		if i >= 60 {
+			seed = FirstProxySeed + i - 60
+		}
 		var first, second bytes.Buffer
 		a, b, untraced := Run(seed, Options{Trace: &first}), Run(seed, Options{Trace: &second}), Run(seed, Options{})
 		if !bytes.Equal(first.Bytes(), second.Bytes()) || a.Steps != b.Steps {
@@ -42,7 +47,11 @@ func TestASeedReplaysItsRunExactly(t *testing.T) {
 // The seeds run in a program of their own, which the race detector does not slow down.
 func TestSeedsKeepEveryInvariantAndReachEveryMilestone(t *testing.T) {
 	program := filepath.Join(t.TempDir(), "simulate")
-	for _, command := range []*exec.Cmd{exec.Command("go", "build", "-o", program, simulate), exec.Command(program, "-seeds", "4000")} {
+	for _, command := range []*exec.Cmd{
+		exec.Command("go", "build", "-o", program, simulate),
+		exec.Command(program, "-seeds", "4000"),
+		exec.Command(program, "-first", fmt.Sprint(FirstProxySeed), "-seeds", "2000"),
+	} {
 		if output, err := command.CombinedOutput(); err != nil {
 			t.Fatalf("%v\n%s", err, output)
 		}
@@ -54,7 +63,7 @@ func TestBrokenVariantsAreCaught(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	always := []string{"commit-awaits-any-replica", "lease-is-not-waited-out", "restart-trusts-the-master", "migration-resumes-unasked"}
+	always := []string{"commit-awaits-any-replica", "lease-is-not-waited-out", "restart-trusts-the-master", "migration-resumes-unasked", "session-old-link-is-not-fenced"}
 	for _, name := range always {
 		if !slices.ContainsFunc(variants, func(v variant.Variant) bool { return v.Name == name }) {
 			t.Errorf("there is no variant %s", name)
@@ -79,7 +88,11 @@ func catch(t *testing.T, v variant.Variant) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	output, _ := exec.Command(program, "-seeds", *variantSeeds, "-only", v.CaughtBy).CombinedOutput()
+	first := 1
+	if strings.HasPrefix(v.Name, "session-") {
+		first = FirstProxySeed
+	}
+	output, _ := exec.Command(program, "-first", fmt.Sprint(first), "-seeds", *variantSeeds, "-only", v.CaughtBy).CombinedOutput()
 	found := violation.FindStringSubmatch(string(output))
 	if lines := strings.Split(strings.TrimSpace(string(output)), "\n"); found == nil || found[1] != v.CaughtBy {
 		t.Fatalf("%s did not fire in %s seeds: %s", v.CaughtBy, *variantSeeds, lines[len(lines)-1])

@@ -10,6 +10,8 @@ type conn struct {
 	closed  bool
 	// receive takes each message, unless it is nil.
 	receive func(message any)
+	// onEnd, unless it is nil, is told when the peer has closed.
+	onEnd func()
 
 	// inbox is on its way here. While it is not empty, deliver is scheduled or stalled.
 	inbox []any
@@ -94,7 +96,9 @@ func (c *conn) deliver() {
 		p.after(p.upTo(p.setup.latency/8), c.onArrival)
 	}
 	if _, ended := message.(endOfStream); ended {
-		c.closed = true
+		if c.closed = true; c.onEnd != nil {
+			c.onEnd()
+		}
 	} else if c.receive != nil {
 		c.receive(message)
 	}

@@ -55,9 +55,10 @@ var themes = []theme{
 func (s *setup) adopt(w *world, t *theme) {
 	s.theme, s.ambush = t, pick(w, 0.3, 0.7)
 	t.fit(w, s)
+	all := slices.Concat(faults, proxyFaults)
 	for _, name := range t.faults {
 		if w.chance(0.6) {
-			s.faults = append(s.faults, &faults[slices.IndexFunc(faults, func(f fault) bool { return f.name == name })])
+			s.faults = append(s.faults, &all[slices.IndexFunc(all, func(f fault) bool { return f.name == name })])
 		}
 	}
 }

@@ -25,14 +25,15 @@ type world struct {
 	// ambushes is how many more faults milestones may set off.
 	ambushes int
 
-	hosts, sentinelHosts, nodeHosts []*host
-	addresses                       map[string]*host
+	hosts, sentinelHosts, nodeHosts, proxyHosts []*host
+	addresses                                   map[string]*host
 	// runs has every run of a node that there has been, with the data that it had last.
 	runs     map[topology.RunID]*node
 	operator *process
 	network  network
 	raft     raft
 	clients  clients
+	traffic  traffic
 	oracle   *oracle
 	// rollback is nil until the sentinels are put back.
 	rollback *rollback
@@ -87,7 +88,7 @@ func newID[ID ~string](w *world) ID {
 	return ID(fmt.Sprintf("%016x%024x", w.rng.Uint64(), 0))
 }
 
-// A host is a machine with one process at a time: a sentinel, a node or the operator.
+// A host is a machine with one process at a time: a sentinel, a node, a proxy or the operator.
 type host struct {
 	*world
 	name  string
@@ -100,6 +101,7 @@ type host struct {
 	process  *process
 	sentinel *sentinel
 	node     *node
+	proxy    *proxy
 	settings settings
 	disk     disk
 }

@@ -20,7 +20,7 @@ import (
 const enoughSeeds = 1000
 
 func main() {
-	first := flag.Uint64("first", 1, "the first seed")
+	first := flag.Uint64("first", 1, fmt.Sprint("the first seed; from ", sim.FirstProxySeed, " on, groups have proxies"))
 	seeds := flag.Uint64("seeds", enoughSeeds, "how many seeds to run")
 	replay := flag.Uint64("replay", 0, "run only this seed, and print its trace")
 	only := flag.String("only", "", "check only this invariant")
@@ -57,7 +57,7 @@ func sweep(first, seeds uint64, maxFailures int, options sim.Options) (passed bo
 		}
 	}
 	fmt.Printf("%v%d seeds, %d steps, %d failed, in %v\n", &reached, seeds, steps, failures, time.Since(began).Round(time.Second/10))
-	if missing := reached.Missing(); len(missing) > 0 && seeds >= enoughSeeds {
+	if missing := reached.Missing(first); len(missing) > 0 && seeds >= enoughSeeds {
 		fmt.Printf("never reached: %q\n", missing)
 		return false
 	}

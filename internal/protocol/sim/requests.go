@@ -1,0 +1,157 @@
+package sim
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/holdfast-kv/holdfast/internal/protocol/session"
+	"github.com/holdfast-kv/holdfast/slots"
+)
+
+// A verb is a kind of command that goes through a proxy.
+type verb int
+
+const (
+	get verb = iota
+	put
+	// putIfEven changes nothing unless its key has had an even number of writes, and pop blocks until that is odd.
+	putIfEven
+	pop
+	selectDB
+	watch
+	unwatch
+	multi
+	execute
+	discard
+	// getAll and putAll are on all keys, as KEYS and FLUSHALL are.
+	getAll
+	putAll
+	publish
+	subscribe
+)
+
+var verbs = [...]struct {
+	name  string
+	keyed bool
+	session.Command
+}{
+	get:       {"get", true, session.Command{}},
+	put:       {"put", true, session.Command{Writes: true}},
+	putIfEven: {"put-if-even", true, session.Command{Writes: true}},
+	pop:       {"pop", true, session.Command{Role: session.Waits, Writes: true}},
+	selectDB:  {"select", false, session.Command{Role: session.Stateful}},
+	watch:     {"watch", true, session.Command{Role: session.Watches}},
+	unwatch:   {"unwatch", false, session.Command{Role: session.Unwatches}},
+	multi:     {"multi", false, session.Command{Role: session.Begins}},
+	execute:   {"exec", false, session.Command{Role: session.Executes, Writes: true}},
+	discard:   {"discard", false, session.Command{Role: session.Discards}},
+	getAll:    {"get-all", false, session.Command{Reach: session.AllSlots}},
+	putAll:    {"put-all", false, session.Command{Reach: session.AllSlots, Writes: true}},
+	publish:   {"publish", false, session.Command{Reach: session.FirstShard, Writes: true}},
+	subscribe: {"subscribe", false, session.Command{Reach: session.AllShards, Role: session.Subscribes}},
+}
+
+// traffic numbers all that goes through proxies, so that numbers can stand for it on a link.
+type traffic struct {
+	requests   []*request
+	executions []*execution
+	sessions   session.ID
+}
+
+// A request is one command of a user.
+type request struct {
+	number int
+	verb   verb
+	key    key
+	// padding makes its reply large.
+	padding int
+	fate
+}
+
+func (r *request) String() string {
+	if verbs[r.verb].keyed {
+		return fmt.Sprintf("r%d(%s %v)", r.number, verbs[r.verb].name, r.key)
+	}
+	return fmt.Sprintf("r%d(%s)", r.number, verbs[r.verb].name)
+}
+
+func (r *request) keys() keySet {
+	if verbs[r.verb].keyed {
+		return 1 << r.key
+	}
+	return 0
+}
+
+func (r *request) slots() []slots.Slot {
+	if verbs[r.verb].keyed {
+		return []slots.Slot{r.key.slot()}
+	}
+	return nil
+}
+
+func (r *request) text() []byte { return binary.BigEndian.AppendUint32(nil, uint32(r.number)) }
+
+func (w *world) requestsIn(text []byte) (requests []*request) {
+	for number := range slices.Chunk(text, 4) {
+		requests = append(requests, w.traffic.requests[binary.BigEndian.Uint32(number)])
+	}
+	return requests
+}
+
+// An execution is one time that a master has run a request. They are numbered in the order of time.
+type execution struct {
+	number  int
+	request *request
+	node    *node
+	// db is what its session had selected.
+	db     int
+	result result
+	// accesses are its reads and writes, and queue is what an EXEC ran.
+	accesses []*command
+	queue    []*request
+	// before is what the keys held, and messages how many it published.
+	before   data
+	messages int
+}
+
+type result int
+
+const (
+	succeeded result = iota
+	queued
+	// declined is nil from an EXEC.
+	declined
+	crossSlot
+)
+
+func (e *execution) String() string {
+	return fmt.Sprintf("e%d of %v on %s", e.number, e.request, e.node.name)
+}
+
+func (e *execution) hasEffect() bool {
+	return e.messages > 0 || slices.ContainsFunc(e.accesses, func(c *command) bool { return c.isWrite })
+}
+
+// A line of a user's input starts with one of these.
+const (
+	replyMark   = '+'
+	messageMark = '>'
+	errorMark   = '-'
+)
+
+func (e *execution) appendLine(to []byte, mark byte, padding int) []byte {
+	to = append(strconv.AppendInt(append(to, mark), int64(e.number), 10), ' ')
+	return append(append(to, make([]byte, padding+1)...)[:len(to)+padding], '\n')
+}
+
+func (w *world) executionIn(line []byte) *execution {
+	digits, _, _ := bytes.Cut(line[1:], []byte(" "))
+	number, err := strconv.Atoi(string(digits))
+	if err != nil {
+		panic(err)
+	}
+	return w.traffic.executions[number]
+}

@@ -1,0 +1,307 @@
+package sim
+
+import (
+	"encoding/binary"
+	"slices"
+	"time"
+
+	"github.com/holdfast-kv/holdfast/internal/protocol/session"
+	"github.com/holdfast-kv/holdfast/internal/writelog/log"
+	"github.com/holdfast-kv/holdfast/slots"
+)
+
+// popSpan is the timeout of a pop, in multiples of down-after-milliseconds.
+const popSpan = 0.6
+
+// A seat is one session on a link. It drives a session.Progress, as the dispatcher does.
+type seat struct {
+	*tunnel
+	id       session.ID
+	detached bool
+
+	profile
+	queue []*request
+	// watched are the keys that had the values in seen. outdated says that another node had the watches.
+	watched  keySet
+	seen     data
+	outdated bool
+	// told is the State as it was last put in words. unanswered and unsigned say who lacks that.
+	told                 session.State
+	unanswered, unsigned bool
+
+	// frame is nil unless one is under way. Its replies wait for offset, and pushes for them.
+	frame    *session.Message
+	progress session.Progress
+	todo     []*request
+	replies  []byte
+	offset   log.Offset
+	pushes   []heldMessage
+	// waiting says that the first command does, since waitedFrom.
+	waiting    bool
+	waitedFrom time.Duration
+}
+
+// A profile is what a State says, besides the length of the queue.
+type profile struct {
+	traits    session.Traits
+	db        int
+	watchedIn session.Frame
+}
+
+func (s *seat) state() session.State {
+	details := binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint32(nil, uint32(s.db)), uint64(s.watchedIn))
+	return session.AppendState(nil, s.traits|session.LoggedIn, len(s.queue), details)
+}
+
+// news returns the State, unless someone has it already.
+func (s *seat) news(lacks *bool) session.State {
+	if now := s.state(); !slices.Equal(now, s.told) {
+		s.told, s.unanswered, s.unsigned = now, true, true
+	}
+	if !*lacks {
+		return nil
+	}
+	*lacks, s.unsigned = false, false
+	return s.told
+}
+
+func (s *seat) take(m *session.Message) {
+	switch {
+	case m.Kind == session.Detach:
+		s.detached = true
+	case m.Kind == session.Interrupt:
+		if s.waiting && s.frame.Frame == m.Frame {
+			s.reach(waitInterrupted, nil)
+			s.progress.Refuse(session.Message{Outcome: session.Ended})
+			s.answer()
+		}
+	case s.frame != nil:
+		panic("a proxy sent a session more while it had a frame under way")
+	case m.Kind == session.Attach:
+		s.attach(m.Note)
+	case m.Kind == session.Run:
+		s.begin(m)
+	}
+}
+
+// attach restores neither subscriptions nor watches.
+func (s *seat) attach(state session.State) {
+	traits, _, details := state.Parts()
+	if len(details) == 0 {
+		return
+	}
+	if watchedIn := session.Frame(binary.BigEndian.Uint64(details[4:])); watchedIn != s.watchedIn {
+		s.watched, s.watchedIn, s.outdated = 0, watchedIn, watchedIn != 0
+	}
+	s.traits = traits&^session.Listens | traits&s.traits&session.Listens
+	s.db, s.queue = int(binary.BigEndian.Uint32(details)), nil
+	s.told, s.unanswered, s.unsigned = state, false, false
+}
+
+func (s *seat) begin(run *session.Message) {
+	requests := s.requestsIn(run.Body)
+	if run.Count > 0 {
+		s.reach(queueRefilled, nil)
+	}
+	s.frame, s.queue, s.todo, s.replies = run, append(s.queue, requests[:run.Count]...), requests[run.Count:], nil
+	s.progress.Begin(s.greeting.Account, run)
+	s.proceed()
+}
+
+// proceed runs the frame as far as it can. Others may have a turn between two commands.
+func (s *seat) proceed() {
+	for !s.over && !s.detached {
+		if len(s.todo) == 0 || !s.progress.Admits(verbs[s.todo[0].verb].Writes, len(s.replies)) {
+			s.answer()
+			return
+		}
+		if s.try(s.todo[0]) {
+			return
+		}
+		s.progress.Ran(len(s.replies))
+		if s.todo, s.waiting = s.todo[1:], false; s.faulty && s.chance(s.setup.stumble/8) {
+			s.after(s.upTo(s.span(pick(s.world, 0.002, 0.02, 0.3))), s.proceed)
+			return
+		}
+	}
+}
+
+func (s *seat) answer() {
+	m := *s.progress.Answer(s.replies, s.news(&s.unanswered))
+	if m.Count > 0 && m.Count < len(s.frame.Body)/4-s.frame.Count {
+		s.reach(frameCutShort, nil)
+	}
+	s.unsent = append(append(s.unsent, heldMessage{&m, s.offset}), s.pushes...)
+	s.frame, s.pushes, s.waiting, s.mayDrop = nil, nil, false, true
+}
+
+// needs returns the keys of a request, and whether it may log.
+func (s *seat) needs(r *request) (keys keySet, logs bool) {
+	switch r.verb {
+	case getAll, putAll:
+		return s.own | s.held, r.verb == putAll
+	case execute:
+		for _, inner := range s.queue {
+			keys, logs = keys|inner.keys(), logs || verbs[inner.verb].Writes
+		}
+		return keys | s.watched, logs
+	}
+	return r.keys(), verbs[r.verb].Writes
+}
+
+// try runs a request or turns it away, or else reports that it waits.
+func (s *seat) try(r *request) (waits bool) {
+	keys, logs := s.needs(r)
+	switch {
+	case len(s.frame.Note) > 0 && s.progress.Count() == 0:
+		s.endTransaction()
+		s.reply(s.newExecution(r, crossSlot))
+	case s.traits.Has(session.InMulti) && r.verb != execute && r.verb != discard:
+		s.queue = append(s.queue, r)
+		s.reply(s.newExecution(r, queued))
+	case s.gate != s.termGate, keys&^(s.own|s.held) != 0, logs && s.refusesWrites(),
+		s.frame.Layout != 0 && s.frame.Layout != session.LayoutOf(new(slots.SetOf(s.place.Shard.Slots...))),
+		s.waiting && !s.leased() && s.now > s.waitedFrom+s.span(1):
+		s.reach(commandTurnedAway, nil)
+		s.progress.Refuse(session.Message{Outcome: session.Later, Body: []byte("TRYAGAIN")})
+	case (keys != 0 || logs) && !s.leased(), keys&s.held != 0, logs && s.place.Paused:
+		return s.wait(0)
+	case r.verb == pop && s.data[r.key].len()%2 == 0 && (!s.waiting || s.now < s.waitedFrom+s.span(popSpan)-s.frame.Waited):
+		return s.wait(session.Blocked)
+	default:
+		e := s.newExecution(r, succeeded)
+		s.run(e, r)
+		s.reply(e)
+	}
+	return false
+}
+
+// wait ends the frame instead, unless the command is its first.
+func (s *seat) wait(flags session.Flags) bool {
+	if s.progress.Count() > 0 {
+		s.progress.Stop()
+		return false
+	}
+	if !s.waiting {
+		s.waiting, s.waitedFrom = true, s.now
+		s.unsent = append(s.unsent, heldMessage{Message: &session.Message{Kind: session.Waiting, Flags: flags, Session: s.id, Frame: s.frame.Frame}})
+	}
+	return true
+}
+
+func (s *seat) newExecution(r *request, outcome result) *execution {
+	e := &execution{number: len(s.traffic.executions), request: r, node: s.node, db: s.db, result: outcome, before: s.data}
+	s.traffic.executions = append(s.traffic.executions, e)
+	return e
+}
+
+// run is for the execution's own request, or one that it had queued.
+func (s *seat) run(e *execution, r *request) {
+	even := s.data[r.key].len()%2 == 0
+	switch r.verb {
+	case get, put, putIfEven:
+		s.access(e, r.key, r.verb == put || r.verb == putIfEven && even)
+	case pop:
+		if s.access(e, r.key, !even); !even && s.waiting {
+			s.reach(popWoken, nil)
+		}
+	case getAll, putAll:
+		for k := range key(keyCount) {
+			if s.own.has(k) {
+				s.access(e, k, r.verb == putAll)
+			}
+		}
+	case selectDB:
+		s.db = r.number
+	case watch:
+		if s.access(e, r.key, false); !s.watched.has(r.key) {
+			s.watched, s.seen[r.key], s.watchedIn, s.traits = s.watched|1<<r.key, s.data[r.key], s.frame.Frame, s.traits|session.Watching
+		}
+	case multi:
+		s.traits |= session.InMulti
+	case execute:
+		s.exec(e)
+	case unwatch, discard:
+		s.endTransaction()
+	case publish:
+		e.messages++
+	case subscribe:
+		s.traits |= session.Listens
+	}
+}
+
+func (s *seat) exec(e *execution) {
+	defer s.endTransaction()
+	for k := range key(keyCount) {
+		if s.watched.has(k) {
+			s.access(e, k, false)
+			s.outdated = s.outdated || s.data[k] != s.seen[k]
+		}
+	}
+	if s.outdated {
+		s.reach(execDeclined, nil)
+		e.result = declined
+		return
+	}
+	e.queue = s.queue
+	for _, r := range s.queue {
+		s.run(e, r)
+	}
+}
+
+func (s *seat) endTransaction() {
+	s.traits &^= session.InMulti | session.Watching
+	s.queue, s.watched, s.watchedIn, s.outdated = nil, 0, 0, false
+}
+
+// access leaves a write bound to what follows it in the log.
+func (s *seat) access(e *execution, k key, isWrite bool) {
+	c := &command{world: s.world, key: k, isWrite: isWrite, result: s.data[k], claim: e.request.claims[k]}
+	if s.oracle.ran(s.node, c); isWrite {
+		s.clients.writes++
+		c.result = c.result.append(s.clients.writes)
+		c.result.by, c.result.pardons = e, c.claim.pardons
+		s.append(entry{key: k, from: s.data[k], to: c.result, bound: true})
+	}
+	e.accesses, s.offset = append(e.accesses, c), max(s.offset, s.lastWrite[k], s.gate.Inherited)
+}
+
+func (s *seat) reply(e *execution) {
+	start, r := len(s.replies), e.request
+	if s.options.Trace != nil {
+		s.logf(s.process, "u%d: %v, result %d", s.id, e, e.result)
+	}
+	if e.result == queued {
+		s.replies = e.appendLine(s.replies, replyMark, 0)
+	} else {
+		s.replies = e.appendLine(s.replies, replyMark, r.padding)
+	}
+	if !e.hasEffect() {
+		return
+	}
+	record := s.progress.Sign(nil, &s.ledger, s.replies[:start], s.replies[start:], s.news(&s.unsigned))
+	s.oracle.logged(s.node, record)
+	s.append(entry{record: record})
+	s.offset, r.oversized = s.log.end(), len(s.replies) > maxReceiptBytes
+	for range e.messages {
+		s.broadcast(e)
+	}
+	s.snipe(r.oversized)
+}
+
+// broadcast reaches the sessions that have subscribed on this node.
+func (n *node) broadcast(e *execution) {
+	for _, t := range n.tunnels {
+		for _, s := range t.seats {
+			if !s.traits.Has(session.Listens) || t.termGate != n.gate {
+				continue
+			}
+			push := heldMessage{&session.Message{Kind: session.Push, Session: s.id, Body: e.appendLine(nil, messageMark, 0)}, n.log.end()}
+			if s.frame != nil {
+				s.pushes = append(s.pushes, push)
+			} else {
+				t.unsent = append(t.unsent, push)
+			}
+		}
+	}
+}
