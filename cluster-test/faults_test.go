@@ -24,6 +24,9 @@ var (
 // hasty is the fault suite's down-after-milliseconds.
 const hasty = 500 * time.Millisecond
 
+// longRun is a number of faults among which some are sure to lose a reply to a proxy.
+const longRun = 40
+
 // setupFor goes through the setups as the seed rises. Odd seeds run at the plain defaults.
 // Firewalls and small disks need root.
 func setupFor(seed uint64, cluster bool) fault.Setup {
@@ -42,6 +45,7 @@ func setupFor(seed uint64, cluster bool) fault.Setup {
 		{Files: fault.Snapshots, Options: harness.Options{Shards: 2, Replicas: 2, Valved: true}},
 	}
 	setup := setups[(seed-1)%uint64(len(setups))]
+	setup.Proxies, setup.Metrics = 2, true
 	if setup.DownAfter, setup.Only = hasty, regexp.MustCompile(*faultOnly); !cluster {
 		setup.Shards = 0
 	}
@@ -61,7 +65,11 @@ func TestFaults(t *testing.T) {
 				replay := fmt.Sprintf("go test ./cluster-test -run TestFaults/%s -fault-seed %d -fault-runs 1 -faults-per-run %d -fault-only %q",
 					shape, seed, *faultsPerRun, *faultOnly)
 				t.Run(fmt.Sprint("seed-", seed), func(t *testing.T) {
-					whereItFits(t, setup, func() { mustSurvive(startTrial(t, setup, seed, replay), rounds) })
+					whereItFits(t, setup, func() {
+						r := startTrial(t, setup, seed, replay)
+						mustSurvive(r, rounds)
+						r.countReceipts(*faultsPerRun >= longRun && *faultOnly == "")
+					})
 					passed = append(passed, rounds...)
 				})
 			}

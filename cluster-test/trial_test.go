@@ -1,6 +1,7 @@
 package clustertest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -23,6 +24,8 @@ import (
 // servicePatience is how long a whole group may take to serve every workload.
 const servicePatience = 30 * time.Second
 
+const recoveredMetric = "holdfast_proxy_recovered_total"
+
 // A trial joins the parts of the fault suite on one group.
 type trial struct {
 	t     *testing.T
@@ -37,7 +40,7 @@ type trial struct {
 	migrate func(g *harness.Group, shard topology.ShardID, used []slots.Slot, choice int) (stop func())
 	// lasting are the operations of earlier rounds on keys that are still in use.
 	lasting  []history.Op
-	outcomes map[history.Outcome]int
+	outcomes map[history.Route]map[history.Outcome]int
 	failure  report.Failure
 }
 
@@ -45,9 +48,9 @@ type trial struct {
 func startTrial(t *testing.T, setup fault.Setup, seed uint64, replay string) *trial {
 	g := harness.Start(t, setup.HarnessOptions())
 	g.Await("the feature level has risen", func(group *topology.Group) bool { return group.Level >= topology.LevelLosses })
-	r := &trial{t: t, setup: setup, group: g, migrate: fault.Shuttle, outcomes: map[history.Outcome]int{}, mix: workload.NewMix(workload.Target{
+	r := &trial{t: t, setup: setup, group: g, migrate: fault.Shuttle, outcomes: map[history.Route]map[history.Outcome]int{}, mix: workload.NewMix(workload.Target{
 		Name: topology.DefaultGroup, Cluster: setup.Shards > 0, Nodes: g.NodeAddrs(), Sentinels: g.SentinelAddrs(), Patience: g.DownAfter(),
-		Login: g.Security.Login,
+		Proxies: g.ProxyAddrs(), Login: g.Security.Login,
 	}, seed)}
 	r.failure = report.Failure{Replay: replay, Started: r.mix.Started()}
 	t.Cleanup(func() {
@@ -55,8 +58,11 @@ func startTrial(t *testing.T, setup fault.Setup, seed uint64, replay string) *tr
 			r.keepReport()
 		}
 	})
+	for _, route := range r.mix.Routes() {
+		r.outcomes[route] = map[history.Outcome]int{}
+	}
 	client := g.Client()
-	for _, tag := range workload.Tags() {
+	for _, tag := range r.mix.Tags() {
 		r.used = append(r.used, slots.Of([]byte(tag)))
 		// This makes a copy take some time.
 		harness.Eventually(t, "the group takes data", func() bool {
@@ -68,7 +74,7 @@ func startTrial(t *testing.T, setup fault.Setup, seed uint64, replay string) *tr
 
 func (r *trial) keepReport() {
 	r.failure.Ops, r.failure.Logs = r.mix.Ops(), map[string]string{}
-	for _, p := range r.group.Processes() {
+	for _, p := range slices.Concat(r.group.Processes(), r.group.Proxies) {
 		r.failure.Logs[p.Name()] = p.String() + "\n" + p.Log()
 	}
 	status, _ := r.group.CLI("status", "--timeout", "2s") // What it prints tells of any error.
@@ -97,10 +103,15 @@ func (r *trial) play(round fault.Round) []check.Violation {
 	if err := r.mix.Finish(ctx); err != nil {
 		r.t.Fatal(err)
 	}
-	ops := r.mix.Ops()
+	ops := check.JudgeClosings(r.mix.Ops(), check.Excuses{
+		Loss: len(r.group.Status().Group.OpenLosses()) > 0, Killed: round.KillsProxy(), Drained: round.DrainsProxy(),
+	})
 	r.failure.Violations = append(check.History(slices.Concat(r.lasting, ops)), stalled...)
 	for _, op := range ops {
-		if r.outcomes[op.Outcome]++; op.Workload == history.Set {
+		if op.Verb != history.Listen {
+			r.outcomes[op.Route][op.Outcome]++
+		}
+		if op.Workload == history.Set {
 			r.lasting = append(r.lasting, op)
 		}
 	}
@@ -127,6 +138,9 @@ func (r *trial) harm(round fault.Round) {
 	g.Await("the last job has ended", func(group *topology.Group) bool { return group.RunningJob() == nil })
 	// A shard that waits for an operator never is.
 	g.AwaitWhole()
+	for _, proxy := range g.Proxies {
+		proxy.AwaitAnswer()
+	}
 	for _, shard := range g.Status().Group.Shards {
 		if len(shard.Migrating)+len(shard.Importing) > 0 {
 			r.t.Fatalf("the move of a slot could not be finished: %+v", shard)
@@ -147,7 +161,7 @@ func (r *trial) judgeLosses(round fault.Round) {
 
 func (r *trial) awaitProgress() []check.Violation {
 	for since := r.mix.Now(); ; time.Sleep(20 * time.Millisecond) {
-		if stalled := check.Progress(r.mix.Ops(), since); stalled == nil || r.mix.Now() > since+servicePatience {
+		if stalled := check.Progress(r.mix.Ops(), since, r.mix.Routes()...); stalled == nil || r.mix.Now() > since+servicePatience {
 			return stalled
 		}
 	}
@@ -167,6 +181,19 @@ func (r *trial) finish() {
 		return err == nil
 	})
 	group := r.group.Status().Group
-	r.t.Logf("%d rounds; requests: %d done, %d refused, %d unknown; %d epochs; %d attempts to move slots", len(r.failure.Notes),
-		r.outcomes[history.Done], r.outcomes[history.Refused], r.outcomes[history.Unknown], group.Epoch, group.LastAttempt)
+	r.t.Logf("%d rounds; %d epochs; %d attempts to move slots", len(r.failure.Notes), group.Epoch, group.LastAttempt)
+	for _, route := range r.mix.Routes() {
+		counts := r.outcomes[route]
+		r.t.Logf("requests, %s: %d done, %d refused, %d unknown", cmp.Or(route, "direct"), counts[history.Done], counts[history.Refused], counts[history.Unknown])
+	}
+}
+
+// countReceipts tells how many of the living proxy's replies came from them.
+func (r *trial) countReceipts(required bool) {
+	metrics := r.group.Proxies[0].Metrics()
+	r.t.Logf("the living proxy lost %.0f links, took %.0f replies from receipts, and sent %.0f frames again",
+		metrics["holdfast_proxy_links_lost_total"], metrics[recoveredMetric], metrics["holdfast_proxy_resent_total"])
+	if required && metrics[recoveredMetric] == 0 {
+		r.t.Error("no reply was recovered, so the run shows nothing of receipts")
+	}
 }

@@ -31,13 +31,13 @@ func parse(workload history.Workload, text string) (ops []history.Op) {
 		op.Verb, op.Arg, result = history.Verb(asked[0]), asked[1], strings.TrimSpace(result)
 		values, journal, _ := strings.Cut(result, "/")
 		switch {
-		case result == "?":
-			op.Outcome = history.Unknown
+		case strings.HasSuffix(result, "?"):
+			op.Outcome, op.Values = history.Unknown, words(strings.TrimSuffix(result, "?"))
 		case result == "!":
 			op.Outcome = history.Refused
 		case result == "ERR":
 			op.Outcome = history.Unexpected
-		case op.Verb == history.Survey || op.Verb == history.Read && strings.HasSuffix(string(workload), "bank"):
+		case op.Verb == history.Survey || op.Verb == history.Listen || op.Verb == history.Read && strings.HasSuffix(string(workload), "bank"):
 			op.Values, op.Journal = words(values), words(journal)
 		default:
 			op.Value = result
@@ -162,7 +162,7 @@ func TestProgressNeedsAChangeInEveryWorkload(t *testing.T) {
 		{history.Queue, "push a; pop", "pop = a"},
 	} {
 		stalled := func(text string, since time.Duration) bool {
-			return slices.ContainsFunc(Progress(parse(c.workload, text), since), func(v Violation) bool { return v.Workload == c.workload })
+			return slices.ContainsFunc(Progress(parse(c.workload, text), since, history.Direct), func(v Violation) bool { return v.Workload == c.workload })
 		}
 		if !stalled(c.idle, 0) || stalled(c.advance, 0) || !stalled(c.advance, time.Second) {
 			t.Errorf("%s: %q must be no progress, and %q must be, unless it came too early", c.workload, c.idle, c.advance)

@@ -138,12 +138,17 @@ func register(ops []history.Op) verdict {
 			ops[i].Outcome = history.Refused
 		}
 	}
-	return linearizable(ops, func(value string, op history.Op) (bool, string) {
-		if op.Verb == history.Delete {
-			return op.Value == value, ""
-		}
-		return op.Verb == history.Write || op.Value == value, cmp.Or(op.Arg, value)
-	})
+	return linearizable(ops, stepRegister)
+}
+
+func stepRegister(value string, op history.Op) (bool, string) {
+	switch op.Verb {
+	case history.Delete:
+		return op.Value == value, ""
+	case history.Acquire:
+		return op.Value == value, cmp.Or(value, op.Arg)
+	}
+	return op.Verb == history.Write || op.Value == value, cmp.Or(op.Arg, value)
 }
 
 func counter(ops []history.Op) verdict {

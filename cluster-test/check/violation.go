@@ -24,6 +24,8 @@ const (
 	Phantom   Kind = "phantom"
 	Duplicate Kind = "duplicate"
 	Reordered Kind = "reordered"
+	// Missed is what a scan or a subscriber should have got.
+	Missed Kind = "missed"
 	// Torn is a transaction or script that did not run as one.
 	Torn            Kind = "torn"
 	UnexpectedReply Kind = "unexpected-reply"
@@ -64,6 +66,10 @@ var checkers = map[history.Workload]func([]history.Op) verdict{
 	history.MultiBank: bank,
 	history.LuaBank:   bank,
 	history.Queue:     queue,
+	history.Pipeline:  pipeline,
+	history.Watch:     counter,
+	history.Scan:      scan,
+	history.Channel:   channel,
 }
 
 // History judges operations. It needs all that were ever made on their keys.
@@ -89,11 +95,15 @@ func History(ops []history.Op) (violations []Violation) {
 	return violations
 }
 
-// Progress names each workload that has changed nothing with a request sent after a moment.
-func Progress(ops []history.Op, since time.Duration) (violations []Violation) {
-	for _, workload := range history.Workloads {
-		if !slices.ContainsFunc(ops, func(op history.Op) bool { return op.Workload == workload && op.Call >= since && advances(op) }) {
-			violations = append(violations, Violation{Workload: workload, Kind: NoProgress, Detail: fmt.Sprintf("nothing since %.3fs", since.Seconds())})
+// Progress names each workload of some routes that has changed nothing with a request sent after a moment.
+func Progress(ops []history.Op, since time.Duration, routes ...history.Route) (violations []Violation) {
+	for _, route := range routes {
+		for _, workload := range route.Workloads() {
+			if !slices.ContainsFunc(ops, func(op history.Op) bool {
+				return op.Route == route && op.Workload == workload && op.Call >= since && advances(op)
+			}) {
+				violations = append(violations, Violation{Workload: workload, Key: string(route), Kind: NoProgress, Detail: fmt.Sprintf("nothing since %.3fs", since.Seconds())})
+			}
 		}
 	}
 	return violations
@@ -106,6 +116,8 @@ func advances(op history.Op) bool {
 		return false
 	case history.Release, history.Transfer:
 		return op.Outcome == history.Done && op.Value == "1"
+	case history.Survey:
+		return op.Outcome == history.Done && op.Workload == history.Scan
 	}
 	return op.Outcome == history.Done && op.Verb.Writes() && (op.Value != "" || op.Workload != history.Queue)
 }

@@ -25,7 +25,9 @@ type Fault struct {
 	erases erasure
 	// kills says that nodes get SIGKILL, and everywhere that it takes the sentinels and all shards.
 	kills, everywhere bool
-	begin             func(Cast) (end func())
+	// killsProxy and drainsProxy say that the second proxy gets SIGKILL or SIGTERM.
+	killsProxy, drainsProxy bool
+	begin                   func(Cast) (end func())
 }
 
 // A round has at most one fault of each family, so no two harm one process.
@@ -36,6 +38,9 @@ const (
 	ofSentinels
 	ofLinks
 	ofOperator
+	// The families from here on need proxies.
+	ofProxyLinks
+	ofProxy
 	families
 )
 
@@ -177,7 +182,7 @@ func cluster(s Setup) bool         { return s.Shards > 1 }
 
 // All lists every fault.
 func All() []Fault {
-	return []Fault{
+	return append([]Fault{
 		{Name: "kill the master", kills: true, erases: memory, begin: each(master, kill)},
 		{Name: "kill the master ahead of its replicas", kills: true, erases: memory, begin: killAhead},
 		{Name: "kill a replica", kills: true, erases: memory, begin: each(replica, kill)},
@@ -216,5 +221,5 @@ func All() []Fault {
 		{Name: "slow the sentinels' links", family: ofLinks, begin: between(harness.Slow, sentinels, everyone)},
 
 		{Name: "plan a failover", family: ofOperator, begin: planFailover},
-	}
+	}, proxyFaults()...)
 }

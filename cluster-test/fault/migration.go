@@ -62,7 +62,7 @@ func itinerary(group *topology.Group, home topology.ShardID, used []slots.Slot, 
 	// Some of each end's slots travel, and some stay.
 	var moving slots.Set
 	for i, slot := range used {
-		if owner := group.Owner(slot).ID; (owner == ends[0] || owner == ends[1]) && (choice>>i&1 == 1 || moving.Len() == 0) {
+		if owner := group.Owner(slot).ID; (owner == ends[0] || owner == ends[1]) && (choice>>(i%choiceBits)&1 == 1 || moving.Len() == 0) {
 			moving.Add(slot)
 		}
 	}

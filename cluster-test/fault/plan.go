@@ -65,6 +65,8 @@ type Round struct {
 	Choice int
 }
 
+const choiceBits = 20
+
 // A Step is a fault, and its times from the start of the round.
 type Step struct {
 	Fault
@@ -77,14 +79,16 @@ func (s Step) String() string {
 
 // Plan returns rounds with count faults in all. Each fault leads a round in turn, and
 // others join it at random. They last for times on either side of every time-out.
+// Faults of proxies come on top of the count, unless there are no others.
 func Plan(seed uint64, setup Setup, count int) (rounds []Round) {
 	random := rand.New(rand.NewPCG(seed, uint64(setup.Shards)))
-	upTo := func(downAfters float64) time.Duration {
-		return time.Duration(random.Float64() * downAfters * float64(setup.DownAfter))
-	}
 	possible := slices.DeleteFunc(All(), func(f Fault) bool {
 		return f.needs != nil && !f.needs(setup) || setup.Only != nil && !setup.Only.MatchString(f.Name)
 	})
+	var extra []Fault
+	if at := slices.IndexFunc(possible, func(f Fault) bool { return f.family >= ofProxyLinks }); at > 0 {
+		possible, extra = possible[:at], possible[at:]
+	}
 	random.Shuffle(len(possible), func(i, j int) { possible[i], possible[j] = possible[j], possible[i] })
 	for count > 0 && len(possible) > 0 {
 		chosen := []Fault{possible[len(rounds)%len(possible)]}
@@ -94,19 +98,42 @@ func Plan(seed uint64, setup Setup, count int) (rounds []Round) {
 				chosen = append(chosen, kin[random.IntN(len(kin))])
 			}
 		}
-		round := Round{Migrate: cluster(setup) && random.IntN(3) > 0, Choice: random.IntN(1 << 20)}
+		round := Round{Migrate: cluster(setup) && random.IntN(3) > 0, Choice: random.IntN(1 << choiceBits)}
 		round.ByKey = round.Migrate && random.IntN(2) == 0
 		for _, f := range chosen {
-			begin := upTo(1.5 * random.Float64())
-			// Other faults may leave a shard with one copy in sync. Taking that one stops it for good.
-			if f.erases == disk || f.erases == memory && !logsEachWrite(setup) {
-				begin = 0
-			}
-			round.Steps = append(round.Steps, Step{f, begin, begin + upTo(4)})
+			round.add(f, setup, random)
 		}
 		rounds, count = append(rounds, round), count-len(chosen)
 	}
+	for i := range rounds {
+		for _, family := range []family{ofProxyLinks, ofProxy} {
+			kin := slices.DeleteFunc(slices.Clone(extra), func(f Fault) bool { return f.family != family })
+			if len(kin) > 0 && random.IntN(2) == 0 {
+				rounds[i].add(kin[random.IntN(len(kin))], setup, random)
+			}
+		}
+	}
 	return rounds
+}
+
+func (r *Round) add(f Fault, setup Setup, random *rand.Rand) {
+	upTo := func(downAfters float64) time.Duration {
+		return time.Duration(random.Float64() * downAfters * float64(setup.DownAfter))
+	}
+	begin := upTo(1.5 * random.Float64())
+	// Other faults may leave a shard with one copy in sync. Taking that one stops it for good.
+	if f.erases == disk || f.erases == memory && !logsEachWrite(setup) {
+		begin = 0
+	}
+	r.Steps = append(r.Steps, Step{f, begin, begin + upTo(4)})
+	// A proxy drains only once its commands have a master, so no other fault may wait for that.
+	if at := slices.IndexFunc(r.Steps, func(s Step) bool { return s.drainsProxy }); at >= 0 {
+		for i, other := range r.Steps {
+			if i != at {
+				r.Steps[at].End = max(r.Steps[at].End, other.End+time.Millisecond)
+			}
+		}
+	}
 }
 
 // clashes reports whether two faults of different families would harm one process.
@@ -115,13 +142,13 @@ func (f Fault) clashes(other Fault) bool {
 }
 
 // Single returns a round of one fault, long enough to cause a failover.
-func Single(setup Setup, name string) (round Round) {
-	for _, f := range All() {
-		if f.Name == name {
-			round.Steps = append(round.Steps, Step{Fault: f, End: 2 * setup.DownAfter})
-		}
-	}
-	return round
+func Single(setup Setup, name string) Round { return Round{}.With(name, 0, 2*setup.DownAfter) }
+
+// With returns the round with one more fault.
+func (r Round) With(name string, begin, end time.Duration) Round {
+	all := All()
+	r.Steps = append(slices.Clip(r.Steps), Step{all[slices.IndexFunc(all, func(f Fault) bool { return f.Name == name })], begin, end})
+	return r
 }
 
 // Inflict begins and ends the faults at their times, and tells of each by the clock now.

@@ -9,7 +9,7 @@ import (
 	"github.com/holdfast-kv/holdfast/cluster-test/harness"
 )
 
-var fullSetup = Setup{Options: harness.Options{Shards: 2, Replicas: 2, SmallDisks: true, DownAfter: time.Second}, Files: DefaultFiles}
+var fullSetup = Setup{Options: harness.Options{Shards: 2, Replicas: 2, Proxies: 2, SmallDisks: true, DownAfter: time.Second}, Files: DefaultFiles}
 
 func TestASeedDecidesThePlan(t *testing.T) {
 	plan := func(seed uint64) string { return fmt.Sprint(Plan(seed, fullSetup, 20)) }
@@ -22,7 +22,9 @@ func TestALongPlanHasEveryFaultWithEachKindOfMigrationAndWithNone(t *testing.T) 
 	total, met := 0, map[string]bool{}
 	for _, round := range Plan(1, fullSetup, 1000) {
 		for _, step := range round.Steps {
-			total++
+			if step.family < ofProxyLinks {
+				total++
+			}
 			met[fmt.Sprint(step.Name, round.Migrate, round.ByKey)] = true
 		}
 	}

@@ -19,10 +19,40 @@ const (
 	MultiBank Workload = "multi-bank"
 	LuaBank   Workload = "lua-bank"
 	Queue     Workload = "queue"
+	// Pipeline is a register with one client, whose operations overlap and must keep their order.
+	Pipeline Workload = "pipeline"
+	// Watch is a counter that is read and written back under WATCH.
+	Watch Workload = "watch"
+	// Scan walks through keys or members that never change.
+	Scan    Workload = "scan"
+	Channel Workload = "channel"
 )
 
-// Workloads lists them all.
-var Workloads = []Workload{Register, Counter, Set, Lock, MultiBank, LuaBank, Queue}
+// A Route is how a client reaches the group.
+type Route string
+
+const (
+	// Direct clients find the masters themselves.
+	Direct Route = ""
+	// LivingProxy runs through all faults. Only its links are harmed.
+	LivingProxy Route = "living proxy"
+	// SecondProxy is also killed, frozen and stopped.
+	SecondProxy Route = "second proxy"
+)
+
+// Workloads lists those that must make progress on a route.
+func (r Route) Workloads() []Workload {
+	switch r {
+	case LivingProxy:
+		return append(Direct.Workloads(), Pipeline, Watch, Scan, Channel)
+	case SecondProxy:
+		return []Workload{Counter}
+	}
+	return []Workload{Register, Counter, Set, Lock, MultiBank, LuaBank, Queue}
+}
+
+// Scanned is how many elements a Scan has.
+const Scanned = 200
 
 // A Verb is what an operation asks for.
 type Verb string
@@ -52,11 +82,16 @@ const (
 	Pop  Verb = "pop"
 	Move Verb = "move"
 	// Survey gets the Values of a set, a bank or a queue, and the Journal of the last two, at one instant.
+	// It also gets the Values of a whole scan.
 	Survey Verb = "survey"
+	// Publish sends Arg to a channel.
+	Publish Verb = "publish"
+	// Listen is subscribed from its Call to its Return, and gets the messages as Values. It is Unknown if it was closed.
+	Listen Verb = "listen"
 )
 
 // Writes reports whether the verb may change anything.
-func (v Verb) Writes() bool { return v != Read && v != Has && v != Survey }
+func (v Verb) Writes() bool { return v != Read && v != Has && v != Survey && v != Listen }
 
 // An Outcome is what the client learnt.
 type Outcome string
@@ -76,6 +111,7 @@ const (
 type Op struct {
 	Workload Workload `json:"workload"`
 	Client   int      `json:"client"`
+	Route    Route    `json:"route,omitempty"`
 	Node     string   `json:"node"`
 	Verb     Verb     `json:"verb"`
 	Key      string   `json:"key"`

@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -22,6 +23,12 @@ type client struct {
 	id       int
 	workload history.Workload
 	key      string
+	route    history.Route
+	// round ends when the client is to stop.
+	round context.Context
+	// spread says that its keys may be in any slots of the first shard. db is the database that it has selected.
+	spread bool
+	db     int
 	// A loyal client stays with its master until that sends it away or refuses its
 	// connection. Others look elsewhere as soon as it is slow or in doubt.
 	loyal  bool
@@ -49,6 +56,9 @@ func (c *client) patience() time.Duration {
 // do records one request, whose result is the last command's reply. parse may be nil.
 // If no master can be found, nothing is sent or recorded.
 func (c *client) do(verb history.Verb, arg string, parse func(*history.Op, reply), commands ...command) history.Op {
+	if c.route != history.Direct {
+		return c.doByProxy(verb, arg, parse, commands)
+	}
 	op := c.send(verb, arg, parse, commands)
 	// An ASK holds for that request alone.
 	if words := strings.Fields(op.Error); op.Outcome == history.Refused && len(words) == 3 && words[0] == "ASK" {
@@ -60,8 +70,7 @@ func (c *client) do(verb history.Verb, arg string, parse func(*history.Op, reply
 }
 
 func (c *client) send(verb history.Verb, arg string, parse func(*history.Op, reply), commands []command) history.Op {
-	op := history.Op{Workload: c.workload, Client: c.id, Verb: verb, Key: c.key, Arg: arg, Outcome: history.Refused}
-	conn := c.connect()
+	op, conn := c.newOp(verb, arg), c.connect()
 	if conn == nil {
 		return op
 	}
@@ -73,13 +82,23 @@ func (c *client) send(verb history.Verb, arg string, parse func(*history.Op, rep
 		c.doubt()
 	} else if op.Outcome, op.Error = judge(replies); op.Outcome != history.Done {
 		c.heed(op.Error)
-	} else if result := replies[len(replies)-1]; parse != nil {
-		parse(&op, result)
 	} else {
-		op.Value = result.Text
+		takeResult(&op, parse, replies[len(replies)-1])
 	}
 	c.mix.record(op)
 	return op
+}
+
+func (c *client) newOp(verb history.Verb, arg string) history.Op {
+	return history.Op{Workload: c.workload, Client: c.id, Route: c.route, Verb: verb, Key: c.key, Arg: arg, Outcome: history.Refused}
+}
+
+func takeResult(op *history.Op, parse func(*history.Op, reply), result reply) {
+	if parse != nil {
+		parse(op, result)
+	} else {
+		op.Value = result.Text
+	}
 }
 
 // judge finds the first error, which in a transaction is the cause of the rest.

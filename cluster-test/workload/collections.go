@@ -52,7 +52,9 @@ return 1`
 
 // account spreads a bank over many slots, where one command may use them.
 func (c *client) account(number int) string {
-	if c.mix.target.Cluster {
+	if c.spread {
+		return fmt.Sprint(c.mix.fixedTags[number], c.key)
+	} else if c.mix.target.Cluster {
 		return fmt.Sprint(c.key, ":", number)
 	}
 	return fmt.Sprint(strings.TrimPrefix(c.key, "{"), ":", number)
@@ -76,7 +78,7 @@ func bank(workload history.Workload) object {
 		p := history.Payment{From: accounts[0], To: accounts[1], Amount: 1 + c.random.IntN(10), ID: c.unique()}
 		from, to := c.account(p.From), c.account(p.To)
 		if workload == history.LuaBank {
-			c.do(history.Transfer, p.String(), nil, command{"EVAL", transferScript, 3, from, to, c.journal(), p.Amount, history.Overdraft, p})
+			c.do(history.Transfer, p.String(), nil, c.eval(transferScript, 3, from, to, c.journal(), p.Amount, history.Overdraft, p))
 			return
 		}
 		c.do(history.Transfer, p.String(), func(op *history.Op, r reply) { op.Value = fmt.Sprint(min(1, len(r.Elements))) },

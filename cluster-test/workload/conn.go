@@ -50,8 +50,21 @@ func dial(addr string, target Target) (*conn, error) {
 	return c, err
 }
 
-// exchange sends commands in one write. After an error the connection is spoilt.
-func (c *conn) exchange(patience time.Duration, commands ...command) ([]reply, error) {
+// exchange sends commands in one write. After an error it returns the replies that came, and the connection is spoilt.
+func (c *conn) exchange(patience time.Duration, commands ...command) (replies []reply, err error) {
+	for err = c.write(patience, commands...); len(replies) < len(commands) && err == nil; {
+		var next reply
+		if next, err = c.read(); err == nil {
+			replies = append(replies, next)
+		}
+	}
+	return replies, err
+}
+
+func (c *conn) read() (reply, error) { return resp.ReadValue(c.input, math.MaxInt64) }
+
+// write also limits the reads that follow.
+func (c *conn) write(patience time.Duration, commands ...command) error {
 	var request resp.Writer
 	for _, command := range commands {
 		request.Array(len(command))
@@ -61,9 +74,5 @@ func (c *conn) exchange(patience time.Duration, commands ...command) ([]reply, e
 	}
 	_ = c.socket.SetDeadline(time.Now().Add(patience)) // It fails only if the write will.
 	_, err := c.socket.Write(request.Buffer)
-	replies := make([]reply, len(commands))
-	for i := 0; i < len(replies) && err == nil; i++ {
-		replies[i], err = resp.ReadValue(c.input, math.MaxInt64)
-	}
-	return replies, err
+	return err
 }

@@ -20,6 +20,8 @@ type Target struct {
 	Name             string
 	Cluster          bool
 	Nodes, Sentinels []string
+	// Proxies is empty, or has the living proxy and then perhaps the second.
+	Proxies []string
 	// Patience is how long most clients wait for a reply.
 	Patience time.Duration
 	// Login returns no user and no TLS for a group that needs none.
@@ -31,6 +33,8 @@ type Mix struct {
 	target  Target
 	seed    uint64
 	started time.Time
+	// fixedTags are those of slots that stay on the first shard.
+	fixedTags []string
 
 	rounds, clients int
 	stop            context.CancelFunc
@@ -46,7 +50,12 @@ type object struct {
 	workload history.Workload
 	// roaming and loyal hold each client's step.
 	roaming, loyal []step
-	// final reads it at the end of a round.
+	// proxied says that those clients use the living proxy. guests use the second one, if there is one.
+	proxied bool
+	guests  []step
+	// spread puts its keys in several slots, which never move.
+	spread bool
+	// final, if set, reads it at the end of a round.
 	final func(*client) history.Op
 	// lasting keeps its key from round to round.
 	lasting bool
@@ -55,26 +64,42 @@ type object struct {
 type step func(*client)
 
 // objects returns them afresh, as steps may keep state.
-func objects() []object {
-	return []object{
-		busyRegister(), busyRegister(), quietRegister(), quietRegister(), counter(), counter(), set(), set(),
-		lock(), lock(), bank(history.MultiBank), bank(history.LuaBank), queue(history.Pop), queue(history.Move),
+func (m *Mix) objects() []object {
+	direct := []object{
+		shared(busyRegister), busyRegister(), quietRegister(), quietRegister(), shared(counter), counter(), set(), set(),
+		shared(lock), lock(), shared(func() object { return bank(history.MultiBank) }), bank(history.LuaBank),
+		shared(func() object { return queue(history.Pop) }), queue(history.Move),
 		lingeringRegister(), lingeringRegister(), lingeringRegister(), lingeringRegister(),
 	}
+	if len(m.target.Proxies) == 0 {
+		return direct
+	}
+	return append(direct, proxiedObjects()...)
 }
 
-// Tags returns the hash tags of all keys. Each object has a slot to itself, so that a
+// Routes returns those that its clients take.
+func (m *Mix) Routes() []history.Route {
+	return []history.Route{history.Direct, history.LivingProxy, history.SecondProxy}[:1+len(m.target.Proxies)]
+}
+
+func tagOf(index int) string { return fmt.Sprintf("{%d}", index) }
+
+// Tags returns the hash tags of the slots that may move. Each object has a slot to itself, so that a
 // held write to one does not hold the reads of another.
-func Tags() (tags []string) {
-	for i := range objects() {
-		tags = append(tags, fmt.Sprintf("{%d}", i))
+func (m *Mix) Tags() (tags []string) {
+	for i, o := range m.objects() {
+		if !o.spread {
+			tags = append(tags, tagOf(i))
+		}
 	}
 	return tags
 }
 
 // NewMix starts the clock of a run.
 func NewMix(target Target, seed uint64) *Mix {
-	return &Mix{target: target, seed: seed, started: time.Now(), stop: func() {}}
+	m := &Mix{target: target, seed: seed, started: time.Now(), stop: func() {}}
+	m.fixedTags = fixedTags(m.Tags())
+	return m
 }
 
 // Started is when the clock of the operations was at 0.
@@ -88,36 +113,51 @@ func (m *Mix) Begin() {
 	m.rounds, m.ops = m.rounds+1, nil
 	var ctx context.Context
 	ctx, m.stop = context.WithCancel(context.Background())
-	for i, o := range objects() {
+	for i, o := range m.objects() {
 		for j, step := range slices.Concat(o.roaming, o.loyal) {
-			c := m.newClient(i, o)
+			c := m.newClient(ctx, i, o)
 			c.loyal = j >= len(o.roaming)
-			m.running.Go(func() {
-				defer c.close()
-				for ctx.Err() == nil {
-					step(c)
-					c.pause(ctx)
-				}
-			})
+			m.keepBusy(c, step)
+		}
+		for j := 0; j < len(o.guests) && len(m.target.Proxies) > 1; j++ {
+			c := m.newClient(ctx, i, o)
+			c.route = history.SecondProxy
+			m.keepBusy(c, o.guests[j])
 		}
 	}
 }
 
-func (m *Mix) newClient(index int, o object) *client {
-	m.clients++
-	key := Tags()[index] + string(o.workload)
-	if !o.lasting {
-		key += fmt.Sprint("-", m.rounds)
-	}
-	return &client{
-		mix: m, id: m.clients, workload: o.workload, key: key,
-		random: rand.New(rand.NewPCG(m.seed, uint64(m.clients))), conns: map[string]*conn{},
-	}
+func (m *Mix) keepBusy(c *client, step step) {
+	m.running.Go(func() {
+		defer c.close()
+		for c.round.Err() == nil {
+			step(c)
+			c.pause()
+		}
+	})
 }
 
-func (c *client) pause(ctx context.Context) {
+func (m *Mix) newClient(ctx context.Context, index int, o object) *client {
+	m.clients++
+	c := &client{
+		mix: m, id: m.clients, workload: o.workload, key: tagOf(index) + string(o.workload), round: ctx, spread: o.spread,
+		random: rand.New(rand.NewPCG(m.seed, uint64(m.clients))), conns: map[string]*conn{},
+	}
+	if o.spread {
+		c.key = m.fixedTags[0] + c.key
+	}
+	if !o.lasting {
+		c.key += fmt.Sprint("-", m.rounds)
+	}
+	if o.proxied {
+		c.route = history.LivingProxy
+	}
+	return c
+}
+
+func (c *client) pause() {
 	select {
-	case <-ctx.Done():
+	case <-c.round.Done():
 	case <-time.After(time.Duration(c.random.Int64N(int64(2 * meanPause)))):
 	}
 }
@@ -131,16 +171,16 @@ func (m *Mix) Stop() {
 // Finish stops the round, and then reads each object until that succeeds or ctx ends.
 func (m *Mix) Finish(ctx context.Context) error {
 	m.Stop()
-	for i, o := range objects() {
-		c := m.newClient(i, o)
+	for i, o := range m.objects() {
+		c := m.newClient(ctx, i, o)
 		defer c.close()
-		for tries := 0; o.final(c).Outcome != history.Done; tries++ {
+		for tries := 0; o.final != nil && o.final(c).Outcome != history.Done; tries++ {
 			if ctx.Err() != nil {
 				return fmt.Errorf("%s cannot be read", c.key)
 			}
 			// The first try is often only redirected.
 			if tries > 0 {
-				c.pause(ctx)
+				c.pause()
 			}
 		}
 	}

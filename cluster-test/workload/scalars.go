@@ -87,7 +87,7 @@ func contend() step {
 			owner = c.unique()
 		}
 		if holds {
-			holds = c.do(history.Release, owner, nil, command{"EVAL", releaseScript, 1, c.key, owner}).Outcome == history.Refused
+			holds = c.do(history.Release, owner, nil, c.eval(releaseScript, 1, c.key, owner)).Outcome == history.Refused
 			return
 		}
 		op := c.do(history.Acquire, owner, nil, command{"SET", c.key, owner, "NX", "GET"})

@@ -1,0 +1,80 @@
+package check
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/holdfast-kv/holdfast/cluster-test/history"
+)
+
+func TestProxiedCheckersTellGoodHistoriesFromBad(t *testing.T) {
+	var elements string
+	for i := 1; i < history.Scanned; i++ {
+		elements += fmt.Sprint(" ", i)
+	}
+	for workload, cases := range map[history.Workload]map[string][]Kind{
+		history.Pipeline: {
+			"read; &acquire a; &acquire b = a; &swap c = a; &delete = c; &delete": nil,
+			"swap a = ?; &swap b = ?; read = a; swap c = !; read = a":             nil,
+			"read = a; &swap a":                            {NotLinearizable},
+			"swap a; acquire b; &delete = a":               {NotLinearizable},
+			"swap a = ?; &swap b = ?; read = a; read = b ": {NotLinearizable},
+		},
+		history.Scan: {
+			"survey = ?; survey = 0 1" + elements: nil,
+			"survey = 1" + elements:               {Missed},
+		},
+		history.Channel: {
+			"listen = a b; publish a; publish b; publish c = ?": nil,
+			"listen = b ?; publish a; publish b":                nil,
+			"listen = b; publish a; publish b":                  {Missed},
+			"listen = a; publish a; publish b":                  {Missed},
+			"listen = a a; publish a":                           {Duplicate},
+			"listen = a ?; listen = a; publish a":               {Duplicate},
+			"listen = a b; publish a; publish b = !":            {Phantom},
+		},
+	} {
+		for text, want := range cases {
+			ops := parse(workload, text)
+			for i := range ops {
+				if ops[i].Client = 0; ops[i].Verb == history.Listen {
+					ops[i].Return = time.Hour
+				}
+			}
+			var got []Kind
+			for _, violation := range History(ops) {
+				got = append(got, violation.Kind)
+			}
+			if !slices.Equal(got, want) {
+				t.Errorf("%s: %.80s: got %q, want %q", workload, text, got, want)
+			}
+		}
+	}
+}
+
+func TestAProxyNeedsAnExcuseToCloseAClient(t *testing.T) {
+	for excuses, want := range map[Excuses]string{
+		{}:              "unknown unexpected unexpected",
+		{Loss: true}:    "unknown unknown unknown",
+		{Killed: true}:  "unknown unexpected unknown",
+		{Drained: true}: "unknown unexpected refused",
+	} {
+		ops := parse(history.Counter, "increment = ?; increment = ?; increment = ?")
+		ops[1].Route, ops[2].Route = history.LivingProxy, history.SecondProxy
+		if ops = JudgeClosings(ops, excuses); fmt.Sprint(ops[0].Outcome, " ", ops[1].Outcome, " ", ops[2].Outcome) != want {
+			t.Errorf("%+v: got %v, want %s", excuses, ops, want)
+		}
+	}
+}
+
+func TestProgressOnOneRouteDoesNotCountForAnother(t *testing.T) {
+	ops := parse(history.Counter, "increment = 1")
+	if len(Progress(ops, 0, history.SecondProxy)) != 1 {
+		t.Error("a direct client stands in for the proxy's")
+	}
+	if ops[0].Route = history.SecondProxy; Progress(ops, 0, history.SecondProxy) != nil {
+		t.Error("the proxy's client does not count")
+	}
+}
