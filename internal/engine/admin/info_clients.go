@@ -67,8 +67,8 @@ func (h *host) clientsInfo(c *Call, info *Info) {
 	info.Add("total_watched_keys", c.Engine.Watches.Keys())
 	info.Add("total_blocking_keys", blockingKeys)
 	info.Add("total_blocking_keys_on_nokey", endWithKey)
-	h.describePause(c, info)
 	info.Add("holdfast_sessions", n.sessions)
+	h.describePause(c, info)
 }
 
 // describePause gives a timeout only for CLIENT PAUSE, since the other pauses end with their work.
