@@ -94,7 +94,8 @@ func (s *sender) drive(ctx context.Context, machine *migration.Source, last migr
 				break
 			}
 		}
-		last = migration.Outcome{Failed: err != nil, Took: time.Since(began)}
+		_, receipts, _ := s.Engine.Receipts.Size()
+		last = migration.Outcome{Failed: err != nil, Took: time.Since(began), HasReceipts: receipts > 0}
 		if err != nil && s.problem == nil && ctx.Err() == nil {
 			s.problem = err
 			s.Logger.Warn("a migration has trouble", "attempt", s.attempt.ID, "cause", err)
@@ -117,12 +118,24 @@ func (s *sender) take(ctx context.Context, action migration.Action) error {
 	case migration.Finish:
 		// Clients wait meanwhile, so this gets no longer than a silent replica does.
 		return s.catchUp(migration.End, commit.Policy{DownAfter: s.group.DownAfter}.DropAfter())
+	case migration.CommitReceipts:
+		return s.commitReceipts(ctx)
 	case migration.Pause, migration.Resume:
 		s.Hold(s.attempt.ID, action == migration.Pause)
 		return nil
 	}
 	s.close()
 	return s.end(ctx, action == migration.Commit)
+}
+
+// commitReceipts gets no longer than Finish does.
+func (s *sender) commitReceipts(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, commit.Policy{DownAfter: s.group.DownAfter}.DropAfter())
+	defer cancel()
+	if err := s.AwaitInSync(ctx, s.Engine.Log.End()); err != nil {
+		return fmt.Errorf("the source's replicas lack its latest writes: %w", err)
+	}
+	return nil
 }
 
 // patience is how long the target may be silent. It may be waiting for a replica to be dropped.

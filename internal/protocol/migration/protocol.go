@@ -37,7 +37,10 @@ const (
 	Pause Action = "pause"
 	// Finish sends the rest of the log, and waits for the target's confirmation.
 	Finish Action = "finish"
-	Resume Action = "resume"
+	// CommitReceipts waits until the source's log has committed. Receipts stay behind, so a write that
+	// moved while a failover could still take its receipt would be run again by its proxy.
+	CommitReceipts Action = "commit-receipts"
+	Resume         Action = "resume"
 	// Commit and GiveUp ask the sentinels to end the attempt.
 	Commit Action = "commit"
 	GiveUp Action = "give-up"
@@ -89,14 +92,17 @@ const (
 type Outcome struct {
 	Failed bool
 	Took   time.Duration
+	// HasReceipts says that the node keeps any for proxies, now that the action has ended.
+	HasReceipts bool
 }
 
 // A Source is the sending side of a node. Its driver stops, and lets the topology say who
 // serves the slots, once the attempt has left that.
 type Source struct {
-	attempt topology.AttemptID
-	phase   phase
-	rounds  int
+	attempt           topology.AttemptID
+	phase             phase
+	rounds            int
+	receiptsCommitted bool
 }
 
 // Start returns the first outcome for an attempt. One that was interrupted, by a spell in
@@ -124,6 +130,9 @@ func (s *Source) Step(last Outcome) []Action {
 	case s.phase == fresh:
 		s.phase = copying
 		return []Action{AwaitLease, Open, DemandFiles, Copy}
+	case s.phase == paused && last.HasReceipts && !s.receiptsCommitted:
+		s.receiptsCommitted = true
+		return []Action{CommitReceipts}
 	case s.phase == paused:
 		s.phase = confirmed
 		return []Action{Commit}

@@ -29,7 +29,7 @@ func TestProtocol(t *testing.T) {
 				case "resume":
 					actions = source.Step(source.Start(attempt))
 				case "done", "failed":
-					actions = source.Step(Outcome{Failed: d.Cmd == "failed", Took: time.Duration(millis) * time.Millisecond})
+					actions = source.Step(Outcome{Failed: d.Cmd == "failed", Took: time.Duration(millis) * time.Millisecond, HasReceipts: d.HasArg("receipts")})
 				default:
 					actions = target.Step(max(attempt, 1), map[string]Message{"begin": Begin, "durable": Durable, "data": Data, "mark": Mark, "end": End}[d.Cmd])
 				}

@@ -15,7 +15,7 @@ import (
 const (
 	// maxAccounts is above one for each core of a thousand proxies.
 	maxAccounts = 1 << 16
-	// maxKeep bounds what a Greeting may ask for.
+	// maxKeep is the longest that an account is kept, whatever its Greeting asks for.
 	maxKeep = 2 * time.Hour
 )
 
@@ -72,7 +72,7 @@ func (d *Door[L]) Open(g Greeting) (Reception, Record) {
 	if b := d.ledger.books()[g.Account]; b != nil {
 		return Reception{Opening: b.opening}, nil
 	}
-	return Reception{Opening: g.Generation}, appendOpen(nil, g.Account, g.Generation, min(g.Keep, maxKeep))
+	return Reception{Opening: g.Generation}, appendOpen(nil, g.Account, g.Generation, g.Keep)
 }
 
 // Leave says that a link has ended, and its last command too.

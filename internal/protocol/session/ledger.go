@@ -54,7 +54,7 @@ func (l *Ledger) books() map[Account]*book {
 	return nil
 }
 
-// Apply takes a record. It passes over one for an account that is not open.
+// Apply takes a record. It passes over one for an account that is not open, and a malformed one changes nothing.
 func (l *Ledger) Apply(record Record) error {
 	const headBytes = 9
 	if len(record) < headBytes {
@@ -63,21 +63,29 @@ func (l *Ledger) Apply(record Record) error {
 	account, f := Account(order.Uint64(record[1:])), fields{rest: record[headBytes:]}
 	switch b := l.books()[account]; record[0] {
 	case openRecord:
-		l.replace(account, &book{opening: Generation(f.number()), keep: time.Duration(f.number()) * time.Millisecond, receipts: map[uint32]*receipt{}})
+		opening, keep := Generation(f.number()), time.Duration(min(f.number(), uint64(maxKeep.Milliseconds())))*time.Millisecond
+		if !f.broken {
+			l.replace(account, &book{opening: opening, keep: keep, receipts: map[uint32]*receipt{}})
+		}
 	case lapseRecord:
 		l.replace(account, nil)
-	case receiptRecord:
-		next := receipt{session: uint32(f.number()), frame: Frame(f.number()), count: int(uint32(f.number())), state: f.sized()}
-		next.replies = f.rest
-		l.add(b, &next)
-	case voidRecord:
-		l.add(b, &receipt{session: uint32(f.number()), frame: Frame(f.number()), void: true})
+	case receiptRecord, voidRecord:
+		next := receipt{session: uint32(f.number()), frame: Frame(f.number()), void: record[0] == voidRecord}
+		if !next.void {
+			next.count, next.state = int(uint32(f.number())), f.sized()
+			next.replies = f.rest
+		}
+		if !f.broken {
+			l.add(b, &next)
+		}
 	case releaseRecord:
 		before, spared := Frame(f.number()), map[Frame]bool{}
 		for len(f.rest) > 0 {
 			spared[Frame(f.number())] = true
 		}
-		l.release(b, func(frame Frame) bool { return frame < before && !spared[frame] })
+		if !f.broken {
+			l.release(b, func(frame Frame) bool { return frame < before && !spared[frame] })
+		}
 	default:
 		return errMalformed
 	}

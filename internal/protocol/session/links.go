@@ -163,6 +163,10 @@ func (r *Router) unlink(at *shard) {
 			}
 		}
 		if f := s.flightAt(at); f != nil {
+			// Earlier commands may have used up the session's patience. A new doubt gets its own.
+			if !f.inquired && s.stuck && r.outOfPatience(s) {
+				s.stuck = false
+			}
 			f.link, f.waits = nil, false
 			r.park(s)
 		}

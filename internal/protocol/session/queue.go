@@ -59,9 +59,9 @@ type queue struct {
 	commands []queued
 	text     []byte
 	slots    []slots.Slot
-	// head is the oldest in commands.
-	head int
-	// replies has those of the commands that ran, by their place in commands.
+	// head is the oldest in commands, and dropped counts all that came before it.
+	head, dropped int
+	// replies has those of the commands that ran, by their index and dropped.
 	replies    map[int][]byte
 	replyBytes int
 }
@@ -112,14 +112,14 @@ func (q *queue) keepReply(i int, reply []byte) {
 	if q.replies == nil {
 		q.replies = map[int][]byte{}
 	}
-	q.at(i).ran, q.replies[q.head+i] = true, reply
+	q.at(i).ran, q.replies[q.dropped+i] = true, reply
 	q.replyBytes += len(reply)
 }
 
 // takeReply returns that of the oldest command, which has run, and drops the command.
 func (q *queue) takeReply() []byte {
-	reply := q.replies[q.head]
-	delete(q.replies, q.head)
+	reply := q.replies[q.dropped]
+	delete(q.replies, q.dropped)
 	q.replyBytes -= len(reply)
 	q.drop(1)
 	return reply
@@ -127,14 +127,14 @@ func (q *queue) takeReply() []byte {
 
 // drop removes the oldest commands. Room is reclaimed once half of it is spent.
 func (q *queue) drop(count int) {
-	q.head += count
+	q.head, q.dropped = q.head+count, q.dropped+count
 	text, keys := q.before(0)
 	switch {
 	case q.len() == 0 && cap(q.text) > maxIdleBytes:
 		*q = queue{}
 	case q.len() == 0:
 		q.commands, q.text, q.slots, q.head = q.commands[:0], q.text[:0], q.slots[:0], 0
-	case 2*text > len(q.text) && len(q.replies) == 0:
+	case 2*text > len(q.text):
 		q.text, q.slots = append(q.text[:0], q.text[text:]...), append(q.slots[:0], q.slots[keys:]...)
 		q.commands, q.head = append(q.commands[:0], q.commands[q.head:]...), 0
 		for i := range q.commands {

@@ -90,7 +90,8 @@ func (n *node) sendSlots() {
 func (s *sender) drive(last migration.Outcome) {
 	began := s.now
 	sequence(s.process, s.task, s.source.Step(last), s.take, func(err error) {
-		s.drive(migration.Outcome{Failed: err != nil, Took: s.now - began})
+		_, receipts, _ := s.ledger.Size()
+		s.drive(migration.Outcome{Failed: err != nil, Took: s.now - began, HasReceipts: receipts > 0})
 	})
 }
 
@@ -116,6 +117,8 @@ func (s *sender) take(action migration.Action, done func(error)) {
 	case migration.Finish:
 		s.forward()
 		s.exchange(migration.End, 1.0/3, done)
+	case migration.CommitReceipts:
+		s.commitReceipts(done)
 	case migration.Pause, migration.Resume:
 		s.hold(s.attempt.ID, action == migration.Pause)
 		s.reach(slotsPaused, s.host)
@@ -123,6 +126,15 @@ func (s *sender) take(action migration.Action, done func(error)) {
 	default:
 		s.end(action == migration.Commit, done)
 	}
+}
+
+func (s *sender) commitReceipts(done func(error)) {
+	waiting, outcome := new(task), errNotWritable
+	s.awaitInSync(waiting, func(err error) { waiting.cancelled, outcome = true, err })
+	s.within(1.0/3, func() bool { return waiting.cancelled }, func() {
+		waiting.cancelled = true
+		done(outcome)
+	})
 }
 
 // copy sends the keys from k on, each in a snapshot of its own.

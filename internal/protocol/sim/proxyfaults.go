@@ -73,6 +73,19 @@ var proxyThemes = []theme{
 			}
 		},
 	},
+	// Slots move away from a master whose replica lags, and which then dies.
+	{
+		faults: []string{"kill", "break-link", "planned-failover"},
+		fit:    func(_ *world, s *setup) { s.shards, s.replicas, s.cluster, s.minReplicas = 2, 1, true, -1 },
+		open: func(master *host) {
+			master.runUntil(master.span(2), func() bool { return master.group().RunningJob() == nil })
+			master.emptyShard(master, false)
+			master.runUntil(master.span(1), func() bool { return master.node.sending })
+			master.lastsFor(master.span(1), master.cut([]*host{master}, master.nodeHosts[2:3]))
+			master.runUntil(master.span(0.3), func() bool { return !master.node.sending })
+			master.crash(killed)
+		},
+	},
 	// Links break while a master cannot commit.
 	{
 		faults: []string{"break-link", "abandon-link", "stall-stream", "kill", "full-disk", "planned-failover"},

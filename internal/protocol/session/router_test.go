@@ -1,0 +1,195 @@
+package session
+
+import (
+	"testing"
+	"time"
+
+	"github.com/holdfast-kv/holdfast/internal/base/topology"
+)
+
+// These are stories that the simulator does not tell, or seldom.
+
+func stateOf(traits Traits, queued int) State { return AppendState(nil, traits, queued, nil) }
+
+func TestAskSendsOneCommandToTheImporter(t *testing.T) {
+	s, ask := newStage(t, Options{}, groupOf("1", "2")), Message{Kind: Answer, Outcome: Ask, Slot: 1, Body: []byte("TRYAGAIN")}
+	s.send("set 1 x", "get 1")
+	s.say("a", ask)
+	s.expect("a: run set 1 x;get 1;")
+
+	open := groupOf("1", "2")
+	open.Shards[0].Migrating = topology.OpenSlots{{Slot: 1, Peer: 2}}
+	s.router.Learn(open)
+	s.say("a", ask)
+	s.expect("a: run set 1 x;get 1;", "b: attach", "b: run set 1 x; asking")
+
+	s.breakLink("b")
+	s.welcome("b")
+	s.expect("b: inquire")
+	s.answer("b", "ok;", nil)
+	s.expect("client: ok;", "b: attach lost", "a: run get 1;")
+}
+
+func TestADrainGivesTheRepliesOfWhatRanAndRunsNoMore(t *testing.T) {
+	s := newStage(t, Options{}, groupOf("1", "2"))
+	s.send("set 1", "set 2")
+	s.router.Dismiss()
+	s.breakLink("a")
+	s.welcome("a")
+	s.answer("a", "ok;", nil)
+	s.expect("a: run set 1;", "a: inquire", "client: ok;", "a: attach lost", "finished")
+}
+
+func TestADrainEndsAWait(t *testing.T) {
+	s := newStage(t, Options{}, groupOf("1"))
+	s.send("blpop 1")
+	s.router.Dismiss()
+	s.expect("a: run blpop 1;")
+	s.say("a", Message{Kind: Waiting, Flags: Blocked})
+	s.say("a", Message{Kind: Answer, Outcome: Ended})
+	s.expect("a: interrupt", "finished")
+}
+
+func TestADrainWaitsForACommandIfALaterOneHasRun(t *testing.T) {
+	s := newStage(t, Options{KeyOrder: true}, groupOf("1", "2"))
+	s.send("set 1", "set 2")
+	s.answer("b", "second;", nil)
+	s.router.Dismiss()
+	s.say("a", Message{Kind: Waiting})
+	s.say("a", Message{Kind: Answer, Outcome: Later, Body: []byte("TRYAGAIN")})
+	s.wait(10 * time.Millisecond)
+	s.say("a", Message{Kind: Waiting})
+	s.answer("a", "first;", nil)
+	s.expect("a: run set 1;", "b: attach", "b: run set 2;", "a: run set 1;", "client: first;", "client: second;", "finished")
+}
+
+func TestABlockedReadGoesOnFromWhereItWaited(t *testing.T) {
+	s := newStage(t, Options{}, groupOf("1"))
+	s.send("xread 1 $", "get 1")
+	s.say("a", Message{Kind: Waiting, Flags: Blocked, Body: []byte("xread 1 last-id;")})
+	s.wait(2 * time.Second)
+	s.breakLink("a")
+	s.welcome("a")
+	s.answer("a", "entry;value;", nil)
+	s.expect("a: run xread 1 $;get 1;", "a: attach lost", "a: run xread 1 last-id;get 1; waited=2.01s", "client: entry;value;")
+}
+
+func TestATransactionFollowsItsKeys(t *testing.T) {
+	s := newStage(t, Options{}, groupOf("1", "23"))
+	s.send("multi")
+	s.answer("a", "ok;", stateOf(InMulti, 0))
+	s.send("set 2", "set 3")
+	s.answer("b", "queued;queued;", stateOf(InMulti, 2))
+	s.expect("a: run multi;", "client: ok;", "b: attach", "b: run set 2;set 3;", "client: queued;queued;")
+
+	s.send("exec")
+	s.say("b", Message{Kind: Answer, Outcome: Later, Body: []byte("TRYAGAIN")})
+	s.router.Learn(groupOf("123", ""))
+	s.answer("a", "done;", stateOf(0, 0))
+	s.send("get 2")
+	s.expect("b: run exec;", "a: attach", "a: run set 2;set 3;exec; refill=2", "client: done;", "a: run get 2;")
+}
+
+func TestATransactionWhoseKeysHavePartedIsRefused(t *testing.T) {
+	s := newStage(t, Options{}, groupOf("12", "3"))
+	s.send("watch 1", "multi", "set 2")
+	s.answer("a", "ok;ok;queued;", stateOf(InMulti|Watching, 1))
+	s.router.Learn(groupOf("1", "23"))
+	s.send("exec")
+	s.expect("a: run watch 1;multi;set 2;", "client: ok;ok;queued;", "a: run exec; refuse")
+}
+
+func TestASubscriberIsClosedIfAShardIsAddedWhileItSubscribes(t *testing.T) {
+	s := newStage(t, Options{}, groupOf("12"))
+	s.send("subscribe")
+	s.router.Learn(groupOf("12", ""))
+	s.answer("a", "subscribed;", stateOf(Listens, 0))
+	s.expect("a: run subscribe;", "client: subscribed;", "missed messages")
+}
+
+func TestABrokenLinkInvalidatesWhatAClientHasCached(t *testing.T) {
+	s := newStage(t, Options{}, groupOf("1"))
+	s.send("tracking", "get 1")
+	s.answer("a", "ok;value;", stateOf(Tracks|RESP3, 0))
+	s.breakLink("a")
+	s.welcome("a")
+	s.expect("a: run tracking;get 1;", "client: ok;value;", "client: "+nullInvalidation, "a: attach lost")
+}
+
+func TestOtherShardsGoOnAfterAHoldTimeout(t *testing.T) {
+	s := newStage(t, Options{}, groupOf("1", "2"))
+	s.breakLink("b")
+	s.send("set 2", "flushall", "set 1")
+	s.wait(990 * time.Millisecond)
+	s.expect()
+	s.wait(10 * time.Millisecond)
+	s.expect("client: -"+errNoMaster+"\r\n", "client: -"+errNoMaster+"\r\n", "a: run set 1;")
+
+	// That command has its own patience, since it has got somewhere.
+	s.breakLink("a")
+	s.welcome("a")
+	s.expect("a: inquire")
+}
+
+func TestAPauseOfTheProxyCostsNoPatience(t *testing.T) {
+	s := newStage(t, Options{}, groupOf("1"))
+	s.send("set 1")
+	s.breakLink("a")
+	s.now = s.now.Add(time.Minute)
+	s.wait(900 * time.Millisecond)
+	s.expect("a: run set 1;")
+	s.wait(100 * time.Millisecond)
+	s.expect("in doubt")
+}
+
+// A loop is an Outlet whose master answers each frame with a receipt for every command.
+type loop struct {
+	stage
+	ledger   Ledger
+	progress Progress
+	record   Record
+	replies  []byte
+	answer   *Message
+}
+
+func (l *loop) Send(_ *Link, _ *Session, m *Message) {
+	if m.Kind != Run {
+		return
+	}
+	l.progress.Begin(0, m)
+	for l.replies = l.replies[:0]; l.progress.Count() < len(m.Body) && l.progress.Admits(true, len(l.replies)); l.progress.Ran(len(l.replies)) {
+		start := len(l.replies)
+		l.replies = append(l.replies, "+OK\r\n"...)
+		l.record = l.progress.Sign(l.record[:0], &l.ledger, l.replies[:start], l.replies[start:], nil)
+	}
+	l.answer = l.progress.Answer(l.replies, nil)
+}
+
+func (l *loop) Deliver(*Session, []byte) {}
+
+func TestPipelinesOfWritesDoNotAllocate(t *testing.T) {
+	l := &loop{stage: stage{links: map[topology.NodeID]*Link{}}}
+	mustApply(t, &l.ledger, appendOpen(nil, 0, 1, time.Minute))
+	l.router = NewRouter(0, Options{HoldTimeout: time.Second}, l)
+	l.router.Learn(groupOf("1", "2"))
+	l.welcome("a")
+	l.welcome("b")
+	sessions, text, first, second := []*Session{{ID: 1}, {ID: 2}}, []byte("w"), slotsIn("1"), slotsIn("2")
+	for _, s := range sessions {
+		l.router.Open(s)
+	}
+	allocations := testing.AllocsPerRun(100, func() {
+		for _, s := range sessions {
+			for range 8 {
+				s.Add(Command{Writes: true}, text, first)
+			}
+			s.Add(Command{Writes: true}, text, second)
+			l.router.Advance(s)
+			l.router.Receive(l.links["a"], l.answer)
+			l.router.Receive(l.links["b"], l.answer)
+		}
+	})
+	if commands := l.router.Counts.Commands; allocations > 0 || commands != 101*2*9 {
+		t.Errorf("%d commands were answered, and each round allocates %v times", commands, allocations)
+	}
+}
