@@ -26,8 +26,8 @@ func TestARollingUpgradeFromTheLastReleaseLosesNothing(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			// Each release then runs with its own default for appendonly.
-			g := harness.Start(t, harness.Options{Shards: test.shards, Replicas: 1, DownAfter: calm, Release: release, NodeArgs: []string{"--save", "3600 1"}})
-			load := startLoad(t, g)
+			g := harness.Start(t, harness.Options{Shards: test.shards, Replicas: 1, DownAfter: calm, Release: release, Metrics: true, NodeArgs: []string{"--save", "3600 1"}})
+			load, proxy := startLoad(t, g), g.StartProxy()
 			mustRefuse(t, g, "Finish the upgrade", "config", "set", "maxmemory", "auto", "--yes")
 			mustRefuse(t, g, "Finish the upgrade", "config", "set", "restart-recovery", "manual", "--yes")
 			g.MustCLI("config", "set", "timeout", "900", "--yes")
@@ -35,6 +35,10 @@ func TestARollingUpgradeFromTheLastReleaseLosesNothing(t *testing.T) {
 				if seen := judged(t, g); seen.FeatureLevel != 0 || !slices.Contains(seen.AwaitedUpgrades, p.Addr()) {
 					t.Fatalf("before the upgrade of %s: %+v", p, seen)
 				}
+				harness.Eventually(t, "the proxy says why it cannot serve", func() bool {
+					_, body := harness.Get(proxy.URL("/readyz"))
+					return strings.Contains(body, "the group is at feature level 0")
+				})
 				g.MustCLI("failover", g.Master(1).Addr(), "--yes")
 				mustRun(t, g.Master(1).Client(), "ACL SETUSER before-"+p.Name())
 				g.AwaitWhole()
@@ -54,9 +58,13 @@ func TestARollingUpgradeFromTheLastReleaseLosesNothing(t *testing.T) {
 			g.Await("a cluster's nodes have announced the names that had to wait for it", func(group *topology.Group) bool {
 				return !slices.ContainsFunc(group.Nodes, func(node topology.Node) bool { return group.Cluster == (node.Contact.Hostname == "") })
 			})
+			mustRun(t, proxy.Client(), "INCR proxied")
 			restart(g.Processes(), func(int) {})
 			g.AwaitWhole()
 			load.finish()
+			if got := proxy.Client().Incr(t.Context(), "proxied"); got.Val() != 2 {
+				t.Error(got)
+			}
 			g.MustCLI("check", "--data")
 			if users := g.Status().Group.Shared.Users; len(users) != len(g.Processes()) {
 				t.Errorf("the users are %v", users)
