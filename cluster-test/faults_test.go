@@ -45,7 +45,8 @@ func setupFor(seed uint64, cluster bool) fault.Setup {
 		{Files: fault.Snapshots, Options: harness.Options{Shards: 2, Replicas: 2, Valved: true}},
 	}
 	setup := setups[(seed-1)%uint64(len(setups))]
-	setup.Proxies, setup.Metrics = 2, true
+	// The checks rely on a drain that ends in time, however slow the machine.
+	setup.Proxies, setup.Metrics, setup.ProxyArgs = 2, true, []string{"--shutdown-timeout", "40"}
 	if setup.DownAfter, setup.Only = hasty, regexp.MustCompile(*faultOnly); !cluster {
 		setup.Shards = 0
 	}

@@ -90,7 +90,7 @@ func writeInEveryWay(t *testing.T, g *harness.Group) {
 			{"SET", "a", "\r\n\x00"}, {"GET", "a"}, {"APPEND", "a", "b"}, {"MSET", "b", 1, "c", 2}, {"SET", "expiring", 1, "EX", 1000},
 			{"RPUSH", "queue", 1, 2}, {"PUBLISH", "channel", "message"}, {"SET", "long", strings.Repeat("v", 1<<20)},
 			{"SETRANGE", "huge", 9 << 20, "x"}, {"GETDEL", "huge"},
-			{"SELECT", 1}, {"INCR", "a"}, {"MULTI"}, {"INCR", "a"}, {"SELECT", 2}, {"SADD", "b", 1, 2}, {"EXEC"},
+			{"SELECT", 1}, {"INCR", "a"}, {"MULTI"}, {"INCR", "a"}, {"SELECT", 2}, {"ZADD", "b", 1, 2}, {"EXEC"},
 			{"EVAL", "redis.call('HSET', KEYS[1], 'f', 1) return redis.call('XADD', KEYS[2], '*', 'f', 1)", 2, "c", "d"},
 		} {
 			p.Do(ctx, command...)
@@ -109,6 +109,9 @@ func writeInEveryWay(t *testing.T, g *harness.Group) {
 }
 
 func peersFollowAndLoad(t *testing.T, options harness.Options) error {
+	for _, program := range peerPrograms {
+		harness.Tool(t, program)
+	}
 	options.Proxies, options.DefaultFiles, options.DownAfter = 1, true, calm
 	g := harness.Start(t, options)
 	master := g.Master(1)
@@ -144,9 +147,6 @@ func peersFollowAndLoad(t *testing.T, options harness.Options) error {
 
 func TestRedisAndValkeyFollowANodeWithSessionsAndLoadItsFiles(t *testing.T) {
 	t.Parallel()
-	for _, program := range peerPrograms {
-		harness.Tool(t, program)
-	}
 	for name, options := range map[string]harness.Options{"single shard": {}, "cluster": {Shards: 1, NodeArgs: withDatabases}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -46,6 +46,9 @@ func TestFaultSuiteFindsTheLossesOfAsyncMode(t *testing.T) {
 
 // exposure returns a group and a round in which a variant's flaw matters.
 func exposure(name string) (fault.Setup, fault.Round) {
+	if setup, round := proxiedExposure(name); setup.Proxies > 0 {
+		return setup, round
+	}
 	switch cluster := huntSetup(2); name {
 	case "moving-slots-not-paused", "migration-drops-the-log":
 		round := fault.Single(cluster, "slow the sentinels' links")
@@ -57,6 +60,41 @@ func exposure(name string) (fault.Setup, fault.Round) {
 		return cluster, round
 	}
 	return huntSetup(0), fault.Single(huntSetup(0), "isolate the master")
+}
+
+// proxiedExposure returns no proxy for a variant that needs none.
+func proxiedExposure(name string) (fault.Setup, fault.Round) {
+	const dropReplies, moment = "drop the master's replies to the proxies", harness.DownAfter / 4
+	setup, dropped := huntSetup(0), fault.Round{}.With(dropReplies, 0, moment)
+	setup.Proxies = 1
+	switch name {
+	case "write-without-receipt", "script-without-receipt", "transaction-without-receipt", "wake-up-without-receipt", "receipt-without-state":
+		return setup, dropped
+	case "receipt-not-logged", "replica-drops-receipts":
+		return setup, fault.Round{}.With(dropReplies, 0, 2*moment).With("kill the master", moment, 2*moment)
+	case "receipt-not-held":
+		return setup, fault.Single(setup, "isolate the master").With(dropReplies, 0, moment/2)
+	case "answer-not-held":
+		return setup, fault.Single(setup, "isolate the master")
+	case "watch-outlives-its-link":
+		return setup, fault.Round{}.With("reset the proxies' links", 0, moment)
+	case "cursor-taken-at-face-value":
+		return setup, fault.Single(setup, "plan a failover")
+	case "publish-not-held":
+		setup.Shards = 2
+		return setup, fault.Single(setup, "isolate the master")
+	}
+	return fault.Setup{}, fault.Round{}
+}
+
+// storyOf returns the story that catches a variant, or nil if a workload does.
+func storyOf(v variant.Variant) story {
+	if v.CaughtBy == "Redis and Valkey" {
+		return func(t *testing.T, program string) error {
+			return peersFollowAndLoad(t, harness.Options{NodeProgram: program})
+		}
+	}
+	return receiptStories[v.CaughtBy]
 }
 
 // The simulator breaks the rules where they are decided. These break them where they are enforced.
@@ -79,6 +117,13 @@ func TestFaultSuiteCatchesBrokenVariants(t *testing.T) {
 			program, err := v.Build(t.TempDir(), "github.com/holdfast-kv/holdfast/cmd/node")
 			if err != nil {
 				t.Fatal(err)
+			}
+			if run := storyOf(v); run != nil {
+				if err = run(t, program); err == nil {
+					t.Fatal("it passes the story of ", v.CaughtBy)
+				}
+				t.Log(err)
+				return
 			}
 			setup, round := exposure(v.Name)
 			setup.NodeProgram = program
