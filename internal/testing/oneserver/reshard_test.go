@@ -28,7 +28,6 @@ func TestSlotsMoveUnderWritesOfSeveralKeys(t *testing.T) {
 		fill(t, conn, "SET {b}%d v", 9000)
 	}
 	replica := nodetest.Dial(t, group.ReplicasOf(source)[0])
-	replica.Expect("CONFIG RESETSTAT", "+OK")
 
 	random := rand.New(rand.NewPCG(1, 0))
 	write := func() {
@@ -47,22 +46,17 @@ func TestSlotsMoveUnderWritesOfSeveralKeys(t *testing.T) {
 	for range 200 {
 		write()
 	}
-	watcher := nodetest.Dial(t, target)
-	client := control.NewClient(control.Dialer{})
-	defer client.Close()
-	started, err := control.StartJob.Ask(t.Context(), control.NewSentinels(client, group.SentinelAddrs()), message.StartJobRequest{
-		Group: group.Name(), Token: topology.NewID[string](), BytesPerSecond: 500 << 10,
-		Moves: []topology.Move{{Slots: []slots.Range{{Last: slots.Count/2 - 1}}, Target: topologyAt(t, watcher).ShardOf(nodeAt(t, watcher)).ID}},
-	})
-	if err != nil {
-		t.Fatal(err)
-	}
-	for id := started.RunningJob().ID; ; write() {
-		if job := topologyAt(t, watcher).Job(id); job != nil && job.Problem != "" {
-			t.Fatal("an attempt failed: ", job.Problem)
-		} else if job != nil && job.State != topology.JobRunning {
-			break
+	// The load has no LPUSH, so the source has logged one in place of a command that met the move.
+	for round := 0; !strings.Contains(replica.Do("INFO commandstats"), "cmdstat_lpush:"); round++ {
+		if round == 5 {
+			t.Fatal("no command on several slots met a move")
+		} else if round > 0 {
+			group.MoveSlots(0, slots.Count/2-1, source)
 		}
+		moveHalfDuring(t, group, target, func() {
+			lastReply(c, []string{"RPUSH {a}probe 1", "RPOPLPUSH {a}probe {b}probe"})
+			write()
+		})
 	}
 
 	for _, key := range severalkeys.Keys() {
@@ -79,9 +73,26 @@ func TestSlotsMoveUnderWritesOfSeveralKeys(t *testing.T) {
 		a, b := nodetest.Dial(t, master), nodetest.Dial(t, group.ReplicasOf(master)[0])
 		wait.Until(t, "a replica has its master's data", func() bool { return a.Do("DEBUG DIGEST") == b.Do("DEBUG DIGEST") })
 	}
-	// The load has no such command, so the source has logged it in place of another.
-	if stats := replica.Do("INFO commandstats"); !strings.Contains(stats, "cmdstat_restore:") && !strings.Contains(stats, "cmdstat_lpush:") {
-		t.Error("no command on several slots met the move")
+}
+
+// moveHalfDuring repeats some work until the lower slots have moved, slowly and with no failed attempt.
+func moveHalfDuring(t *testing.T, group *holdfasttest.Group, target string, work func()) {
+	watcher, client := nodetest.Dial(t, target), control.NewClient(control.Dialer{})
+	defer client.Close()
+	shard := topologyAt(t, watcher).ShardOf(topology.NodeID(do(t, watcher, "HOLDFAST ID").Text))
+	started, err := control.StartJob.Ask(t.Context(), control.NewSentinels(client, group.SentinelAddrs()), message.StartJobRequest{
+		Group: group.Name(), Token: topology.NewID[string](), BytesPerSecond: 500 << 10,
+		Moves: []topology.Move{{Slots: []slots.Range{{Last: slots.Count/2 - 1}}, Target: shard.ID}},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for id := started.RunningJob().ID; ; work() {
+		if job := topologyAt(t, watcher).Job(id); job != nil && job.Problem != "" {
+			t.Fatal("an attempt failed: ", job.Problem)
+		} else if job != nil && job.State != topology.JobRunning {
+			return
+		}
 	}
 }
 
@@ -91,10 +102,6 @@ func lastReply(c *nodetest.Conn, lines []string) (reply string) {
 		reply = c.Receive()
 	}
 	return reply
-}
-
-func nodeAt(t *testing.T, c *nodetest.Conn) topology.NodeID {
-	return topology.NodeID(do(t, c, "HOLDFAST ID").Text)
 }
 
 func topologyAt(t *testing.T, c *nodetest.Conn) *topology.Group {
