@@ -109,6 +109,7 @@ func (d *dataSet) Save(ctx context.Context, w io.Writer, atPoint func() replicat
 		extras.Aux[usedMemoryField] = fmt.Sprint(d.engine.UsedMemory())
 		if !abridged.Omits.Keys {
 			d.saveReceipts(&extras)
+			d.saveTokens(&extras)
 		}
 		if d.scripts.Save(&extras); abridged.Omits.Functions {
 			extras.Functions = nil
@@ -130,6 +131,7 @@ func (d *dataSet) Save(ctx context.Context, w io.Writer, atPoint func() replicat
 func (d *dataSet) load(r io.Reader) (origin, error) {
 	loaded := d.engine.Data.Blank()
 	options := rdb.Options{Encoding: &d.engine.Settings.Get().Encoding}
+	loadedTokens := d.loadTokens(&options)
 	extras, err := rdb.Load(bufio.NewReaderSize(r, loadBufferBytes), loaded, options)
 	var adoptExtras func()
 	if err == nil {
@@ -142,7 +144,10 @@ func (d *dataSet) load(r io.Reader) (origin, error) {
 	keys := int64(loaded.Size(keyspace.AllStripes))
 	d.loadedKeys.Add(keys)
 	d.lastLoaded.Store(keys)
-	d.engine.Adopt(loaded, adoptExtras)
+	d.engine.Adopt(loaded, func() {
+		adoptExtras()
+		d.engine.Tokens.Adopt(loadedTokens)
+	})
 	if d.loaded != nil {
 		d.loaded()
 	}

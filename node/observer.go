@@ -59,6 +59,7 @@ func (o *observer) Collect(s *metrics.Scrape) {
 	s.Clients(o.server, o.settings.Get().MaxClients)
 	o.collectCommands(s, totals)
 	o.collectData(s, totals.Counters)
+	o.collectMemos(s)
 	o.collectFiles(s)
 	o.collectReplication(s)
 }

@@ -31,7 +31,7 @@ type place struct {
 func (p *place) state(status replication.Status, diskFailure error) dispatch.State {
 	state := dispatch.State{Role: dispatch.Fenced, Patience: p.settings.DownAfter, Loading: p.Activity == role.Loading, WasMaster: p.WasMaster}
 	if p.Group != nil {
-		state.Patience = p.Group.DownAfter
+		state.Patience, state.NoTokens = p.Group.DownAfter, p.Group.Level < topology.LevelSessions
 	}
 	// Until a replica is in its master's history, its data may be nothing at all, or
 	// hold writes that were never committed.

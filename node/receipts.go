@@ -35,7 +35,7 @@ func (d *dataSet) takeMemos(commands []resp.Command) (rest []resp.Command, err e
 	rest = slices.DeleteFunc(commands, func(command resp.Command) bool {
 		memo, _ := log.MemoOf(command.Args)
 		if memo != nil && err == nil {
-			err = d.engine.Receipts.Apply(memo)
+			err = d.applyMemo(memo)
 		}
 		return memo != nil
 	})

@@ -65,6 +65,7 @@ type Node struct {
 
 	Memory
 	Eviction Eviction
+	Once     Once
 
 	// EnableDebugCommand and EnableProtectedConfigs are "no", "yes" or "local".
 	EnableDebugCommand     string
@@ -110,7 +111,7 @@ func (n *Node) check() error {
 
 func (n *Node) table() table {
 	return slices.Concat(n.commonTable("6379"), n.groupTable(), n.replicationTable(), n.persistenceTable(), n.encodingTable(),
-		n.commandTable(), n.observationTable(), n.importModeTable(), n.memoryTable(), n.accessTable(), n.signalTable(), n.announcementTable(),
+		n.commandTable(), n.observationTable(), n.importModeTable(), n.memoryTable(), n.onceTable(), n.accessTable(), n.signalTable(), n.announcementTable(),
 		n.ignore(ignoredEverywhere), n.ignore(ignoredOnNodes),
 		n.StreamRetention.table(), n.ignore(ignoredOfOtherServers), defaultsOnly())
 }

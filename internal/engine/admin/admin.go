@@ -82,6 +82,7 @@ func Install(engine *dispatch.Engine, node Node) error {
 	engine.Table.Add(append(families, node.Families...)...)
 	if h.Roles != nil {
 		engine.Table.Add(h.slotStatsFamily())
+		engine.Table.AddOnce()
 	}
 	addHelp(&engine.Table)
 	if err := engine.Table.Rename(engine.Settings.Get().Renames); err != nil {

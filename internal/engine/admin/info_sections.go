@@ -104,6 +104,7 @@ func (h *host) statsInfo(c *Call, info *Info) {
 	info.Add("acl_access_denied_key", e.AccessLog.Count(acl.DeniedKey))
 	info.Add("acl_access_denied_channel", e.AccessLog.Count(acl.DeniedChannel))
 	info.Add("acl_access_denied_db", e.AccessLog.Count(acl.DeniedDatabase))
+	describeMemos(c, info)
 }
 
 func (h *host) describeTraffic(info *Info, clients server.Stats, counters stats.Counters) {

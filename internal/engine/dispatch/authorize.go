@@ -90,6 +90,9 @@ func (cl *Client) Check(user *acl.User, spec *Spec, args [][]byte) *Denial {
 	}
 	switch reason, index := rules.Check(cl.describeRequest(rules, spec, args)); reason {
 	case 0:
+		if inner, args := cl.engine.Table.Unwrap(spec, args); inner != nil {
+			return cl.Check(user, inner, args)
+		}
 		return nil
 	case acl.DeniedCommand:
 		return &Denial{reason, user.Name, spec.fullName}

@@ -48,8 +48,10 @@ type Call struct {
 	changedShared bool
 	// affected says that a nested command has had an effect, or that a message was published.
 	affected bool
-	// memo is logged with the effects, and is empty between commands.
-	memo []byte
+	// memo is logged with the effects, after priorMemo if there are two. Both are empty between commands.
+	memo, priorMemo []byte
+	// once is nil until the client sends HOLDFAST ONCE.
+	once *onceCall
 	// dependsOn is the offset after the last write that the reply may reveal.
 	dependsOn log.Offset
 	// afterLog holds output for other clients, which needs the effects' offset.

@@ -129,6 +129,9 @@ func (c *Call) appendEntry(firstDB, lastDB int, entry []byte) {
 // takeMemo appends the command that carries the memo of an entry, if there is a memo.
 func (c *Call) takeMemo(to, entry []byte) []byte {
 	if len(c.memo) > 0 {
+		if len(c.priorMemo) > 0 {
+			to, c.priorMemo = log.AppendMemo(to, c.priorMemo, true), resp.Recycle(c.priorMemo)
+		}
 		to, c.memo = log.AppendMemo(to, c.memo, len(entry) > 0), resp.Recycle(c.memo)
 	}
 	return to

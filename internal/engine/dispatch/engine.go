@@ -18,6 +18,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/network/server"
 	"github.com/holdfast-kv/holdfast/internal/protocol/session"
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
+	"github.com/holdfast-kv/holdfast/internal/store/tokens"
 	"github.com/holdfast-kv/holdfast/internal/writelog/log"
 )
 
@@ -43,6 +44,9 @@ type Engine struct {
 	Scripts Scripts
 	// Receipts changes under any stripe, together with the log.
 	Receipts session.Ledger
+	// Tokens are those of HOLDFAST ONCE, and change in the same way.
+	Tokens      tokens.Store
+	TokenCounts TokenCounts
 
 	// Table and Hooks are filled in before Start.
 	Table Table
@@ -69,6 +73,7 @@ type Engine struct {
 	clientMemory server.Pool
 	custody      custody
 	slotReaders  slotReaders
+	tokenWaiters keyTable[*waiter]
 	// lastShared is the end of the last ChangedShared. It is written under all stripes.
 	lastShared server.Hold
 
@@ -141,6 +146,7 @@ func (e *Engine) Start() {
 	})
 	e.every(ctx, tickInterval, e.keepMemory)
 	e.every(ctx, time.Second, e.Data.Heap().Trim)
+	e.every(ctx, time.Second, e.sweepTokens)
 }
 
 func (e *Engine) every(ctx context.Context, interval time.Duration, work func()) {

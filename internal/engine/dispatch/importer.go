@@ -84,6 +84,7 @@ func (e *Engine) Purge() (purged slots.Set, err error) {
 			err = errNotWritable
 		} else if t != nil && t.Stale != nil {
 			purged = *t.Stale
+			err = c.logTokens(e.DropOfTokens(purged)...)
 			c.dropSlots(0, c.Databases()-1, t.Stale)
 		}
 	})

@@ -50,7 +50,9 @@ func (m *monitors) set(cl *Client, on bool) {
 // run calls the handler. It shows monitors a script before the commands that it runs, and a
 // transaction after its own. A RESET thus goes only to the monitors that are left.
 func (m *monitors) run(c *Call) error {
-	if c.Spec.Flags.Has(Immediate) {
+	if c.wrapped() {
+		return c.Spec.Run(c) // It comes here again if the inner command runs.
+	} else if c.Spec.Flags.Has(Immediate) {
 		defer m.show(c)
 	} else {
 		m.show(c)

@@ -53,8 +53,8 @@ func (c *Call) Publish(kind pubsub.Kind, channel, message []byte) int {
 	}
 	// The message may tell of the client's earlier writes.
 	c.dependOn(min(c.client.lastWrite, e.Log.End()))
-	// A session's message waits for its receipt, or a failover could have it sent twice.
-	if c.affected = true; c.state.Gate == nil || !c.nested && c.client.session == nil {
+	// A session's message waits for its receipt, and one of HOLDFAST ONCE for its token, or a failover could have it sent twice.
+	if c.affected = true; c.state.Gate == nil || !c.nested && c.client.session == nil && !c.underOnce() {
 		return e.deliver(kind, channel, message, spreads, server.Hold{Gate: c.state.Gate, Offset: c.dependsOn})
 	}
 	keptChannel, keptMessage := bytes.Clone(channel), bytes.Clone(message)

@@ -29,7 +29,12 @@ func (cl *Client) Run(command resp.Command) {
 	if p.flags.Has(Scripting) {
 		cl.refine(p, command.Args)
 	}
-	err := cl.screen(p, command.Args)
+	var err error
+	if p.spec == cl.engine.Table.once && p.spec != nil {
+		err = cl.screenOnce(p)
+	} else {
+		err = cl.screen(p, command.Args)
+	}
 	if cl.session != nil && err == nil {
 		err = cl.session.refusal
 	}

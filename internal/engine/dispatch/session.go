@@ -216,6 +216,8 @@ func (s *Session) announceWait() {
 		if pinned.Command(cl.call.Args...); !bytes.Equal(pinned.Buffer, w.raw) {
 			m.Body = pinned.Buffer
 		}
+	} else if w != nil && cl.call.wrapped() {
+		m.Body = cl.call.once.pinned()
 	}
 	s.send(cl.Conn.Awaited(), &m)
 }

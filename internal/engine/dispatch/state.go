@@ -42,6 +42,8 @@ type State struct {
 	RefuseWrites error
 	// HasReplicas says that a failover, or a replica's return, may end that. Sessions wait for it.
 	HasReplicas bool
+	// NoTokens refuses HOLDFAST ONCE, in a group with members that would not keep its tokens.
+	NoTokens bool
 	// WasMaster closes a connection after its READONLY error, unless it has sent READONLY.
 	WasMaster bool
 	// ToMaster is the REDIRECT of a node outside a cluster that knows of another as its master.

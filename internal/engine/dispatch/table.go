@@ -22,6 +22,8 @@ type Table struct {
 	renamed map[string]*Spec
 	// commands holds what Commands returns.
 	commands []*Spec
+	// once is HOLDFAST ONCE, or nil.
+	once *Spec
 }
 
 // Add declares commands. The subcommands of a container that is already there join it.

@@ -67,7 +67,7 @@ func (c *Call) serves(slot slots.Slot) bool {
 // checkOpenSlot redirects a command whose keys are not all here, if they move one by one.
 func (c *Call) checkOpenSlot(p *plan) error {
 	ask, imports := c.state.Transit.Migrating[p.slot], c.state.Transit.Importing[p.slot]
-	if c.settledKeys = nil; ask == nil && !imports || !p.hasKey || c.Replayed() || c.movesKeys() {
+	if c.settledKeys = nil; ask == nil && !imports || !p.hasKey || c.Replayed() || c.movesKeys() || c.isRepeat() {
 		return nil
 	}
 	present, db, crosses := map[dbKey]bool{}, c.DB(), false
@@ -98,6 +98,8 @@ func (c *Call) checkOpenSlot(p *plan) error {
 	switch {
 	case crosses: // The other database's key of that name may be on the other node.
 		return redirection{errTryAgain}
+	case len(present) == 0 && c.wrapped():
+		return redirection{errTokenMoves}
 	case missing == 0 || imports && len(present) == 1:
 		c.settledKeys = present
 		return nil

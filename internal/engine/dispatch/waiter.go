@@ -114,6 +114,7 @@ func (cl *Client) park(p *plan, raw []byte) {
 				ready = nil
 			}
 			var cause error
+			timedOut := false
 			select {
 			case <-w.nudge:
 			case <-changed:
@@ -121,12 +122,12 @@ func (cl *Client) park(p *plan, raw []byte) {
 			case <-w.reminded():
 				ready = w.anyKey()
 			case <-timeout:
-				cause = context.DeadlineExceeded
+				cause, timedOut = context.DeadlineExceeded, true
 			case <-ctx.Done():
 				cause = context.Cause(ctx)
 			}
 			w.mu.Lock()
-			if cause != nil && !w.done {
+			if cause != nil && !w.done && !(timedOut && w.endsOnce()) {
 				w.end(cause)
 			}
 		}
@@ -152,7 +153,7 @@ func (w *waiter) review() {
 		if state.Slots == nil {
 			cl.Conn.CloseAfterReply()
 		}
-	} else if w.held {
+	} else if w.held || cl.call.isRepeat() {
 		w.retry()
 	}
 }

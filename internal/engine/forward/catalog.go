@@ -25,6 +25,19 @@ type kind struct {
 	script scriptUse
 }
 
+// once returns the kind of a HOLDFAST ONCE that wraps a command of this kind. It goes by its slots,
+// and a master refuses one that would change the connection.
+func (k kind) once() kind {
+	wrapped := kind{Command: session.Command{Writes: true}}
+	if k.Role == session.Waits || k.Role == session.Executes {
+		wrapped.Role = k.Role
+	}
+	if k.script == evaluates || k.script == calls {
+		wrapped.script = k.script
+	}
+	return wrapped
+}
+
 // unknownKind goes to any master, which refuses it unless it is of a later release.
 var unknownKind = kind{Command: session.Command{Writes: true}}
 

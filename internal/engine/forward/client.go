@@ -74,6 +74,9 @@ func (c *client) Run(command resp.Command) {
 	if spec := c.resolve(command.Args); spec != nil && spec.Accepts(len(command.Args)) {
 		staged.kind = c.lastIn.kinds[spec.Number()]
 		c.findSlots(spec, command.Args)
+		if inner, args := c.lastIn.table.Unwrap(spec, command.Args); inner != nil {
+			staged.kind, command.Args = c.lastIn.kinds[inner.Number()].once(), args
+		}
 		if staged.script != noScript && c.Authenticated() {
 			staged.called = c.forwarder.scripts.note(staged.script, command.Args)
 		}

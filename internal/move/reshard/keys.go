@@ -272,7 +272,7 @@ func (m *Mover) answerSlotEmpty(ctx context.Context, request message.SlotEmptyRe
 	}
 	data, stripe := m.Engine.Data, keyspace.StripeOf(request.Slot)
 	data.Lock(stripe)
-	keys := data.SlotSize(request.Slot)
+	keys, kept := data.SlotSize(request.Slot), m.Engine.ViewTokens(new(slots.SetOf(slots.Range{First: request.Slot, Last: request.Slot})))
 	if request.Importer != 0 && asked.Importing.Peer(request.Slot) == 0 {
 		// What is still on its way must not land if the slot is opened again.
 		m.mu.Lock()
@@ -283,6 +283,8 @@ func (m *Mover) answerSlotEmpty(ctx context.Context, request message.SlotEmptyRe
 	if keys > 0 {
 		return false, nil
 	}
-	_, err = m.secure(ctx, asked.Epoch, m.Engine.Log.End())
+	if _, err = m.secure(ctx, asked.Epoch, m.Engine.Log.End()); err == nil {
+		err = m.handOver(ctx, kept, request.Topology, heirOf(request, asked))
+	}
 	return err == nil, err
 }

@@ -83,6 +83,7 @@ func New(config Config) *Mover {
 	control.Settle.Handle(config.Listener, m.answerSettle)
 	config.Listener.HandleStream(stream, m.receive)
 	control.SlotEmpty.Handle(config.Listener, m.answerSlotEmpty)
+	control.Tokens.Handle(config.Listener, m.answerTokens)
 	return m
 }
 

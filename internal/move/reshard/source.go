@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -22,6 +23,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/protocol/message"
 	"github.com/holdfast-kv/holdfast/internal/protocol/migration"
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
+	"github.com/holdfast-kv/holdfast/internal/store/tokens"
 	"github.com/holdfast-kv/holdfast/internal/writelog/log"
 	"github.com/holdfast-kv/holdfast/slots"
 )
@@ -219,7 +221,11 @@ func (s *sender) batches() []slots.Set {
 func (s *sender) copyBatch(ctx context.Context, batch *slots.Set) error {
 	var point log.Offset
 	var opening error
-	snapshot, err := s.Engine.Data.SnapshotSlots(ctx, batch, func() { point, opening = s.tail.pin(s.Engine.Log) })
+	var pinned iter.Seq[tokens.Record]
+	snapshot, err := s.Engine.Data.SnapshotSlots(ctx, batch, func() {
+		point, opening = s.tail.pin(s.Engine.Log)
+		pinned = s.pinTokens()
+	})
 	if err != nil {
 		return err
 	}
@@ -243,7 +249,9 @@ func (s *sender) copyBatch(ctx context.Context, batch *slots.Set) error {
 	if snapshot.Close(); err != nil || opening != nil {
 		return errors.Join(err, opening)
 	}
-	err = s.tail.forward(point)
+	if err = s.copyTokens(ctx, pinned); err == nil {
+		err = s.tail.forward(point)
+	}
 	s.tail.copied.Slots = s.tail.copied.Slots.Union(*batch)
 	return err
 }

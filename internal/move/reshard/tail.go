@@ -12,6 +12,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/move/conduit"
 	"github.com/holdfast-kv/holdfast/internal/move/slotfilter"
 	"github.com/holdfast-kv/holdfast/internal/writelog/log"
+	"github.com/holdfast-kv/holdfast/slots"
 )
 
 // maxLagBytes is how much of the log may pile up while one snapshot is sent.
@@ -23,6 +24,8 @@ type tail struct {
 	table  *dispatch.Table
 	emit   func(db int, command []byte) error
 	copied slotfilter.Filter
+	// tokenSlots has those whose tokens are picked.
+	tokenSlots *slots.Set
 	// doneBySlot lets the source log commands on several slots as they are again.
 	doneBySlot func()
 
@@ -92,6 +95,9 @@ func (t *tail) pick(batch []resp.Command) (err error) {
 		}
 		if t.picked, err = t.copied.Pick(t.picked[:0], spec, command); errors.Is(err, slotfilter.ErrStraddles) {
 			return errors.New("the log has " + spec.FullName() + " on keys of which only some are moving")
+		}
+		if t.carriesToken(command) {
+			t.picked = append(t.picked, command)
 		}
 		if len(t.picked) > 0 {
 			err = t.emit(t.db, t.picked[0].Raw)

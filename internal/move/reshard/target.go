@@ -127,7 +127,7 @@ func (r *receiver) handle(ctx context.Context, message migration.Message, data [
 	for _, action := range r.step(message) {
 		switch action {
 		case migration.Clear:
-			err = r.apply(ctx, []resp.Command{slotfilter.Drop(slots.SetOf(r.attempt.Slots...))})
+			err = r.clear(ctx, slotfilter.Drop(slots.SetOf(r.attempt.Slots...)))
 		case migration.Apply:
 			err = r.apply(ctx, data)
 		case migration.Replicate:
@@ -157,7 +157,11 @@ func (r *receiver) apply(ctx context.Context, data []resp.Command) error {
 	if err := r.Engine.AwaitWritable(ctx); err != nil {
 		return err
 	}
-	if err := r.importer.Apply(data); err != nil {
+	data, err := r.takeTokens(data)
+	if err == nil {
+		err = r.importer.Apply(data)
+	}
+	if err != nil {
 		return err
 	}
 	return r.window.Advance(ctx, r.Engine.Log.End())

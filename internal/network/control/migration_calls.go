@@ -31,6 +31,10 @@ var (
 	// not its shard's serving master in that topology, it answers Unavailable.
 	SlotEmpty = NewCall[message.SlotEmptyRequest, bool]("slot-empty")
 
+	// Tokens gives a master those of HOLDFAST ONCE in a slot that has moved key by key, before the
+	// sender answers SlotEmpty. The last call is answered once its in-sync set has them, on disk too.
+	Tokens = NewCall[message.TokensRequest, bool]("tokens")
+
 	// Survey is asked of any node by the CLI. It describes each slot that has keys.
 	Survey = NewCall[message.SurveyRequest, []message.SlotSurvey]("survey")
 )

@@ -21,6 +21,8 @@ type Options struct {
 	Now int64
 	// MayExpand, unless nil, is asked by Restore before it expands a compressed string.
 	MayExpand func(bytes int) bool
+	// Series takes the texts of some auxiliary fields, by name, in place of Extras.Aux. Each is valid during the call.
+	Series map[string]func(text []byte) error
 }
 
 // Load reads one snapshot into data, and not a byte beyond it. Nothing else may
@@ -43,6 +45,7 @@ type Key struct {
 func Each(r *bufio.Reader, data *keyspace.Keyspace, options Options, visit func(Key) error) (Extras, error) {
 	l := loader{
 		visit:   visit,
+		series:  options.Series,
 		Decoder: rdbio.NewDecoder(r),
 		data:    data,
 		staged:  data.NewValue(keyspace.String),
@@ -73,6 +76,7 @@ type loader struct {
 	visit    func(Key) error
 	visitErr error
 	extras   Extras
+	series   map[string]func([]byte) error
 	db       int
 	// deadline belongs to the next key.
 	deadline int64
@@ -124,7 +128,11 @@ func (l *loader) item(op byte) {
 		l.deadline = max(rdbio.Signed(l.Uint(4), 32)*1000, 1)
 	case rdbio.OpAux:
 		name := string(l.String(&l.First))
-		l.extras.Aux[name] = string(l.String(&l.First))
+		if text, take := l.String(&l.First), l.series[name]; take == nil {
+			l.extras.Aux[name] = string(text)
+		} else if l.Err == nil {
+			l.Err = take(text)
+		}
 	case opFunction:
 		l.extras.Functions = append(l.extras.Functions, l.String(new([]byte)))
 	case opModuleAux:

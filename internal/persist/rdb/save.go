@@ -3,6 +3,7 @@ package rdb
 import (
 	"fmt"
 	"io"
+	"iter"
 	"maps"
 	"slices"
 
@@ -15,6 +16,8 @@ import (
 type Extras struct {
 	// Aux holds named facts, such as "repl-id" and "repl-offset".
 	Aux map[string]string
+	// Series is for Save.
+	Series Series
 	// Functions holds the source of each function library.
 	Functions [][]byte
 	// Compressed asks Save for LZF where that shortens a string. Load leaves it unset.
@@ -23,6 +26,12 @@ type Extras struct {
 	ForValkey bool
 	// Pace, if set, is called by Save after each bit of work. Its error ends the save.
 	Pace func() error
+}
+
+// A Series is an auxiliary field that comes any number of times, after the keys.
+type Series struct {
+	Name  string
+	Texts iter.Seq[[]byte]
 }
 
 // Save writes a whole snapshot, in large writes. The caller closes the snapshot.
@@ -44,6 +53,9 @@ func Save(w io.Writer, snapshot *keyspace.Snapshot, extras Extras) error {
 	})
 	if err != nil {
 		return err
+	}
+	if extras.Series.Texts != nil {
+		e.series(extras.Series)
 	}
 	e.Byte(opEnd)
 	return e.Finish()
@@ -83,6 +95,18 @@ func (e saver) header(counts []keyspace.Counts, extras Extras) {
 	for _, source := range extras.Functions {
 		e.Byte(opFunction)
 		e.String(source)
+	}
+}
+
+func (e saver) series(series Series) {
+	for text := range series.Texts {
+		// Without this it would count among the fields of the head, or of a stream that comes before it.
+		e.selectDB(0, keyspace.Counts{})
+		e.Byte(rdbio.OpAux)
+		e.String([]byte(series.Name))
+		if e.String(text); e.Err != nil {
+			return
+		}
 	}
 }
 

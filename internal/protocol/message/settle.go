@@ -34,3 +34,13 @@ type SettleReply struct {
 	// Databases is how many the target has. Zero stands for one.
 	Databases int `json:"databases,omitempty"`
 }
+
+// TokensRequest is the request of control.Tokens.
+type TokensRequest struct {
+	Group topology.GroupID `json:"group"`
+	// Version is that of the sender's topology, and Target the epoch of the only master that may take it.
+	Version topology.Version `json:"version"`
+	Target  topology.Epoch   `json:"target"`
+	// Page is one of tokens.Pages, or empty after the last.
+	Page []byte `json:"page,omitempty"`
+}
