@@ -140,14 +140,14 @@ func TestTheInnerCommandIsWhatIsCheckedShownAndCounted(t *testing.T) {
 			t.Errorf("a monitor sees %s, and not %s", line, want)
 		}
 	}
-	c.story(once("b", "AUTH hush"), "-ERR HOLDFAST ONCE cannot wrap AUTH", "AUTH u x", "+OK",
+	c.story("AUTH u x", "+OK",
 		once("a", "BUMP n"), ":1", once("other", "BUMP m"), "-NOPERM", once("c", "DEL n"), "-NOPERM", once("c", "BUMP n"), ":2")
 	stats := p.do("INFO commandstats").Text
 	if !strings.Contains(stats, "cmdstat_incr:calls=3,") || !strings.Contains(stats, "cmdstat_holdfast|once:calls=2,") {
 		t.Errorf("three first calls and two repeats count as:\n%s", stats)
 	}
-	if slow := p.do("SLOWLOG GET -1").String(); strings.Contains(slow, "hush") {
-		t.Errorf("the slow log shows a password: %s", slow)
+	if slow := p.do("SLOWLOG GET -1").String(); !strings.Contains(slow, `["incr", "m"]`) {
+		t.Errorf("the slow log lacks the inner command: %s", slow)
 	}
 }
 

@@ -124,7 +124,8 @@ func (s *Store) add(r Record) {
 
 func (s *Store) chunkFor(size int) *chunk {
 	if len(s.chunks) > 0 {
-		if last := s.chunks[len(s.chunks)-1]; last.used+size <= chunkBytes && last.swept < last.used {
+		// Only the newest takes more, or positions would fall.
+		if last := s.chunks[len(s.chunks)-1]; last.start+chunkBytes == s.next && last.used+size <= chunkBytes && last.swept < last.used {
 			return last
 		}
 	}

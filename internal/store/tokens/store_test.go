@@ -88,6 +88,20 @@ func TestAStoreActsAsAMapWithDeadlines(t *testing.T) {
 	}
 }
 
+func TestAChunkStaysClosedWhenThoseAfterItAreFreed(t *testing.T) {
+	s := new(tokens.Store)
+	use := func(id byte, slot slots.Slot, deadline int64, size int) {
+		_ = s.Apply(tokens.AppendUse(nil, tokens.ID{id}, tokens.Digest{}, slot, deadline, make([]byte, size)), 0)
+	}
+	use(1, 0, 100, 1)
+	use(2, 0, 10, 100_000)
+	_ = s.Apply(tokens.Drop(slots.SetOf(slots.Range{First: 1, Last: 1})), 0)
+	s.Sweep(10, noPause)
+	if use(3, 1, 100, 1); s.Find(tokens.ID{3}, 10) == nil {
+		t.Error("a token is lost to an earlier drop of its slot")
+	}
+}
+
 func fill(s *tokens.Store, first, count int, deadline int64) {
 	var r tokens.Record
 	for n := first; n < first+count; n++ {
