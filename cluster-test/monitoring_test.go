@@ -39,6 +39,8 @@ func metricNames(t *testing.T, path string) []string {
 	if err != nil {
 		t.Fatal(err)
 	}
+	// Some fields of INFO begin as metrics do.
+	text = regexp.MustCompile(`(?s)\n## INFO\n.*?\n## `).ReplaceAll(text, nil)
 	return regexp.MustCompile(`\b(holdfast|process|go)_\w*[a-z]\b`).FindAllString(string(text), -1)
 }
 
@@ -47,7 +49,7 @@ func TestAlertsDashboardAndManualNameTheMetricsThatExist(t *testing.T) {
 	g := harness.Start(t, harness.Options{Metrics: true})
 	g.Client().Ping(t.Context())
 	exists := map[string]bool{}
-	for _, p := range []*harness.Process{g.Nodes[0], g.Leader()} {
+	for _, p := range []*harness.Process{g.Nodes[0], g.Leader(), g.AddProxy()} {
 		for sample := range p.Metrics() {
 			name, _, _ := strings.Cut(sample, "{")
 			exists[name], exists[strings.TrimSuffix(name, "_bucket")] = true, true
