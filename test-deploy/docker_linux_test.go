@@ -79,7 +79,10 @@ func TestTheComposeFileFormsAClusterBehindNAT(t *testing.T) {
 		delete(file.Services, "create")
 		containers := map[*machine]service{}
 		for name, service := range file.Services {
-			m := s.newMachine(name, service.Volumes[0].Target)
+			m := s.newMachine(name, instruction("VOLUME"))
+			if name != "proxy" && service.Volumes[0].Target != instruction("VOLUME") {
+				t.Errorf("%s keeps its data in no volume of its own", name)
+			}
 			for _, config := range service.Configs {
 				writeFile(m.path(config.Target), deployed("docker/"+filepath.Base(file.Configs[config.Source].File)))
 			}
@@ -107,9 +110,12 @@ func TestTheComposeFileFormsAClusterBehindNAT(t *testing.T) {
 		if nodes := client.ClusterNodes(t.Context()).Val(); strings.Count(nodes, " "+gateway+":") != 6 {
 			t.Errorf("clients are sent to:\n%s", nodes)
 		}
+		plain := s.client(gateway + ":6379")
+		readKeys(t, plain)
 		creator.succeed(create.env(), []string{"failover", gateway + ":7001", "--yes"})
 		readKeys(t, client)
-		if _, page := harness.Get("http://127.0.0.1:9379/"); !strings.Contains(page, "sentinel-3:26379") {
+		readKeys(t, plain)
+		if _, page := harness.Get("http://127.0.0.1:9379/"); !strings.Contains(page, "sentinel-3:26379") || !strings.Contains(page, ":6379</code>") {
 			t.Errorf("the published status page is: %s", page)
 		}
 	})

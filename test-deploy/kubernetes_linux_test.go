@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"go.yaml.in/yaml/v2"
 
 	"github.com/holdfast-kv/holdfast/cluster-test/harness"
@@ -17,7 +18,7 @@ import (
 
 const namespace = "shop"
 
-// A workload is what the test needs of a StatefulSet or a Job.
+// A workload is what the test needs of a StatefulSet, a Deployment or a Job.
 type workload struct {
 	Kind     string
 	Metadata struct{ Name string }
@@ -60,7 +61,7 @@ type probe struct {
 }
 
 func readWorkload(file string) (w workload) {
-	for decoder := yaml.NewDecoder(strings.NewReader(deployed("kubernetes/" + file))); w.Kind != "StatefulSet" && w.Kind != "Job"; {
+	for decoder := yaml.NewDecoder(strings.NewReader(deployed("kubernetes/" + file))); !slices.Contains([]string{"StatefulSet", "Deployment", "Job"}, w.Kind); {
 		check(decoder.Decode(&w))
 	}
 	return w
@@ -130,10 +131,18 @@ func TestTheManifestsNameThisRelease(t *testing.T) {
 	}
 }
 
+func TestTheKustomizationListsEveryManifest(t *testing.T) {
+	for _, file := range must(os.ReadDir("../deploy/kubernetes")) {
+		if name := file.Name(); name != "kustomization.yaml" && !strings.Contains(deployed("kubernetes/kustomization.yaml"), name) {
+			t.Errorf("kustomization.yaml lacks %s", name)
+		}
+	}
+}
+
 func TestTheManifestsFormAClusterWhosePodsMayMove(t *testing.T) {
 	onSite(t, func(s *site) {
 		var pods []pod
-		for _, w := range []workload{readWorkload("sentinels.yaml"), readWorkload("nodes.yaml")} {
+		for _, w := range []workload{readWorkload("sentinels.yaml"), readWorkload("nodes.yaml"), readWorkload("proxies.yaml")} {
 			for ordinal := range w.Spec.Replicas {
 				pods = append(pods, newPod(s, w, ordinal))
 			}
@@ -149,8 +158,12 @@ func TestTheManifestsFormAClusterWhosePodsMayMove(t *testing.T) {
 		for _, p := range pods {
 			p.await(p.container.Readiness)
 		}
-		sentinel, nodes := pods[0], pods[3:]
+		sentinel, nodes, proxies := pods[0], pods[3:9], pods[9:]
 		writeKeys(t, s.clusterClient(nodes[0].name+":6379"))
+		// This client resolves no name, like one outside Kubernetes.
+		outsider := redis.NewClient(&redis.Options{Addr: proxies[0].ip + ":6379", Password: password, MaxRetries: -1, ReadTimeout: time.Minute})
+		defer outsider.Close()
+		readKeys(t, outsider)
 
 		named := must(s.client(sentinel.name+":26379").Do(t.Context(), "SENTINEL", "get-master-addr-by-name", "mymaster-1").StringSlice())
 		at := slices.IndexFunc(nodes, func(p pod) bool { return p.name == named[0] })
@@ -199,6 +212,7 @@ func TestTheManifestsFormAClusterWhosePodsMayMove(t *testing.T) {
 			p.await(p.container.Readiness)
 		}
 		job.succeed(job.env, []string{"check"})
+		readKeys(t, outsider)
 		readKeys(t, s.clusterClient(master.name+":6379"))
 
 		// A whole restart needs no order.
@@ -214,5 +228,6 @@ func TestTheManifestsFormAClusterWhosePodsMayMove(t *testing.T) {
 			p.await(p.container.Readiness)
 		}
 		readKeys(t, s.clusterClient(master.name+":6379"))
+		readKeys(t, s.client(proxies[1].ip+":6379"))
 	})
 }

@@ -155,6 +155,10 @@ func sample(shards int, text string) statuspage.Page {
 		}
 		group.Shards = append(group.Shards, shard)
 	}
+	status.Proxies = []message.ProxyStatus{
+		{Addr: "10.0.3.1:6379", Hostname: "web-1", State: message.ProxyReady, Clients: 212, HeldClients: 3},
+		{Addr: "10.0.3.2" + text + ":6379", Hostname: "web-2" + text, Version: text, State: message.ProxyNotReady + message.ProxyState(text), Problem: "no master answers it" + text},
+	}
 	group.Jobs = []topology.Job{{ID: 1, State: topology.JobRunning, Summary: "rebalance by memory" + text, Total: 900, Moved: 340}}
 	group.Migrations = []topology.Migration{{Source: 1, Target: 3, Slots: []slots.Range{{First: 0, Last: slots.Slot(slots.Count / shards / 5)}}}}
 	ended := time.Now()
@@ -182,7 +186,7 @@ func TestThePageFitsAnyScreenAndKeepsTextAsText(t *testing.T) {
 		b.expect(`document.querySelectorAll("tbody tr").length`, fmt.Sprint(c.shards))
 		b.expectNoInjection()
 		if c.text != "" {
-			for _, selector := range []string{"h1", "#attention", "#jobs", "#failovers", "#history", "#shard-1", "#sentinels"} {
+			for _, selector := range []string{"h1", "#attention", "#jobs", "#failovers", "#history", "#shard-1", "#sentinels", "#proxies"} {
 				b.awaitText(selector, shown)
 			}
 			b.expect(`/[\x1b\u202e]/.test(document.documentElement.outerHTML)`, "false")

@@ -32,7 +32,7 @@ func TestOtherProjectsToolsReadACluster(t *testing.T) {
 	check(client.RPush(t.Context(), "queue", 1, 2, 3).Err())
 
 	t.Run("promtool", func(t *testing.T) {
-		for _, p := range []*harness.Process{master, g.Leader()} {
+		for _, p := range []*harness.Process{master, g.Leader(), g.AddProxy()} {
 			_, metrics := harness.Get(p.URL("/metrics"))
 			lint := exec.Command(harness.Tool(t, "promtool"), "check", "metrics")
 			lint.Stdin = strings.NewReader(metrics)

@@ -13,7 +13,7 @@ import (
 	"github.com/holdfast-kv/holdfast/cluster-test/harness"
 )
 
-var units = []string{"holdfast-sentinel.service", "holdfast-node@.service"}
+var units = []string{"holdfast-sentinel.service", "holdfast-node@.service", "holdfast-proxy.service"}
 
 func TestSystemdFindsNoFaultInTheUnits(t *testing.T) {
 	t.Parallel()
@@ -22,7 +22,7 @@ func TestSystemdFindsNoFaultInTheUnits(t *testing.T) {
 		writeFile(filepath.Join(dir, unit), strings.ReplaceAll(deployed("systemd/"+unit), programPath, harness.Binary("holdfast")))
 	}
 	// It only warns of a directive that it does not know.
-	if output := run(t, dir, analyze, "verify", "./"+units[0], "./holdfast-node@7000.service"); strings.Contains(output, "holdfast") {
+	if output := run(t, dir, analyze, "verify", "./"+units[0], "./holdfast-node@7000.service", "./"+units[2]); strings.Contains(output, "holdfast") {
 		t.Error(output)
 	}
 }
@@ -53,6 +53,7 @@ func TestTheUnitsFormAClusterThatFillsTheDashboard(t *testing.T) {
 		for _, unit := range services {
 			state = append(state, "/var/lib/"+directive(unit, "StateDirectory"))
 		}
+		services = append(services, deployed("systemd/"+units[2]))
 		for range 3 {
 			m := s.newMachine("machine", state...)
 			check(os.CopyFS(m.path("/etc/holdfast"), os.DirFS("../deploy/systemd")))
@@ -70,7 +71,8 @@ func TestTheUnitsFormAClusterThatFillsTheDashboard(t *testing.T) {
 		s.machines[0].succeed(nil, strings.Fields("create --sentinels 10.0.0.1:26379 --cluster-secret-file /etc/holdfast/cluster-secret --shards 3 --yes"))
 		client := s.clusterClient("10.0.0.2:7001")
 		writeKeys(t, client)
-		for _, query := range append(dashboardQueries(t), `count(up == 1) == 9`, `absent(ALERTS{alertstate="firing"})`) {
+		readKeys(t, s.client("10.0.0.3:6379"))
+		for _, query := range append(dashboardQueries(t), `count(up == 1) == 12`, `absent(ALERTS{alertstate="firing"})`) {
 			harness.Eventually(t, "Prometheus has data for "+query, func() bool {
 				readKeys(t, client)
 				client.HGet(t.Context(), keys[0], "a field of a string")

@@ -1,7 +1,8 @@
-# Three sentinels, and three shards with a replica each. See docs/install.md.
+# Three sentinels, three shards with a replica each, and a proxy. See docs/install.md.
 #
+# Plain clients connect to the proxy, from anywhere that reaches its port.
 # Nodes announce their service names, which only containers on this network can resolve.
-# For other clients, set HOLDFAST_HOST to an address of this machine, other than loopback.
+# For other cluster clients, set HOLDFAST_HOST to an address of this machine, other than loopback.
 name: holdfast
 
 x-holdfast: &holdfast
@@ -72,6 +73,11 @@ services:
     command: node /etc/holdfast.conf --cluster-enabled yes --memory-ceiling 15% --port 7006 --announce-ip ${HOLDFAST_HOST:-node-6}
     volumes: ["node-6:/data"]
     ports: ["${HOLDFAST_HOST:-127.0.0.1}:7006:7006", "${HOLDFAST_HOST:-127.0.0.1}:17006:17006"]
+
+  proxy:
+    <<: *server
+    command: proxy /etc/holdfast.conf --memory-ceiling 5%
+    ports: ["${HOLDFAST_HOST:-127.0.0.1}:${HOLDFAST_PROXY_PORT:-6379}:6379"]
 
   create:
     <<: *holdfast

@@ -109,6 +109,31 @@ groups:
           summary: "A sentinel does not answer the leader"
           description: holdfast sentinels names it. Start it, or see its log.
 
+  - name: holdfast-proxies
+    rules:
+      # A shard that is down has an alert of its own.
+      - alert: HoldfastProxyCutOff
+        expr: holdfast_proxy_shards_linked < clamp_min(holdfast_proxy_shards, 1) unless on (job) holdfast_shard_state{state=~"down|failing-over"} == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "The proxy {{ $labels.instance }} does not reach every master"
+          description: holdfast status or its log says why. It needs the nodes' control ports and the cluster secret.
+
+      - alert: HoldfastProxyFailsCommands
+        expr: increase(holdfast_proxy_timed_out_total[5m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "Commands at the proxy {{ $labels.instance }} waited for a master in vain"
+          description: holdfast status says which shard is down. If none is, see the log of the proxy.
+
+      - alert: HoldfastProxyClosesClients
+        expr: sum without (reason) (increase(holdfast_proxy_clients_closed_total{reason=~"in_doubt|memory"}[5m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The proxy {{ $labels.instance }} has closed clients whose last commands may or may not have run"
+          description: Its log says why. If that is maxmemory-clients, give it more memory. Otherwise see holdfast events.
+
   - name: holdfast-processes
     rules:
       - alert: HoldfastNothingAnswers

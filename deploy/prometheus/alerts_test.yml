@@ -432,3 +432,48 @@ tests:
             exp_annotations:
               summary: A TLS certificate of a expires within 3 days
               description: Replace its file, which the process reads without a restart. Trust a new authority everywhere before you drop the old one.
+
+  - name: a proxy lacks a master, at first because the shard is down
+    interval: 1m
+    input_series:
+      - {series: 'holdfast_proxy_shards{job="holdfast",instance="a"}', values: 3x9}
+      - {series: 'holdfast_proxy_shards_linked{job="holdfast",instance="a"}', values: 2x9}
+      - {series: 'holdfast_shard_state{job="holdfast",instance="s",group="g",shard="1",state="down"}', values: 1x3 0x5}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: HoldfastProxyCutOff}
+      - eval_time: 6m
+        alertname: HoldfastProxyCutOff
+        exp_alerts:
+          - exp_labels: {job: holdfast, instance: a, severity: warning}
+            exp_annotations:
+              summary: The proxy a does not reach every master
+              description: holdfast status or its log says why. It needs the nodes' control ports and the cluster secret.
+
+  - name: a proxy's commands time out
+    interval: 1m
+    input_series:
+      - {series: 'holdfast_proxy_timed_out_total{job="holdfast",instance="a"}', values: 0x3 2x3}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: HoldfastProxyFailsCommands}
+      - eval_time: 5m
+        alertname: HoldfastProxyFailsCommands
+        exp_alerts:
+          - exp_labels: {job: holdfast, instance: a, severity: critical}
+            exp_annotations:
+              summary: Commands at the proxy a waited for a master in vain
+              description: holdfast status says which shard is down. If none is, see the log of the proxy.
+
+  - name: a proxy closes subscribers, and later a client in doubt
+    interval: 1m
+    input_series:
+      - {series: 'holdfast_proxy_clients_closed_total{job="holdfast",instance="a",reason="subscriber"}', values: 0+5x7}
+      - {series: 'holdfast_proxy_clients_closed_total{job="holdfast",instance="a",reason="in_doubt"}', values: 0x3 1x3}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: HoldfastProxyClosesClients}
+      - eval_time: 5m
+        alertname: HoldfastProxyClosesClients
+        exp_alerts:
+          - exp_labels: {job: holdfast, instance: a, severity: warning}
+            exp_annotations:
+              summary: The proxy a has closed clients whose last commands may or may not have run
+              description: Its log says why. If that is maxmemory-clients, give it more memory. Otherwise see holdfast events.

@@ -1,5 +1,5 @@
 # Scrapes the hosts of docs/install.md. Give each deployment one job, whose name starts
-# with "holdfast", for its nodes and its sentinels alike.
+# with "holdfast", for its nodes, sentinels and proxies alike.
 global:
   scrape_interval: 15s
   evaluation_interval: 15s
@@ -24,3 +24,6 @@ scrape_configs:
           - 10.0.0.1:9701
           - 10.0.0.2:9701
           - 10.0.0.3:9701
+          - 10.0.0.1:9702
+          - 10.0.0.2:9702
+          - 10.0.0.3:9702
