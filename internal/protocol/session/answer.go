@@ -140,7 +140,8 @@ func (r *Router) adopt(s *Session, count int, state State, at *shard) {
 	before := s.traits
 	after, queued, _ := s.state.Parts()
 	s.transaction.follow(&s.queue, count, before, after, queued)
-	if s.traits = after; len(state) == 0 {
+	// A frame that ends one transaction and begins the next can leave the same State, with another queue.
+	if s.traits = after; len(state) == 0 && !after.Has(InMulti) {
 		return
 	}
 	for i := range s.seats {

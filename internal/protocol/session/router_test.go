@@ -90,6 +90,19 @@ func TestATransactionFollowsItsKeys(t *testing.T) {
 	s.expect("b: run exec;", "a: attach", "a: run set 2;set 3;exec; refill=2", "client: done;", "a: run get 2;")
 }
 
+func TestAnEarlierTransactionsQueueDoesNotRun(t *testing.T) {
+	s := newStage(t, Options{}, groupOf("1", "2"))
+	s.send("multi", "set 2")
+	s.answer("b", "ok;queued;", stateOf(InMulti, 1))
+	s.expect("b: attach", "b: run multi;set 2;", "client: ok;queued;")
+	s.send("discard", "multi", "set 1")
+	s.answer("a", "ok;ok;queued;", nil)
+	s.expect("a: attach", "a: run set 2;discard;multi;set 1; refill=1", "client: ok;ok;queued;")
+	s.router.Learn(groupOf("", "12"))
+	s.send("exec")
+	s.expect("b: attach", "b: run set 1;exec; refill=1")
+}
+
 func TestATransactionWhoseKeysHavePartedIsRefused(t *testing.T) {
 	s := newStage(t, Options{}, groupOf("12", "3"))
 	s.send("watch 1", "multi", "set 2")

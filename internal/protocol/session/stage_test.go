@@ -80,7 +80,7 @@ func (s *stage) wait(span time.Duration) {
 
 var stagedCommands = map[string]Command{
 	"get": {}, "set": {Writes: true}, "xread": {Role: Waits}, "blpop": {Role: Waits, Writes: true}, "tracking": {Role: Stateful},
-	"watch": {Role: Watches}, "multi": {Role: Begins}, "exec": {Role: Executes, Writes: true},
+	"watch": {Role: Watches}, "multi": {Role: Begins}, "discard": {Role: Discards}, "exec": {Role: Executes, Writes: true},
 	"flushall": {Reach: AllSlots, Writes: true}, "subscribe": {Reach: AllShards, Role: Subscribes},
 }
 

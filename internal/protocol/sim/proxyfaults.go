@@ -8,6 +8,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/base/topology"
 	"github.com/holdfast-kv/holdfast/internal/protocol/authority"
 	"github.com/holdfast-kv/holdfast/internal/protocol/message"
+	"github.com/holdfast-kv/holdfast/slots"
 )
 
 // FirstProxySeed is the first of the seeds whose groups also have proxies.
@@ -48,13 +49,14 @@ var proxyThemes = []theme{
 		fit: func(w *world, s *setup) {
 			s.shards, s.replicas, s.minReplicas, s.manualRestart, s.gossips = 1, 1, -1, false, false
 			s.persistence, s.hold = pick(w, snapshots, everySecond), w.span(10)
+			s.keep, s.mixed = w.span(6), false
 		},
 		open: func(master *host) {
-			master.runFor(master.upTo(master.span(2)))
-			master.partitionFor(master.span(4), master.proxyHosts[:1], master.sentinelHosts)
-			master.partitionFor(master.span(0.5), master.proxyHosts[:1], []*host{master})
-			master.runFor(master.span(0.3))
-			master.stopShard()
+			master.awaitFiles()
+			master.lastsFor(master.span(pick(master.world, 1.0, 5)), master.cut(master.sentinelHosts, master.proxyHosts))
+			master.lastsFor(master.span(0.5), master.cut([]*host{master}, master.proxyHosts))
+			master.runFor(master.span(0.4))
+			master.blackOut()
 		},
 	},
 	// A shard gives away its slots while a proxy cannot hear it, and then fails or goes.
@@ -62,24 +64,31 @@ var proxyThemes = []theme{
 		faults: []string{"reshard", "break-link", "stall-link", "planned-failover", "cut-off-proxy"},
 		fit: func(w *world, s *setup) {
 			s.shards, s.replicas, s.cluster, s.minReplicas, s.manualRestart = 2, 1, true, -1, false
-			s.hold, s.keep = w.span(10), w.span(6)
+			s.hold, s.keep, s.loss, s.lag, s.latency = w.span(10), w.span(6), 0, 0, s.downAfter/1000
+			s.persistence = pick(w, snapshots, everySecond, s.persistence)
 		},
 		open: func(master *host) {
-			master.runFor(master.upTo(master.span(2)))
+			master.awaitFiles()
+			remove, idle := master.chance(0.3), func() bool { return master.group().RunningJob() == nil }
+			master.runUntil(master.span(2), idle)
 			master.lastsFor(master.span(3), master.cut([]*host{master}, master.proxyHosts))
-			master.emptyShard(master, master.chance(0.3))
-			if master.runFor(master.span(1.2)); master.chance(0.6) {
-				master.stopShard()
+			master.emptyShard(master, remove)
+			master.runFor(master.span(0.2))
+			if master.runUntil(master.span(2.5), idle); !remove {
+				master.blackOut()
 			}
 		},
 	},
 	// Slots move away from a master whose replica lags, and which then dies.
 	{
 		faults: []string{"kill", "break-link", "planned-failover"},
-		fit:    func(_ *world, s *setup) { s.shards, s.replicas, s.cluster, s.minReplicas = 2, 1, true, -1 },
+		fit: func(_ *world, s *setup) {
+			s.shards, s.replicas, s.cluster, s.minReplicas = 2, 1, true, -1
+			s.mode, s.loss, s.lag, s.latency = topology.Sync, 0, 0, s.downAfter/1000
+		},
 		open: func(master *host) {
 			master.runUntil(master.span(2), func() bool { return master.group().RunningJob() == nil })
-			master.emptyShard(master, false)
+			master.startJob(topology.Move{Target: 2, Slots: []slots.Range{{First: key(0).slot(), Last: key(0).slot()}, {First: key(1).slot(), Last: key(1).slot()}}})
 			master.runUntil(master.span(1), func() bool { return master.node.sending })
 			master.lastsFor(master.span(1), master.cut([]*host{master}, master.nodeHosts[2:3]))
 			master.runUntil(master.span(0.3), func() bool { return !master.node.sending })
@@ -144,6 +153,23 @@ func (t *tunnel) snipe(often bool) {
 		t.world.after(t.upTo(t.setup.latency), t.conn.reset)
 	default:
 		t.ambush(t.host)
+	}
+}
+
+// awaitFiles gives a node time to save the accounts, lest their loss give away that of the receipts.
+func (h *host) awaitFiles() {
+	h.runFor(h.span(0.3))
+	old := h.disk.synced
+	h.runUntil(h.span(3), func() bool { return h.disk.synced != old })
+}
+
+// blackOut cuts the power of a host's shard.
+func (h *host) blackOut() {
+	shard := h.group().ShardOf(h.disk.id)
+	for _, other := range h.nodeHosts {
+		if shard != nil && shard.Has(other.disk.id) {
+			other.crash(powerCut)
+		}
 	}
 }
 

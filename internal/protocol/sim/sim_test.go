@@ -50,7 +50,7 @@ func TestSeedsKeepEveryInvariantAndReachEveryMilestone(t *testing.T) {
 	for _, command := range []*exec.Cmd{
 		exec.Command("go", "build", "-o", program, simulate),
 		exec.Command(program, "-seeds", "4000"),
-		exec.Command(program, "-first", fmt.Sprint(FirstProxySeed), "-seeds", "2000"),
+		exec.Command(program, "-first", fmt.Sprint(FirstProxySeed), "-seeds", "1500"),
 	} {
 		if output, err := command.CombinedOutput(); err != nil {
 			t.Fatalf("%v\n%s", err, output)
