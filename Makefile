@@ -120,7 +120,7 @@ FAULT_RUNS = 10
 
 torture-faults:
 	go test ./cluster-test -count=1 -timeout 0 -v -run 'TestFaults$$' -fault-seed $(FAULT_SEED) -fault-runs $(FAULT_RUNS) -faults-per-run 50
-	go test ./cluster-test -count=1 -timeout 0 -v -run TestFaultSuite -all-variants
+	go test ./cluster-test -count=1 -timeout 0 -v -run 'TestFaultSuite|Lapse' -all-variants -await-lapse
 
 # Far more random commands and Lua programs than make test compares with Valkey and Redis.
 torture-peers:

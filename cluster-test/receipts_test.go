@@ -9,9 +9,12 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/holdfast-kv/holdfast/cluster-test/harness"
 	"github.com/holdfast-kv/holdfast/internal/base/topology"
@@ -69,7 +72,7 @@ func (d *doubt) settle(recovered float64) error {
 	proxy := d.group.Proxies[0]
 	stored, counted := proxy.Client().Get(d.t.Context(), d.key).Val(), proxy.Metrics()[recoveredMetric]
 	if d.reply != int64(1) || stored != "1" || counted != recovered {
-		return fmt.Errorf("INCR answered %v, %v; the key is %q; %v replies were recovered", d.reply, d.err, stored, counted)
+		return errors.Join(fmt.Errorf("INCR answered %v; the key is %q; %v replies were recovered", d.reply, stored, counted), d.err)
 	}
 	return nil
 }
@@ -132,6 +135,25 @@ var receiptStories = map[string]story{
 			}
 		})
 		return d.settle(0)
+	},
+	"a stream that ends after a receipt": func(t *testing.T, program string) error {
+		const size = 16 << 20
+		g := startProxied(t, harness.Options{Replicas: 1, DownAfter: calm, NodeProgram: program})
+		before, master, replicas, client := g.Shard(1), g.Master(1), g.Replicas(1), g.Proxies[0].Client()
+		mustRun(t, client, "SET other 1")
+		taken, appended := infoNumber(replicas[0], "total_net_repl_input_bytes"), make(chan *redis.IntCmd, 1)
+		g.Network.OneWay(harness.Slow, []*harness.Process{master}, replicas)
+		go func() { appended <- client.Append(t.Context(), "key", strings.Repeat("v", size)) }()
+		harness.Eventually(t, "the replica has the start of the write", func() bool {
+			return infoNumber(replicas[0], "total_net_repl_input_bytes") > taken+10_000
+		})
+		g.Network.Between(harness.Reset, []*harness.Process{master}, replicas)
+		master.Kill()
+		g.AwaitFailover(before)
+		if reply, stored := <-appended, client.StrLen(t.Context(), "key"); reply.Val() != size || stored.Val() != size {
+			return errors.Join(fmt.Errorf("APPEND answered %d; then %v", reply.Val(), stored), reply.Err())
+		}
+		return nil
 	},
 	"a move of the slot": func(t *testing.T, program string) error {
 		g := startProxied(t, harness.Options{Shards: 2, DownAfter: calm, NodeProgram: program})

@@ -120,7 +120,7 @@ func TestFaultSuiteCatchesBrokenVariants(t *testing.T) {
 			}
 			if run := storyOf(v); run != nil {
 				if err = run(t, program); err == nil {
-					t.Fatal("it passes the story of ", v.CaughtBy)
+					t.Fatal("it passes the story of", v.CaughtBy)
 				}
 				t.Log(err)
 				return
