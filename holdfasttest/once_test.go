@@ -3,8 +3,10 @@ package holdfasttest_test
 import (
 	"fmt"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -59,7 +61,19 @@ func TestABlockedCallWithATokenGoesOnAtTheNextMaster(t *testing.T) {
 	popper.Send("HOLDFAST ONCE 1 BLPOP q 0")
 	reader.Send("HOLDFAST ONCE 2 XREAD BLOCK 0 STREAMS s $")
 	c.Await("INFO clients", "...blocked_clients:2...")
+	next := shard.ReplicasOf(shard.Masters()[0])[0]
+	nodetest.Dial(t, next).Expect("CLIENT PAUSE 600000 WRITE", "+OK")
 	shard.Failover(shard.Masters()[0])
+	monitor := nodetest.Dial(t, next)
+	monitor.Expect("MONITOR", "+OK")
+	nodetest.Dial(t, next).Expect("CLIENT UNPAUSE", "+OK")
+	line := ""
+	for !strings.Contains(line, "XREAD") && line != nodetest.Closed {
+		line = monitor.Receive()
+	}
+	if !strings.Contains(line, "1-1") {
+		t.Errorf("the new master is not told where the reader was: %s", line)
+	}
 	c.Expect("RPUSH q x y", ":2")
 	c.Expect("XADD s 2-1 f v", `"2-1"`)
 	popper.Expect("", `["q", "x"]`)
@@ -112,4 +126,41 @@ func TestClientsThatRetryWithTheirTokensCountExactly(t *testing.T) {
 	progress()
 	shard.Kill(shard.Masters()[0])
 	progress()
+}
+
+func TestATokenAndAReceiptComeBackFromTheFileTogether(t *testing.T) {
+	t.Parallel()
+	shard := holdfasttest.Shard(t, 0, "appendonly yes")
+	c, master := nodetest.Dial(t, shard.Proxy()), shard.Masters()[0]
+	for range 2 {
+		c.Expect("HOLDFAST ONCE 1 INCR n", ":1")
+		c.Expect("HOLDFAST ONCE 2 GET m", "nil")
+		c.Expect("MSET m 1 other 1", "+OK")
+		shard.Kill(master)
+		shard.Restart(master)
+	}
+	c.Expect("GET n", `"1"`)
+}
+
+func TestATokenLapsesAfterItsRetention(t *testing.T) {
+	t.Parallel()
+	node := holdfasttest.Node(t)
+	c := nodetest.Dial(t, node.Addr())
+	c.Expect("HOLDFAST ONCE 1 INCR n", ":1")
+	node.AdvanceClock(5 * time.Minute)
+	c.Expect("HOLDFAST ONCE 1 INCR n", ":1")
+	node.AdvanceClock(5 * time.Minute)
+	c.Await("INFO stats", "...holdfast_once_memory:0...")
+	c.Expect("HOLDFAST ONCE 1 INCR n", ":2")
+}
+
+func TestAClusterClientFindsATokensShard(t *testing.T) {
+	t.Parallel()
+	client := redis.NewClusterClient(&redis.ClusterOptions{Addrs: holdfasttest.Cluster(t, 2, 0).Addrs()})
+	defer client.Close()
+	for _, key := range []string{"a", "b", "a", "b"} {
+		if got, err := client.Do(t.Context(), "HOLDFAST", "ONCE", "token", "INCR", key).Int(); got != 1 || err != nil {
+			t.Errorf("INCR %s => %d, %v", key, got, err)
+		}
+	}
 }

@@ -9,13 +9,9 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/base/topology"
 	"github.com/holdfast-kv/holdfast/internal/network/control"
 	"github.com/holdfast-kv/holdfast/internal/protocol/message"
+	"github.com/holdfast-kv/holdfast/internal/testing/freeport"
 	"github.com/holdfast-kv/holdfast/internal/testing/wait"
 )
-
-func (p *process) awaitSessionsLevel() {
-	p.t.Helper()
-	wait.Until(p.t, "the feature level has risen", func() bool { return p.topology().Level >= topology.LevelSessions })
-}
 
 func (c *client) expectSilence() {
 	c.t.Helper()
@@ -25,16 +21,8 @@ func (c *client) expectSilence() {
 	}
 }
 
-func startMoveOfTokens(t *testing.T) move {
-	m := startMove(t)
-	for _, p := range []*process{m.source, m.target, m.sourceReplica, m.targetReplica} {
-		p.awaitSessionsLevel()
-	}
-	return m
-}
-
 func TestInAClusterATokenBelongsToItsCommandsSlot(t *testing.T) {
-	m := startMoveOfTokens(t)
+	m := startMove(t)
 	here := fmt.Sprint(" ", m.source.addr())
 	m.target.connect().story(once("a", "INCR {b}n"), "-MOVED 3300"+here, once("a", "PUBLISH news one"), "-MOVED 0"+here)
 	m.sourceReplica.connect().story("READONLY", "+OK", once("a", "GET {b}n"), "-MOVED 3300"+here)
@@ -48,7 +36,7 @@ func TestInAClusterATokenBelongsToItsCommandsSlot(t *testing.T) {
 }
 
 func TestTokensMoveWithWholeSlots(t *testing.T) {
-	m := startMoveOfTokens(t)
+	m := startMove(t)
 	m.source.expect(once("stays", "INCR {c}n"), ":1")
 	m.source.useTokens("copied")
 	job := m.beginHidden(2 * stroll)
@@ -67,7 +55,7 @@ func TestTokensMoveWithWholeSlots(t *testing.T) {
 }
 
 func TestATargetForgetsTheTokensOfAMoveThatIsCancelled(t *testing.T) {
-	m := startMoveOfTokens(t)
+	m := startMove(t)
 	m.source.useTokens("a")
 	job := m.begin(stroll / 4)
 	wait.Until(t, "tokens reach the target's replica", func() bool { return m.targetReplica.info("holdfast_once_tokens") != "0" })
@@ -79,7 +67,7 @@ func TestATargetForgetsTheTokensOfAMoveThatIsCancelled(t *testing.T) {
 }
 
 func TestTokensMoveKeyByKey(t *testing.T) {
-	m := startMoveOfTokens(t)
+	m := startMove(t)
 	m.source.useTokens("n")
 	m.open()
 	m.source.expect(once("open", "APPEND {b}1 +"), ":4")
@@ -96,9 +84,20 @@ func TestTokensMoveKeyByKey(t *testing.T) {
 }
 
 func TestTokensReturnFromASlotThatIsClosedAgain(t *testing.T) {
-	m := startMoveOfTokens(t)
+	m := startMove(t)
 	m.open()
 	m.target.expectAsking(once("a", "INCR {b}n"), ":1")
 	m.target.expectAsking("DEL {b}n", ":1")
 	m.source.connect().story(setSlot("STABLE"), "+OK", once("a", "INCR {b}n"), ":1", "EXISTS {b}n", ":0")
+}
+
+func TestTokensWaitUntilTheWholeGroupCanKeepThem(t *testing.T) {
+	g := startGroup(t, calm)
+	ask(g, control.Register, message.RegisterRequest{
+		Group: topology.DefaultGroup, Host: "127.0.0.1", Port: freeport.For(t), CommitMode: topology.Sync, Level: topology.LevelLosses,
+		Member: topology.Member{Node: topology.NewID[topology.NodeID](), Run: topology.NewID[topology.RunID]()},
+	})
+	master := g.addNode()
+	g.create([]*process{master})
+	master.connect().story(once("a", "INCR n"), "-ERR HOLDFAST ONCE needs feature level 2", "EXISTS n", ":0")
 }

@@ -6,8 +6,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-
-	"github.com/holdfast-kv/holdfast/internal/testing/wait"
 )
 
 func once(token any, command string) string { return fmt.Sprint("HOLDFAST ONCE ", token, " ", command) }
@@ -151,13 +149,11 @@ func TestTheInnerCommandIsWhatIsCheckedShownAndCounted(t *testing.T) {
 	}
 }
 
-func TestTokensAreBoundedInSizeAndTime(t *testing.T) {
-	p := startNode(t, "--once-max-memory", "1mb", "--once-retention", "1")
+func TestTokensAndTheirRepliesAreBounded(t *testing.T) {
+	p := startNode(t, "--once-max-memory", "1mb")
 	c := p.connect()
 	c.story("SETRANGE huge 5000000 x", ":5000001", once("a", "GETDEL huge"), `"\x00`, once("a", "GETDEL huge"), "-ERR The command has run")
-	c.story("CONFIG SET once-retention 600", "+OK", once("b", "INCR n"), ":1")
-	wait.Until(t, "the first token is freed", func() bool { return p.info("holdfast_once_tokens") == "1" })
-	c.story(once("a", "GETDEL huge"), "nil", "SETRANGE large 1100000 x", ":1100001", once("c", "GET large"), `"\x00`,
+	c.story(once("b", "INCR n"), ":1", "SETRANGE large 1100000 x", ":1100001", once("c", "GET large"), `"\x00`,
 		once("d", "INCR n"), "-OOM The command was not run", once("b", "INCR n"), ":1", "INCR n", ":2")
 	p.expectInfo("holdfast_once_refused", "1")
 }
@@ -213,7 +209,6 @@ func TestARepeatWaitsUntilTheFirstCallIsCommitted(t *testing.T) {
 	g := startGroup(t, calm)
 	master, v := g.addNodeBehindValve()
 	g.create([]*process{master, g.addNode()})
-	master.awaitSessionsLevel()
 	open := v.shut(t)
 	first, repeat := master.connect(), master.connect()
 	first.send(once("a", "GET k"))

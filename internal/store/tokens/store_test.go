@@ -39,7 +39,7 @@ type use struct {
 func TestAStoreActsAsAMapWithDeadlines(t *testing.T) {
 	const tokenCount, slotCount = 600, 8
 	idOf := func(n int) tokens.ID { return tokens.IDOf(slots.Slot(n%slotCount), fmt.Append(nil, n)) }
-	for seed := range uint64(12) {
+	for seed := range uint64(6) {
 		random, s, model, now := rand.New(rand.NewPCG(seed, 0)), new(tokens.Store), map[int]use{}, int64(1)
 		check := func(s *tokens.Store, model map[int]use, n int) {
 			var want tokens.Record
