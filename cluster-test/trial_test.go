@@ -152,6 +152,7 @@ func (r *trial) harm(round fault.Round) {
 func (r *trial) judgeLosses(round fault.Round) {
 	for _, loss := range r.group.Status().Group.OpenLosses() {
 		if r.setup.MayRecordLoss(round, loss.Shard == r.harmed) {
+			r.t.Logf("round %d recorded a loss, which excuses a proxy for closing clients", len(r.failure.Notes))
 			r.group.MustCLI("acknowledge-loss", fmt.Sprint(loss.Shard), "--yes")
 		} else {
 			r.t.Errorf("shard %d has recorded a loss: %s", loss.Shard, loss.Reason)
