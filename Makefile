@@ -63,17 +63,19 @@ test-secure:
 	HOLDFAST_TEST_SECURE=1 $(TEST) ./cluster-test -run '^($(SECURE_TESTS))$$'
 
 # Real client libraries, through a failover. Needs npm, and micromamba for Python's.
+# Sidekiq and phpredis skip without Debian's ruby-sidekiq, php-cli and php-redis.
 # Also go-redis's own suite, which needs root and redis-server.
 PYTHON_CLIENTS := $(CURDIR)/.cache/tools/python-clients
 
-test-clients: $(PYTHON_CLIENTS) test-clients/javascript/node_modules
+test-clients: $(PYTHON_CLIENTS)/.installed test-clients/javascript/node_modules
 	cd test-clients && PATH="$(PYTHON_CLIENTS)/bin:$$PATH" go test -count=1 -timeout 20m $(TESTFLAGS) .
 
-$(PYTHON_CLIENTS):
-	micromamba create --quiet --yes --prefix $@ --override-channels --channel conda-forge python=3.12 redis-py=7.4.0 rq=2.4.1
+$(PYTHON_CLIENTS)/.installed: test-clients/python/environment.yml
+	rm -rf "$(@D)"
+	micromamba create --quiet --yes --prefix "$(@D)" --override-channels --channel conda-forge --file $< && touch "$@"
 
-test-clients/javascript/node_modules: test-clients/javascript/package.json
-	cd $(@D) && npm install --no-package-lock --no-audit --no-fund --ignore-scripts && touch node_modules
+test-clients/javascript/node_modules: test-clients/javascript/package-lock.json
+	cd $(@D) && npm ci --no-audit --no-fund --ignore-scripts && touch node_modules
 
 # Packages, the files under deploy/, and the status page in a browser. Each test skips without its tool.
 test-deploy:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"testing"
 	"time"
 
@@ -22,7 +23,10 @@ func startAsynq(t *testing.T, d deployment) application {
 		Concurrency: 2, LogLevel: asynq.FatalLevel, TaskCheckInterval: often, DelayedTaskCheckInterval: often,
 		RetryDelayFunc: func(int, error, *asynq.Task) time.Duration { return 0 },
 	})
-	must(t, "starting the worker", server.Start(asynq.HandlerFunc(echoOnSecondTry)))
+	handlers := asynq.NewServeMux()
+	handlers.HandleFunc("echo", echoOnSecondTry)
+	handlers.HandleFunc("count", func(_ context.Context, task *asynq.Task) error { return noteRun(d.runs, task.Payload()) })
+	must(t, "starting the worker", server.Start(handlers))
 	t.Cleanup(server.Shutdown)
 	return asynqQueue{asynq.NewClientFromRedisClient(redis), asynq.NewInspectorFromRedisClient(redis)}
 }
@@ -33,6 +37,38 @@ func echoOnSecondTry(ctx context.Context, task *asynq.Task) error {
 	}
 	_, err := task.ResultWriter().Write(task.Payload())
 	return err
+}
+
+func noteRun(runs string, number []byte) error {
+	file, err := os.OpenFile(runs, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(file, "%s\n", number)
+	return errors.Join(err, file.Close())
+}
+
+func (q asynqQueue) send(n int) error {
+	_, err := q.client.Enqueue(asynq.NewTask("count", fmt.Append(nil, n)), asynq.TaskID(itemKey(n)), asynq.Retention(time.Hour))
+	return err
+}
+
+func (q asynqQueue) receive(n int) error {
+	return retry(func() error {
+		info, err := q.inspector.GetTaskInfo("default", itemKey(n))
+		if err != nil {
+			return err
+		}
+		return expect(info.State, nil)("completed")
+	})
+}
+
+func (q asynqQueue) settle(int) error {
+	queue, err := q.inspector.GetQueueInfo("default")
+	if err != nil {
+		return err
+	}
+	return expect(queue.Size-queue.Completed, nil)("0")
 }
 
 func (q asynqQueue) put(n int) error {

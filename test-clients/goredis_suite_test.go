@@ -36,10 +36,14 @@ func TestGoRedissOwnSuitePassesAsOnRedis(t *testing.T) {
 		t.Setenv(suiteVariable, buildSuite(t))
 	}
 	harness.Sandbox(t, func() {
-		// The suite takes most of its time asleep, so both run at once.
+		// The suite takes most of its time asleep, so all run at once.
 		awaitRedis := startSuite(t, nodetest.StartPeer(t, nodetest.Redis))
 		awaitHoldfast := startSuite(t, harness.StartStandalone(t, "--enable-debug-command", "yes").Addr())
-		compareOutcomes(t, awaitRedis(), awaitHoldfast())
+		g := harness.Start(t, harness.Options{Proxies: 1, DownAfter: defaultDownAfter, NodeArgs: []string{"--enable-debug-command", "yes"}})
+		awaitProxy := startSuite(t, g.ProxyAddrs()[0])
+		redis := awaitRedis()
+		compareOutcomes(t, "A node", redis, awaitHoldfast())
+		compareOutcomes(t, "A proxy", redis, awaitProxy())
 	})
 }
 
@@ -90,7 +94,7 @@ func startSuite(t *testing.T, address string) (await func() map[string]outcome) 
 	}
 }
 
-func compareOutcomes(t *testing.T, redis, holdfast map[string]outcome) {
+func compareOutcomes(t *testing.T, server string, redis, holdfast map[string]outcome) {
 	wanted, passed := 0, 0
 	for _, name := range slices.Sorted(maps.Keys(redis)) {
 		if redis[name].State != "passed" {
@@ -104,7 +108,7 @@ func compareOutcomes(t *testing.T, redis, holdfast map[string]outcome) {
 			t.Logf("%s %s at line %d: %.300s", name, ours.State, ours.Failure.Location.LineNumber, why)
 		}
 	}
-	t.Logf("Holdfast passes %d of the %d specs that Redis passes", passed, wanted)
+	t.Logf("%s passes %d of the %d specs that Redis passes", server, passed, wanted)
 	if wanted < fewestSpecs || 100*passed < requiredPercent*wanted {
 		t.Errorf("at least %d%% of at least %d specs must pass", requiredPercent, fewestSpecs)
 	}

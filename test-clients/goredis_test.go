@@ -33,6 +33,8 @@ func dialGoRedis(t *testing.T, d deployment) redis.UniversalClient {
 	const minBackoff, maxBackoff = 20 * time.Millisecond, 500 * time.Millisecond
 	var client redis.UniversalClient
 	switch d.way {
+	case proxy:
+		client = redis.NewClient(&redis.Options{Addr: d.addresses[0], DB: d.database, ReadTimeout: 35 * time.Second})
 	case standalone:
 		client = redis.NewClient(&redis.Options{
 			Addr: d.addresses[0], MaxRetries: retries, MinRetryBackoff: minBackoff, MaxRetryBackoff: maxBackoff,
@@ -58,6 +60,27 @@ func startGoRedis(t *testing.T, d deployment) application {
 
 func (c goRedis) put(n int) error  { return c.Set(c.ctx, itemKey(n), n, time.Hour).Err() }
 func (c goRedis) find(n int) error { return expect(c.Get(c.ctx, itemKey(n)).Result())(fmt.Sprint(n)) }
+
+func (c goRedis) send(n int) error {
+	var counted *redis.IntCmd
+	_, err := c.TxPipelined(c.ctx, func(p redis.Pipeliner) error {
+		counted = p.Incr(c.ctx, "transactions")
+		return nil
+	})
+	return errors.Join(
+		expect(counted.Val(), err)(fmt.Sprint(n+1)),
+		expect(c.Incr(c.ctx, "sent").Result())(fmt.Sprint(n+1)),
+		c.RPush(c.ctx, "numbers", n).Err(),
+	)
+}
+
+func (c goRedis) receive(n int) error {
+	return expect(c.BLPop(c.ctx, 0, "numbers").Result())(fmt.Sprintf("[numbers %d]", n))
+}
+
+func (c goRedis) settle(total int) error {
+	return errors.Join(expect(c.Get(c.ctx, "sent").Result())(fmt.Sprint(total)), expect(c.LLen(c.ctx, "numbers").Result())("0"))
+}
 
 func (c goRedis) exercise() error {
 	_, pipelineErr := c.Pipelined(c.ctx, func(p redis.Pipeliner) error {

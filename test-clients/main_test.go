@@ -1,11 +1,13 @@
 // Package clients runs real client libraries, unmodified, against each way of
-// running a node, and takes the masters away from under them. It is a module of
-// its own so that Holdfast does not depend on them. Run it with: make test-clients
+// running a node and through a proxy, and takes the masters away from under them.
+// It is a module of its own so that Holdfast does not depend on them.
+// Run it with: make test-clients
 //
 // Each library has just the settings that docs/applications.md recommends.
 package clients
 
 import (
+	"fmt"
 	"os"
 	"testing"
 	"time"
@@ -15,30 +17,52 @@ import (
 
 func TestMain(m *testing.M) { os.Exit(harness.Main(m)) }
 
-// The ways of running a node, and the group that Sentinel clients ask for.
+// The ways of connecting, and the group that Sentinel clients ask for.
 const (
 	standalone = "standalone"
 	sentinel   = "sentinel"
 	cluster    = "cluster"
+	proxy      = "proxy"
 	group      = "mymaster"
 )
 
-// A deployment is what a library connects to: a node, the sentinels, or a cluster's nodes.
+// The libraries' settings must outlast a failover at the default down-after-milliseconds.
+const defaultDownAfter = 3 * time.Second
+
+// A deployment is what a library connects to: a node, the sentinels, a cluster's nodes, or a proxy.
 type deployment struct {
 	way       string
 	addresses []string
 	// disrupt takes every master away, and returns once there are masters again.
 	disrupt func()
+	// Libraries share a proxy, so each has its own database. Jobs note their numbers in the file runs.
+	database int
+	runs     string
+}
+
+func (d deployment) url() string { return fmt.Sprintf("redis://%s/%d", d.addresses[0], d.database) }
+
+// environment is what a program or a worker needs to use a proxy.
+func (d deployment) environment() []string {
+	return []string{"REDIS_URL=" + d.url(), "RQ_REDIS_URL=" + d.url(), "RUNS=" + d.runs}
 }
 
 // An application is one library at work, on connections that last throughout.
 type application interface {
 	// exercise uses the library's main features, and checks the results.
 	exercise() error
-	// put stores item number n, or enqueues it as a job.
+
+	// With a direct connection, put stores item number n, or enqueues it as a job. That is safe to repeat.
 	put(n int) error
 	// find fails unless the item or job is there.
 	find(n int) error
+
+	// Through a proxy, send counts n and pushes it to a list, or enqueues it as a job. That is not safe to repeat.
+	send(n int) error
+	// receive waits for the list's next element, which must be n, or for the result of job n.
+	receive(n int) error
+	// settle fails unless just so many numbers were sent, and none is left that could yet be delivered.
+	settle(total int) error
 }
 
 var libraries = []struct {
@@ -62,18 +86,17 @@ func deploy(t *testing.T, way string) deployment {
 	if way == standalone {
 		// With nothing to fail over to, it restarts from the snapshot that it saves.
 		node := harness.StartStandalone(t)
-		return deployment{way, []string{node.Addr()}, func() {
+		return deployment{way: way, addresses: []string{node.Addr()}, disrupt: func() {
 			harness.Stop(node)
 			node.Start()
 		}}
 	}
-	// The libraries' retries must outlast a failover at the default setting.
-	options := harness.Options{Replicas: 1, DownAfter: 3 * time.Second}
+	options := harness.Options{Replicas: 1, DownAfter: defaultDownAfter}
 	if way == cluster {
 		options.Shards = 3
 	}
 	g := harness.Start(t, options)
-	d := deployment{way, g.SentinelAddrs(), func() { killMasters(g) }}
+	d := deployment{way: way, addresses: g.SentinelAddrs(), disrupt: func() { killMasters(g) }}
 	if way == cluster {
 		d.addresses = nil
 		for _, node := range g.Nodes {

@@ -14,8 +14,8 @@ import (
 )
 
 // A process is an application in another language. Its arguments are the way and
-// the addresses. It reads the lines "exercise 0", "put N" and "find N", and
-// answers each with "ok" or a line that says what failed.
+// the addresses. It reads lines such as "exercise 0" and "put 7", which name the methods,
+// and answers each with "ok" or a line that says what failed.
 type process struct {
 	command  *exec.Cmd
 	requests io.Writer
@@ -25,6 +25,7 @@ type process struct {
 func program(interpreter, script string) func(*testing.T, deployment) application {
 	return func(t *testing.T, d deployment) application {
 		command := exec.CommandContext(t.Context(), harness.Tool(t, interpreter), append([]string{script, d.way}, d.addresses...)...)
+		command.Env = append(command.Environ(), d.environment()...)
 		var log bytes.Buffer
 		command.Stderr, command.WaitDelay = &log, time.Second
 		requests, err := command.StdinPipe()
@@ -56,3 +57,7 @@ func (p *process) ask(verb string, n int) error {
 func (p *process) exercise() error  { return p.ask("exercise", 0) }
 func (p *process) put(n int) error  { return p.ask("put", n) }
 func (p *process) find(n int) error { return p.ask("find", n) }
+
+func (p *process) send(n int) error       { return p.ask("send", n) }
+func (p *process) receive(n int) error    { return p.ask("receive", n) }
+func (p *process) settle(total int) error { return p.ask("settle", total) }

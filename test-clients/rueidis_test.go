@@ -16,7 +16,7 @@ type rueidisClient struct {
 }
 
 func startRueidis(t *testing.T, d deployment) application {
-	options := rueidis.ClientOption{InitAddress: d.addresses}
+	options := rueidis.ClientOption{InitAddress: d.addresses, SelectDB: d.database}
 	if d.way == sentinel {
 		options.Sentinel.MasterSet = group
 	}
@@ -38,6 +38,27 @@ func (c rueidisClient) put(n int) error { return c.set(itemKey(n), fmt.Sprint(n)
 
 func (c rueidisClient) find(n int) error {
 	return expect(c.getCached(itemKey(n)).ToString())(fmt.Sprint(n))
+}
+
+func (c rueidisClient) send(n int) error {
+	replies := c.DoMulti(c.ctx, c.B().Incr().Key("sent").Build(), c.B().Rpush().Key("numbers").Element(fmt.Sprint(n)).Build())
+	return errors.Join(
+		expect(replies[0].AsInt64())(fmt.Sprint(n+1)),
+		replies[1].Error(),
+		// An invalidation that a failover lost would leave this stale for good.
+		retry(func() error { return expect(c.getCached("sent").ToString())(fmt.Sprint(n + 1)) }),
+	)
+}
+
+func (c rueidisClient) receive(n int) error {
+	return expect(c.Do(c.ctx, c.B().Blpop().Key("numbers").Timeout(0).Build()).AsStrSlice())(fmt.Sprintf("[numbers %d]", n))
+}
+
+func (c rueidisClient) settle(total int) error {
+	return errors.Join(
+		expect(c.getCached("sent").ToString())(fmt.Sprint(total)),
+		expect(c.Do(c.ctx, c.B().Llen().Key("numbers").Build()).AsInt64())("0"),
+	)
 }
 
 func (c rueidisClient) exercise() error {

@@ -1,4 +1,6 @@
-import { equal, ok } from "node:assert/strict";
+import { deepEqual, equal, ok } from "node:assert/strict";
+import { once } from "node:events";
+import { appendFileSync } from "node:fs";
 import { FlowProducer, Queue, QueueEvents, Worker } from "bullmq";
 import { addresses, connectIoredis, loggingErrors, serve } from "./driven.js";
 
@@ -10,16 +12,23 @@ const flows = loggingErrors(new FlowProducer({ connection }));
 const events = loggingErrors(new QueueEvents(name, { connection }));
 
 /**
- * Adds a job's own number to its children's results. A flaky job fails once.
+ * Adds a job's own number to its children's results. A flaky job fails once, and a counted one notes its run.
  * @param {import("bullmq").Job<{n: number, flaky?: boolean}>} job
- * @returns {Promise<number>}
+ * @returns {Promise<number | {counted: number}>}
  */
 async function sum(job) {
   if (job.data.flaky && job.attemptsMade === 0) {
     throw new Error("once more");
   }
+  if (job.name === "count") {
+    appendFileSync(process.env.RUNS, `${job.data.n}\n`);
+    return { counted: job.data.n };
+  }
   return Object.values(await job.getChildrenValues()).reduce((a, b) => a + b, job.data.n);
 }
+
+const completed = [];
+events.on("completed", ({ returnvalue }) => returnvalue?.counted !== undefined && completed.push(returnvalue.counted));
 
 const worker = loggingErrors(new Worker(name, sum, { connection, concurrency: 4 }));
 await Promise.all([worker.waitUntilReady(), events.waitUntilReady()]);
@@ -43,6 +52,16 @@ async function listWorkers(retries = addresses.length) {
 await serve({
   put: (n) => queue.add("item", { n }, { jobId: `item-${n}` }),
   find: async (n) => equal((await queue.getJob(`item-${n}`)).data.n, n),
+  send: (n) => queue.add("count", { n }),
+  async receive(n) {
+    while (!completed.includes(n)) {
+      await once(events, "completed");
+    }
+  },
+  async settle(total) {
+    equal(completed.length, total);
+    deepEqual(await queue.getJobCounts("wait", "active", "failed"), { wait: 0, active: 0, failed: 0 });
+  },
   async exercise() {
     const delayed = await queue.add("delayed", { n: 7, flaky: true }, { delay: 50, attempts: 2, priority: 1 });
     equal(await delayed.waitUntilFinished(events), 7);

@@ -2,7 +2,7 @@
 import { createInterface } from "node:readline";
 import { Cluster, Redis } from "ioredis";
 
-/** @type {string} "standalone", "sentinel" or "cluster" */
+/** @type {string} "standalone", "sentinel", "cluster" or "proxy" */
 export const way = process.argv[2];
 
 /** @type {{host: string, port: number}[]} */
@@ -26,6 +26,9 @@ export function loggingErrors(emitter) {
  * @returns {Redis | Cluster}
  */
 export function connectIoredis(options = {}) {
+  if (way === "proxy") {
+    return loggingErrors(new Redis(process.env.REDIS_URL, options));
+  }
   if (way === "cluster") {
     const retries = { maxRedirections: 100, retryDelayOnFailover: 200, retryDelayOnClusterDown: 200 };
     return loggingErrors(new Cluster(addresses, { ...retries, redisOptions: options }));
@@ -35,7 +38,7 @@ export function connectIoredis(options = {}) {
 }
 
 /**
- * @param {Record<"exercise" | "put" | "find", (n: number) => Promise<unknown>>} actions
+ * @param {Record<string, (n: number) => Promise<unknown>>} actions
  * @returns {Promise<never>}
  */
 export async function serve(actions) {

@@ -18,6 +18,14 @@ async function publishAndReceive() {
 await serve({
   put: (n) => client.set(`item:${n}`, n, "EX", 3600),
   find: async (n) => equal(await client.get(`item:${n}`), String(n)),
+  async send(n) {
+    deepEqual(await client.multi().incr("transactions").exec(), [[null, n + 1]]);
+    equal(await client.addTo("scripts", 1), n + 1);
+    equal(await client.incr("sent"), n + 1);
+    await client.rpush("numbers", n);
+  },
+  receive: async (n) => deepEqual(await client.blpop("numbers", 0), ["numbers", String(n)]),
+  settle: async (total) => deepEqual([await client.get("sent"), await client.llen("numbers")], [String(total), 0]),
   async exercise() {
     await client.pipeline().hset("{a}user", { name: "Ada" }).zadd("{a}scores", 1.5, "a").rpush("{a}queue", "job").exec();
     deepEqual({ ...(await client.hgetall("{a}user")) }, { name: "Ada" });

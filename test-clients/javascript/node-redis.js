@@ -3,6 +3,7 @@ import { createClient, createCluster, createSentinel } from "redis";
 import { addresses, loggingErrors, serve, way } from "./driven.js";
 
 const create = {
+  proxy: () => createClient({ url: process.env.REDIS_URL }),
   standalone: () => createClient({ socket: addresses[0] }),
   sentinel: () => createSentinel({ name: "mymaster", sentinelRootNodes: addresses }),
   cluster: () =>
@@ -26,6 +27,13 @@ async function publishAndReceive() {
 await serve({
   put: (n) => client.set(`item:${n}`, String(n)),
   find: async (n) => equal(await client.get(`item:${n}`), String(n)),
+  async send(n) {
+    deepEqual(await client.multi().incr("transactions").exec(), [n + 1]);
+    const [sent] = await Promise.all([client.incr("sent"), client.rPush("numbers", String(n))]);
+    equal(sent, n + 1);
+  },
+  receive: async (n) => equal((await client.blPop("numbers", 0)).element, String(n)),
+  settle: async (total) => deepEqual([await client.get("sent"), await client.lLen("numbers")], [String(total), 0]),
   async exercise() {
     await Promise.all([
       client.hSet("user", { name: "Ada" }),

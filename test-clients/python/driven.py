@@ -1,5 +1,6 @@
 """What the Python programs share: their connection, and the test's requests."""
 
+import os
 import sys
 import traceback
 from collections.abc import Callable
@@ -11,6 +12,8 @@ from redis.cluster import ClusterNode, RedisCluster
 
 def connect(**options: Any) -> redis.Redis | RedisCluster:
     way = sys.argv[1]
+    if way == "proxy":
+        return redis.Redis.from_url(os.environ["REDIS_URL"], **options)
     addresses = [(host, int(port)) for host, port in (address.split(":") for address in sys.argv[2:])]
     options["socket_timeout"] = 5
     if way == "cluster":
@@ -25,8 +28,14 @@ def expect(got: object, want: object) -> None:
         raise AssertionError(f"got {got!r}, want {want!r}")
 
 
-def serve(exercise: Callable[[], None], put: Callable[[int], None], find: Callable[[int], None]) -> None:
-    actions: dict[str, Callable[[int], None]] = {"exercise": lambda _: exercise(), "put": put, "find": find}
+def note_run(n: int) -> int:
+    with open(os.environ["RUNS"], "a") as runs:
+        runs.write(f"{n}\n")
+    return n
+
+
+def serve(exercise: Callable[[], None], *others: Callable[[int], None]) -> None:
+    actions = {"exercise": lambda _: exercise()} | {action.__name__: action for action in others}
     answers, sys.stdout = sys.stdout, sys.stderr
     for line in sys.stdin:
         verb, number = line.split()

@@ -17,6 +17,20 @@ def find(n: int) -> None:
     expect(client.get(f"item:{n}"), str(n))
 
 
+def send(n: int) -> None:
+    expect(client.pipeline().incr("transactions").execute(), [n + 1])
+    expect(client.incr("sent"), n + 1)
+    client.rpush("numbers", n)
+
+
+def receive(n: int) -> None:
+    expect(client.blpop(["numbers"]), ("numbers", str(n)))
+
+
+def settle(total: int) -> None:
+    expect((client.get("sent"), client.llen("numbers")), (str(total), 0))
+
+
 def exercise() -> None:
     pipeline = client.pipeline()
     pipeline.hset("user", mapping={"name": "Ada"}).zadd("scores", {"a": 1.5}).rpush("queue", "job")
@@ -50,4 +64,4 @@ def change_cached() -> None:
                 time.sleep(0.01)
 
 
-serve(exercise, put, find)
+serve(exercise, put, find, send, receive, settle)

@@ -1,0 +1,55 @@
+"""Celery, as broker and result backend. Its worker imports this file too."""
+
+import os
+
+from celery import Celery, chord
+from celery.exceptions import TimeoutError
+
+from driven import expect, note_run, serve
+
+app = Celery("jobs", broker=os.environ["REDIS_URL"], backend=os.environ["REDIS_URL"])
+# Remote control and gossip subscribe, and a failover closes subscribers. The worker
+# would then requeue tasks that it has begun but not yet acknowledged, and run them twice.
+app.conf.worker_enable_remote_control = False
+count = app.task(note_run, name="count")
+
+
+@app.task(name="total")
+def total(numbers):
+    return sum(numbers)
+
+
+def send(n):
+    count.apply_async((n,), task_id=f"counted-{n}")
+
+
+def await_result(result):
+    # Celery looks for a result before it subscribes again, and misses one that comes in between.
+    while True:
+        try:
+            return result.get(timeout=2)
+        except TimeoutError:
+            pass
+
+
+def receive(n):
+    expect(await_result(app.AsyncResult(f"counted-{n}")), n)
+
+
+def settle(_):
+    expect(app.backend.client.exists("celery", "unacked"), 0)
+
+
+def exercise():
+    expect(await_result(chord([total.s([1, 2]), total.s([3])])(total.s())), 6)
+    with app.connection() as connection:
+        events = []
+        capturing = app.events.Receiver(connection, handlers={"*": events.append}).itercapture(timeout=30)
+        while not events:
+            next(capturing)
+        capturing.close()
+        expect(events[0]["hostname"].startswith("celery@"), True)
+
+
+if __name__ == "__main__":
+    serve(exercise, send, receive, settle)

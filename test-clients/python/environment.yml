@@ -1,0 +1,18 @@
+# The libraries under test, and those that they are built on.
+channels:
+  - conda-forge
+dependencies:
+  - python=3.12
+  - amqp=5.3.1
+  - billiard=4.3.1
+  - celery=5.6.3
+  - click=8.5.0
+  - click-didyoumean=0.3.1
+  - click-plugins=1.1.1.2
+  - click-repl=0.3.0
+  - kombu=5.6.2
+  - python-dateutil=2.9.0.post0
+  - redis-py=7.4.0
+  - rq=2.4.1
+  - tzlocal=5.4.4
+  - vine=5.1.0
