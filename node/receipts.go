@@ -16,7 +16,8 @@ const receiptsField = "holdfast-receipts-1"
 // saveReceipts comes at a snapshot's point.
 func (d *dataSet) saveReceipts(extras *rdb.Extras) {
 	if saved := d.engine.Receipts.Snapshot(); len(saved) > 0 {
-		extras.Aux[receiptsField] = string(saved)
+		// They follow the keys, as a replica looks for the size of the data in a head of limited length.
+		extras.Series = append(extras.Series, rdb.Series{Name: receiptsField, Texts: slices.Values([][]byte{saved})})
 	}
 }
 

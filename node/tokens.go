@@ -13,7 +13,7 @@ const tokensField = "holdfast-tokens-1"
 
 // saveTokens comes at a snapshot's point.
 func (d *dataSet) saveTokens(extras *rdb.Extras) {
-	extras.Series = rdb.Series{Name: tokensField, Texts: tokens.Pages(d.engine.ViewTokens(nil))}
+	extras.Series = append(extras.Series, rdb.Series{Name: tokensField, Texts: tokens.Pages(d.engine.ViewTokens(nil))})
 }
 
 // loadTokens returns the store that a load with these options fills.

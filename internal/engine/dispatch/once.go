@@ -32,9 +32,8 @@ type onceCall struct {
 	spec  Spec
 	inner *Spec
 	plan  *plan
-	// words is the whole command, and asSent says that no name in it was replaced.
-	words  [][]byte
-	asSent bool
+	// words is the whole command.
+	words [][]byte
 
 	id     tokens.ID
 	digest tokens.Digest
@@ -70,9 +69,9 @@ func (cl *Client) screenOnce(p *plan) error {
 	if c.once == nil {
 		c.once = new(onceCall)
 	}
-	o, name := c.once, words[onceWords]
+	o := c.once
 	table.ResolveOffered(words[onceWords:])
-	*o = onceCall{spec: *inner, inner: inner, plan: p, words: words, asSent: !p.renamed && string(name) == string(words[onceWords])}
+	*o = onceCall{spec: *inner, inner: inner, plan: p, words: words}
 	o.spec.Run, o.spec.Weigh = runOnce, nil
 
 	// As with a new name, the text that was sent must not reach the log.
@@ -232,13 +231,4 @@ func (w *waiter) endsOnce() bool {
 	}
 	c.once.timedOut, w.held = true, true
 	return true
-}
-
-// pinned returns a blocked XREAD as it is now, for a proxy to send again, or nil.
-func (o *onceCall) pinned() []byte {
-	var w resp.Writer
-	if o.asSent && o.inner.Flags.Has(ReadOnly) {
-		w.Command(o.words...)
-	}
-	return w.Buffer
 }

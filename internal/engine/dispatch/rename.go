@@ -53,6 +53,17 @@ func (t *Table) ResolveOffered(args [][]byte) *Spec {
 	return t.Resolve(args)
 }
 
+// asOffered undoes restoreName, in a copy.
+func (t *Table) asOffered(args [][]byte) [][]byte {
+	own := lookup(t.byName, args[0])
+	for name, spec := range t.renamed {
+		if spec == own {
+			return append([][]byte{[]byte(name)}, args[1:]...)
+		}
+	}
+	return args
+}
+
 // restoreName reports whether a client's arguments call a command, and gives that its own name.
 func (t *Table) restoreName(args [][]byte) bool {
 	spec := t.lookupOffered(args[0])

@@ -1,7 +1,7 @@
 package dispatch
 
 import (
-	"bytes"
+	"slices"
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
@@ -171,6 +171,8 @@ func (s *Session) conclude(p *plan, err error) error {
 	c, refused := &s.client.call, s.writeRefused
 	switch s.writeRefused = false; {
 	case err == errBlocked: //nolint:errorlint // It is never wrapped.
+	case c.lastScript != nil && c.lastScript.abandoned:
+		// Its effects never reach the log.
 	case c.changed || c.rewritten || c.affected:
 		s.sign(p, err)
 	case refused && !p.flags.Has(RunsQueue):
@@ -211,15 +213,25 @@ func (s *Session) announceWait() {
 	if cl.call.Spec.Flags.Has(Blocking) && s.progress.Count() == 0 && cl.waiting.Load() == nil {
 		m.Flags = session.Blocked
 	}
-	if w := cl.blockedOn; w != nil && w.raw != nil && cl.call.Spec.Flags.Has(ReadOnly) {
-		var pinned resp.Writer
-		if pinned.Command(cl.call.Args...); !bytes.Equal(pinned.Buffer, w.raw) {
-			m.Body = pinned.Buffer
-		}
-	} else if w != nil && cl.call.wrapped() {
-		m.Body = cl.call.once.pinned()
+	if cl.blockedOn != nil {
+		m.Body = cl.call.pinned()
 	}
 	s.send(cl.Conn.Awaited(), &m)
+}
+
+// pinned returns a blocked XREAD as it is now, in a client's words, or nil for any other command.
+func (c *Call) pinned() []byte {
+	table := &c.engine.Table
+	var wrapper [][]byte
+	if c.wrapped() {
+		wrapper = table.asOffered(c.once.words[:onceWords])
+	}
+	if !table.Resolve(c.Args).Flags.Has(ReadOnly) {
+		return nil
+	}
+	var w resp.Writer
+	w.Command(slices.Concat(wrapper, table.asOffered(c.Args))...)
+	return w.Buffer
 }
 
 // Interrupt ends the session's wait, if it is in one, and then the session. Any goroutine may call it.

@@ -20,10 +20,13 @@ func (detour) Error() string { return "the command goes back to its proxy" }
 
 var (
 	errLeaderless error = detour{session.Later, resp.Error("MASTERDOWN The command was not run: its shard has had no master for hold-timeout")}
-	errElsewhere  error = detour{session.Later, resp.Error("TRYAGAIN The command was not run: its slots have been on the move for hold-timeout")}
+	errElsewhere  error = detour{session.Later, errStillMoving}
 )
 
-const errOtherShard = resp.Error("ERR Script attempted to access a key of another shard. Give its keys one hash tag, as in {user1}:name")
+const (
+	errStillMoving = resp.Error("TRYAGAIN The command was not run: its slots have been on the move for hold-timeout")
+	errOtherShard  = resp.Error("ERR Script attempted to access a key of another shard. Give its keys one hash tag, as in {user1}:name")
+)
 
 // turnsAway ends the frame at the running command if an error is one that another attempt may cure.
 func (s *Session) turnsAway(err error) bool {
@@ -34,7 +37,7 @@ func (s *Session) turnsAway(err error) bool {
 	} else if open, ok := errors.AsType[redirection](err); ok && s.refusal == nil {
 		// The slot is open, and its keys move one by one.
 		if err = errElsewhere; strings.HasPrefix(open.Error(), "ASK ") {
-			err, refusal.Slot = detour{session.Ask, errElsewhere.(detour).cause}, s.client.batch.plans[s.client.batch.next-1].slot
+			err, refusal.Slot = detour{session.Ask, errStillMoving}, s.client.batch.plans[s.client.batch.next-1].slot
 		}
 	}
 	d, ok := errors.AsType[detour](err)

@@ -91,6 +91,21 @@ func TestAConnectionGoesOnAtANewMasterAsItWas(t *testing.T) {
 	reading.Expect("", `[["events", [["2-1", ["new", "entry"]]]]]`)
 }
 
+func TestARenamedReadOfNewEntriesMissesNoneInAFailover(t *testing.T) {
+	t.Parallel()
+	g := holdfasttest.Shard(t, 1, "rename-command xread follow")
+	s := stage{g, t, g.Proxy()}
+	plain, wrapped := s.dial(), s.dial()
+	plain.Send("FOLLOW BLOCK 0 STREAMS events $")
+	wrapped.Send("HOLDFAST ONCE token FOLLOW BLOCK 0 STREAMS events $")
+	s.awaitBlocked("events", "2")
+	s.Failover(s.MasterOf("events"))
+	s.direct("events").Expect("XADD events 1-1 new entry", `"1-1"`)
+	for _, c := range []*nodetest.Conn{plain, wrapped} {
+		c.Expect("", `[["events", [["1-1", ["new", "entry"]]]]]`)
+	}
+}
+
 func TestASubscriberHearsEveryShardOnceAndIsClosedAtAGap(t *testing.T) {
 	s := onCluster(t, 1)
 	c, other := s.dial(), s.dial()

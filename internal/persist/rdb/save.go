@@ -17,7 +17,7 @@ type Extras struct {
 	// Aux holds named facts, such as "repl-id" and "repl-offset".
 	Aux map[string]string
 	// Series is for Save.
-	Series Series
+	Series []Series
 	// Functions holds the source of each function library.
 	Functions [][]byte
 	// Compressed asks Save for LZF where that shortens a string. Load leaves it unset.
@@ -54,8 +54,8 @@ func Save(w io.Writer, snapshot *keyspace.Snapshot, extras Extras) error {
 	if err != nil {
 		return err
 	}
-	if extras.Series.Texts != nil {
-		e.series(extras.Series)
+	for _, series := range extras.Series {
+		e.series(series)
 	}
 	e.Byte(opEnd)
 	return e.Finish()

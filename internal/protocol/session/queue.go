@@ -44,7 +44,7 @@ type Command struct {
 }
 
 // needsWhole reports whether one shard's share of the command would be a wrong result.
-func (c Command) needsWhole() bool { return c.Reach == AllSlots || c.Role == Subscribes }
+func (c Command) needsWhole() bool { return c.Reach >= AllShards && c.Role != Waits }
 
 // A queued command lies in its queue's text and slots.
 type queued struct {
