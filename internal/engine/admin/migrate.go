@@ -146,6 +146,10 @@ func (m migration) transfer(c *Call, target *migrationTarget, names [][]byte) er
 
 // ship moves keys of an open slot to another shard of the group.
 func (m migration) ship(c *Call, target *migrationTarget, slot slots.Slot, names [][]byte) error {
+	// A failover here could otherwise take the receipt of a write, and leave its key on the target.
+	if err := c.AwaitCommit(target.timeout); err != nil {
+		return resp.Error("TRYAGAIN the keys have writes that the replicas lack")
+	}
 	shipment, err := c.State().Escort.Ship(slot)
 	if err != nil {
 		return resp.Errorf("TRYAGAIN %v", err)

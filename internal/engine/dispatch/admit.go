@@ -108,8 +108,8 @@ func (cl *Client) admit(d *demand, state *State) error {
 	if err := cl.refusal(d, state); err != nil {
 		return err
 	}
-	// In a cluster, PUBLISH goes to the other nodes and not to the log.
-	logs := d.flags.Has(MayReplicate|ChangesCache) && state.Role == Master && (state.Slots == nil || d.hasKey || !d.flags.Has(PubSub))
+	// In a cluster, PUBLISH goes to the other nodes, and to the log only for the sake of sessions.
+	logs := d.flags.Has(MayReplicate|ChangesCache) && state.Role == Master && (state.Slots == nil || d.hasKey || !d.flags.Has(PubSub) || cl.call.posts(state))
 	if (logs || d.flags.Has(Write|ReadOnly|Scripting)) && !cl.hasLease(state) {
 		return errNoLease
 	}

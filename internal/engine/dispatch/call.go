@@ -50,6 +50,9 @@ type Call struct {
 	affected bool
 	// memo is logged with the effects, after priorMemo if there are two. Both are empty between commands.
 	memo, priorMemo []byte
+	// postings are delivered once they are logged. postedMemos has the commands that carry those which are not in memo.
+	postings    []posting
+	postedMemos []byte
 	// once is nil until the client sends HOLDFAST ONCE.
 	once *onceCall
 	// dependsOn is the offset after the last write that the reply may reveal.

@@ -1,6 +1,9 @@
 package dispatch
 
 import (
+	"context"
+	"time"
+
 	"github.com/holdfast-kv/holdfast/internal/network/server"
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/writelog/log"
@@ -60,12 +63,26 @@ func (c *Call) DependOnShared() {
 	}
 }
 
+// AwaitCommit waits, under its stripes, until all that the command has seen is committed.
+func (c *AdminCall) AwaitCommit(patience time.Duration) error {
+	if c.state.Gate == nil || c.state.Gate.Passed(c.dependsOn) {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	c.engine.Log.Wake()
+	return c.state.Gate.Wait(c.dependsOn, ctx.Done())
+}
+
 // DependOnLog holds the reply until all that has been logged is committed.
 func (c *Call) DependOnLog() { c.dependOn(c.engine.Log.End()) }
 
 // commit logs the effects, holds all output until they are committed, and
 // releases the stripes. In a chain, it may leave all that to a later command.
 func (c *Call) commit(raw []byte) {
+	if len(c.postings) > 0 {
+		c.post()
+	}
 	if c.changed && c.Logging() || c.effects.count > 0 {
 		c.appendEffects(raw)
 	}
@@ -76,7 +93,7 @@ func (c *Call) commit(raw []byte) {
 	mayOwe := chain.mayOwe
 	if chain.mayOwe = false; len(chain.unlogged) > 0 {
 		// Output for other clients needs the offset now.
-		if mayOwe && c.invalidations.messages == nil && len(c.afterLog) == 0 {
+		if mayOwe && c.invalidations.messages == nil && len(c.afterLog)+len(c.postings) == 0 {
 			chain.owing, chain.holds, c.held = chain.owing|c.held, 0, 0
 			return
 		}
@@ -93,6 +110,9 @@ func (c *Call) commit(raw []byte) {
 		}
 		clear(c.afterLog)
 		c.afterLog, c.changedSlots = reuse(c.afterLog), reuse(c.changedSlots)
+	}
+	if len(c.postings) > 0 {
+		c.deliverPostings(hold)
 	}
 	if c.roaming {
 		c.endRoaming()

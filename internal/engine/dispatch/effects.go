@@ -106,7 +106,7 @@ const maxJoinedBytes = 16 << 10
 // them if it can, or else in the log.
 func (c *Call) appendEntry(firstDB, lastDB int, entry []byte) {
 	if chain := &c.client.chain; chain.mayOwe || len(chain.unlogged) > 0 {
-		if firstDB == c.DB() && lastDB == firstDB && len(entry)+len(c.memo) <= briefBytes {
+		if firstDB == c.DB() && lastDB == firstDB && len(entry)+len(c.memo)+len(c.postedMemos) <= briefBytes {
 			chain.unlogged = append(c.takeMemo(chain.unlogged, entry), entry...)
 			return
 		}
@@ -129,6 +129,7 @@ func (c *Call) appendEntry(firstDB, lastDB int, entry []byte) {
 // takeMemo appends the command that carries the memo of an entry, if there is a memo.
 func (c *Call) takeMemo(to, entry []byte) []byte {
 	if len(c.memo) > 0 {
+		to, c.postedMemos = append(to, c.postedMemos...), resp.Recycle(c.postedMemos)
 		if len(c.priorMemo) > 0 {
 			to, c.priorMemo = log.AppendMemo(to, c.priorMemo, true), resp.Recycle(c.priorMemo)
 		}

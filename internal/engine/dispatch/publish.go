@@ -7,6 +7,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/base/config"
 	"github.com/holdfast-kv/holdfast/internal/network/pubsub"
 	"github.com/holdfast-kv/holdfast/internal/network/server"
+	"github.com/holdfast-kv/holdfast/internal/protocol/session"
 	"github.com/holdfast-kv/holdfast/slots"
 )
 
@@ -53,6 +54,11 @@ func (c *Call) Publish(kind pubsub.Kind, channel, message []byte) int {
 	}
 	// The message may tell of the client's earlier writes.
 	c.dependOn(min(c.client.lastWrite, e.Log.End()))
+	if c.posts(c.state) {
+		c.affected = true
+		c.postings = append(c.postings, posting{session.Bulletin{Sharded: kind == pubsub.ShardChannel, Channel: bytes.Clone(channel), Message: bytes.Clone(message)}, spreads})
+		return e.Hub.Receivers(kind, channel)
+	}
 	// A session's message waits for its receipt, and one of HOLDFAST ONCE for its token, or a failover could have it sent twice.
 	if c.affected = true; c.state.Gate == nil || !c.nested && c.client.session == nil && !c.underOnce() {
 		return e.deliver(kind, channel, message, spreads, server.Hold{Gate: c.state.Gate, Offset: c.dependsOn})
@@ -61,6 +67,9 @@ func (c *Call) Publish(kind pubsub.Kind, channel, message []byte) int {
 	c.whenLogged(func(hold server.Hold) { e.deliver(kind, keptChannel, keptMessage, spreads, hold) })
 	return e.Hub.Receivers(kind, channel)
 }
+
+// posts reports whether messages go on the board, for the sessions of proxies.
+func (c *Call) posts(state *State) bool { return c.engine.Receipts.Board.IsOpen() && state.Gate != nil }
 
 func (e *Engine) deliver(kind pubsub.Kind, channel, message []byte, spreads bool, hold server.Hold) int {
 	if spreads {

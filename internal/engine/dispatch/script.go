@@ -112,7 +112,7 @@ func (script *ScriptRun) End() {
 		// Half of a script has run. Nobody may see that, here, on a replica or in a file.
 		c.engine.Data.MarkTorn()
 		c.engine.Pause(time.Now().AddDate(1, 0, 0), true)
-		c.effects, c.afterLog = effects{}, nil
+		c.effects, c.afterLog, c.postings = effects{}, nil, nil
 		c.ready, c.changedSlots = nil, nil
 	}
 	c.engine.Scripts.remove(script)

@@ -7,6 +7,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
 	"github.com/holdfast-kv/holdfast/internal/network/server"
 	"github.com/holdfast-kv/holdfast/internal/protocol/session"
+	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/writelog/log"
 )
 
@@ -149,6 +150,9 @@ func (s *Session) runBatch() (open bool) {
 			continue
 		}
 		flags := cl.batch.plans[i].flags
+		if flags.Has(WhileSubscribed|NoAuth) && !s.mayChangeListening(flags) {
+			s.progress.Stop()
+		}
 		if !s.progress.Admits(flags.Has(Write|MayReplicate|ChangesCache|RunsQueue), len(reply.Buffer)) {
 			break
 		}
@@ -158,10 +162,22 @@ func (s *Session) runBatch() (open bool) {
 		if !cl.Conn.BetweenCarried() {
 			return false
 		}
-		// No later write may put such a reply in the log, as it can hold a secret.
-		if flags.Has(Admin) {
+		// No later write may put such a reply in the log, as it can hold a secret. A subscriber's messages come between its replies.
+		if flags.Has(Admin) || cl.Conn.HasPushes() && cl.Subscriber.Active() {
 			s.progress.Stop()
 		}
+	}
+	return true
+}
+
+// mayChangeListening reports whether such a command may start in this frame. A subscriber's must be
+// the first, since the messages that have arrived go ahead of it.
+func (s *Session) mayChangeListening(flags Flags) bool {
+	if s.client.Subscriber.Active() {
+		return s.progress.Count() == 0
+	}
+	if flags.Has(PubSub) && !s.progress.Stopped() && s.client.Authenticated() {
+		s.beginListening()
 	}
 	return true
 }
@@ -254,7 +270,11 @@ func (s *Session) Prime(source []byte, keep func(prepared any)) {
 
 // Record lets write add records to the Receipts and the log, unless a term is over or takes no writes now.
 func (e *Engine) Record(gate *log.Gate, write func(add func(session.Record))) (done bool) {
-	e.background(1, func(c *Call) {
+	return e.record(1, gate, write)
+}
+
+func (e *Engine) record(stripes keyspace.Stripes, gate *log.Gate, write func(add func(session.Record))) (done bool) {
+	e.background(stripes, func(c *Call) {
 		if done = c.state.Gate == gate && c.client.writable(c.state); !done {
 			return
 		}

@@ -26,6 +26,9 @@ type details struct {
 	ImportSource    bool      `json:"import_source,omitempty"`
 	Monitor         bool      `json:"monitor,omitempty"`
 
+	// Subscriptions go by their kinds, and are missing if there are too many.
+	Subscriptions [][][]byte `json:"subscriptions,omitempty"`
+
 	Spoiled   bool          `json:"spoiled,omitempty"`
 	WatchedIn session.Frame `json:"watched_in,omitempty"`
 
@@ -41,6 +44,7 @@ type details struct {
 type outline struct {
 	traits           session.Traits
 	queued           int
+	subscriptions    uint64
 	watchedIn        session.Frame
 	replies          ReplyMode
 	caching, spoiled bool
@@ -59,7 +63,7 @@ type sessionMemory struct {
 func (s *Session) outline(replies ReplyMode, caching bool) outline {
 	cl := s.client
 	t, tracking := &cl.transaction, &cl.profile.Tracking
-	o := outline{watchedIn: t.watchedIn, replies: replies, caching: caching, spoiled: t.spoiled}
+	o := outline{subscriptions: cl.Subscriber.Changes(), watchedIn: t.watchedIn, replies: replies, caching: caching, spoiled: t.spoiled}
 	trait := func(trait session.Traits, has bool) {
 		if has {
 			o.traits |= trait
@@ -100,7 +104,7 @@ func (s *Session) remember(now outline) {
 	d := details{
 		User: []byte(p.User.Name), DB: p.DB, Name: p.Name, Library: p.Library, LibraryVersion: p.LibraryVersion,
 		Replies: now.replies, NoEvict: p.NoEvict, NoTouch: p.NoTouch, ExpectsDebugger: p.ExpectsDebugger, ImportSource: p.ImportSource, Monitor: p.Monitor,
-		Spoiled: now.spoiled, WatchedIn: now.watchedIn,
+		Subscriptions: s.listSubscriptions(), Spoiled: now.spoiled, WatchedIn: now.watchedIn,
 		Redirect: tracking.Redirect, OptIn: tracking.OptIn, OptOut: tracking.OptOut, NoLoop: tracking.NoLoop, Caching: now.caching,
 	}
 	for _, prefix := range tracking.Prefixes {
@@ -131,9 +135,10 @@ func (s *Session) stateToAnswer() session.State {
 	return s.memory.state
 }
 
-// Attach takes up a state. lost says that the session may have cached what no master tracks.
-func (s *Session) Attach(state session.State, lost bool) error {
+// Attach takes up the state in such a message.
+func (s *Session) Attach(m *session.Message) error {
 	cl, e := s.client, s.client.engine
+	state, lost := session.State(m.Note), m.Flags&session.Lost != 0
 	traits, queued, text := state.Parts()
 	if len(text) == 0 {
 		return nil
@@ -155,6 +160,10 @@ func (s *Session) Attach(state session.State, lost bool) error {
 	cl.Conn.SetRESP3(traits.Has(session.RESP3))
 	if cl.Monitor(d.Monitor); !traits.Has(session.Listens) {
 		cl.Subscriber.Close()
+	} else if lost {
+		if err := s.resumeListening(&d, m.Heard); err != nil {
+			return err
+		}
 	}
 	s.resumeTracking(traits, &d)
 	s.resumeTransaction(traits, &d)

@@ -106,7 +106,7 @@ func TestARenamedReadOfNewEntriesMissesNoneInAFailover(t *testing.T) {
 	}
 }
 
-func TestASubscriberHearsEveryShardOnceAndIsClosedAtAGap(t *testing.T) {
+func TestASubscriberHearsEveryShardOnceAndIsClosedIfItMayHaveMissedANotification(t *testing.T) {
 	s := onCluster(t, 1)
 	c, other := s.dial(), s.dial()
 	other.Expect("CONFIG SET notify-keyspace-events E$", "+OK")
@@ -132,6 +132,48 @@ func TestASubscriberHearsEveryShardOnceAndIsClosedAtAGap(t *testing.T) {
 	s.Failover(s.MasterOf("a"))
 	c.Expect("", nodetest.Closed)
 	other.Expect("GET a", `"1"`)
+}
+
+func TestASubscriberMissesNoMessageInAFailover(t *testing.T) {
+	for name, start := range map[string]func(*testing.T, int, ...string) stage{"shard": onShard, "cluster": onCluster} {
+		t.Run(name, func(t *testing.T) {
+			s := start(t, 1)
+			c, publisher := s.dial(), nodetest.Dial(t, s.Proxy())
+			converse(c, `
+				SUBSCRIBE news => ["subscribe", "news", :1]
+				PSUBSCRIBE n* => ["psubscribe", "n*", :2]`)
+			var disturbed atomic.Bool
+			var running sync.WaitGroup
+			defer running.Wait()
+			running.Go(func() {
+				for n := 0; !disturbed.Load(); n++ {
+					publisher.Send(fmt.Sprint("PUBLISH news ", n), "PUBLISH elsewhere unheard")
+					for range 2 {
+						if reply, err := publisher.ReadValue(); err != nil || reply.Type != ':' {
+							t.Errorf("PUBLISH gave %v, %v", reply, err)
+						}
+					}
+				}
+				publisher.Send("PUBLISH news end")
+			})
+			running.Go(func() {
+				defer disturbed.Store(true)
+				for range 3 {
+					s.Failover(s.MasterOf("b"))
+				}
+				s.Kill(s.MasterOf("b"))
+			})
+			for n := 0; !t.Failed(); n++ {
+				got := c.Receive()
+				if got == `["message", "news", "end"]` {
+					return
+				} else if got != fmt.Sprintf(`["message", "news", "%d"]`, n) {
+					t.Fatalf("message %d is %s", n, got)
+				}
+				c.Expect("", fmt.Sprintf(`["pmessage", "n*", "news", "%d"]`, n))
+			}
+		})
+	}
 }
 
 func TestAShardWithoutAMasterFailsOnlyItsOwnCommands(t *testing.T) {

@@ -90,10 +90,14 @@ func (t *tunnel) attach(m *session.Message) error {
 	if s.session == nil {
 		err = errors.New("another client has its id")
 	} else {
-		err = s.session.Attach(m.Note, m.Flags&session.Lost != 0)
+		err = s.session.Attach(m)
+	}
+	if errors.Is(err, dispatch.ErrMissedMessages) {
+		s.send(server.Hold{}, &session.Message{Kind: session.Closed, Session: s.id, Outcome: session.Unknown})
+	} else if err != nil {
+		t.host.Logger.Warn("closing a client of a proxy", "client", s.conn.RemoteAddr(), "cause", err)
 	}
 	if err != nil {
-		t.host.Logger.Warn("closing a client of a proxy", "client", s.conn.RemoteAddr(), "cause", err)
 		s.conn.Close()
 	}
 	return nil
@@ -150,12 +154,12 @@ func (s *seat) send(hold server.Hold, m *session.Message) {
 }
 
 // Push implements server.Passenger.
-func (s *seat) Push(hold server.Hold, output []byte) {
+func (s *seat) Push(hold server.Hold, output []byte, position uint64) {
 	if s.tunnel.backlogBytes() > maxPushBacklogBytes {
 		s.conn.CloseForBacklog()
 	}
 	if !s.conn.Closed() {
-		s.send(hold, &session.Message{Kind: session.Push, Session: s.id, Body: output})
+		s.send(hold, &session.Message{Kind: session.Push, Session: s.id, Body: output, Heard: session.Position(position)})
 	}
 }
 
@@ -186,6 +190,17 @@ func (t *tunnel) closeSeats() {
 	for _, s := range seats {
 		s.conn.Close()
 	}
+}
+
+func (t *tunnel) subscribers() (conns []*server.Conn) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, s := range t.seats {
+		if s.conn.Class() == server.PubSub {
+			conns = append(conns, s.conn)
+		}
+	}
+	return conns
 }
 
 func (t *tunnel) restIdle() {

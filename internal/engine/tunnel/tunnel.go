@@ -196,6 +196,7 @@ func (t *tunnel) releaseReceipts() {
 // keepAlive closes a link that brings nothing. A master without a lease falls silent itself.
 func (t *tunnel) keepAlive() {
 	var heard int64
+	var told session.Position
 	silent, restedAt := 0, time.Now()
 	wakeup.Every(t.ctx, t.greeting.Silence/beatsInSilence, func() {
 		silent++
@@ -208,6 +209,8 @@ func (t *tunnel) keepAlive() {
 			t.writer.Add(&session.Message{Kind: session.Beat, Flags: t.flags()})
 			wakeup.Nudge(t.held.due)
 		}
+		// The board may soon lack what follows the last message that a subscriber got.
+		told = t.host.Engine.TellPositions(t.term, told, t.subscribers)
 		if time.Since(restedAt) > restInterval {
 			t.restIdle()
 			restedAt = time.Now()

@@ -38,6 +38,9 @@ type Hub struct {
 	// subscribers the messages in one order. It comes after the stripes.
 	mu        sync.Mutex
 	listeners [kinds]map[string]map[*Subscriber]struct{}
+	// These are scratch space, so that publishing does not allocate.
+	matched []*Subscriber
+	pattern string
 }
 
 // Publish sends a message to the subscribers of a channel or of a shard channel,
@@ -57,44 +60,47 @@ func (h *Hub) publish(kind Kind, channel, message []byte, hold server.Hold, toSe
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	word := "message"
-	if kind == ShardChannel {
-		word = "smessage"
-	}
-	for subscriber := range h.listeners[kind][string(channel)] {
-		if !toSessions && subscriber.conn.Carried() {
-			continue
+	h.each(kind, channel, func(s *Subscriber, pattern *string) {
+		if toSessions || !s.conn.Carried() {
+			receivers++
+			s.conn.Push(hold, func(w *resp.Writer) { writeMessage(w, kind, pattern, channel, message) })
 		}
-		receivers++
-		subscriber.conn.Push(hold, func(w *resp.Writer) {
-			w.Push(3)
-			w.BulkString(word)
-			w.Bulk(channel)
-			w.Bulk(message)
-		})
+	})
+	return receivers
+}
+
+// each visits the subscriptions that a message meets, with their patterns or nil. The caller holds mu.
+func (h *Hub) each(kind Kind, channel []byte, visit func(s *Subscriber, pattern *string)) {
+	for s := range h.listeners[kind][string(channel)] {
+		visit(s, nil)
 	}
 	if kind == ShardChannel {
-		return receivers
+		return
 	}
 	for pattern, subscribers := range h.listeners[Pattern] {
-		if !glob.Match([]byte(pattern), channel, false) {
-			continue
-		}
-		for subscriber := range subscribers {
-			if !toSessions && subscriber.conn.Carried() {
-				continue
+		if h.pattern = pattern; glob.Match([]byte(pattern), channel, false) {
+			for s := range subscribers {
+				visit(s, &h.pattern)
 			}
-			receivers++
-			subscriber.conn.Push(hold, func(w *resp.Writer) {
-				w.Push(4)
-				w.BulkString("pmessage")
-				w.BulkString(pattern)
-				w.Bulk(channel)
-				w.Bulk(message)
-			})
 		}
 	}
-	return receivers
+}
+
+func writeMessage(w *resp.Writer, kind Kind, pattern *string, channel, message []byte) {
+	switch {
+	case pattern != nil:
+		w.Push(4)
+		w.BulkString("pmessage")
+		w.BulkString(*pattern)
+	case kind == ShardChannel:
+		w.Push(3)
+		w.BulkString("smessage")
+	default:
+		w.Push(3)
+		w.BulkString("message")
+	}
+	w.Bulk(channel)
+	w.Bulk(message)
 }
 
 // Receivers returns what Publish would.

@@ -11,10 +11,12 @@ import (
 
 // A Subscriber is one connection's subscriptions.
 type Subscriber struct {
-	hub   *Hub
-	conn  *server.Conn
-	total atomic.Int64
-	names [kinds]map[string]struct{}
+	hub     *Hub
+	conn    *server.Conn
+	total   atomic.Int64
+	names   [kinds]map[string]struct{}
+	match   match
+	changes atomic.Uint64
 }
 
 // NewSubscriber returns a subscriber to nothing. Its owner must close it.
@@ -22,6 +24,12 @@ func (h *Hub) NewSubscriber(conn *server.Conn) *Subscriber { return &Subscriber{
 
 // Active reports whether there is any subscription.
 func (s *Subscriber) Active() bool { return s.total.Load() > 0 }
+
+// Total returns the number of subscriptions.
+func (s *Subscriber) Total() int64 { return s.total.Load() }
+
+// Changes counts those that were made or ended.
+func (s *Subscriber) Changes() uint64 { return s.changes.Load() }
 
 // Names returns the subscriptions of one kind.
 func (s *Subscriber) Names(kind Kind) []string {
@@ -127,6 +135,7 @@ func (s *Subscriber) remove(kind Kind, name string) {
 
 func (s *Subscriber) count(change int64) {
 	s.hub.subscriptions.Add(change)
+	s.changes.Add(1)
 	if s.total.Add(change) > 0 {
 		s.conn.SetClass(server.PubSub)
 	} else {

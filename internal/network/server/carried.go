@@ -5,6 +5,8 @@ import (
 	"net"
 	"net/netip"
 	"sync/atomic"
+
+	"github.com/holdfast-kv/holdfast/internal/base/resp"
 )
 
 // A carried connection has its socket in a proxy. Its commands and its output share a link with
@@ -34,8 +36,8 @@ func (c *Conn) Peer() Peer {
 
 // A Passenger takes the output of one carried connection. Its methods may run under the data's locks, and must not wait.
 type Passenger interface {
-	// Push copies output that is no reply.
-	Push(hold Hold, output []byte)
+	// Push copies output that is no reply. position is the last that PushAt gave, or zero.
+	Push(hold Hold, output []byte, position uint64)
 	// Closed follows the first Close.
 	Closed()
 }
@@ -47,7 +49,9 @@ type carriage struct {
 	remote, local net.Addr
 	certified     []string
 	// bare keeps pushes out of the running batch's replies.
-	bare      bool
+	bare bool
+	// position goes with the pushes that wait, under the outbox's lock.
+	position  uint64
 	interrupt atomic.Pointer[context.CancelCauseFunc]
 }
 
@@ -122,7 +126,7 @@ func (c *Conn) BeginCarried(inputBytes int, bare bool) {
 
 // BetweenCarried follows each of those commands, and reports whether the connection goes on.
 func (c *Conn) BetweenCarried() bool {
-	if !c.carriage.bare {
+	if !c.keepsPushesApart() {
 		c.TakePushes()
 	}
 	return !c.ending && !c.Closed()
@@ -155,12 +159,39 @@ func lastHold(holds []Hold) Hold {
 }
 
 func (o *outbox) carryPushes() {
-	if len(o.pushes.Buffer) > 0 {
+	if c := o.conn.carriage; len(o.pushes.Buffer) > 0 || c.position != 0 {
 		o.conn.bytesOut.Add(int64(len(o.pushes.Buffer)))
-		o.conn.carriage.Push(lastHold(o.pushHolds), o.pushes.Buffer)
+		c.Push(lastHold(o.pushHolds), o.pushes.Buffer, c.position)
+		c.position = 0
 		o.clearPushes()
 	}
 }
+
+// PushAt is Push for a carried connection, whose proxy is told a position together with the output. There may be no output.
+func (c *Conn) PushAt(position uint64, hold Hold, write func(*resp.Writer)) {
+	o := &c.outbox
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if c.Closed() {
+		return
+	}
+	o.pushes.RESP3 = o.resp3
+	write(&o.pushes)
+	if c.carriage.position, o.pushHolds = position, addHold(o.pushHolds, hold); !o.inBatch {
+		o.carryPushes()
+	} else if len(o.pushes.Buffer) > 0 {
+		o.hasPushes.Store(true)
+		o.enforceLimit(0)
+	}
+}
+
+// keepsPushesApart reports whether they must not be mixed into replies. A subscriber's have positions, which a reply has not.
+func (c *Conn) keepsPushesApart() bool {
+	return c.Carried() && (c.carriage.bare || c.Class() == PubSub)
+}
+
+// HasPushes reports whether some wait for the replies so far.
+func (c *Conn) HasPushes() bool { return c.outbox.hasPushes.Load() }
 
 // resumeCarriedPushes lets pushes go, unless they would overtake replies.
 func (c *Conn) resumeCarriedPushes() {

@@ -110,7 +110,7 @@ func (c *Conn) takePushes() {
 	o := &c.outbox
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if c.Carried() && c.carriage.bare {
+	if c.keepsPushesApart() {
 		o.carryPushes()
 		return
 	}

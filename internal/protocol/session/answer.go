@@ -18,7 +18,9 @@ func (r *Router) Receive(link *Link, m *Message) {
 	case m.Kind == Waiting && ours:
 		r.waits(s, f, m)
 	case m.Kind == Push:
-		r.pushed(s, link.shard, m.Body)
+		r.pushed(s, link, m)
+	case m.Kind == Closed && m.Outcome == Unknown:
+		r.end(s, MissedMessages)
 	case m.Kind == Closed:
 		r.end(s, Finished)
 	}
@@ -36,16 +38,6 @@ func (r *Router) waits(s *Session, f *flight, m *Message) {
 	}
 	if s.leaving {
 		r.interrupt(s)
-	}
-}
-
-func (r *Router) pushed(s *Session, from *shard, output []byte) {
-	switch {
-	case s.gathering != nil && s.gathering.partOf(from) != nil:
-		// It follows that shard's reply, which the client does not have yet.
-		s.gathering.pushes = append(s.gathering.pushes, output...)
-	case s.traits.Has(Listens | Tracks | RESP3):
-		r.outlet.Deliver(s, output)
 	}
 }
 
@@ -78,7 +70,7 @@ func (r *Router) answered(s *Session, open *flight, m *Message) {
 	switch {
 	case m.Outcome == Ended:
 		r.end(s, Finished)
-	case f.inquired && s.traits.Has(Listens):
+	case f.inquired && !listened && s.traits.Has(Listens):
 		// It subscribed in that frame, on a link that is gone.
 		r.end(s, MissedMessages)
 	case !listened && s.traits.Has(Listens) && len(r.shards) > 1:
@@ -140,6 +132,9 @@ func (r *Router) adopt(s *Session, count int, state State, at *shard) {
 	before := s.traits
 	after, queued, _ := s.state.Parts()
 	s.transaction.follow(&s.queue, count, before, after, queued)
+	for i := 0; before.Has(Listens) && !after.Has(Listens) && i < len(s.seats); i++ {
+		s.seats[i].heard = 0
+	}
 	// A frame that ends one transaction and begins the next can leave the same State, with another queue.
 	if s.traits = after; len(state) == 0 && !after.Has(InMulti) {
 		return

@@ -13,6 +13,8 @@ import (
 // changes only by records, so it is the same on every node that has the same log. The zero Ledger
 // is empty, and safe for concurrent use.
 type Ledger struct {
+	// Board closes with the last account.
+	Board Board
 	// accounts is replaced, never changed, under mu.
 	accounts atomic.Pointer[map[Account]*book]
 	mu       sync.Mutex
@@ -86,6 +88,8 @@ func (l *Ledger) Apply(record Record) error {
 		if !f.broken {
 			l.release(b, func(frame Frame) bool { return frame < before && !spared[frame] })
 		}
+	case gapRecord, messageRecord, shardMessageRecord:
+		l.Board.apply(record[0], &f)
 	default:
 		return errMalformed
 	}
@@ -104,6 +108,9 @@ func (l *Ledger) replace(account Account, next *book) {
 	l.release(books[account], func(Frame) bool { return true })
 	if books[account] = next; next == nil {
 		delete(books, account)
+	}
+	if len(books) == 0 {
+		l.Board.close()
 	}
 	l.accounts.Store(&books)
 }
@@ -229,6 +236,9 @@ func (l *Ledger) Snapshot() (saved []byte) {
 			save()
 		}
 	}
+	for record = range l.Board.records {
+		save()
+	}
 	return saved
 }
 
@@ -249,4 +259,5 @@ func (l *Ledger) Adopt(other *Ledger) {
 	defer l.mu.Unlock()
 	l.accounts.Store(other.accounts.Load())
 	l.largeBytes.Store(other.largeBytes.Load())
+	l.Board.adopt(&other.Board)
 }

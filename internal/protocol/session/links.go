@@ -1,7 +1,6 @@
 package session
 
 import (
-	"slices"
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/base/clock"
@@ -26,10 +25,12 @@ type shard struct {
 	*topology.Shard
 	layout Layout
 	// link is nil, or else usable if linked is set.
-	link    *Link
-	linked  bool
-	dialAt  clock.Instant
-	removed bool
+	link   *Link
+	linked bool
+	dialAt clock.Instant
+	// unlinkedAt is in the time for which the Router has been awake.
+	unlinkedAt time.Duration
+	removed    bool
 }
 
 // nullInvalidation tells a client of RESP3 to drop all that it has cached.
@@ -53,7 +54,7 @@ func (r *Router) Learn(group *topology.Group) {
 		next := known[group.Shards[i].ID]
 		if next == nil {
 			next = new(shard)
-			r.closeListeners()
+			r.closeListeners(anyListener)
 		}
 		r.shards = append(r.shards, next)
 		r.update(next, &group.Shards[i])
@@ -97,6 +98,7 @@ func (r *Router) keepLinks() {
 	if r.now >= r.beatAt {
 		r.beatAt = r.now.Add(min(r.group.DownAfter/4, time.Second))
 		r.beat()
+		r.abandonListeners()
 	}
 }
 
@@ -126,6 +128,7 @@ func (r *Router) Welcomed(link *Link, reception Reception) {
 		return
 	}
 	link.opening, link.heard, at.linked = reception.Opening, r.now, true
+	r.resumeListeners(at)
 	for _, s := range r.sessions {
 		if s.traits.Has(Broadcast) && s.seatAt(at) == nil {
 			s.seats = append(s.seats, seat{shard: at})
@@ -154,7 +157,7 @@ func (r *Router) unlink(at *shard) {
 		return
 	}
 	r.Counts.LinksLost++
-	at.dialAt = r.now
+	at.dialAt, at.unlinkedAt = r.now, r.awake
 	for _, s := range r.sessions {
 		if place := s.seatAt(at); place != nil && place.link != nil {
 			place.link, place.current = nil, false
@@ -171,16 +174,7 @@ func (r *Router) unlink(at *shard) {
 			r.park(s)
 		}
 	}
-	r.closeListeners()
-}
-
-// closeListeners follows any change of the links, since each listener must hear every shard.
-func (r *Router) closeListeners() {
-	for _, s := range slices.Clone(r.sessions) {
-		if s.traits.Has(Listens) || s.gathering != nil && s.queue.at(0).Role == Subscribes {
-			r.end(s, MissedMessages)
-		}
-	}
+	r.interruptListeners(at)
 }
 
 // firstLinked returns where commands without keys go, or nil. A shard without slots may be about to be removed.

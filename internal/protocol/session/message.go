@@ -63,9 +63,9 @@ const (
 	Answer
 	// Waiting says that a frame waits. A Body is what to send in place of its first command, if that has to run again.
 	Waiting
-	// Push is output that is no reply.
+	// Push is output that is no reply. It may have none, and only tell how far a listener has heard.
 	Push
-	// Closed says that the master has closed a session.
+	// Closed says that the master has closed a session, with Unknown because it may have missed a message.
 	Closed
 )
 
@@ -114,12 +114,14 @@ type Message struct {
 	// Layout, unless zero, has a frame refused by a master with other slots.
 	Layout Layout
 	// Waited is how long the frame's first command was blocked at earlier masters.
-	Waited     time.Duration
+	Waited time.Duration
+	// Heard goes with Push, and with the Attach of a listener that is Lost.
+	Heard      Position
 	Note, Body []byte
 }
 
 // HeaderBytes is the length of what comes before a message's Note and Body.
-const HeaderBytes = 41
+const HeaderBytes = 49
 
 var order = binary.LittleEndian
 
@@ -129,6 +131,7 @@ func (m *Message) AppendHeader(to []byte) []byte {
 	to = order.AppendUint64(order.AppendUint64(to, uint64(m.Session)), uint64(m.Frame))
 	to = order.AppendUint32(order.AppendUint32(to, uint32(m.Count)), uint32(m.Layout))
 	to = order.AppendUint32(to, uint32(min(m.Waited.Milliseconds(), 1<<32-1)))
+	to = order.AppendUint64(to, uint64(m.Heard))
 	return order.AppendUint32(order.AppendUint32(to, uint32(len(m.Note))), uint32(len(m.Body)))
 }
 
@@ -138,9 +141,9 @@ func (m *Message) ParseHeader(header *[HeaderBytes]byte) (noteBytes, bodyBytes i
 		Kind: Kind(header[0]), Flags: Flags(header[1]), Outcome: Outcome(header[2]), Slot: slots.Slot(order.Uint16(header[3:]) % slots.Count),
 		Session: ID(order.Uint64(header[5:])), Frame: Frame(order.Uint64(header[13:])),
 		Count: int(order.Uint32(header[21:])), Layout: Layout(order.Uint32(header[25:])),
-		Waited: time.Duration(order.Uint32(header[29:])) * time.Millisecond,
+		Waited: time.Duration(order.Uint32(header[29:])) * time.Millisecond, Heard: Position(order.Uint64(header[33:])),
 	}
-	return int(order.Uint32(header[33:])), int(order.Uint32(header[37:]))
+	return int(order.Uint32(header[41:])), int(order.Uint32(header[45:]))
 }
 
 // A Greeting is what a proxy says first.

@@ -17,6 +17,10 @@ const (
 	voidRecord    = 'v'
 	releaseRecord = 'f'
 	lapseRecord   = 'l'
+	// These are a Board's, and have no account. gapRecord opens it, or stands for a message that it does not keep.
+	gapRecord          = 'g'
+	messageRecord      = 'm'
+	shardMessageRecord = 's'
 )
 
 var errMalformed = errors.New("a record of a proxy's sessions is malformed, or of a later release")

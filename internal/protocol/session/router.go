@@ -172,7 +172,7 @@ func (r *Router) attach(s *Session, at *shard) *seat {
 		flags = Lost
 	}
 	place.link, place.current = at.link, s.transaction.count == 0
-	r.send(at.link, s, Message{Kind: Attach, Flags: flags, Note: s.state, Body: s.Peer})
+	r.send(at.link, s, Message{Kind: Attach, Flags: flags, Heard: place.heard, Note: s.state, Body: s.Peer})
 	return place
 }
 

@@ -50,6 +50,10 @@ type seat struct {
 	link *Link
 	// current says that the master has the session's State, and the queue of its transaction.
 	current bool
+	// heard is how far a listener has heard the shard, by a link of that epoch and opening.
+	heard   Position
+	heardIn topology.Epoch
+	opening Generation
 }
 
 // A flight is a frame without an answer.

@@ -13,7 +13,7 @@ const (
 	// InMulti has begun a transaction, and Watching has watched keys.
 	InMulti
 	Watching
-	// Listens is subscribed, or a monitor. It cannot be told of a gap, except by closing it.
+	// Listens is subscribed, or a monitor. It can be told of a gap only by closing it.
 	Listens
 	// Tracks has CLIENT TRACKING on. Broadcast goes with it, and Redirects if another client is told.
 	Tracks

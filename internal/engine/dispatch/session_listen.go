@@ -1,0 +1,157 @@
+package dispatch
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/holdfast-kv/holdfast/internal/base/resp"
+	"github.com/holdfast-kv/holdfast/internal/network/pubsub"
+	"github.com/holdfast-kv/holdfast/internal/network/server"
+	"github.com/holdfast-kv/holdfast/internal/protocol/session"
+	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
+	"github.com/holdfast-kv/holdfast/internal/writelog/log"
+)
+
+// This file lets a session's subscriptions outlive its master.
+
+// A state lists up to so many subscriptions, and so many bytes of their names.
+const (
+	maxListedNames     = 1024
+	maxListedNameBytes = 64 << 10
+)
+
+// ErrMissedMessages says that a listener cannot go on without a gap.
+var ErrMissedMessages = errors.New("it may have missed a message")
+
+// A posting is a message that a command has published while the board is open.
+type posting struct {
+	session.Bulletin
+	spreads bool
+}
+
+func kindOf(b *session.Bulletin) pubsub.Kind {
+	if b.Sharded {
+		return pubsub.ShardChannel
+	}
+	return pubsub.Channel
+}
+
+// post puts the command's messages on the board and in its memos. deliverPostings must follow, once those are logged.
+func (c *Call) post() {
+	board := &c.engine.Receipts.Board
+	board.Order.Lock()
+	for i := range c.postings {
+		record := board.Post(nil, &c.postings[i].Bulletin)
+		switch {
+		case !c.Logging():
+		case i == len(c.postings)-1 && len(c.memo) == 0:
+			c.memo = record
+		default:
+			c.postedMemos = log.AppendMemo(c.postedMemos, record, true)
+		}
+	}
+}
+
+func (c *Call) deliverPostings(hold server.Hold) {
+	e := c.engine
+	for i := range c.postings {
+		p := &c.postings[i]
+		if p.spreads {
+			e.Hooks.Published(p.Channel, p.Message, hold)
+		}
+		e.Hub.PublishAt(uint64(p.Position), kindOf(&p.Bulletin), p.Channel, p.Message, hold)
+	}
+	e.Receipts.Board.Order.Unlock()
+	clear(c.postings)
+	c.postings = reuse(c.postings)
+}
+
+// beginListening comes before a command that may make the session's first subscription. If the
+// board cannot be opened now, the session gets no position, and does not outlive its link.
+func (s *Session) beginListening() {
+	e, board := s.client.engine, &s.client.engine.Receipts.Board
+	if s.client.EndBatch(); !board.IsOpen() && e.Scripts.Busy() == nil {
+		e.record(keyspace.AllStripes, s.term.Gate, func(add func(session.Record)) {
+			if !board.IsOpen() {
+				add(board.Open())
+			}
+		})
+	}
+	board.Order.Lock()
+	defer board.Order.Unlock()
+	if heard := board.Last(); heard != 0 {
+		s.send(server.Hold{Gate: s.term.Gate, Offset: e.Log.End()}, &session.Message{Kind: session.Push, Session: session.ID(s.client.Conn.ID()), Heard: heard})
+	}
+}
+
+// TellPositions tells the proxy of each listener how far that has heard, unless no message was posted since a position.
+func (e *Engine) TellPositions(term Term, told session.Position, listeners func() []*server.Conn) session.Position {
+	board := &e.Receipts.Board
+	board.Order.Lock()
+	defer board.Order.Unlock()
+	last := board.Last()
+	if last != told && last != 0 {
+		for _, conn := range listeners() {
+			conn.PushAt(uint64(last), server.Hold{Gate: term.Gate, Offset: e.Log.End()}, func(*resp.Writer) {})
+		}
+	}
+	return last
+}
+
+// listSubscriptions returns them by kind, or nil if they are too many.
+func (s *Session) listSubscriptions() (listed [][][]byte) {
+	subscriber, bytes := s.client.Subscriber, 0
+	if !subscriber.Active() || subscriber.Total() > maxListedNames {
+		return nil
+	}
+	listed = make([][][]byte, len(pubsub.Kinds))
+	for _, kind := range pubsub.Kinds {
+		for _, name := range slices.Sorted(slices.Values(subscriber.Names(kind))) {
+			if bytes += len(name); bytes > maxListedNameBytes {
+				return nil
+			}
+			listed[kind] = append(listed[kind], []byte(name))
+		}
+	}
+	return listed
+}
+
+// resumeListening subscribes again, and sends what was posted after a position.
+func (s *Session) resumeListening(d *details, heard session.Position) error {
+	cl, board := s.client, &s.client.engine.Receipts.Board
+	if d.Monitor || len(d.Subscriptions) != len(pubsub.Kinds) {
+		return ErrMissedMessages
+	}
+	for kind, names := range d.Subscriptions {
+		for _, name := range names {
+			isPattern := pubsub.Kind(kind) == pubsub.Pattern
+			if cl.hearsUnposted(string(name), isPattern) || !cl.profile.User.Rules().MaySubscribe(name, isPattern) {
+				return ErrMissedMessages
+			}
+		}
+	}
+	board.Order.Lock()
+	defer board.Order.Unlock()
+	missed, whole := board.Since(heard)
+	if !whole {
+		return ErrMissedMessages
+	}
+	for kind, names := range d.Subscriptions {
+		cl.Subscriber.Subscribe(new(resp.Writer), pubsub.Kind(kind), names)
+	}
+	hold := server.Hold{Gate: s.term.Gate, Offset: cl.engine.Log.End()}
+	for i := range missed {
+		cl.Subscriber.Replay(uint64(missed[i].Position), kindOf(&missed[i]), missed[i].Channel, missed[i].Message, hold)
+	}
+	return nil
+}
+
+// hearsUnposted reports whether a subscription may get what the node itself sends: invalidations, or keyspace notifications.
+func (cl *Client) hearsUnposted(name string, isPattern bool) bool {
+	matches := func(prefix string) bool {
+		wildcard := strings.IndexAny(name, `*?[\`)
+		return strings.HasPrefix(name, prefix) || isPattern && wildcard >= 0 && strings.HasPrefix(prefix, name[:wildcard])
+	}
+	return strings.HasPrefix(name, "__redis__:") || cl.engine.Settings.Get().NotifyKeyspaceEvents != 0 && (matches("__key") || matches("__subkey"))
+}

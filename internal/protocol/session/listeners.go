@@ -1,0 +1,57 @@
+package session
+
+import "slices"
+
+// A listener must hear every shard without a gap, or else be closed. Each push tells how far it
+// has heard that shard, and after a broken link the next master sends what came after that.
+
+// subscribing reports whether only some shards may have the session's subscriptions.
+func (s *Session) subscribing() bool { return s.gathering != nil && s.queue.at(0).Role == Subscribes }
+
+// closeListeners ends those that have, or may have, a gap.
+func (r *Router) closeListeners(hasGap func(*Session) bool) {
+	for _, s := range slices.Clone(r.sessions) {
+		if s.subscribing() || s.traits.Has(Listens) && hasGap(s) {
+			r.end(s, MissedMessages)
+		}
+	}
+}
+
+func anyListener(*Session) bool { return true }
+
+// interruptListeners follows the loss of a link.
+func (r *Router) interruptListeners(at *shard) {
+	r.closeListeners(func(s *Session) bool {
+		place := s.seatAt(at)
+		return at.removed || place == nil || place.heard == 0
+	})
+}
+
+// resumeListeners comes with a new link. After a loss, the same position may stand for another message.
+func (r *Router) resumeListeners(at *shard) {
+	r.closeListeners(func(s *Session) bool {
+		place := s.seatAt(at)
+		return place == nil || !r.canKnow(&flight{shard: at, epoch: place.heardIn, opening: place.opening})
+	})
+}
+
+// abandonListeners closes them once a shard has been silent for as long as a command would wait.
+func (r *Router) abandonListeners() {
+	if slices.ContainsFunc(r.shards, func(at *shard) bool { return !at.linked && r.awake-at.unlinkedAt >= r.options.HoldTimeout }) {
+		r.closeListeners(anyListener)
+	}
+}
+
+func (r *Router) pushed(s *Session, link *Link, m *Message) {
+	if place := s.seatAt(link.shard); place != nil && m.Heard != 0 {
+		place.heard, place.heardIn, place.opening = m.Heard, link.Greeting.Epoch, link.opening
+	}
+	switch {
+	case len(m.Body) == 0:
+	case s.gathering != nil && s.gathering.partOf(link.shard) != nil:
+		// It follows that shard's reply, which the client does not have yet.
+		s.gathering.pushes = append(s.gathering.pushes, m.Body...)
+	case s.traits.Has(Listens | Tracks | RESP3):
+		r.outlet.Deliver(s, m.Body)
+	}
+}
