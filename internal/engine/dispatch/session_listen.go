@@ -126,7 +126,7 @@ func (s *Session) resumeListening(d *details, heard session.Position) error {
 	for kind, names := range d.Subscriptions {
 		for _, name := range names {
 			isPattern := pubsub.Kind(kind) == pubsub.Pattern
-			if cl.hearsUnposted(string(name), isPattern) || !cl.profile.User.Rules().MaySubscribe(name, isPattern) {
+			if hearsUnposted(string(name), isPattern) || !cl.profile.User.Rules().MaySubscribe(name, isPattern) {
 				return ErrMissedMessages
 			}
 		}
@@ -148,10 +148,11 @@ func (s *Session) resumeListening(d *details, heard session.Position) error {
 }
 
 // hearsUnposted reports whether a subscription may get what the node itself sends: invalidations, or keyspace notifications.
-func (cl *Client) hearsUnposted(name string, isPattern bool) bool {
+// The last master may have sent those, whatever this one's settings are.
+func hearsUnposted(name string, isPattern bool) bool {
 	matches := func(prefix string) bool {
 		wildcard := strings.IndexAny(name, `*?[\`)
 		return strings.HasPrefix(name, prefix) || isPattern && wildcard >= 0 && strings.HasPrefix(prefix, name[:wildcard])
 	}
-	return strings.HasPrefix(name, "__redis__:") || cl.engine.Settings.Get().NotifyKeyspaceEvents != 0 && (matches("__key") || matches("__subkey"))
+	return strings.HasPrefix(name, "__redis__:") || matches("__key") || matches("__subkey")
 }

@@ -128,7 +128,7 @@ func (r *Router) follow(c *course, i int, command Command, keys []slots.Slot) (t
 	case command.Role == Watches:
 		c.keys = r.widen(c.keys, keys)
 	case command.Reach == FirstShard:
-		return target{shard: r.firstLinked()}, false
+		return r.include(target{}, 0), false
 	}
 	return r.widen(target{}, keys), command.Reach == AllSlots
 }

@@ -28,6 +28,8 @@ type shard struct {
 	link   *Link
 	linked bool
 	dialAt clock.Instant
+	// backoff is the last pause after a link that could not be made.
+	backoff time.Duration
 	// unlinkedAt is in the time for which the Router has been awake.
 	unlinkedAt time.Duration
 	removed    bool
@@ -75,7 +77,7 @@ func (r *Router) update(at *shard, next *topology.Shard) {
 	}
 	if link := at.link; link != nil && (link.Greeting.Epoch != next.Epoch || link.Master.ControlAddr() != r.group.Node(next.Master.Node).ControlAddr()) {
 		r.unlink(at)
-		at.dialAt = r.now
+		at.dialAt, at.backoff = r.now, 0
 	}
 }
 
@@ -153,11 +155,13 @@ func (r *Router) unlink(at *shard) {
 	if link != nil {
 		r.outlet.Drop(link)
 	}
-	if at.link, at.linked, at.dialAt = nil, false, r.now.Add(r.group.DownAfter/60); !wasLinked {
+	if at.link, at.linked = nil, false; !wasLinked {
+		at.backoff = min(max(2*at.backoff, r.group.DownAfter/60), r.group.DownAfter/4)
+		at.dialAt = r.now.Add(at.backoff)
 		return
 	}
 	r.Counts.LinksLost++
-	at.dialAt, at.unlinkedAt = r.now, r.awake
+	at.dialAt, at.backoff, at.unlinkedAt = r.now, 0, r.awake
 	for _, s := range r.sessions {
 		if place := s.seatAt(at); place != nil && place.link != nil {
 			place.link, place.current = nil, false

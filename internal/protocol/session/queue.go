@@ -8,7 +8,7 @@ type Reach uint8
 const (
 	// ByKeys goes to the owner of its slots, or anywhere if it has none.
 	ByKeys Reach = iota
-	// FirstShard keeps such commands of all sessions in one order.
+	// FirstShard goes to the owner of slot 0, which keeps such commands of all sessions in one order.
 	FirstShard
 	// AllShards runs on each, and AllSlots also needs their answers to cover each slot once.
 	AllShards
