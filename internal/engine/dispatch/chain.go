@@ -32,7 +32,9 @@ type chain struct {
 	holds keyspace.Stripes
 	// unlogged has the effects that are yet to be appended, and owing the stripes that wait for that.
 	unlogged []byte
-	owing    keyspace.Stripes
+	// entries counts those.
+	entries int
+	owing   keyspace.Stripes
 	// mayOwe lets the running command add to those.
 	mayOwe bool
 }
@@ -80,8 +82,12 @@ func (cl *Client) payLog() {
 }
 
 func (c *Call) appendOwed() log.Offset {
-	owed := c.client.chain.unlogged
-	c.client.chain.unlogged = owed[:0]
+	chain := &c.client.chain
+	owed, entries := chain.unlogged, chain.entries
+	chain.unlogged, chain.entries = owed[:0], 0
+	if s := c.client.session; s != nil && s.progress.Owes() {
+		owed = s.withReceipt(owed, entries)
+	}
 	return c.engine.Log.Append(c.DB(), c.DB(), owed)
 }
 

@@ -107,7 +107,7 @@ const maxJoinedBytes = 16 << 10
 func (c *Call) appendEntry(firstDB, lastDB int, entry []byte) {
 	if chain := &c.client.chain; chain.mayOwe || len(chain.unlogged) > 0 {
 		if firstDB == c.DB() && lastDB == firstDB && len(entry)+len(c.memo)+len(c.postedMemos) <= briefBytes {
-			chain.unlogged = append(c.takeMemo(chain.unlogged, entry), entry...)
+			chain.unlogged, chain.entries = append(c.takeMemo(chain.unlogged, entry), entry...), chain.entries+1
 			return
 		}
 		c.appendOwed()
@@ -124,6 +124,18 @@ func (c *Call) appendEntry(firstDB, lastDB int, entry []byte) {
 		c.appended(c.engine.Log.AppendAfter(firstDB, lastDB, joined, entry))
 	}
 	c.effects.joined = resp.Recycle(joined)
+}
+
+// joinsChain reports whether appendEntry is sure to put the running command's one entry with those of a chain.
+func (c *Call) joinsChain(raw []byte) bool {
+	chain, e := &c.client.chain, &c.effects
+	if !chain.mayOwe && len(chain.unlogged) == 0 || len(c.memo)+len(c.priorMemo)+len(c.postings) > 0 || c.replyBytes() > briefBytes {
+		return false
+	}
+	if c.rewritten {
+		return e.count == 1 && e.firstDB == c.DB() && len(e.commands.Buffer) <= briefBytes
+	}
+	return c.changed && e.count == 0 && raw != nil && len(raw) <= briefBytes
 }
 
 // takeMemo appends the command that carries the memo of an entry, if there is a memo.

@@ -154,7 +154,7 @@ func (cl *Client) attempt(p *plan, raw []byte) error {
 		cl.engine.Blocker.claims.add(c.held)
 	}
 	if cl.session != nil {
-		err = cl.session.conclude(p, err)
+		err = cl.session.conclude(p, raw, err)
 	}
 	c.commit(raw)
 	switch {

@@ -42,8 +42,9 @@ type Session struct {
 	writeRefused bool
 
 	memory sessionMemory
-	// failure is room for an error reply.
-	failure resp.Writer
+	// These are room for an error reply, and for a chain's receipt.
+	failure         resp.Writer
+	receipt, joined []byte
 }
 
 // LargeAnswerBytes is the size from which replies are handed to the link, and not copied.
@@ -72,6 +73,7 @@ func (s *Session) Close() { s.client.Close() }
 // Rest lets go of an idle session's buffers.
 func (s *Session) Rest() {
 	s.input, s.commands, s.client.Conn.Reply.Buffer = resp.Reader{}, nil, nil
+	s.receipt, s.joined = nil, nil
 	s.client.Rest()
 }
 
@@ -183,13 +185,19 @@ func (s *Session) mayChangeListening(flags Flags) bool {
 }
 
 // conclude comes between a handler and the commit. It returns the command's error.
-func (s *Session) conclude(p *plan, err error) error {
+func (s *Session) conclude(p *plan, raw []byte, err error) error {
 	c, refused := &s.client.call, s.writeRefused
 	switch s.writeRefused = false; {
 	case err == errBlocked: //nolint:errorlint // It is never wrapped.
 	case c.lastScript != nil && c.lastScript.abandoned:
 		// Its effects never reach the log.
+	case err == nil && s.client.Replies == RepliesOn && c.joinsChain(raw):
+		s.progress.Owe(len(c.Reply.Buffer))
 	case c.changed || c.rewritten || c.affected:
+		// Receipts must reach the log in their order, and a chain's comes before all of its entries.
+		if s.client.chain.mayOwe = false; s.progress.Owes() {
+			c.appendOwed()
+		}
 		s.sign(p, err)
 	case refused && !p.flags.Has(RunsQueue):
 		return detour{session.Later, c.state.RefuseWrites}
@@ -211,6 +219,14 @@ func (s *Session) sign(p *plan, err error) {
 	if c.memo = s.progress.Sign(c.memo, &cl.engine.Receipts, earlier, reply, s.stateToSign(p)); !c.Logging() {
 		c.memo = resp.Recycle(c.memo)
 	}
+}
+
+// withReceipt puts one receipt before the entries of a chain. Such commands leave the state alone.
+func (s *Session) withReceipt(owed []byte, entries int) []byte {
+	cl := s.client
+	s.receipt = s.progress.Settle(s.receipt[:0], &cl.engine.Receipts, cl.Conn.Reply.Buffer, s.unsignedState(cl.Replies, cl.Caching))
+	s.joined = append(log.AppendSharedMemo(s.joined[:0], s.receipt, entries), owed...)
+	return s.joined
 }
 
 // defers ends the frame before a command that is about to wait, unless that is its first. The

@@ -117,7 +117,11 @@ func (s *Session) remember(now outline) {
 
 // stateToSign returns the state that the running command will leave, or nothing if the frame's receipts have that.
 func (s *Session) stateToSign(p *plan) session.State {
-	s.remember(s.outline(s.client.Replies.next(), s.client.keepsCaching(p)))
+	return s.unsignedState(s.client.Replies.next(), s.client.keepsCaching(p))
+}
+
+func (s *Session) unsignedState(replies ReplyMode, caching bool) session.State {
+	s.remember(s.outline(replies, caching))
 	if !s.memory.unsigned {
 		return nil
 	}

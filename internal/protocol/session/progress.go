@@ -21,6 +21,8 @@ type Progress struct {
 	// covered is how much of the replies is in receipts. signed says that the running command has one.
 	covered int
 	signed  bool
+	// owedCount and owedBytes say how far the receipt must reach that Owe has put off, if any.
+	owedCount, owedBytes int
 }
 
 // Begin starts on a Run.
@@ -64,6 +66,22 @@ func (p *Progress) Sign(to Record, ledger *Ledger, earlier, reply []byte, state 
 		to = append(append(to, earlier[p.covered:]...), reply...)
 	}
 	p.signed = true
+	_ = ledger.Apply(to[start:]) // It is well formed.
+	return to
+}
+
+// Owe puts off the receipt of the running command, whose reply ends so far into the replies. Several
+// writes then share one. None of them may reach the log before it, and Settle must come before any Sign.
+func (p *Progress) Owe(replyBytes int) { p.owedCount, p.owedBytes = p.answer.Count+1, replyBytes }
+
+// Owes reports whether Settle is due.
+func (p *Progress) Owes() bool { return p.owedCount > 0 }
+
+// Settle is Sign for the writes that owe a receipt. Their replies must be short.
+func (p *Progress) Settle(to Record, ledger *Ledger, replies []byte, state State) Record {
+	start := len(to)
+	to = append(appendReceipt(to, p.account, uint32(p.answer.Session), p.answer.Frame, p.owedCount, state), replies[p.covered:p.owedBytes]...)
+	p.covered, p.owedCount = p.owedBytes, 0
 	_ = ledger.Apply(to[start:]) // It is well formed.
 	return to
 }

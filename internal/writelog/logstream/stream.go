@@ -42,8 +42,10 @@ type Stream struct {
 	// arity and argsLeft describe the command in which scanned lies.
 	arity, argsLeft int
 	inTransaction   bool
-	// afterPing says that the last argument was a name, and PING. bound says that the last command was a memo that binds.
-	afterPing, bound bool
+	// afterPing says that the last argument was a name, and PING.
+	afterPing bool
+	// bound counts the entries that a memo binds, and that have not ended.
+	bound int
 	// argumentEnd is where in buffer the last argument that was not whole would end.
 	argumentEnd int
 	// These count what has been scanned and not yet split, so that the lists below grow once.
@@ -134,7 +136,7 @@ func (s *Stream) scan() error {
 			return err
 		}
 		s.scanned += used
-		if s.argsLeft == 0 && !s.inTransaction && !s.bound {
+		if s.argsLeft == 0 && !s.inTransaction && s.bound == 0 {
 			s.whole = s.scanned
 		}
 	}
@@ -154,13 +156,26 @@ func (s *Stream) scanArgument(input []byte) (used int, err error) {
 	if name := input[start:end]; s.arity == 1 {
 		s.inTransaction = bytes.EqualFold(name, []byte("multi")) || s.inTransaction && !bytes.EqualFold(name, []byte("exec"))
 	}
-	if s.bound = false; s.afterPing {
-		_, s.bound = log.MemoIn([]byte("PING"), input[start:end])
+	if s.afterPing || s.bound > 0 && s.argsLeft == 1 {
+		s.endCommand(input[start:end])
 	}
 	s.afterPing = s.arity == 2 && s.argsLeft == 2 && string(input[start:end]) == "PING"
 	s.argsLeft--
 	s.waitingArgs++
 	return end + 2, nil
+}
+
+// endCommand keeps count of what is bound.
+func (s *Stream) endCommand(lastArg []byte) {
+	entries := 0
+	if s.afterPing {
+		_, entries = log.MemoIn([]byte("PING"), lastArg)
+	}
+	if entries > 0 {
+		s.bound = max(s.bound, entries)
+	} else if s.bound > 0 && !s.inTransaction {
+		s.bound--
+	}
 }
 
 // split lists the commands of a batch that scan has checked.

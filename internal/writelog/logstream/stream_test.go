@@ -11,6 +11,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/tidwall/redcon"
 	"pgregory.net/rapid"
+
+	"github.com/holdfast-kv/holdfast/internal/writelog/log"
 )
 
 func encode(args ...string) []byte {
@@ -116,4 +118,22 @@ func FuzzStream(f *testing.F) {
 			input = rest
 		}
 	})
+}
+
+func TestAMemoIsNeverSplitFromTheEntriesThatItBinds(t *testing.T) {
+	const set, transaction = "*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$4\r\nPING\r\n", "*1\r\n$5\r\nMULTI\r\n*1\r\n$4\r\nPING\r\n*1\r\n$4\r\nEXEC\r\n"
+	memo := []byte("record")
+	units := []string{
+		string(log.AppendMemo(nil, memo, false)),
+		string(log.AppendMemo(nil, memo, true)) + transaction,
+		string(log.AppendMemo(log.AppendMemo(nil, memo, true), memo, false)),
+		string(log.AppendSharedMemo(nil, memo, 3)) + set + transaction + set,
+		set,
+	}
+	stream := New(iotest.OneByteReader(strings.NewReader(strings.Join(units, ""))), 16, AnyLength)
+	for _, want := range units {
+		if raw, _, err := stream.Next(); err != nil || string(raw) != want {
+			t.Fatalf("got %q, %v\nwant %q", raw, err, want)
+		}
+	}
 }
