@@ -53,6 +53,8 @@ func (c *Call) underOnce() bool { return c.once != nil && c.once.running }
 
 // screenOnce takes the place of screen, and makes the plan and the call those of the inner command.
 func (cl *Client) screenOnce(p *plan) error {
+	// The plan is about to need other stripes than those that a chain may have kept for it.
+	cl.breakChain()
 	c, table := &cl.call, &cl.engine.Table
 	words := c.Args
 	inner, _ := table.Unwrap(p.spec, words)

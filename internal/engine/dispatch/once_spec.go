@@ -101,7 +101,7 @@ func (cl *Client) checkWrappable(inner *Spec, args [][]byte) error {
 
 func (s *Spec) refuseOnce(inCluster bool) error {
 	var reason string
-	switch allKeys := s.Flags.Has(AllKeys|Roving) && len(s.Keys) == 0; {
+	switch allKeys := s.Flags.Has(AllKeys|Roving) && (len(s.Keys) == 0 || s.Keys[0].Flags&NotKey != 0); {
 	case s.RunAdmin != nil || !s.Flags.Has(Write|ReadOnly|Scripting|MayReplicate):
 		reason = "it is about a connection or a server, and not about data"
 	case allKeys && !s.Flags.Has(Write):

@@ -151,8 +151,8 @@ func (s *Session) runBatch() (open bool) {
 			reply.Rewind(0)
 			continue
 		}
-		flags := cl.batch.plans[i].flags
-		if flags.Has(WhileSubscribed|NoAuth) && !s.mayChangeListening(flags) {
+		spec, flags := cl.batch.plans[i].spec, cl.batch.plans[i].flags
+		if flags.Has(WhileSubscribed|NoAuth) && !s.mayChangeListening(spec, command.Args) {
 			s.progress.Stop()
 		}
 		if !s.progress.Admits(flags.Has(Write|MayReplicate|ChangesCache|RunsQueue), len(reply.Buffer)) {
@@ -165,21 +165,9 @@ func (s *Session) runBatch() (open bool) {
 			return false
 		}
 		// No later write may put such a reply in the log, as it can hold a secret. A subscriber's messages come between its replies.
-		if flags.Has(Admin) || cl.Conn.HasPushes() && cl.Subscriber.Active() {
+		if flags.Has(Admin) || spec != nil && spec.fullName == "acl|genpass" || cl.Conn.HasPushes() && cl.Subscriber.Active() {
 			s.progress.Stop()
 		}
-	}
-	return true
-}
-
-// mayChangeListening reports whether such a command may start in this frame. A subscriber's must be
-// the first, since the messages that have arrived go ahead of it.
-func (s *Session) mayChangeListening(flags Flags) bool {
-	if s.client.Subscriber.Active() {
-		return s.progress.Count() == 0
-	}
-	if flags.Has(PubSub) && !s.progress.Stopped() && s.client.Authenticated() {
-		s.beginListening()
 	}
 	return true
 }

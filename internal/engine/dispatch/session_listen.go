@@ -67,11 +67,24 @@ func (c *Call) deliverPostings(hold server.Hold) {
 	c.postings = reuse(c.postings)
 }
 
-// beginListening comes before a command that may make the session's first subscription. If the
-// board cannot be opened now, the session gets no position, and does not outlive its link.
+// mayChangeListening reports whether such a command may start in this frame. A subscriber's must be
+// the first, since the messages that have arrived go ahead of it.
+func (s *Session) mayChangeListening(spec *Spec, args [][]byte) bool {
+	cl := s.client
+	if s.progress.Stopped() || cl.Subscriber.Active() && s.progress.Count() > 0 {
+		return false
+	}
+	if spec.Channels.First > 0 && cl.Authenticated() && cl.Check(cl.profile.User, spec, args) == nil {
+		s.beginListening()
+	}
+	return true
+}
+
+// beginListening comes before a subscription, which is to hear nothing earlier. If the board
+// cannot be opened now, the session gets no position, and does not outlive its link.
 func (s *Session) beginListening() {
-	e, board := s.client.engine, &s.client.engine.Receipts.Board
-	if s.client.EndBatch(); !board.IsOpen() && e.Scripts.Busy() == nil {
+	cl, e, board := s.client, s.client.engine, &s.client.engine.Receipts.Board
+	if cl.EndBatch(); !board.IsOpen() && e.Scripts.Busy() == nil && e.State().RefuseWrites == nil {
 		e.record(keyspace.AllStripes, s.term.Gate, func(add func(session.Record)) {
 			if !board.IsOpen() {
 				add(board.Open())
@@ -80,9 +93,23 @@ func (s *Session) beginListening() {
 	}
 	board.Order.Lock()
 	defer board.Order.Unlock()
-	if heard := board.Last(); heard != 0 {
-		s.send(server.Hold{Gate: s.term.Gate, Offset: e.Log.End()}, &session.Message{Kind: session.Push, Session: session.ID(s.client.Conn.ID()), Heard: heard})
+	switch heard, hold := e.position(s.term); {
+	case heard == 0:
+	case cl.Subscriber.Active():
+		cl.Conn.PushAt(uint64(heard), hold, func(*resp.Writer) {})
+		cl.Conn.SendPushes()
+	default:
+		s.send(hold, &session.Message{Kind: session.Push, Session: session.ID(cl.Conn.ID()), Heard: heard})
 	}
+}
+
+// position returns the board's last, and what that waits for. It is zero while that may never commit.
+func (e *Engine) position(term Term) (session.Position, server.Hold) {
+	hold := server.Hold{Gate: term.Gate, Offset: e.Log.End()}
+	if e.State().RefuseWrites != nil && !term.Gate.Passed(hold.Offset) {
+		return 0, hold
+	}
+	return e.Receipts.Board.Last(), hold
 }
 
 // TellPositions tells the proxy of each listener how far that has heard, unless no message was posted since a position.
@@ -90,10 +117,10 @@ func (e *Engine) TellPositions(term Term, told session.Position, listeners func(
 	board := &e.Receipts.Board
 	board.Order.Lock()
 	defer board.Order.Unlock()
-	last := board.Last()
+	last, hold := e.position(term)
 	if last != told && last != 0 {
 		for _, conn := range listeners() {
-			conn.PushAt(uint64(last), server.Hold{Gate: term.Gate, Offset: e.Log.End()}, func(*resp.Writer) {})
+			conn.PushAt(uint64(last), hold, func(*resp.Writer) {})
 		}
 	}
 	return last

@@ -86,8 +86,10 @@ func (s *Session) route(d *demand, state *State) error {
 		return errElsewhere
 	}
 	t := state.Transit
+	// No one node has all keys of an open slot, so none could use them with others, or see them change.
+	needsWhole := t != nil && (d.crossSlot || s.client.call.Spec.fullName == "watch" || d.flags.Has(RunsQueue) && s.client.transaction.watchedIn != 0)
 	here := s.eachSlot(func(slot slots.Slot) bool {
-		if t != nil && (t.Migrating[slot] != nil || t.Importing[slot]) && d.crossSlot {
+		if needsWhole && (t.Migrating[slot] != nil || t.Importing[slot]) {
 			return false
 		}
 		return state.Owned.Has(slot) || s.client.visits(&demand{slot: slot}, state)

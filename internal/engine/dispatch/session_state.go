@@ -10,6 +10,9 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/protocol/session"
 )
 
+// maxStateBytes bounds a session's details, which travel in answers and receipts.
+const maxStateBytes = 1 << 20
+
 // details is the part of a session.State that only masters read. Receipts store it, so fields may only be added.
 type details struct {
 	// Texts that clients choose freely are bytes, which JSON keeps as they are.
@@ -111,6 +114,11 @@ func (s *Session) remember(now outline) {
 		d.Prefixes = append(d.Prefixes, []byte(prefix))
 	}
 	text, _ := json.Marshal(d) // It has no type that could fail.
+	if len(text) > maxStateBytes {
+		cl.engine.Logger.Warn("closing a client of a proxy whose name, library and tracked prefixes take too much", "client", cl.Conn.RemoteAddr(), "bytes", len(text))
+		cl.Conn.Close()
+		return
+	}
 	m.state, m.outline, m.profile = session.AppendState(m.state[:0], now.traits, now.queued, text), now, *p
 	m.unanswered, m.unsigned = true, true
 }

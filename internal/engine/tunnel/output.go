@@ -6,6 +6,7 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/base/wakeup"
 	"github.com/holdfast-kv/holdfast/internal/engine/dispatch"
+	"github.com/holdfast-kv/holdfast/internal/network/link"
 	"github.com/holdfast-kv/holdfast/internal/network/server"
 	"github.com/holdfast-kv/holdfast/internal/protocol/session"
 	"github.com/holdfast-kv/holdfast/internal/writelog/log"
@@ -27,7 +28,9 @@ type heldOutput struct {
 	released uint64
 	// arena is where the next message's bytes are copied to.
 	arena []byte
-	bytes atomic.Int64
+	// bytes counts the Bodies that were copied.
+	bytes  atomic.Int64
+	recent link.Recent
 
 	// awaiting says that the gate has the ticket, and dropped that it will never pass.
 	ticket            log.Ticket
@@ -38,8 +41,9 @@ type heldOutput struct {
 
 type heldMessage struct {
 	session.Message
-	offset log.Offset
-	given  bool
+	offset      log.Offset
+	given       bool
+	copiedBytes int64
 }
 
 func (h *heldOutput) init() {
@@ -63,7 +67,7 @@ func (h *heldOutput) copyOf(text []byte) []byte {
 	return h.arena[len(h.arena)-len(text):]
 }
 
-func (t *tunnel) backlogBytes() int64 { return t.writer.Unsent() + t.held.bytes.Load() }
+func (t *tunnel) backlogBytes() int64 { return t.writer.UnsentCopies() + t.held.bytes.Load() }
 
 // queue sends a session's message after its earlier ones. The caller holds mu. onTurn says that
 // it is the goroutine which reads, and flushes after its round.
@@ -76,14 +80,21 @@ func (t *tunnel) queue(s *seat, hold server.Hold, m *session.Message, onTurn boo
 		wakeup.Nudge(h.due)
 	case s.lastHeld > h.released || !t.term.Gate.Passed(hold.Offset):
 		kept := heldMessage{Message: *m, offset: hold.Offset, given: given}
-		if kept.Note = h.copyOf(m.Note); !given {
+		kept.Note = h.copyOf(m.Note)
+		shared, repeated := h.recent.Share(m)
+		if shared != nil {
+			kept.Body = shared
+		} else if !given {
 			kept.Body = h.copyOf(m.Body)
+		}
+		if !given && !repeated {
+			kept.copiedBytes = int64(len(m.Body))
 		}
 		if last := len(h.messages) - 1; last >= 0 {
 			kept.offset = max(kept.offset, h.messages[last].offset)
 		}
 		h.messages = append(h.messages, kept)
-		h.bytes.Add(int64(len(m.Body)))
+		h.bytes.Add(kept.copiedBytes)
 		if s.lastHeld = h.released + uint64(len(h.messages)); !onTurn {
 			t.awaitCommit()
 		}
@@ -143,11 +154,11 @@ func (t *tunnel) releaseCommitted() {
 	h, count := &t.held, 0
 	for ; count < len(h.messages) && t.term.Gate.Passed(h.messages[count].offset); count++ {
 		m := &h.messages[count]
-		h.bytes.Add(-int64(len(m.Body)))
+		h.bytes.Add(-m.copiedBytes)
 		t.write(&m.Message, m.given)
 	}
 	if h.messages, h.released = slices.Delete(h.messages, 0, count), h.released+uint64(count); len(h.messages) == 0 {
-		h.arena = h.arena[:0]
+		h.arena, h.recent = h.arena[:0], link.Recent{}
 	}
 	t.awaitCommit()
 }

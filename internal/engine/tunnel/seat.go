@@ -41,7 +41,7 @@ func (t *tunnel) borrow(id session.ID) (s *seat, known bool, err error) {
 	case s.busy:
 		return nil, true, errBusy
 	}
-	s.busy, s.idleSweeps = true, 0
+	s.busy = true
 	return s, true, nil
 }
 
@@ -52,7 +52,7 @@ func (s *seat) giveBack() {
 }
 
 func (s *seat) giveBackLocked() {
-	if s.busy = false; s.closed {
+	if s.busy, s.idleSweeps = false, 0; s.closed {
 		go s.release()
 	}
 }
@@ -155,7 +155,7 @@ func (s *seat) send(hold server.Hold, m *session.Message) {
 
 // Push implements server.Passenger.
 func (s *seat) Push(hold server.Hold, output []byte, position uint64) {
-	if s.tunnel.backlogBytes() > maxPushBacklogBytes {
+	if len(output) > 0 && s.tunnel.backlogBytes() > maxPushBacklogBytes {
 		s.conn.CloseForBacklog()
 	}
 	if !s.conn.Closed() {

@@ -20,13 +20,18 @@ func TestMessagesOfAnySizeArriveWholeAndInOrder(t *testing.T) {
 	for i := range 300 {
 		sent = append(sent, session.Message{Kind: session.Answer, Frame: session.Frame(i), Note: text(), Body: text()})
 	}
+	pushes := [][]byte{bytes.Repeat([]byte("*"), 300), bytes.Repeat([]byte(">"), 90<<10), bytes.Repeat([]byte("*"), 301), nil}
+	for range 300 {
+		kind := [...]session.Kind{session.Push, session.Push, session.Push, session.Beat}[random.IntN(4)]
+		sent = append(sent, session.Message{Kind: kind, Body: pushes[random.IntN(len(pushes))]})
+	}
 	near, far := net.Pipe()
 	defer far.Close()
 	go func() {
 		defer near.Close()
 		w := link.NewWriter(near)
 		for i, m := range sent {
-			if i%3 == 0 {
+			if i%3 == 0 && m.Kind == session.Answer {
 				m.Body = bytes.Clone(m.Body)
 				w.Give(&m)
 			} else {
@@ -56,7 +61,7 @@ func FuzzReader(f *testing.F) {
 		r, taken := link.NewReader(bytes.NewReader(input)), 0
 		for r.Next() == nil && r.ReadBody() == nil {
 			taken += session.HeaderBytes + len(r.Message.Note)
-			if !bytes.HasPrefix(input[taken:], r.Message.Body) {
+			if r.Message.Flags&session.Repeat == 0 && !bytes.HasPrefix(input[taken:], r.Message.Body) {
 				t.Fatal("a body is not what was sent")
 			}
 			taken += r.BodyBytes

@@ -20,8 +20,8 @@ const Stream control.Stream = "sessions-1"
 
 const (
 	readBytes = 64 << 10
-	// maxNoteBytes has room for a session that tracks as many prefixes as it may.
-	maxNoteBytes = 64 << 20
+	// maxNoteBytes is above the largest state of a session.
+	maxNoteBytes = 2 << 20
 	// maxBodyBytes is above the largest reply, and the largest input that a client may have waiting.
 	maxBodyBytes = 3 << 30
 )
@@ -35,6 +35,7 @@ type Reader struct {
 	BodyBytes  int
 	note, body []byte
 	source     counted
+	recent     Recent
 }
 
 type counted struct {
@@ -90,6 +91,7 @@ func (r *Reader) Next() error {
 
 // ReadBody completes Message.
 func (r *Reader) ReadBody() (err error) {
+	defer r.recent.restore(&r.Message)
 	if r.BodyBytes <= readBytes {
 		r.Message.Body, err = r.input.Peek(r.BodyBytes)
 		_, _ = r.input.Discard(len(r.Message.Body)) // It is buffered.

@@ -14,7 +14,7 @@ import (
 const (
 	// chunkBytes is where a buffer stops growing and the next begins, so that none is copied much.
 	chunkBytes = 256 << 10
-	// writeBytes bounds one write, so that Progress stays current.
+	// writeBytes bounds one write, so that Unsent stays current.
 	writeBytes = 1 << 20
 )
 
@@ -29,6 +29,9 @@ type Writer struct {
 	full        [][]byte
 	open, spare []byte
 	writing     bool
+	recent      Recent
+	// given counts the bytes of Give that are among those up to givenUpTo.
+	given, givenUpTo int64
 }
 
 // NewWriter returns one.
@@ -43,11 +46,16 @@ func (w *Writer) Give(m *session.Message) { w.add(m, true) }
 func (w *Writer) add(m *session.Message, takesBody bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if m.Kind == session.Push || m.Kind == session.Beat {
+		short := w.recent.abridge(m)
+		m = &short
+	}
 	w.added.Add(int64(session.HeaderBytes + len(m.Note) + len(m.Body)))
 	w.open = append(m.AppendHeader(w.open), m.Note...)
 	switch {
 	case takesBody:
 		w.full, w.open = append(w.full, w.open, m.Body), nil
+		w.given, w.givenUpTo = w.given+int64(len(m.Body)), w.added.Load()
 	case len(m.Body) >= chunkBytes:
 		w.full, w.open = append(w.full, w.open, pace.Append(nil, m.Body)), nil
 	default:
@@ -60,8 +68,14 @@ func (w *Writer) add(m *session.Message, takesBody bool) {
 // Unsent returns how many bytes wait.
 func (w *Writer) Unsent() int64 { return w.added.Load() - w.written.Load() }
 
-// Progress returns how many bytes have left.
-func (w *Writer) Progress() int64 { return w.written.Load() }
+// UnsentCopies is Unsent without the Bodies of Give. It may be too low while several of those wait.
+func (w *Writer) UnsentCopies() int64 {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	written := w.written.Load()
+	w.given = min(w.given, max(w.givenUpTo-written, 0))
+	return w.added.Load() - written - w.given
+}
 
 // Flush writes all that has been added, unless another call is at it. It closes the connection if that fails.
 func (w *Writer) Flush() {

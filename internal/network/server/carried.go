@@ -190,6 +190,9 @@ func (c *Conn) keepsPushesApart() bool {
 	return c.Carried() && (c.carriage.bare || c.Class() == PubSub)
 }
 
+// SendPushes sends those that wait, and any position, ahead of the running batch's replies.
+func (c *Conn) SendPushes() { c.takePushes() }
+
 // HasPushes reports whether some wait for the replies so far.
 func (c *Conn) HasPushes() bool { return c.outbox.hasPushes.Load() }
 

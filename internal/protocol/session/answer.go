@@ -28,7 +28,7 @@ func (r *Router) Receive(link *Link, m *Message) {
 
 func (r *Router) waits(s *Session, f *flight, m *Message) {
 	if f.waits = true; m.Flags&Blocked != 0 {
-		if s.stuck = false; !s.blocked {
+		if s.stuck, s.resends = false, 0; !s.blocked {
 			s.blocked, s.blockedAt = true, r.now
 			r.outlet.Deliver(s, nil)
 		}
@@ -49,7 +49,7 @@ func (r *Router) answered(s *Session, open *flight, m *Message) {
 		return
 	}
 	if f.inquired {
-		r.countInquiry(m.Count)
+		r.countInquiry(s, m.Count)
 	}
 	switch {
 	case m.Count == 0:
@@ -82,9 +82,9 @@ func (r *Router) answered(s *Session, open *flight, m *Message) {
 	r.Advance(s)
 }
 
-func (r *Router) countInquiry(recovered int) {
+func (r *Router) countInquiry(s *Session, recovered int) {
 	if r.Counts.Recovered += int64(recovered); recovered == 0 {
-		r.Counts.Resent++
+		r.countResend(s)
 	}
 }
 
@@ -121,7 +121,7 @@ func (r *Router) finish(s *Session, count int, state State, at *shard) {
 		r.adopt(s, count, state, at)
 	}
 	s.queue.drop(count)
-	s.stuck, s.blocked = false, false
+	s.stuck, s.blocked, s.resends = false, false, 0
 	r.Counts.Commands += int64(count)
 }
 

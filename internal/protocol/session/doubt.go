@@ -8,7 +8,7 @@ func (r *Router) settleDoubts(s *Session) {
 	s.flights = slices.DeleteFunc(s.flights, func(f flight) bool {
 		harmless := f.link == nil && !f.writes
 		if harmless {
-			r.Counts.Resent++
+			r.countResend(s)
 		}
 		return harmless
 	})
@@ -24,6 +24,20 @@ func (r *Router) settleDoubts(s *Session) {
 		default:
 			r.park(s)
 		}
+	}
+}
+
+const (
+	// maxResends ends the attempts at a command that is itself what breaks each link.
+	maxResends    = 100
+	errLinkBreaks = "ERR The command was not run: the proxy's link to its master broke at each attempt"
+)
+
+// countResend follows a frame that was lost before it had any effect.
+func (r *Router) countResend(s *Session) {
+	r.Counts.Resent++
+	if s.resends++; s.resends > maxResends {
+		s.refusal, s.stuck, s.stuckAt = errLinkBreaks, true, r.awake-r.options.HoldTimeout
 	}
 }
 
@@ -79,7 +93,7 @@ func (r *Router) hold(s *Session) bool {
 		return false
 	}
 	r.endGathering(s)
-	s.refusal, s.blocked = "", false
+	s.refusal, s.blocked, s.resends = "", false, 0
 	s.queue.drop(1)
 	return true
 }

@@ -83,6 +83,9 @@ const (
 	Blocked
 	// Guarded goes with Welcome and Beat: the default user has a password.
 	Guarded
+	// Repeat is between the two ends of a link: a Push has the Body of an earlier one. RepeatOther goes with it.
+	Repeat
+	RepeatOther
 )
 
 // An Outcome says why a frame went no further.

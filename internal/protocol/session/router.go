@@ -201,9 +201,6 @@ func (r *Router) unpark() {
 	}
 }
 
-// Sessions returns them, in no order. The caller must not keep the slice.
-func (r *Router) Sessions() []*Session { return r.sessions }
-
 // Held counts the sessions whose commands wait for a master.
 func (r *Router) Held() (count int) {
 	for _, s := range r.parked {

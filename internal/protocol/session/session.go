@@ -36,6 +36,8 @@ type Session struct {
 	stuck, blocked bool
 	stuckAt        time.Duration
 	blockedAt      clock.Instant
+	// resends counts the times that the first command was lost with its link.
+	resends int
 	// leaving says that the client will send no more, and dismissed that no more is to run.
 	leaving, dismissed, ended bool
 	// place is its index in Router.sessions, and parked says that it is in Router.parked.

@@ -58,6 +58,6 @@ func (r *Router) keepReplies(s *Session, f *flight, m *Message) {
 func (r *Router) deliverKept(s *Session) {
 	for len(s.queue.replies) > 0 && s.queue.at(0).ran {
 		r.outlet.Deliver(s, s.queue.takeReply())
-		s.stuck = false
+		s.stuck, s.resends = false, 0
 	}
 }

@@ -1,0 +1,77 @@
+package forward_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/holdfast-kv/holdfast/internal/testing/nodetest"
+)
+
+func TestAPipelineOfWrappedScriptsCanBeRepeated(t *testing.T) {
+	s := onCluster(t, 0)
+	var calls []string
+	for i := range 400 {
+		calls = append(calls, fmt.Sprintf(`HOLDFAST ONCE t%d EVAL "return redis.call('incr', KEYS[1])" 1 a`, i))
+	}
+	for _, c := range []*nodetest.Conn{s.direct("a"), s.direct("a"), s.dial()} {
+		c.Send(calls...)
+		for i := range calls {
+			c.Expect("", fmt.Sprint(":", i+1))
+		}
+	}
+}
+
+func TestAHugeStateClosesOnlyItsOwnClient(t *testing.T) {
+	s := onShard(t, 0)
+	others := []*nodetest.Conn{s.dial(), s.dial()}
+	for _, c := range others {
+		c.Expect("WATCH a", "+OK")
+	}
+	c := s.dial()
+	c.SendWords([]string{"CLIENT", "SETNAME", strings.Repeat("<", 1<<20)})
+	c.Expect("", nodetest.Closed)
+	for _, c := range others {
+		pipeline(c, "MULTI => +OK \n PING => +QUEUED \n EXEC => [+PONG]")
+	}
+}
+
+func TestATransactionThatWatchesAnOpenSlotWaitsForItsMove(t *testing.T) {
+	s := onCluster(t, 0, "hold-timeout 200ms")
+	source, target, watcher := s.direct("b"), s.direct("a"), s.dial()
+	converse(watcher, "SET {b}old 0 => +OK \n WATCH {b}new => +OK")
+	target.Expect(fmt.Sprint("CLUSTER SETSLOT ", slotOfB, " IMPORTING ", source.Do("CLUSTER MYID")), "+OK")
+	source.Expect(fmt.Sprint("CLUSTER SETSLOT ", slotOfB, " MIGRATING ", target.Do("CLUSTER MYID")), "+OK")
+	s.dial().Await("SET {b}new 1", "+OK")
+	converse(target, `ASKING => +OK 
+ GET {b}new => "1"`)
+	pipeline(watcher, "MULTI => +OK \n INCR {b}old => +QUEUED \n EXEC => -TRYAGAIN The command was not run...")
+}
+
+func TestOneLargeMessageReachesManySubscribers(t *testing.T) {
+	s := onShard(t, 1)
+	var subscribers []*nodetest.Conn
+	for range 600 {
+		c := s.dial()
+		c.Expect("SUBSCRIBE news", `["subscribe", "news", :1]`)
+		subscribers = append(subscribers, c)
+	}
+	message := strings.Repeat("m", 500<<10)
+	s.dial().Expect("PUBLISH news "+message, ":600")
+	for _, c := range subscribers {
+		if got, err := c.ReadValue(); err != nil || got.Elements[2].Text != message {
+			t.Fatalf("a subscriber lacks the message: %v", err)
+		}
+	}
+}
+
+func TestASubscriberIsSentNothingFromBeforeItsSubscription(t *testing.T) {
+	s := onShard(t, 1)
+	c, publisher := s.dial(), s.dial()
+	c.Expect("SUBSCRIBE a", `["subscribe", "a", :1]`)
+	publisher.Expect("PUBLISH b before", ":0")
+	c.Expect("SUBSCRIBE b", `["subscribe", "b", :2]`)
+	s.Failover(s.MasterOf("a"))
+	publisher.Do("PUBLISH b after")
+	c.Expect("", `["message", "b", "after"]`)
+}
