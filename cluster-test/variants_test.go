@@ -74,15 +74,12 @@ func proxiedExposure(name string) (fault.Setup, fault.Round) {
 		return setup, fault.Round{}.With(dropReplies, 0, 2*moment).With("kill the master", moment, 2*moment)
 	case "receipt-not-held":
 		return setup, fault.Single(setup, "isolate the master").With(dropReplies, 0, moment/2)
-	case "answer-not-held":
+	case "answer-not-held", "publish-not-held":
 		return setup, fault.Single(setup, "isolate the master")
 	case "watch-outlives-its-link":
 		return setup, fault.Round{}.With("reset the proxies' links", 0, moment)
 	case "cursor-taken-at-face-value":
 		return setup, fault.Single(setup, "plan a failover")
-	case "publish-not-held":
-		setup.Shards = 2
-		return setup, fault.Single(setup, "isolate the master")
 	}
 	return fault.Setup{}, fault.Round{}
 }

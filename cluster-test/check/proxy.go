@@ -19,7 +19,7 @@ func JudgeClosings(ops []history.Op, excuses Excuses) []history.Op {
 	ops = slices.Clone(ops)
 	for i, op := range ops {
 		switch second := op.Route == history.SecondProxy; {
-		case op.Route == history.Direct, op.Outcome != history.Unknown, op.Verb == history.Listen:
+		case op.Route == history.Direct, op.Outcome != history.Unknown:
 		case excuses.Loss, second && excuses.Killed:
 		case second && excuses.Drained:
 			// What got no reply has not run.
@@ -63,7 +63,7 @@ func scan(ops []history.Op) (v verdict) {
 	return v
 }
 
-// channel checks that no client hears a message twice, even on two connections, and that one which is not closed hears all.
+// channel checks that no client hears a message twice, even on two connections, and that each connection hears all, in order, while it lives.
 func channel(ops []history.Op) (v verdict) {
 	heard := map[int][]string{}
 	for _, listen := range done(ops, history.Listen, history.Unknown) {
@@ -72,12 +72,23 @@ func channel(ops []history.Op) (v verdict) {
 	for _, messages := range heard {
 		accountFor(messages, byArg(ops, history.Publish), &v)
 	}
-	for _, listen := range done(ops, history.Listen) {
-		for _, publish := range done(ops, history.Publish) {
-			if publish.Call > listen.Call && publish.Return < listen.Return && !slices.Contains(listen.Values, publish.Arg) {
-				v.add(Missed, "%s did not hear %s", listen, publish)
-			}
-		}
+	for _, listen := range done(ops, history.Listen, history.Unknown) {
+		hearsInOrder(listen, done(ops, history.Publish), &v)
 	}
 	return v
+}
+
+// hearsInOrder takes the messages of one publisher. A subscriber that was closed may lack the last ones.
+func hearsInOrder(listen history.Op, published []history.Op, v *verdict) {
+	later := len(listen.Values)
+	for _, publish := range slices.Backward(published) {
+		switch at := slices.Index(listen.Values, publish.Arg); {
+		case at > later:
+			v.add(Reordered, "%s heard %s after a later message", listen, publish)
+		case at >= 0:
+			later = at
+		case publish.Call > listen.Call && (later < len(listen.Values) || listen.Outcome == history.Done && publish.Return < listen.Return):
+			v.add(Missed, "%s did not hear %s", listen, publish)
+		}
+	}
 }

@@ -28,7 +28,10 @@ func TestProxiedCheckersTellGoodHistoriesFromBad(t *testing.T) {
 		},
 		history.Channel: {
 			"listen = a b; publish a; publish b; publish c = ?": nil,
-			"listen = b ?; publish a; publish b":                nil,
+			"listen = a ?; publish a; publish b":                nil,
+			"publish a; listen = b; publish b":                  nil,
+			"listen = b ?; publish a; publish b":                {Missed},
+			"listen = b a; publish a; publish b":                {Reordered},
 			"listen = b; publish a; publish b":                  {Missed},
 			"listen = a; publish a; publish b":                  {Missed},
 			"listen = a a; publish a":                           {Duplicate},
@@ -65,6 +68,16 @@ func TestAProxyNeedsAnExcuseToCloseAClient(t *testing.T) {
 		ops[1].Route, ops[2].Route = history.LivingProxy, history.SecondProxy
 		if ops = JudgeClosings(ops, excuses); fmt.Sprint(ops[0].Outcome, " ", ops[1].Outcome, " ", ops[2].Outcome) != want {
 			t.Errorf("%+v: got %v, want %s", excuses, ops, want)
+		}
+	}
+}
+
+func TestAProxyNeedsAnExcuseToCloseASubscriber(t *testing.T) {
+	ops := parse(history.Channel, "listen = ?")
+	ops[0].Route = history.LivingProxy
+	for excuses, want := range map[Excuses]history.Outcome{{}: history.Unexpected, {Loss: true}: history.Unknown} {
+		if got := JudgeClosings(ops, excuses)[0].Outcome; got != want {
+			t.Errorf("%+v: got %v, want %v", excuses, got, want)
 		}
 	}
 }
