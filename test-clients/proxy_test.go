@@ -34,7 +34,7 @@ var proxied = []struct {
 	{name: "asynq", start: startAsynq, jobs: true},
 	{name: "BullMQ", start: program("node", "javascript/bullmq.js"), jobs: true},
 	{name: "rq", start: program("python3", "python/rq_jobs.py"), jobs: true, worker: "rq worker --path python counted"},
-	{name: "Celery", start: program("python3", "python/celery_jobs.py"), jobs: true, worker: "celery --workdir python --app celery_jobs worker --without-gossip --task-events"},
+	{name: "Celery", start: program("python3", "python/celery_jobs.py"), jobs: true, worker: "celery --workdir python --app celery_jobs worker --task-events"},
 	{name: "Sidekiq", start: program("ruby", "ruby/sidekiq_jobs.rb"), jobs: true, worker: "sidekiq --require ./ruby/sidekiq_jobs.rb", needs: "sidekiq --version"},
 }
 

@@ -8,9 +8,6 @@ from celery.exceptions import TimeoutError
 from driven import expect, note_run, serve
 
 app = Celery("jobs", broker=os.environ["REDIS_URL"], backend=os.environ["REDIS_URL"])
-# Remote control and gossip subscribe, and a failover closes subscribers. The worker
-# would then requeue tasks that it has begun but not yet acknowledged, and run them twice.
-app.conf.worker_enable_remote_control = False
 count = app.task(note_run, name="count")
 
 
@@ -24,7 +21,8 @@ def send(n):
 
 
 def await_result(result):
-    # Celery looks for a result before it subscribes again, and misses one that comes in between.
+    # Celery sends SUBSCRIBE, and looks for the result on another connection without waiting for the reply.
+    # A failover can delay the SUBSCRIBE until that look and the result's message are both past.
     while True:
         try:
             return result.get(timeout=2)
