@@ -5,8 +5,6 @@ import "slices"
 // A gathering is the answers so far to a command that runs on every shard.
 type gathering struct {
 	parts []part
-	// pushes came after their shards' answers.
-	pushes []byte
 }
 
 type part struct {
@@ -14,6 +12,8 @@ type part struct {
 	layout Layout
 	reply  []byte
 	state  State
+	// pushes came after the reply.
+	pushes []byte
 }
 
 func (g *gathering) partOf(at *shard) *part {
@@ -30,7 +30,14 @@ func (g *gathering) partOf(at *shard) *part {
 func (r *Router) gather(s *Session) bool {
 	first := s.queue.at(0)
 	if s.gathering != nil {
-		s.gathering.parts = slices.DeleteFunc(s.gathering.parts, func(p part) bool { return p.layout != 0 && p.layout != p.shard.layout })
+		s.gathering.parts = slices.DeleteFunc(s.gathering.parts, func(p part) bool {
+			outdated := p.layout != 0 && p.layout != p.shard.layout
+			// The shard's next pushes will not wait, and must not overtake these.
+			if outdated && len(p.pushes) > 0 {
+				r.outlet.Deliver(s, p.pushes)
+			}
+			return outdated
+		})
 	}
 	missing := slices.DeleteFunc(slices.Clone(r.shards), func(at *shard) bool { return s.gathering != nil && s.gathering.partOf(at) != nil })
 	if slices.ContainsFunc(missing, func(at *shard) bool { return !at.linked }) {
@@ -49,7 +56,7 @@ func (r *Router) gather(s *Session) bool {
 }
 
 func (r *Router) gathered(s *Session, f *flight, m *Message) {
-	s.gathering.parts = append(s.gathering.parts, part{f.shard, f.layout, slices.Clone(m.Body), slices.Clone(m.Note)})
+	s.gathering.parts = append(s.gathering.parts, part{shard: f.shard, layout: f.layout, reply: slices.Clone(m.Body), state: slices.Clone(m.Note)})
 	if len(m.Note) > 0 {
 		s.seatAt(f.shard).current = false
 	}
@@ -72,7 +79,9 @@ func (r *Router) merge(s *Session) {
 
 func (r *Router) endGathering(s *Session) {
 	if s.gathering != nil {
-		r.outlet.Deliver(s, s.gathering.pushes)
+		for _, p := range s.gathering.parts {
+			r.outlet.Deliver(s, p.pushes)
+		}
 		s.gathering = nil
 	}
 }

@@ -50,7 +50,8 @@ func (r *Router) pushed(s *Session, link *Link, m *Message) {
 	case len(m.Body) == 0:
 	case s.gathering != nil && s.gathering.partOf(link.shard) != nil:
 		// It follows that shard's reply, which the client does not have yet.
-		s.gathering.pushes = append(s.gathering.pushes, m.Body...)
+		p := s.gathering.partOf(link.shard)
+		p.pushes = append(p.pushes, m.Body...)
 	case s.traits.Has(Listens | Tracks | RESP3):
 		r.outlet.Deliver(s, m.Body)
 	}
