@@ -174,7 +174,9 @@ func (t *tunnel) take(m *session.Message) error {
 }
 
 func (t *tunnel) inquire(m *session.Message) {
-	committed := t.term.Gate.Passed(t.earlier) && t.host.Engine.State().RefuseWrites == nil
+	// A fenced master does not say whether it has too few replicas. It is paused, or has no lease.
+	state := t.host.Engine.State()
+	committed := t.term.Gate.Passed(t.earlier) && state.RefuseWrites == nil && !state.Paused && t.leased()
 	answer := t.host.Engine.Receipts.Answer(t.term.Account, m, committed)
 	t.writer.Add(&answer)
 }
