@@ -66,6 +66,10 @@ const (
 	waitInterrupted
 	messageHeard
 	subscriberClosed
+	subscriberResumed
+	messageReplayed
+	replayRefused
+	receiptShared
 	receiptsLoaded
 	receiptsReleased
 	accountLapsed
@@ -103,6 +107,8 @@ var milestoneNames = [milestones]string{
 	queueRefilled: "transactions taken to another master", execDeclined: "transactions that answered nil",
 	popWoken: "pops served after a wait", waitInterrupted: "waits ended for a client that left",
 	messageHeard: "messages heard", subscriberClosed: "subscribers closed",
+	subscriberResumed: "subscribers that went on", messageReplayed: "messages sent from a board",
+	replayRefused: "subscribers whose messages a board lacked", receiptShared: "writes that shared a receipt",
 	receiptsLoaded: "files and full syncs with receipts", receiptsReleased: "releases of receipts",
 	accountLapsed: "accounts that lapsed", proxyDrained: "proxies drained",
 	holdTimedOut: "errors after hold-timeout", doubtByLoss: "doubts after a loss",

@@ -26,6 +26,8 @@ type fate struct {
 	mayRepeat bool
 	// oversized says that its replies were too large for a receipt.
 	oversized bool
+	// unplaced says that it subscribed at a master which could not open its board.
+	unplaced bool
 }
 
 // expectations are what a user may rely on, after the replies so far.
@@ -39,10 +41,7 @@ type expectations struct {
 	latest   int
 	latestOn [keyCount]int
 
-	// subscribing is set once it has asked, and listening from the first request that it must hear.
-	subscribing bool
-	listening   int
-	heard       []*request
+	subscription
 
 	// movedAt is when it last had a reply, or nothing to wait for.
 	movedAt time.Duration
@@ -70,7 +69,10 @@ func (u *user) submitted(r *request) {
 	for k, p := range u.oracle.keys {
 		r.claims[k] = claim{floor: p.shown, pardons: p.pardons}
 	}
-	if u.subscribing = u.subscribing || r.verb == subscribe; len(u.pending) == 0 {
+	if r.verb == subscribe && !u.subscribing {
+		u.subscribing, u.askedAt, u.askedIn = true, u.now, u.newest
+	}
+	if len(u.pending) == 0 {
 		u.movedAt, u.frames = u.now, u.frames[:0]
 	}
 }
@@ -184,7 +186,7 @@ func (u *user) follow(parts []*execution) {
 	case r.verb == unwatch, r.verb == discard:
 		u.inMulti, u.queue, u.watches = false, nil, nil
 	case r.verb == subscribe && u.listening == 0:
-		u.listening = len(u.traffic.requests)
+		u.listening, u.unplaced, u.confirmedAt = len(u.traffic.requests), r.unplaced, u.now
 	case r.verb == getAll, r.verb == putAll:
 		var keys []key
 		for _, part := range parts {
@@ -220,18 +222,11 @@ func (u *user) followExec(e *execution) {
 	}
 }
 
-func (u *user) hears(e *execution) {
-	u.reach(messageHeard, nil)
-	u.oracle.tookEffect(e)
-	u.heard = append(u.heard, e.request)
-	if count := len(slices.DeleteFunc(slices.Clone(u.heard), func(r *request) bool { return r != e.request })); count > e.messages {
-		u.violate(RanTwice, "u%d hears %v again", u.session.ID, e)
-	}
-}
+func (u *user) outOfPatience() bool { return u.outOfPatienceSince(u.movedAt) }
 
-// outOfPatience allows for the drift of clocks, and for a router that knows the time only as of its last tick.
-func (u *user) outOfPatience() bool {
-	return float64(u.now-u.movedAt+max(u.setup.hold/16, 50*time.Millisecond)) >= float64(u.setup.hold)/(1+maxDrift)
+// outOfPatienceSince allows for the drift of clocks, and for a router that knows the time only as of its last tick.
+func (u *user) outOfPatienceSince(start time.Duration) bool {
+	return float64(u.now-start+max(u.setup.hold/16, 50*time.Millisecond)) >= float64(u.setup.hold)/(1+maxDrift)
 }
 
 func (u *user) timedOut(line []byte) {
@@ -249,7 +244,9 @@ func (u *user) closed(why session.Ending) {
 	switch u.gone = true; {
 	case u.vanished:
 	case why == session.MissedMessages && u.subscribing:
-		u.reach(subscriberClosed, nil)
+		if u.reach(subscriberClosed, nil); !u.mayHaveGap() {
+			u.violate(GaveUp, "u%d has subscribed, and is closed with no excuse", u.session.ID)
+		}
 	case why == session.InDoubt:
 		if excuse, excused := u.excuseForDoubt(); !excused || u.setup.drill != nil && excuse != doubtByLoss {
 			u.violate(GaveUp, "u%d is closed in doubt about %v, with no excuse", u.session.ID, u.pending)
@@ -322,11 +319,7 @@ func (o *oracle) checkSessions() {
 	}
 	for _, h := range o.proxyHosts {
 		for _, u := range h.proxy.users {
-			for i := u.listening; u.listening > 0 && i < len(o.traffic.requests); i++ {
-				if r := o.traffic.requests[i]; len(r.replies) > 0 && r.replies[0].messages > 0 && !slices.Contains(u.heard, r) {
-					o.violate(MissedMessage, "u%d has not heard %v, and its connection is open", u.session.ID, r.replies[0])
-				}
-			}
+			u.requireHeard(func(*execution) bool { return true })
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/base/topology"
 	"github.com/holdfast-kv/holdfast/internal/protocol/role"
@@ -22,6 +23,8 @@ type proxy struct {
 	// users are those whose connections live.
 	users    []*user
 	draining bool
+	// wholeAt is its last tick with a link to every shard.
+	wholeAt time.Duration
 }
 
 func (w *world) startProxy(h *host) {
@@ -36,6 +39,9 @@ func (w *world) startProxy(h *host) {
 }
 
 func (p *proxy) tick() {
+	if shards, linked := p.router.Links(); linked == shards {
+		p.wholeAt = p.now
+	}
 	if p.draining {
 		p.router.Dismiss()
 	}
@@ -73,6 +79,11 @@ func (p *proxy) learn(group *topology.Group) {
 	if p.newest != nil && !slices.EqualFunc(p.newest.Shards, group.Shards, func(a, b topology.Shard) bool { return slices.Equal(a.Slots, b.Slots) }) {
 		for _, u := range p.users {
 			u.slotsMoved()
+		}
+	}
+	if p.newest != nil && !slices.EqualFunc(p.newest.Shards, group.Shards, func(a, b topology.Shard) bool { return a.ID == b.ID }) {
+		for _, u := range p.users {
+			u.shardsChanged = u.subscribing
 		}
 	}
 	p.newest = group

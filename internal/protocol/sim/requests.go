@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"time"
 
+	"github.com/holdfast-kv/holdfast/internal/base/topology"
 	"github.com/holdfast-kv/holdfast/internal/protocol/session"
 	"github.com/holdfast-kv/holdfast/slots"
 )
@@ -59,6 +61,8 @@ type traffic struct {
 	requests   []*request
 	executions []*execution
 	sessions   session.ID
+	// hugeAt is when a board last had to leave out a message.
+	hugeAt time.Duration
 }
 
 // A request is one command of a user.
@@ -68,6 +72,8 @@ type request struct {
 	key    key
 	// padding makes its reply large.
 	padding int
+	// huge makes its message too large for a board.
+	huge bool
 	fate
 }
 
@@ -77,6 +83,9 @@ func (r *request) String() string {
 	}
 	return fmt.Sprintf("r%d(%s)", r.number, verbs[r.verb].name)
 }
+
+// chains reports whether it may run while earlier writes owe their receipt.
+func (r *request) chains() bool { return r.verb <= putIfEven && r.padding == 0 }
 
 func (r *request) keys() keySet {
 	if verbs[r.verb].keyed {
@@ -106,6 +115,7 @@ type execution struct {
 	number  int
 	request *request
 	node    *node
+	shard   topology.ShardID
 	// db is what its session had selected.
 	db     int
 	result result

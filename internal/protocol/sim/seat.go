@@ -18,6 +18,8 @@ type seat struct {
 	*tunnel
 	id       session.ID
 	detached bool
+	// refused says that the master has closed the session.
+	refused bool
 
 	profile
 	queue []*request
@@ -69,6 +71,7 @@ func (s *seat) take(m *session.Message) {
 	switch {
 	case m.Kind == session.Detach:
 		s.detached = true
+	case s.refused:
 	case m.Kind == session.Interrupt:
 		if s.waiting && s.frame.Frame == m.Frame {
 			s.reach(waitInterrupted, nil)
@@ -79,6 +82,7 @@ func (s *seat) take(m *session.Message) {
 		panic("a proxy sent a session more while it had a frame under way")
 	case m.Kind == session.Attach:
 		s.attach(m.Note)
+		s.resumeListening(m)
 	case m.Kind == session.Run:
 		s.begin(m)
 	}
@@ -115,11 +119,15 @@ func (s *seat) proceed() {
 			s.answer()
 			return
 		}
+		if !s.todo[0].chains() {
+			s.settle()
+		}
 		if s.try(s.todo[0]) {
 			return
 		}
 		s.progress.Ran(len(s.replies))
 		if s.todo, s.waiting = s.todo[1:], false; s.faulty && s.chance(s.setup.stumble/8) {
+			s.settle()
 			s.after(s.upTo(s.span(pick(s.world, 0.002, 0.02, 0.3))), s.proceed)
 			return
 		}
@@ -127,6 +135,7 @@ func (s *seat) proceed() {
 }
 
 func (s *seat) answer() {
+	s.settle()
 	m := *s.progress.Answer(s.replies, s.news(&s.unanswered))
 	if m.Count > 0 && m.Count < len(s.frame.Body)/4-s.frame.Count {
 		s.reach(frameCutShort, nil)
@@ -190,7 +199,7 @@ func (s *seat) wait(flags session.Flags) bool {
 }
 
 func (s *seat) newExecution(r *request, outcome result) *execution {
-	e := &execution{number: len(s.traffic.executions), request: r, node: s.node, db: s.db, result: outcome, before: s.data}
+	e := &execution{number: len(s.traffic.executions), request: r, node: s.node, shard: s.shard, db: s.db, result: outcome, before: s.data}
 	s.traffic.executions = append(s.traffic.executions, e)
 	return e
 }
@@ -226,7 +235,7 @@ func (s *seat) run(e *execution, r *request) {
 	case publish:
 		e.messages++
 	case subscribe:
-		s.traits |= session.Listens
+		s.beginListening(r)
 	}
 }
 
@@ -279,29 +288,32 @@ func (s *seat) reply(e *execution) {
 	if !e.hasEffect() {
 		return
 	}
-	record := s.progress.Sign(nil, &s.ledger, s.replies[:start], s.replies[start:], s.news(&s.unsigned))
-	s.oracle.logged(s.node, record)
-	s.append(entry{record: record})
-	s.offset, r.oversized = s.log.end(), len(s.replies) > maxReceiptBytes
-	for range e.messages {
-		s.broadcast(e)
+	if r.chains() && (s.progress.Owes() || s.chance(0.5)) {
+		if s.progress.Owes() {
+			s.reach(receiptShared, nil)
+		}
+		s.progress.Owe(len(s.replies))
+		return
+	}
+	positions := s.post(e)
+	s.logReceipt(s.progress.Sign(nil, &s.ledger, s.replies[:start], s.replies[start:], s.news(&s.unsigned)))
+	r.oversized = len(s.replies) > maxReceiptBytes
+	for _, position := range positions {
+		s.broadcast(e, position)
 	}
 	s.snipe(r.oversized)
 }
 
-// broadcast reaches the sessions that have subscribed on this node.
-func (n *node) broadcast(e *execution) {
-	for _, t := range n.tunnels {
-		for _, s := range t.seats {
-			if !s.traits.Has(session.Listens) || t.termGate != n.gate {
-				continue
-			}
-			push := heldMessage{&session.Message{Kind: session.Push, Session: s.id, Body: e.appendLine(nil, messageMark, 0)}, n.log.end()}
-			if s.frame != nil {
-				s.pushes = append(s.pushes, push)
-			} else {
-				t.unsent = append(t.unsent, push)
-			}
-		}
+// settle ends a chain of writes that share a receipt.
+func (s *seat) settle() {
+	if s.progress.Owes() {
+		s.logReceipt(s.progress.Settle(nil, &s.ledger, s.replies, s.news(&s.unsigned)))
+		s.snipe(false)
 	}
+}
+
+func (s *seat) logReceipt(record session.Record) {
+	s.oracle.logged(s.node, record)
+	s.append(entry{record: record})
+	s.offset = s.log.end()
 }

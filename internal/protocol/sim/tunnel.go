@@ -94,6 +94,7 @@ type tunnel struct {
 	*node
 	conn     *conn
 	greeting session.Greeting
+	shard    topology.ShardID
 	// termGate is that of the term in which it was admitted, and fenced the link that it waits for.
 	termGate *log.Gate
 	fenced   *tunnel
@@ -102,6 +103,8 @@ type tunnel struct {
 	// A link that is closed may still run commands, until it is over.
 	welcomed, closed, over bool
 	heardAt                time.Duration
+	// toldPosition is the last that all its subscribers were told.
+	toldPosition session.Position
 
 	seats  []*seat
 	unsent []heldMessage
@@ -149,6 +152,7 @@ func (t *tunnel) admit() {
 		t.close()
 		return
 	}
+	t.shard = t.place.Shard.ID
 	if t.tunnels = append(t.tunnels, t); t.fenced != nil {
 		t.reach(linkFenced, nil)
 		t.fenced.close()
@@ -208,6 +212,7 @@ func (t *tunnel) keepAlive() {
 	if t.linkedAt[t.greeting.Account] = t.now; t.gate == t.termGate && t.leased() {
 		t.conn.send(&session.Message{Kind: session.Beat})
 	}
+	t.tellPositions()
 	t.after(t.greeting.Silence/8, t.keepAlive)
 }
 
@@ -215,7 +220,7 @@ func (t *tunnel) take(message any) {
 	m, account := message.(*session.Message), t.greeting.Account
 	switch t.heardAt = t.now; m.Kind {
 	case session.Inquire:
-		answer := t.ledger.Answer(account, m, t.termGate.Passed(t.earlier) && !t.refusesWrites())
+		answer := t.ledger.Answer(account, m, t.termGate.Passed(t.earlier) && !t.refusesWrites() && t.writable())
 		if t.conn.send(&answer); answer.Outcome == session.Later {
 			t.reach(inquiryPutOff, nil)
 		}

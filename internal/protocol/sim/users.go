@@ -84,7 +84,7 @@ func (u *user) compose() {
 		u.add(pick(u.world, getAll, putAll), k)
 	case choice < 87:
 		u.add(publish, k)
-	case choice < 88 && u.session.ID%2 == 0:
+	case choice < 90 && u.session.ID%2 == 0:
 		u.add(subscribe, k)
 	default:
 		u.composeTransaction(k)
@@ -112,7 +112,7 @@ func (u *user) composeTransaction(k key) {
 }
 
 func (u *user) add(v verb, k key) {
-	r := &request{number: len(u.traffic.requests), verb: v, key: k}
+	r := &request{number: len(u.traffic.requests), verb: v, key: k, huge: v == publish && u.faulty && u.chance(u.setup.bulky)}
 	if v <= pop && u.faulty && u.chance(u.setup.bulky) {
 		// These pass what a receipt covers, what counts as small, what ends a frame, and what a receipt may hold.
 		if r.padding = pick(u.world, 10<<10, 20<<10, 20<<10, 40<<10, 40<<10, 300<<10); v == put && u.chance(0.03) {
