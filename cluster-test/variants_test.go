@@ -68,7 +68,7 @@ func proxiedExposure(name string) (fault.Setup, fault.Round) {
 	setup, dropped := huntSetup(0), fault.Round{}.With(dropReplies, 0, moment)
 	setup.Proxies = 1
 	switch name {
-	case "write-without-receipt", "script-without-receipt", "transaction-without-receipt", "wake-up-without-receipt", "receipt-without-state":
+	case "write-without-receipt", "chain-without-receipt", "script-without-receipt", "transaction-without-receipt", "wake-up-without-receipt", "receipt-without-state":
 		return setup, dropped
 	case "receipt-not-logged", "replica-drops-receipts":
 		return setup, fault.Round{}.With(dropReplies, 0, 2*moment).With("kill the master", moment, 2*moment)
