@@ -254,7 +254,10 @@ func (s *seat) exec(e *execution) {
 	}
 	e.queue = s.queue
 	for _, r := range s.queue {
-		s.run(e, r)
+		// Only a broken variant queues an EXEC.
+		if r.verb != execute {
+			s.run(e, r)
+		}
 	}
 }
 
