@@ -40,6 +40,9 @@ func (a *agent) reconcile() {
 	}
 	a.mover.Learn(group, next.Led())
 	a.releaseSubscribers(old, next)
+	if old.routes != nil && next.routes != nil && next.routes.letsGoOf(old.routes) {
+		a.engine.InvalidateSessions()
+	}
 	a.logChange(old, next)
 }
 

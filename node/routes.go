@@ -88,3 +88,17 @@ func (r *routes) refuse(slot slots.Slot) error {
 	}
 	return errClusterDown
 }
+
+// letsGoOf reports whether another shard may now write keys that only this one could before.
+func (r *routes) letsGoOf(old *routes) bool {
+	for slot := range r.migrating {
+		if old.migrating[slot] == nil {
+			return true
+		}
+	}
+	lost := old.own.Subtract(r.own)
+	for slot := range old.migrating {
+		lost.Remove(slot)
+	}
+	return lost.Len() > 0
+}

@@ -92,3 +92,15 @@ func (cl *Client) sendInvalidation(keys []string, hold server.Hold) {
 
 // RedirectBroken reports that the client which got this one's messages is gone.
 func (cl *Client) RedirectBroken() bool { return cl.redirectBroken.Load() }
+
+// InvalidateSessions has the sessions of proxies drop all that they have cached. Direct clients know that slots can move.
+func (e *Engine) InvalidateSessions() {
+	if e.Tracker.clients.Load() == 0 {
+		return
+	}
+	for _, client := range e.ClientsInAnyOrder() {
+		if client.Conn.Carried() {
+			client.sendInvalidation(nil, server.Hold{})
+		}
+	}
+}

@@ -82,7 +82,7 @@ func (s *Session) route(d *demand, state *State) error {
 	if state.Slots == nil {
 		return nil
 	}
-	if s.layout != 0 && s.layout != session.LayoutOf(state.Owned) {
+	if s.layout != 0 && s.layout != state.layout() {
 		return errElsewhere
 	}
 	t := state.Transit
@@ -98,6 +98,16 @@ func (s *Session) route(d *demand, state *State) error {
 		return errElsewhere
 	}
 	return nil
+}
+
+func (s *State) layout() session.Layout {
+	layout := session.LayoutOf(s.Owned)
+	if s.Transit != nil {
+		for slot := range s.Transit.Migrating {
+			layout = layout.Migrating(slot)
+		}
+	}
+	return layout
 }
 
 // eachSlot reports whether all slots of the running command, or of its transaction, pass a test.

@@ -23,6 +23,8 @@ type catalog struct {
 type kind struct {
 	session.Command
 	script scriptUse
+	// showsID is set for CLIENT ID.
+	showsID bool
 }
 
 // once returns the kind of a HOLDFAST ONCE that wraps a command of this kind. It goes by its slots,
@@ -55,6 +57,7 @@ func newCatalog(renames [][]string) *catalog {
 		c.kinds = append(c.kinds, kind{
 			Command: session.Command{Reach: reachOf(spec), Role: roleOf(spec), Writes: spec.Flags.Has(mayLog)},
 			script:  scriptUses[spec.FullName()],
+			showsID: spec.FullName() == "client|id",
 		})
 	}
 	return c

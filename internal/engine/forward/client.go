@@ -136,6 +136,9 @@ func (c *client) submit() (queuedBytes int) {
 	for i := range c.staged {
 		staged := &c.staged[i]
 		s.Add(staged.Command, staged.text, c.slots[slotsStart:staged.slotsEnd])
+		if staged.showsID {
+			c.lane.router.Name(s)
+		}
 		if slotsStart = staged.slotsEnd; staged.called != nil {
 			c.want(staged.called)
 		}

@@ -142,6 +142,12 @@ func (c *connection) read() error {
 	if err := c.reader.Next(); err != nil {
 		return err
 	}
+	f, m := c.lane.forwarder, &c.reader.Message
+	if limit := f.Settings().ClientMemoryLimit(); c.reader.BodyBytes > maxQueuedBytes && limit > 0 && int64(c.reader.BodyBytes) > limit && m.Kind == session.Answer {
+		f.Logger.Warn("closing a client whose reply is larger than maxmemory-clients", "id", m.Session, "bytes", c.reader.BodyBytes)
+		*m = session.Message{Kind: session.Closed, Session: m.Session}
+		return c.reader.SkipBody()
+	}
 	return c.reader.ReadBody()
 }
 

@@ -38,10 +38,9 @@ func TestAHugeStateClosesOnlyItsOwnClient(t *testing.T) {
 
 func TestATransactionThatWatchesAnOpenSlotWaitsForItsMove(t *testing.T) {
 	s := onCluster(t, 0, "hold-timeout 200ms")
-	source, target, watcher := s.direct("b"), s.direct("a"), s.dial()
+	watcher := s.dial()
 	converse(watcher, "SET {b}old 0 => +OK \n WATCH {b}new => +OK")
-	target.Expect(fmt.Sprint("CLUSTER SETSLOT ", slotOfB, " IMPORTING ", source.Do("CLUSTER MYID")), "+OK")
-	source.Expect(fmt.Sprint("CLUSTER SETSLOT ", slotOfB, " MIGRATING ", target.Do("CLUSTER MYID")), "+OK")
+	_, target := s.openSlotOfB()
 	s.dial().Await("SET {b}new 1", "+OK")
 	converse(target, `ASKING => +OK 
  GET {b}new => "1"`)
@@ -74,4 +73,57 @@ func TestASubscriberIsSentNothingFromBeforeItsSubscription(t *testing.T) {
 	s.Failover(s.MasterOf("a"))
 	publisher.Do("PUBLISH b after")
 	c.Expect("", `["message", "b", "after"]`)
+}
+
+// openSlotOfB begins to move it key by key, and returns its source and its target.
+func (s stage) openSlotOfB() (source, target *nodetest.Conn) {
+	source, target = s.direct("b"), s.direct("a")
+	target.Expect(fmt.Sprint("CLUSTER SETSLOT ", slotOfB, " IMPORTING ", source.Do("CLUSTER MYID")), "+OK")
+	source.Expect(fmt.Sprint("CLUSTER SETSLOT ", slotOfB, " MIGRATING ", target.Do("CLUSTER MYID")), "+OK")
+	return source, target
+}
+
+func TestKeysThatMoveOneByOneAreListedOnce(t *testing.T) {
+	s := onCluster(t, 0)
+	const keys = 400
+	c := s.dial()
+	c.Expect(fmt.Sprintf(`EVAL "for i = 1, %d do redis.call('set', '{b}' .. i, 1) end" 1 b`, keys), "nil")
+	source, _ := s.openSlotOfB()
+	host, port, _ := strings.Cut(s.MasterOf("a"), ":")
+	var moves []string
+	for i := range keys {
+		moves = append(moves, fmt.Sprintf("MIGRATE %s %s {b}%d 0 30000", host, port, i+1))
+	}
+	source.Send(moves...)
+	for range keys {
+		c.Send("KEYS *")
+		if listed, err := c.ReadValue(); err != nil || len(listed.Elements) != keys {
+			t.Fatalf("KEYS gave %d of %d keys, %v %s", len(listed.Elements), keys, err, listed.Text)
+		}
+	}
+}
+
+func TestACachedAbsenceEndsWhenItsSlotOpens(t *testing.T) {
+	s := onCluster(t, 0)
+	c := s.dial()
+	converse(c, "HELLO 3 => {...} \n CLIENT TRACKING ON => +OK \n GET b => _")
+	s.openSlotOfB()
+	c.Expect("", `>["invalidate", _]`)
+}
+
+func TestInvalidationsOfEveryShardCanBeRedirected(t *testing.T) {
+	s := onCluster(t, 0)
+	told, reader := s.dial(), s.dial()
+	reader.Expect("DBSIZE", ":0")
+	told.Expect("HELLO 3", "{...}")
+	converse(reader, "CLIENT TRACKING ON REDIRECT "+told.Do("CLIENT ID")[1:]+" => +OK \n GET a => nil \n SET a 1 => +OK")
+	told.Expect("", `>["invalidate", ["a"]]`)
+}
+
+func TestAReplyThatIsTooLargeForTheProxyClosesOnlyItsClient(t *testing.T) {
+	s := onShard(t, 0, "maxmemory-clients 4mb")
+	c, other := s.dial(), s.dial()
+	other.Expect("SETRANGE a 8000000 x", ":8000001")
+	c.Expect("GET a", nodetest.Closed)
+	other.Expect("STRLEN a", ":8000001")
 }

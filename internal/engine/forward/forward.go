@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -148,9 +149,16 @@ func (f *Forwarder) Linked() <-chan struct{} { return f.linked }
 
 // Drain closes each client once it has the reply to every command that has run. It returns when none is left, or ctx ends.
 func (f *Forwarder) Drain(ctx context.Context) {
-	for left := 1; left > 0 && ctx.Err() == nil; wakeup.Sleep(ctx, tickInterval) {
-		f.eachLane(func(l *lane) { l.router.Dismiss() })
-		left = len(f.holders())
+	// A connection outlives its session until the client has its output.
+	var open []server.Holder
+	for ; ctx.Err() == nil; wakeup.Sleep(ctx, tickInterval) {
+		open = slices.DeleteFunc(open, func(h server.Holder) bool { return h.Conn.Closed() })
+		if len(open) == 0 {
+			open = f.holders()
+		}
+		if f.eachLane(func(l *lane) { l.router.Dismiss() }); len(open) == 0 {
+			return
+		}
 	}
 }
 

@@ -100,20 +100,24 @@ func kill(w *resp.Writer, _ [][]byte, replies [][]byte) {
 
 // joinArrays is concatenate for replies that may be too long to decode.
 func joinArrays(w *resp.Writer, _ [][]byte, replies [][]byte) {
-	total, bodies := 0, make([][]byte, len(replies))
-	for i, reply := range replies {
+	var joined []byte
+	// A key that moves by itself may show on its source, and then on its target.
+	seen := map[string]bool{}
+	for _, reply := range replies {
 		header, body, _ := bytes.Cut(reply, []byte("\r\n"))
-		count, err := strconv.ParseUint(string(bytes.TrimPrefix(header, []byte("*"))), 10, 40)
-		if err != nil {
+		if _, err := strconv.ParseUint(string(bytes.TrimPrefix(header, []byte("*"))), 10, 40); err != nil {
 			w.Raw(reply)
 			return
 		}
-		total, bodies[i] = total+int(count), body
+		for len(body) > 0 {
+			element := body[:resp.ReplyBytes(body)]
+			if body = body[len(element):]; !seen[string(element)] {
+				seen[string(element)], joined = true, append(joined, element...)
+			}
+		}
 	}
-	w.Array(total)
-	for _, body := range bodies {
-		w.Raw(body)
-	}
+	w.Array(len(seen))
+	w.Raw(joined)
 }
 
 // anyKey gives each shard that has keys the same chance. Slots spread keys evenly enough for that.

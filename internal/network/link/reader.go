@@ -70,7 +70,7 @@ func (r *Reader) Ready() bool {
 	return r.input.Buffered() >= session.HeaderBytes+note+body
 }
 
-// Next reads a message up to its Body. One call of ReadBody or ReadBodyInto must follow.
+// Next reads a message up to its Body. One of the next three calls must follow.
 func (r *Reader) Next() error {
 	r.note, r.body = resp.Recycle(r.note), resp.Recycle(r.body)
 	header, err := r.input.Peek(session.HeaderBytes)
@@ -105,6 +105,12 @@ func (r *Reader) ReadBody() (err error) {
 // ReadBodyInto reads the Body into room of its length instead.
 func (r *Reader) ReadBodyInto(room []byte) error {
 	_, err := io.ReadFull(r.input, room)
+	return err
+}
+
+// SkipBody passes over the Body instead.
+func (r *Reader) SkipBody() error {
+	_, err := r.input.Discard(r.BodyBytes)
 	return err
 }
 

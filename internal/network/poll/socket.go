@@ -15,6 +15,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/holdfast-kv/holdfast/internal/base/wakeup"
 	"github.com/holdfast-kv/holdfast/internal/store/offheap"
 )
@@ -123,6 +125,16 @@ func (s *Socket) WriteNow(output []byte) (int, error) {
 		return 0, nil
 	}
 	return size, err
+}
+
+// HasUnsent reports whether the system has output that the peer has not confirmed. Only Linux tells.
+func (s *Socket) HasUnsent() bool {
+	if !s.use() {
+		return false
+	}
+	defer s.endUse()
+	bytes, err := unix.IoctlGetInt(int(s.descriptor), unix.TIOCOUTQ)
+	return err == nil && bytes > 0
 }
 
 func (s *Socket) transfer(call func(uintptr, []byte) (int, error), buffer []byte) (size int, err error) {

@@ -1,5 +1,11 @@
 package server
 
+import (
+	"errors"
+	"syscall"
+	"time"
+)
+
 // A Deferrer is a Handler whose replies come later, on other goroutines, and never through Reply.
 // The bytes of a command stay valid until EndTurn.
 type Deferrer interface {
@@ -32,6 +38,22 @@ func (c *Conn) Send(buffer *[]byte) (unsent int64) {
 func (c *Conn) Finish() {
 	if !c.finishing.Swap(true) && c.socket.Stir() {
 		go c.serve()
+	}
+}
+
+// linger waits until the client has received all output. Once the socket is closed, any input
+// from the client would be answered with a reset, which drops what is still on its way.
+func (c *Conn) linger() {
+	const interval = 5 * time.Millisecond
+	var discarded [4 << 10]byte
+	for start := time.Now(); c.socket.HasUnsent() && time.Since(start) < farewellTimeout; {
+		c.StepAside()
+		// It may be writing, and read only once that is done.
+		if size, err := c.socket.ReadNow(discarded[:]); errors.Is(err, syscall.ECONNRESET) {
+			return
+		} else if size == 0 {
+			time.Sleep(interval)
+		}
 	}
 }
 

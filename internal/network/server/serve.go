@@ -112,6 +112,9 @@ func (c *Conn) end() {
 	if c.tls != nil {
 		c.tls.sayGoodbye()
 	}
+	if c.finishing.Load() {
+		c.linger()
+	}
 	c.Close()
 	c.server.forget(c)
 }

@@ -8,6 +8,7 @@ const (
 	maxFrameBytes        = 256 << 10
 
 	errCrossShard = "CROSSSLOT Keys in request are on different shards. Give them one hash tag, as in {user1}:name"
+	errCoversAll  = "CROSSSLOT The transaction has a command that goes to every shard. Send that command by itself"
 )
 
 // A target is where some keys are: nowhere in particular, on one shard, on several, or in a slot that none owns.
@@ -148,7 +149,9 @@ func (r *Router) planFrame(s *Session) (to *shard, p plan) {
 			}
 			break
 		}
-		if t.several {
+		if t.several && whole {
+			return r.firstLinked(), plan{count: 1, refusal: errCoversAll}
+		} else if t.several {
 			return r.firstLinked(), plan{count: 1, refusal: errCrossShard}
 		} else if t.nobody {
 			return nil, p

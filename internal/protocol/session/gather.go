@@ -43,8 +43,17 @@ func (r *Router) gather(s *Session) bool {
 	if slices.ContainsFunc(missing, func(at *shard) bool { return !at.linked }) {
 		return false
 	}
+	sources := slices.DeleteFunc(slices.Clone(missing), func(at *shard) bool { return first.Reach != AllSlots || len(at.Migrating) == 0 })
+	if slices.ContainsFunc(sources, func(at *shard) bool { return len(at.Importing) > 0 }) {
+		return false
+	}
 	if s.gathering == nil {
 		s.gathering = new(gathering)
+	}
+	// Keys that move one by one would slip from a source that is yet to answer to a target that has.
+	if len(sources) > 0 {
+		s.gathering.parts = slices.DeleteFunc(s.gathering.parts, func(p part) bool { return len(p.shard.Importing) > 0 })
+		missing = sources
 	}
 	for _, at := range missing {
 		r.launch(s, at, plan{count: 1, writes: first.Writes, whole: first.Reach == AllSlots, flags: Bare})

@@ -69,6 +69,9 @@ func (r *Router) Learn(group *topology.Group) {
 func (r *Router) update(at *shard, next *topology.Shard) {
 	if at.Shard = next; r.group.Cluster {
 		at.layout = LayoutOf(new(slots.SetOf(next.Slots...)))
+		for _, open := range next.Migrating {
+			at.layout = at.layout.Migrating(open.Slot)
+		}
 	}
 	for _, owned := range next.Slots {
 		for slot := int(owned.First); slot <= int(owned.Last); slot++ {
@@ -132,7 +135,7 @@ func (r *Router) Welcomed(link *Link, reception Reception) {
 	link.opening, link.heard, at.linked = reception.Opening, r.now, true
 	r.resumeListeners(at)
 	for _, s := range r.sessions {
-		if s.traits.Has(Broadcast) && s.seatAt(at) == nil {
+		if (s.traits.Has(Broadcast) || s.named) && s.seatAt(at) == nil {
 			s.seats = append(s.seats, seat{shard: at})
 		}
 		// A receipt may bring replies that no master tracks, so the invalidation must follow it.

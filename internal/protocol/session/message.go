@@ -173,3 +173,8 @@ type Layout uint32
 
 // LayoutOf returns that of a set.
 func LayoutOf(set *slots.Set) Layout { return Layout(crc32.ChecksumIEEE([]byte(set.String()))) | 1 }
+
+// Migrating returns the layout with one more slot whose keys leave one by one. Their order does not matter.
+func (l Layout) Migrating(slot slots.Slot) Layout {
+	return l ^ Layout(crc32.ChecksumIEEE(order.AppendUint16(nil, uint16(slot))))&^1
+}

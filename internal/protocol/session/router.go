@@ -102,6 +102,16 @@ func (r *Router) Open(s *Session) {
 	}
 }
 
+// Name attaches a session at every shard from now on. Its client has asked for its id, by which another may redirect invalidations to it.
+func (r *Router) Name(s *Session) {
+	s.named = !s.ended
+	for _, at := range r.shards {
+		if s.named && at.linked && s.seatAt(at) == nil {
+			r.attach(s, at)
+		}
+	}
+}
+
 // Leave says that the client will send nothing more. The session ends once its commands have run, or one waits.
 func (r *Router) Leave(s *Session) {
 	s.leaving = true

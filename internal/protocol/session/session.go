@@ -36,6 +36,8 @@ type Session struct {
 	stuck, blocked bool
 	stuckAt        time.Duration
 	blockedAt      clock.Instant
+	// named says that it is attached at every shard, for others to name it.
+	named bool
 	// resends counts the times that the first command was lost with its link.
 	resends int
 	// leaving says that the client will send no more, and dismissed that no more is to run.
