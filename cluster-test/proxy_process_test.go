@@ -2,6 +2,7 @@ package clustertest
 
 import (
 	"bufio"
+	"bytes"
 	"crypto/rand"
 	"fmt"
 	"net"
@@ -152,6 +153,38 @@ func TestAProxyThatDrainsLosesNoReply(t *testing.T) {
 			t.Errorf("busy clients kept it from stopping:\n%s", log)
 		}
 	})
+}
+
+func TestAProxyThatDrainsWaitsUntilASlowReaderHasItsReplies(t *testing.T) {
+	t.Parallel()
+	g := harness.Start(t, harness.Options{Proxies: 1, DownAfter: calm, ProxyArgs: []string{"--shutdown-timeout", "600"}})
+	direct, slow := nodetest.Dial(t, g.Master(1).Addr()), nodetest.Dial(t, g.Proxies[0].Addr())
+	direct.Expect("SET large "+strings.Repeat("x", 20_000), "+OK")
+	// The replies fit in the proxy's socket, and not in the client's.
+	const pairs = 40
+	if err := slow.Conn.(*net.TCPConn).SetReadBuffer(64 << 10); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := slow.Write([]byte(strings.Repeat("INCR n\r\nGET large\r\n", pairs))); err != nil {
+		t.Fatal(err)
+	}
+	direct.Await("INCRBY n 0", fmt.Sprint(":", pairs))
+	awaitExit := g.Proxies[0].Terminate()
+
+	counted := 0
+	for chunk := make([]byte, 16<<10); ; time.Sleep(2 * time.Millisecond) {
+		size, err := slow.Read(chunk)
+		if err != nil {
+			break
+		}
+		counted += bytes.Count(chunk[:size], []byte(":"))
+		// A closed socket would answer this with a reset, and drop the replies that it still has.
+		_, _ = slow.Write([]byte("PING\r\n"))
+	}
+	awaitExit()
+	if counted != pairs {
+		t.Errorf("%d of %d replies came", counted, pairs)
+	}
 }
 
 func TestAProxyDrainsUntilItsShutdownTimeout(t *testing.T) {
