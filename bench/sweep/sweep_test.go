@@ -11,7 +11,7 @@ import (
 // untimed gives the reasons why commands have no case. Nor has any HELP.
 var untimed = map[string]string{
 	"neither Valkey nor Redis has it without a module": "bf.add bf.card bf.debug bf.exists bf.info bf.insert bf.loadchunk bf.madd bf.mexists " +
-		"bf.reserve bf.scandump holdfast|dropslots holdfast|id holdfast|topology",
+		"bf.reserve bf.scandump holdfast|dropslots holdfast|id holdfast|once holdfast|topology",
 	"it ends the connection or the server, or turns the connection into a stream": "quit shutdown monitor sync psync",
 	"its time is that of files or of another server, which other rows measure": "save bgsave bgrewriteaof migrate restore-asking " +
 		"acl|load acl|save config|rewrite cluster|saveconfig",
