@@ -47,10 +47,11 @@ AT_ONCE = $(shell echo $$(($$(getconf _NPROCESSORS_ONLN) + 1)))
 
 # Package node takes longest, so it starts first.
 # The fault tests run real binaries against the clock, so they get the machine to themselves.
+# The one that is left out waits for over a minute, and runs in torture-faults.
 test:
 	GORACE=atexit_sleep_ms=0 $(TEST) $(RACE) -p $(AT_ONCE) ./node $$(go list ./... | grep -vxF "$$(go list $(SEQUENTIAL) ./cluster-test/...)")
 	$(TEST) $(SEQUENTIAL)
-	$(TEST) -p 1 ./cluster-test/...
+	$(TEST) -p 1 ./cluster-test/... -skip TestTheReceiptsOfADeadProxyLapse
 
 # The NEON assembly, under Debian's qemu-user. On an arm64 machine, make test covers it.
 test-arm64:
@@ -122,7 +123,7 @@ FAULT_RUNS = 10
 
 torture-faults:
 	go test ./cluster-test -count=1 -timeout 0 -v -run 'TestFaults$$' -fault-seed $(FAULT_SEED) -fault-runs $(FAULT_RUNS) -faults-per-run 50
-	go test ./cluster-test -count=1 -timeout 0 -v -run 'TestFaultSuite|Lapse' -all-variants -await-lapse
+	go test ./cluster-test -count=1 -timeout 0 -v -run 'TestFaultSuite|Lapse' -all-variants
 
 # Far more random commands and Lua programs than make test compares with Valkey and Redis.
 torture-peers:

@@ -3,7 +3,6 @@ package clustertest
 import (
 	"bytes"
 	"errors"
-	"flag"
 	"fmt"
 	"io"
 	"os"
@@ -20,8 +19,6 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/base/topology"
 	"github.com/holdfast-kv/holdfast/slots"
 )
-
-var awaitLapse = flag.Bool("await-lapse", false, "run the test that waits a minute for a dead proxy's receipts to lapse")
 
 // A doubt is a command that has run and committed, and whose reply never reached the proxy.
 type doubt struct {
@@ -226,9 +223,6 @@ func TestAHugeReplyStaysOutOfTheLogAndClosesItsClientIfItIsLost(t *testing.T) {
 }
 
 func TestTheReceiptsOfADeadProxyLapse(t *testing.T) {
-	if !*awaitLapse {
-		t.Skip("it takes over a minute; give -await-lapse")
-	}
 	t.Parallel()
 	g := harness.Start(t, harness.Options{Replicas: 1, DownAfter: calm, Proxies: 1, Valved: true, Metrics: true, DefaultFiles: true})
 	peers := startFollowers(t, g.Master(1))
