@@ -113,8 +113,11 @@ func (c *client) want(script *cachedScript) {
 // prime comes before a client's frame.
 func (c *connection) prime(from *client) {
 	for _, script := range from.wanted {
+		if c.primed[script.number] {
+			continue
+		}
 		// The only master has had the script itself, and decides how long it keeps it.
-		if shards, _ := c.lane.router.Links(); c.primed[script.number] || shards == 1 && script.number >= c.scriptsBefore {
+		if shards, _ := c.lane.router.Links(); shards == 1 && script.number >= c.scriptsBefore {
 			continue
 		}
 		if c.primed == nil || len(c.primed) >= maxScripts {
