@@ -5,6 +5,8 @@ kind: Service
 metadata: {name: holdfast-proxy}
 spec:
   type: ClusterIP
+  # One proxy keeps the order between a pod's SUBSCRIBE and its other connections.
+  sessionAffinity: ClientIP
   selector: {app.kubernetes.io/name: holdfast, app.kubernetes.io/component: proxy}
   ports:
     - {name: clients, port: 6379}

@@ -3,7 +3,6 @@
 import os
 
 from celery import Celery, chord
-from celery.exceptions import TimeoutError
 
 from driven import expect, note_run, serve
 
@@ -20,18 +19,8 @@ def send(n):
     count.apply_async((n,), task_id=f"counted-{n}")
 
 
-def await_result(result):
-    # Celery sends SUBSCRIBE, and looks for the result on another connection without waiting for the reply.
-    # A failover can delay the SUBSCRIBE until that look and the result's message are both past.
-    while True:
-        try:
-            return result.get(timeout=2)
-        except TimeoutError:
-            pass
-
-
 def receive(n):
-    expect(await_result(app.AsyncResult(f"counted-{n}")), n)
+    expect(app.AsyncResult(f"counted-{n}").get(), n)
 
 
 def settle(_):
@@ -39,7 +28,7 @@ def settle(_):
 
 
 def exercise():
-    expect(await_result(chord([total.s([1, 2]), total.s([3])])(total.s())), 6)
+    expect(chord([total.s([1, 2]), total.s([3])])(total.s()).get(), 6)
     with app.connection() as connection:
         events = []
         capturing = app.events.Receiver(connection, handlers={"*": events.append}).itercapture(timeout=30)

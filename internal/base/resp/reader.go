@@ -63,6 +63,9 @@ type Reader struct {
 	args     [][]byte
 }
 
+// ReaderOf returns a Reader that parses input where it is, and must be given no more.
+func ReaderOf(input []byte) Reader { return Reader{buffer: input} }
+
 // Buffered returns the number of bytes that have not been returned as commands.
 func (r *Reader) Buffered() int { return len(r.buffer) - r.start }
 

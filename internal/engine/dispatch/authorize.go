@@ -136,9 +136,7 @@ func (cl *Client) describeRequest(rules *acl.Rules, spec *Spec, args [][]byte) *
 	if rules.LimitsDatabases {
 		r.Databases = cl.usedDatabases(spec, args, r.Databases)
 	}
-	if channels.First > 0 {
-		r.FirstChannel, r.EndChannel = channels.First, (channels.Last+len(args))%len(args)+1
-	}
+	r.FirstChannel, r.EndChannel = channels.Among(len(args))
 	found, wellFormed := spec.KeyArgs(args, reuse(cl.batch.found))
 	cl.batch.found = found
 	for _, key := range found {

@@ -94,6 +94,14 @@ type ChannelSpec struct {
 	Patterns    bool
 }
 
+// Among returns the range of the channels among so many arguments. It is empty if the command has none.
+func (c ChannelSpec) Among(args int) (first, end int) {
+	if c.First == 0 {
+		return 0, 0
+	}
+	return c.First, (c.Last+args)%args + 1
+}
+
 // Flags are a command's properties.
 type Flags uint32
 

@@ -1,10 +1,12 @@
 package forward
 
 import (
+	"iter"
 	"log/slog"
 	"slices"
 
 	"github.com/holdfast-kv/holdfast/internal/base/config"
+	"github.com/holdfast-kv/holdfast/internal/base/resp"
 	"github.com/holdfast-kv/holdfast/internal/engine/admin"
 	"github.com/holdfast-kv/holdfast/internal/engine/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/engine/merge"
@@ -61,6 +63,23 @@ func newCatalog(renames [][]string) *catalog {
 		})
 	}
 	return c
+}
+
+// parse yields those of some queued commands that the table has, and that have the right number of arguments.
+func (c *catalog) parse(text []byte) iter.Seq2[*dispatch.Spec, [][]byte] {
+	return func(yield func(*dispatch.Spec, [][]byte) bool) {
+		for parser := resp.ReaderOf(text); ; {
+			commands, _ := parser.Batch(resp.Limits{MaxBulkBytes: int64(len(text))}) // They have been parsed before.
+			if len(commands) == 0 {
+				return
+			}
+			for _, command := range commands {
+				if spec := c.table.ResolveOffered(command.Args); spec != nil && spec.Accepts(len(command.Args)) && !yield(spec, command.Args) {
+					return
+				}
+			}
+		}
+	}
 }
 
 const mayLog = dispatch.Write | dispatch.MayReplicate | dispatch.ChangesCache | dispatch.RunsQueue

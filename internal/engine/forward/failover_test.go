@@ -221,3 +221,21 @@ func TestAClientThatDeletesItsOwnUserGetsTheReply(t *testing.T) {
 		converse(c, "ACL SETUSER brief on nopass +@all => +OK \n AUTH brief any => +OK \n ACL DELUSER brief => :1 \n => "+nodetest.Closed)
 	}
 }
+
+func TestADelayedSubscriptionStillComesBeforeWhatOthersSendLater(t *testing.T) {
+	s := onCluster(t, 0)
+	subscriber, publisher, reader := s.dial(), s.dial(), s.dial()
+	converse(subscriber, "HELLO 3 => {...} \n CLIENT TRACKING ON => +OK \n GET a => _")
+	away := s.MasterOf("a")
+	s.Kill(away)
+	// These show that the proxy has lost that link, and that it has read the SUBSCRIBE.
+	subscriber.Expect("", `>["invalidate", _]`)
+	pipeline(subscriber, "PING => +PONG \n SUBSCRIBE b")
+
+	publisher.Send("PUBLISH b done")
+	reader.Expect("GET c", "nil")
+	reader.Send(`HOLDFAST ONCE token EVAL "return redis.call('pubsub', 'numsub', KEYS[1])" 1 b`)
+	s.Restart(away)
+	publisher.Expect("", ":1")
+	reader.Expect("", `["b", :1]`)
+}

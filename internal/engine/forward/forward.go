@@ -46,6 +46,10 @@ type Forwarder struct {
 	scripts scriptCache
 	pool    server.Pool
 
+	precedence session.Precedence
+	// hurried receives a token when the lanes are to tick early.
+	hurried chan struct{}
+
 	group atomic.Pointer[topology.Group]
 	// open says that a master has been heard, and that it lets anybody in.
 	open       atomic.Bool
@@ -66,17 +70,32 @@ type Forwarder struct {
 
 // New returns a forwarder that waits for a topology.
 func New(c Config) *Forwarder {
-	f := &Forwarder{Config: c, linked: make(chan struct{}), clients: map[session.ID]*client{}, idPrefix: session.ID(1+rand.Int64N(idPrefixes-1)) << 32}
+	f := &Forwarder{
+		Config: c, linked: make(chan struct{}), hurried: make(chan struct{}, 1),
+		clients: map[session.ID]*client{}, idPrefix: session.ID(1+rand.Int64N(idPrefixes-1)) << 32,
+	}
 	f.noteLinked = sync.OnceFunc(func() { close(f.linked) })
 	f.ctx, f.stop = context.WithCancel(context.Background())
 	f.catalog.Store(newCatalog(nil))
 	for range min(runtime.GOMAXPROCS(0), maxLanes) {
 		f.lanes = append(f.lanes, newLane(f))
 	}
-	f.running.Go(func() {
-		wakeup.Every(f.ctx, tickInterval, func() { f.eachLane((*lane).tick) })
-	})
+	f.running.Go(f.keepTime)
 	return f
+}
+
+func (f *Forwarder) keepTime() {
+	ticker := time.NewTicker(tickInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-f.ctx.Done():
+			return
+		case <-ticker.C:
+		case <-f.hurried:
+		}
+		f.eachLane((*lane).tick)
+	}
 }
 
 func (f *Forwarder) eachLane(work func(*lane)) {

@@ -7,6 +7,8 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/base/clock"
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
+	"github.com/holdfast-kv/holdfast/internal/base/wakeup"
+	"github.com/holdfast-kv/holdfast/internal/engine/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/engine/merge"
 	"github.com/holdfast-kv/holdfast/internal/protocol/session"
 )
@@ -29,7 +31,7 @@ type lane struct {
 func newLane(f *Forwarder) *lane {
 	l, settings := &lane{forwarder: f}, f.Settings()
 	l.router = session.NewRouter(clock.Now(), session.Options{
-		Account: session.Account(rand.Uint64()), KeyOrder: settings.PipelineOrder == "key",
+		Account: session.Account(rand.Uint64()), KeyOrder: settings.PipelineOrder == "key", Precedence: &f.precedence,
 		HoldTimeout: settings.HoldTimeout, Keep: max(2*settings.HoldTimeout, minKeep),
 	}, l)
 	return l
@@ -78,17 +80,41 @@ func (l *lane) Deliver(s *session.Session, output []byte) {
 
 // Merge implements session.Outlet.
 func (l *lane) Merge(s *session.Session, command []byte, replies [][]byte) {
-	var parser resp.Reader
-	copy(parser.Load(len(command)), command)
 	merged := resp.Writer{RESP3: s.Traits().Has(session.RESP3)}
-	commands, _ := parser.Batch(resp.Limits{MaxBulkBytes: int64(len(command))}) // It has been parsed before.
-	// Nodes that disagree on rename-command may have changed the catalog meanwhile.
-	if spec := l.forwarder.catalog.Load().table.ResolveOffered(commands[0].Args); spec != nil && merge.Of(spec) != nil {
-		merge.Of(spec)(&merged, commands[0].Args, replies)
-	} else {
-		merged.Raw(replies[0])
+	for spec, args := range l.forwarder.catalog.Load().parse(command) {
+		if combine := merge.Of(spec); combine != nil {
+			combine(&merged, args, replies)
+			l.Deliver(s, merged.Buffer)
+			return
+		}
 	}
-	l.Deliver(s, merged.Buffer)
+	// Nodes that disagree on rename-command have changed the catalog meanwhile.
+	l.Deliver(s, replies[0])
+}
+
+// Hurry implements session.Outlet.
+func (l *lane) Hurry() { wakeup.Nudge(l.forwarder.hurried) }
+
+// Names implements session.Outlet.
+func (l *lane) Names(s *session.Session, commands []byte, visit func(name []byte)) {
+	if !s.Driver.(*client).Authenticated() {
+		return
+	}
+	var keys []dispatch.KeyArg
+	current := l.forwarder.catalog.Load()
+	for spec, args := range current.parse(commands) {
+		if inner, innerArgs := current.table.Unwrap(spec, args); inner != nil {
+			spec, args = inner, innerArgs
+		}
+		keys, _ = spec.KeyArgs(args, keys[:0]) // A master refuses a malformed command.
+		for _, key := range keys {
+			visit(args[key.Index])
+		}
+		first, end := spec.Channels.Among(len(args))
+		for _, channel := range args[first:end] {
+			visit(channel)
+		}
+	}
 }
 
 // Congested implements session.Outlet.

@@ -37,11 +37,12 @@ func (r *Router) widen(t target, keys []slots.Slot) target {
 
 // Advance sends a session's next frames, if it may.
 func (r *Router) Advance(s *Session) {
-	if len(s.flights) > 0 {
+	if r.claim(s); len(s.flights) > 0 {
 		r.settleDoubts(s)
 	}
 	for !s.ended && len(s.flights) == 0 {
 		r.deliverKept(s)
+		r.claim(s)
 		asked := s.asked
 		s.asked = nil
 		switch {
@@ -51,6 +52,7 @@ func (r *Router) Advance(s *Session) {
 			s.stuck = false
 			return
 		case r.outlet.Congested(s):
+			r.release(s, len(s.claims))
 			r.park(s)
 			return
 		case s.refusal == "" && r.beginRound(s, asked):
@@ -71,7 +73,7 @@ func (r *Router) beginRound(s *Session, asked *shard) bool {
 		return true
 	}
 	to, p := r.planFrame(s)
-	return to != nil && to.linked && r.launch(s, to, p)
+	return to != nil && to.linked && !r.yields(s, p.count) && r.launch(s, to, p)
 }
 
 // A plan is a frame before it is sent.
@@ -136,8 +138,12 @@ func (r *Router) follow(c *course, i int, command Command, keys []slots.Slot) (t
 
 // planFrame takes the longest run of commands that one shard can answer. to is nil if there is none to ask.
 func (r *Router) planFrame(s *Session) (to *shard, p plan) {
-	q, c := &s.queue, r.courseOf(s)
-	for start, _ := q.before(0); p.count < min(q.len(), s.window); {
+	q, c, most := &s.queue, r.courseOf(s), min(s.queue.len(), s.window)
+	if len(s.claims) > 0 {
+		// What follows them may have to yield, and they must not.
+		most = min(most, len(s.claims))
+	}
+	for start, _ := q.before(0); p.count < most; {
 		next := q.at(p.count)
 		begun, follows := c.begun, p.count > 0
 		t, whole := r.follow(&c, p.count, next.Command, q.slotsOf(p.count))
@@ -171,7 +177,7 @@ func (r *Router) planFrame(s *Session) (to *shard, p plan) {
 
 // launch sends a frame to a linked shard, and reports true.
 func (r *Router) launch(s *Session, to *shard, p plan) bool {
-	r.lastFrame++
+	r.lastFrame, s.yieldsTo = r.lastFrame+1, 0
 	run := Message{Kind: Run, Flags: p.flags, Frame: r.lastFrame, Body: s.queue.textOf(0, p.count)}
 	if p.picked != nil {
 		r.scratch = r.scratch[:0]

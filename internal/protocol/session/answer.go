@@ -120,6 +120,7 @@ func (r *Router) finish(s *Session, count int, state State, at *shard) {
 	if len(state) > 0 || s.traits.Has(InMulti|Watching) {
 		r.adopt(s, count, state, at)
 	}
+	r.release(s, count)
 	s.queue.drop(count)
 	s.stuck, s.blocked, s.resends = false, false, 0
 	r.Counts.Commands += int64(count)

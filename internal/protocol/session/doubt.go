@@ -93,7 +93,8 @@ func (r *Router) hold(s *Session) bool {
 		return false
 	}
 	r.endGathering(s)
-	s.refusal, s.blocked, s.resends = "", false, 0
+	r.release(s, 1)
+	s.refusal, s.blocked, s.resends, s.yieldsTo = "", false, 0, 0
 	s.queue.drop(1)
 	return true
 }

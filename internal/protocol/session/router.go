@@ -26,6 +26,11 @@ type Outlet interface {
 	// End closes a client, once it has its output.
 	End(*Session, Ending)
 
+	// Hurry asks for a Tick of all the proxy's Routers, as soon as can be.
+	Hurry()
+
+	// Names visits the keys and channels of some commands, unless their client may run none.
+	Names(s *Session, commands []byte, visit func(name []byte))
 	// ReplyBytes returns the length of the first of some replies.
 	ReplyBytes([]byte) int
 }
@@ -48,7 +53,8 @@ type Options struct {
 	// HoldTimeout is how long a command may get nowhere, and Keep how long shards keep the account without a link.
 	HoldTimeout, Keep time.Duration
 	// KeyOrder keeps the order of a pipeline for each key only.
-	KeyOrder bool
+	KeyOrder   bool
+	Precedence *Precedence
 }
 
 // Counts are a Router's totals.
@@ -144,6 +150,7 @@ func (r *Router) end(s *Session, why Ending) {
 	if s.ended {
 		return
 	}
+	r.release(s, len(s.claims))
 	for _, seat := range s.seats {
 		if seat.link != nil {
 			r.send(seat.link, s, Message{Kind: Detach})
@@ -214,7 +221,7 @@ func (r *Router) unpark() {
 // Held counts the sessions whose commands wait for a master.
 func (r *Router) Held() (count int) {
 	for _, s := range r.parked {
-		if s.stuck {
+		if s.stuck && s.yieldsTo == 0 {
 			count++
 		}
 	}

@@ -183,7 +183,7 @@ func (l *loop) Deliver(*Session, []byte) {}
 func TestPipelinesOfWritesDoNotAllocate(t *testing.T) {
 	l := &loop{stage: stage{links: map[topology.NodeID]*Link{}}}
 	mustApply(t, &l.ledger, appendOpen(nil, 0, 1, time.Minute))
-	l.router = NewRouter(0, Options{HoldTimeout: time.Second}, l)
+	l.router = NewRouter(0, Options{HoldTimeout: time.Second, Precedence: new(Precedence)}, l)
 	l.router.Learn(groupOf("1", "2"))
 	l.welcome("a")
 	l.welcome("b")

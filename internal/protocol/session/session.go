@@ -31,6 +31,9 @@ type Session struct {
 	asked   *shard
 	// gathering is set while the first command goes to all shards.
 	gathering *gathering
+	// claims are those of its oldest commands. yieldsTo is the last that its next frame waits for, or zero.
+	claims   []claim
+	yieldsTo claimNumber
 
 	// stuck is set from Router.awake at stuckAt on, while the first command gets nowhere.
 	stuck, blocked bool

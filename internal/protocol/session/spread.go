@@ -14,7 +14,8 @@ func (r *Router) spread(s *Session) bool {
 	}
 	var shards []*shard
 	var plans []plan
-	for i := 0; i < min(q.len(), maxWindow) && len(q.textOf(0, i)) < maxFrameBytes; i++ {
+	i := 0
+	for ; i < min(q.len(), maxWindow) && len(q.textOf(0, i)) < maxFrameBytes; i++ {
 		next := q.at(i)
 		if next.ran {
 			continue
@@ -31,6 +32,8 @@ func (r *Router) spread(s *Session) bool {
 		p.count, p.picked, p.writes = p.count+1, append(p.picked, i), p.writes || next.Writes
 	}
 	if len(shards) < 2 {
+		return false
+	} else if barred, _ := r.overtakes(s, i, everyClaim); barred {
 		return false
 	}
 	for i, at := range shards {

@@ -2,6 +2,7 @@ package session
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -23,7 +24,8 @@ type stage struct {
 	links  map[topology.NodeID]*Link
 	frames map[topology.NodeID]Frame
 	// story is what the router has done since the last expect.
-	story []string
+	story     []string
+	congested bool
 }
 
 // groupOf gives a, b and so on each a shard, with the slots whose numbers are the digits in a text.
@@ -51,7 +53,7 @@ func slotsIn(text string) (found []slots.Slot) {
 
 func newStage(t *testing.T, options Options, group *topology.Group) *stage {
 	s := &stage{t: t, session: &Session{ID: 1}, links: map[topology.NodeID]*Link{}, frames: map[topology.NodeID]Frame{}}
-	options.HoldTimeout = time.Second
+	options.HoldTimeout, options.Precedence = time.Second, cmp.Or(options.Precedence, new(Precedence))
 	s.router = NewRouter(0, options, s)
 	s.router.Learn(group)
 	for _, node := range group.Nodes {
@@ -145,7 +147,17 @@ func (s *stage) Merge(to *Session, _ []byte, replies [][]byte) {
 	s.Deliver(to, bytes.Join(replies, []byte("&")))
 }
 
-func (s *stage) Congested(*Session) bool { return false }
+func (s *stage) Congested(*Session) bool { return s.congested }
+
+func (s *stage) Hurry() { s.story = append(s.story, "hurry") }
+
+func (s *stage) Names(_ *Session, commands []byte, visit func([]byte)) {
+	for command := range bytes.SplitSeq(commands, []byte(";")) {
+		if _, name, named := bytes.Cut(command, []byte(" ")); named {
+			visit(name)
+		}
+	}
+}
 
 func (s *stage) End(_ *Session, why Ending) {
 	s.story = append(s.story, [...]string{Finished: "finished", InDoubt: "in doubt", MissedMessages: "missed messages"}[why])

@@ -67,6 +67,7 @@ const (
 	messageHeard
 	subscriberClosed
 	subscriberResumed
+	subscriberWentFirst
 	messageReplayed
 	replayRefused
 	receiptShared
@@ -106,7 +107,7 @@ var milestoneNames = [milestones]string{
 	repliesMerged: "replies merged from all shards", keysOvertaken: "commands that passed one on another key",
 	queueRefilled: "transactions taken to another master", execDeclined: "transactions that answered nil",
 	popWoken: "pops served after a wait", waitInterrupted: "waits ended for a client that left",
-	messageHeard: "messages heard", subscriberClosed: "subscribers closed",
+	messageHeard: "messages heard", subscriberClosed: "subscribers closed", subscriberWentFirst: "subscriptions that others waited for",
 	subscriberResumed: "subscribers that went on", messageReplayed: "messages sent from a board",
 	replayRefused: "subscribers whose messages a board lacked", receiptShared: "writes that shared a receipt",
 	receiptsLoaded: "files and full syncs with receipts", receiptsReleased: "releases of receipts",

@@ -28,6 +28,8 @@ type fate struct {
 	oversized bool
 	// unplaced says that it subscribed at a master which could not open its board.
 	unplaced bool
+	// follows has the subscriptions that a PUBLISH must not overtake.
+	follows []precedent
 }
 
 // expectations are what a user may rely on, after the replies so far.
@@ -71,6 +73,9 @@ func (u *user) submitted(r *request) {
 	}
 	if r.verb == subscribe && !u.subscribing {
 		u.subscribing, u.askedAt, u.askedIn = true, u.now, u.newest
+	}
+	if r.verb == publish {
+		r.follows = u.precedents()
 	}
 	if len(u.pending) == 0 {
 		u.movedAt, u.frames = u.now, u.frames[:0]
@@ -136,6 +141,7 @@ func (u *user) answered(parts ...*execution) {
 	u.settle(parts)
 	u.movedAt, u.timedOutLast = u.now, false
 	u.checkOrder(parts)
+	u.checkPrecedents(parts[0].request)
 	for _, e := range parts {
 		if e.db != u.db {
 			u.violate(WrongReply, "%v ran in database %d, and its client is in %d", e, e.db, u.db)

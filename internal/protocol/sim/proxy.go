@@ -30,7 +30,9 @@ type proxy struct {
 func (w *world) startProxy(h *host) {
 	h.boots++
 	p := &proxy{process: h.boot(fmt.Sprint(h.name, ".", h.boots)), account: session.Account(w.rng.Uint64())}
-	p.router = session.NewRouter(h.instant(), session.Options{Account: p.account, HoldTimeout: w.setup.hold, Keep: w.setup.keep, KeyOrder: w.setup.keyOrder}, p)
+	p.router = session.NewRouter(h.instant(), session.Options{
+		Account: p.account, HoldTimeout: w.setup.hold, Keep: w.setup.keep, KeyOrder: w.setup.keyOrder, Precedence: new(session.Precedence),
+	}, p)
 	h.proxy = p
 	w.logf(p.process, "starts")
 	p.tick()
@@ -170,6 +172,21 @@ func (p *proxy) End(s *session.Session, why session.Ending) {
 	u := s.Driver.(*user)
 	p.users = slices.DeleteFunc(p.users, func(other *user) bool { return other == u })
 	u.closed(why)
+}
+
+// Hurry implements session.Outlet.
+func (p *proxy) Hurry() {
+	p.reach(subscriberWentFirst, nil)
+	p.after(0, func() { p.router.Tick(p.instant()) })
+}
+
+// Names implements session.Outlet. There is one channel, and no key has its name.
+func (p *proxy) Names(_ *session.Session, commands []byte, visit func([]byte)) {
+	for _, r := range p.requestsIn(commands) {
+		if r.verb == publish || r.verb == subscribe {
+			visit([]byte("channel"))
+		}
+	}
 }
 
 // ReplyBytes implements session.Outlet.

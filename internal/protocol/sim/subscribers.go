@@ -23,6 +23,30 @@ type subscription struct {
 	unplaced, shardsChanged bool
 }
 
+// A precedent is a SUBSCRIBE that was next to run for a user, who had been reading since readsAt.
+type precedent struct {
+	*user
+	request *request
+	readsAt time.Duration
+}
+
+func (p *proxy) precedents() (found []precedent) {
+	for _, u := range p.users {
+		if len(u.pending) > 0 && u.pending[0].verb == subscribe && u.readsAt+p.span(2*tickSpan) < p.now {
+			found = append(found, precedent{u, u.pending[0], u.readsAt})
+		}
+	}
+	return found
+}
+
+func (u *user) checkPrecedents(answered *request) {
+	for _, p := range answered.follows {
+		if !p.request.settled && !p.gone && p.user.readsAt == p.readsAt {
+			u.violate(OutOfOrder, "%v ran before %v, which its proxy had first", answered, p.request)
+		}
+	}
+}
+
 func (u *user) timesHeard(r *request) (count int) {
 	for _, e := range u.heard {
 		if e.request == r {
