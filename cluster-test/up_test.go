@@ -1,6 +1,7 @@
 package clustertest
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -88,6 +89,29 @@ func TestUpStopsEverythingAndStartsAgainFromItsDirectory(t *testing.T) {
 	harness.Eventually(t, "the last sentinel answers", func() bool { return sentinel.Ping(t.Context()).Err() == nil })
 	sentinel.Shutdown(t.Context())
 	second.AwaitOutput("sentinel " + last + " has ended")
+}
+
+func TestUpStopsAndNamesANodeThatCannotSave(t *testing.T) {
+	t.Parallel()
+	dir, port := t.TempDir(), freeport.BlockFor(t, upProcesses)
+	u := startUp(t, dir, port, "--shards", "1", "--replicas", "0")
+	nodetest.Dial(t, fmt.Sprint("127.0.0.1:", port)).Expect("SET k v", "+OK")
+	// Not even root can put a file in the place of a directory.
+	snapshot := filepath.Join(dir, fmt.Sprint("node-", port), "dump.rdb")
+	if err := errors.Join(os.RemoveAll(snapshot), os.Mkdir(snapshot, 0o755)); err != nil {
+		t.Fatal(err)
+	}
+	u.stop()
+	_, cause, _ := strings.Cut(u.Output(), fmt.Sprintf("node 127.0.0.1:%d did not stop cleanly (exit status 1)", port))
+	if u.State().ExitCode() != 1 || !strings.Contains(cause, "dump.rdb") {
+		t.Fatalf("up ended with %v:\n%s", u.State(), u.Output())
+	}
+
+	if err := os.Remove(snapshot); err != nil {
+		t.Fatal(err)
+	}
+	startUp(t, dir, port, "--shards", "1", "--replicas", "0")
+	nodetest.Dial(t, fmt.Sprint("127.0.0.1:", port)).Expect("GET k", `"v"`)
 }
 
 func TestValkeyToolsWorkUnmodified(t *testing.T) {

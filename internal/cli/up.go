@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -96,7 +97,7 @@ func runUp(ctx context.Context, std streams, dir string, shape layout) (err erro
 		return err
 	}
 	cluster := &localCluster{layout: shape, dir: dir, exited: make(chan *localProcess, shape.members()+1)}
-	defer cluster.stop()
+	defer func() { err = errors.Join(err, cluster.stop()) }()
 	if err := cluster.start(); err != nil {
 		return err
 	}
@@ -134,7 +135,8 @@ func (c *localCluster) start() error {
 		return err
 	}
 	nodeBytes, proxyBytes := c.memoryShares(ceiling.Shared().Bytes)
-	nodeFlags := []string{"--memory-ceiling", fmt.Sprint(nodeBytes)}
+	// A node that cannot save would otherwise refuse to stop, until it is killed.
+	nodeFlags := []string{"--memory-ceiling", fmt.Sprint(nodeBytes), "--shutdown-on-sigterm", "force"}
 	if !c.SingleShard {
 		nodeFlags = append(nodeFlags, "--cluster-enabled", "yes", "--cluster-databases", fmt.Sprint(upDatabases))
 	}
@@ -299,19 +301,33 @@ func (c *localCluster) redisCLI(flags string) string {
 	return "redis-cli " + flags
 }
 
-func (c *localCluster) stop() {
+func (c *localCluster) stop() (err error) {
 	if c.proxy != nil {
-		c.proxy.Terminate()
-		c.proxy.AwaitOrKill(stopPatience)
+		err = stopTogether([]*localProcess{c.proxy})
 	}
-	for _, processes := range [][]*localProcess{c.nodes, c.sentinels} {
-		for _, p := range processes {
+	return errors.Join(err, stopTogether(c.nodes), stopTogether(c.sentinels))
+}
+
+// stopTogether names those that ran until now, and did not stop cleanly.
+func stopTogether(processes []*localProcess) (err error) {
+	var running []*localProcess
+	for _, p := range processes {
+		select {
+		case <-p.Exited():
+		default:
 			p.Terminate()
-		}
-		for _, p := range processes {
-			p.AwaitOrKill(stopPatience)
+			running = append(running, p)
 		}
 	}
+	deadline := time.Now().Add(stopPatience)
+	for _, p := range running {
+		p.AwaitOrKill(time.Until(deadline))
+		// One that has only just started does not handle the signal yet.
+		if state := p.State(); !state.Success() && state.Sys().(syscall.WaitStatus).Signal() != syscall.SIGTERM {
+			err = errors.Join(err, fmt.Errorf("%s did not stop cleanly (%v)\n%s", p, state, lastLine(p.log)))
+		}
+	}
+	return err
 }
 
 func lastLine(path string) string {
