@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"crypto/rand"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"slices"
@@ -185,6 +186,25 @@ func TestAProxyThatDrainsWaitsUntilASlowReaderHasItsReplies(t *testing.T) {
 	if counted != pairs {
 		t.Errorf("%d of %d replies came", counted, pairs)
 	}
+}
+
+func TestAProxyCountsAReplyWholeUntilItsEndHasLeft(t *testing.T) {
+	t.Parallel()
+	const size = 24 * megabyte
+	g := harness.Start(t, harness.Options{Proxies: 1, DownAfter: calm, ProxyArgs: []string{"--maxmemory-clients", "64mb"}})
+	nodetest.Dial(t, g.Master(1).Addr()).Expect(fmt.Sprint("SETRANGE large ", size-1, " x"), fmt.Sprint(":", size))
+	// What these leave unread is at most 48 MB, but their replies keep 72 MB.
+	for range 3 {
+		slow := nodetest.Dial(t, g.Proxies[0].Addr())
+		if err := slow.Conn.(*net.TCPConn).SetReadBuffer(64 << 10); err != nil {
+			t.Fatal(err)
+		}
+		slow.Send("GET large")
+		_, _ = io.CopyN(io.Discard, slow, size/2) // It may be the one that is closed.
+	}
+	harness.Eventually(t, "a client is closed", func() bool {
+		return strings.Contains(g.Proxies[0].Log(), "closing a client to stay within maxmemory-clients")
+	})
 }
 
 func TestAProxyDrainsUntilItsShutdownTimeout(t *testing.T) {

@@ -45,11 +45,11 @@ func (c *Conn) claim(bytes int64) {
 }
 
 func (o *outbox) unclaimedBytes() (bytes int64) {
-	unsent := o.unsentBytes()
-	if bytes = unsent - o.claimedBytes; 0 <= bytes && bytes < claimBytes {
+	room := o.room()
+	if bytes = room - o.claimedBytes; 0 <= bytes && bytes < claimBytes {
 		return 0
 	}
-	o.claimedBytes = unsent
+	o.claimedBytes = room
 	return bytes
 }
 

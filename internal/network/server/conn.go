@@ -188,7 +188,9 @@ type Info struct {
 	InputBytes, InputCapacity int64
 	// OutputBytes are the unsent replies, and ReplyCapacity is the room of a large one that is being built.
 	OutputBytes, ReplyCapacity int64
-	RESP3                      bool
+	// OutputCapacity is the memory that the unsent replies keep.
+	OutputCapacity int64
+	RESP3          bool
 }
 
 // Info describes the connection.
@@ -203,7 +205,8 @@ func (c *Conn) Info() Info {
 		Descriptor: descriptor, Age: now - c.opened, Idle: now - time.Duration(c.lastActive.Load()),
 		BytesIn: c.bytesIn.Load(), BytesOut: c.bytesOut.Load(),
 		InputBytes: c.inputBytes.Load(), InputCapacity: c.inputCapacity.Load(),
-		OutputBytes: c.outbox.unsentBytes(), ReplyCapacity: c.replyCapacity.Load(), RESP3: c.outbox.resp3,
+		OutputBytes: c.outbox.unsentBytes(), OutputCapacity: c.outbox.room(),
+		ReplyCapacity: c.replyCapacity.Load(), RESP3: c.outbox.resp3,
 	}
 }
 

@@ -45,7 +45,7 @@ func (o *outbox) enqueueLoans(output []byte, loans []loan, holds []Hold) []byte 
 	for _, l := range loans {
 		o.enqueue(output[taken:l.at], holds)
 		o.closeQueue()
-		o.filled, o.filledBytes = append(o.filled, queue{loan: &l}), o.filledBytes+int64(l.size)
+		o.addFilled(queue{loan: &l})
 		taken, holds = l.at, nil
 	}
 	return output[taken:]

@@ -14,6 +14,8 @@ const (
 	writeBytes = 2 << 20
 	// chunkBytes is where a queue stops growing and the next begins, so that none is copied much.
 	chunkBytes = 256 << 10
+	// smallQueueBytes is the room that a connection keeps in any case, so the budget is not told of it with each reply.
+	smallQueueBytes = 64 << 10
 	// farewellTimeout is how long an ending connection waits for the client to read.
 	farewellTimeout = time.Minute
 )
@@ -35,7 +37,9 @@ type outbox struct {
 	// filled holds the queues that leave before queued, and filledBytes is their unsent length.
 	filled      []queue
 	filledBytes int64
-	// claimedBytes is how much of the unsent output the budget knows of.
+	// filledRoom and inFlightRoom are the memory that those queues keep, and the one that the sender has taken.
+	filledRoom, inFlightRoom int64
+	// claimedBytes is how much of the output's room the budget knows of.
 	claimedBytes int64
 	queued       queue
 	spare        queue
@@ -68,6 +72,14 @@ func (q *queue) unsentBytes() int64 {
 		return int64(q.loan.size)
 	}
 	return int64(len(q.bytes) - q.start)
+}
+
+// room is the memory that a queue keeps until the last of it has left.
+func (q *queue) room() int64 {
+	if len(q.bytes) == 0 || cap(q.bytes) <= smallQueueBytes {
+		return q.unsentBytes()
+	}
+	return int64(cap(q.bytes))
 }
 
 type stop struct {
@@ -145,8 +157,12 @@ func (o *outbox) enqueue(output []byte, holds []Hold) {
 }
 
 func (o *outbox) closeQueue() {
-	o.filled, o.filledBytes = append(o.filled, o.queued), o.filledBytes+o.queued.unsentBytes()
+	o.addFilled(o.queued)
 	o.queued = queue{}
+}
+
+func (o *outbox) addFilled(q queue) {
+	o.filled, o.filledBytes, o.filledRoom = append(o.filled, q), o.filledBytes+q.unsentBytes(), o.filledRoom+q.room()
 }
 
 // sendAfter makes the queue wait from an offset on, and sees to it that it is sent.
@@ -184,13 +200,14 @@ func (o *outbox) sendAll() {
 	for len(o.queued.bytes) > 0 {
 		taken := o.takeOldest()
 		o.inFlightBytes.Store(taken.unsentBytes())
+		o.inFlightRoom = taken.room()
 		o.mu.Unlock()
 		if o.write(taken) != nil {
 			o.conn.Close()
 		}
 		o.inFlightBytes.Store(0)
 		o.mu.Lock()
-		o.spare = queue{bytes: resp.Recycle(taken.bytes), stops: taken.stops[:0]}
+		o.spare, o.inFlightRoom = queue{bytes: resp.Recycle(taken.bytes), stops: taken.stops[:0]}, 0
 	}
 	o.sending = false
 }
@@ -201,7 +218,7 @@ func (o *outbox) takeOldest() (taken queue) {
 		return taken
 	}
 	taken, o.filled[0] = o.filled[0], queue{}
-	o.filled, o.filledBytes = o.filled[1:], o.filledBytes-taken.unsentBytes()
+	o.filled, o.filledBytes, o.filledRoom = o.filled[1:], o.filledBytes-taken.unsentBytes(), o.filledRoom-taken.room()
 	return taken
 }
 
@@ -257,6 +274,11 @@ func (o *outbox) drain() {
 
 func (o *outbox) unsentBytes() int64 {
 	return o.filledBytes + o.queued.unsentBytes() + int64(len(o.pushes.Buffer)) + o.inFlightBytes.Load()
+}
+
+// room can be many times unsentBytes: a buffer is kept whole while its end waits, and may have been made for a larger reply.
+func (o *outbox) room() int64 {
+	return o.filledRoom + o.queued.room() + int64(len(o.pushes.Buffer)) + o.inFlightRoom
 }
 
 // enforceLimit closes the connection if its output, and extra bytes, are too much.

@@ -56,4 +56,4 @@ func (p *Pool) Enforce(limit int64, list func() []Holder) {
 func (p *Pool) Closed() int64 { return p.closed.Load() }
 
 // BufferBytes sums up a connection's own memory.
-func (i Info) BufferBytes() int64 { return i.InputCapacity + i.ReplyCapacity + i.OutputBytes }
+func (i Info) BufferBytes() int64 { return i.InputCapacity + i.ReplyCapacity + i.OutputCapacity }
