@@ -35,6 +35,8 @@ type Session struct {
 	replayed int
 	layout   session.Layout
 	waited   time.Duration
+	// subscriptions is the count of their changes before the frame.
+	subscriptions uint64
 	// refusal is the proxy's own, for the command after those.
 	refusal, pendingRefusal error
 
@@ -85,7 +87,7 @@ func (s *Session) Plan(run *session.Message) {
 	cl := s.client
 	s.progress.Begin(s.term.Account, run)
 	s.frame, s.replayed, s.layout, s.waited, s.pendingRefusal = run.Frame, run.Count, run.Layout, run.Waited, nil
-	if len(run.Note) > 0 {
+	if s.subscriptions = cl.Subscriber.Changes(); len(run.Note) > 0 {
 		s.pendingRefusal = redirection{resp.Error(run.Note)}
 	}
 	if cl.asking = 0; run.Flags&session.Asking != 0 {
@@ -165,7 +167,7 @@ func (s *Session) runBatch() (open bool) {
 			return false
 		}
 		// No later write may put such a reply in the log, as it can hold a secret. A subscriber's messages come between its replies.
-		if flags.Has(Admin) || spec != nil && spec.fullName == "acl|genpass" || cl.Conn.HasPushes() && cl.Subscriber.Active() {
+		if flags.Has(Admin) || spec != nil && spec.fullName == "acl|genpass" || cl.Conn.HasPushes() && cl.Subscriber.Active() || s.resubscribed() {
 			s.progress.Stop()
 		}
 	}
@@ -179,7 +181,7 @@ func (s *Session) conclude(p *plan, raw []byte, err error) error {
 	case err == errBlocked: //nolint:errorlint // It is never wrapped.
 	case c.lastScript != nil && c.lastScript.abandoned:
 		// Its effects never reach the log.
-	case err == nil && s.client.Replies == RepliesOn && c.joinsChain(raw):
+	case err == nil && s.client.Replies == RepliesOn && c.joinsChain(raw) && !c.Reply.Full():
 		s.progress.Owe(len(c.Reply.Buffer))
 	case c.changed || c.rewritten || c.affected:
 		// Receipts must reach the log in their order, and a chain's comes before all of its entries.
@@ -204,7 +206,12 @@ func (s *Session) sign(p *plan, err error) {
 		s.failure.Error(err)
 		reply = s.failure.Buffer
 	}
-	if c.memo = s.progress.Sign(c.memo, &cl.engine.Receipts, earlier, reply, s.stateToSign(p)); !c.Logging() {
+	if c.Reply.Full() || s.resubscribed() {
+		c.memo = cl.engine.Receipts.Void(c.memo, s.term.Account, session.ID(cl.Conn.ID()), s.frame)
+	} else {
+		c.memo = s.progress.Sign(c.memo, &cl.engine.Receipts, earlier, reply, s.stateToSign(p))
+	}
+	if !c.Logging() {
 		c.memo = resp.Recycle(c.memo)
 	}
 }

@@ -80,12 +80,19 @@ func (s *Session) mayChangeListening(spec *Spec, args [][]byte) bool {
 	return true
 }
 
+// resubscribed reports whether the frame has changed the subscriptions. No receipt may hold those,
+// as the next master would apply them to messages from before the change.
+func (s *Session) resubscribed() bool { return s.client.Subscriber.Changes() != s.subscriptions }
+
 // beginListening comes before a subscription, which is to hear nothing earlier. If the board
 // cannot be opened now, the session gets no position, and does not outlive its link.
 func (s *Session) beginListening() {
 	cl, e, board := s.client, s.client.engine, &s.client.engine.Receipts.Board
 	if cl.EndBatch(); !board.IsOpen() && e.Scripts.Busy() == nil && e.State().RefuseWrites == nil {
 		e.record(keyspace.AllStripes, s.term.Gate, func(add func(session.Record)) {
+			// No position may be told before the log has its record.
+			board.Order.Lock()
+			defer board.Order.Unlock()
 			if !board.IsOpen() {
 				add(board.Open())
 			}

@@ -82,7 +82,7 @@ func (s *Session) route(d *demand, state *State) error {
 	if state.Slots == nil {
 		return nil
 	}
-	if s.layout != 0 && s.layout != state.layout() {
+	if s.layout != 0 && s.layout != state.layout {
 		return errElsewhere
 	}
 	t := state.Transit
@@ -100,7 +100,10 @@ func (s *Session) route(d *demand, state *State) error {
 	return nil
 }
 
-func (s *State) layout() session.Layout {
+func (s *State) findLayout() session.Layout {
+	if s.Owned == nil {
+		return 0
+	}
 	layout := session.LayoutOf(s.Owned)
 	if s.Transit != nil {
 		for slot := range s.Transit.Migrating {

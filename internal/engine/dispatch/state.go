@@ -5,6 +5,7 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/base/clock"
 	"github.com/holdfast-kv/holdfast/internal/base/topology"
+	"github.com/holdfast-kv/holdfast/internal/protocol/session"
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/writelog/log"
 	"github.com/holdfast-kv/holdfast/slots"
@@ -67,6 +68,9 @@ type State struct {
 	Escort Escort
 	// Shelter, if any, goes to the keyspace. It must cover Held, Incoming and Stale slots.
 	Shelter *keyspace.Shelter
+
+	// layout follows from Owned and Transit.
+	layout session.Layout
 }
 
 // State returns the present state, which must not be changed.
@@ -76,6 +80,7 @@ func (e *Engine) State() *State { return e.state.Load() }
 // waiting and blocked commands look again. It never waits: see Quiesce.
 func (e *Engine) SetState(state State) {
 	e.Data.SetShelter(state.Shelter)
+	state.layout = state.findLayout()
 	e.storeState(state)
 	e.changed.Wake()
 }

@@ -19,6 +19,8 @@ const (
 	// maxDirectBytes is the most that the goroutine which reads writes by itself.
 	maxDirectBytes = 256 << 10
 	arenaBytes     = 32 << 10
+	// heldMessageBytes is about what a heldMessage takes by itself.
+	heldMessageBytes = 128
 )
 
 // heldOutput is the messages that wait for a commit. Those of other sessions pass them.
@@ -28,13 +30,15 @@ type heldOutput struct {
 	released uint64
 	// arena is where the next message's bytes are copied to.
 	arena []byte
-	// bytes counts the Bodies that were copied.
+	// bytes counts the messages, and the Bodies that were copied.
 	bytes  atomic.Int64
 	recent link.Recent
 
-	// awaiting says that the gate has the ticket, and dropped that it will never pass.
+	// awaiting says that the gate has the ticket, and refused that it has given up on that for now.
 	ticket            log.Ticket
-	awaiting, dropped atomic.Bool
+	awaiting, refused atomic.Bool
+	// dropped says that a message will never leave, so that no later one may.
+	dropped atomic.Bool
 	// due receives a token when there may be something to send.
 	due chan struct{}
 }
@@ -50,7 +54,7 @@ func (h *heldOutput) init() {
 	h.due = make(chan struct{}, 1)
 	h.ticket.Call = func(dropped error) {
 		if dropped != nil {
-			h.dropped.Store(true)
+			h.refused.Store(true)
 		}
 		h.awaiting.Store(false)
 		wakeup.Nudge(h.due)
@@ -74,12 +78,13 @@ func (t *tunnel) backlogBytes() int64 { return t.writer.UnsentCopies() + t.held.
 func (t *tunnel) queue(s *seat, hold server.Hold, m *session.Message, onTurn bool) {
 	h, given := &t.held, m.Kind == session.Answer && cap(m.Body) >= dispatch.LargeAnswerBytes
 	switch {
-	case t.ctx.Err() != nil:
-	case hold.Gate != nil && hold.Gate != t.term.Gate:
+	case t.ctx.Err() != nil || h.dropped.Load():
+	case hold.Gate != nil && hold.Gate != t.term.Gate, m.Kind == session.Push && t.host.Engine.State().Gate != t.term.Gate:
+		// The node may already follow its successor, which will send the same messages.
 		h.dropped.Store(true)
 		wakeup.Nudge(h.due)
 	case s.lastHeld > h.released || !t.term.Gate.Passed(hold.Offset):
-		kept := heldMessage{Message: *m, offset: hold.Offset, given: given}
+		kept := heldMessage{Message: *m, offset: hold.Offset, given: given, copiedBytes: heldMessageBytes}
 		kept.Note = h.copyOf(m.Note)
 		shared, repeated := h.recent.Share(m)
 		if shared != nil {
@@ -88,7 +93,7 @@ func (t *tunnel) queue(s *seat, hold server.Hold, m *session.Message, onTurn boo
 			kept.Body = h.copyOf(m.Body)
 		}
 		if !given && !repeated {
-			kept.copiedBytes = int64(len(m.Body))
+			kept.copiedBytes += int64(len(m.Body))
 		}
 		if last := len(h.messages) - 1; last >= 0 {
 			kept.offset = max(kept.offset, h.messages[last].offset)
@@ -132,7 +137,7 @@ func (t *tunnel) flush() {
 	}
 }
 
-// sendHeld writes what does not follow from a round. A commit that will never come ends the link, and leaves the proxy to inquire.
+// sendHeld writes what does not follow from a round. An answer whose commit may never come ends the link, and leaves the proxy to inquire.
 func (t *tunnel) sendHeld() {
 	for {
 		select {
@@ -160,5 +165,10 @@ func (t *tunnel) releaseCommitted() {
 	if h.messages, h.released = slices.Delete(h.messages, 0, count), h.released+uint64(count); len(h.messages) == 0 {
 		h.arena, h.recent = h.arena[:0], link.Recent{}
 	}
-	t.awaitCommit()
+	// Pushes wait on, as the next link would only be sent them again. The next round or beat asks the gate anew.
+	if !h.refused.Swap(false) {
+		t.awaitCommit()
+	} else if slices.ContainsFunc(h.messages, func(m heldMessage) bool { return m.Kind == session.Answer }) {
+		h.dropped.Store(true)
+	}
 }

@@ -96,6 +96,7 @@ func (b *Board) apply(kind byte, f *fields) {
 	case f.broken:
 	case kind == gapRecord || !b.IsOpen() || bulletin.Position != b.last+1:
 		b.restart(bulletin.Position)
+		b.open.Store(true)
 	default:
 		b.keep(bulletin)
 	}
@@ -103,7 +104,6 @@ func (b *Board) apply(kind byte, f *fields) {
 
 func (b *Board) restart(at Position) {
 	b.last, b.bulletins, b.bytes = at, nil, 0
-	b.open.Store(true)
 }
 
 func (b *Board) keep(bulletin Bulletin) {

@@ -90,3 +90,19 @@ func TestBoardAgreesWithAModel(t *testing.T) {
 		}
 	}
 }
+
+// A command may have seen the board open, and be logged after the lapse.
+func TestAMessageThatFollowsTheLastLapseOpensNoBoard(t *testing.T) {
+	const account = 7
+	var master, replica Ledger
+	for _, record := range []Record{appendOpen(nil, account, 1, time.Minute), master.Board.Open(), beginRecord(nil, lapseRecord, account)} {
+		mustApply(t, &master, record)
+		mustApply(t, &replica, record)
+	}
+	for _, size := range []int{1, maxBulletinBytes} {
+		mustApply(t, &replica, master.Board.Post(nil, &Bulletin{Message: make([]byte, size)}))
+		if master.Board.IsOpen() || replica.Board.IsOpen() {
+			t.Errorf("after %d bytes the board is open: %t at the master, %t at its replica", size, master.Board.IsOpen(), replica.Board.IsOpen())
+		}
+	}
+}

@@ -89,7 +89,10 @@ func (l *Ledger) Apply(record Record) error {
 			l.release(b, func(frame Frame) bool { return frame < before && !spared[frame] })
 		}
 	case gapRecord, messageRecord, shardMessageRecord:
-		l.Board.apply(record[0], &f)
+		// A message can follow the last lapse, and nothing would close the board again.
+		if len(l.books()) > 0 {
+			l.Board.apply(record[0], &f)
+		}
 	default:
 		return errMalformed
 	}
@@ -141,6 +144,12 @@ func (l *Ledger) add(b *book, next *receipt) {
 	if r.replies = append(r.replies, next.replies...); r.largeBytes() != large {
 		l.largeBytes.Add(r.largeBytes() - large)
 	}
+}
+
+// Void is Progress.Sign for a frame whose replies cannot be given again, as when they were cut short.
+func (l *Ledger) Void(to Record, account Account, session ID, frame Frame) Record {
+	l.add(l.books()[account], &receipt{session: uint32(session), frame: frame, void: true})
+	return appendVoid(to, account, uint32(session), frame)
 }
 
 func (l *Ledger) release(b *book, settled func(Frame) bool) {

@@ -13,7 +13,7 @@ type Record []byte
 const (
 	openRecord    = 'o'
 	receiptRecord = 'r'
-	// voidRecord is a receipt whose replies were too large to keep.
+	// voidRecord is a receipt whose replies were too large to keep, or would mislead.
 	voidRecord    = 'v'
 	releaseRecord = 'f'
 	lapseRecord   = 'l'
