@@ -2,6 +2,9 @@ package session
 
 import "slices"
 
+// maxHeldPushBytes is how much of one shard's pushes may wait for the other shards' replies.
+const maxHeldPushBytes = 8 << 20
+
 // A gathering is the answers so far to a command that runs on every shard.
 type gathering struct {
 	parts []part
@@ -30,14 +33,7 @@ func (g *gathering) partOf(at *shard) *part {
 func (r *Router) gather(s *Session) bool {
 	first := s.queue.at(0)
 	if s.gathering != nil {
-		s.gathering.parts = slices.DeleteFunc(s.gathering.parts, func(p part) bool {
-			outdated := p.layout != 0 && p.layout != p.shard.layout
-			// The shard's next pushes will not wait, and must not overtake these.
-			if outdated && len(p.pushes) > 0 {
-				r.outlet.Deliver(s, p.pushes)
-			}
-			return outdated
-		})
+		r.dropParts(s, func(p part) bool { return p.layout != 0 && p.layout != p.shard.layout })
 	}
 	missing := slices.DeleteFunc(slices.Clone(r.shards), func(at *shard) bool { return s.gathering != nil && s.gathering.partOf(at) != nil })
 	if slices.ContainsFunc(missing, func(at *shard) bool { return !at.linked }) {
@@ -52,7 +48,7 @@ func (r *Router) gather(s *Session) bool {
 	}
 	// Keys that move one by one would slip from a source that is yet to answer to a target that has.
 	if len(sources) > 0 {
-		s.gathering.parts = slices.DeleteFunc(s.gathering.parts, func(p part) bool { return len(p.shard.Importing) > 0 })
+		r.dropParts(s, func(p part) bool { return len(p.shard.Importing) > 0 })
 		missing = sources
 	}
 	for _, at := range missing {
@@ -62,6 +58,18 @@ func (r *Router) gather(s *Session) bool {
 		r.merge(s)
 	}
 	return true
+}
+
+// dropParts has some shards answer again.
+func (r *Router) dropParts(s *Session, isOutdated func(part) bool) {
+	s.gathering.parts = slices.DeleteFunc(s.gathering.parts, func(p part) bool {
+		outdated := isOutdated(p)
+		// The shard's next pushes will not wait, and must not overtake these.
+		if outdated && len(p.pushes) > 0 {
+			r.outlet.Deliver(s, p.pushes)
+		}
+		return outdated
+	})
 }
 
 func (r *Router) gathered(s *Session, f *flight, m *Message) {

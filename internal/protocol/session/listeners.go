@@ -50,8 +50,11 @@ func (r *Router) pushed(s *Session, link *Link, m *Message) {
 	case len(m.Body) == 0:
 	case s.gathering != nil && s.gathering.partOf(link.shard) != nil:
 		// It follows that shard's reply, which the client does not have yet.
-		p := s.gathering.partOf(link.shard)
-		p.pushes = append(p.pushes, m.Body...)
+		if p := s.gathering.partOf(link.shard); len(p.pushes) > maxHeldPushBytes {
+			r.end(s, MissedMessages)
+		} else {
+			p.pushes = append(p.pushes, m.Body...)
+		}
 	case s.traits.Has(Listens | Tracks | RESP3):
 		r.outlet.Deliver(s, m.Body)
 	}

@@ -120,6 +120,30 @@ func TestASubscriberIsClosedIfAShardIsAddedWhileItSubscribes(t *testing.T) {
 	s.expect("a: run subscribe;", "client: subscribed;", "missed messages")
 }
 
+func TestPushesOutliveTheReplyOfAShardThatMustAnswerAgain(t *testing.T) {
+	s := newStage(t, Options{}, groupOf("1", "2"))
+	s.send("flushall")
+	s.answer("b", "ok;", nil)
+	s.say("b", Message{Kind: Push, Body: []byte("news;")})
+	s.expect("a: run flushall;", "b: attach", "b: run flushall;")
+
+	open := groupOf("1", "2")
+	open.Shards[0].Migrating, open.Shards[1].Importing = topology.OpenSlots{{Slot: 1, Peer: 2}}, topology.OpenSlots{{Slot: 1, Peer: 1}}
+	s.router.Learn(open)
+	s.answer("a", "ok;", nil)
+	s.expect("client: news;", "a: run flushall;")
+}
+
+func TestOnlySoManyPushesWaitForTheRepliesOfOtherShards(t *testing.T) {
+	s := newStage(t, Options{}, groupOf("1", "2"))
+	s.send("flushall")
+	s.answer("b", "ok;", nil)
+	s.say("b", Message{Kind: Push, Body: make([]byte, maxHeldPushBytes+1)})
+	s.expect("a: run flushall;", "b: attach", "b: run flushall;")
+	s.say("b", Message{Kind: Push, Body: []byte("news;")})
+	s.expect("missed messages")
+}
+
 func TestABrokenLinkInvalidatesWhatAClientHasCached(t *testing.T) {
 	s := newStage(t, Options{}, groupOf("1"))
 	s.send("tracking", "get 1")
