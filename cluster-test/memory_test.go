@@ -99,7 +99,7 @@ func TestAFullNodeAnswersOOMAndStaysUp(t *testing.T) {
 }
 
 func peakResidentBytes(t *testing.T, p *harness.Process) (bytes int64) {
-	status, err := os.ReadFile("/proc/" + p.Info("process_id") + "/status")
+	status, err := os.ReadFile(fmt.Sprint("/proc/", p.PID(), "/status"))
 	if err != nil {
 		t.Skip("this system has no /proc: ", err)
 	}

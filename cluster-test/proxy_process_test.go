@@ -207,6 +207,26 @@ func TestAProxyCountsAReplyWholeUntilItsEndHasLeft(t *testing.T) {
 	})
 }
 
+func TestALargeMessageToManySubscribersKeepsAProxyNearItsCeiling(t *testing.T) {
+	t.Parallel()
+	g := harness.Start(t, harness.Options{Proxies: 1, DownAfter: calm, ProxyArgs: []string{"--memory-ceiling", "100mb"}})
+	var subscribers []*nodetest.Conn
+	for range 200 {
+		subscriber := nodetest.Dial(t, g.Proxies[0].Addr())
+		subscriber.Expect("SUBSCRIBE c", `["subscribe", "c", :1]`)
+		subscribers = append(subscribers, subscriber)
+	}
+	publisher := nodetest.Dial(t, g.Master(1).Addr())
+	publisher.SendWords([]string{"PUBLISH", "c", strings.Repeat("m", 4*megabyte)})
+	publisher.Expect("", ":200")
+	for _, subscriber := range subscribers {
+		_, _ = subscriber.Read(make([]byte, 1)) // It gets the message, or is closed.
+	}
+	if peak := peakResidentBytes(t, g.Proxies[0]); peak > 200*megabyte {
+		t.Errorf("the proxy took %d MB", peak>>20)
+	}
+}
+
 func TestAProxyDrainsUntilItsShutdownTimeout(t *testing.T) {
 	t.Parallel()
 	g := harness.Start(t, harness.Options{Metrics: true, DownAfter: 6 * calm})

@@ -81,6 +81,9 @@ func (p *Process) Name() string { return p.name }
 // Addr is where clients and peers reach the process.
 func (p *Process) Addr() string { return fmt.Sprint("127.0.0.1:", p.publicPort) }
 
+// PID is that of the present run.
+func (p *Process) PID() int { return p.run.PID() }
+
 // Dir is the process's directory.
 func (p *Process) Dir() string { return p.dir }
 

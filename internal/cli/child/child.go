@@ -34,6 +34,9 @@ func Start(argv []string, logPath string) (*Process, error) {
 	return p, nil
 }
 
+// PID returns the process's id.
+func (p *Process) PID() int { return p.command.Process.Pid }
+
 // Exited is closed when the process has ended.
 func (p *Process) Exited() <-chan struct{} { return p.exited }
 

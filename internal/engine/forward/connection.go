@@ -12,8 +12,12 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/protocol/session"
 )
 
-// maxRoundMessages is how many messages are taken before their clients are written to.
-const maxRoundMessages = 256
+// These bound the messages that are taken before their clients are written to. Until then
+// maxmemory-clients does not see them, and each subscriber has its own copy of a push.
+const (
+	maxRoundMessages = 256
+	maxRoundBytes    = 1 << 20
+)
 
 // A connection is the sockets and goroutines of one session.Link.
 type connection struct {
@@ -125,12 +129,13 @@ func (c *connection) receive() error {
 	}
 	c.lane.mu.Lock()
 	defer c.lane.unlock()
-	for count := 1; err == nil; count++ {
+	for count, bytes := 1, 0; err == nil; count++ {
 		m := &c.reader.Message
 		if m.Kind == session.Beat {
 			c.lane.forwarder.noteFlags(m.Flags)
 		}
-		if c.lane.router.Receive(c.link, m); count == maxRoundMessages || !c.reader.Ready() {
+		bytes += len(m.Body)
+		if c.lane.router.Receive(c.link, m); count == maxRoundMessages || bytes >= maxRoundBytes || !c.reader.Ready() {
 			break
 		}
 		err = c.read()
