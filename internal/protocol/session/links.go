@@ -48,7 +48,12 @@ func (r *Router) Learn(group *topology.Group) {
 		known[old.ID] = old
 		if old.removed = group.Shard(old.ID) == nil; old.removed {
 			r.unlink(old)
+			r.closeListeners(anyListener)
 		}
+	}
+	// A shard may have come and gone since the last topology.
+	if r.group != nil && group.LastShard > r.group.LastShard {
+		r.closeListeners(anyListener)
 	}
 	r.group, r.shards = group, nil
 	clear(r.owners[:])

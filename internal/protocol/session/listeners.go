@@ -23,7 +23,7 @@ func anyListener(*Session) bool { return true }
 func (r *Router) interruptListeners(at *shard) {
 	r.closeListeners(func(s *Session) bool {
 		place := s.seatAt(at)
-		return at.removed || place == nil || place.heard == 0
+		return place == nil || place.heard == 0
 	})
 }
 
