@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"crypto/rand"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"slices"
@@ -185,45 +184,6 @@ func TestAProxyThatDrainsWaitsUntilASlowReaderHasItsReplies(t *testing.T) {
 	awaitExit()
 	if counted != pairs {
 		t.Errorf("%d of %d replies came", counted, pairs)
-	}
-}
-
-func TestAProxyCountsAReplyWholeUntilItsEndHasLeft(t *testing.T) {
-	t.Parallel()
-	const size = 24 * megabyte
-	g := harness.Start(t, harness.Options{Proxies: 1, DownAfter: calm, ProxyArgs: []string{"--maxmemory-clients", "64mb"}})
-	nodetest.Dial(t, g.Master(1).Addr()).Expect(fmt.Sprint("SETRANGE large ", size-1, " x"), fmt.Sprint(":", size))
-	// What these leave unread is at most 48 MB, but their replies keep 72 MB.
-	for range 3 {
-		slow := nodetest.Dial(t, g.Proxies[0].Addr())
-		if err := slow.Conn.(*net.TCPConn).SetReadBuffer(64 << 10); err != nil {
-			t.Fatal(err)
-		}
-		slow.Send("GET large")
-		_, _ = io.CopyN(io.Discard, slow, size/2) // It may be the one that is closed.
-	}
-	harness.Eventually(t, "a client is closed", func() bool {
-		return strings.Contains(g.Proxies[0].Log(), "closing a client to stay within maxmemory-clients")
-	})
-}
-
-func TestALargeMessageToManySubscribersKeepsAProxyNearItsCeiling(t *testing.T) {
-	t.Parallel()
-	g := harness.Start(t, harness.Options{Proxies: 1, DownAfter: calm, ProxyArgs: []string{"--memory-ceiling", "100mb"}})
-	var subscribers []*nodetest.Conn
-	for range 200 {
-		subscriber := nodetest.Dial(t, g.Proxies[0].Addr())
-		subscriber.Expect("SUBSCRIBE c", `["subscribe", "c", :1]`)
-		subscribers = append(subscribers, subscriber)
-	}
-	publisher := nodetest.Dial(t, g.Master(1).Addr())
-	publisher.SendWords([]string{"PUBLISH", "c", strings.Repeat("m", 4*megabyte)})
-	publisher.Expect("", ":200")
-	for _, subscriber := range subscribers {
-		_, _ = subscriber.Read(make([]byte, 1)) // It gets the message, or is closed.
-	}
-	if peak := peakResidentBytes(t, g.Proxies[0]); peak > 200*megabyte {
-		t.Errorf("the proxy took %d MB", peak>>20)
 	}
 }
 

@@ -16,6 +16,8 @@ type Term struct {
 	Account session.Account
 	// Gate is that of the epoch in which the link was made.
 	Gate *log.Gate
+	// Backlog returns the link's output that is on its way, and its replies that are not yet.
+	Backlog func() (leaving, waiting int64)
 }
 
 // A Session runs the frames of a client that came through a proxy. One goroutine at a time has it.

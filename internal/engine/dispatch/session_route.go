@@ -21,6 +21,9 @@ func (detour) Error() string { return "the command goes back to its proxy" }
 var (
 	errLeaderless error = detour{session.Later, resp.Error("MASTERDOWN The command was not run: its shard has had no master for hold-timeout")}
 	errElsewhere  error = detour{session.Later, errStillMoving}
+	errBacklog    error = detour{session.Later, resp.Error("TRYAGAIN The command was not run: other clients' large replies have filled the proxy's link for hold-timeout")}
+	// The proxy hears of this only after the backlog, and so need not pause.
+	errBehindBacklog error = detour{outcome: session.Proceed}
 )
 
 const (
@@ -71,7 +74,22 @@ func (s *Session) admit(d *demand, state *State) error {
 	if d.flags.Has(MayReplicate) && !s.client.hasLease(state) {
 		return errNoLease
 	}
+	if d.flags.Has(ReadOnly | Scripting | RunsQueue) {
+		return s.checkBacklog()
+	}
 	return nil
+}
+
+// checkBacklog pauses a link as a pipeline is paused. Each of its many sessions may ask for a copy of one huge value.
+func (s *Session) checkBacklog() error {
+	limit := s.client.engine.Settings.Get().UnreadReplyLimit()
+	switch leaving, waiting := s.term.Backlog(); {
+	case limit == 0 || leaving+waiting <= limit:
+		return nil
+	case leaving >= waiting:
+		return errBehindBacklog
+	}
+	return errBacklog
 }
 
 // route lets a session use all slots of the shard together.

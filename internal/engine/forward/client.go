@@ -43,8 +43,8 @@ type client struct {
 	// due says that it is in the lane's list.
 	due bool
 
-	loggedIn, ended, awaited atomic.Bool
-	heldBytes, unsentBytes   atomic.Int64
+	loggedIn, ended, awaited            atomic.Bool
+	heldBytes, stagedBytes, unsentBytes atomic.Int64
 	// changed receives a token, while awaited is set, when commands have had their replies.
 	changed chan struct{}
 
@@ -128,6 +128,11 @@ func (c *client) EndTurn() {
 
 // submit gives the staged commands to the router, and returns the size of all that have no reply.
 func (c *client) submit() (queuedBytes int) {
+	claimed := c.claimStaged()
+	if c.conn.Closed() {
+		c.unstage()
+		return 0
+	}
 	c.lane.mu.Lock()
 	s, slotsStart := &c.session, 0
 	if s.Idle() && !s.Traits().Has(session.InMulti) {
@@ -148,15 +153,34 @@ func (c *client) submit() (queuedBytes int) {
 	queuedBytes = s.QueuedBytes()
 	c.lane.unlock()
 
+	if c.unstage(); grown > claimed {
+		c.Claim(grown - claimed)
+	}
+	c.conn.InputExceeds(queuedBytes)
+	return queuedBytes
+}
+
+// claimStaged comes before large commands are copied, since many clients may be about to do so.
+func (c *client) claimStaged() (bytes int64) {
+	for i := range c.staged {
+		bytes += int64(len(c.staged[i].text))
+	}
+	if bytes < 4*claimBytes {
+		return 0
+	}
+	c.stagedBytes.Store(bytes)
+	c.Claim(bytes)
+	return bytes
+}
+
+func (c *client) unstage() {
 	clear(c.staged)
 	if c.staged, c.slots = c.staged[:0], c.slots[:0]; max(cap(c.staged), cap(c.slots), cap(c.found)) > maxKeptItems {
 		c.staged, c.slots, c.found = nil, nil, nil
 	}
-	if grown > 0 {
-		c.Claim(grown)
+	if c.stagedBytes.Load() != 0 {
+		c.stagedBytes.Store(0)
 	}
-	c.conn.InputExceeds(queuedBytes)
-	return queuedBytes
 }
 
 // publish shows the session to those who lack the lane's lock, and returns by how much its memory has grown.

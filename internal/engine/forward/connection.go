@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net"
+	"sync/atomic"
 
 	"github.com/holdfast-kv/holdfast/internal/base/pace"
 	"github.com/holdfast-kv/holdfast/internal/base/wakeup"
@@ -19,6 +20,13 @@ const (
 	maxRoundBytes    = 1 << 20
 )
 
+// While a link has more than maxBacklogBytes unsent, it takes only frames of up to smallFrameBytes.
+// The others wait in their sessions, where maxmemory-clients sees them.
+const (
+	maxBacklogBytes = 4 << 20
+	smallFrameBytes = 4 << 10
+)
+
 // A connection is the sockets and goroutines of one session.Link.
 type connection struct {
 	lane  *lane
@@ -29,6 +37,8 @@ type connection struct {
 	writer *link.Writer
 	// due receives a token when there is something to write.
 	due chan struct{}
+	// awaited says that a frame waits for the backlog.
+	awaited atomic.Bool
 
 	// The lane's lock guards these. primed has the numbers of the scripts that the master has been offered.
 	primed map[uint64]bool
@@ -58,6 +68,16 @@ func (l *lane) Dial(to *session.Link) {
 // Drop implements session.Outlet.
 func (l *lane) Drop(to *session.Link) { to.Driver.(*connection).close() }
 
+// Backlogged implements session.Outlet.
+func (l *lane) Backlogged(to *session.Link, frameBytes int) bool {
+	c := to.Driver.(*connection)
+	if frameBytes <= smallFrameBytes || c.writer.Unsent() <= maxBacklogBytes {
+		return false
+	}
+	c.awaited.Store(true)
+	return true
+}
+
 // Send implements session.Outlet.
 func (l *lane) Send(to *session.Link, s *session.Session, m *session.Message) {
 	c := to.Driver.(*connection)
@@ -84,7 +104,9 @@ func (c *connection) serve(ctx context.Context) error {
 		for {
 			select {
 			case <-c.due:
-				c.writer.Flush()
+				if c.writer.Flush(); c.awaited.Swap(false) {
+					c.lane.Hurry()
+				}
 			case <-ctx.Done():
 				return
 			}

@@ -147,7 +147,7 @@ func (f *Forwarder) holders() []server.Holder {
 	holders := make([]server.Holder, 0, len(f.clients))
 	for _, c := range f.clients {
 		if !c.conn.Closed() {
-			holders = append(holders, server.Holder{Conn: c.conn, Bytes: c.heldBytes.Load()})
+			holders = append(holders, server.Holder{Conn: c.conn, Bytes: c.heldBytes.Load() + c.stagedBytes.Load()})
 		}
 	}
 	return holders

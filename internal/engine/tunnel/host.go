@@ -150,7 +150,7 @@ func (h *Host) admit(t *tunnel) error {
 	var fenced *tunnel
 	err := errors.New("this node is no master")
 	if state.Gate != nil {
-		t.term = dispatch.Term{Account: t.greeting.Account, Gate: state.Gate}
+		t.term = dispatch.Term{Account: t.greeting.Account, Gate: state.Gate, Backlog: t.backlog}
 		fenced, err = h.doorOf(state).Admit(t.greeting, t)
 	}
 	h.mu.Unlock()

@@ -14,7 +14,6 @@ import (
 
 const (
 	// maxPushBacklogBytes closes the sessions that are pushed to while a link has so much unsent.
-	// Answers need no limit, as a session has one at a time.
 	maxPushBacklogBytes = 128 << 20
 	// maxDirectBytes is the most that the goroutine which reads writes by itself.
 	maxDirectBytes = 256 << 10
@@ -30,9 +29,9 @@ type heldOutput struct {
 	released uint64
 	// arena is where the next message's bytes are copied to.
 	arena []byte
-	// bytes counts the messages, and the Bodies that were copied.
-	bytes  atomic.Int64
-	recent link.Recent
+	// bytes counts the messages, and the Bodies that were copied. answerBytes counts the Bodies of all answers.
+	bytes, answerBytes atomic.Int64
+	recent             link.Recent
 
 	// awaiting says that the gate has the ticket, and refused that it has given up on that for now.
 	ticket            log.Ticket
@@ -61,6 +60,12 @@ func (h *heldOutput) init() {
 	}
 }
 
+func (h *heldOutput) count(m *heldMessage, sign int64) {
+	if h.bytes.Add(sign * m.copiedBytes); m.Kind == session.Answer {
+		h.answerBytes.Add(sign * int64(len(m.Body)))
+	}
+}
+
 func (h *heldOutput) copyOf(text []byte) []byte {
 	if len(text) > arenaBytes/4 {
 		return slices.Clone(text)
@@ -72,6 +77,11 @@ func (h *heldOutput) copyOf(text []byte) []byte {
 }
 
 func (t *tunnel) backlogBytes() int64 { return t.writer.UnsentCopies() + t.held.bytes.Load() }
+
+// backlog is for a dispatch.Term.
+func (t *tunnel) backlog() (leaving, waiting int64) {
+	return t.writer.Unsent(), t.held.answerBytes.Load() + t.carrier.BuildingBytes()
+}
 
 // queue sends a session's message after its earlier ones. The caller holds mu. onTurn says that
 // it is the goroutine which reads, and flushes after its round.
@@ -99,7 +109,7 @@ func (t *tunnel) queue(s *seat, hold server.Hold, m *session.Message, onTurn boo
 			kept.offset = max(kept.offset, h.messages[last].offset)
 		}
 		h.messages = append(h.messages, kept)
-		h.bytes.Add(kept.copiedBytes)
+		h.count(&kept, 1)
 		if s.lastHeld = h.released + uint64(len(h.messages)); !onTurn {
 			t.awaitCommit()
 		}
@@ -159,7 +169,7 @@ func (t *tunnel) releaseCommitted() {
 	h, count := &t.held, 0
 	for ; count < len(h.messages) && t.term.Gate.Passed(h.messages[count].offset); count++ {
 		m := &h.messages[count]
-		h.bytes.Add(-m.copiedBytes)
+		h.count(m, -1)
 		t.write(&m.Message, m.given)
 	}
 	if h.messages, h.released = slices.Delete(h.messages, 0, count), h.released+uint64(count); len(h.messages) == 0 {

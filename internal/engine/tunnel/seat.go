@@ -143,6 +143,7 @@ func (s *seat) Finish(onTurn bool) {
 		s.tunnel.mu.Lock()
 		defer s.tunnel.mu.Unlock()
 		s.tunnel.queue(s, hold, answer, onTurn)
+		answer.Body = nil // The message is the session's, which would keep a large one while it is idle.
 		s.giveBackLocked()
 	})
 }

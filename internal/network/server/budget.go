@@ -75,7 +75,11 @@ func (l *replyLender) Lend(needed, capacity int) bool {
 			c.closeForOutput("closing a client whose reply is far larger than all the data; to allow it, state maxmemory-clients", int64(needed))
 		}
 	}
-	c.claim(int64(capacity) - c.replyCapacity.Swap(int64(capacity)))
+	grown := int64(capacity) - c.replyCapacity.Swap(int64(capacity))
+	if c.Carried() {
+		c.carriage.carrier.building.Add(grown)
+	}
+	c.claim(grown)
 	return !c.Closed()
 }
 

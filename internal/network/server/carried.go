@@ -60,6 +60,8 @@ type Carrier struct {
 	turns
 	number  int
 	isLocal bool
+	// building is the room of the large replies that its connections are writing.
+	building atomic.Int64
 }
 
 // NewCarrier returns the carrier of a link. resume goes on reading that, in place of a goroutine that a command has kept.
@@ -80,6 +82,9 @@ func (k *Carrier) Open(id int64, peer Peer, passenger Passenger) *Conn {
 	c.known.Store(true) // The proxy limits strangers.
 	return c
 }
+
+// BuildingBytes returns the memory of the large replies that have not reached EndCarried.
+func (k *Carrier) BuildingBytes() int64 { return k.building.Load() }
 
 // BeginRound comes before the turns that one read of the link leads to.
 func (k *Carrier) BeginRound() { k.roundBegan.Store(int64(k.server.now())) }
@@ -121,7 +126,9 @@ func (c *Conn) BeginCarried(inputBytes int, bare bool) {
 	c.carriage.bare, c.Reply.MaxBytes = bare, int(c.outputLimit().Hard)
 	c.bytesIn.Add(int64(inputBytes))
 	c.lastActive.Store(c.turns.roundBegan.Load())
-	c.outbox.beginBatch()
+	if c.outbox.beginBatch(); inputBytes > smallQueueBytes {
+		(*inputLender)(c).Lend(inputBytes, inputBytes)
+	}
 }
 
 // BetweenCarried follows each of those commands, and reports whether the connection goes on.
@@ -143,7 +150,10 @@ func (c *Conn) EndCarried(send func(hold Hold)) {
 	c.bytesOut.Add(int64(len(c.Reply.Buffer)))
 	send(c.Awaited())
 	if c.holds, o.inBatch = c.holds[:0], false; c.replyCapacity.Load() != 0 {
-		c.replyCapacity.Store(0)
+		c.carriage.carrier.building.Add(-c.replyCapacity.Swap(0))
+	}
+	if c.inputCapacity.Load() != 0 {
+		c.inputCapacity.Store(0)
 	}
 	o.carryPushes()
 }

@@ -73,7 +73,7 @@ func (r *Router) beginRound(s *Session, asked *shard) bool {
 		return true
 	}
 	to, p := r.planFrame(s)
-	return to != nil && to.linked && !r.yields(s, p.count) && r.launch(s, to, p)
+	return to != nil && to.linked && !r.outlet.Backlogged(to.link, len(s.queue.textOf(0, p.count))) && !r.yields(s, p.count) && r.launch(s, to, p)
 }
 
 // A plan is a frame before it is sent.

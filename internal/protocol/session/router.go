@@ -23,6 +23,8 @@ type Outlet interface {
 	Merge(s *Session, command []byte, replies [][]byte)
 	// Congested reports whether a client must read before more of its commands run.
 	Congested(*Session) bool
+	// Backlogged reports whether a frame of so many bytes must wait for what a link has not sent.
+	Backlogged(link *Link, frameBytes int) bool
 	// End closes a client, once it has its output.
 	End(*Session, Ending)
 

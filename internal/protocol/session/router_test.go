@@ -120,6 +120,37 @@ func TestASubscriberIsClosedIfAShardIsAddedWhileItSubscribes(t *testing.T) {
 	s.expect("a: run subscribe;", "client: subscribed;", "missed messages")
 }
 
+func TestASubscriberIsClosedIfAShardThatItCouldNotHearIsGone(t *testing.T) {
+	passing := groupOf("1", "2")
+	passing.LastShard = 3
+	for name, next := range map[string]*topology.Group{"without a link": groupOf("12"), "never seen": passing} {
+		t.Run(name, func(t *testing.T) {
+			s := newStage(t, Options{}, groupOf("1", "2"))
+			s.send("subscribe")
+			for _, master := range []topology.NodeID{"a", "b"} {
+				s.say(master, Message{Kind: Push, Heard: 1})
+				s.answer(master, "ok;", AppendState(nil, Listens, 0, nil))
+			}
+			s.story = nil
+			s.breakLink("b")
+			s.expect()
+			s.router.Learn(next)
+			s.expect("missed messages")
+		})
+	}
+}
+
+func TestAFrameWaitsForItsLinksBacklog(t *testing.T) {
+	s := newStage(t, Options{KeyOrder: true}, groupOf("1", "2"))
+	s.backlogged = "b"
+	s.send("set 1", "set 2")
+	s.answer("a", "ok;", nil)
+	s.expect("a: run set 1;", "client: ok;")
+	s.backlogged = ""
+	s.wait(1)
+	s.expect("b: attach", "b: run set 2;")
+}
+
 func TestPushesOutliveTheReplyOfAShardThatMustAnswerAgain(t *testing.T) {
 	s := newStage(t, Options{}, groupOf("1", "2"))
 	s.send("flushall")

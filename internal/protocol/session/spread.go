@@ -31,7 +31,7 @@ func (r *Router) spread(s *Session) bool {
 		p := &plans[at]
 		p.count, p.picked, p.writes = p.count+1, append(p.picked, i), p.writes || next.Writes
 	}
-	if len(shards) < 2 {
+	if len(shards) < 2 || slices.ContainsFunc(shards, func(at *shard) bool { return r.outlet.Backlogged(at.link, len(q.textOf(0, i))) }) {
 		return false
 	} else if barred, _ := r.overtakes(s, i, everyClaim); barred {
 		return false

@@ -24,8 +24,9 @@ type stage struct {
 	links  map[topology.NodeID]*Link
 	frames map[topology.NodeID]Frame
 	// story is what the router has done since the last expect.
-	story     []string
-	congested bool
+	story      []string
+	congested  bool
+	backlogged topology.NodeID
 }
 
 // groupOf gives a, b and so on each a shard, with the slots whose numbers are the digits in a text.
@@ -148,6 +149,8 @@ func (s *stage) Merge(to *Session, _ []byte, replies [][]byte) {
 }
 
 func (s *stage) Congested(*Session) bool { return s.congested }
+
+func (s *stage) Backlogged(link *Link, _ int) bool { return link.Master.ID == s.backlogged }
 
 func (s *stage) Hurry() { s.story = append(s.story, "hurry") }
 

@@ -167,6 +167,9 @@ func (p *proxy) Merge(s *session.Session, _ []byte, replies [][]byte) {
 // Congested implements session.Outlet.
 func (p *proxy) Congested(s *session.Session) bool { return p.now < s.Driver.(*user).readsAt }
 
+// Backlogged implements session.Outlet.
+func (p *proxy) Backlogged(*session.Link, int) bool { return p.faulty && p.chance(p.setup.bulky) }
+
 // End implements session.Outlet.
 func (p *proxy) End(s *session.Session, why session.Ending) {
 	u := s.Driver.(*user)

@@ -173,6 +173,9 @@ func (s *seat) try(r *request) (waits bool) {
 		s.waiting && !s.leased() && s.now > s.waitedFrom+s.span(1):
 		s.reach(commandTurnedAway, nil)
 		s.progress.Refuse(session.Message{Outcome: session.Later, Body: []byte("TRYAGAIN")})
+	case !s.waiting && (r.verb == get || r.verb == getAll || r.verb == execute) && s.faulty && s.chance(s.setup.bulky):
+		// Its link has a backlog.
+		s.progress.Refuse(session.Message{Outcome: session.Proceed})
 	case (keys != 0 || logs) && !s.leased(), keys&s.held != 0, logs && s.place.Paused:
 		return s.wait(0)
 	case r.verb == pop && s.data[r.key].len()%2 == 0 && (!s.waiting || s.now < s.waitedFrom+s.span(popSpan)-s.frame.Waited):
