@@ -70,12 +70,16 @@ func (cl *Client) sendInvalidation(keys []string, hold server.Hold) {
 		})
 		return
 	}
-	target.Conn.Push(hold, func(w *resp.Writer) {
+	target.pushInvalidation(keys, tracking.Redirect != 0, hold)
+}
+
+func (cl *Client) pushInvalidation(keys []string, redirected bool, hold server.Hold) {
+	cl.Conn.Push(hold, func(w *resp.Writer) {
 		switch {
 		case w.RESP3:
 			w.Push(2)
 			w.BulkString("invalidate")
-		case tracking.Redirect != 0 && target.Subscriber.Active():
+		case redirected && cl.Subscriber.Active():
 			w.Push(3)
 			w.BulkString("message")
 			w.BulkString("__redis__:invalidate")

@@ -180,6 +180,10 @@ func (s *Session) Attach(m *session.Message) error {
 	s.resumeTracking(traits, &d)
 	s.resumeTransaction(traits, &d)
 	cl.authenticated, cl.Replies, cl.Caching = traits.Has(session.LoggedIn), d.Replies, d.Caching
+	// A session on another link may have come first, and redirected what this one was not here to take.
+	if s.memory.state == nil && e.Tracker.redirectsTo(cl.Conn.ID()) {
+		cl.pushInvalidation(nil, true, server.Hold{})
+	}
 	s.memory = sessionMemory{state: bytes.Clone(state), outline: s.outline(d.Replies, d.Caching), profile: cl.profile, updates: cl.updates}
 	s.memory.outline.queued = queued
 	if lost {

@@ -38,6 +38,8 @@ type Tracker struct {
 	// prefixes is replaced, never changed, under mu. It is nil until somebody broadcasts.
 	prefixes atomic.Pointer[map[string][]*Client]
 	mu       sync.Mutex
+	// redirects counts, under mu, the sessions that redirect to each id.
+	redirects map[int64]int
 }
 
 // Track changes the client's tracking. A key that it read earlier may still be reported once.
@@ -51,6 +53,9 @@ func (cl *Client) Track(next Tracking) {
 	case old.On && !next.On:
 		t.clients.Add(-1)
 		cl.Caching = false
+	}
+	if cl.session != nil && old.Redirect != next.Redirect {
+		t.redirect(old.Redirect, next.Redirect)
 	}
 	if !old.Broadcast && !next.Broadcast {
 		return
@@ -71,6 +76,26 @@ func (cl *Client) Track(next Tracking) {
 		prefixes[prefix] = append(slices.Clip(prefixes[prefix]), cl)
 	}
 	t.prefixes.Store(&prefixes)
+}
+
+func (t *Tracker) redirect(from, to int64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.redirects == nil {
+		t.redirects = map[int64]int{}
+	}
+	if t.redirects[from]--; t.redirects[from] <= 0 {
+		delete(t.redirects, from)
+	}
+	if to != 0 {
+		t.redirects[to]++
+	}
+}
+
+func (t *Tracker) redirectsTo(id int64) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.redirects[id] > 0
 }
 
 // Counts returns the numbers of tracking clients, of tracked keys, of

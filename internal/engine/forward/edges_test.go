@@ -114,10 +114,21 @@ func TestACachedAbsenceEndsWhenItsSlotOpens(t *testing.T) {
 func TestInvalidationsOfEveryShardCanBeRedirected(t *testing.T) {
 	s := onCluster(t, 0)
 	told, reader := s.dial(), s.dial()
-	reader.Expect("DBSIZE", ":0")
-	told.Expect("HELLO 3", "{...}")
-	converse(reader, "CLIENT TRACKING ON REDIRECT "+told.Do("CLIENT ID")[1:]+" => +OK \n GET a => nil \n SET a 1 => +OK")
-	told.Expect("", `>["invalidate", ["a"]]`)
+	pipeline(told, "HELLO 3 => {...} \n CLIENT ID")
+	converse(reader, "CLIENT TRACKING ON REDIRECT "+told.Receive()[1:]+" => +OK \n GET a => nil \n SET a 1 => +OK")
+	// If the reader's link was the quicker, all is invalidated instead.
+	told.Expect("", `>["invalidate", ...`)
+}
+
+func TestAFailoverInvalidatesAllThatWasRedirected(t *testing.T) {
+	s := onShard(t, 1)
+	for range 6 {
+		told, reader := s.dial(), nodetest.Dial(t, s.Proxy())
+		told.Expect("HELLO 3", "{...}")
+		converse(reader, "CLIENT TRACKING ON REDIRECT "+told.Do("CLIENT ID")[1:]+" => +OK \n GET a => nil")
+		s.Failover(s.MasterOf("a"))
+		told.Expect("", `>["invalidate", _]`)
+	}
 }
 
 func TestAReplyThatIsTooLargeForTheProxyClosesOnlyItsClient(t *testing.T) {

@@ -143,7 +143,7 @@ func (r *Router) adopt(s *Session, count int, state State, at *shard) {
 	for i := range s.seats {
 		// Shards that push must know at once. The others are told with the next frame.
 		if place := &s.seats[i]; place.shard != at {
-			if place.current = false; place.link != nil && (before | after).Has(Listens|Tracks) {
+			if place.current = false; place.link != nil && (s.named || (before | after).Has(Listens|Tracks)) {
 				r.attach(s, place.shard)
 			}
 		}
