@@ -168,11 +168,11 @@ func (o *oracle) pardon(old, next *topology.Shard, survives func(key) *value) {
 		}
 		p := &o.keys[k]
 		left := p.shown.shared(winner.data[k])
-		if files := o.completeCopy(next, next.Master); files != nil {
-			left = left.shared(files.data[k])
-		}
 		if needed := survives(k); !left.holds(needed) {
 			left = needed
+		} else if files := o.completeCopy(next, next.Master); files != nil {
+			// A replica that was dropped for its slow disk may have the rest only in memory so far.
+			left = left.shared(files.data[k])
 		}
 		o.giveUp(k, left, old, o.hasOpenLoss(next.ID, next.Epoch))
 	}
