@@ -21,9 +21,11 @@ type electorate struct {
 
 // choose returns the next master and its in-sync set, or says why there is none.
 func (e electorate) choose(failover topology.Failover) (authority.Appoint, error) {
-	// A forced failover whose target is lost must still end, for it has fenced the shard.
-	if failover.Kind == topology.Forced && e.shard.Has(failover.Target) && (!e.group.Node(failover.Target).Down || e.report(failover.Target) != nil) {
-		return e.force(failover)
+	// A forced failover whose target or old master is lost must still end, for it has fenced the shard.
+	if failover.Kind == topology.Forced && e.shard.Has(failover.Target) && !e.lost(failover.Target) {
+		if choice, err := e.force(failover); err == nil || !e.lost(e.shard.Master.Node) || len(e.candidates(failover)) == 0 {
+			return choice, err
+		}
 	}
 	if candidates := e.candidates(failover); len(candidates) > 0 {
 		return e.promote(slices.MinFunc(candidates, byPreference)), nil
@@ -33,6 +35,10 @@ func (e electorate) choose(failover topology.Failover) (authority.Appoint, error
 		return authority.Appoint{Master: master.Member, InSync: e.shard.InSync.Members, LeaseSurrendered: e.surrendered()}, nil
 	}
 	return e.restart()
+}
+
+func (e electorate) lost(id topology.NodeID) bool {
+	return e.group.Node(id).Down && e.report(id) == nil
 }
 
 // live returns the report of a member whose process still runs.
