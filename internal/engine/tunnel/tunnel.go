@@ -5,6 +5,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/base/clock"
@@ -51,6 +52,9 @@ type tunnel struct {
 	running sync.WaitGroup
 	// beats has the latest Beat that has not been acted on.
 	beats chan session.Message
+	// sealDue receives a token when an inquiry is put off. seal is the end of the session.Seal, or nil.
+	sealDue chan struct{}
+	seal    atomic.Pointer[log.Offset]
 
 	// mu guards the fields below, and the state of each seat. It comes after an outbox's lock.
 	mu    sync.Mutex
@@ -61,7 +65,7 @@ type tunnel struct {
 func newTunnel(ctx context.Context, h *Host, conn net.Conn) *tunnel {
 	t := &tunnel{
 		host: h, conn: conn, reader: link.NewReader(conn), writer: link.NewWriter(conn),
-		ended: make(chan struct{}), beats: make(chan session.Message, 1), seats: map[session.ID]*seat{},
+		ended: make(chan struct{}), beats: make(chan session.Message, 1), sealDue: make(chan struct{}, 1), seats: map[session.ID]*seat{},
 	}
 	t.held.init()
 	t.ctx, t.cancel = context.WithCancel(ctx)
@@ -92,7 +96,7 @@ func (t *tunnel) run() {
 	defer helpers.Wait()
 	helpers.Go(t.sendHeld)
 	helpers.Go(t.keepAlive)
-	helpers.Go(t.releaseReceipts)
+	helpers.Go(t.logRecords)
 	t.carrier = t.host.Server.NewCarrier(t.conn, t.read)
 	t.running.Add(1)
 	go t.read()
@@ -177,16 +181,24 @@ func (t *tunnel) inquire(m *session.Message) {
 	// A fenced master does not say whether it has too few replicas. It is paused, or has no lease.
 	state := t.host.Engine.State()
 	committed := t.term.Gate.Passed(t.earlier) && state.RefuseWrites == nil && !state.Paused && t.leased()
-	answer := t.host.Engine.Receipts.Answer(t.term.Account, m, committed)
-	t.writer.Add(&answer)
+	seal := t.seal.Load()
+	answer := t.host.Engine.Receipts.Answer(t.term.Account, m, committed, seal != nil && t.term.Gate.Passed(*seal))
+	if t.writer.Add(&answer); answer.Outcome == session.Later {
+		wakeup.Nudge(t.sealDue)
+	}
 }
 
-// releaseReceipts has a goroutine of its own, as it may wait behind a long command.
-func (t *tunnel) releaseReceipts() {
+// logRecords has a goroutine of its own, as it may wait behind a long command.
+func (t *tunnel) logRecords() {
 	for engine := t.host.Engine; ; {
 		select {
 		case <-t.ctx.Done():
 			return
+		case <-t.sealDue:
+			if t.seal.Load() == nil && engine.Record(t.term.Gate, func(add func(session.Record)) { add(session.Seal(t.term.Account)) }) {
+				engine.Log.Wake()
+				t.seal.Store(new(engine.Log.End()))
+			}
 		case beat := <-t.beats:
 			if record := engine.Receipts.Release(t.term.Account, &beat); record != nil {
 				engine.Record(t.term.Gate, func(add func(session.Record)) { add(record) })

@@ -20,7 +20,11 @@ func (r *Router) settleDoubts(s *Session) {
 			return
 		case f.shard.linked:
 			f.link, f.inquired = f.shard.link, true
-			r.send(f.link, s, Message{Kind: Inquire, Frame: f.frame})
+			inquiry := Message{Kind: Inquire, Frame: f.frame}
+			if f.epoch != f.link.Greeting.Epoch {
+				inquiry.Flags = Inherited
+			}
+			r.send(f.link, s, inquiry)
 		default:
 			r.park(s)
 		}

@@ -170,7 +170,8 @@ func (l *Ledger) release(b *book, settled func(Frame) bool) {
 // Answer answers an inquiry on a link that has had its Welcome. By then no earlier link can run
 // the frame. committed says that all which they ran is, and that the master takes writes: a receipt
 // acknowledges its write, which an inherited log may have on fewer replicas than that needs.
-func (l *Ledger) Answer(account Account, inquiry *Message, committed bool) Message {
+// sealed says that the link's Seal is committed. The driver logs that once an answer is Later.
+func (l *Ledger) Answer(account Account, inquiry *Message, committed, sealed bool) Message {
 	answer := Message{Kind: Answer, Session: inquiry.Session, Frame: inquiry.Frame}
 	b := l.books()[account]
 	if b == nil {
@@ -181,6 +182,9 @@ func (l *Ledger) Answer(account Account, inquiry *Message, committed bool) Messa
 	defer b.mu.Unlock()
 	switch r := b.receipts[uint32(inquiry.Session)]; {
 	case r == nil || r.frame != inquiry.Frame:
+		if inquiry.Flags&Inherited != 0 && !sealed {
+			answer.Outcome = Later
+		}
 	case !committed:
 		answer.Outcome = Later
 	case r.void:
@@ -190,6 +194,10 @@ func (l *Ledger) Answer(account Account, inquiry *Message, committed bool) Messa
 	}
 	return answer
 }
+
+// Seal returns a record that changes nothing. Until an epoch has committed something, a restart of
+// the shard may go on from a longer log of the last epoch, in which a frame has run after all.
+func Seal(account Account) Record { return beginRecord(nil, releaseRecord, account, 0) }
 
 // Release returns the record that drops the receipts which a Beat has settled, or nil if there are none.
 func (l *Ledger) Release(account Account, beat *Message) Record {

@@ -83,6 +83,8 @@ const (
 	Blocked
 	// Guarded goes with Welcome and Beat: the default user has a password.
 	Guarded
+	// Inherited goes with Inquire: the frame was sent in an earlier epoch.
+	Inherited
 	// Repeat is between the two ends of a link: a Push has the Body of an earlier one. RepeatOther goes with it.
 	Repeat
 	RepeatOther
@@ -95,7 +97,7 @@ const (
 	// Proceed lets the rest, if any, follow at once.
 	Proceed Outcome = iota
 	// Later refuses the next command for now. Another master, or a newer topology, may take it.
-	// As the answer to an inquiry, it says that the receipt is not committed yet.
+	// As the answer to an inquiry, it says that the receipt, or the Seal, is not committed yet.
 	Later
 	// Ask sends the next command to the shard that imports Slot.
 	Ask

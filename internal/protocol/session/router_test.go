@@ -140,6 +140,26 @@ func TestASubscriberIsClosedIfAShardThatItCouldNotHearIsGone(t *testing.T) {
 	}
 }
 
+func TestAFrameOfAnEarlierEpochStaysInDoubtUntilTheNewMasterHasCommittedItsSeal(t *testing.T) {
+	s := newStage(t, Options{}, groupOf("1"))
+	s.send("set 1")
+	next := groupOf("1")
+	next.Shards[0].Epoch++
+	s.router.Learn(next)
+	s.welcome("a")
+	s.expect("a: run set 1;", "a: inquire inherited")
+
+	var l Ledger
+	mustApply(t, &l, appendOpen(nil, 1, 1, time.Minute))
+	mustApply(t, &l, Seal(1))
+	inquiry := &Message{Flags: Inherited, Frame: 1}
+	s.say("a", l.Answer(1, inquiry, true, false))
+	s.wait(1)
+	s.expect("a: inquire inherited")
+	s.say("a", l.Answer(1, inquiry, true, true))
+	s.expect("a: attach lost", "a: run set 1;")
+}
+
 func TestAFrameWaitsForItsLinksBacklog(t *testing.T) {
 	s := newStage(t, Options{KeyOrder: true}, groupOf("1", "2"))
 	s.backlogged = "b"

@@ -132,6 +132,7 @@ func (s *stage) Send(link *Link, _ *Session, m *Message) {
 	}
 	note(m.Flags&Lost != 0, "lost")
 	note(m.Flags&Asking != 0, "asking")
+	note(m.Flags&Inherited != 0, "inherited")
 	note(m.Count > 0, fmt.Sprint("refill=", m.Count))
 	note(m.Waited > 0, fmt.Sprint("waited=", m.Waited))
 	note(m.Kind == Run && len(m.Note) > 0, "refuse")

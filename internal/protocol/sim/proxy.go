@@ -23,8 +23,8 @@ type proxy struct {
 	// users are those whose connections live.
 	users    []*user
 	draining bool
-	// wholeAt is its last tick with a link to every shard.
-	wholeAt time.Duration
+	// wholeAt is its last tick with a link to every shard, and tickedAt its last of all.
+	wholeAt, tickedAt time.Duration
 }
 
 func (w *world) startProxy(h *host) {
@@ -44,7 +44,7 @@ func (p *proxy) tick() {
 	if shards, linked := p.router.Links(); linked == shards {
 		p.wholeAt = p.now
 	}
-	if p.draining {
+	if p.tickedAt = p.now; p.draining {
 		p.router.Dismiss()
 	}
 	if p.router.Tick(p.instant()); p.draining && len(p.users) == 0 {

@@ -32,7 +32,7 @@ type precedent struct {
 
 func (p *proxy) precedents() (found []precedent) {
 	for _, u := range p.users {
-		if len(u.pending) > 0 && u.pending[0].verb == subscribe && u.readsAt+p.span(2*tickSpan) < p.now {
+		if len(u.pending) > 0 && u.pending[0].verb == subscribe && u.readsAt < p.tickedAt {
 			found = append(found, precedent{u, u.pending[0], u.readsAt})
 		}
 	}

@@ -100,6 +100,8 @@ type tunnel struct {
 	fenced   *tunnel
 	// earlier is the end of all that earlier links have logged.
 	earlier log.Offset
+	// seal is the end of its session.Seal, or zero.
+	seal log.Offset
 	// A link that is closed may still run commands, until it is over.
 	welcomed, closed, over bool
 	heardAt                time.Duration
@@ -220,9 +222,10 @@ func (t *tunnel) take(message any) {
 	m, account := message.(*session.Message), t.greeting.Account
 	switch t.heardAt = t.now; m.Kind {
 	case session.Inquire:
-		answer := t.ledger.Answer(account, m, t.termGate.Passed(t.earlier) && !t.refusesWrites() && t.writable())
+		answer := t.ledger.Answer(account, m, t.termGate.Passed(t.earlier) && !t.refusesWrites() && t.writable(), t.seal != 0 && t.termGate.Passed(t.seal))
 		if t.conn.send(&answer); answer.Outcome == session.Later {
 			t.reach(inquiryPutOff, nil)
+			t.soon(t.logSeal)
 		}
 	case session.Beat:
 		if record := t.ledger.Release(account, m); record != nil {
@@ -235,6 +238,13 @@ func (t *tunnel) take(message any) {
 		}
 	default:
 		t.seatOf(m.Session).take(m)
+	}
+}
+
+func (t *tunnel) logSeal() {
+	if t.seal == 0 && !t.over && t.mayLog(t.termGate) {
+		t.logRecord(session.Seal(t.greeting.Account))
+		t.seal = t.log.end()
 	}
 }
 
