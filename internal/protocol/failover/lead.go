@@ -188,7 +188,13 @@ func (m *Monitor) serves(shard *topology.Shard) bool {
 	return shard.Failover == nil && report != nil && report.Serves(shard)
 }
 
-func (m *Monitor) fenceReport(id topology.NodeID) *message.Report { return m.nodes[id].fenceReport }
+// fenceReport passes over a replica whose address another node has taken, or it would count as live for ever.
+func (m *Monitor) fenceReport(id topology.NodeID) *message.Report {
+	if m.group.Node(id).Displaced && m.group.ShardOf(id).Master.Node != id {
+		return nil
+	}
+	return m.nodes[id].fenceReport
+}
 
 func (m *Monitor) electorate(shard *topology.Shard, report func(topology.NodeID) *message.Report) electorate {
 	manual := m.policy.ManualRestart

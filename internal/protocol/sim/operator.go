@@ -140,12 +140,12 @@ func (w *world) acknowledgeLosses() {
 // replaceShard never lies about the old master.
 func (w *world) replaceShard(id topology.ShardID) {
 	shard := w.group().Shard(id)
+	if shard == nil || !w.runs[shard.Master.Run].dead || w.rollback.active() {
+		return
+	}
 	request := message.ReplaceShardRequest{Shard: id, Epoch: shard.Epoch}
 	for _, spare := range w.group().Spares() {
 		request.Spares = append(request.Spares, spare.ID)
-	}
-	if !w.runs[shard.Master.Run].dead || w.rollback.active() {
-		return
 	}
 	w.logf(w.operator, "gives shard %d to spares", id)
 	w.oracle.accepted, w.oracle.thinned[id] = append(w.oracle.accepted, shard.Epoch), true
