@@ -20,31 +20,13 @@ func (Type) Readers() rdbio.Readers {
 }
 
 func writeString(e *rdbio.Encoder, v *keyspace.Value) {
-	length := Len(v)
 	if text, ok := Short(v); ok {
 		e.String(text)
 		return
 	}
-	if joined := e.RoomToCompress(length); joined != nil {
-		ReadAt(v, joined, 0)
-		e.String(joined)
-		return
-	}
-	e.Count(length)
-	for run := range Runs(v, 0, length) {
-		e.Raw(run)
-	}
+	e.LongString(Len(v), Runs(v, 0, Len(v)))
 }
 
 func readString(d *rdbio.Decoder, v *keyspace.Value) {
-	text, size := d.BeginString(&d.First)
-	if size == 0 {
-		Set(v, text)
-		return
-	}
-	for at := 0; at < size && d.Err == nil; {
-		data := d.Some(size - at)
-		WriteAt(v, data, at)
-		at += len(data)
-	}
+	d.LongString(func(run []byte, offset int) { WriteAt(v, run, offset) })
 }

@@ -182,37 +182,33 @@ func (d *Decoder) String(buffer *[]byte) []byte {
 	return d.stringAfter(d.Byte(), buffer)
 }
 
-// BeginString starts on a string that may be long. It returns either its text, read into
-// a buffer, or its size, which the caller then reads with Some.
-func (d *Decoder) BeginString(buffer *[]byte) (text []byte, unread int) {
-	first := d.Byte()
-	if first&lengthTagMask == lengthTagMask {
-		return d.stringAfter(first, buffer), 0
-	}
-	return nil, d.stringSize(d.lengthAfter(first))
-}
-
 func (d *Decoder) stringAfter(first byte, buffer *[]byte) []byte {
 	text := (*buffer)[:0]
 	switch first {
 	case stringInt8, stringInt16, stringInt32:
 		text = d.appendInt(text, 1<<(first-stringInt8))
 	case stringLZF:
-		compressedSize, size := d.stringSize(d.Length()), d.stringSize(d.Length())
+		compressedSize, size := d.beginCompressed()
 		d.compressed = d.Raw(d.compressed[:0], compressedSize)
-		if d.Err == nil && d.MayExpand != nil && !d.MayExpand(min(size, maxExpansion*compressedSize)) {
-			d.Fail("there is no room for a string of %d bytes", size)
-			break
-		}
 		var ok bool
 		if text, ok = decompress(text, d.compressed, size); !ok {
-			d.Fail("a compressed string is damaged")
+			d.Fail(damagedString)
 		}
 	default:
 		text = d.Raw(text, d.stringSize(d.lengthAfter(first)))
 	}
 	*buffer = text
 	return text
+}
+
+const damagedString = "a compressed string is damaged"
+
+func (d *Decoder) beginCompressed() (compressedSize, size int) {
+	compressedSize, size = d.stringSize(d.Length()), d.stringSize(d.Length())
+	if d.Err == nil && d.MayExpand != nil && !d.MayExpand(min(size, maxExpansion*compressedSize)) {
+		d.Fail("there is no room for a string of %d bytes", size)
+	}
+	return compressedSize, size
 }
 
 // Signed extends the sign of a number of so many bits.

@@ -26,8 +26,8 @@ type Encoder struct {
 	unpaced int
 	// lzf is nil if strings stay as they are.
 	lzf *compressor
-	// joined is room for a long string in one piece, which lzf needs.
-	joined []byte
+	// shortened is room for the compressed form of a long string.
+	shortened []byte
 	// Listpack is for a codec that writes those, so that one value after another uses its memory.
 	Listpack ListpackWriter
 }
@@ -74,24 +74,36 @@ func (e *Encoder) Count(n int) { e.Length(uint64(n)) }
 
 // String writes a text after its length, or compressed.
 func (e *Encoder) String(text []byte) {
-	if e.unpaced += len(text) + 16; e.unpaced >= paceBytes {
-		e.rest()
-	}
+	e.spend(len(text) + 16)
 	if len(text) < minCompressedBytes {
 		e.pending = append(append(e.pending, length6|byte(len(text))), text...)
 		return
 	}
-	if e.lzf != nil && len(text) <= maxCompressedBytes {
+	if e.lzf != nil {
+		if len(text) > shortenedBytes {
+			e.LongString(len(text), slices.Chunk(text, shortenedBytes))
+			return
+		}
 		if short := e.lzf.compress(text); short != nil {
-			e.Byte(stringLZF)
-			e.Count(len(short))
-			e.Count(len(text))
+			e.beginCompressed(len(short), len(text))
 			e.Raw(short)
 			return
 		}
 	}
 	e.Count(len(text))
 	e.Raw(text)
+}
+
+func (e *Encoder) beginCompressed(compressedSize, size int) {
+	e.Byte(stringLZF)
+	e.Count(compressedSize)
+	e.Count(size)
+}
+
+func (e *Encoder) spend(bytes int) {
+	if e.unpaced += bytes; e.unpaced >= paceBytes {
+		e.rest()
+	}
 }
 
 // rest follows each paceBytes of strings. Short ones do not look for a full buffer themselves.
@@ -102,16 +114,6 @@ func (e *Encoder) rest() {
 	if e.pace != nil && e.Err == nil {
 		e.Err = e.pace()
 	}
-}
-
-// RoomToCompress returns room in which to join the pieces of a long string for String.
-// It returns nil if the string would not be compressed, so that joining is no use.
-func (e *Encoder) RoomToCompress(length int) []byte {
-	if e.lzf == nil || length > maxCompressedBytes {
-		return nil
-	}
-	e.joined = slices.Grow(e.joined[:0], length)[:length]
-	return e.joined
 }
 
 // Raw writes bytes as they are.

@@ -3,7 +3,7 @@ package rdbio
 import "encoding/binary"
 
 const (
-	// Shorter strings are not worth compressing, and longer ones would need a copy too large.
+	// Shorter strings are not worth compressing, and a reader may hold longer ones whole, twice.
 	minCompressedBytes = 21
 	maxCompressedBytes = 64 << 20
 
@@ -23,6 +23,26 @@ type compressor struct {
 // compress returns text in the form that decompress reads, or nil if that saves too little.
 // The result is valid until the next call.
 func (c *compressor) compress(text []byte) []byte {
+	rest := c.findRepeats(text)
+	if !savesEnough(len(c.output)+len(rest)+len(rest)/maxLiterals, len(text)) {
+		return nil
+	}
+	c.output = appendLiterals(c.output, rest)
+	return c.output
+}
+
+// savesEnough allows for the two lengths and the marker, which take up to eleven bytes where one length took five.
+func savesEnough(compressedSize, size int) bool { return compressedSize+6 < size }
+
+// compressRun is compress for a part of a string, whether or not that saves anything.
+func (c *compressor) compressRun(run []byte) []byte {
+	rest := c.findRepeats(run)
+	c.output = appendLiterals(c.output, rest)
+	return c.output
+}
+
+// findRepeats puts text into output up to the end of its last repeat, and returns the rest.
+func (c *compressor) findRepeats(text []byte) (rest []byte) {
 	out, literals := c.output[:0], 0
 	// The search speeds up while it finds nothing, so random data costs little.
 	for at := 0; at+4 <= len(text); {
@@ -42,12 +62,8 @@ func (c *compressor) compress(text []byte) []byte {
 		at += length
 		literals = at
 	}
-	// The two lengths and the marker take up to eleven bytes, where one length took five.
-	if c.output = out; len(out)+len(text)-literals+(len(text)-literals)/maxLiterals+6 >= len(text) {
-		return nil
-	}
-	c.output = appendLiterals(out, text[literals:])
-	return c.output
+	c.output = out
+	return text[literals:]
 }
 
 func appendLiterals(out, literals []byte) []byte {
