@@ -6,6 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -167,6 +170,40 @@ func FuzzLoad(f *testing.F) {
 			t.Error(err, diff)
 		}
 	})
+}
+
+func TestALongStringComesBackHoweverWellItCompresses(t *testing.T) {
+	for _, noiseBytes := range []int{0, 512, 1024} {
+		text, source := make([]byte, 4<<20), rand.NewChaCha8([32]byte{})
+		for block := range slices.Chunk(text, 1024) {
+			_, _ = source.Read(block[:noiseBytes])
+		}
+		data := newData(t)
+		str.Set(insert(data, 0, "k", keyspace.String, 0), text)
+		if got, err := load(t, save(t, data, Extras{Compressed: true}), keepAll); err != nil || !maps.Equal(got, contents(data)) {
+			t.Errorf("a string with %d bytes of noise in each kB did not come back: %v", noiseBytes, err)
+		}
+	}
+}
+
+func TestASparseBitmapIsStillSmallWhenItIsLoaded(t *testing.T) {
+	data := newData(t)
+	bitmap := insert(data, 0, "k", keyspace.String, 0)
+	str.WriteAt(bitmap, []byte{1}, 1<<20+7)
+	str.Grow(bitmap, 16<<20)
+	for _, compressed := range []bool{false, true} {
+		var size int64
+		file := bytes.NewReader(save(t, data, Extras{Compressed: compressed}))
+		_, err := Each(bufio.NewReader(file), newData(t), keepAll, func(key Key) error {
+			if size = key.Bytes(); !bytes.Equal(str.Bytes(key.Value), str.Bytes(bitmap)) {
+				return errors.New("the bitmap has changed")
+			}
+			return nil
+		})
+		if err != nil || size == 0 || size > 100<<10 {
+			t.Errorf("compressed %v: the bitmap takes %d bytes: %v", compressed, size, err)
+		}
+	}
 }
 
 func TestCompressionShortensStringValues(t *testing.T) {

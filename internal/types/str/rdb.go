@@ -1,6 +1,8 @@
 package str
 
 import (
+	"bytes"
+
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/types/codec/rdbio"
 )
@@ -28,5 +30,17 @@ func writeString(e *rdbio.Encoder, v *keyspace.Value) {
 }
 
 func readString(d *rdbio.Decoder, v *keyspace.Value) {
-	d.LongString(func(run []byte, offset int) { WriteAt(v, run, offset) })
+	d.LongString(func(run []byte, offset int) { appendRun(v, run, offset) })
+}
+
+// appendRun does not store the zeros at the end of a piece, so that a sparse bitmap stays small.
+func appendRun(v *keyspace.Value, run []byte, offset int) {
+	Grow(v, offset+len(run))
+	for len(run) > 0 {
+		size := min(len(run), PieceBytes-offset%PieceBytes)
+		if text := bytes.TrimRight(run[:size], "\x00"); len(text) > 0 {
+			WriteAt(v, text, offset)
+		}
+		run, offset = run[size:], offset+size
+	}
 }

@@ -51,13 +51,13 @@ func Bytes(v *keyspace.Value) []byte {
 // lie within the string.
 func Runs(v *keyspace.Value, start, end int) iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
-		for start < end {
-			run := RunAt(v, start)
-			run = run[:min(len(run), end-start)]
+		for at := start; at < end; {
+			run := RunAt(v, at)
+			run = run[:min(len(run), end-at)]
 			if !yield(run) {
 				return
 			}
-			start += len(run)
+			at += len(run)
 		}
 	}
 }
