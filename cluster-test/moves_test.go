@@ -107,7 +107,9 @@ func TestSlotsMoveBetweenReleasesOnlyTowardsTheOneThatPromisesFiles(t *testing.T
 	newer.Start()
 	g.AwaitWhole()
 	count(t, older, "{b}n", 7) // Slot 3300.
-	g.MustCLI("reshard", "--slots", "3300", "--to", newer.Addr(), "--yes")
+	if plan := g.MustCLI("reshard", "--slots", "3300", "--to", newer.Addr(), "--yes"); !strings.Contains(plan, "does not say which scripts") {
+		t.Errorf("the plan does not say what the older master cannot know:\n%s", plan)
+	}
 	restart([]*harness.Process{newer}, func(int) {})
 	mustCount(t, newer, "{b}n", 7)
 

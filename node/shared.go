@@ -123,6 +123,9 @@ func (a *agent) answerOperator() {
 	control.TopKeys.Handle(a.listener, func(ctx context.Context, request message.TopKeysRequest) ([]message.TopKey, error) {
 		return admin.TopKeys(ctx, a.engine, request)
 	})
+	control.WideScripts.Handle(a.listener, func(context.Context, control.Nothing) (message.WideScriptsReply, error) {
+		return a.engine.Scripts.Wide.Recall(a.engine.Now()), nil
+	})
 	control.Settings.Handle(a.listener, func(_ context.Context, patterns []string) (map[string]string, error) {
 		values := map[string]string{}
 		for _, pair := range a.settings.LookupForPeer(patterns...) {

@@ -54,6 +54,8 @@ type outcome struct {
 	Changed bool           `json:"changed"`
 	Result  string         `json:"result,omitempty"`
 	Job     topology.JobID `json:"job,omitempty"`
+	// SplitScripts are those whose keys a move would put on different shards.
+	SplitScripts []splitScript `json:"split_scripts,omitempty"`
 }
 
 var errDryRun = errors.New("dry run")

@@ -64,6 +64,7 @@ func runJob(ctx context.Context, c *change, group *topology.Group, req message.S
 	if err := checkMoves(ctx, c, group, req.Moves, flags.mayEvict); err != nil {
 		return err
 	}
+	planScripts(ctx, c, group, req.Moves)
 	if err := c.approve(ctx); err != nil {
 		return err
 	}

@@ -150,12 +150,13 @@ func (s scripting) run(c *Call, p *script.Program, keyCount int, isFunction bool
 	case readOnlyCommand && !undeclared && !p.Flags.Has(script.NoWrites):
 		return resp.Error("ERR Can not execute a script with write flag using *_ro command.")
 	}
+	keys := c.Args[3 : 3+keyCount]
 	run := c.BeginScript(dispatch.Script{
-		Name: p.Name, Command: c.Args, IsFunction: isFunction, ReadOnly: readOnlyCommand || p.Flags.Has(script.NoWrites),
+		Name: p.Name, Command: c.Args, Keys: keys, IsFunction: isFunction, ReadOnly: readOnlyCommand || p.Flags.Has(script.NoWrites),
 		// A script with a shebang was refused already if it needs memory and there is none.
 		AllowOOM: !undeclared, CrossSlot: undeclared || p.Flags.Has(script.AllowCrossSlotKeys), Habit: &p.Habit,
 	})
-	err := s.Run(p, scriptHost{run}, c.Args[3:3+keyCount], c.Args[3+keyCount:], c.Reply)
+	err := s.Run(p, scriptHost{run}, keys, c.Args[3+keyCount:], c.Reply)
 	run.End()
 	if failure, ok := errors.AsType[script.Failure](err); ok {
 		return dispatch.Counted{Reply: failure.Reply}

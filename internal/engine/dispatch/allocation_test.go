@@ -43,7 +43,7 @@ func TestHotCommandsDoNotAllocate(t *testing.T) {
 	}{
 		{"without a log", func() {}},
 		{"with a log", func() { node.Engine.Exclusively(node.Engine.Log.Enable) }},
-		{"with a gate", func() { node.Engine.SetState(dispatch.State{Gate: committed}) }},
+		{"as the master of a group", func() { node.Engine.SetState(dispatch.State{Gate: committed, Epoch: 1}) }},
 		{"while hot keys are sought", func() { conn.Expect("HOTKEYS START METRICS 2 CPU NET", "+OK") }},
 	} {
 		mode.enter()

@@ -66,6 +66,7 @@ type Call struct {
 	settledKeys map[dbKey]bool
 	// script is the one that is running, if any. lastScript is room for the next.
 	script, lastScript *ScriptRun
+	trail              trail
 	budget             budget
 	// prepared is for the next handler that asks. preparing says that Prepare runs with no stripe of its command.
 	prepared  preparation

@@ -158,6 +158,9 @@ func (c *Call) locate(name []byte) keyspace.Key {
 			panic("dispatch: " + c.Spec.fullName + " used a key that it does not declare")
 		}
 	}
+	if c.trail.on {
+		c.trailKey(key)
+	}
 	if gate := c.state.Gate; gate != nil {
 		if writes := &c.engine.lastWrites[stripeOf(key.Slot())]; writes.gate == gate {
 			c.dependOn(writes.offsets[key.Slot()/keyspace.StripeCount])

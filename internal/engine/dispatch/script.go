@@ -15,6 +15,8 @@ type Script struct {
 	Name       string
 	Command    [][]byte
 	IsFunction bool
+	// Keys are those that it has declared.
+	Keys [][]byte
 	// ReadOnly refuses its writes, AllowOOM lets it write when memory is full, and
 	// CrossSlot lets it use several of this node's slots.
 	ReadOnly, AllowOOM, CrossSlot bool
@@ -87,6 +89,7 @@ func (c *Call) BeginScript(described Script) *ScriptRun {
 	}
 	c.stopClock()
 	c.script = script
+	c.beginTrail()
 	c.engine.Scripts.add(script)
 	return script
 }
@@ -94,6 +97,7 @@ func (c *Call) BeginScript(described Script) *ScriptRun {
 // End ends what BeginScript began, and undoes the script's SELECT.
 func (script *ScriptRun) End() {
 	c := script.call
+	c.endTrail()
 	if c.script = nil; script.promised != 0 {
 		script.promise(0)
 	}
@@ -116,7 +120,7 @@ func (script *ScriptRun) End() {
 		c.ready, c.changedSlots = nil, nil
 	}
 	c.engine.Scripts.remove(script)
-	script.Command = nil
+	script.Command, script.Keys = nil, nil
 }
 
 // briefScriptPolls is how often a script polls for its interruption before it reserves its

@@ -12,6 +12,7 @@ import (
 // Scripts lists the running scripts. A cluster runs several at once.
 type Scripts struct {
 	settings *config.Live[config.Node]
+	Wide     WideScripts
 
 	count atomic.Int32
 	// reserving counts those that have reserved their stripes.

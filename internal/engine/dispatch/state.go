@@ -81,6 +81,7 @@ func (e *Engine) State() *State { return e.state.Load() }
 func (e *Engine) SetState(state State) {
 	e.Data.SetShelter(state.Shelter)
 	state.layout = state.findLayout()
+	e.Scripts.Wide.follow(state.Epoch)
 	e.storeState(state)
 	e.changed.Wake()
 }

@@ -42,4 +42,7 @@ var (
 
 	// TopKeys asks a node for its largest or most used keys.
 	TopKeys = NewCall[message.TopKeysRequest, []message.TopKey]("top-keys")
+
+	// WideScripts asks a node which scripts have lately used keys of several slots there. One of 0.1.0 does not answer.
+	WideScripts = NewCall[Nothing, message.WideScriptsReply]("wide-scripts")
 )

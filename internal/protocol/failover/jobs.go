@@ -10,9 +10,9 @@ import (
 )
 
 const (
-	// slotsPerAttempt bounds the work that a failover undoes, and the data that is
+	// SlotsPerAttempt bounds the work that a failover undoes, and the data that is
 	// on two shards at once.
-	slotsPerAttempt = 1024
+	SlotsPerAttempt = 1024
 	// backOff is the wait after an attempt was given up, for each that was in a row.
 	backOff = 100 * time.Millisecond
 )
@@ -48,7 +48,7 @@ func (m *Monitor) migrate() {
 			if batch := wanted.Intersect(slots.SetOf(source.Slots...)); batch.Len() > 0 && m.mayMigrate(source) {
 				m.propose(subject{job: job.ID}, authority.Command{Attempt: &topology.Migration{
 					Job: job.ID, Source: source.ID, SourceEpoch: source.Epoch, Target: target.ID, TargetEpoch: target.Epoch,
-					Slots: batch.First(slotsPerAttempt).Ranges(),
+					Slots: batch.First(SlotsPerAttempt).Ranges(),
 				}})
 				return
 			}
