@@ -129,6 +129,7 @@ func newAgent(p *parts) (*agent, error) {
 	p.data.loaded = func() { wakeup.Nudge(a.sharing.due) }
 	settings = p.settings.Get()
 	start := role.Begin(a.self, a.host, a.port, stored.Topology, stored.Fence)
+	start.Layout = p.layout
 	a.update(func(p *place) { *p = place{Place: start, settings: settings} })
 	return a, nil
 }
@@ -153,6 +154,7 @@ func (a *agent) keep(ctx context.Context) error {
 	running.Go(func() error { return a.watch(ctx) })
 	running.Go(func() error { return a.save(ctx) })
 	running.Go(func() error { return a.keepShared(ctx) })
+	running.Go(func() error { return a.shareLibraries(ctx) })
 	running.Go(func() error { return a.mover.Run(ctx) })
 	running.Go(func() error {
 		a.proxies.Run(ctx)

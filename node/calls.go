@@ -89,7 +89,7 @@ func (a *agent) report() message.Report {
 		Keys: a.keys.count(a.engine.Data), MemoryBytes: a.engine.UsedMemory(), Migration: a.mover.Progress(),
 		Durable: p.settings.Durable(), WasDurable: a.wasDurable, Aside: a.aside.report(), Stamp: a.newest.Load().Stamp(),
 	}
-	report.Databases = a.engine.Data.Databases()
+	report.Databases, report.OwnLibraries = a.engine.Data.Databases(), a.ownsLibraries(p)
 	if err := status.Link.Unfit; err != nil {
 		report.SyncError = err.Error()
 	}

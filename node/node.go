@@ -42,6 +42,9 @@ type parts struct {
 	storage  *storage
 	// asGuest is nil unless the node runs inside another program.
 	asGuest *guest.Host
+	// layout is this run's, and reloads receives the one with which it is to start again.
+	layout  role.Layout
+	reloads chan role.Layout
 }
 
 // A keeper decides the node's role, and tells the engine and the replicator.
@@ -72,12 +75,22 @@ func Run(ctx context.Context, settings *config.Node) error {
 }
 
 func run(ctx context.Context, settings *config.Node, fs disk.FS) error {
-	host := guest.HostOf(ctx)
 	// Without a ceiling, a guest neither measures nor limits the memory of the process.
-	if host == nil {
+	if guest.HostOf(ctx) == nil {
 		settings.SetSystemCeiling(ceiling.Find())
 	}
-	p := &parts{settings: config.NewLive(settings), run: topology.NewID[topology.RunID](), asGuest: host}
+	for next := (&reload{layout: storedLayout(ctx, settings), settings: settings}); ; {
+		if err := runOnce(ctx, withLayout(next.settings, settings, next.layout), next.layout, fs); !errors.As(err, &next) {
+			return err
+		} else if ctx.Err() != nil {
+			return nil
+		}
+	}
+}
+
+func runOnce(ctx context.Context, settings *config.Node, layout role.Layout, fs disk.FS) error {
+	host := guest.HostOf(ctx)
+	p := &parts{settings: config.NewLive(settings), run: topology.NewID[topology.RunID](), asGuest: host, layout: layout, reloads: make(chan role.Layout, 1)}
 	common := func() *config.Common { return &p.settings.Get().Common }
 	logger, closeLog, err := daemon.OpenLog(ctx, common)
 	if err != nil {
@@ -102,6 +115,7 @@ func run(ctx context.Context, settings *config.Node, fs disk.FS) error {
 
 	p.engine = dispatch.New(p.settings, log.New(settings.ReplBacklogSize), logger)
 	defer p.engine.Close()
+	p.engine.Converted = layout != 0
 	if host != nil {
 		p.engine.AdvanceClock(host.ClockAhead)
 	}
@@ -195,8 +209,9 @@ func (p *parts) serve(ctx context.Context, k keeper) error {
 			p.asGuest.Ready(p.engine.AdvanceClock)
 		}
 		stopping := daemon.Ready(ctx, &p.settings.Get().Common, p.logger)
-		err = p.awaitStop(ctx, keeping, stopper, k)
-		stopping()
+		if err = p.awaitStop(ctx, keeping, stopper, k); !errors.As(err, new(*reload)) {
+			stopping()
+		}
 	}
 	stopKeeping(err)
 	running.Wait()
@@ -207,7 +222,7 @@ func (p *parts) serve(ctx context.Context, k keeper) error {
 	return nil
 }
 
-// load gives up, with context.Canceled, for any reason to stop. Nothing is saved then.
+// load gives up, with context.Canceled or a reload, for any reason to stop. Nothing is saved then.
 func (p *parts) load(ctx, keeping context.Context, s *stopper, from sources) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -218,6 +233,10 @@ func (p *parts) load(ctx, keeping context.Context, s *stopper, from sources) err
 		return err
 	case <-keeping.Done():
 	case <-s.requested:
+	case layout := <-p.reloads:
+		cancel()
+		<-loaded // The next run meets any fault again.
+		return p.reloadAs(layout)
 	}
 	cancel()
 	return cmp.Or(<-loaded, context.Canceled)

@@ -60,6 +60,8 @@ func (a *agent) takeRoleStep(step role.Step, next *place) {
 		a.remember()
 	case role.SetAside:
 		wakeup.Nudge(a.aside.due)
+	case role.Reload:
+		a.orderReload(next.Group)
 	case role.Reconsider:
 		wakeup.Nudge(a.news)
 	case role.Lead:
@@ -112,7 +114,7 @@ func (a *agent) connectPeers(p place) {
 		mesh.Update(p.Group)
 	}
 	var peers []relay.Peer
-	for i := 0; p.settings.ClusterEnabled && p.Shard != nil && i < len(p.Group.Shards); i++ {
+	for i := 0; p.settings.ClusterEnabled && p.Group.Cluster && p.Shard != nil && i < len(p.Group.Shards); i++ {
 		for _, id := range p.Group.Shards[i].Nodes() {
 			if node := p.Group.Node(id); id != a.self.Node && !node.Displaced {
 				peers = append(peers, relay.Peer{Node: id, Addr: node.ControlAddr()})

@@ -103,7 +103,7 @@ func (a *agent) applyUsers() {
 
 // applyLibraries leaves a spare without any, which redis-cli --cluster add-node insists on.
 func (a *agent) applyLibraries(shared topology.Shared) {
-	if group := a.newest.Load(); group == nil || !group.Cluster || group.ShardOf(a.self.Node) == nil {
+	if group := a.newest.Load(); group == nil || !group.Cluster || !a.settings.Get().ClusterEnabled || group.ShardOf(a.self.Node) == nil {
 		return
 	}
 	own := a.data.scripts.Libraries()

@@ -24,6 +24,8 @@ type stopper struct {
 
 type stopAttempt struct {
 	order admin.StopOrder
+	// final says that someone wants the process to end, and not only the run.
+	final bool
 	// ctx ends when the node should wait no longer, with errAborted if it should go on.
 	ctx    context.Context
 	cancel context.CancelCauseFunc
@@ -35,6 +37,10 @@ func newStopper() *stopper { return &stopper{requested: make(chan struct{}, 1)} 
 
 // Stop implements admin.Stopper. Of several orders, the last with an option counts.
 func (s *stopper) Stop(order admin.StopOrder) (aborted <-chan struct{}) {
+	return s.request(order, true)
+}
+
+func (s *stopper) request(order admin.StopOrder, final bool) (aborted <-chan struct{}) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.attempt == nil {
@@ -42,7 +48,7 @@ func (s *stopper) Stop(order admin.StopOrder) (aborted <-chan struct{}) {
 		s.attempt.ctx, s.attempt.cancel = context.WithCancelCause(context.Background())
 		wakeup.Nudge(s.requested)
 	}
-	if order != (admin.StopOrder{}) {
+	if s.attempt.final = s.attempt.final || final; order != (admin.StopOrder{}) {
 		s.attempt.order = order
 	}
 	if order.Now {
@@ -75,10 +81,14 @@ func (s *stopper) giveUp() {
 	s.attempt = nil
 }
 
-// awaitStop returns when the node may exit. That is at once when keeping ends.
+// awaitStop returns when the node may exit, or with a reload. That is at once when keeping ends.
 func (p *parts) awaitStop(ctx, keeping context.Context, s *stopper, k keeper) error {
+	var layout role.Layout
 	for signaled := ctx.Done(); ; {
 		select {
+		case layout = <-p.reloads:
+			s.request(admin.StopOrder{}, false)
+			continue
 		case <-keeping.Done():
 			return nil
 		case <-signaled:
@@ -88,8 +98,17 @@ func (p *parts) awaitStop(ctx, keeping context.Context, s *stopper, k keeper) er
 		case <-s.requested:
 		}
 		err := p.tryToStop(s, k)
-		if err == nil || s.current().order.Force {
+		switch attempt := s.current(); {
+		case attempt.final && (err == nil || attempt.order.Force):
 			return err
+		case err == nil:
+			return p.reloadAs(layout)
+		case !attempt.final:
+			p.logger.Error("cannot start again with the layout that the group needs", "cause", err)
+			s.giveUp()
+			wakeup.Sleep(keeping, retryPause)
+			k.setActivity(role.Active) // The next plan asks again.
+			continue
 		}
 		// As in Redis, data that could not be saved is not thrown away.
 		p.logger.Error("not stopping; SHUTDOWN FORCE or a second signal stops the node regardless", "cause", err)

@@ -69,7 +69,7 @@ func (a *agent) registerOnce(ctx context.Context) error {
 	request := message.RegisterRequest{
 		Group: settings.Group, Cluster: settings.ClusterEnabled, Member: a.self,
 		Host: own.Host, Port: own.Port, TLSPort: own.TLSPort, BusPort: own.BusPort, Contact: own.Contact,
-		CommitMode: topology.CommitMode(settings.CommitMode), Zone: settings.FailureZone(), Level: topology.SupportedLevel,
+		CommitMode: topology.CommitMode(settings.CommitMode), Zone: settings.FailureZone(), Level: topology.SupportedLevel, Converted: int(p.Layout),
 	}
 	if newest := a.newest.Load(); newest != nil {
 		request.GroupID, request.Stamp = newest.ID, newest.Stamp()
@@ -87,6 +87,8 @@ func (a *agent) registerOnce(ctx context.Context) error {
 	case own.BusPort != 0 && group.Level < topology.LevelContacts:
 		return message.Errorf(message.Refused, "their release lacks cluster-port and cluster-announce-bus-port. Start the node without these "+
 			"until the whole group is upgraded, or remove it with holdfast remove-node: it has registered, and holds the upgrade back while it is down")
+	case p.TurnedAway(group):
+		a.orderReload(group)
 	// Only the node's own sentinels can tell it which group it is in.
 	case a.newest.CompareAndSwap(nil, group):
 		a.sentinels.Follow(group)

@@ -48,6 +48,9 @@ func (s *service) handle(listener *control.Listener) {
 	control.Purged.Handle(listener, func(ctx context.Context, req message.PurgedRequest) (*topology.Group, error) {
 		return s.raft.apply(ctx, authority.Command{Group: req.Group, Purged: &req})
 	})
+	control.Convert.Handle(listener, func(ctx context.Context, req message.ConvertRequest) (*topology.Group, error) {
+		return s.raft.apply(ctx, authority.Command{Group: req.Group, Convert: &topology.Conversion{Databases: req.Databases}})
+	})
 	s.handleLosses(listener)
 	callTell.Handle(listener, s.hear)
 }

@@ -21,7 +21,7 @@ func newAddNode(std streams) *cobra.Command {
 		Short: "Give a spare a place: as a replica, or as the master of a new shard",
 		Long: "Give a spare a place. Start the node first, with the group's sentinels.\n" +
 			"In a cluster it becomes the master of a new shard without slots, unless --replica-of is given.\n" +
-			"In a group that is one shard it becomes a replica. It returns when a replica is in sync.",
+			"In a group that is one shard it becomes a replica; see holdfast convert. It returns when a replica is in sync.",
 		Example: "  holdfast add-node 10.0.0.4:7000\n  holdfast add-node 10.0.0.5:7000 --replica-of 10.0.0.4:7000\n  holdfast rebalance",
 		Args:    cobra.ExactArgs(1),
 	}
@@ -39,6 +39,8 @@ func newAddNode(std streams) *cobra.Command {
 			if shard, err = findShard(status.Group, replicaOf); err != nil {
 				return err
 			}
+		} else {
+			c.plan("Group %q is a single shard, so a node adds a copy and no room. %s", c.Name, convertAdvice)
 		}
 		return addReplica(ctx, c, status.Group, node, shard)
 	})

@@ -78,7 +78,7 @@ func Main(args []string) int {
 		PersistentPreRun: func(*cobra.Command, []string) { started = true },
 	}
 	root.AddCommand(newUp(std), newCreate(std), newStatus(std), newFailover(std), newCheckFile(std), newNode(), newSentinel(), newProxy())
-	root.AddCommand(newCheck(std), newAddNode(std), newRemoveNode(std), newReshard(std), newRebalance(std), newJobs(std))
+	root.AddCommand(newCheck(std), newAddNode(std), newRemoveNode(std), newReshard(std), newRebalance(std), newJobs(std), newConvert(std))
 	root.AddCommand(newEvents(std), newSentinels(std), newRecover(std), newConfig(std), newKeys(std))
 	root.AddCommand(newAcknowledgeLoss(std), newReplaceShard(std))
 	root.AddCommand(newBackup(std), newRestore(std), newImport(std))

@@ -127,7 +127,7 @@ func (g *remoteGroup) created(ctx context.Context) (message.StatusReply, error) 
 func (g *remoteGroup) cluster(ctx context.Context) (message.StatusReply, error) {
 	status, err := g.created(ctx)
 	if err == nil && !status.Group.Cluster {
-		err = fmt.Errorf("group %q is no cluster, so its slots cannot move", g.Name)
+		err = fmt.Errorf("group %q is no cluster, so its slots cannot move\n%s", g.Name, convertAdvice)
 	}
 	return status, err
 }

@@ -105,6 +105,7 @@ func printNotes(std streams, report health.Group) {
 	if report.State == health.NotCreated {
 		note(report.Group, "it has no shards yet\nForm them with: holdfast create --replicas 1")
 	}
+	note("becoming a cluster", report.Conversion)
 	if job := report.Job; job != nil {
 		note(fmt.Sprint("job ", job.ID), fmt.Sprintf("%s: %d of %d slots moved\n%s", job.Summary, job.SlotsMoved, job.Slots, job.Problem))
 	}

@@ -271,18 +271,18 @@ func (c *localCluster) greet(std streams, status message.StatusReply) {
 		state = "runs, but needs what is advised above"
 	}
 	direct := fmt.Sprint("-c -p ", c.Port)
-	if c.SingleShard {
+	if !status.Group.Cluster {
 		// After a failover, the master of a directory that is used again may be any node.
 		direct = fmt.Sprint("-p ", status.Group.Node(status.Group.Shards[0].Master.Node).Port)
 	}
-	std.printf("\nThe %s %s. Data and logs are in %s.\n", c.kind(), state, c.dir)
+	std.printf("\nThe %s %s. Data and logs are in %s.\n", layout{SingleShard: !status.Group.Cluster}.kind(), state, c.dir)
 	inspect := "holdfast status --sentinels " + c.layout.sentinels()
 	if c.Secure {
 		inspect += " " + strings.Join(c.secrets.accessFlags(), " ")
 	}
 	std.printf("  Connect:  %s    (or valkey-cli)\n", c.redisCLI(fmt.Sprint("-p ", c.proxy.port)))
 	std.printf("  Direct:   %s    (past the proxy)\n", c.redisCLI(direct))
-	if c.SingleShard {
+	if !status.Group.Cluster {
 		std.printf("  Clients:  ask the sentinels %s for the master %s\n", c.layout.sentinels(), status.Group.Name)
 	}
 	std.printf("  Inspect:  %s\n", inspect)

@@ -121,7 +121,7 @@ func (n *Node) groupTable() table {
 		{name: "group", value: word(&n.Group), initial: "mymaster", access: atStart,
 			help: "The group that this node joins. Sentinel clients ask for this name."},
 		{name: "cluster-enabled", value: yesNo(&n.ClusterEnabled), initial: "no", access: atStart,
-			help: "Serve as a node of a Redis Cluster. Needs `sentinels`."},
+			help: "Serve as a node of a Redis Cluster. Needs `sentinels`. After [`holdfast convert`](cli.md#convert) it is always `yes`."},
 		{name: "cluster-require-full-coverage", value: yesNo(&n.ClusterRequireFullCoverage), initial: "yes",
 			help: "Refuse all keys while any slot is not served."},
 		{name: "databases", value: integer(&n.Databases, 1, 1024), initial: "16", access: atStart,

@@ -89,6 +89,8 @@ type Group struct {
 	Shared      Shared    `json:"shared,omitzero"`
 	Level       Level     `json:"level,omitempty"`
 
+	Conversion Conversion `json:"conversion,omitzero"`
+
 	// Losses are ordered by shard. LastLoss is the highest epoch of any in sync mode.
 	Losses   []Loss `json:"losses,omitempty"`
 	LastLoss Epoch  `json:"last_loss,omitempty"`
@@ -133,6 +135,8 @@ type Node struct {
 	Retired bool `json:"retired,omitempty"`
 	// KnownEpoch is at least the latest epoch of any shard that it has left.
 	KnownEpoch Epoch `json:"known_epoch,omitempty"`
+	// Converted says that Run has the layout which the group's Conversion asks for.
+	Converted bool `json:"converted,omitempty"`
 }
 
 // Addr returns host:port.

@@ -14,6 +14,8 @@ const (
 
 	// LevelSessions adds the sessions of proxies, and their receipts. It came with the same release.
 	LevelSessions = LevelContacts
+	// LevelConversion lets a single shard become a cluster. It came with the same release too.
+	LevelConversion = LevelContacts
 	// SupportedLevel is the highest that this release understands.
 	SupportedLevel = LevelContacts
 )

@@ -21,7 +21,7 @@ func (h *host) functionFamily() Family {
 	return rewire(family, func(spec *Spec) {
 		shared := map[string]func(*Call) error{"load": g.loadLibrary, "delete": g.deleteLibrary, "flush": g.flushLibraries, "restore": g.restoreLibraries}[spec.Name]
 		if own := spec.RunAdmin; shared != nil {
-			spec.Flags &^= write | allKeys
+			spec.Flags = spec.Flags&^(write|allKeys) | dispatch.Replayable
 			if prepare := spec.Prepare; prepare != nil {
 				// The group's command holds no stripe, and loads the libraries itself.
 				spec.Prepare = func(c *dispatch.Call) (any, error) {
@@ -33,13 +33,28 @@ func (h *host) functionFamily() Family {
 			}
 			spec.Categories |= acl.Write
 			spec.RunAdmin = func(c *Call) error {
-				if c.Replayed() {
-					return own(c)
+				switch {
+				case c.Replayed():
+					return g.replay(c, own)
+				case g.Converting() && !c.AsMaster():
+					return dispatch.ErrReadOnly // Its libraries may lag, and would become the group's.
 				}
 				return shared(c)
 			}
 		}
 	})
+}
+
+// replay runs a command from the node's time in a single shard, unless the group's libraries have
+// taken over. They may do so at any moment, and then make it fail.
+func (g groupWide) replay(c *Call, own func(*Call) error) error {
+	if len(g.Shared().Functions) > 0 {
+		return nil
+	}
+	if err := own(c); len(g.Shared().Functions) == 0 {
+		return err
+	}
+	return nil
 }
 
 // SharedLibraries compiles the group's libraries. While it has never had any, those are own.

@@ -19,6 +19,8 @@ type Sharer interface {
 	Shared() topology.Shared
 	// Level returns the group's feature level.
 	Level() topology.Level
+	// Converting reports whether the group is a single shard that is becoming a cluster.
+	Converting() bool
 	// Share has the sentinels commit an edit, and returns once the nodes have put it
 	// into effect. The edit may run more than once.
 	Share(ctx context.Context, edit func(*topology.Shared) error) error

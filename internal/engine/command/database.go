@@ -67,7 +67,7 @@ func flush(c *Call, first, last int) error {
 }
 
 func swapdb(c *Call) error {
-	if c.Settings().ClusterEnabled {
+	if c.Settings().ClusterEnabled && !c.Inherited() {
 		return resp.Error("ERR SWAPDB is not allowed in cluster mode")
 	}
 	a, err := parse.IntIn(c.Args[1], math.MinInt32, math.MaxInt32, resp.Error("ERR invalid first DB index"))

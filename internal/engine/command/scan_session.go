@@ -7,7 +7,7 @@ import (
 
 // A session's scan may go on at another master, which keeps its keys and elements in another
 // order. So its cursors end in a stamp of the epoch that gave them out. No two masters share an
-// epoch, and a stamp comes round again only after 131,071 of them.
+// epoch, and a stamp comes round again only after 65,535 of them. It is even in a single shard, and odd in a cluster.
 //
 //	SCAN in a cluster:    slot (14 bits), position in the slot (22), stamp (17)
 //	SCAN in one shard:    the keyspace's cursor, whose last bits are free, and the stamp
@@ -19,7 +19,13 @@ const (
 )
 
 // stampOf is never zero, so that no cursor but the last is.
-func stampOf(c *Call) uint64 { return uint64(c.Epoch())%stampMask + 1 }
+func stampOf(c *Call) uint64 {
+	stamp := uint64(c.Epoch())%(stampMask/2)*2 + 1
+	if !c.Settings().ClusterEnabled {
+		stamp++
+	}
+	return stamp
+}
 
 // stamped passes on the zero that ends a scan.
 func stamped(c *Call, cursor uint64) uint64 {
@@ -52,6 +58,10 @@ func (o *scanOptions) writeSessionKeys(c *Call) (cursor uint64, found int, err e
 	}
 	if err := c.CheckCoversGroup(); err != nil || o.cursor>>slotShift >= slots.Count {
 		return 0, 0, err
+	}
+	// A cursor from the group's time as a single shard names no slot.
+	if stamp := o.cursor & stampMask; stamp != 0 && stamp%2 == 0 {
+		return stampOf(c), 0, nil
 	}
 	at, last := clusterCursor{slot: slots.Slot(o.cursor >> slotShift), position: unstamped(c, o.cursor) % (1 << slotShift)}, slots.Slot(slots.Count-1)
 	if matched, confined := slotOfPattern(o.pattern); confined && at.slot > matched {

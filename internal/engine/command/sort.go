@@ -103,7 +103,7 @@ func (r *sortRequest) parse(c *Call) (err error) {
 // checkSortPattern refuses a pattern that may name keys beyond the command's reach.
 func checkSortPattern(c *Call, option string, pattern []byte) error {
 	switch {
-	case c.Settings().ClusterEnabled && string(pattern) != "#" && !staysInSlot(pattern, slots.Of(c.Args[1])) && !(c.Proxied() && c.HasEveryKey()):
+	case c.Settings().ClusterEnabled && !c.Inherited() && string(pattern) != "#" && !staysInSlot(pattern, slots.Of(c.Args[1])) && !(c.Proxied() && c.HasEveryKey()):
 		return resp.Errorf("ERR %s option of SORT denied in Cluster mode when keys formed by the pattern may be in different slots.", option)
 	case !c.ReadsAllKeys():
 		return resp.Errorf("ERR %s option of SORT denied due to insufficient ACL permissions.", option)

@@ -177,7 +177,7 @@ func (cl *Client) plan(p *plan, args [][]byte) {
 	switch {
 	case !wellFormed || spec.Flags.Has(AllKeys):
 		p.stripes = keyspace.AllStripes
-	case spec.Flags.Has(Scripting|WholeSlot) && !(p.hasKey && cl.engine.Settings.Get().ClusterEnabled && cl.session == nil):
+	case spec.Flags.Has(Scripting|WholeSlot) && !(p.hasKey && cl.engine.Settings.Get().ClusterEnabled && cl.session == nil && cl.origin != fromMaster):
 		p.stripes = keyspace.AllStripes
 	case p.stripes == 0 && spec.Flags.Has(Write|MayReplicate|ChangesCache):
 		// Any one stripe orders a log entry with snapshots and changes of state.

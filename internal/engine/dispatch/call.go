@@ -128,6 +128,9 @@ func (c *Call) DB() int { return c.client.profile.DB }
 // a reshard or an import. It must then do as it did, whatever this node's clock and limits say.
 func (c *Call) Replayed() bool { return c.client.origin.replays() }
 
+// Inherited reports whether the command is from the shard's own log. In a cluster, that may date from its time as a single shard.
+func (c *Call) Inherited() bool { return c.client.origin == fromMaster }
+
 // AsMaster reports whether the node was a master when the command began.
 func (c *Call) AsMaster() bool { return c.state.Role == Master }
 

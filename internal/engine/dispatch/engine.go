@@ -48,9 +48,10 @@ type Engine struct {
 	Tokens      tokens.Store
 	TokenCounts TokenCounts
 
-	// Table and Hooks are filled in before Start.
-	Table Table
-	Hooks Hooks
+	// Table and Hooks are filled in before Start. So is Converted, in a cluster that was a single shard.
+	Table     Table
+	Hooks     Hooks
+	Converted bool
 
 	state     atomic.Pointer[State]
 	pause     atomic.Pointer[pause]

@@ -83,10 +83,13 @@ func (cl *Client) screenOnce(p *plan) error {
 	if p.flags.Has(Scripting) {
 		cl.refine(p, c.Args)
 	}
-	if cl.engine.Settings.Get().ClusterEnabled {
+	if token := words[onceWords-1]; cl.engine.Settings.Get().ClusterEnabled {
 		o.chooseSlot(&cl.transaction)
+		o.id = cl.engine.idInCluster(o.slot, token)
+	} else {
+		o.id, o.slot = tokens.IDOf(keylessSlot, token), cl.futureSlot(p)
 	}
-	o.id, o.digest = tokens.IDOf(o.slot, words[onceWords-1]), cl.digest(inner, c.Args)
+	o.digest = cl.digest(inner, c.Args)
 	// Calls with one token take turns, even if their keys differ.
 	p.stripes |= keyspace.StripeOf(slots.Slot(o.id[0]))
 	p.flags, p.anyStripe = p.flags&^(Loading|Stale)|Write, false

@@ -66,6 +66,31 @@ func (t *Table) slotOfOnce(args [][]byte) (slots.Slot, bool) {
 	return keylessSlot, inner != nil && !inner.Flags.Has(RunsQueue) && len(t.findOnceKeys(args, room[:0])) == 0
 }
 
+// futureSlot returns the slot that a cluster would give a single shard's token. It moves with that, if the shard becomes one.
+func (cl *Client) futureSlot(p *plan) slots.Slot {
+	if len(p.keys) > 0 {
+		return slots.Of(p.keys[0].Name)
+	}
+	for i := 0; p.flags.Has(RunsQueue) && i < len(cl.transaction.queue); i++ {
+		queued := cl.transaction.queue[i]
+		if keys, _ := cl.engine.Table.Resolve(queued).KeyArgs(queued, nil); len(keys) > 0 {
+			return slots.Of(queued[keys[0].Index])
+		}
+	}
+	return keylessSlot
+}
+
+// idInCluster returns the id under which a slot has a token from its time in a single shard, and otherwise the usual one.
+func (e *Engine) idInCluster(slot slots.Slot, token []byte) tokens.ID {
+	if e.Converted {
+		id := tokens.IDOf(keylessSlot, token)
+		if earlier := e.Tokens.Find(id, e.tokenTime()); earlier != nil && earlier.Slot() == slot {
+			return id
+		}
+	}
+	return tokens.IDOf(slot, token)
+}
+
 // checkWrappable returns why HOLDFAST ONCE cannot run a command, if it cannot. inner is that of Unwrap.
 func (cl *Client) checkWrappable(inner *Spec, args [][]byte) error {
 	table, t, inCluster := &cl.engine.Table, &cl.transaction, cl.engine.Settings.Get().ClusterEnabled

@@ -48,7 +48,7 @@ func (c *Call) whenLogged(send func(server.Hold)) {
 // nodes, and returns the number of receivers here.
 func (c *Call) Publish(kind pubsub.Kind, channel, message []byte) int {
 	e := c.engine
-	spreads := kind == pubsub.Channel && e.Hooks.Published != nil
+	spreads := kind == pubsub.Channel && e.Hooks.Published != nil && !c.Inherited()
 	if !spreads {
 		c.changed = true
 	}

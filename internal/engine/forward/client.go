@@ -102,9 +102,9 @@ func (c *client) resolve(args [][]byte) *dispatch.Spec {
 	return spec
 }
 
-// findSlots appends those by which a master of a cluster judges a command.
+// findSlots appends those by which a master of a cluster judges a command. A single shard may be one before the command runs.
 func (c *client) findSlots(spec *dispatch.Spec, args [][]byte) {
-	if group := c.forwarder.group.Load(); group != nil && !group.Cluster || spec.Flags.Has(dispatch.WhileSubscribed) {
+	if spec.Flags.Has(dispatch.WhileSubscribed) {
 		return
 	}
 	if spec.SessionSlot != nil {

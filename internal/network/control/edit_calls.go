@@ -17,4 +17,7 @@ var (
 	// still the request's. If not, Applied is false, and the caller works its
 	// change out again from the group in the reply.
 	Share = NewCall[message.ShareRequest, message.ShareReply]("share")
+
+	// Convert begins to make a cluster of a single shard. Repeating it succeeds, and the caller watches for the end.
+	Convert = NewCall[message.ConvertRequest, *topology.Group]("convert")
 )

@@ -68,6 +68,13 @@ func Open(dir string) (*File, error) {
 	return f, nil
 }
 
+// Peek returns the topology that is stored in dir, or nil. It takes no hold, and leaves any fault for Open to report.
+func Peek(dir string) *topology.Group {
+	text, _ := os.ReadFile(filepath.Join(dir, FileName))
+	state, _ := parse(text)
+	return state.Topology
+}
+
 // InMemory returns the state of a new node that has no file. It can be used again after Close.
 func InMemory() *File { return &File{state: newState()} }
 

@@ -43,6 +43,8 @@ type Group struct {
 	Sentinels []message.SentinelStatus `json:"sentinels"`
 	// Proxies have no bearing on State.
 	Proxies []message.ProxyStatus `json:"proxies"`
+	// Conversion says what a single shard that is becoming a cluster waits for.
+	Conversion string `json:"conversion,omitempty"`
 	// Job is the one that is running.
 	Job          *Job           `json:"job,omitempty"`
 	Losses       []Loss         `json:"losses"`
@@ -90,7 +92,7 @@ type Node struct {
 func OfGroup(status message.StatusReply) Group {
 	group := status.Group
 	report := Group{
-		Group: group.Name, ID: group.ID, Cluster: group.Cluster, Version: group.Version, State: OK,
+		Group: group.Name, ID: group.ID, Cluster: group.Cluster, Version: group.Version, State: OK, Conversion: Conversion(group),
 		Shards: []Shard{}, Spares: []Node{}, Sentinels: status.Sentinels, Proxies: append([]message.ProxyStatus{}, status.Proxies...),
 		Losses: Losses(group), SetAside: copiesAside(status), FeatureLevel: group.Level, AwaitedUpgrades: awaitedUpgrades(status),
 	}

@@ -68,8 +68,8 @@ func (e *Edit) change(group *topology.Group) error {
 	if req.Op == message.Replicate {
 		return replicate(group, req.Node, req.Peer)
 	}
-	if !group.Cluster {
-		return refuse("group %q is no cluster, so it has one shard", group.Name)
+	if err := mayGrow(group); err != nil {
+		return err
 	}
 	if job := group.RunningJob(); job != nil && len(common(req.Slots, jobSlots(job))) > 0 {
 		return refuse("job %d is moving these slots", job.ID)

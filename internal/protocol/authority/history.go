@@ -83,6 +83,10 @@ func (s State) noteChanges(command Command, before, after *topology.Group) map[s
 		c.add("+disputed", "%s", after.Dispute.Explain())
 	case after.Level != before.Level:
 		c.add("+level", "the group has reached feature level %d", after.Level)
+	case after.Conversion.Done != before.Conversion.Done:
+		c.add("+converted", "the group is a cluster, with %d databases", after.Conversion.Databases)
+	case after.Conversion != before.Conversion:
+		c.add("+converting", "the group has begun to become a cluster")
 	}
 	if appoint := command.Appoint; appoint != nil {
 		old := before.Shard(appoint.Shard)

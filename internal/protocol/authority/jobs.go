@@ -56,8 +56,8 @@ func startJob(group *topology.Group, req *message.StartJobRequest) error {
 }
 
 func checkJob(group *topology.Group, req *message.StartJobRequest) error {
-	if !group.Cluster {
-		return refuse("group %q is no cluster, so its slots cannot move", group.Name)
+	if err := mayGrow(group); err != nil {
+		return err
 	}
 	if job := group.RunningJob(); job != nil {
 		return refuse("job %d is running: %s\nWait for it, or run: holdfast jobs cancel %[1]d", job.ID, job.Summary)

@@ -41,6 +41,8 @@ func (c Command) Level() topology.Level {
 		return c.RaiseLevel.Level
 	case c.Register != nil:
 		return c.Register.Level
+	case c.Convert != nil:
+		return topology.LevelConversion
 	case c.Restore != nil && len(c.Doubts)+len(c.History) == 0:
 		return levelOf(c.Restore)
 	case c.Restore != nil, c.Dispute != nil, c.AcknowledgeLoss != nil, c.ReplaceShard != nil, c.Flushed != nil, c.Amend != nil, c.Settle != nil:

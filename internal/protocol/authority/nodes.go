@@ -69,6 +69,7 @@ func isContact(c topology.Contact) bool {
 
 func (r *Register) check(group *topology.Group) error {
 	req := r.understood(group)
+	converts := group.Conversion.Databases > 0 || r.mustReload(group)
 	switch {
 	case !topology.ValidID(req.Member.Node) || !topology.ValidID(req.Member.Run):
 		return refuse("ids must be %d hex digits", topology.IDLength)
@@ -84,9 +85,9 @@ func (r *Register) check(group *topology.Group) error {
 		return refuse("this node belongs to the group with id %s, which these sentinels do not know as %q: check sentinels and group, or start the node on an empty directory", req.GroupID, group.Name)
 	case req.Level < group.Level:
 		return refuse("group %q has feature level %d, and this node's release supports only %d: upgrade it", group.Name, group.Level, req.Level)
-	case req.Cluster && !group.Cluster:
-		return refuse("group %q is a single shard: start the node with cluster-enabled no, or in another group", group.Name)
-	case !req.Cluster && group.Cluster:
+	case req.Cluster && !group.Cluster && !converts:
+		return refuse("group %q is a single shard: start the node with cluster-enabled no, or in another group, or first run holdfast convert", group.Name)
+	case !req.Cluster && group.Cluster && !converts:
 		return refuse("group %q is a cluster: start the node with cluster-enabled yes, or in another group", group.Name)
 	case group.Node(req.Member.Node) == nil && len(group.Nodes) >= maxNodes:
 		return refuse("group %q already has %d nodes, which is the limit", group.Name, maxNodes)
@@ -103,11 +104,14 @@ func (r *Register) apply(group *topology.Group) error {
 	req := r.understood(group)
 	node := topology.Node{
 		ID: req.Member.Node, Run: req.Member.Run, Host: req.Host, Port: req.Port, TLSPort: req.TLSPort, BusPort: req.BusPort,
-		Contact: req.Contact, CommitMode: req.CommitMode, Zone: req.Zone,
+		Contact: req.Contact, CommitMode: req.CommitMode, Zone: req.Zone, Converted: req.Converted > 0 && req.Converted == group.Conversion.Databases,
 	}
 	// A new run of a master starts a failover at once, before any probe could bring its stamp.
 	if group.Level >= topology.LevelLosses && !group.Includes(req.Stamp) {
 		return dispute(group, topology.Dispute{Addr: node.ControlAddr(), Stamp: req.Stamp})
+	}
+	if r.mustReload(group) {
+		return errNoChange
 	}
 	known := group.Node(node.ID)
 	// A run that only announces something else keeps its zone and its standing.

@@ -136,6 +136,10 @@ func (a *Appoint) apply(group *topology.Group) error {
 	if !shard.Has(a.Master.Node) || group.Node(a.Master.Node).Run != a.Master.Run {
 		return ErrStale
 	}
+	inSync, err := a.convertBy(group)
+	if err != nil {
+		return err
+	}
 	shard.Replicas = slices.DeleteFunc(shard.Nodes(), func(id topology.NodeID) bool { return id == a.Master.Node })
 	shard.Master, shard.Epoch, shard.Failover = a.Master, a.Epoch, nil
 	shard.LeaseSurrendered, shard.Warning = a.LeaseSurrendered, a.Warning
@@ -143,7 +147,7 @@ func (a *Appoint) apply(group *topology.Group) error {
 		shard.Outsider, shard.Predecessor = a.Outsider, a.Predecessor
 		a.noteLoss(group, shard)
 	}
-	return replaceInSync(group, shard, a.InSync)
+	return replaceInSync(group, shard, inSync)
 }
 
 func (a *Appoint) noteLoss(group *topology.Group, shard *topology.Shard) {

@@ -55,6 +55,9 @@ type Command struct {
 	ReplaceShard    *message.ReplaceShardRequest    `json:"replace_shard,omitempty"`
 	Flushed         *message.FlushedRequest         `json:"flushed,omitempty"`
 
+	// Convert needs topology.LevelConversion.
+	Convert *topology.Conversion `json:"convert,omitempty"`
+
 	// Restore brings in a group from a quorum that was lost, or replaces one in dispute.
 	// Doubts and History go with it.
 	Restore *topology.Group  `json:"restore,omitempty"`
@@ -169,6 +172,8 @@ func (c Command) change(group *topology.Group) error {
 		return acknowledgeLoss(group, c.AcknowledgeLoss)
 	case c.ReplaceShard != nil:
 		return replaceShard(group, c.ReplaceShard)
+	case c.Convert != nil:
+		return convert(group, *c.Convert)
 	case c.Restore != nil:
 		return nil
 	}

@@ -64,7 +64,7 @@ func (e electorate) candidates(failover topology.Failover) []*message.Report {
 			candidates = append(candidates, replica)
 		}
 	}
-	return candidates
+	return e.unconvertedFirst(candidates)
 }
 
 func byPreference(a, b *message.Report) int {

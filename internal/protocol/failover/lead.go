@@ -56,6 +56,7 @@ func (m *Monitor) lead() {
 			m.substitute(shard)
 			m.relieve(shard)
 			m.settle(shard)
+			m.convert(shard)
 		}
 	}
 	m.migrate()

@@ -24,6 +24,8 @@ func (m *Monitor) Request(req message.FailoverRequest) (*authority.Begin, error)
 		return nil, nil
 	case req.Target != "" && !shard.Has(req.Target):
 		return nil, message.Errorf(message.Refused, "node %s is not in shard %d", req.Target, shard.ID)
+	case m.isEarly(shard, req):
+		return nil, message.Errorf(message.Refused, "group %q is becoming a cluster, and that node can take over only once the other replicas have reloaded", m.group.Name)
 	}
 	failover, err := m.electorate(shard, m.probeReport).consider(req, m.shards[shard.ID].failing)
 	if err != nil {

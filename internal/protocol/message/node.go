@@ -105,6 +105,8 @@ type Report struct {
 	SyncError string `json:"sync_error,omitempty"`
 	// Databases is how many it has. A node of 0.1.0 does not say, and in a cluster has one.
 	Databases int `json:"databases,omitempty"`
+	// OwnLibraries says that it has libraries which its group, having just become a cluster, has yet to share.
+	OwnLibraries bool `json:"own_libraries,omitempty"`
 	// SharedVersion is that of the topology.Shared that it has put into effect.
 	SharedVersion topology.Version `json:"shared_version,omitempty"`
 	// Migration is set on the source of a running attempt.

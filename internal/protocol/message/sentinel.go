@@ -22,6 +22,15 @@ type RegisterRequest struct {
 	// Level is the highest that the node supports, and Stamp what it knows of its group.
 	Level topology.Level `json:"level,omitempty"`
 	Stamp topology.Stamp `json:"stamp,omitzero"`
+	// Converted is the Databases of the topology.Conversion by which the run was started, if any.
+	Converted int `json:"converted,omitempty"`
+}
+
+// ConvertRequest is the request of control.Convert.
+type ConvertRequest struct {
+	Group string `json:"group"`
+	// Databases is the most that any node of the shard has.
+	Databases int `json:"databases"`
 }
 
 // WatchRequest is the request of control.Watch.

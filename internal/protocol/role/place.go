@@ -49,6 +49,8 @@ type Place struct {
 	// Host and Port are what the node announces. Host may be empty.
 	Host string
 	Port int
+	// Layout never changes in a run.
+	Layout Layout
 
 	Assignment
 	// Fence is the highest epoch at which the node was fenced.
@@ -101,7 +103,7 @@ func (p *Place) assignment(group *topology.Group) Assignment {
 
 func (p *Place) duty(group *topology.Group, shard *topology.Shard) Duty {
 	switch {
-	case p.Activity != Active:
+	case p.Activity != Active || p.outgrown(group):
 		return Waiting
 	case shard == nil:
 		return Spare

@@ -68,13 +68,16 @@ func (p *Place) stepsTo(next Assignment) []Step {
 	if !next.Registered {
 		steps = append(steps, Register)
 	}
+	if p.mustReload(next) {
+		steps = append(steps, Reload)
+	}
 	// A deposed master loses its lease and its held replies before all else. Its clients
 	// go before the commands that they have waiting can be answered by a replica.
 	deposed := p.Duty == Leading && next.Duty != Leading
 	if deposed {
 		steps = append(steps, Resign)
 	}
-	if !group.Cluster && (p.Duty == Leading) != (next.Duty == Leading) {
+	if !group.Cluster && (p.Duty == Leading) != (next.Duty == Leading) || deposed && p.outgrown(group) {
 		steps = append(steps, CloseClients)
 	}
 	if next.Duty == Leading {

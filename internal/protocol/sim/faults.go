@@ -52,6 +52,9 @@ func (w *world) runFaults() {
 	if w.setup.shards > 1 && w.chance(0.7) {
 		w.reshard()
 	}
+	if w.setup.converts {
+		w.convertSometime()
+	}
 	if w.setup.theme != nil {
 		w.setup.theme.open(w.masterIn(w.group(), 0))
 	}

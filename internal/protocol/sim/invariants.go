@@ -37,6 +37,8 @@ const (
 	TooFewCopies Invariant = "too-few-copies"
 	// BarredMaster: a replica with replica-priority 0 was promoted, though no operator insisted.
 	BarredMaster Invariant = "barred-master"
+	// WrongLayout: a single shard's master served as a node of a cluster, or the other way round.
+	WrongLayout Invariant = "wrong-layout"
 	// RanTwice: a command through a proxy took effect twice, or got the reply of another execution than that which did.
 	RanTwice Invariant = "ran-twice"
 	// RanAfterAll: a command took effect, though a proxy had let its client know that it did not run.
@@ -246,6 +248,9 @@ func (o *oracle) completeCopy(shard *topology.Shard, member topology.Member) *im
 func (o *oracle) checkServing(n *node) {
 	if !n.leased() {
 		return
+	}
+	if asCluster := n.setup.cluster || n.place.Layout != 0; asCluster != n.place.Group.Cluster {
+		o.violate(WrongLayout, "%s serves with cluster-enabled=%t", n.name, asCluster)
 	}
 	for _, h := range o.nodeHosts {
 		if other := h.node; other != n && n.own&^n.held&other.own&^other.held != 0 && !other.dead && other.leased() {

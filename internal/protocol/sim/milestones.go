@@ -48,6 +48,7 @@ const (
 	restoreUnnoticed
 	cleanRecovery
 	doubtfulRecovery
+	reloaded
 	drillPassed
 	// The rest need proxies.
 	linkFenced
@@ -99,6 +100,7 @@ var milestoneNames = [milestones]string{
 	copySetAside: "copies set aside", lossAcknowledged: "losses acknowledged", shardReplaced: "shards given to spares",
 	sentinelsRestored: "restores of the sentinels", restoreNoticed: "restores that the sentinels noticed", restoreUnnoticed: "restores of which no node told them in time",
 	cleanRecovery: "recoveries without a loss", doubtfulRecovery: "recoveries with --accept-data-loss",
+	reloaded:    "nodes that reloaded for a conversion",
 	drillPassed: "drills",
 	linkFenced:  "links that fenced an earlier one", linkRefused: "links refused",
 	inquiry: "inquiries", inquiryPutOff: "inquiries that had to wait for a commit",

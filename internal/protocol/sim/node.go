@@ -50,13 +50,16 @@ type wait struct {
 	then  func()
 }
 
-func (w *world) startNode(h *host) {
+func (w *world) startNode(h *host) { w.startNodeAs(h, role.LayoutFor(h.disk.topology)) }
+
+func (w *world) startNodeAs(h *host, layout role.Layout) {
 	if h.disk.id == "" {
 		h.disk.id = newID[topology.NodeID](w)
 	}
 	h.boots++
 	n := &node{process: h.boot(fmt.Sprint(h.name, ".", h.boots)), newest: h.disk.topology, fence: commit.NewFence(h.instant(), h.disk.fence)}
 	n.place = role.Begin(topology.Member{Node: h.disk.id, Run: newID[topology.RunID](w)}, hostName, h.port, h.disk.topology, h.disk.fence)
+	n.place.Layout = layout
 	n.startedAhead = w.rollback.forgot(h.disk.topology)
 	n.history.Forget(newID[string](w))
 	n.settle, h.node, w.runs[n.place.Self.Run] = n.wakeWaiting, n, n
@@ -140,8 +143,8 @@ func (n *node) register() {
 	}
 	n.isRegistering = true
 	register := &authority.Register{NewGroupID: newID[topology.GroupID](n.world), DownAfter: n.setup.downAfter, Request: message.RegisterRequest{
-		Group: groupName, Cluster: n.setup.cluster, Member: n.place.Self, Host: n.place.Host, Port: n.place.Port, CommitMode: n.setup.mode,
-		Level: topology.SupportedLevel, Stamp: n.newest.Stamp(),
+		Group: groupName, Cluster: n.setup.cluster || n.place.Layout != 0, Member: n.place.Self, Host: n.place.Host, Port: n.place.Port, CommitMode: n.setup.mode,
+		Level: topology.SupportedLevel, Stamp: n.newest.Stamp(), Converted: int(n.place.Layout),
 	}, Level: topology.SupportedLevel}
 	if n.newest != nil {
 		register.Request.GroupID = n.newest.ID
@@ -149,6 +152,8 @@ func (n *node) register() {
 	n.ask(&n.forever, toCommit(authority.Command{Register: register}), func(a answer) {
 		if a.err != nil {
 			n.violate(NoService, "%s cannot register: %v", n.name, a.err)
+		} else if n.place.TurnedAway(a.group) {
+			n.reload(a.group)
 		} else if n.newest == nil && a.group.Dispute == nil && !n.rollback.hides(a.group) {
 			n.adopt(a.group)
 		} else {
@@ -208,6 +213,8 @@ func (n *node) takeRoleStep(step role.Step, next role.Assignment) {
 		n.disk.topology = n.newest
 	case role.SetAside:
 		n.keepCopy()
+	case role.Reload:
+		n.reload(next.Group)
 	case role.Reconsider:
 		n.reconcile()
 	case role.Lead:

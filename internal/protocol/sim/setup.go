@@ -38,6 +38,8 @@ type setup struct {
 	theme   *theme
 	// drill is set in place of all faults.
 	drill *drill
+	// converts says that a single shard is to become a cluster.
+	converts bool
 	proxySetup
 }
 

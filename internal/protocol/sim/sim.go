@@ -45,6 +45,7 @@ func Run(seed uint64, options Options) (result Result) {
 	if w.setup = drawSetup(w); seed >= FirstProxySeed {
 		w.setup.addProxies(w)
 	}
+	w.setup.addConversion(seed)
 	w.logf(nil, "seed %d: %v", seed, &w.setup)
 	w.build()
 	w.create()
@@ -130,6 +131,9 @@ func (w *world) unwell() string {
 	group := w.group()
 	if group.Dispute != nil {
 		return "the topology is disputed"
+	}
+	if group.Conversion.Running() && len(group.Shards[0].Replicas) > 0 {
+		return "the conversion has not ended"
 	}
 	for i := range group.Shards {
 		shard := &group.Shards[i]
