@@ -14,7 +14,7 @@ SHA256 = $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
 BIN = bin
 PROFILE = cmd/holdfast.pgo
 
-.PHONY: build install dist test-deploy cluster test test-arm64 test-secure test-clients lint bench pgo soak torture torture-sim torture-faults torture-peers
+.PHONY: build install dist test-deploy cluster test test-sequential test-waiting test-arm64 test-secure test-clients lint bench pgo soak torture torture-sim torture-faults torture-peers
 
 build:
 	CGO_ENABLED=0 go build -pgo=$(PROFILE) -ldflags='$(GO_LDFLAGS)' -o $(BIN)/holdfast ./cmd/holdfast
@@ -40,18 +40,32 @@ cluster: build
 	bin/holdfast up --metrics-port 7100
 
 # Nothing in these shares memory between goroutines, and the race detector would only slow them.
-SEQUENTIAL = ./internal/types/... ./internal/protocol/sim/... $(addprefix ./internal/lua/,value compile vm lib)
+SEQUENTIAL = ./internal/types/... ./internal/protocol/sim/... ./internal/protocol/authority ./internal/testing/manual $(addprefix ./internal/lua/,value compile vm lib)
+
+# CONTRIBUTING.md explains the marks //test:sequential and //test:waiting.
+findMark = grep -r --include='*_test.go' '^//test:$(1)$$' $(2) internal cluster-test
+marked = $(shell $(call findMark,$(1),-h -A1) | sed -n 's/^func \(Test[A-Za-z0-9]*\).*/\1/p')
+packagesWith = $(addprefix ./,$(sort $(dir $(shell $(call findMark,$(1),-l)))))
+anyOf = '^($(shell echo $(1) | tr ' ' '|'))$$'
 
 # Many tests mostly wait, so one more package runs at once than there are cores.
-AT_ONCE = $(shell echo $$(($$(getconf _NPROCESSORS_ONLN) + 1)))
+CORES := $(shell getconf _NPROCESSORS_ONLN)
+AT_ONCE = $(shell echo $$(($(CORES) + 1)))
 
 # Package node takes longest, so it starts first.
-# The fault tests run real binaries against the clock, so they get the machine to themselves.
+# The fault tests that put a load on their groups run against the clock, so they get the machine to themselves.
 # The one that is left out waits for over a minute, and runs in torture-faults.
 test:
-	GORACE=atexit_sleep_ms=0 $(TEST) $(RACE) -p $(AT_ONCE) ./node $$(go list ./... | grep -vxF "$$(go list $(SEQUENTIAL) ./cluster-test/...)")
+	GORACE=atexit_sleep_ms=0 $(TEST) $(RACE) -p $(AT_ONCE) -skip $(call anyOf,$(call marked,sequential)) ./node $$(go list ./... | grep -vxF "$$(go list $(SEQUENTIAL) ./cluster-test/...)")
+	$(MAKE) -j2 test-sequential test-waiting
+	$(TEST) -p 1 ./cluster-test/... -skip $(call anyOf,$(call marked,waiting) TestTheReceiptsOfADeadProxyLapse)
+
+test-sequential:
 	$(TEST) $(SEQUENTIAL)
-	$(TEST) -p 1 ./cluster-test/... -skip TestTheReceiptsOfADeadProxyLapse
+	$(TEST) $(call packagesWith,sequential) -run $(call anyOf,$(call marked,sequential))
+
+test-waiting:
+	$(TEST) -parallel $$((2 * $(CORES))) ./cluster-test -run $(call anyOf,$(call marked,waiting))
 
 # The NEON assembly, under Debian's qemu-user. On an arm64 machine, make test covers it.
 test-arm64:

@@ -130,6 +130,7 @@ func TestAnImportSucceedsOnlyWithEveryWrite(t *testing.T) {
 	mustFail(t, g.StartCLI(from...), "add --merge")
 }
 
+//test:waiting
 func TestAnImportFromAReplicaAsksItsMaster(t *testing.T) {
 	t.Parallel()
 	master, replica := harness.StartStandalone(t, "--save", ""), harness.StartStandalone(t, "--save", "")

@@ -114,6 +114,7 @@ func TestEveryDatabaseOfAClusterComesAlong(t *testing.T) {
 	}
 }
 
+//test:waiting
 func TestAFlushOnOneMasterOfAnImportsSourceTakesOnlyItsKeys(t *testing.T) {
 	inBothShapes(t, harness.Options{Replicas: 1, NodeArgs: withDatabases}, func(t *testing.T, g *harness.Group) {
 		_, masters := startValkeyCluster(t, withDatabases...)

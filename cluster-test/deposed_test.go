@@ -122,6 +122,7 @@ func (l line) expectToStay(t *testing.T) {
 	l.expect(t, "GET k", "$-1")
 }
 
+//test:waiting
 func TestARestartedMasterClosesTheClientsThatCameBeforeItsFailover(t *testing.T) {
 	t.Parallel()
 	g := harness.Start(t, harness.Options{Replicas: 1, DownAfter: calm})

@@ -121,6 +121,7 @@ func mustRecover(t *testing.T, g *harness.Group) {
 	g.AwaitWhole()
 }
 
+//test:waiting
 func TestSentinelsThatWerePutBackPromoteNobody(t *testing.T) {
 	t.Parallel()
 	g := harness.Start(t, harness.Options{Replicas: 1, Valved: true, NodeArgs: everyWriteSynced})
@@ -147,6 +148,7 @@ func TestSentinelsThatWerePutBackPromoteNobody(t *testing.T) {
 	g.MustCLI("check", "--data")
 }
 
+//test:waiting
 func TestClientsFindTheMasterThatMostSentinelsHaveForgotten(t *testing.T) {
 	t.Parallel()
 	g := harness.Start(t, harness.Options{Replicas: 1, DownAfter: 2 * harness.DownAfter, NodeArgs: everyWriteSynced})
@@ -179,6 +181,7 @@ func TestClientsFindTheMasterThatMostSentinelsHaveForgotten(t *testing.T) {
 	allName(g.Master(1))
 }
 
+//test:waiting
 func TestSentinelsThatWerePutBackHearFromAMasterThatHasMovedSince(t *testing.T) {
 	t.Parallel()
 	g := harness.Start(t, harness.Options{Replicas: 1, NodeArgs: everyWriteSynced})
@@ -197,6 +200,8 @@ func TestSentinelsThatWerePutBackHearFromAMasterThatHasMovedSince(t *testing.T) 
 }
 
 // Nobody who knows better is up, so the sentinels cannot but go on.
+//
+//test:waiting
 func TestARestoreThatNobodyCouldNoticeShowsOnceTheMasterReturns(t *testing.T) {
 	t.Parallel()
 	g := harness.Start(t, harness.Options{Replicas: 1, Valved: true, Metrics: true, NodeArgs: everyWriteSynced})
@@ -226,6 +231,7 @@ func TestARestoreThatNobodyCouldNoticeShowsOnceTheMasterReturns(t *testing.T) {
 	mustShowALoss(t, g)
 }
 
+//test:waiting
 func TestTheMasterThatRecoverWentOnWithoutSetsItsCopyAside(t *testing.T) {
 	t.Parallel()
 	g := harness.Start(t, harness.Options{Replicas: 1, Valved: true, Metrics: true, NodeArgs: everyWriteSynced})
@@ -251,6 +257,7 @@ func TestTheMasterThatRecoverWentOnWithoutSetsItsCopyAside(t *testing.T) {
 	mustShowALoss(t, g)
 }
 
+//test:waiting
 func TestAnOldSnapshotDoesNotWipeAReplicaThatWasFrozen(t *testing.T) {
 	t.Parallel()
 	g := harness.Start(t, harness.Options{Replicas: 1, Metrics: true, NodeArgs: snapshotsOnly})
@@ -272,6 +279,7 @@ func TestAnOldSnapshotDoesNotWipeAReplicaThatWasFrozen(t *testing.T) {
 	mustShowALoss(t, g)
 }
 
+//test:waiting
 func TestAShardGoesOnFromOneCompleteCopy(t *testing.T) {
 	t.Parallel()
 	g := harness.Start(t, harness.Options{Replicas: 1, DownAfter: 2 * harness.DownAfter, NodeArgs: everyWriteSynced})
@@ -286,6 +294,7 @@ func TestAShardGoesOnFromOneCompleteCopy(t *testing.T) {
 	}
 }
 
+//test:waiting
 func TestAReplicaThatHasMoreThanACopyOfItsMastersDirectorySetsItAside(t *testing.T) {
 	t.Parallel()
 	g := harness.Start(t, harness.Options{Replicas: 1, DownAfter: 2 * harness.DownAfter, NodeArgs: everyWriteSynced})
@@ -305,6 +314,7 @@ func TestAReplicaThatHasMoreThanACopyOfItsMastersDirectorySetsItAside(t *testing
 	mustHaveSetAside(t, g, replica, "n", 100)
 }
 
+//test:waiting
 func TestADirectoryThatRanStandaloneBeatsNoCompleteCopy(t *testing.T) {
 	t.Parallel()
 	g := harness.Start(t, harness.Options{Replicas: 1, DownAfter: calm, NodeArgs: everyWriteSynced})
@@ -328,6 +338,7 @@ func TestADirectoryThatRanStandaloneBeatsNoCompleteCopy(t *testing.T) {
 	mustHaveSetAside(t, g, replica, "n", 119)
 }
 
+//test:waiting
 func TestASpareKeepsTheLastCopyOfAShardThatIsDown(t *testing.T) {
 	t.Parallel()
 	g := harness.Start(t, harness.Options{Shards: 2, Replicas: 1, NodeArgs: everyWriteSynced})
@@ -348,6 +359,7 @@ func TestAShardThatRanWithWeakerFilesGoesOnAtTheDefaults(t *testing.T) {
 	mustShowALoss(t, g)
 }
 
+//test:waiting
 func TestOneStartOnBlankDirectoriesLeavesNothingBehind(t *testing.T) {
 	t.Parallel()
 	g := harness.Start(t, harness.Options{Replicas: 1, DownAfter: calm, NodeArgs: everyWriteSynced})
@@ -388,6 +400,7 @@ func TestARewriteBeforeTheAppointmentLeavesTheFilesComplete(t *testing.T) {
 	g.MustCLI("check")
 }
 
+//test:waiting
 func TestAShardWhoseFilesAreNotWhatTheyPromiseWaitsForItsOperator(t *testing.T) {
 	t.Parallel()
 	g := harness.Start(t, harness.Options{Metrics: true, NodeArgs: everyWriteSynced})
@@ -405,6 +418,7 @@ func TestAShardWhoseFilesAreNotWhatTheyPromiseWaitsForItsOperator(t *testing.T) 
 	mustShowALoss(t, g)
 }
 
+//test:waiting
 func TestACacheGoesOnUnlessItsGroupSaysManual(t *testing.T) {
 	t.Parallel()
 	g := harness.Start(t, harness.Options{Replicas: 1, Metrics: true})
@@ -423,6 +437,7 @@ func TestACacheGoesOnUnlessItsGroupSaysManual(t *testing.T) {
 	g.AwaitWhole()
 }
 
+//test:waiting
 func TestAnAsyncFailoverShowsAsALossAndAPlannedOneDoesNot(t *testing.T) {
 	t.Parallel()
 	g := harness.Start(t, harness.Options{Replicas: 1, Metrics: true, DownAfter: calm, NodeArgs: []string{"--commit-mode", "async"}})
@@ -434,6 +449,7 @@ func TestAnAsyncFailoverShowsAsALossAndAPlannedOneDoesNot(t *testing.T) {
 	mustShowALoss(t, g)
 }
 
+//test:waiting
 func TestOneCommandGivesADeadShardToSpares(t *testing.T) {
 	inBothShapes(t, harness.Options{Replicas: 1, Metrics: true, NodeArgs: everyWriteSynced}, func(t *testing.T, g *harness.Group) {
 		key, master, replica := keyIn(g.Shard(1)), g.Master(1), g.Replicas(1)[0]
@@ -477,6 +493,7 @@ func TestAReplicaThatStartsOnOtherDataSetsItAside(t *testing.T) {
 	g.MustCLI("check", "--data")
 }
 
+//test:waiting
 func TestTheHistoryOutlivesTheSentinelsAndHoldsNoSecret(t *testing.T) {
 	t.Parallel()
 	g := harness.Start(t, harness.Options{Replicas: 1, DownAfter: calm})

@@ -145,6 +145,7 @@ func laggingOptions(commitMode string) harness.Options {
 	return harness.Options{Replicas: 1, Valved: true, DownAfter: 2 * harness.DownAfter, NodeArgs: []string{"--commit-mode", commitMode}}
 }
 
+//test:waiting
 func TestReplicaThatWasDroppedIsNotPromoted(t *testing.T) {
 	inBothShapes(t, harness.Options{Replicas: 1}, func(t *testing.T, g *harness.Group) {
 		before, master, replica := g.Shard(1), g.Master(1), g.Replicas(1)[0]

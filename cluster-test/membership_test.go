@@ -62,6 +62,7 @@ func TestClusterFormsAgainWhenEveryAddressChanges(t *testing.T) {
 	}
 }
 
+//test:waiting
 func TestNodeThatReachesNoSentinelLearnsTheTopologyFromAPeer(t *testing.T) {
 	t.Parallel()
 	g := harness.Start(t, harness.Options{Shards: 2, Replicas: 1, Valved: true})

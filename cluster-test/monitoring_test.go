@@ -71,6 +71,7 @@ func TestAlertsDashboardAndManualNameTheMetricsThatExist(t *testing.T) {
 	}
 }
 
+//test:waiting
 func TestMetricsAndReadinessFollowAShardThroughItsFailures(t *testing.T) {
 	t.Parallel()
 	g := harness.Start(t, harness.Options{Replicas: 1, Metrics: true})

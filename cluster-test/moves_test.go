@@ -9,6 +9,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/base/topology"
 )
 
+//test:waiting
 func TestSavedKeysOutliveAReshardAndTheDeathOfEveryProcess(t *testing.T) {
 	t.Parallel()
 	const keys = 2000
@@ -48,6 +49,7 @@ func TestSavedKeysOutliveAReshardAndTheDeathOfEveryProcess(t *testing.T) {
 	}
 }
 
+//test:waiting
 func TestANodeWithSnapshotsOnlyGoesBackToThemAfterAMove(t *testing.T) {
 	t.Parallel()
 	g := harness.Start(t, harness.Options{Shards: 2, NodeArgs: snapshotsOnly})
@@ -61,6 +63,7 @@ func TestANodeWithSnapshotsOnlyGoesBackToThemAfterAMove(t *testing.T) {
 	mustCount(t, target, "{b}n", 2)
 }
 
+//test:waiting
 func TestFixFinishesAMoveWhicheverMasterDied(t *testing.T) {
 	t.Parallel()
 	for name, died := range map[string]topology.ShardID{"source": 1, "target": 2} {

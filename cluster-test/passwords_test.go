@@ -123,6 +123,7 @@ func (r rotation) run(addNew, dropOld func()) {
 	harness.Eventually(r.t, "a new client writes", func() bool { return r.client("new").Set(r.t.Context(), "k", "v", 0).Err() == nil })
 }
 
+//test:waiting
 func TestThePasswordRotatesByItsFile(t *testing.T) {
 	t.Parallel()
 	ofNodes, ofSentinels := filepath.Join(t.TempDir(), "password"), filepath.Join(t.TempDir(), "password")
@@ -137,6 +138,7 @@ func TestThePasswordRotatesByItsFile(t *testing.T) {
 	})
 }
 
+//test:waiting
 func TestThePasswordRotatesByCommands(t *testing.T) {
 	t.Parallel()
 	r := startRotation(t, []string{"--appendonly", "yes", "--requirepass", "old"}, []string{"--requirepass", "old-s"})

@@ -33,6 +33,7 @@ func awaitListed(t *testing.T, g *harness.Group, want ...message.ProxyState) {
 	}
 }
 
+//test:waiting
 func TestAProxyWaitsForItsGroupAndShowsInItsStatus(t *testing.T) {
 	t.Parallel()
 	g := harness.StartSentinels(t, harness.Options{Metrics: true, DownAfter: calm})
@@ -86,6 +87,7 @@ func TestAProxyWaitsForItsGroupAndShowsInItsStatus(t *testing.T) {
 	}
 }
 
+//test:waiting
 func TestAProxyStaysReadyThroughAFailoverButNotForEver(t *testing.T) {
 	t.Parallel()
 	g := harness.Start(t, harness.Options{Replicas: 1, Proxies: 1, Metrics: true})
@@ -187,6 +189,7 @@ func TestAProxyThatDrainsWaitsUntilASlowReaderHasItsReplies(t *testing.T) {
 	}
 }
 
+//test:waiting
 func TestAProxyDrainsUntilItsShutdownTimeout(t *testing.T) {
 	t.Parallel()
 	g := harness.Start(t, harness.Options{Metrics: true, DownAfter: 6 * calm})
@@ -260,6 +263,7 @@ func TestAProxyOfASecureGroupNeedsItsSecretAndItsUsers(t *testing.T) {
 	}
 }
 
+//test:waiting
 func TestAProxyFollowsAFailoverWithoutReachingASentinel(t *testing.T) {
 	t.Parallel()
 	g := harness.Start(t, harness.Options{Replicas: 1, Proxies: 1, Valved: true})
@@ -270,6 +274,7 @@ func TestAProxyFollowsAFailoverWithoutReachingASentinel(t *testing.T) {
 	client.Expect("INCR n", ":2")
 }
 
+//test:waiting
 func TestAProxyOutlivesTheSentinelsAndTheirRecovery(t *testing.T) {
 	t.Parallel()
 	g := harness.Start(t, harness.Options{Replicas: 1, Proxies: 1})
@@ -290,6 +295,7 @@ func TestAProxyOutlivesTheSentinelsAndTheirRecovery(t *testing.T) {
 	awaitListed(t, g, message.ProxyReady)
 }
 
+//test:waiting
 func TestAProxyStartsFromASentinelWithoutAQuorum(t *testing.T) {
 	t.Parallel()
 	g := harness.Start(t, harness.Options{DownAfter: calm})
@@ -299,6 +305,7 @@ func TestAProxyStartsFromASentinelWithoutAQuorum(t *testing.T) {
 	mustRun(t, g.AddProxy().Client(), "SET a 1")
 }
 
+//test:waiting
 func TestAProxyBearsNoWitnessAgainstAGroupThatWasPutBack(t *testing.T) {
 	t.Parallel()
 	g := harness.Start(t, harness.Options{Replicas: 1, Proxies: 1, NodeArgs: everyWriteSynced})
@@ -322,6 +329,7 @@ func TestAProxyBearsNoWitnessAgainstAGroupThatWasPutBack(t *testing.T) {
 	}
 }
 
+//test:waiting
 func TestAProxyServesAGroupThatWasCreatedAnew(t *testing.T) {
 	t.Parallel()
 	g := harness.Start(t, harness.Options{Proxies: 1})

@@ -78,6 +78,7 @@ func TestShardsServeWithoutSentinels(t *testing.T) {
 	})
 }
 
+//test:waiting
 func TestSentinelThatLostItsDiskRejoinsUnderANewID(t *testing.T) {
 	t.Parallel()
 	g := harness.Start(t, harness.Options{Replicas: 1})
@@ -97,6 +98,7 @@ func TestSentinelThatLostItsDiskRejoinsUnderANewID(t *testing.T) {
 	g.AwaitFailover(before)
 }
 
+//test:waiting
 func TestStatusExplainsALostQuorum(t *testing.T) {
 	t.Parallel()
 	g := harness.Start(t, harness.Options{Replicas: 1})

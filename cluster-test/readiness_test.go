@@ -25,6 +25,7 @@ func allBut(processes []*harness.Process, p *harness.Process) []*harness.Process
 	return slices.DeleteFunc(slices.Clone(processes), func(other *harness.Process) bool { return other == p })
 }
 
+//test:waiting
 func TestASentinelThatWasDownIsReadyOnlyWhenCurrentAndThatIsSoon(t *testing.T) {
 	t.Parallel()
 	g := harness.Start(t, harness.Options{Replicas: 1, DownAfter: calm, Metrics: true})
@@ -81,6 +82,7 @@ func TestASentinelWithoutAQuorumNamesOnlyAMasterThatItSeesServing(t *testing.T) 
 	}
 }
 
+//test:waiting
 func TestAReplicaIsReadyOnlyWhileTheLeaderReachesIt(t *testing.T) {
 	t.Parallel()
 	g := harness.Start(t, harness.Options{Replicas: 1, DownAfter: 2 * harness.DownAfter, Metrics: true, Valved: true})
@@ -103,6 +105,7 @@ func awaitStoppable(t *testing.T, p *harness.Process, status int, text string) {
 	})
 }
 
+//test:waiting
 func TestAProcessIsStoppableOnceItsPeersAreBack(t *testing.T) {
 	t.Parallel()
 	g := harness.Start(t, harness.Options{Replicas: 1, DownAfter: calm, Metrics: true})
@@ -126,6 +129,7 @@ func TestAProcessIsStoppableOnceItsPeersAreBack(t *testing.T) {
 	}
 }
 
+//test:waiting
 func TestALeaderThatNobodyCanDialHandsOverSoThatAMasterIsReplaced(t *testing.T) {
 	t.Parallel()
 	g := harness.Start(t, harness.Options{Replicas: 1, Valved: true})

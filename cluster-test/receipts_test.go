@@ -173,6 +173,7 @@ func readIncrement(t *testing.T, node *harness.Process) (path string, text []byt
 	return slices.Max(paths), text
 }
 
+//test:waiting
 func TestACommandWhoseReplyIsLostAppliesOnceThrough(t *testing.T) {
 	t.Parallel()
 	for name, run := range receiptStories {

@@ -128,6 +128,7 @@ func TestAProcessOutlivesTheReaderOfItsOutput(t *testing.T) {
 	})
 }
 
+//test:waiting
 func TestUpOutlivesItsTerminal(t *testing.T) {
 	t.Parallel()
 	dir, port := t.TempDir(), freeport.BlockFor(t, upProcesses)

@@ -45,6 +45,7 @@ func clusterAt(t testing.TB, port int) *redis.ClusterClient {
 	return client
 }
 
+//test:waiting
 func TestUpStopsEverythingAndStartsAgainFromItsDirectory(t *testing.T) {
 	t.Parallel()
 	dir, port := t.TempDir(), freeport.BlockFor(t, upProcesses)
@@ -91,6 +92,7 @@ func TestUpStopsEverythingAndStartsAgainFromItsDirectory(t *testing.T) {
 	second.AwaitOutput("sentinel " + last + " has ended")
 }
 
+//test:waiting
 func TestUpStopsAndNamesANodeThatCannotSave(t *testing.T) {
 	t.Parallel()
 	dir, port := t.TempDir(), freeport.BlockFor(t, upProcesses)
@@ -153,6 +155,7 @@ func BenchmarkUpUntilReady(b *testing.B) {
 	b.ReportMetric(times[len(times)-1].Seconds()*1000, "worst-ms")
 }
 
+//test:waiting
 func TestUpStaysUpForAShardThatWaitsForItsOperator(t *testing.T) {
 	t.Parallel()
 	dir, port, flags := t.TempDir(), freeport.BlockFor(t, upProcesses), []string{"--shards", "1", "--replicas", "0"}

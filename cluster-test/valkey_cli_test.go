@@ -85,6 +85,7 @@ func TestValkeyCLIManagesACluster(t *testing.T) {
 	g.MustCLI("check", "--data")
 }
 
+//test:waiting
 func TestOpenSlotRedirectsWithASKSurvivesAFailoverAndIsFixed(t *testing.T) {
 	t.Parallel()
 	g := harness.Start(t, harness.Options{Shards: 2, Replicas: 1, DownAfter: calm})
@@ -168,6 +169,8 @@ func TestValkeyCLIReshardsWhileTheSentinelsSuffer(t *testing.T) {
 }
 
 // An overloaded machine can leave the sentinels without a leader for that long.
+//
+//test:waiting
 func TestSETSLOTOutlastsALongElection(t *testing.T) {
 	t.Parallel()
 	g := harness.Start(t, harness.Options{Shards: 2, DownAfter: calm})

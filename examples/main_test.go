@@ -121,7 +121,7 @@ func must(t *testing.T, err error) {
 func TestRecipesRunAsPrograms(t *testing.T) {
 	g, _ := start(t)
 	dir := t.TempDir()
-	if output, err := exec.Command("go", "build", "-o", dir, "./...").CombinedOutput(); err != nil {
+	if output, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", dir, "./...").CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, output)
 	}
 	for program, want := range map[string]string{

@@ -34,8 +34,11 @@ func Main(m *testing.M) int {
 	return m.Run()
 }
 
+// quickLink leaves out what only a debugger reads.
+const quickLink = "-ldflags=-s -w"
+
 func build(dir string) error {
-	command := exec.Command("go", "build", "-o", dir, "github.com/holdfast-kv/holdfast/cmd/...")
+	command := exec.Command("go", "build", quickLink, "-o", dir, "github.com/holdfast-kv/holdfast/cmd/...")
 	command.Stderr = os.Stderr
 	if err := command.Run(); err != nil {
 		return err
@@ -57,7 +60,7 @@ func BuildRelease(t testing.TB, commit string) string {
 		t.Skipf("git does not have the commit %s: %v", commit, err)
 	}
 	// With -trimpath, the build cache serves whichever directory the source is in.
-	for _, argv := range [][]string{{"tar", "-xf", archive}, {"go", "build", "-trimpath", "-o", programs, "./cmd/..."}} {
+	for _, argv := range [][]string{{"tar", "-xf", archive}, {"go", "build", "-trimpath", quickLink, "-o", programs, "./cmd/..."}} {
 		command := exec.Command(argv[0], argv[1:]...)
 		command.Dir = source
 		if output, err := command.CombinedOutput(); err != nil {

@@ -7,6 +7,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/testing/nodetest"
 )
 
+//test:sequential
 func TestGeoAnswersAsValkeyDoes(t *testing.T) {
 	grammar{rules: map[string]string{
 		"command": "GEOADD g [<if>] [CH] <point> <member> <point> <member>|GEOADD g <point> <member>|GEOPOS <key> <member> <member>|" +

@@ -17,6 +17,8 @@ import (
 
 // TestAnyStreamThatCommandsMakeIsRebuilt takes small streams the way of large ones: through their
 // DUMP payloads and then Rebuild, to a node that loads them and has a replica.
+//
+//test:sequential
 func TestAnyStreamThatCommandsMakeIsRebuilt(t *testing.T) {
 	g := grammar{rules: withAllOfRedis()}
 	g.rules["remove"] += "|XTRIM s MAXLEN 0|XSETID s <id> [MAXDELETEDID <id>]|XSETID s 9999999999999-0|" +

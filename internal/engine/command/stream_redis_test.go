@@ -58,6 +58,7 @@ const (
 	streamShape = `"radix-tree-\w+"[,:] :\d+`
 )
 
+//test:sequential
 func TestStreamsAnswerAsRedissDo(t *testing.T) {
 	flags := []string{"--stream-node-max-entries", "4"}
 	g := grammar{rules: withAllOfRedis(), varying: regexp.MustCompile(
@@ -75,6 +76,7 @@ func describeStream(conn *nodetest.Conn, masks ...*regexp.Regexp) string {
 	return text
 }
 
+//test:sequential
 func TestPeersFollowTheEffectsOfTheLaterStreamCommands(t *testing.T) {
 	// A peer cannot be told to set the highest deleted ID back to 0-0, and the lag depends on that.
 	marks := regexp.MustCompile(`"(max-deleted-entry-id|lag)", [^,]+`)

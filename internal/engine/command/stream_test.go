@@ -46,12 +46,14 @@ const (
 	streamLag = `"(?:radix-tree-\w+|entries-read|lag)"[,:] (?::-?\d+|nil|_)`
 )
 
+//test:sequential
 func TestStreamsAnswerAsValkeysDo(t *testing.T) {
 	g, flags := streamGrammar, []string{"--stream-node-max-entries", "4"}
 	g.varying = regexp.MustCompile(streamTimes + "|" + streamLag)
 	g.compare(t, nodetest.StartPeer(t, nodetest.Valkey, flags...), flags...)
 }
 
+//test:sequential
 func TestAGroupsLagIsAsRedisCountsIt(t *testing.T) {
 	g := grammar{rules: maps.Clone(streamGrammar.rules), varying: regexp.MustCompile(`^(-ERR).*`)}
 	g.rules["look"] = "XINFO GROUPS <key>"
@@ -63,6 +65,7 @@ func TestAGroupsLagIsAsRedisCountsIt(t *testing.T) {
 // Each side's pages and clock are its own, but the rest must be the same.
 var ownToAStream = regexp.MustCompile(`"(radix-tree-\w+|seen-time|active-time|lag)", (:-?\d+|nil)`)
 
+//test:sequential
 func TestPeersFollowAStreamsEffectsAndReadItsDump(t *testing.T) {
 	const describe = "XINFO STREAM s FULL COUNT 0"
 	node, random := nodetest.Start(t, "--stream-node-max-entries", "4"), rand.New(rand.NewPCG(1, 0))

@@ -28,6 +28,7 @@ var hotPipelines = []string{
 	"FCALL count 1 n 1",
 }
 
+//test:sequential
 func TestHotCommandsDoNotAllocate(t *testing.T) {
 	node := nodetest.Start(t, "--repl-backlog-size", "1", "--slowlog-log-slower-than", "-1")
 	conn := node.Dial()

@@ -166,8 +166,8 @@ func TestAPipelineMayBeWrittenWholeBeforeAnyReplyIsRead(t *testing.T) {
 	c.SendWords(commands...)
 	c.Expect("", "nil")
 	for range len(commands) - 1 {
-		if got := c.Receive(); len(got) != len(value)+2 {
-			t.Fatalf("got %.40s", got)
+		if got, err := c.ReadValue(); err != nil || got.Text != value {
+			t.Fatalf("got %.40s, %v", got.Text, err)
 		}
 	}
 }

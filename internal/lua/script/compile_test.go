@@ -54,6 +54,7 @@ func TestAScriptIsCachedOnlyWhenItsCommandRuns(t *testing.T) {
 	conn.Expect("EXEC", "[[:0], :1, +OK, :1, -ERR Error compiling script (new function): user_script:1: '=' expected near '<eof>', :1, :2]")
 }
 
+//test:sequential
 func TestAScriptOfManyLiteralsCompiles(t *testing.T) {
 	var source strings.Builder
 	for i := range 300_000 {

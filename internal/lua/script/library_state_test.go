@@ -17,6 +17,7 @@ func loadCounter(t *testing.T, body string) *nodetest.Conn {
 	return conn
 }
 
+//test:sequential
 func TestALibraryThatKeepsTooMuchStartsAfresh(t *testing.T) {
 	for name, body := range map[string]string{
 		"values":     "kept[n] = n .. args[1]",
@@ -39,6 +40,7 @@ func TestALibraryThatKeepsTooMuchStartsAfresh(t *testing.T) {
 	}
 }
 
+//test:sequential
 func TestALibraryDoesNotKeepTheKeysThatItHasDeleted(t *testing.T) {
 	conn, megabytes := loadCounter(t, "kept[n .. args[1]] = true kept[n .. args[1]] = nil"), strings.Repeat("x", 4<<20)
 	for calls := 1; calls < 30; calls++ {

@@ -40,6 +40,7 @@ func TestNoScriptValueHarmsTheNode(t *testing.T) {
 	conn.Expect("EVAL 'return 1' 0", ":1")
 }
 
+//test:sequential
 func TestMetamethodsAndIteratorsNestAsDeepAsOtherCalls(t *testing.T) {
 	conn := nodetest.Start(t).Dial()
 	for _, nest := range []string{"local _ = a.x", "local _ = a + b", "local _ = a < b", "local _ = a == b", "for _ in f do end"} {
@@ -79,6 +80,7 @@ func TestOnlyScriptsThatCameByEvalAreEvicted(t *testing.T) {
 	conn.Expect("INFO stats", `...evicted_scripts:0\r...`)
 }
 
+//test:sequential
 func TestLoadedScriptsAreBounded(t *testing.T) {
 	conn, padding := nodetest.Start(t).Dial(), strings.Repeat(" ", 4<<20-20)
 	for i := range 17 {

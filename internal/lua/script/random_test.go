@@ -69,6 +69,7 @@ func damaged(random *rand.Rand, program string) string {
 // addresses are all that may differ.
 var addresses = regexp.MustCompile(`: 0x[0-9a-f]+`)
 
+//test:sequential
 func TestRandomProgramsGiveWhatValkeyGives(t *testing.T) {
 	theirs, ours := nodetest.Dial(t, nodetest.StartPeer(t, nodetest.Valkey)), nodetest.Start(t).Dial()
 	for name, write := range map[string]func(*rand.Rand) string{

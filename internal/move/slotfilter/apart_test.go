@@ -27,6 +27,7 @@ func TestEveryWriteOfSeveralKeysIsInTheLoad(t *testing.T) {
 	}
 }
 
+//test:sequential
 func TestHalfOfTheSlotsCanFollowWritesOfSeveralKeys(t *testing.T) {
 	for seed := range uint64(2) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {

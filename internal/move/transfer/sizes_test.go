@@ -10,6 +10,7 @@ import (
 	"github.com/holdfast-kv/holdfast/slots"
 )
 
+//test:sequential
 func TestTheEstimateOfMemoryIsCloseAndNotTooLow(t *testing.T) {
 	for _, writes := range []string{
 		"for i = 1, 30000 do redis.call('set', i, i) end",

@@ -130,6 +130,7 @@ func TestPaddingIsNoDamageWhereverItBegins(t *testing.T) {
 	}
 }
 
+//test:sequential
 func TestASyncedSectorThatIsStaleOrChangedIsNotTakenForTorn(t *testing.T) {
 	s := newPaddedSample()
 	for range 3 {

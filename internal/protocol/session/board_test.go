@@ -39,6 +39,7 @@ func (m *modelBoard) compare(t *testing.T, b *Board, heard Position) {
 	}
 }
 
+//test:sequential
 func TestBoardAgreesWithAModel(t *testing.T) {
 	const account = 7
 	text := make([]byte, 2<<20)

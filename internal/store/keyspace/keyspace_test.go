@@ -148,6 +148,7 @@ func (s *subject) expectModel() {
 	}
 }
 
+//test:sequential
 func TestKeysMatchAModelAsTablesGrowAndShrink(t *testing.T) {
 	forEachShape(t, func(s *subject) {
 		for _, removals := range []float64{0.1, 0.5, 0.99, 0.2} {
@@ -160,6 +161,7 @@ func TestKeysMatchAModelAsTablesGrowAndShrink(t *testing.T) {
 	})
 }
 
+//test:sequential
 func TestAScanVisitsLastingKeysOnceWhileSegmentsSplitAndMerge(t *testing.T) {
 	forEachShape(t, func(s *subject) {
 		const lasting = 300
@@ -186,6 +188,7 @@ func TestAScanVisitsLastingKeysOnceWhileSegmentsSplitAndMerge(t *testing.T) {
 	})
 }
 
+//test:sequential
 func TestTheCursorsOfAHugeSlotLeaveTheirLastBitsFree(t *testing.T) {
 	forEachShape(t, func(s *subject) {
 		const keys = 100_000
@@ -204,6 +207,7 @@ func TestTheCursorsOfAHugeSlotLeaveTheirLastBitsFree(t *testing.T) {
 	})
 }
 
+//test:sequential
 func TestARoundVisitsEveryDueKey(t *testing.T) {
 	forEachShape(t, func(s *subject) {
 		for _, now := range []int64{300, 700, 2000} {
@@ -384,6 +388,7 @@ func TestCompactionReturnsThePagesAroundScatteredSurvivors(t *testing.T) {
 	})
 }
 
+//test:sequential
 func TestSamplingComesToEveryKey(t *testing.T) {
 	forEachShape(t, func(s *subject) {
 		s.churn(5000, 0)
@@ -406,6 +411,7 @@ func TestSamplingComesToEveryKey(t *testing.T) {
 	})
 }
 
+//test:sequential
 func TestSamplingFindsAFewDeadlinesThroughSplitsAndMerges(t *testing.T) {
 	const keys, timedEvery = 200_000, 1000
 	data := New(1, false)

@@ -36,6 +36,7 @@ type use struct {
 	deadline int64
 }
 
+//test:sequential
 func TestAStoreActsAsAMapWithDeadlines(t *testing.T) {
 	const tokenCount, slotCount = 600, 8
 	idOf := func(n int) tokens.ID { return tokens.IDOf(slots.Slot(n%slotCount), fmt.Append(nil, n)) }
@@ -110,6 +111,7 @@ func fill(s *tokens.Store, first, count int, deadline int64) {
 	}
 }
 
+//test:sequential
 func TestSizeCoversWhatTheTokensTakeOfTheHeap(t *testing.T) {
 	live := func() int64 {
 		var m runtime.MemStats
