@@ -10,7 +10,6 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/holdfast-kv/holdfast/cluster-test/harness"
-	"github.com/holdfast-kv/holdfast/internal/network/control"
 )
 
 // splitBy returns the text of a dry run, and what its JSON says of each script.
@@ -81,12 +80,16 @@ func TestAPlanSaysWhichScriptsItWouldSplit(t *testing.T) {
 	}
 }
 
-func TestAGroupThatIsNoClusterRemembersItsScriptsBySlot(t *testing.T) {
+func TestAPlanKnowsTheScriptsOfTheSingleShardThatAClusterWas(t *testing.T) {
 	t.Parallel()
-	g := harness.Start(t, harness.Options{DownAfter: calm})
-	mustRun(t, g.Master(1).Client(), "EVAL return(redis.call('INCR','f')) 1 b", "EVAL return(redis.call('INCR','{b}n')) 1 b")
-	memory, err := control.WideScripts.Do(t.Context(), g.Control, g.Master(1).Addr(), control.Nothing{})
-	if err != nil || len(memory.Scripts) != 1 || fmt.Sprint(memory.Scripts[0].Pairs) != "[[{3300 [98]} {3168 [102]}]]" {
-		t.Errorf("got %v, %v", memory.Scripts, err)
+	g := harness.Start(t, harness.Options{Replicas: 1, DownAfter: calm, DefaultFiles: true})
+	const wide = "return(redis.call('INCR','f'))"
+	mustRun(t, g.Master(1).Client(), "EVAL "+wide+" 1 b", "EVAL return(redis.call('INCR','{b}n')) 1 b")
+	g.MustCLI("convert", "--yes")
+	added := g.AddNode()
+	g.MustCLI("add-node", added.Addr(), "--yes")
+	text, got := splitBy(t, g, "reshard", "--slots", "3300", "--to", added.Addr())
+	if !maps.Equal(got, map[string]string{redis.NewScript(wide).Hash(): "certain[{3300 2} {3168 1}]"}) {
+		t.Errorf("it splits %v:\n%s", got, text)
 	}
 }

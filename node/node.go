@@ -79,8 +79,10 @@ func run(ctx context.Context, settings *config.Node, fs disk.FS) error {
 	if guest.HostOf(ctx) == nil {
 		settings.SetSystemCeiling(ceiling.Find())
 	}
+	// The scripts of a single shard matter most just after it has become a cluster, so their record outlives a reload.
+	scripts := new(dispatch.WideScripts)
 	for next := (&reload{layout: storedLayout(ctx, settings), settings: settings}); ; {
-		if err := runOnce(ctx, withLayout(next.settings, settings, next.layout), next.layout, fs); !errors.As(err, &next) {
+		if err := runOnce(ctx, withLayout(next.settings, settings, next.layout), next.layout, fs, scripts); !errors.As(err, &next) {
 			return err
 		} else if ctx.Err() != nil {
 			return nil
@@ -88,7 +90,7 @@ func run(ctx context.Context, settings *config.Node, fs disk.FS) error {
 	}
 }
 
-func runOnce(ctx context.Context, settings *config.Node, layout role.Layout, fs disk.FS) error {
+func runOnce(ctx context.Context, settings *config.Node, layout role.Layout, fs disk.FS, scripts *dispatch.WideScripts) error {
 	host := guest.HostOf(ctx)
 	p := &parts{settings: config.NewLive(settings), run: topology.NewID[topology.RunID](), asGuest: host, layout: layout, reloads: make(chan role.Layout, 1)}
 	common := func() *config.Common { return &p.settings.Get().Common }
@@ -115,7 +117,7 @@ func runOnce(ctx context.Context, settings *config.Node, layout role.Layout, fs 
 
 	p.engine = dispatch.New(p.settings, log.New(settings.ReplBacklogSize), logger)
 	defer p.engine.Close()
-	p.engine.Converted = layout != 0
+	p.engine.Converted, p.engine.Scripts.Wide = layout != 0, scripts
 	if host != nil {
 		p.engine.AdvanceClock(host.ClockAhead)
 	}

@@ -124,6 +124,7 @@ func New(settings *config.Live[config.Node], writeLog *log.Log, logger *slog.Log
 		e.Data.Heap().AvoidHugePages()
 	}
 	e.Blocker.data, e.Tracker.engine, e.Expiry.engine, e.Scripts.settings = e.Data, e, e, settings
+	e.Scripts.Wide = new(WideScripts)
 	e.Blocker.claims.released.L = &e.Blocker.claims.mu
 	e.alive, e.kill = context.WithCancel(context.Background())
 	e.SetState(State{})

@@ -12,7 +12,8 @@ import (
 // Scripts lists the running scripts. A cluster runs several at once.
 type Scripts struct {
 	settings *config.Live[config.Node]
-	Wide     WideScripts
+	// Wide may be replaced before Start, by that of an earlier engine.
+	Wide *WideScripts
 
 	count atomic.Int32
 	// reserving counts those that have reserved their stripes.
