@@ -114,7 +114,10 @@ func newAgent(p *parts) (*agent, error) {
 	a.flushes.due, p.engine.Hooks.Flushed = make(chan struct{}, 1), a.flushes.note
 	a.mover = a.newMover()
 	a.serveTransfers()
-	a.proxies = &tunnel.Host{Engine: p.engine, Server: p.server, Scripts: &p.data.scripts, Logger: p.logger}
+	a.proxies = &tunnel.Host{
+		Engine: p.engine, Server: p.server, Scripts: &p.data.scripts, Logger: p.logger,
+		Client: a.client, Led: a.led, AwaitInSync: a.replicator.AwaitInSync,
+	}
 	a.proxies.Handle(listener)
 	control.Probe.Handle(listener, a.answerProbe)
 	control.Fence.Handle(listener, a.answerFence)
@@ -218,6 +221,12 @@ func (a *agent) currentPlace() place {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return a.place
+}
+
+func (a *agent) led() (*topology.Group, *topology.Shard) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.place.Group, a.place.Led()
 }
 
 // await returns once the node's place satisfies done, or ctx ends, and reports which.

@@ -59,5 +59,11 @@ func Install(engine *dispatch.Engine, scripts *script.Engine) {
 		databaseFamily,
 		scripting{scripts, engine.Settings.Get().ClusterEnabled}.family(),
 	)
-	engine.Hooks.Alarm, engine.Hooks.Warm = expireParts, warmElements
+	engine.Hooks.Alarm, engine.Hooks.Warm, engine.Hooks.Sketch = expireParts, warmElements, sketch
+	engine.Hooks.Source = func(sha []byte) (source string, known bool) {
+		if p := scripts.Script(sha); p != nil {
+			return p.Source(), true
+		}
+		return "", false
+	}
 }

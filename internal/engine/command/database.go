@@ -17,7 +17,7 @@ var databaseFamily = Family{Group: "server", Category: acl.Keyspace, Commands: [
 	{Name: "flushall", Arity: -1, Flags: write | allKeys, Categories: acl.Dangerous, Run: flushall, Tips: dispatch.OnAllShards,
 		Syntax: "[ASYNC | SYNC]", Summary: "Deletes all keys of all databases.", Differs: flushDiffers},
 	{Name: "swapdb", Arity: 3, Flags: write | fast | allKeys, Categories: acl.Dangerous, Run: swapdb,
-		Syntax: "db1 db2", Summary: "Exchanges two databases."},
+		Syntax: "db1 db2", Summary: "Exchanges two databases.", Differs: "In a cluster it works through a proxy, and waits while slots move."},
 }}
 
 const (
@@ -67,8 +67,8 @@ func flush(c *Call, first, last int) error {
 }
 
 func swapdb(c *Call) error {
-	if c.Settings().ClusterEnabled && !c.Inherited() {
-		return resp.Error("ERR SWAPDB is not allowed in cluster mode")
+	if err := c.CheckSwap(); err != nil {
+		return err
 	}
 	a, err := parse.IntIn(c.Args[1], math.MinInt32, math.MaxInt32, resp.Error("ERR invalid first DB index"))
 	if err != nil {

@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"math/bits"
+	"slices"
 	"strconv"
 
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
@@ -159,27 +160,49 @@ func (b *budget) affordNested() error {
 // affordQueue decides on a whole transaction, before its first command.
 func (b *budget) affordQueue(t *Transaction) error {
 	c := b.call
+	queue := t.queue
+	if !t.weighty || c.Replayed() {
+		queue = nil
+	}
+	err := b.affordAll(queue, t.demand.flags, len(t.queue), c.client.profile.QueuedBytes)
+	if err == nil {
+		b.underway, b.admitted = true, t.demand.flags.Has(Scripting) && !c.engine.OutOfMemory()
+	}
+	return err
+}
+
+// affordCommands does that for a share, of so many bytes.
+func (b *budget) affordCommands(runs [][][]byte, flags Flags, bytes int) error {
+	count := len(runs)
+	if !slices.ContainsFunc(runs, func(args [][]byte) bool { return b.call.engine.Table.Resolve(args).Weigh != nil }) {
+		runs = nil
+	}
+	return b.affordAll(runs, flags, count, bytes)
+}
+
+// affordAll takes the commands only if any must be weighed.
+func (b *budget) affordAll(weighty [][][]byte, flags Flags, count, bytes int) error {
+	c := b.call
 	var w Weight
-	if t.weighty && !c.Replayed() {
-		w = b.weighQueue(t.queue)
+	if weighty != nil {
+		w = b.weighQueue(weighty)
 	}
 	if w.Key != nil && b.guardsMemory() && b.passesRoom(w.Data) {
 		return errOutOfMemory
 	}
 	n := need{data: int64(w.Data), heap: int64(w.Scratch)}
-	queued := int64(c.client.profile.QueuedBytes)
-	if t.demand.flags.Has(DenyOOM) {
+	queued := int64(bytes)
+	if flags.Has(DenyOOM) {
 		n.data += queued
 	}
 	logged := 0
-	if t.demand.flags.Has(Write) && c.Logging() {
+	if flags.Has(Write) && c.Logging() {
 		// The effects' buffer outgrows several others on its way.
-		logged, n.block = int(queued), 3*queued+int64(listedBytes*len(t.queue))
+		logged, n.block = int(queued), 3*queued+int64(listedBytes*count)
 	}
 	if n.data+n.heap+n.block >= measureStep && b.guardsMemory() && !b.canTake(n, logged) {
 		return errExhausted
 	}
-	b.underway, b.admitted = true, t.demand.flags.Has(Scripting) && !c.engine.OutOfMemory()
 	return nil
 }
 

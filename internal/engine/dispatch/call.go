@@ -76,6 +76,11 @@ type Call struct {
 	borrowed keyspace.Stripes
 	// expiring says that the changes being reported are time's doing, and not the client's.
 	expiring bool
+	// inShare says that it is a step of an attempt on several shards, which was admitted as a whole.
+	inShare bool
+	// quiet keeps keyspace events back. witness, in a Scratch, takes them instead.
+	quiet   bool
+	witness *[]Event
 }
 
 // A frame is the part of a Call that belongs to one command.

@@ -35,6 +35,9 @@ func (c *Call) ChangedQuietly(name []byte) {
 func (c *Call) countChange(name []byte) slots.Slot {
 	slot := c.locate(name).Slot()
 	c.client.stats.Changes++
+	if counts := c.engine.changes.Load(); counts != nil {
+		counts.bySlot[slot]++
+	}
 	if c.state.Gate != nil {
 		c.changedSlots = append(c.changedSlots, slot)
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/network/acl"
 	"github.com/holdfast-kv/holdfast/internal/network/pubsub"
 	"github.com/holdfast-kv/holdfast/internal/network/server"
+	"github.com/holdfast-kv/holdfast/internal/protocol/session"
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/writelog/log"
 )
@@ -44,6 +45,8 @@ type Client struct {
 	lastWrite     log.Offset
 	// claimed is the claim that goes with call.ready.
 	claimed keyspace.Stripes
+	// turn is queued while its command waits for reserved keys.
+	turn session.Turn
 	// session is nil unless the client came through a proxy.
 	session *Session
 	// isLane says that an applier holds the stripes for this client, and has made room.

@@ -3,6 +3,7 @@ package dispatch
 import (
 	"fmt"
 
+	"github.com/holdfast-kv/holdfast/internal/base/resp"
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/slots"
 )
@@ -65,6 +66,27 @@ func (c *Call) reportFlush(what string) {
 	c.engine.Hooks.Flushed(what)
 }
 
+// maySwap reports whether a master of a cluster may exchange databases. Slots that move would not follow.
+func (e *Engine) maySwap(state *State) bool {
+	t := state.Transit
+	return e.slotReaders.wanted.Load() == nil && (t == nil || t.Held == nil && t.Incoming == nil && len(t.Migrating)+len(t.Importing) == 0)
+}
+
+// CheckSwap returns why the command may not exchange databases, if it may not. In a cluster only a proxy can do so on all shards at once.
+func (c *Call) CheckSwap() error {
+	switch {
+	case !c.settings.ClusterEnabled, c.Inherited(), c.inShare && c.script == nil:
+		return nil
+	case !c.Proxied():
+		return resp.Error("ERR SWAPDB is not allowed in cluster mode")
+	case !c.engine.maySwap(c.state) && !c.nested:
+		return errElsewhere
+	case !c.engine.maySwap(c.state):
+		return resp.Error("TRYAGAIN SWAPDB cannot be part of a transaction or script while slots move")
+	}
+	return c.CheckCoversGroup()
+}
+
 // SwapDatabases exchanges two databases, in a command with AllKeys.
 func (c *Call) SwapDatabases(a, b int) {
 	c.changed = true
@@ -80,6 +102,7 @@ func (c *Call) SwapDatabases(a, b int) {
 // replaced tells all who depend on keys of these databases that any may have changed.
 func (c *Call) replaced(first, last int) {
 	c.changedAll = true
+	c.engine.countFlush()
 	c.engine.Tracker.touchedAll(&c.invalidations)
 	data := c.engine.Data
 	for key := range c.engine.Watches.in(first, last) {

@@ -77,6 +77,9 @@ type Engine struct {
 	tokenWaiters keyTable[*waiter]
 	// lastShared is the end of the last ChangedShared. It is written under all stripes.
 	lastShared server.Hold
+	// changes is nil until a proxy has read keys of several shards.
+	changes atomic.Pointer[changeCounts]
+	offers  [keyspace.StripeCount]offer
 
 	clientsMu sync.Mutex // guards clients; a leaf
 	clients   map[int64]*Client
@@ -106,6 +109,10 @@ type Hooks struct {
 	// Alarm expires the parts of a value whose alarm has come, reports and logs
 	// that as a handler would, and moves the alarm on or removes the value.
 	Alarm func(c *Call, v *keyspace.Value)
+	// Sketch emits commands that create a key with as much of its value as a view asks for.
+	Sketch func(v *keyspace.Value, view View, emit func(command []byte) error) error
+	// Source returns the script that has a SHA-1, if it is cached.
+	Source func(sha []byte) (source string, known bool)
 	// Tick runs ten times a second, with no lock held.
 	Tick func()
 }

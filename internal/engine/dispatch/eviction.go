@@ -78,6 +78,10 @@ func (x *evictor) delete(victim *evict.Victim) (allowed bool) {
 		if data.Sheltered(key.Slot()) {
 			return
 		}
+		// All keys may be reserved, by a transaction that waits for this eviction to end.
+		if allowed = !c.engine.isReserved(victim.Name); !allowed {
+			return
+		}
 		c.Counters().EvictedKeys++
 		c.retire(v, victim.Name, config.EventEvicted, "evicted")
 	})

@@ -34,13 +34,13 @@ func (x *Expiry) allowed(c *Call) bool {
 	return !c.state.Paused && x.engine.activePause() == nil && c.client.hasLease(c.state)
 }
 
-// allowedFor spares the slots in transit, which a command can reach without naming them,
+// allowedFor spares reserved keys and the slots in transit, which a command can reach without naming them,
 // and the keys whose fate a loader may yet bring.
 func (x *Expiry) allowedFor(c *Call, name []byte) bool {
 	if x.loaders.Load() > 0 && !c.Spec.Flags.Has(Write) {
 		return false
 	}
-	return x.allowed(c) && (c.state.Shelter == nil || !c.state.Shelter.Covers(slots.Of(name)))
+	return x.allowed(c) && (c.state.Shelter == nil || !c.state.Shelter.Covers(slots.Of(name))) && !x.engine.isReserved(name)
 }
 
 // survives applies a value's deadline and alarm if that is allowed, and reports whether the

@@ -44,7 +44,7 @@ func (c *Call) admitNested() error {
 			return err
 		}
 	}
-	if c.state.Transit != nil {
+	if c.state.Transit != nil && (!c.inShare || c.script != nil) {
 		return c.checkNestedKeys()
 	}
 	return nil

@@ -30,10 +30,11 @@ func (s *State) hasAllSlots() bool {
 }
 
 // CheckCoversGroup refuses a command on all keys where a session would get only one shard's
-// share of it. By itself such a command goes to every shard, but not in a transaction or script.
+// share of it. Its proxy takes such a command to every shard, but not from a script, nor SCAN from a transaction.
 func (c *Call) CheckCoversGroup() error {
-	if c.nested && c.Proxied() && !c.state.hasAllSlots() {
-		return resp.Errorf("CROSSSLOT %s covers several shards, so it cannot be part of a transaction or script. Send it by itself.", c.Spec.spoken())
+	merged := c.inShare && c.script == nil && !c.Spec.Flags.Has(Roving)
+	if c.nested && c.Proxied() && !merged && !c.state.hasAllSlots() {
+		return resp.Errorf("CROSSSLOT %s covers several shards, so it cannot run here. Send it by itself.", c.Spec.spoken())
 	}
 	return nil
 }

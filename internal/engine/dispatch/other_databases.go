@@ -48,6 +48,15 @@ func (e *Engine) selectedAfter(spec *Spec, args [][]byte, db int) int {
 	return db
 }
 
+// Databases returns those that a command which starts in db reaches with its keys, and the one that it leaves selected.
+func (e *Engine) Databases(spec *Spec, args [][]byte, db int) (reached []int, selected int) {
+	reached = append(reached, db)
+	for _, use := range e.namedDatabases(spec, args, nil) {
+		reached = append(reached, use.DB)
+	}
+	return reached, e.selectedAfter(spec, args, db)
+}
+
 // crossesDatabases reports whether a command that runs in db has keys in another one too.
 func (e *Engine) crossesDatabases(spec *Spec, args [][]byte, db int) bool {
 	for _, use := range e.namedDatabases(spec, args, nil) {

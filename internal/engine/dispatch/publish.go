@@ -14,13 +14,16 @@ import (
 // Notify publishes a keyspace event that goes with no change of its own.
 func (c *Call) Notify(name []byte, class config.Events, event string) {
 	if c.settings.NotifyKeyspaceEvents&class != 0 {
-		c.notify(name, event)
+		c.notify(name, class, event)
 	}
 }
 
-func (c *Call) notify(name []byte, event string) {
+func (c *Call) notify(name []byte, class config.Events, event string) {
 	hub, enabled := &c.engine.Hub, c.settings.NotifyKeyspaceEvents
-	if hub.Idle() || c.state.Shelter != nil && c.state.Shelter.Hidden.Has(slots.Of(name)) {
+	if c.witness != nil {
+		c.testify(name, class, event)
+	}
+	if c.quiet || hub.Idle() || c.state.Shelter != nil && c.state.Shelter.Hidden.Has(slots.Of(name)) {
 		return
 	}
 	db, name := c.DB(), bytes.Clone(name)

@@ -20,8 +20,13 @@ func (w *waiter) reminded() <-chan time.Time {
 	return w.reminder.C
 }
 
-// anyKey returns a key whose serving gives the waiter a turn, after those who have waited longer.
-func (w *waiter) anyKey() readyKeys { return readyKeys{w.listings[0].key} }
+// keys returns those whose serving gives the waiter a turn, after those who have waited longer.
+func (w *waiter) keys() (keys readyKeys) {
+	for _, listing := range w.listings[:len(w.Keys)] {
+		keys = append(keys, listing.key)
+	}
+	return keys
+}
 
 // ChangedForWaiters is ChangedQuietly for bookkeeping that blocked clients must learn of.
 func (c *Call) ChangedForWaiters(name []byte) {

@@ -53,8 +53,8 @@ func (t *Table) ResolveOffered(args [][]byte) *Spec {
 	return t.Resolve(args)
 }
 
-// asOffered undoes restoreName, in a copy.
-func (t *Table) asOffered(args [][]byte) [][]byte {
+// AsOffered undoes restoreName, in a copy.
+func (t *Table) AsOffered(args [][]byte) [][]byte {
 	own := lookup(t.byName, args[0])
 	for name, spec := range t.renamed {
 		if spec == own {

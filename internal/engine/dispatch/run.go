@@ -35,9 +35,6 @@ func (cl *Client) Run(command resp.Command) {
 	} else {
 		err = cl.screen(p, command.Args)
 	}
-	if cl.session != nil && err == nil {
-		err = cl.session.refusal
-	}
 	switch {
 	case err != nil:
 		cl.breakChain()
@@ -93,21 +90,41 @@ func (cl *Client) execute(p *plan, raw []byte) {
 	if err == nil && len(cl.call.ready) == 0 && cl.call.replyAfter == nil {
 		return
 	}
-	var patience time.Time
-	for errors.Is(err, errPaused) || errors.Is(err, errNoLease) {
-		if cl.session != nil && cl.session.defers() {
-			return
-		}
-		if err = cl.awaitAdmission(p, &patience); err != nil {
-			cl.reject(err)
-			return
-		}
-		err = cl.attempt(p, raw)
-	}
-	if errors.Is(err, errBlocked) {
+	if errors.Is(cl.persist(p, raw, err), errBlocked) {
 		cl.park(p, raw)
 	}
 	cl.serveWaiters()
+	cl.awaitReplyAfter()
+}
+
+// persist goes on with a command after its first attempt, for as long as it is held back.
+func (cl *Client) persist(p *plan, raw []byte, err error) error {
+	defer cl.leaveQueue()
+	var patience, until time.Time
+	for isHeldBack(err) {
+		if cl.session != nil && cl.session.defers() {
+			return nil
+		}
+		if errors.Is(err, errReserved) {
+			err = cl.awaitTurn(&until)
+		} else {
+			cl.leaveQueue()
+			err = cl.awaitAdmission(p, &patience)
+		}
+		if err != nil {
+			cl.reject(err)
+			return nil
+		}
+		err = cl.attempt(p, raw)
+	}
+	return err
+}
+
+func isHeldBack(err error) bool {
+	return errors.Is(err, errPaused) || errors.Is(err, errNoLease) || errors.Is(err, errReserved)
+}
+
+func (cl *Client) awaitReplyAfter() {
 	if done := cl.call.replyAfter; done != nil {
 		cl.call.replyAfter = nil
 		cl.EndBatch() // Replicas and the AOF do not wait with this client.
@@ -129,10 +146,14 @@ func (cl *Client) attempt(p *plan, raw []byte) error {
 	if state != c.state {
 		cl.payLog() // What is owed belongs to the state that admitted it.
 	}
-	if err := cl.admit(&p.demand, state); err != nil {
+	err := cl.admit(&p.demand, state)
+	if err == nil && !cl.engine.Receipts.Reservations.Idle() && !cl.mayPassReservations(p, state) {
+		err = errReserved
+	}
+	if err != nil {
 		cl.payLog()
 		cl.engine.Data.Unlock(p.stripes)
-		if errors.Is(err, errPaused) || errors.Is(err, errNoLease) {
+		if isHeldBack(err) {
 			return err
 		}
 		cl.reject(err)
@@ -146,7 +167,7 @@ func (cl *Client) attempt(p *plan, raw []byte) error {
 			return nil
 		}
 	}
-	err := c.run(p.flags)
+	err = c.run(p.flags)
 	brief := err == nil && c.wasBrief(raw)
 	chained := (brief || p.flags.Has(Scripting)) && cl.extendChain(brief)
 	if len(c.ready) > 0 && !errors.Is(err, errBlocked) {
@@ -195,7 +216,10 @@ func (c *Call) finish(err error, duration time.Duration) {
 	outcome := stats.Succeeded
 	if err != nil {
 		outcome = stats.Failed
-		c.fail(err)
+		// The end of an Await is no call.
+		if c.fail(err); errors.Is(err, errReady) {
+			return
+		}
 	}
 	c.client.stats.Record(c.Spec.number, outcome, duration)
 	c.client.batch.finished++

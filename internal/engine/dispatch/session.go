@@ -18,6 +18,9 @@ type Term struct {
 	Gate *log.Gate
 	// Backlog returns the link's output that is on its way, and its replies that are not yet.
 	Backlog func() (leaving, waiting int64)
+	// AwaitInSync returns nil once the in-sync set has the log up to an offset. Break ends the link.
+	AwaitInSync func(log.Offset) error
+	Break       func()
 }
 
 // A Session runs the frames of a client that came through a proxy. One goroutine at a time has it.
@@ -39,8 +42,9 @@ type Session struct {
 	waited   time.Duration
 	// subscriptions is the count of their changes before the frame.
 	subscriptions uint64
-	// refusal is the proxy's own, for the command after those.
-	refusal, pendingRefusal error
+	step          step
+	// standsIn says that it is the node's own.
+	standsIn bool
 
 	// writeRefused says that the running script has tried to write to a master that takes no writes for now.
 	writeRefused bool
@@ -72,30 +76,41 @@ func (e *Engine) OpenSession(conn *server.Conn, term Term, send func(server.Hold
 }
 
 // Close releases all that the session holds.
-func (s *Session) Close() { s.client.Close() }
+func (s *Session) Close() {
+	s.client.engine.Receipts.Reservations.Abandon(session.Attempt{Account: s.term.Account, Frame: s.step.logged})
+	s.client.Close()
+}
 
 // Rest lets go of an idle session's buffers.
 func (s *Session) Rest() {
 	s.input, s.commands, s.client.Conn.Reply.Buffer = resp.Reader{}, nil, nil
-	s.receipt, s.joined = nil, nil
+	s.receipt, s.joined, s.step = nil, nil, step{logged: s.step.logged}
 	s.client.Rest()
 }
 
 // Load returns the room for a frame's commands.
-func (s *Session) Load(size int) []byte { return s.input.Load(size) }
+func (s *Session) Load(size int) []byte {
+	s.step.body = s.input.Load(size)
+	return s.step.body
+}
 
 // Plan follows Load, and starts loading the frame's keys. It does not wait.
 func (s *Session) Plan(run *session.Message) {
 	cl := s.client
 	s.progress.Begin(s.term.Account, run)
-	s.frame, s.replayed, s.layout, s.waited, s.pendingRefusal = run.Frame, run.Count, run.Layout, run.Waited, nil
-	if s.subscriptions = cl.Subscriber.Changes(); len(run.Note) > 0 {
-		s.pendingRefusal = redirection{resp.Error(run.Note)}
+	s.frame, s.replayed, s.layout, s.waited = run.Frame, run.Count, run.Layout, run.Waited
+	if s.subscriptions = cl.Subscriber.Changes(); run.Flags&session.Lost != 0 {
+		cl.transaction.outdated.Store(true)
 	}
 	if cl.asking = 0; run.Flags&session.Asking != 0 {
 		cl.asking = 1
 	}
 	cl.Conn.BeginCarried(s.input.Buffered(), run.Flags&session.Bare != 0)
+	if run.Kind.IsStep() {
+		s.step.kind, s.step.note, s.step.executes, s.step.ends = run.Kind, slices.Clone(run.Note), run.Count > 0, false
+		return
+	}
+	s.step.kind, s.step.body = 0, nil
 	s.planBatch()
 }
 
@@ -112,7 +127,13 @@ func (s *Session) Anticipate() { s.client.Anticipate() }
 // Run runs the frame as far as it can. Answer must follow.
 func (s *Session) Run() {
 	conn := s.client.Conn
-	for s.ended = conn.Closed(); !s.ended && len(s.commands) > 0; s.planBatch() {
+	if s.ended = conn.Closed(); s.step.kind != 0 {
+		if !s.ended {
+			s.takeStep()
+		}
+		return
+	}
+	for ; !s.ended && len(s.commands) > 0; s.planBatch() {
 		if s.ended = !s.runBatch(); s.ended || s.progress.Stopped() {
 			return
 		}
@@ -128,7 +149,11 @@ func (s *Session) Run() {
 func (s *Session) Answer(send func(server.Hold, *session.Message)) {
 	conn := s.client.Conn
 	s.input.Load(0)
-	m := s.progress.Answer(conn.Reply.Buffer, s.stateToAnswer())
+	var state session.State
+	if s.step.note = nil; s.step.kind == 0 || s.step.ends {
+		state = s.stateToAnswer()
+	}
+	m := s.progress.Answer(conn.Reply.Buffer, state)
 	conn.EndCarried(func(hold server.Hold) {
 		if conn.Closed() {
 			m.Count, m.Body = 0, nil
@@ -150,7 +175,7 @@ func (s *Session) runBatch() (open bool) {
 	defer cl.EndBatch()
 	for i, command := range s.commands {
 		if s.replayed > 0 {
-			s.replayed, s.refusal = s.replayed-1, nil
+			s.replayed--
 			cl.Run(command)
 			reply.Rewind(0)
 			continue
@@ -162,7 +187,6 @@ func (s *Session) runBatch() (open bool) {
 		if !s.progress.Admits(flags.Has(Write|MayReplicate|ChangesCache|RunsQueue), len(reply.Buffer)) {
 			break
 		}
-		s.refusal, s.pendingRefusal = s.pendingRefusal, nil
 		cl.Run(command)
 		s.progress.Ran(len(reply.Buffer))
 		if !cl.Conn.BetweenCarried() {
@@ -242,7 +266,7 @@ func (s *Session) announceWait() {
 	if cl.call.Spec.Flags.Has(Blocking) && s.progress.Count() == 0 && cl.waiting.Load() == nil {
 		m.Flags = session.Blocked
 	}
-	if cl.blockedOn != nil {
+	if cl.blockedOn != nil && s.step.kind == 0 {
 		m.Body = cl.call.pinned()
 	}
 	s.send(cl.Conn.Awaited(), &m)
@@ -253,13 +277,13 @@ func (c *Call) pinned() []byte {
 	table := &c.engine.Table
 	var wrapper [][]byte
 	if c.wrapped() {
-		wrapper = table.asOffered(c.once.words[:onceWords])
+		wrapper = table.AsOffered(c.once.words[:onceWords])
 	}
 	if !table.Resolve(c.Args).Flags.Has(ReadOnly) {
 		return nil
 	}
 	var w resp.Writer
-	w.Command(slices.Concat(wrapper, table.asOffered(c.Args))...)
+	w.Command(slices.Concat(wrapper, table.AsOffered(c.Args))...)
 	return w.Buffer
 }
 
@@ -279,6 +303,11 @@ func (s *Session) Prime(source []byte, keep func(prepared any)) {
 		}
 		return
 	}
+}
+
+// RecordAlone is Record while no command runs.
+func (e *Engine) RecordAlone(gate *log.Gate, write func(add func(session.Record))) (done bool) {
+	return e.record(keyspace.AllStripes, gate, write)
 }
 
 // Record lets write add records to the Receipts and the log, unless a term is over or takes no writes now.

@@ -37,9 +37,9 @@ func (s *Session) turnsAway(err error) bool {
 	// A script can return any text.
 	if errors.Is(err, ErrRoleChanged) && c.Spec.Flags.Has(Blocking) {
 		err = errLeaderless
-	} else if open, ok := errors.AsType[redirection](err); ok && s.refusal == nil {
+	} else if open, ok := errors.AsType[redirection](err); ok {
 		// The slot is open, and its keys move one by one.
-		if err = errElsewhere; strings.HasPrefix(open.Error(), "ASK ") {
+		if err = errElsewhere; strings.HasPrefix(open.Error(), "ASK ") && s.step.kind == 0 {
 			err, refusal.Slot = detour{session.Ask, errStillMoving}, s.client.batch.plans[s.client.batch.next-1].slot
 		}
 	}

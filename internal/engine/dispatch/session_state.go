@@ -81,7 +81,7 @@ func (s *Session) outline(replies ReplyMode, caching bool) outline {
 	trait(session.Broadcast, tracking.Broadcast)
 	trait(session.Redirects, tracking.Redirect != 0)
 	trait(session.Muted, replies != RepliesOn)
-	if !t.spoiled {
+	if trait(session.Spoiled, t.spoiled); !t.spoiled {
 		o.queued = len(t.queue)
 	}
 	return o
@@ -153,6 +153,9 @@ func (s *Session) Attach(m *session.Message) error {
 	state, lost := session.State(m.Note), m.Flags&session.Lost != 0
 	traits, queued, text := state.Parts()
 	if len(text) == 0 {
+		// The proxy may have passed over what a step has answered.
+		cl.transaction.Discard()
+		s.memory.unanswered = s.memory.state != nil
 		return nil
 	}
 	var d details
@@ -203,13 +206,12 @@ func (s *Session) resumeTracking(traits session.Traits, d *details) {
 	s.client.Track(tracking)
 }
 
-// resumeTransaction leaves the queue empty. Unless this node has had the watches all along, EXEC must take them to have changed.
+// resumeTransaction leaves the queue empty. The proxy knows whether each shard has had its watches all along.
 func (s *Session) resumeTransaction(traits session.Traits, d *details) {
 	t := &s.client.transaction
 	if t.dropQueue(); t.watchedIn != d.WatchedIn {
 		t.Unwatch()
 		t.watchedIn = d.WatchedIn
-		t.outdated.Store(d.WatchedIn != 0)
 	}
 	if t.spoiled = d.Spoiled; traits.Has(session.InMulti) {
 		t.Begin()

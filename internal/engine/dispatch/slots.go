@@ -60,6 +60,7 @@ func (c *Call) dropSlots(first, last int, set *slots.Set) <-chan struct{} {
 	e := c.engine
 	keys, freed := e.Data.DropSlots(first, last, set)
 	c.client.stats.Changes += int64(keys)
+	e.countFlush()
 	if e.Hooks.SlotsDropped != nil && (keys > 0 || c.nested) {
 		e.Hooks.SlotsDropped()
 	}

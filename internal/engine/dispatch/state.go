@@ -43,6 +43,8 @@ type State struct {
 	RefuseWrites error
 	// HasReplicas says that a failover, or a replica's return, may end that. Sessions wait for it.
 	HasReplicas bool
+	// Async says that the gate does not wait for the in-sync set.
+	Async bool
 	// NoTokens refuses HOLDFAST ONCE, in a group with members that would not keep its tokens.
 	NoTokens bool
 	// WasMaster closes a connection after its READONLY error, unless it has sent READONLY.

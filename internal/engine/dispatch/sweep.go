@@ -69,6 +69,10 @@ func (s *sweep) step() (examined, due int, done bool) {
 			s.client.profile.DB = s.db
 			var finished bool
 			examined, finished = e.Data.VisitDue(s.db, s.stripe, c.Now()-1, func(v *keyspace.Value) {
+				if e.isReserved(v.Key()) {
+					v.StaysDue()
+					return
+				}
 				due++
 				// That it may expire is decided, whatever has changed since. Each is an entry of its own in the log.
 				c.scratch = c.scratch[:0]

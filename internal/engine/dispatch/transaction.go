@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"sync/atomic"
 
 	"github.com/holdfast-kv/holdfast/internal/base/pace"
@@ -19,7 +20,7 @@ type Transaction struct {
 	watches map[dbKey]*watch
 	// slots has those of the queue and the watched keys, for a session in a cluster.
 	slots []slots.Slot
-	// watchedIn is the frame of a session's last WATCH.
+	// watchedIn is the frame of a session's first WATCH, at any shard.
 	watchedIn session.Frame
 	// spoiled says that a command was refused while it was being queued.
 	spoiled bool
@@ -61,7 +62,7 @@ func (t *Transaction) Watch(name []byte) {
 	t.watches[key] = w
 	t.demand.stripes |= keyspace.StripeOf(slot)
 	if s := t.client.session; s != nil {
-		t.watchedIn, t.slots = s.frame, append(t.slots, slot)
+		t.watchedIn, t.slots = cmp.Or(t.watchedIn, s.frame), append(t.slots, slot)
 	}
 	c.client.Update(func(p *Profile) { p.Watched++ })
 	c.Forget()
@@ -160,16 +161,11 @@ func (t *Transaction) admit(d demand) error {
 	return cl.refusal(&d, state)
 }
 
-// Exec runs the queued commands, for a command with RunsQueue.
-func (t *Transaction) Exec() error {
+const errSpoiled = resp.Error("EXECABORT Transaction discarded because of previous errors.")
+
+// watchesHold comes under the stripes of the watched keys.
+func (t *Transaction) watchesHold() bool {
 	c := &t.client.call
-	if !t.Begun() {
-		return resp.Error("ERR EXEC without MULTI")
-	}
-	defer t.Discard()
-	if t.spoiled {
-		return resp.Error("EXECABORT Transaction discarded because of previous errors.")
-	}
 	for key, w := range t.watches {
 		c.In(key.db, func() {
 			if c.Peek([]byte(key.name)) == nil {
@@ -178,7 +174,20 @@ func (t *Transaction) Exec() error {
 		})
 		c.Forget()
 	}
-	if t.outdated.Load() {
+	return !t.outdated.Load()
+}
+
+// Exec runs the queued commands, for a command with RunsQueue.
+func (t *Transaction) Exec() error {
+	c := &t.client.call
+	if !t.Begun() {
+		return resp.Error("ERR EXEC without MULTI")
+	}
+	defer t.Discard()
+	if t.spoiled {
+		return errSpoiled
+	}
+	if !t.watchesHold() {
 		c.Reply.NullArray()
 		return nil
 	}

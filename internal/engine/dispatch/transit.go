@@ -142,7 +142,8 @@ func (c *Call) checkNestedKeys() error {
 		used, open := dbKey{c.DB(), string(name)}, t.Migrating[slot] != nil || t.Importing[slot]
 		_, settled := c.settledKeys[used]
 		switch {
-		case has(t.Held, slot):
+		// A move waits for the reservation of a share.
+		case has(t.Held, slot) && !(c.inShare && has(c.state.Owned, slot)):
 			return errMoving
 		case open && c.engine.crossesDatabases(c.Spec, c.Args, c.DB()):
 			return errTryAgain

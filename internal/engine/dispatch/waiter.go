@@ -105,8 +105,9 @@ func (cl *Client) park(p *plan, raw []byte) {
 				break
 			}
 			var retry <-chan time.Time
+			var released <-chan struct{}
 			if w.held {
-				retry = time.After(heldRetry)
+				retry, released = time.After(heldRetry), cl.turn.Ready
 			}
 			w.mu.Unlock()
 			if len(ready) > 0 {
@@ -119,8 +120,9 @@ func (cl *Client) park(p *plan, raw []byte) {
 			case <-w.nudge:
 			case <-changed:
 			case <-retry:
+			case <-released:
 			case <-w.reminded():
-				ready = w.anyKey()
+				ready = w.keys()
 			case <-timeout:
 				cause, timedOut = context.DeadlineExceeded, true
 			case <-ctx.Done():
@@ -172,6 +174,7 @@ func (w *waiter) end(cause error) {
 
 func (w *waiter) finish() {
 	w.done = true
+	w.client.leaveQueue()
 	w.client.waiting.Store(nil)
 	w.client.engine.Blocker.delist(w)
 }

@@ -10,14 +10,18 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/engine/admin"
 	"github.com/holdfast-kv/holdfast/internal/engine/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/engine/merge"
+	"github.com/holdfast-kv/holdfast/internal/engine/span"
 	"github.com/holdfast-kv/holdfast/internal/protocol/session"
 	"github.com/holdfast-kv/holdfast/internal/writelog/log"
 )
 
 // A catalog is the nodes' table of commands, and what follows from it for a proxy. It never changes.
 type catalog struct {
-	renames [][]string
-	table   *dispatch.Table
+	renames   [][]string
+	databases int
+	// engine has no data.
+	engine *dispatch.Engine
+	table  *dispatch.Table
 	// kinds goes by the commands' numbers.
 	kinds []kind
 }
@@ -45,19 +49,27 @@ func (k kind) once() kind {
 // unknownKind goes to any master, which refuses it unless it is of a later release.
 var unknownKind = kind{Command: session.Command{Writes: true}}
 
-// newCatalog takes the rename-command lines that a node has accepted.
-func newCatalog(renames [][]string) *catalog {
-	engine := dispatch.New(config.NewLive(config.Default[config.Node]()), log.New(1), slog.New(slog.DiscardHandler))
-	defer engine.Close()
+// newEngine returns one with all commands, that never starts.
+func newEngine(databases int) *dispatch.Engine {
+	settings := config.Default[config.Node]()
+	settings.Databases, settings.AppendOnly, settings.DisableHugePages, settings.NotifyKeyspaceEvents = databases, false, true, ^config.Events(0)
+	engine := dispatch.New(config.NewLive(settings), log.New(1), slog.New(slog.DiscardHandler))
 	if err := admin.Install(engine, admin.Roles{}.Extend(admin.Node{})); err != nil {
 		panic("forward: the default settings are refused: " + err.Error())
 	}
-	c := &catalog{renames: renames, table: &engine.Table}
+	return engine
+}
+
+// newCatalog takes the rename-command lines that a node has accepted, and the number of its databases.
+func newCatalog(renames [][]string, databases int) *catalog {
+	engine := newEngine(databases)
+	defer engine.Close()
+	c := &catalog{renames: renames, databases: databases, engine: engine, table: &engine.Table}
 	// It fails if the node, being of a later release, renames a command that this one lacks. The lines after that one then go to any master.
 	_ = c.table.Rename(slices.DeleteFunc(slices.Clone(renames), func(line []string) bool { return len(line) != 2 }))
 	for _, spec := range c.table.All() {
 		c.kinds = append(c.kinds, kind{
-			Command: session.Command{Reach: reachOf(spec), Role: roleOf(spec), Writes: spec.Flags.Has(mayLog)},
+			Command: session.Command{Reach: reachOf(spec), Role: roleOf(spec), Writes: spec.Flags.Has(mayLog), Joins: span.Joining(spec)},
 			script:  scriptUses[spec.FullName()],
 			showsID: spec.FullName() == "client|id",
 		})
@@ -117,9 +129,10 @@ func roleOf(spec *dispatch.Spec) session.Role {
 	return session.Plain
 }
 
-// followRenames makes the catalog that of a master.
-func (f *Forwarder) followRenames(renames [][]string) {
-	if !slices.EqualFunc(renames, f.catalog.Load().renames, slices.Equal) {
-		f.catalog.Store(newCatalog(renames))
+// followMaster makes the catalog that of a master.
+func (f *Forwarder) followMaster(reception session.Reception) {
+	databases := max(reception.Databases, 1)
+	if known := f.catalog.Load(); databases != known.databases || !slices.EqualFunc(reception.Renames, known.renames, slices.Equal) {
+		f.catalog.Store(newCatalog(reception.Renames, databases))
 	}
 }

@@ -81,7 +81,7 @@ func (l *lane) Backlogged(to *session.Link, frameBytes int) bool {
 // Send implements session.Outlet.
 func (l *lane) Send(to *session.Link, s *session.Session, m *session.Message) {
 	c := to.Driver.(*connection)
-	if m.Kind == session.Run {
+	if m.Kind == session.Run || m.Kind.IsStep() {
 		c.prime(s.Driver.(*client))
 	}
 	c.writer.Add(m)
@@ -131,7 +131,7 @@ func (c *connection) greet() error {
 	if err := c.reader.Expect(session.Welcome, &reception); err != nil {
 		return err
 	}
-	f.followRenames(reception.Renames)
+	f.followMaster(reception)
 	f.noteFlags(c.reader.Message.Flags)
 	c.lane.mu.Lock()
 	c.scriptsBefore = f.scripts.count()

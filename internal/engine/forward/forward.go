@@ -45,6 +45,8 @@ type Forwarder struct {
 	catalog atomic.Pointer[catalog]
 	scripts scriptCache
 	pool    server.Pool
+	// scratches has those that are free.
+	scratches chan scratch
 
 	precedence session.Precedence
 	// hurried receives a token when the lanes are to tick early.
@@ -76,7 +78,11 @@ func New(c Config) *Forwarder {
 	}
 	f.noteLinked = sync.OnceFunc(func() { close(f.linked) })
 	f.ctx, f.stop = context.WithCancel(context.Background())
-	f.catalog.Store(newCatalog(nil))
+	f.catalog.Store(newCatalog(nil, config.Default[config.Node]().Databases))
+	f.scratches = make(chan scratch, maxScratches)
+	for range maxScratches {
+		f.scratches <- scratch{}
+	}
 	for range min(runtime.GOMAXPROCS(0), maxLanes) {
 		f.lanes = append(f.lanes, newLane(f))
 	}
@@ -187,6 +193,9 @@ func (f *Forwarder) Close() {
 	// A lane starts no goroutine once it has seen that.
 	f.eachLane(func(*lane) {})
 	f.running.Wait()
+	for len(f.scratches) > 0 {
+		(<-f.scratches).close()
+	}
 }
 
 // Stats describe a proxy.
@@ -198,6 +207,8 @@ type Stats struct {
 	// The rest are totals. Recovered counts the replies that came from receipts.
 	Commands, Recovered, Resent, TimedOut                       int64
 	ClosedInDoubt, ClosedSubscribers, LinksLost, EvictedClients int64
+	// Crossed counts the commands, transactions and pipelines that went to several shards as one.
+	Crossed int64
 	// Problem says why a shard has no link, if that is known.
 	Problem string
 }
@@ -213,6 +224,7 @@ func (f *Forwarder) Stats() Stats {
 		counts := &l.router.Counts
 		s.Held += int64(l.router.Held())
 		s.Commands, s.Recovered, s.Resent = s.Commands+counts.Commands, s.Recovered+counts.Recovered, s.Resent+counts.Resent
+		s.Crossed += counts.Crossed
 		s.TimedOut, s.LinksLost = s.TimedOut+counts.TimedOut, s.LinksLost+counts.LinksLost
 		s.ClosedInDoubt, s.ClosedSubscribers = s.ClosedInDoubt+counts.InDoubt, s.ClosedSubscribers+counts.MissedMessages
 	})

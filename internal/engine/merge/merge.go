@@ -22,10 +22,10 @@ func Of(spec *dispatch.Spec) Func { return byName[spec.FullName()] }
 // byName never changes. Users and functions are not in it, since one master changes those for its whole group.
 var byName = map[string]Func{
 	"dbsize": all(sum), "keys": unlessFailed(joinArrays), "randomkey": all(anyKey),
-	"flushall": first, "flushdb": first,
+	"flushall": first, "flushdb": first, "swapdb": first,
 
 	"script|load": first, "script|flush": first, "script|exists": all(least),
-	"script|kill": kill, "function|kill": kill, "function|stats": all(functionStats),
+	"script|kill": anySuccess, "function|kill": anySuccess, "function|stats": all(functionStats),
 
 	"subscribe": first, "psubscribe": first, "ssubscribe": first, "monitor": first,
 	"unsubscribe": first, "punsubscribe": first, "sunsubscribe": first,
@@ -34,7 +34,9 @@ var byName = map[string]Func{
 	"pubsub|channels": all(union), "pubsub|shardchannels": all(union),
 
 	"client|list": all(clientList), "client|kill": some(most), "client|unblock": all(most),
-	"client|pause": first, "client|unpause": first, "client|tracking": first,
+	"client|pause": first, "client|unpause": first,
+	// The client that it redirects to may not have reached every shard yet. Those take up the state afterwards.
+	"client|tracking": anySuccess,
 
 	"wait": all(least), "waitaof": all(least),
 	"save": first, "bgsave": first, "bgrewriteaof": first, "lastsave": all(least),
@@ -89,8 +91,8 @@ func some(combine combiner) Func {
 	}
 }
 
-// kill prefers a success, and then any error to that of a shard which runs no script.
-func kill(w *resp.Writer, _ [][]byte, replies [][]byte) {
+// anySuccess prefers a success, and then any error to that of a shard which runs no script.
+func anySuccess(w *resp.Writer, _ [][]byte, replies [][]byte) {
 	chosen := slices.IndexFunc(replies, func(reply []byte) bool { return !isError(reply) })
 	if chosen < 0 {
 		chosen = slices.IndexFunc(replies, func(reply []byte) bool { return !bytes.HasPrefix(reply, []byte("-NOTBUSY")) })

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/base/clock"
+	"github.com/holdfast-kv/holdfast/internal/base/topology"
 	"github.com/holdfast-kv/holdfast/internal/base/wakeup"
 	"github.com/holdfast-kv/holdfast/internal/engine/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/lua/script"
@@ -38,6 +39,14 @@ type Host struct {
 	Server  *server.Server
 	Scripts *script.Engine
 	Logger  *slog.Logger
+	Client  *control.Client
+	// Led returns the topology that the engine obeys, and the shard of which the node is master there, or nil.
+	Led func() (*topology.Group, *topology.Shard)
+	// AwaitInSync returns nil once the in-sync set has the log up to an offset, in either commit mode.
+	AwaitInSync func(context.Context, log.Offset) error
+
+	// standIns carries the sessions that apply parts in place of a proxy's.
+	standIns *server.Carrier
 
 	mu   sync.Mutex // guards door; it comes after the stripes
 	door *session.Door[*tunnel]
@@ -46,11 +55,16 @@ type Host struct {
 // Handle has a control port take links.
 func (h *Host) Handle(listener *control.Listener) {
 	h.door = session.NewDoor[*tunnel](&h.Engine.Receipts)
+	h.standIns = h.Server.NewCarrier(nil, nil)
 	listener.HandleStream(link.Stream, h.serve)
+	errandCall.Handle(listener, h.answerErrand)
 }
 
-// Run closes the accounts of proxies that are gone, until ctx ends.
+// Run closes the accounts of proxies that are gone, and ends their attempts, until ctx ends.
 func (h *Host) Run(ctx context.Context) {
+	var errands sync.WaitGroup
+	defer errands.Wait()
+	errands.Go(func() { h.runErrands(ctx) })
 	wakeup.Every(ctx, time.Second, func() {
 		state := h.Engine.State()
 		if accounts, _, _ := h.Engine.Receipts.Size(); state.Gate == nil || accounts == 0 {
@@ -130,7 +144,7 @@ func (h *Host) receive(t *tunnel) (reception session.Reception, err error) {
 	if errors.Is(err, log.ErrDropped) && h.Engine.State().RefuseWrites != nil && t.leased() {
 		err = nil
 	}
-	reception.Renames = h.Engine.Settings.Get().Renames
+	reception.Renames, reception.Databases = h.Engine.Settings.Get().Renames, h.Engine.Data.Databases()
 	return reception, err
 }
 
@@ -150,7 +164,8 @@ func (h *Host) admit(t *tunnel) error {
 	var fenced *tunnel
 	err := errors.New("this node is no master")
 	if state.Gate != nil {
-		t.term = dispatch.Term{Account: t.greeting.Account, Gate: state.Gate, Backlog: t.backlog}
+		t.term = dispatch.Term{Account: t.greeting.Account, Gate: state.Gate, Backlog: t.backlog, Break: t.close}
+		t.term.AwaitInSync = func(offset log.Offset) error { return h.AwaitInSync(t.ctx, offset) }
 		fenced, err = h.doorOf(state).Admit(t.greeting, t)
 	}
 	h.mu.Unlock()

@@ -179,7 +179,10 @@ func (t *tunnel) stop(m *session.Message) {
 	case s == nil:
 	case m.Kind == session.Detach:
 		s.conn.Close()
-	case m.Frame == s.frame && s.session != nil:
+	case m.Frame != s.frame || s.session == nil:
+	case m.Kind == session.Recall:
+		s.session.Recall()
+	default:
 		s.session.Interrupt()
 	}
 }

@@ -21,6 +21,8 @@ import (
 const (
 	// maxRoundFrames bounds the frames whose keys are prefetched together.
 	maxRoundFrames = 64
+	// maxForgets bounds such messages that wait for a stripe.
+	maxForgets = 256
 	// beatsInSilence is how often a master shows that it serves, in the time that its proxy waits for that.
 	beatsInSilence = 8
 	// restInterval is how long a session is idle, at least, before it gives up its buffers.
@@ -51,7 +53,8 @@ type tunnel struct {
 	// running counts the reading, and the sessions that have not been released.
 	running sync.WaitGroup
 	// beats has the latest Beat that has not been acted on.
-	beats chan session.Message
+	beats   chan session.Message
+	forgets chan session.Message
 	// sealDue receives a token when an inquiry is put off. seal is the end of the session.Seal, or nil.
 	sealDue chan struct{}
 	seal    atomic.Pointer[log.Offset]
@@ -66,6 +69,7 @@ func newTunnel(ctx context.Context, h *Host, conn net.Conn) *tunnel {
 	t := &tunnel{
 		host: h, conn: conn, reader: link.NewReader(conn), writer: link.NewWriter(conn),
 		ended: make(chan struct{}), beats: make(chan session.Message, 1), sealDue: make(chan struct{}, 1), seats: map[session.ID]*seat{},
+		forgets: make(chan session.Message, maxForgets),
 	}
 	t.held.init()
 	t.ctx, t.cancel = context.WithCancel(ctx)
@@ -153,7 +157,7 @@ func (t *tunnel) runRound() bool {
 }
 
 func (t *tunnel) take(m *session.Message) error {
-	if m.Kind == session.Run {
+	if m.Kind == session.Run || m.Kind.IsStep() {
 		return t.plan(m)
 	}
 	if err := t.reader.ReadBody(); err != nil {
@@ -171,7 +175,12 @@ func (t *tunnel) take(m *session.Message) error {
 		}
 	case session.Prime:
 		t.prime(m)
-	case session.Interrupt, session.Detach:
+	case session.Forget:
+		select {
+		case t.forgets <- session.Message{Body: slices.Clone(m.Body)}:
+		default: // The shards then settle it among themselves.
+		}
+	case session.Interrupt, session.Recall, session.Detach:
 		t.stop(m)
 	}
 	return nil
@@ -182,7 +191,11 @@ func (t *tunnel) inquire(m *session.Message) {
 	state := t.host.Engine.State()
 	committed := t.term.Gate.Passed(t.earlier) && state.RefuseWrites == nil && !state.Paused && t.leased()
 	seal := t.seal.Load()
-	answer := t.host.Engine.Receipts.Answer(t.term.Account, m, committed, seal != nil && t.term.Gate.Passed(*seal))
+	now, cancel := context.WithCancel(t.ctx)
+	cancel()
+	answer := t.host.Engine.Receipts.Answer(t.term.Account, m, session.Standing{
+		Committed: committed, InSync: t.host.AwaitInSync(now, t.earlier) == nil, Sealed: seal != nil && t.term.Gate.Passed(*seal),
+	})
 	if t.writer.Add(&answer); answer.Outcome == session.Later {
 		wakeup.Nudge(t.sealDue)
 	}
@@ -198,6 +211,10 @@ func (t *tunnel) logRecords() {
 			if t.seal.Load() == nil && engine.Record(t.term.Gate, func(add func(session.Record)) { add(session.Seal(t.term.Account)) }) {
 				engine.Log.Wake()
 				t.seal.Store(new(engine.Log.End()))
+			}
+		case forget := <-t.forgets:
+			if record := engine.Receipts.Reservations.Forget(t.term.Account, &forget); record != nil {
+				engine.Record(t.term.Gate, func(add func(session.Record)) { add(record) })
 			}
 		case beat := <-t.beats:
 			if record := engine.Receipts.Release(t.term.Account, &beat); record != nil {

@@ -1,6 +1,7 @@
 package tunnel
 
 import (
+	"context"
 	"log/slog"
 	"net"
 	"testing"
@@ -31,7 +32,7 @@ func TestOnlyAMasterThatTakesWritesAnswersFromAReceipt(t *testing.T) {
 	gate.Open()
 	lease.Set(clock.Never)
 	near, far := net.Pipe()
-	reader, tunnel := link.NewReader(far), newTunnel(t.Context(), &Host{Engine: engine}, near)
+	reader, tunnel := link.NewReader(far), newTunnel(t.Context(), &Host{Engine: engine, AwaitInSync: func(context.Context, log.Offset) error { return nil }}, near)
 	defer tunnel.close()
 	tunnel.term = dispatch.Term{Account: account, Gate: gate}
 	for name, state := range map[string]dispatch.State{

@@ -270,6 +270,9 @@ func (m *Mover) answerSlotEmpty(ctx context.Context, request message.SlotEmptyRe
 	if err := m.Engine.AwaitWritable(ctx); err != nil {
 		return false, err
 	}
+	if err := m.drain(ctx, slots.SetOf(slots.Range{First: request.Slot, Last: request.Slot})); err != nil {
+		return false, err
+	}
 	data, stripe := m.Engine.Data, keyspace.StripeOf(request.Slot)
 	data.Lock(stripe)
 	keys, kept := data.SlotSize(request.Slot), m.Engine.ViewTokens(new(slots.SetOf(slots.Range{First: request.Slot, Last: request.Slot})))

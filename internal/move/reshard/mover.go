@@ -14,6 +14,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/base/wakeup"
 	"github.com/holdfast-kv/holdfast/internal/engine/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/network/control"
+	"github.com/holdfast-kv/holdfast/internal/protocol/commit"
 	"github.com/holdfast-kv/holdfast/internal/protocol/migration"
 	"github.com/holdfast-kv/holdfast/internal/writelog/log"
 	"github.com/holdfast-kv/holdfast/slots"
@@ -125,6 +126,25 @@ func (m *Mover) await(ctx context.Context, done func(migration.View) bool) (migr
 		}
 	}
 	return migration.View{}, context.Cause(ctx)
+}
+
+// drain waits for the transactions across shards that have begun on some slots. Clients may be
+// waiting meanwhile, so it gets no longer than a silent replica does.
+func (m *Mover) drain(ctx context.Context, set slots.Set) error {
+	patience := commit.Policy{DownAfter: m.currentView().Group.DownAfter}.DropAfter()
+	ctx, cancel := context.WithTimeoutCause(ctx, patience, errors.New("a transaction across shards has not ended"))
+	defer cancel()
+	table := &m.Engine.Receipts.Reservations
+	for table.Concern(&set) {
+		if !wakeup.Sleep(ctx, time.Millisecond) {
+			return context.Cause(ctx)
+		}
+	}
+	// One that has just ended may still be running its commands.
+	if table.Used() {
+		m.Engine.Quiesce()
+	}
+	return nil
 }
 
 // while runs work with a context that ends once the view no longer satisfies holds.

@@ -97,7 +97,7 @@ func (s *sender) drive(ctx context.Context, machine *migration.Source, last migr
 			}
 		}
 		_, receipts, _ := s.Engine.Receipts.Size()
-		last = migration.Outcome{Failed: err != nil, Took: time.Since(began), HasReceipts: receipts > 0}
+		last = migration.Outcome{Failed: err != nil, Took: time.Since(began), HasReceipts: receipts > 0 || s.Engine.Receipts.Reservations.Used()}
 		if err != nil && s.problem == nil && ctx.Err() == nil {
 			s.problem = err
 			s.Logger.Warn("a migration has trouble", "attempt", s.attempt.ID, "cause", err)
@@ -120,6 +120,8 @@ func (s *sender) take(ctx context.Context, action migration.Action) error {
 	case migration.Finish:
 		// Clients wait meanwhile, so this gets no longer than a silent replica does.
 		return s.catchUp(migration.End, commit.Policy{DownAfter: s.group.DownAfter}.DropAfter())
+	case migration.Drain:
+		return s.drain(ctx, slots.SetOf(s.attempt.Slots...))
 	case migration.CommitReceipts:
 		return s.commitReceipts(ctx)
 	case migration.Pause, migration.Resume:

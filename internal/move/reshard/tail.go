@@ -88,6 +88,9 @@ func (t *tail) pick(batch []resp.Command) (err error) {
 		if spec == nil {
 			continue
 		}
+		if spec.FullName() == "swapdb" {
+			return errors.New("databases were swapped while the slots were copied")
+		}
 		if spec.FullName() == "select" {
 			if t.db, err = strconv.Atoi(string(command.Args[1])); err != nil {
 				return err

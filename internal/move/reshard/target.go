@@ -141,6 +141,8 @@ func (r *receiver) handle(ctx context.Context, message migration.Message, data [
 			}
 		case migration.Hold:
 			r.Hold(r.attempt.ID, true)
+		case migration.Drain:
+			err = r.drain(ctx, slots.Set{})
 		case migration.Acknowledge:
 			err = conduit.Acknowledge(r.conn)
 		default:

@@ -137,6 +137,13 @@ func (u *Users) store(name string, rules *Rules) {
 	u.byName[name].rules.Store(rules)
 }
 
+// Nobody returns a user who may do nothing, and whom Get does not find.
+func (u *Users) Nobody(name string) *User {
+	apart := NewUsers(u.catalog, u.allChannels)
+	_ = apart.Set(name, "reset") // That rule is valid.
+	return apart.Get(name)
+}
+
 // Delete removes a user other than the default one, and reports whether there was one.
 func (u *Users) Delete(name string) bool {
 	u.mu.Lock()

@@ -65,8 +65,9 @@ type Carrier struct {
 }
 
 // NewCarrier returns the carrier of a link. resume goes on reading that, in place of a goroutine that a command has kept.
+// Both are nil for connections that take no turns.
 func (s *Server) NewCarrier(link net.Conn, resume func()) *Carrier {
-	k := &Carrier{number: int(s.carriers.Add(1)), isLocal: isLocal(link)}
+	k := &Carrier{number: int(s.carriers.Add(1)), isLocal: link != nil && isLocal(link)}
 	k.init(s, resume)
 	return k
 }

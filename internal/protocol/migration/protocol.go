@@ -35,6 +35,9 @@ const (
 	CatchUp Action = "catch-up"
 	// Pause returns once no command can change or read the slots.
 	Pause Action = "pause"
+	// Drain waits until no reservation or decision concerns the slots. At a target, those are only the whole
+	// ones, whose commands would reach keys that came after their time. Neither moves with its slots.
+	Drain Action = "drain"
 	// Finish sends the rest of the log, and waits for the target's confirmation.
 	Finish Action = "finish"
 	// CommitReceipts waits until the source's log has committed. Receipts stay behind, so a write that
@@ -92,7 +95,7 @@ const (
 type Outcome struct {
 	Failed bool
 	Took   time.Duration
-	// HasReceipts says that the node keeps any for proxies, now that the action has ended.
+	// HasReceipts says that the node keeps any for proxies, or has had reservations, now that the action has ended.
 	HasReceipts bool
 }
 
@@ -138,7 +141,7 @@ func (s *Source) Step(last Outcome) []Action {
 		return []Action{Commit}
 	case s.phase == catchingUp && (last.Took <= closeEnough || s.rounds == maxRounds):
 		s.phase = paused
-		return []Action{Pause, Finish}
+		return []Action{Pause, Drain, Finish}
 	}
 	s.phase = catchingUp
 	s.rounds++
@@ -175,7 +178,7 @@ func (t *Target) Step(attempt topology.AttemptID, message Message) []Action {
 		return []Action{Refuse}
 	case t.phase == fresh && message == Begin:
 		t.phase = copying
-		return []Action{Clear, Acknowledge}
+		return []Action{Drain, Clear, Acknowledge}
 	case t.phase == fresh || t.phase == confirmed || message == Begin:
 		// Above all, nothing may change what has been confirmed.
 		return []Action{Refuse}
@@ -194,7 +197,7 @@ func (t *Target) Step(attempt topology.AttemptID, message Message) []Action {
 		if t.durable {
 			actions = append(actions, RequireFiles)
 		}
-		return append(actions, Hold, Acknowledge)
+		return append(actions, Hold, Drain, Acknowledge)
 	}
 	return []Action{Apply}
 }

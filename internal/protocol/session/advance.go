@@ -6,9 +6,6 @@ const (
 	// A frame has up to maxWindow commands, and ends with the one that passes maxFrameBytes.
 	minWindow, maxWindow = 4, 2048
 	maxFrameBytes        = 256 << 10
-
-	errCrossShard = "CROSSSLOT Keys in request are on different shards. Give them one hash tag, as in {user1}:name"
-	errCoversAll  = "CROSSSLOT The transaction has a command that goes to every shard. Send that command by itself"
 )
 
 // A target is where some keys are: nowhere in particular, on one shard, on several, or in a slot that none owns.
@@ -39,8 +36,15 @@ func (r *Router) widen(t target, keys []slots.Slot) target {
 func (r *Router) Advance(s *Session) {
 	if r.claim(s); len(s.flights) > 0 {
 		r.settleDoubts(s)
+		r.recall(s)
 	}
 	for !s.ended && len(s.flights) == 0 {
+		if s.crossing != nil {
+			if !r.proceed(s) {
+				return
+			}
+			continue
+		}
 		r.deliverKept(s)
 		r.claim(s)
 		asked := s.asked
@@ -65,6 +69,8 @@ func (r *Router) Advance(s *Session) {
 // beginRound reports whether the first command has got any further.
 func (r *Router) beginRound(s *Session, asked *shard) bool {
 	switch first := s.queue.at(0); {
+	case first.Reach == AllSlots && first.Writes && len(r.shards) > 1 && !s.traits.Has(InMulti):
+		return r.cross(s, OneCommand, 1)
 	case s.gathering != nil, first.Reach >= AllShards && len(r.shards) > 1 && !s.traits.Has(InMulti):
 		return r.gather(s)
 	case asked != nil:
@@ -73,6 +79,16 @@ func (r *Router) beginRound(s *Session, asked *shard) bool {
 		return true
 	}
 	to, p := r.planFrame(s)
+	if len(r.shards) > 1 && p.count < min(s.queue.len(), minLongFrame) && !r.options.KeyOrder {
+		if count := r.pipelineOf(s); count > 0 {
+			return r.cross(s, Pipeline, count)
+		}
+	}
+	if p.crosses && s.traits.Has(InMulti) {
+		return r.cross(s, Transaction, 1)
+	} else if p.crosses {
+		return r.cross(s, OneCommand, 1)
+	}
 	return to != nil && to.linked && !r.outlet.Backlogged(to.link, len(s.queue.textOf(0, p.count))) && !r.yields(s, p.count) && r.launch(s, to, p)
 }
 
@@ -83,9 +99,10 @@ type plan struct {
 	picked []int
 	writes bool
 	// whole says that the shard must have the slots that the topology gives it.
-	whole   bool
-	flags   Flags
-	refusal string
+	whole bool
+	flags Flags
+	// crosses says that there is no frame, as the first command needs several shards.
+	crosses bool
 }
 
 // A course follows the transactions among the commands that are being planned. It only guesses
@@ -155,12 +172,8 @@ func (r *Router) planFrame(s *Session) (to *shard, p plan) {
 			}
 			break
 		}
-		if t.several && whole {
-			return r.firstLinked(), plan{count: 1, refusal: errCoversAll}
-		} else if t.several {
-			return r.firstLinked(), plan{count: 1, refusal: errCrossShard}
-		} else if t.nobody {
-			return nil, p
+		if t.several || t.nobody {
+			return nil, plan{crosses: !t.nobody}
 		} else if t.shard != nil {
 			to = t.shard
 		}
@@ -195,8 +208,8 @@ func (r *Router) launch(s *Session, to *shard, p plan) bool {
 	if p.whole {
 		run.Layout = to.layout
 	}
-	if p.refusal != "" {
-		run.Note = []byte(p.refusal)
+	if s.transaction.lost {
+		run.Flags |= Lost
 	}
 	if s.blocked {
 		run.Waited = r.now.Sub(s.blockedAt)

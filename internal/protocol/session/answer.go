@@ -1,6 +1,10 @@
 package session
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/holdfast-kv/holdfast/slots"
+)
 
 // Receive takes a message that has come on a link. It keeps none of its bytes.
 func (r *Router) Receive(link *Link, m *Message) {
@@ -28,16 +32,21 @@ func (r *Router) Receive(link *Link, m *Message) {
 
 func (r *Router) waits(s *Session, f *flight, m *Message) {
 	if f.waits = true; m.Flags&Blocked != 0 {
-		if s.stuck, s.resends = false, 0; !s.blocked {
-			s.blocked, s.blockedAt = true, r.now
-			r.outlet.Deliver(s, nil)
-		}
+		s.stuck, s.resends = false, 0
+		r.blocks(s)
 	}
-	if len(m.Body) > 0 {
+	if len(m.Body) > 0 && f.step == 0 {
 		s.queue.rewriteFirst(m.Body)
 	}
-	if s.leaving {
+	if r.recall(s); s.leaving {
 		r.interrupt(s)
+	}
+}
+
+func (r *Router) blocks(s *Session) {
+	if !s.blocked {
+		s.blocked, s.blockedAt = true, r.now
+		r.outlet.Deliver(s, nil)
 	}
 }
 
@@ -52,6 +61,8 @@ func (r *Router) answered(s *Session, open *flight, m *Message) {
 		r.countInquiry(s, m.Count)
 	}
 	switch {
+	case f.step != 0:
+		r.stepped(s, &f, m)
 	case m.Count == 0:
 		r.refused(s, &f, m)
 	case s.gathering != nil:
@@ -61,6 +72,9 @@ func (r *Router) answered(s *Session, open *flight, m *Message) {
 	default:
 		r.outlet.Deliver(s, m.Body)
 		r.finish(s, m.Count, m.Note, f.shard)
+		if f.inquired {
+			s.transaction.unlinked(f.shard)
+		}
 	}
 	if m.Count < f.count && !f.inquired {
 		s.window = max(2*m.Count, minWindow)
@@ -122,6 +136,7 @@ func (r *Router) finish(s *Session, count int, state State, at *shard) {
 	}
 	r.release(s, count)
 	s.queue.drop(count)
+	s.tactics.finished(count)
 	s.stuck, s.blocked, s.resends = false, false, 0
 	r.Counts.Commands += int64(count)
 }
@@ -132,7 +147,7 @@ func (r *Router) adopt(s *Session, count int, state State, at *shard) {
 	}
 	before := s.traits
 	after, queued, _ := s.state.Parts()
-	s.transaction.follow(&s.queue, count, before, after, queued)
+	s.transaction.follow(&s.queue, count, before, after, queued, func(keys []slots.Slot) { r.watch(&s.transaction, keys, at) })
 	for i := 0; before.Has(Listens) && !after.Has(Listens) && i < len(s.seats); i++ {
 		s.seats[i].heard = 0
 	}
@@ -143,7 +158,7 @@ func (r *Router) adopt(s *Session, count int, state State, at *shard) {
 	for i := range s.seats {
 		// Shards that push must know at once. The others are told with the next frame.
 		if place := &s.seats[i]; place.shard != at {
-			if place.current = false; place.link != nil && (s.named || (before | after).Has(Listens|Tracks)) {
+			if place.outdate(); place.link != nil && (s.named || (before | after).Has(Listens|Tracks)) {
 				r.attach(s, place.shard)
 			}
 		}

@@ -100,5 +100,6 @@ func (r *Router) hold(s *Session) bool {
 	r.release(s, 1)
 	s.refusal, s.blocked, s.resends, s.yieldsTo = "", false, 0, 0
 	s.queue.drop(1)
+	s.tactics.finished(1)
 	return true
 }

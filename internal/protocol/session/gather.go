@@ -75,16 +75,19 @@ func (r *Router) dropParts(s *Session, isOutdated func(part) bool) {
 func (r *Router) gathered(s *Session, f *flight, m *Message) {
 	s.gathering.parts = append(s.gathering.parts, part{shard: f.shard, layout: f.layout, reply: slices.Clone(m.Body), state: slices.Clone(m.Note)})
 	if len(m.Note) > 0 {
-		s.seatAt(f.shard).current = false
+		s.seatAt(f.shard).outdate()
 	}
 }
 
 func (r *Router) merge(s *Session) {
 	replies := make([][]byte, len(r.shards))
+	var state State
 	for i, at := range r.shards {
-		replies[i] = s.gathering.partOf(at).reply
+		p := s.gathering.partOf(at)
+		if replies[i] = p.reply; len(state) == 0 {
+			state = p.state
+		}
 	}
-	state := s.gathering.partOf(r.shards[0]).state
 	if len(replies) == 1 {
 		r.outlet.Deliver(s, replies[0])
 	} else {

@@ -14,7 +14,8 @@ import (
 // is empty, and safe for concurrent use.
 type Ledger struct {
 	// Board closes with the last account.
-	Board Board
+	Board        Board
+	Reservations Reservations
 	// accounts is replaced, never changed, under mu.
 	accounts atomic.Pointer[map[Account]*book]
 	mu       sync.Mutex
@@ -26,6 +27,9 @@ type Ledger struct {
 type book struct {
 	opening Generation
 	keep    time.Duration
+	// barred is the last frame that may not be decided. A Decide comes only by a link that is older
+	// than its reservations, so this need not outlast the account.
+	barred atomic.Uint64
 
 	mu       sync.Mutex // guards the rest; a leaf
 	receipts map[uint32]*receipt
@@ -88,6 +92,12 @@ func (l *Ledger) Apply(record Record) error {
 		if !f.broken {
 			l.release(b, func(frame Frame) bool { return frame < before && !spared[frame] })
 		}
+	case barRecord:
+		if upTo := f.number(); b != nil {
+			b.barred.Store(max(b.barred.Load(), upTo))
+		}
+	case reserveRecord, endRecord, decideRecord, forgetRecord:
+		l.Reservations.apply(record[0], account, &f)
 	case gapRecord, messageRecord, shardMessageRecord:
 		// A message can follow the last lapse, and nothing would close the board again.
 		if len(l.books()) > 0 {
@@ -167,11 +177,20 @@ func (l *Ledger) release(b *book, settled func(Frame) bool) {
 	}
 }
 
-// Answer answers an inquiry on a link that has had its Welcome. By then no earlier link can run
-// the frame. committed says that all which they ran is, and that the master takes writes: a receipt
-// acknowledges its write, which an inherited log may have on fewer replicas than that needs.
-// sealed says that the link's Seal is committed. The driver logs that once an answer is Later.
-func (l *Ledger) Answer(account Account, inquiry *Message, committed, sealed bool) Message {
+// A Standing is how safe the log is that a link has found.
+type Standing struct {
+	// Committed says that all which earlier links ran is, and that the master takes writes: a receipt
+	// acknowledges its write, which an inherited log may have on fewer replicas than that needs.
+	Committed bool
+	// InSync says that the whole in-sync set has it, which in async mode is more.
+	InSync bool
+	// Sealed says that the link's Seal is committed. The driver logs that once an answer is Later.
+	Sealed bool
+}
+
+// Answer answers an inquiry on a link that has had its Welcome. By then no earlier link can run the frame.
+func (l *Ledger) Answer(account Account, inquiry *Message, log Standing) Message {
+	committed := log.Committed && (log.InSync || !l.Reservations.decided(Attempt{account, inquiry.Frame}))
 	answer := Message{Kind: Answer, Session: inquiry.Session, Frame: inquiry.Frame}
 	b := l.books()[account]
 	if b == nil {
@@ -182,7 +201,7 @@ func (l *Ledger) Answer(account Account, inquiry *Message, committed, sealed boo
 	defer b.mu.Unlock()
 	switch r := b.receipts[uint32(inquiry.Session)]; {
 	case r == nil || r.frame != inquiry.Frame:
-		if inquiry.Flags&Inherited != 0 && !sealed {
+		if inquiry.Flags&Inherited != 0 && !log.Sealed {
 			answer.Outcome = Later
 		}
 	case !committed:
@@ -222,6 +241,9 @@ func (l *Ledger) Release(account Account, beat *Message) Record {
 	return record
 }
 
+// HasAccounts reports whether any is open.
+func (l *Ledger) HasAccounts() bool { return len(l.books()) > 0 }
+
 // Size counts the accounts, the receipts, and the bytes of their replies.
 func (l *Ledger) Size() (accounts, receipts int, bytes int64) {
 	for _, b := range l.books() {
@@ -244,6 +266,10 @@ func (l *Ledger) Snapshot() (saved []byte) {
 		b := books[account]
 		record = appendOpen(record[:0], account, b.opening, b.keep)
 		save()
+		if barred := Frame(b.barred.Load()); barred != 0 {
+			record = appendBar(record[:0], account, barred)
+			save()
+		}
 		for _, session := range slices.Sorted(maps.Keys(b.receipts)) {
 			if r := b.receipts[session]; r.void {
 				record = appendVoid(record[:0], account, session, r.frame)
@@ -254,6 +280,9 @@ func (l *Ledger) Snapshot() (saved []byte) {
 		}
 	}
 	for record = range l.Board.records {
+		save()
+	}
+	for record = range l.Reservations.records {
 		save()
 	}
 	return saved
@@ -277,4 +306,5 @@ func (l *Ledger) Adopt(other *Ledger) {
 	l.accounts.Store(other.accounts.Load())
 	l.largeBytes.Store(other.largeBytes.Load())
 	l.Board.adopt(&other.Board)
+	l.Reservations.adopt(&other.Reservations)
 }

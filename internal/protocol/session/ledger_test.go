@@ -67,11 +67,11 @@ func (m modelLedger) check(t *testing.T, l *Ledger) {
 			if receipts, size = receipts+1, size+int64(len(r.replies)); len(r.replies) > smallReceiptBytes {
 				large += int64(len(r.replies))
 			}
-			got := l.Answer(account, &Message{Session: id, Frame: r.frame}, true, true)
+			got := l.Answer(account, &Message{Session: id, Frame: r.frame}, Standing{true, true, true})
 			if got.Count != r.count || string(got.Note) != r.state || string(got.Body) != r.replies || (got.Outcome == Unknown) != r.void {
 				t.Fatalf("frame %d has the answer %d, %d, and should have %d, void=%t", r.frame, got.Count, got.Outcome, r.count, r.void)
 			}
-			if later := l.Answer(account, &Message{Session: id, Frame: r.frame + 1}, true, true); later.Count != 0 || later.Outcome != Proceed {
+			if later := l.Answer(account, &Message{Session: id, Frame: r.frame + 1}, Standing{true, true, true}); later.Count != 0 || later.Outcome != Proceed {
 				t.Fatalf("frame %d never ran, and has the answer %d, %d", r.frame+1, later.Count, later.Outcome)
 			}
 		}
@@ -129,7 +129,7 @@ func TestLargeReceiptsShareABudget(t *testing.T) {
 		run := &Message{Session: id, Frame: Frame(id)}
 		p.Begin(1, run)
 		p.Sign(nil, l, nil, reply, nil)
-		return l.Answer(1, run, true, true).Outcome
+		return l.Answer(1, run, Standing{true, true, true}).Outcome
 	}
 	for id := range ID(maxLargeBytes / maxReceiptBytes) {
 		if sign(id, reply) != Proceed {

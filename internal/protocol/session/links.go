@@ -33,6 +33,8 @@ type shard struct {
 	// unlinkedAt is in the time for which the Router has been awake.
 	unlinkedAt time.Duration
 	removed    bool
+	// forgotten is the Body of its next Forget.
+	forgotten []byte
 }
 
 // nullInvalidation tells a client of RESP3 to drop all that it has cached.
@@ -66,6 +68,11 @@ func (r *Router) Learn(group *topology.Group) {
 		r.shards = append(r.shards, next)
 		r.update(next, &group.Shards[i])
 	}
+	for _, s := range r.sessions {
+		for slot, at := range s.transaction.watched {
+			s.transaction.lost = s.transaction.lost || r.include(target{}, slot).shard != at
+		}
+	}
 	r.keepLinks()
 	r.unpark()
 }
@@ -73,10 +80,7 @@ func (r *Router) Learn(group *topology.Group) {
 // update is for the last of the shards.
 func (r *Router) update(at *shard, next *topology.Shard) {
 	if at.Shard = next; r.group.Cluster {
-		at.layout = LayoutOf(new(slots.SetOf(next.Slots...)))
-		for _, open := range next.Migrating {
-			at.layout = at.layout.Migrating(open.Slot)
-		}
+		at.layout = layoutOf(next)
 	}
 	for _, owned := range next.Slots {
 		for slot := int(owned.First); slot <= int(owned.Last); slot++ {
@@ -87,6 +91,14 @@ func (r *Router) update(at *shard, next *topology.Shard) {
 		r.unlink(at)
 		at.dialAt, at.backoff = r.now, 0
 	}
+}
+
+func layoutOf(shard *topology.Shard) Layout {
+	layout := LayoutOf(new(slots.SetOf(shard.Slots...)))
+	for _, open := range shard.Migrating {
+		layout = layout.Migrating(open.Slot)
+	}
+	return layout
 }
 
 func (r *Router) keepLinks() {
@@ -115,6 +127,9 @@ func (r *Router) keepLinks() {
 func (r *Router) beat() {
 	open := r.scratch[:0]
 	for _, s := range r.sessions {
+		if s.crossing != nil {
+			open = order.AppendUint64(open, uint64(s.crossing.frame))
+		}
 		for _, f := range s.flights {
 			if f.writes {
 				open = order.AppendUint64(open, uint64(f.frame))
@@ -172,9 +187,11 @@ func (r *Router) unlink(at *shard) {
 	at.dialAt, at.backoff, at.unlinkedAt = r.now, 0, r.awake
 	for _, s := range r.sessions {
 		if place := s.seatAt(at); place != nil && place.link != nil {
-			place.link, place.current = nil, false
+			place.link = nil
+			place.outdate()
+			s.transaction.unlinked(at)
 			if s.traits&(Tracks|RESP3|Redirects) == Tracks|RESP3 {
-				r.outlet.Deliver(s, []byte(nullInvalidation))
+				r.push(s, []byte(nullInvalidation))
 			}
 		}
 		if f := s.flightAt(at); f != nil {

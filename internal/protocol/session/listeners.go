@@ -56,6 +56,17 @@ func (r *Router) pushed(s *Session, link *Link, m *Message) {
 			p.pushes = append(p.pushes, m.Body...)
 		}
 	case s.traits.Has(Listens | Tracks | RESP3):
-		r.outlet.Deliver(s, m.Body)
+		if r.push(s, m.Body); s.crossing != nil && len(s.crossing.pushes) > maxHeldPushBytes+len(m.Body) {
+			r.end(s, MissedMessages)
+		}
+	}
+}
+
+// push keeps an invalidation behind the reply of an attempt, which may have read that key earlier.
+func (r *Router) push(s *Session, output []byte) {
+	if x := s.crossing; x != nil && x.step != Await {
+		x.pushes = append(x.pushes, output...)
+	} else {
+		r.outlet.Deliver(s, output)
 	}
 }

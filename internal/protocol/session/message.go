@@ -6,6 +6,10 @@
 // one frame under way at a shard. A master may stop after any command of a frame. So all that
 // there is to know of a frame is how many of its commands ran, and their replies. A write logs
 // that as a receipt, and a Router that has lost an answer inquires before it does anything else.
+//
+// Commands whose keys are on several shards go by two-phase commit, in an attempt. Each shard reserves
+// its keys, one logs the decision, and only then does any run its share. rounds.go has the
+// proxy's side of that, steps.go a master's, and recovery.go what masters do without the proxy.
 package session
 
 import (
@@ -38,8 +42,7 @@ const (
 	// Attach creates a session on the master, or brings it up to date. Note is its State, and Body
 	// describes its client. It empties the queue of a transaction.
 	Attach
-	// Run is a frame. The first Count commands of Body only fill that queue again. A Note is the
-	// error with which the next is to be refused.
+	// Run is a frame. The first Count commands of Body only fill that queue again.
 	Run
 	// Inquire asks for the Answer to a frame that was sent on an earlier link.
 	Inquire
@@ -52,7 +55,32 @@ const (
 	// Beat shows that a link lives, and is sent back. All frames before Frame have had their
 	// answers, except those that Body lists.
 	Beat
+	// Recall ends an Await.
+	Recall
+	// Forget lists in Body the frames of attempts that all shards have applied.
+	Forget
 )
+
+// These go from a proxy to a master too. They are the steps of an attempt, and have an Answer as a frame of one command does.
+const (
+	// Glance runs a share that only reads. Confirm succeeds if its keys have not changed since, and are not reserved.
+	Glance Kind = iota + 32
+	Confirm
+	// Reserve has a share in Body, and Terms in Note. It answers with the share's values.
+	Reserve
+	// Decide has Terms too. It runs the home's share, or if that is reserved the effects in Body and then its commands.
+	Decide
+	// Apply does that for another shard, once. Release ends a reservation that is not to run.
+	Apply
+	Release
+	// Await ends with no command run when a key may be ready, or else with the reply of a timeout.
+	Await
+	// Conclude ends a command that has not written, or with Count 1 a transaction. It replies with the error in Note, or else nil.
+	Conclude
+)
+
+// IsStep reports whether a message is one of those.
+func (k Kind) IsStep() bool { return Glance <= k && k <= Conclude }
 
 // These go from a master to a proxy.
 const (
@@ -73,11 +101,11 @@ const (
 type Flags uint8
 
 const (
-	// Lost goes with Attach: the shard has forgotten what the session had read.
+	// Lost goes with Attach: the shard has forgotten what the session had read. With Run, it has lost a WATCH.
 	Lost Flags = 1 << iota
 	// Asking goes with Run, as ASKING does with a command.
 	Asking
-	// Bare goes with Run. No push may be mixed into the replies.
+	// Bare goes with Run and with steps. No push may be mixed into the replies.
 	Bare
 	// Blocked goes with Waiting: the command waits because it asked to.
 	Blocked
@@ -105,6 +133,14 @@ const (
 	Ended
 	// Unknown answers an inquiry about a frame whose replies were too large to keep.
 	Unknown
+	// The rest refuse a step. Failed is for good, with the client's error or else because of a WATCH.
+	Failed
+	// Changed fails a Confirm, Taken a Reserve that may not wait, and Overdue a Decide.
+	Changed
+	Taken
+	Overdue
+	// Bulky says that a pipeline's replies would be too large for one step.
+	Bulky
 )
 
 // A Message is what a link carries.
@@ -168,6 +204,8 @@ type Reception struct {
 	Opening Generation `json:"opening"`
 	// Renames are the node's rename-command lines.
 	Renames [][]string `json:"renames,omitempty"`
+	// Databases is how many it has.
+	Databases int `json:"databases,omitempty"`
 }
 
 // A Layout stands for a set of slots. It is never zero.

@@ -41,7 +41,19 @@ type Command struct {
 	Role  Role
 	// Writes is set unless running it twice does no harm.
 	Writes bool
+	Joins  Joining
 }
+
+// A Joining says whether a command may be part of a Job of the form Pipeline.
+type Joining uint8
+
+const (
+	// Never is for one that may wait, that changes its session, or that uses keys which it does not name.
+	Never Joining = iota
+	// OnOneShard may if one shard has its keys, and InPieces wherever they are.
+	OnOneShard
+	InPieces
+)
 
 // needsWhole reports whether one shard's share of the command would be a wrong result.
 func (c Command) needsWhole() bool { return c.Reach >= AllShards && c.Role != Waits }

@@ -17,6 +17,13 @@ const (
 	voidRecord    = 'v'
 	releaseRecord = 'f'
 	lapseRecord   = 'l'
+	// barRecord keeps an account's attempts up to a frame from being decided.
+	barRecord = 'b'
+	// These are those of the Reservations, and count whether or not their account is open.
+	reserveRecord = 'R'
+	endRecord     = 'E'
+	decideRecord  = 'D'
+	forgetRecord  = 'F'
 	// These are a Board's, and have no account. gapRecord opens it, or stands for a message that it does not keep.
 	gapRecord          = 'g'
 	messageRecord      = 'm'
@@ -44,6 +51,10 @@ func appendReceipt(to Record, account Account, session uint32, frame Frame, coun
 
 func appendVoid(to Record, account Account, session uint32, frame Frame) Record {
 	return beginRecord(to, voidRecord, account, uint64(session), uint64(frame))
+}
+
+func appendBar(to Record, account Account, upTo Frame) Record {
+	return beginRecord(to, barRecord, account, uint64(upTo))
 }
 
 // fields reads what follows a record's account.

@@ -11,6 +11,8 @@ import (
 
 // An Outlet carries out what a Router decides. It keeps no bytes that it is given, and does not call the Router back.
 type Outlet interface {
+	Divider
+
 	// Dial connects a link and sends its Greeting. Welcomed or Broken follows.
 	Dial(*Link)
 	// Drop closes a link, or gives up connecting it.
@@ -64,6 +66,8 @@ type Counts struct {
 	// Recovered counts the commands whose replies came from receipts, and Resent the frames that were lost before they had run.
 	Commands, Recovered, Resent, TimedOut int64
 	InDoubt, MissedMessages, LinksLost    int64
+	// Crossed counts the commands, transactions and pipelines that had an attempt of their own.
+	Crossed int64
 }
 
 // A Router takes sessions' commands to the masters of one group. It is for one goroutine at a time.
@@ -137,7 +141,7 @@ func (r *Router) Dismiss() {
 
 // interrupt ends a wait, unless other shards may have run what the client would then have no reply to.
 func (r *Router) interrupt(s *Session) {
-	if len(s.flights) == 0 || s.gathering != nil || len(s.queue.replies) > 0 {
+	if r.recall(s); len(s.flights) == 0 || s.crossing != nil || s.gathering != nil || len(s.queue.replies) > 0 {
 		return
 	}
 	if f := &s.flights[0]; f.waits && f.picked == nil {
@@ -154,7 +158,7 @@ func (r *Router) end(s *Session, why Ending) {
 	}
 	r.release(s, len(s.claims))
 	for _, seat := range s.seats {
-		if seat.link != nil {
+		if r.tellForgotten(seat.shard); seat.link != nil {
 			r.send(seat.link, s, Message{Kind: Detach})
 		}
 	}
@@ -190,7 +194,7 @@ func (r *Router) attach(s *Session, at *shard) *seat {
 	} else if place.link == nil {
 		flags = Lost
 	}
-	place.link, place.current = at.link, s.transaction.count == 0
+	place.link, place.informed, place.current = at.link, true, s.transaction.count == 0
 	r.send(at.link, s, Message{Kind: Attach, Flags: flags, Heard: place.heard, Note: s.state, Body: s.Peer})
 	return place
 }
@@ -203,6 +207,9 @@ func (r *Router) Tick(now clock.Instant) {
 	r.now, r.awake = now, r.awake+min(now.Sub(r.now), max(r.options.HoldTimeout/16, longTick))
 	r.keepLinks()
 	r.unpark()
+	for _, at := range r.shards {
+		r.tellForgotten(at)
+	}
 }
 
 func (r *Router) park(s *Session) {

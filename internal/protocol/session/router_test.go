@@ -103,13 +103,13 @@ func TestAnEarlierTransactionsQueueDoesNotRun(t *testing.T) {
 	s.expect("b: attach", "b: run set 1;exec; refill=1")
 }
 
-func TestATransactionWhoseKeysHavePartedIsRefused(t *testing.T) {
+func TestATransactionWhoseWatchedKeyHasMovedRunsNothing(t *testing.T) {
 	s := newStage(t, Options{}, groupOf("12", "3"))
 	s.send("watch 1", "multi", "set 2")
 	s.answer("a", "ok;ok;queued;", stateOf(InMulti|Watching, 1))
-	s.router.Learn(groupOf("1", "23"))
+	s.router.Learn(groupOf("2", "13"))
 	s.send("exec")
-	s.expect("a: run watch 1;multi;set 2;", "client: ok;ok;queued;", "a: run exec; refuse")
+	s.expect("a: run watch 1;multi;set 2;", "client: ok;ok;queued;", "a: conclude")
 }
 
 func TestASubscriberIsClosedIfAShardIsAddedWhileItSubscribes(t *testing.T) {
@@ -153,10 +153,10 @@ func TestAFrameOfAnEarlierEpochStaysInDoubtUntilTheNewMasterHasCommittedItsSeal(
 	mustApply(t, &l, appendOpen(nil, 1, 1, time.Minute))
 	mustApply(t, &l, Seal(1))
 	inquiry := &Message{Flags: Inherited, Frame: 1}
-	s.say("a", l.Answer(1, inquiry, true, false))
+	s.say("a", l.Answer(1, inquiry, Standing{Committed: true, InSync: true}))
 	s.wait(1)
 	s.expect("a: inquire inherited")
-	s.say("a", l.Answer(1, inquiry, true, true))
+	s.say("a", l.Answer(1, inquiry, Standing{true, true, true}))
 	s.expect("a: attach lost", "a: run set 1;")
 }
 
@@ -173,24 +173,24 @@ func TestAFrameWaitsForItsLinksBacklog(t *testing.T) {
 
 func TestPushesOutliveTheReplyOfAShardThatMustAnswerAgain(t *testing.T) {
 	s := newStage(t, Options{}, groupOf("1", "2"))
-	s.send("flushall")
+	s.send("keys")
 	s.answer("b", "ok;", nil)
 	s.say("b", Message{Kind: Push, Body: []byte("news;")})
-	s.expect("a: run flushall;", "b: attach", "b: run flushall;")
+	s.expect("a: run keys;", "b: attach", "b: run keys;")
 
 	open := groupOf("1", "2")
 	open.Shards[0].Migrating, open.Shards[1].Importing = topology.OpenSlots{{Slot: 1, Peer: 2}}, topology.OpenSlots{{Slot: 1, Peer: 1}}
 	s.router.Learn(open)
 	s.answer("a", "ok;", nil)
-	s.expect("client: news;", "a: run flushall;")
+	s.expect("client: news;", "a: run keys;")
 }
 
 func TestOnlySoManyPushesWaitForTheRepliesOfOtherShards(t *testing.T) {
 	s := newStage(t, Options{}, groupOf("1", "2"))
-	s.send("flushall")
+	s.send("keys")
 	s.answer("b", "ok;", nil)
 	s.say("b", Message{Kind: Push, Body: make([]byte, maxHeldPushBytes+1)})
-	s.expect("a: run flushall;", "b: attach", "b: run flushall;")
+	s.expect("a: run keys;", "b: attach", "b: run keys;")
 	s.say("b", Message{Kind: Push, Body: []byte("news;")})
 	s.expect("missed messages")
 }
@@ -207,7 +207,7 @@ func TestABrokenLinkInvalidatesWhatAClientHasCached(t *testing.T) {
 func TestOtherShardsGoOnAfterAHoldTimeout(t *testing.T) {
 	s := newStage(t, Options{}, groupOf("1", "2"))
 	s.breakLink("b")
-	s.send("set 2", "flushall", "set 1")
+	s.send("set 2", "keys", "set 1")
 	s.wait(990 * time.Millisecond)
 	s.expect()
 	s.wait(10 * time.Millisecond)

@@ -31,6 +31,9 @@ type Session struct {
 	asked   *shard
 	// gathering is set while the first command goes to all shards.
 	gathering *gathering
+	// crossing is set during an attempt at the oldest commands.
+	crossing *crossing
+	tactics  tactics
 	// claims are those of its oldest commands. yieldsTo is the last that its next frame waits for, or zero.
 	claims   []claim
 	yieldsTo claimNumber
@@ -55,18 +58,22 @@ type seat struct {
 	shard *shard
 	// link is nil once that has broken.
 	link *Link
-	// current says that the master has the session's State, and the queue of its transaction.
-	current bool
+	// informed says that the master has the session's State, and current that it has the queue of its transaction too.
+	informed, current bool
 	// heard is how far a listener has heard the shard, by a link of that epoch and opening.
 	heard   Position
 	heardIn topology.Epoch
 	opening Generation
 }
 
+func (place *seat) outdate() { place.informed, place.current = false, false }
+
 // A flight is a frame without an answer.
 type flight struct {
-	frame  Frame
-	shard  *shard
+	frame Frame
+	shard *shard
+	// step is zero for a Run.
+	step   Kind
 	writes bool
 	// link carries the frame, or the inquiry about it. It is nil while the frame is in doubt.
 	link *Link
@@ -96,7 +103,11 @@ func (s *Session) QueuedBytes() int { return len(s.queue.textOf(0, s.queue.len()
 // HeldBytes returns the memory that it holds for commands and replies.
 func (s *Session) HeldBytes() int {
 	const commandBytes = 24
-	return cap(s.queue.text) + commandBytes*cap(s.queue.commands) + s.queue.replyBytes + cap(s.transaction.text)
+	bytes := 0
+	if s.crossing != nil {
+		bytes = s.crossing.bytes
+	}
+	return bytes + cap(s.queue.text) + commandBytes*cap(s.queue.commands) + s.queue.replyBytes + cap(s.transaction.text)
 }
 
 // Add queues a command on keys of these slots. Router.Advance sends it.
@@ -139,10 +150,32 @@ type transaction struct {
 	// slots has those of the keys, or is nil. whole says that a queued command is void unless one shard has all slots.
 	slots *slots.Set
 	whole bool
+	// watched has the shard that watches each slot. lost says that one may have missed a change.
+	watched map[slots.Slot]*shard
+	lost    bool
+}
+
+// watch notes the keys of a WATCH that a shard has run, or with nil their owners.
+func (r *Router) watch(t *transaction, keys []slots.Slot, at *shard) {
+	if t.watched == nil {
+		t.watched = map[slots.Slot]*shard{}
+	}
+	for _, slot := range keys {
+		owner := r.include(target{}, slot).shard
+		if t.lost = t.lost || owner == nil || at != nil && at != owner; owner != nil {
+			t.watched[slot] = owner
+		}
+	}
+}
+
+func (t *transaction) unlinked(at *shard) {
+	for _, watcher := range t.watched {
+		t.lost = t.lost || watcher == at
+	}
 }
 
 // follow takes the oldest commands, which have run and left the session with these traits and so many queued.
-func (t *transaction) follow(q *queue, ran int, before, after Traits, count int) {
+func (t *transaction) follow(q *queue, ran int, before, after Traits, count int, watch func([]slots.Slot)) {
 	if !after.Has(InMulti | Watching) {
 		if before.Has(InMulti | Watching) {
 			*t = transaction{}
@@ -156,8 +189,11 @@ func (t *transaction) follow(q *queue, ran int, before, after Traits, count int)
 			*t, open = transaction{}, false
 		case c.Role == Begins:
 			open = true
-		case open || c.Role == Watches:
+		case open:
 			t.involve(c.Command, q.slotsOf(i))
+		case c.Role == Watches && after.Has(Watching):
+			t.involve(c.Command, q.slotsOf(i))
+			watch(q.slotsOf(i))
 		}
 	}
 	if count <= ran {

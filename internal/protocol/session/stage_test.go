@@ -16,6 +16,8 @@ import (
 
 // A stage is a Router with one session, whose masters a test plays. Commands and replies end with a semicolon.
 type stage struct {
+	// Divider is nil, as the simulator plays attempts.
+	Divider
 	t       *testing.T
 	router  *Router
 	session *Session
@@ -84,7 +86,7 @@ func (s *stage) wait(span time.Duration) {
 var stagedCommands = map[string]Command{
 	"get": {}, "set": {Writes: true}, "xread": {Role: Waits}, "blpop": {Role: Waits, Writes: true}, "tracking": {Role: Stateful},
 	"watch": {Role: Watches}, "multi": {Role: Begins}, "discard": {Role: Discards}, "exec": {Role: Executes, Writes: true},
-	"flushall": {Reach: AllSlots, Writes: true}, "subscribe": {Reach: AllShards, Role: Subscribes},
+	"keys": {Reach: AllSlots}, "subscribe": {Reach: AllShards, Role: Subscribes},
 }
 
 // send takes commands whose digits are their slots.
@@ -118,7 +120,7 @@ func (s *stage) Dial(link *Link) { s.links[link.Master.ID] = link }
 func (s *stage) Drop(*Link) {}
 
 func (s *stage) Send(link *Link, _ *Session, m *Message) {
-	line := fmt.Sprintf("%s: %s", link.Master.ID, map[Kind]string{Attach: "attach", Run: "run ", Inquire: "inquire", Interrupt: "interrupt"}[m.Kind])
+	line := fmt.Sprintf("%s: %s", link.Master.ID, map[Kind]string{Attach: "attach", Run: "run ", Inquire: "inquire", Interrupt: "interrupt", Conclude: "conclude"}[m.Kind])
 	switch m.Kind {
 	case Beat, Detach:
 		return
@@ -133,9 +135,8 @@ func (s *stage) Send(link *Link, _ *Session, m *Message) {
 	note(m.Flags&Lost != 0, "lost")
 	note(m.Flags&Asking != 0, "asking")
 	note(m.Flags&Inherited != 0, "inherited")
-	note(m.Count > 0, fmt.Sprint("refill=", m.Count))
+	note(m.Kind == Run && m.Count > 0, fmt.Sprint("refill=", m.Count))
 	note(m.Waited > 0, fmt.Sprint("waited=", m.Waited))
-	note(m.Kind == Run && len(m.Note) > 0, "refuse")
 	s.story = append(s.story, line)
 }
 

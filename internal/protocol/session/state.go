@@ -21,6 +21,8 @@ const (
 	Redirects
 	// Muted has replies off, for one command or for all.
 	Muted
+	// Spoiled goes with InMulti: a command was refused, so EXEC will run nothing.
+	Spoiled
 )
 
 // Has reports whether any of the traits is set.

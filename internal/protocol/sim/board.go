@@ -21,7 +21,7 @@ func (s *seat) beginListening(r *request) {
 		r.unplaced = true
 		return
 	}
-	s.unsent = append(s.unsent, heldMessage{&session.Message{Kind: session.Push, Session: s.id, Heard: board.Last()}, s.log.end()})
+	s.unsent = append(s.unsent, heldMessage{Message: &session.Message{Kind: session.Push, Session: s.id, Heard: board.Last()}, offset: s.log.end()})
 }
 
 // resumeListening follows an Attach. A master whose term is over keeps silent, since its board may be another's by now.
@@ -81,7 +81,7 @@ func (t *tunnel) pushToAll(position session.Position, output []byte) {
 }
 
 func (s *seat) push(position session.Position, output []byte) {
-	push := heldMessage{&session.Message{Kind: session.Push, Session: s.id, Heard: position, Body: output}, s.log.end()}
+	push := heldMessage{Message: &session.Message{Kind: session.Push, Session: s.id, Heard: position, Body: output}, offset: s.log.end()}
 	if s.frame != nil {
 		s.pushes = append(s.pushes, push)
 	} else {

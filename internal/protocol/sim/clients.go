@@ -27,6 +27,7 @@ type command struct {
 	key       key
 	isWrite   bool
 	redirects int
+	sentAt    time.Duration
 	// done, if set, is told of success.
 	done func()
 
@@ -75,6 +76,7 @@ func (w *world) masterIn(group *topology.Group, k key) *host {
 func (c *command) send(to *host) {
 	n := to.node
 	c.oracle.sent(c)
+	c.sentAt = c.now
 	n.after(c.upTo(c.setup.latency), func() { n.waiting = append(n.waiting, c) })
 }
 
@@ -102,6 +104,9 @@ func (c *command) answered(by *node) {
 		c.clients.served[c.key] = by.host
 	}
 	c.oracle.answered(by, c)
+	if c.setup.proxies > 0 {
+		c.oracle.history = append(c.oracle.history, &operation{c.sentAt, c.now, []*command{c}})
+	}
 	if c.done != nil {
 		c.done()
 	}

@@ -17,6 +17,8 @@ type key int
 
 func (k key) slot() slots.Slot { return slots.Slot((2*int(k) + 1) * slots.Count / (2 * keyCount)) }
 
+func (k key) name() []byte { return []byte{byte(k)} }
+
 func (k key) String() string { return fmt.Sprint("k", int(k)) }
 
 // A keySet has a bit for each key.
@@ -34,6 +36,14 @@ func keysIn(ranges []slots.Range) (set keySet) {
 }
 
 func (s keySet) has(k key) bool { return s&(1<<k) != 0 }
+
+func (s keySet) all(yield func(key) bool) {
+	for k := range key(keyCount) {
+		if s.has(k) && !yield(k) {
+			return
+		}
+	}
+}
 
 // A value is a list to which each write appends, so it shows every write that led to it.
 // The empty value is nil.

@@ -92,7 +92,7 @@ func (n *node) write(k key) *value {
 // expire is all that reads the wall clock.
 func (n *node) expire() {
 	for k, v := range n.data {
-		if v != nil && v.deadline != 0 && v.deadline < n.wall() && (n.own &^ n.held).has(key(k)) && n.writable() {
+		if v != nil && v.deadline != 0 && v.deadline < n.wall() && (n.own &^ n.held).has(key(k)) && n.writable() && !n.reservations().Holds(key(k).name(), key(k).slot()) {
 			n.write(key(k))
 			n.reach(keyExpired, nil)
 		}
@@ -109,6 +109,8 @@ func (n *node) try(c *command) (waits bool) {
 		return true
 	case !n.held.has(c.key) && c.isWrite && n.refusesWrites():
 		c.failed(n, "a refusal")
+	case leased && !n.reservations().Idle() && !n.reservations().Admit(scopeOf(1<<c.key, false), nil):
+		return true
 	case leased:
 		n.run(c)
 	case c.patience == 0:

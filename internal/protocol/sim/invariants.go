@@ -11,7 +11,7 @@ import (
 // An Invariant names a promise.
 type Invariant string
 
-// Those up to Unbounded are checked at every step, and the rest in drills or at the end of a run.
+// Those up to Deadlock are checked at every step, and the rest in drills or at the end of a run.
 const (
 	// LostWrite: a copy that must hold an acknowledged write lacks it.
 	LostWrite Invariant = "lost-write"
@@ -53,6 +53,14 @@ const (
 	Unbounded Invariant = "unbounded"
 	// MissedMessage: a subscriber missed a message, and was not closed.
 	MissedMessage Invariant = "missed-message"
+	// Deadlock: an attempt waited for keys out of the order of the shards.
+	Deadlock Invariant = "deadlock"
+	// HalfApplied: some writes of a command or transaction took effect, and others never did.
+	HalfApplied Invariant = "half-applied"
+	// NotSerializable: no one order of all commands, which keeps to real time, gives their results.
+	NotSerializable Invariant = "not-serializable"
+	// LastingReservation: a reservation or a decision outlasted its attempt.
+	LastingReservation Invariant = "lasting-reservation"
 	// NoService: the group did not become whole after the faults.
 	NoService Invariant = "no-service"
 	// Hanging: a command got neither an answer nor a closed connection.
@@ -102,6 +110,8 @@ type oracle struct {
 	epochs map[*node]topology.Epoch
 	// staleGuards are for the purges of each shard.
 	staleGuards [maxHosts]guard
+	// history has what clients were told, in groups with proxies.
+	history []*operation
 	excuses
 }
 

@@ -82,6 +82,23 @@ const (
 	doubtByRemoval
 	doubtByVoid
 	doubtByTimeout
+	commandCrossed
+	transactionCrossed
+	pipelineCrossed
+	keysReserved
+	reserveRefused
+	shareRefused
+	turnAwaited
+	glanceOutdated
+	attemptDecided
+	decisionBarred
+	partApplied
+	partRecalled
+	partOrdered
+	attemptGivenUp
+	errandToNobody
+	awaitEnded
+	moveAwaitedAttempt
 	milestones
 )
 
@@ -117,6 +134,13 @@ var milestoneNames = [milestones]string{
 	holdTimedOut: "errors after hold-timeout", doubtByLoss: "doubts after a loss",
 	doubtByLapse: "doubts after a lapse", doubtByRemoval: "doubts about a removed shard",
 	doubtByVoid: "doubts about a reply too large to keep", doubtByTimeout: "doubts that outlasted hold-timeout",
+	commandCrossed: "commands on several shards", transactionCrossed: "transactions on several shards", pipelineCrossed: "pipelines that went as one",
+	keysReserved: "reservations", reserveRefused: "reservations that met another", shareRefused: "shares refused for good",
+	turnAwaited: "steps that waited for reserved keys", glanceOutdated: "reads that were not confirmed",
+	attemptDecided: "decisions", decisionBarred: "decisions that came too late", partApplied: "parts applied",
+	partRecalled: "parts that had been applied already", partOrdered: "parts that a home had applied",
+	attemptGivenUp: "attempts that masters gave up", errandToNobody: "errands to a removed shard",
+	awaitEnded: "keys that a pop was told of", moveAwaitedAttempt: "moves that waited for an attempt",
 }
 
 // Counts says how often each milestone was reached.

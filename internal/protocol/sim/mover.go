@@ -10,6 +10,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/protocol/migration"
 	"github.com/holdfast-kv/holdfast/internal/protocol/role"
 	"github.com/holdfast-kv/holdfast/internal/writelog/log"
+	"github.com/holdfast-kv/holdfast/slots"
 )
 
 var errStream = errors.New("the stream broke, or the target refused or was silent")
@@ -64,6 +65,22 @@ func (n *node) hold(attempt topology.AttemptID, on bool) {
 	n.obey()
 }
 
+func (n *node) drain(set slots.Set, done func(error)) {
+	drained := func() bool { return !n.reservations().Concern(&set) }
+	if drained() {
+		done(nil)
+		return
+	}
+	n.reach(moveAwaitedAttempt, nil)
+	n.within(1.0/3, drained, func() {
+		if drained() {
+			done(nil)
+		} else {
+			done(errStream)
+		}
+	})
+}
+
 type sender struct {
 	*node
 	task    *task
@@ -91,7 +108,7 @@ func (s *sender) drive(last migration.Outcome) {
 	began := s.now
 	sequence(s.process, s.task, s.source.Step(last), s.take, func(err error) {
 		_, receipts, _ := s.ledger.Size()
-		s.drive(migration.Outcome{Failed: err != nil, Took: s.now - began, HasReceipts: receipts > 0})
+		s.drive(migration.Outcome{Failed: err != nil, Took: s.now - began, HasReceipts: receipts > 0 || s.reservations().Used()})
 	})
 }
 
@@ -117,6 +134,8 @@ func (s *sender) take(action migration.Action, done func(error)) {
 	case migration.Finish:
 		s.forward()
 		s.exchange(migration.End, 1.0/3, done)
+	case migration.Drain:
+		s.drain(slots.SetOf(s.attempt.Slots...), done)
 	case migration.CommitReceipts:
 		s.commitReceipts(done)
 	case migration.Pause, migration.Resume:
@@ -256,6 +275,8 @@ func (r *receiver) take(action migration.Action, done func(error)) {
 		r.hold(r.attempt.ID, true)
 		r.reach(slotsConfirmed, r.host)
 		done(nil)
+	case migration.Drain:
+		r.drain(slots.Set{}, done)
 	case migration.Acknowledge:
 		r.conn.send(r.unread[0])
 		done(nil)

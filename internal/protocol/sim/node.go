@@ -69,6 +69,7 @@ func (w *world) startNodeAs(h *host, layout role.Layout) {
 	if w.setup.proxies > 0 {
 		n.door, n.linkedAt = session.NewDoor[*tunnel](&n.ledger), map[session.Account]time.Duration{}
 		n.lapseAccounts()
+		n.runErrands()
 	}
 	n.after(w.delay(), func() {
 		n.load()

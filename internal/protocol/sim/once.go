@@ -22,8 +22,6 @@ type fate struct {
 	// settled says that its user was told that replies has all its executions. That may be none.
 	settled bool
 	replies []*execution
-	// mayRepeat is for a write to all shards during which slots moved.
-	mayRepeat bool
 	// oversized says that its replies were too large for a receipt.
 	oversized bool
 	// unplaced says that it subscribed at a master which could not open its board.
@@ -68,6 +66,7 @@ type lapse struct {
 }
 
 func (u *user) submitted(r *request) {
+	r.sentAt = u.now
 	for k, p := range u.oracle.keys {
 		r.claims[k] = claim{floor: p.shown, pardons: p.pardons}
 	}
@@ -83,13 +82,10 @@ func (u *user) submitted(r *request) {
 }
 
 func (u *user) launched(frame session.Frame, shard topology.ShardID, epoch topology.Epoch) {
-	u.frames = append(slices.DeleteFunc(u.frames, func(f sentFrame) bool { return f.shard == shard }), sentFrame{frame, shard, epoch, u.now})
-}
-
-func (u *user) slotsMoved() {
-	for _, r := range u.pending {
-		r.mayRepeat = r.verb == putAll
+	if slices.ContainsFunc(u.frames, func(f sentFrame) bool { return f.shard == shard && f.frame == frame }) {
+		return
 	}
+	u.frames = append(slices.DeleteFunc(u.frames, func(f sentFrame) bool { return f.shard == shard }), sentFrame{frame, shard, epoch, u.now})
 }
 
 // reveal follows a key's shown value to a later one. A write from before a loss may come back with it, which excuses it.
@@ -113,10 +109,9 @@ func (o *oracle) checkOnce(r *request) {
 		switch {
 		case r.settled && len(r.replies) == 0:
 			o.violate(RanAfterAll, "%v took effect, and its client was told that it had not run", e)
-		case r.mayRepeat:
 		case r.settled && !slices.Contains(r.replies, e):
 			o.violate(RanTwice, "%v took effect, and its client has the reply of %v", e, r.replies)
-		case r.verb != putAll && e != r.shown[0]:
+		case e != r.shown[0] && (e.job == nil || e.job != r.shown[0].job || e.shard == r.shown[0].shard):
 			o.violate(RanTwice, "both %v and %v took effect", r.shown[0], e)
 		}
 	}
@@ -149,6 +144,7 @@ func (u *user) answered(parts ...*execution) {
 		for _, c := range e.accesses {
 			u.oracle.answered(e.node, c)
 		}
+		u.oracle.noteOperation(e)
 	}
 	u.follow(parts)
 }
@@ -156,9 +152,11 @@ func (u *user) answered(parts ...*execution) {
 func (u *user) checkOrder(parts []*execution) {
 	latest := u.latest
 	for _, e := range parts {
-		if u.latest = max(u.latest, e.number); e.number < latest && !u.setup.keyOrder {
+		// What one job does on several shards happens at one instant, which checkSerializability sees to.
+		overtakes := e.number < latest && (e.job == nil || e.job != u.traffic.executions[latest].job)
+		if u.latest = max(u.latest, e.number); overtakes && !u.setup.keyOrder {
 			u.violate(OutOfOrder, "%v ran before %v", e, u.traffic.executions[latest])
-		} else if e.number < latest {
+		} else if overtakes {
 			u.reach(keysOvertaken, nil)
 		}
 		for _, c := range e.accesses {
@@ -174,7 +172,7 @@ func (u *user) checkOrder(parts []*execution) {
 func (u *user) follow(parts []*execution) {
 	e := parts[0]
 	r := e.request
-	if queues := u.inMulti && r.verb != execute && r.verb != discard; queues != (e.result == queued) || e.result == crossSlot && r.verb != execute {
+	if queues := u.inMulti && r.verb != execute && r.verb != discard; queues != (e.result == queued) {
 		u.violate(WrongReply, "%v has result %d, and its client has a transaction: %t", e, e.result, u.inMulti)
 	}
 	switch {
@@ -182,12 +180,14 @@ func (u *user) follow(parts []*execution) {
 		u.queue = append(u.queue, r)
 	case r.verb == selectDB:
 		u.db = r.number
-	case r.verb == watch:
-		u.watches = append(u.watches, e.accesses...)
+	case verbs[r.verb].Role == session.Watches:
+		for _, part := range parts {
+			u.watches = append(u.watches, part.accesses...)
+		}
 	case r.verb == multi:
 		u.inMulti = true
 	case r.verb == execute:
-		u.followExec(e)
+		u.followExec(parts)
 		fallthrough
 	case r.verb == unwatch, r.verb == discard:
 		u.inMulti, u.queue, u.watches = false, nil, nil
@@ -206,15 +206,16 @@ func (u *user) follow(parts []*execution) {
 	}
 }
 
-func (u *user) followExec(e *execution) {
-	var keys keySet
+func (u *user) followExec(parts []*execution) {
+	e := parts[0]
 	for _, r := range u.queue {
-		if keys |= r.keys(); r.verb == selectDB && e.result == succeeded {
+		if r.verb == selectDB && e.result == succeeded {
 			u.db = r.number
 		}
 	}
 	for _, watched := range u.watches {
-		if keys |= 1 << watched.key; e.result == succeeded && e.before[watched.key] != watched.result {
+		at := slices.IndexFunc(parts, func(part *execution) bool { return part.keys.has(watched.key) })
+		if e.result == succeeded && (at < 0 && e.before[watched.key] != watched.result || at >= 0 && parts[at].before[watched.key] != watched.result) {
 			u.violate(WrongReply, "%v ran, though %v has changed since it was watched", e, watched.key)
 		}
 	}
@@ -223,8 +224,19 @@ func (u *user) followExec(e *execution) {
 		u.violate(WrongReply, "%v ran %v, and its client had queued %v", e, e.queue, u.queue)
 	case e.result == declined && len(u.watches) == 0:
 		u.violate(WrongReply, "%v answers nil, and nothing was watched", e)
-	case e.result == crossSlot && (keys&(keys-1) == 0 || u.setup.shards == 1):
-		u.violate(WrongReply, "%v got CROSSSLOT, though one shard has its keys", e)
+	}
+}
+
+// turnedDown takes a reply by which a job has had no effect, and never will.
+func (u *user) turnedDown(declined bool) {
+	r := u.pending[0]
+	u.logf(u.process, "u%d reads that %v has no effect", u.session.ID, r)
+	if declined && r.verb != popEither && (r.verb != execute || len(u.watches) == 0) {
+		u.violate(WrongReply, "%v answers nil, and nothing was watched", r)
+	}
+	u.settle(nil)
+	if u.movedAt, u.timedOutLast = u.now, false; r.verb == execute {
+		u.inMulti, u.queue, u.watches = false, nil, nil
 	}
 }
 

@@ -78,11 +78,6 @@ func (p *proxy) learn(group *topology.Group) {
 		return
 	}
 	p.logf(p.process, "learns v%d", group.Version)
-	if p.newest != nil && !slices.EqualFunc(p.newest.Shards, group.Shards, func(a, b topology.Shard) bool { return slices.Equal(a.Slots, b.Slots) }) {
-		for _, u := range p.users {
-			u.slotsMoved()
-		}
-	}
 	if p.newest != nil && !slices.EqualFunc(p.newest.Shards, group.Shards, func(a, b topology.Shard) bool { return a.ID == b.ID }) {
 		for _, u := range p.users {
 			u.shardsChanged = u.subscribing
@@ -135,6 +130,10 @@ func (p *proxy) Send(link *session.Link, s *session.Session, m *session.Message)
 	to, sent := link.Driver.(wire), *m
 	sent.Note, sent.Body = slices.Clone(m.Note), slices.Clone(m.Body)
 	to.conn.send(&sent)
+	if m.Kind.IsStep() {
+		p.logf(p.process, "u%d: step %d of frame %d goes to shard %d", s.ID, m.Kind-session.Glance, m.Frame, to.shard)
+		s.Driver.(*user).launched(m.Frame, to.shard, link.Greeting.Epoch)
+	}
 	switch m.Kind {
 	case session.Run:
 		if p.options.Trace != nil {

@@ -95,6 +95,30 @@ var proxyThemes = []theme{
 			master.crash(killed)
 		},
 	},
+	// A home is emptied and removed while its proxies have gone silent, and another shard cannot reach it.
+	{
+		faults: []string{"kill-proxy", "break-link", "pause-proxy"},
+		fit: func(w *world, s *setup) {
+			s.shards, s.replicas, s.cluster, s.minReplicas = 3, 1, true, -1
+			s.loss, s.lag, s.latency = 0, 0, s.downAfter/200
+		},
+		open: func(first *host) {
+			home, decided := first.nodeHosts[2], first.chance(0.5)
+			first.runUntil(first.span(2), func() bool {
+				return first.node.reservations().Census(0).Reservations > 0 && (!decided || home.node.reservations().Census(0).Decisions > 0)
+			})
+			first.lastsFor(first.span(4), first.cut([]*host{first}, []*host{home}))
+			first.lastsFor(first.span(4), first.cut([]*host{home}, []*host{first}))
+			for _, p := range first.proxyHosts {
+				p.crash(powerCut)
+			}
+			group := first.group()
+			first.order(authority.Command{StartJob: &message.StartJobRequest{
+				Token: "removal", Moves: []topology.Move{{Target: 2, Slots: group.Shards[len(group.Shards)-1].Slots}}, Dissolve: 3,
+			}})
+			first.runFor(first.span(3))
+		},
+	},
 	// Links break while a master cannot commit.
 	{
 		faults: []string{"break-link", "abandon-link", "stall-stream", "kill", "full-disk", "planned-failover"},
@@ -105,6 +129,11 @@ var proxyThemes = []theme{
 
 // addProxies follows drawSetup.
 func (s *setup) addProxies(w *world) {
+	if s.shards == 1 && s.drill == nil && w.chance(0.5) {
+		s.shards, s.cluster = pick(w, 2, 2, 3), true
+		s.replicas = min(s.replicas, 4-s.shards)
+		s.minReplicas = min(s.minReplicas, s.replicas)
+	}
 	s.proxySetup = proxySetup{proxies: pick(w, 1, 1, 2), keyOrder: w.chance(0.35), hold: w.span(10), keep: w.span(6)}
 	if s.drill != nil {
 		return

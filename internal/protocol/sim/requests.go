@@ -33,6 +33,12 @@ const (
 	putAll
 	publish
 	subscribe
+	// These have two keys. move writes both if the first is odd, and popEither blocks until it can write the first that is.
+	getBoth
+	putBoth
+	watchBoth
+	move
+	popEither
 )
 
 var verbs = [...]struct {
@@ -40,9 +46,9 @@ var verbs = [...]struct {
 	keyed bool
 	session.Command
 }{
-	get:       {"get", true, session.Command{}},
-	put:       {"put", true, session.Command{Writes: true}},
-	putIfEven: {"put-if-even", true, session.Command{Writes: true}},
+	get:       {"get", true, session.Command{Joins: session.OnOneShard}},
+	put:       {"put", true, session.Command{Writes: true, Joins: session.OnOneShard}},
+	putIfEven: {"put-if-even", true, session.Command{Writes: true, Joins: session.OnOneShard}},
 	pop:       {"pop", true, session.Command{Role: session.Waits, Writes: true}},
 	selectDB:  {"select", false, session.Command{Role: session.Stateful}},
 	watch:     {"watch", true, session.Command{Role: session.Watches}},
@@ -54,12 +60,19 @@ var verbs = [...]struct {
 	putAll:    {"put-all", false, session.Command{Reach: session.AllSlots, Writes: true}},
 	publish:   {"publish", false, session.Command{Reach: session.FirstShard, Writes: true}},
 	subscribe: {"subscribe", false, session.Command{Reach: session.AllShards, Role: session.Subscribes}},
+	getBoth:   {"get-both", true, session.Command{Joins: session.InPieces}},
+	putBoth:   {"put-both", true, session.Command{Writes: true, Joins: session.InPieces}},
+	watchBoth: {"watch-both", true, session.Command{Role: session.Watches}},
+	move:      {"move", true, session.Command{Writes: true}},
+	popEither: {"pop-either", true, session.Command{Role: session.Waits, Writes: true}},
 }
 
 // traffic numbers all that goes through proxies, so that numbers can stand for it on a link.
 type traffic struct {
 	requests   []*request
 	executions []*execution
+	jobs       []*job
+	shares     []share
 	sessions   session.ID
 	// hugeAt is when a board last had to leave out a message.
 	hugeAt time.Duration
@@ -70,6 +83,9 @@ type request struct {
 	number int
 	verb   verb
 	key    key
+	// second differs from key.
+	second key
+	sentAt time.Duration
 	// padding makes its reply large.
 	padding int
 	// huge makes its message too large for a board.
@@ -78,7 +94,9 @@ type request struct {
 }
 
 func (r *request) String() string {
-	if verbs[r.verb].keyed {
+	if r.verb >= getBoth {
+		return fmt.Sprintf("r%d(%s %v %v)", r.number, verbs[r.verb].name, r.key, r.second)
+	} else if verbs[r.verb].keyed {
 		return fmt.Sprintf("r%d(%s %v)", r.number, verbs[r.verb].name, r.key)
 	}
 	return fmt.Sprintf("r%d(%s)", r.number, verbs[r.verb].name)
@@ -88,17 +106,32 @@ func (r *request) String() string {
 func (r *request) chains() bool { return r.verb <= putIfEven && r.padding == 0 }
 
 func (r *request) keys() keySet {
-	if verbs[r.verb].keyed {
+	if r.verb >= getBoth {
+		return 1<<r.key | 1<<r.second
+	} else if verbs[r.verb].keyed {
 		return 1 << r.key
 	}
 	return 0
 }
 
-func (r *request) slots() []slots.Slot {
-	if verbs[r.verb].keyed {
-		return []slots.Slot{r.key.slot()}
+func (r *request) slots() (found []slots.Slot) {
+	for k := range r.keys().all {
+		found = append(found, k.slot())
 	}
-	return nil
+	return found
+}
+
+// effectsOn returns the keys that a pop or a move writes.
+func (r *request) effectsOn(values *data) keySet {
+	switch first := values[r.key].len()%2 == 1; {
+	case first && r.verb == move:
+		return r.keys()
+	case first:
+		return 1 << r.key
+	case r.verb == popEither && values[r.second].len()%2 == 1:
+		return 1 << r.second
+	}
+	return 0
 }
 
 func (r *request) text() []byte { return binary.BigEndian.AppendUint32(nil, uint32(r.number)) }
@@ -125,6 +158,10 @@ type execution struct {
 	// before is what the keys held, and messages how many it published.
 	before   data
 	messages int
+	// job is set if it is one shard's fragment, on these keys. The reply of a job only lists such fragments.
+	job       *job
+	keys      keySet
+	fragments []*execution
 }
 
 type result int
@@ -134,7 +171,6 @@ const (
 	queued
 	// declined is nil from an EXEC.
 	declined
-	crossSlot
 )
 
 func (e *execution) String() string {
@@ -150,6 +186,9 @@ const (
 	replyMark   = '+'
 	messageMark = '>'
 	errorMark   = '-'
+	// These say that a job has had no effect: by nil, or by an error.
+	declinedMark = '_'
+	refusedMark  = '!'
 )
 
 func (e *execution) appendLine(to []byte, mark byte, padding int) []byte {

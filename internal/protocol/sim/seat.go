@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"encoding/binary"
 	"slices"
 	"time"
@@ -23,7 +24,7 @@ type seat struct {
 
 	profile
 	queue []*request
-	// watched are the keys that had the values in seen. outdated says that another node had the watches.
+	// watched are the keys that had the values in seen. outdated says that another shard has lost a watch.
 	watched  keySet
 	seen     data
 	outdated bool
@@ -41,6 +42,12 @@ type seat struct {
 	// waiting says that the first command does, since waitedFrom.
 	waiting    bool
 	waitedFrom time.Duration
+	turn       session.Turn
+
+	// ends says that a step has ended its command. logged is the frame of its last reservation or decision.
+	ends     bool
+	logged   session.Frame
+	sighting sighting
 }
 
 // A profile is what a State says, besides the length of the queue.
@@ -70,8 +77,13 @@ func (s *seat) news(lacks *bool) session.State {
 func (s *seat) take(m *session.Message) {
 	switch {
 	case m.Kind == session.Detach:
-		s.detached = true
+		s.detach()
 	case s.refused:
+	case m.Kind == session.Recall:
+		if s.waiting && s.frame.Frame == m.Frame {
+			s.progress.Refuse(session.Message{})
+			s.answer()
+		}
 	case m.Kind == session.Interrupt:
 		if s.waiting && s.frame.Frame == m.Frame {
 			s.reach(waitInterrupted, nil)
@@ -85,17 +97,29 @@ func (s *seat) take(m *session.Message) {
 		s.resumeListening(m)
 	case m.Kind == session.Run:
 		s.begin(m)
+	case m.Kind.IsStep():
+		s.frame, s.replies, s.ends = m, nil, false
+		s.progress.Begin(s.greeting.Account, m)
+		s.proceed()
 	}
+}
+
+func (s *seat) detach() {
+	s.detached = true
+	s.reservations().Leave(&s.turn)
+	s.reservations().Abandon(session.Attempt{Account: s.greeting.Account, Frame: s.logged})
 }
 
 // attach restores neither subscriptions nor watches.
 func (s *seat) attach(state session.State) {
 	traits, _, details := state.Parts()
 	if len(details) == 0 {
+		s.endTransaction()
+		s.unanswered = s.told != nil
 		return
 	}
 	if watchedIn := session.Frame(binary.BigEndian.Uint64(details[4:])); watchedIn != s.watchedIn {
-		s.watched, s.watchedIn, s.outdated = 0, watchedIn, watchedIn != 0
+		s.watched, s.watchedIn, s.outdated = 0, watchedIn, false
 	}
 	s.traits = traits&^session.Listens | traits&s.traits&session.Listens
 	s.db, s.queue = int(binary.BigEndian.Uint32(details)), nil
@@ -108,12 +132,17 @@ func (s *seat) begin(run *session.Message) {
 		s.reach(queueRefilled, nil)
 	}
 	s.frame, s.queue, s.todo, s.replies = run, append(s.queue, requests[:run.Count]...), requests[run.Count:], nil
+	s.outdated = s.outdated || run.Flags&session.Lost != 0
 	s.progress.Begin(s.greeting.Account, run)
 	s.proceed()
 }
 
 // proceed runs the frame as far as it can. Others may have a turn between two commands.
 func (s *seat) proceed() {
+	if s.frame.Kind.IsStep() && !s.over && !s.detached {
+		s.takeStep()
+		return
+	}
 	for !s.over && !s.detached {
 		if len(s.todo) == 0 || !s.progress.Admits(verbs[s.todo[0].verb].Writes, len(s.replies)) {
 			s.answer()
@@ -136,41 +165,50 @@ func (s *seat) proceed() {
 
 func (s *seat) answer() {
 	s.settle()
-	m := *s.progress.Answer(s.replies, s.news(&s.unanswered))
-	if m.Count > 0 && m.Count < len(s.frame.Body)/4-s.frame.Count {
+	s.reservations().Leave(&s.turn)
+	var state session.State
+	if s.frame.Kind == session.Run || s.ends {
+		state = s.news(&s.unanswered)
+	}
+	m := *s.progress.Answer(s.replies, state)
+	if s.frame.Kind == session.Run && m.Count > 0 && m.Count < len(s.frame.Body)/4-s.frame.Count {
 		s.reach(frameCutShort, nil)
 	}
-	s.unsent = append(append(s.unsent, heldMessage{&m, s.offset}), s.pushes...)
+	s.unsent = append(append(s.unsent, heldMessage{&m, s.offset, m.Count > 0 && s.frame.Kind.AwaitsInSync()}), s.pushes...)
 	s.frame, s.pushes, s.waiting, s.mayDrop = nil, nil, false, true
 }
 
-// needs returns the keys of a request, and whether it may log.
-func (s *seat) needs(r *request) (keys keySet, logs bool) {
+// needs returns the keys of a request, whether it reaches any, and whether it may log.
+func (s *seat) needs(r *request) (keys keySet, whole, logs bool) {
 	switch r.verb {
 	case getAll, putAll:
-		return s.own | s.held, r.verb == putAll
+		return s.own | s.held, true, r.verb == putAll
 	case execute:
 		for _, inner := range s.queue {
-			keys, logs = keys|inner.keys(), logs || verbs[inner.verb].Writes
+			// Only a broken variant queues an EXEC.
+			if inner.verb != execute {
+				more, reaches, writes := s.needs(inner)
+				keys, whole, logs = keys|more, whole || reaches, logs || writes
+			}
 		}
-		return keys | s.watched, logs
+		return keys | s.watched, whole, logs
 	}
-	return r.keys(), verbs[r.verb].Writes
+	return r.keys(), false, verbs[r.verb].Writes
+}
+
+func (s *seat) hasLayout() bool {
+	return s.frame.Layout == 0 || s.frame.Layout == session.LayoutOf(new(slots.SetOf(s.place.Shard.Slots...)))
 }
 
 // try runs a request or turns it away, or else reports that it waits.
 func (s *seat) try(r *request) (waits bool) {
-	keys, logs := s.needs(r)
+	keys, whole, logs := s.needs(r)
 	switch {
-	case len(s.frame.Note) > 0 && s.progress.Count() == 0:
-		s.endTransaction()
-		s.reply(s.newExecution(r, crossSlot))
 	case s.traits.Has(session.InMulti) && r.verb != execute && r.verb != discard:
 		s.queue = append(s.queue, r)
 		s.reply(s.newExecution(r, queued))
 	case s.gate != s.termGate, keys&^(s.own|s.held) != 0, logs && s.refusesWrites(),
-		s.frame.Layout != 0 && s.frame.Layout != session.LayoutOf(new(slots.SetOf(s.place.Shard.Slots...))),
-		s.waiting && !s.leased() && s.now > s.waitedFrom+s.span(1):
+		!s.hasLayout(), s.waiting && (!s.leased() || s.turn.Queued()) && s.now > s.waitedFrom+s.span(1):
 		s.reach(commandTurnedAway, nil)
 		s.progress.Refuse(session.Message{Outcome: session.Later, Body: []byte("TRYAGAIN")})
 	case !s.waiting && (r.verb == get || r.verb == getAll || r.verb == execute) && s.faulty && s.chance(s.setup.bulky):
@@ -178,11 +216,13 @@ func (s *seat) try(r *request) (waits bool) {
 		s.progress.Refuse(session.Message{Outcome: session.Proceed})
 	case (keys != 0 || logs) && !s.leased(), keys&s.held != 0, logs && s.place.Paused:
 		return s.wait(0)
-	case r.verb == pop && s.data[r.key].len()%2 == 0 && (!s.waiting || s.now < s.waitedFrom+s.span(popSpan)-s.frame.Waited):
+	case !s.reservations().Admit(scopeOf(keys, whole), &s.turn):
+		return s.wait(0)
+	case verbs[r.verb].Role == session.Waits && r.effectsOn(&s.data) == 0 && (!s.waiting || s.now < s.waitedFrom+s.span(popSpan)-s.frame.Waited):
 		return s.wait(session.Blocked)
 	default:
 		e := s.newExecution(r, succeeded)
-		s.run(e, r)
+		s.run(e, r, keys)
 		s.reply(e)
 	}
 	return false
@@ -207,14 +247,19 @@ func (s *seat) newExecution(r *request, outcome result) *execution {
 	return e
 }
 
-// run is for the execution's own request, or one that it had queued.
-func (s *seat) run(e *execution, r *request) {
-	even := s.data[r.key].len()%2 == 0
+// run is for the execution's own request, or one that it had queued. It leaves out the keys that are not here.
+func (s *seat) run(e *execution, r *request, here keySet) {
 	switch r.verb {
-	case get, put, putIfEven:
-		s.access(e, r.key, r.verb == put || r.verb == putIfEven && even)
-	case pop:
-		if s.access(e, r.key, !even); !even && s.waiting {
+	case get, put, putIfEven, getBoth, putBoth:
+		for k := range (r.keys() & here).all {
+			s.access(e, k, r.verb == put || r.verb == putBoth || r.verb == putIfEven && s.data[k].len()%2 == 0)
+		}
+	case pop, move, popEither:
+		effects := r.effectsOn(&s.data)
+		for k := range r.keys().all {
+			s.access(e, k, effects.has(k))
+		}
+		if effects != 0 && s.waiting {
 			s.reach(popWoken, nil)
 		}
 	case getAll, putAll:
@@ -225,14 +270,16 @@ func (s *seat) run(e *execution, r *request) {
 		}
 	case selectDB:
 		s.db = r.number
-	case watch:
-		if s.access(e, r.key, false); !s.watched.has(r.key) {
-			s.watched, s.seen[r.key], s.watchedIn, s.traits = s.watched|1<<r.key, s.data[r.key], s.frame.Frame, s.traits|session.Watching
+	case watch, watchBoth:
+		for k := range (r.keys() & here).all {
+			if s.access(e, k, false); !s.watched.has(k) {
+				s.watched, s.seen[k], s.watchedIn, s.traits = s.watched|1<<k, s.data[k], cmp.Or(s.watchedIn, s.frame.Frame), s.traits|session.Watching
+			}
 		}
 	case multi:
 		s.traits |= session.InMulti
 	case execute:
-		s.exec(e)
+		s.exec(e, here)
 	case unwatch, discard:
 		s.endTransaction()
 	case publish:
@@ -242,15 +289,19 @@ func (s *seat) run(e *execution, r *request) {
 	}
 }
 
-func (s *seat) exec(e *execution) {
-	defer s.endTransaction()
-	for k := range key(keyCount) {
-		if s.watched.has(k) {
-			s.access(e, k, false)
-			s.outdated = s.outdated || s.data[k] != s.seen[k]
-		}
+func (s *seat) watchesHold() bool {
+	for k := range s.watched.all {
+		s.outdated = s.outdated || s.data[k] != s.seen[k]
 	}
-	if s.outdated {
+	return !s.outdated
+}
+
+func (s *seat) exec(e *execution, here keySet) {
+	defer s.endTransaction()
+	for k := range s.watched.all {
+		s.access(e, k, false)
+	}
+	if e.keys = s.watched; !s.watchesHold() {
 		s.reach(execDeclined, nil)
 		e.result = declined
 		return
@@ -259,7 +310,7 @@ func (s *seat) exec(e *execution) {
 	for _, r := range s.queue {
 		// Only a broken variant queues an EXEC.
 		if r.verb != execute {
-			s.run(e, r)
+			s.run(e, r, here)
 		}
 	}
 }
@@ -275,7 +326,10 @@ func (s *seat) access(e *execution, k key, isWrite bool) {
 	if s.oracle.ran(s.node, c); isWrite {
 		s.clients.writes++
 		c.result = c.result.append(s.clients.writes)
-		c.result.by, c.result.pardons = e, c.claim.pardons
+		// A loss may bring back a reservation, whose part then runs again.
+		if c.result.by, c.result.pardons = e, c.claim.pardons; e.job != nil {
+			c.result.pardons = e.request.claims[k].pardons
+		}
 		s.append(entry{key: k, from: s.data[k], to: c.result, bound: true})
 	}
 	e.accesses, s.offset = append(e.accesses, c), max(s.offset, s.lastWrite[k], s.gate.Inherited)

@@ -111,12 +111,15 @@ func (w *world) awaitRecovery() {
 	}
 	w.clients.stopped = true
 	w.awaitUsers()
+	w.oracle.checkReservationsEnd()
 	w.expect("some key takes no write or read", w.tryEveryKey())
 	if !w.runUntil(w.span(3), w.allAnswered) {
 		w.violate(Hanging, "a command has had no answer, and its connection is open")
 	}
 	w.expect("the group does not come to rest", func() bool { return w.unwell() == "" })
 	w.oracle.checkLeftovers()
+	w.oracle.checkAtomicity()
+	w.oracle.checkSerializability()
 	w.oracle.checkSessions()
 }
 

@@ -89,7 +89,7 @@ func catch(t *testing.T, v variant.Variant) {
 		t.Fatal(err)
 	}
 	first := 1
-	if strings.HasPrefix(v.Name, "session-") {
+	if strings.HasPrefix(v.Name, "session-") || strings.HasPrefix(v.Name, "crossing-") {
 		first = FirstProxySeed
 	}
 	output, _ := exec.Command(program, "-first", fmt.Sprint(first), "-seeds", *variantSeeds, "-only", v.CaughtBy).CombinedOutput()

@@ -112,10 +112,11 @@ type tunnel struct {
 	unsent []heldMessage
 }
 
-// A heldMessage leaves once an offset is committed.
+// A heldMessage leaves once an offset is committed, and if it says so held by the in-sync set.
 type heldMessage struct {
 	*session.Message
 	offset log.Offset
+	inSync bool
 }
 
 func (n *node) epoch() topology.Epoch {
@@ -201,6 +202,9 @@ func (t *tunnel) close() {
 	t.await(&t.forever, t.isAlone, func() {
 		t.soon(func() {
 			t.over = true
+			for _, s := range t.seats {
+				s.detach()
+			}
 			t.door.Leave(t.instant(), t.greeting.Account, t)
 		})
 	})
@@ -222,7 +226,9 @@ func (t *tunnel) take(message any) {
 	m, account := message.(*session.Message), t.greeting.Account
 	switch t.heardAt = t.now; m.Kind {
 	case session.Inquire:
-		answer := t.ledger.Answer(account, m, t.termGate.Passed(t.earlier) && !t.refusesWrites() && t.writable(), t.seal != 0 && t.termGate.Passed(t.seal))
+		answer := t.ledger.Answer(account, m, session.Standing{
+			Committed: t.termGate.Passed(t.earlier) && !t.refusesWrites() && t.writable(), InSync: t.isInSync(t.earlier), Sealed: t.seal != 0 && t.termGate.Passed(t.seal),
+		})
 		if t.conn.send(&answer); answer.Outcome == session.Later {
 			t.reach(inquiryPutOff, nil)
 			t.soon(t.logSeal)
@@ -236,9 +242,19 @@ func (t *tunnel) take(message any) {
 				}
 			})
 		}
+	case session.Forget:
+		t.soon(func() {
+			if record := t.reservations().Forget(account, m); record != nil && !t.over && t.mayLog(t.termGate) {
+				t.logRecord(record)
+			}
+		})
 	default:
 		t.seatOf(m.Session).take(m)
 	}
+}
+
+func (t *tunnel) isInSync(offset log.Offset) bool {
+	return t.term != nil && t.term.Gate == t.termGate && t.term.Holds(offset)
 }
 
 func (t *tunnel) logSeal() {
@@ -281,7 +297,8 @@ func (n *node) serveLinks() {
 func (t *tunnel) sendCommitted() {
 	kept := t.unsent[:0]
 	for _, m := range t.unsent {
-		if t.termGate.Passed(m.offset) && !slices.ContainsFunc(kept, func(earlier heldMessage) bool { return earlier.Session == m.Session }) {
+		passed := t.termGate.Passed(m.offset) && (!m.inSync || t.setup.mode == topology.Sync || t.isInSync(m.offset))
+		if passed && !slices.ContainsFunc(kept, func(earlier heldMessage) bool { return earlier.Session == m.Session }) {
 			t.conn.send(m.Message)
 		} else if kept = append(kept, m); t.mayDrop && t.drops(m.offset) {
 			t.close()

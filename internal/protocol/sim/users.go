@@ -74,6 +74,12 @@ func (u *user) compose() {
 	k := key(u.rng.IntN(keyCount))
 	switch choice := u.rng.IntN(100); {
 	case len(u.unsent) > 8:
+	case choice < 20:
+		u.add(pick(u.world, getBoth, getBoth, putBoth, putBoth, move, popEither), k)
+	case choice < 23:
+		for range 5 {
+			u.add(pick(u.world, get, put), key(u.rng.IntN(keyCount)))
+		}
 	case choice < 62:
 		u.add(pick(u.world, get, get, put, put, put, putIfEven), k)
 	case choice < 68:
@@ -92,27 +98,30 @@ func (u *user) compose() {
 }
 
 func (u *user) composeTransaction(k key) {
-	// Most keep to one key. Neighbours are often on one shard.
+	strays := pick(u.world, 0, 0.5)
 	next := func() key {
-		if u.setup.drill == nil && u.chance(0.2) {
-			return (k + 1) % keyCount
+		if u.chance(strays) {
+			return key(u.rng.IntN(keyCount))
 		}
 		return k
 	}
 	for range pick(u.world, 0, 1, 1, 2) {
-		if u.add(watch, next()); u.chance(0.3) {
+		if u.add(pick(u.world, watch, watch, watch, watchBoth), next()); u.chance(0.3) {
 			u.add(pick(u.world, get, get, get, unwatch), key(u.rng.IntN(keyCount)))
 		}
 	}
 	u.add(multi, k)
 	for range pick(u.world, 0, 1, 1, 2, 3) {
-		u.add(pick(u.world, get, put, put, put, putIfEven, publish, selectDB), next())
+		u.add(pick(u.world, get, get, put, put, put, put, putIfEven, publish, selectDB, getBoth, putBoth, getAll), next())
 	}
 	u.add(pick(u.world, execute, execute, execute, execute, execute, discard), k)
 }
 
 func (u *user) add(v verb, k key) {
 	r := &request{number: len(u.traffic.requests), verb: v, key: k, huge: v == publish && u.faulty && u.chance(u.setup.bulky)}
+	if v >= getBoth {
+		r.second = (k + 1 + key(u.rng.IntN(keyCount-1))) % keyCount
+	}
 	if v <= pop && u.faulty && u.chance(u.setup.bulky) {
 		// These pass what a receipt covers, what counts as small, what ends a frame, and what a receipt may hold.
 		if r.padding = pick(u.world, 10<<10, 20<<10, 20<<10, 40<<10, 40<<10, 300<<10); v == put && u.chance(0.03) {
@@ -135,7 +144,13 @@ func (u *user) submit(count int) {
 func (u *user) read(line []byte) {
 	switch line[0] {
 	case replyMark:
-		u.answered(u.executionIn(line))
+		if e := u.executionIn(line); e.fragments != nil {
+			u.answered(e.fragments...)
+		} else {
+			u.answered(e)
+		}
+	case declinedMark, refusedMark:
+		u.turnedDown(line[0] == declinedMark)
 	case messageMark:
 		u.hears(u.executionIn(line))
 	case errorMark:

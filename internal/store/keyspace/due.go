@@ -7,7 +7,7 @@ const maxSegmentsSkipped = 512
 
 // VisitDue goes on with a round through one stripe of a database, and visits the
 // keys of one segment whose deadline or alarm is not after now. visit must remove
-// its key or move that time on, and may not change other keys. VisitDue returns
+// its key, move that time on or call StaysDue, and may not change other keys. VisitDue returns
 // how many keys it read, and whether the round is complete.
 func (k *Keyspace) VisitDue(db, stripe int, now int64, visit func(*Value)) (examined int, done bool) {
 	p := k.part(db, stripe).Load()
@@ -28,6 +28,9 @@ func (k *Keyspace) VisitDue(db, stripe int, now int64, visit func(*Value)) (exam
 	}
 	return examined, false
 }
+
+// StaysDue has a later round visit the value again.
+func (v *Value) StaysDue() { v.table.segment(v.hash).earliest = 1 }
 
 func (p *part) visitDue(t *table, s *segment, now int64, visit func(*Value)) (examined int) {
 	timed := make([]offheap.Ref, 0, splitBuckets)

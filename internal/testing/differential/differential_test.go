@@ -32,6 +32,8 @@ type rig struct {
 	mirror *nodetest.Mirror
 	ours   *nodetest.Conn
 	peers  map[peer]*nodetest.Conn
+	// omits, if set, says which commands are left out.
+	omits func(command []string) bool
 	// judge is the peer of the episode that is running.
 	judge peer
 	// compared counts the replies that agreed, and accepted those of them that
@@ -83,7 +85,10 @@ func (r *rig) run(seed uint64, steps []step) string {
 		origins = append(origins, slices.Repeat([]*template{s.from}, len(s.commands))...)
 	}
 	ours, theirs := r.replies(r.ours, commands), r.replies(r.peers[r.judge], commands)
-	replicaErr := r.mirror.Check()
+	var replicaErr error
+	if r.mirror != nil {
+		replicaErr = r.mirror.Check()
+	}
 	for i := len(prelude); i < len(commands); i++ {
 		command, earlier := commands[i], commands[:i]
 		if command[0] == "EXEC" {
@@ -94,7 +99,8 @@ func (r *rig) run(seed uint64, steps []step) string {
 		}
 		spec := r.specOf(command)
 		got, want := canonical(spec, command, ours[i]), canonical(spec, command, theirs[i])
-		if got == want {
+		// Through a proxy, this error also names the setting that would allow the database.
+		if got, _, _ = strings.Cut(got, ": the nodes' setting cluster-databases"); got == want {
 			if r.compared++; ours[i].Type != '-' {
 				r.accepted[spec]++
 				r.worked[origins[i]] = true
@@ -169,13 +175,21 @@ func (r *rig) shrink(seed uint64, steps []step, fault string) ([]step, string) {
 	return steps, fault
 }
 
-func TestRandomCommandsGetThePeersRepliesAndReachTheReplica(t *testing.T) {
-	node := nodetest.Start(t)
-	r := &rig{t: t, node: node, mirror: node.Mirror(), ours: node.Dial(), accepted: map[*dispatch.Spec]int{}, worked: map[*template]bool{},
+// newRig takes a connection to what is tested, or nil for a node with a replica.
+func newRig(t *testing.T, ours *nodetest.Conn) *rig {
+	r := &rig{t: t, node: nodetest.Start(t), ours: ours, accepted: map[*dispatch.Spec]int{}, worked: map[*template]bool{},
 		peers: map[peer]*nodetest.Conn{
 			valkey: nodetest.Dial(t, nodetest.StartPeer(t, nodetest.Valkey)),
 			redis:  nodetest.Dial(t, nodetest.StartPeer(t, nodetest.Redis)),
 		}}
+	if ours == nil {
+		r.mirror, r.ours = r.node.Mirror(), r.node.Dial()
+	}
+	return r
+}
+
+func TestRandomCommandsGetThePeersRepliesAndReachTheReplica(t *testing.T) {
+	r := newRig(t, nil)
 	grammars := []*grammar{readGrammar(t, valkey), readGrammar(t, redis)}
 	if *onlyJudge != "redis" {
 		r.runEpisodes(valkey, grammars[0], *episodes)
@@ -193,6 +207,7 @@ func (r *rig) runEpisodes(judge peer, g *grammar, count uint64) {
 	r.judge = judge
 	for seed, failures := *firstSeed, 0; seed < *firstSeed+count && failures < mostFailures; seed++ {
 		steps := (&generator{grammar: g, Rand: rand.New(rand.NewPCG(seed, 0)), judge: judge}).episode(stepsPerEpisode)
+		steps = slices.DeleteFunc(steps, func(s step) bool { return r.omits != nil && slices.ContainsFunc(s.commands, r.omits) })
 		fault := r.run(seed, steps)
 		if fault == "" {
 			continue
