@@ -1,6 +1,9 @@
 package session
 
-import "slices"
+import (
+	"bytes"
+	"slices"
+)
 
 // maxHeldPushBytes is how much of one shard's pushes may wait for the other shards' replies.
 const maxHeldPushBytes = 8 << 20
@@ -81,13 +84,12 @@ func (r *Router) gathered(s *Session, f *flight, m *Message) {
 
 func (r *Router) merge(s *Session) {
 	replies := make([][]byte, len(r.shards))
-	var state State
 	for i, at := range r.shards {
-		p := s.gathering.partOf(at)
-		if replies[i] = p.reply; len(state) == 0 {
-			state = p.state
-		}
+		replies[i] = s.gathering.partOf(at).reply
 	}
+	// If the command has changed the State at any shard, that is one where it has not failed.
+	succeeded := slices.IndexFunc(replies, func(reply []byte) bool { return !bytes.HasPrefix(reply, []byte("-")) })
+	state := s.gathering.partOf(r.shards[max(succeeded, 0)]).state
 	if len(replies) == 1 {
 		r.outlet.Deliver(s, replies[0])
 	} else {
