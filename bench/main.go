@@ -92,6 +92,8 @@ var tables = []struct {
 	{proxyHeading, proxyRows, measureProxy},
 	{behindHeading, behindRows, measureBehindProxy},
 	{behindHeading, receiptRows, measureReceipts},
+	{crossingHeading, crossingRows, measureCrossing},
+	{hotKeyHeading, hotKeyRows, measureHotKey},
 	{memoryHeading, memoryRows, measureMemory},
 	{footprintHeading, footprintRows(), measureFootprint},
 	{peakHeading, []row{largeValueRow, durableRow}, peak(setAndGetLargeValue)},

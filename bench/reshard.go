@@ -32,7 +32,7 @@ var reshardRows = []row{
 	{name: "Reshard the same, with a replica each", replicas: 1},
 }
 
-// A pair is a cluster of two shards. Its processes share both cores.
+// A pair is a cluster, as a rule of two shards. Its processes share both cores.
 type pair struct {
 	// nodes holds the two masters, and then their replicas.
 	nodes []*server

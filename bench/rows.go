@@ -39,6 +39,8 @@ type row struct {
 	appendFsync string
 	// replicas is how many each master has in a row about a cluster.
 	replicas int
+	// request is the work of a row about several shards.
+	request request
 }
 
 // A fill is count commands, each made from its number.

@@ -3,6 +3,7 @@ package span
 import (
 	"bytes"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
@@ -19,6 +20,22 @@ const claimPoll = 100 * time.Millisecond
 func (p *Plan) pins(s *step) bool {
 	return p.job.Form == session.OneCommand && s.spec.FullName() == "xread" && s.placement == inPieces && s.option("BLOCK") != nil &&
 		slices.ContainsFunc(s.args[s.keys[0].Index+len(s.keys):], func(id []byte) bool { return string(id) == "$" || string(id) == "+" })
+}
+
+// cutShort tries a pop on its first key alone, and reports whether the job is one. The first queue most
+// often has the element, and then no other shard need be asked.
+func (p *Plan) cutShort() bool {
+	s := &p.steps[0]
+	if s.placement != onScratch || !strings.Contains(s.spec.FullName(), "pop") || len(s.spec.Keys) != 1 {
+		return false
+	}
+	first, last := s.keys[0].Index, s.keys[len(s.keys)-1].Index
+	s.whole, s.args = s.args, slices.Concat(s.args[:first+1], s.args[last+1:])
+	if s.spec.Keys[0].Counted {
+		s.args[first-1] = []byte("1")
+	}
+	s.keys, s.owners, s.placement = s.keys[:1], s.owners[:1], atOwner
+	return true
 }
 
 // waitOf returns what a command that has found nothing waits for, and on how many of its keys. It has accepted its timeout.

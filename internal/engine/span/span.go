@@ -45,7 +45,9 @@ const (
 type step struct {
 	spec *dispatch.Spec
 	args [][]byte
-	keys []dispatch.KeyArg
+	// whole is the client's command, if args are a shortcut.
+	whole [][]byte
+	keys  []dispatch.KeyArg
 	// owners goes with keys.
 	owners []topology.ShardID
 	// databases are those that it reaches, and first the one in which it starts.
@@ -83,7 +85,7 @@ func Divide(engine *dispatch.Engine, job *session.Job, commands, executes []byte
 	if job.Refusal = p.read(bytes.Clone(commands), executes); job.Refusal == "" {
 		job.Refusal = p.entangle()
 	}
-	if job.Refusal == "" {
+	if job.Shortcut = job.Shortcut && job.Refusal == "" && p.cutShort(); job.Refusal == "" {
 		p.distribute()
 	}
 	return p
@@ -243,7 +245,7 @@ func (s *step) needsReservations() bool {
 	switch name := s.spec.FullName(); {
 	case s.placement == onScratch:
 		return flags.Has(dispatch.Write) && !flags.Has(dispatch.Blocking)
-	case name == "watch", name == "ping", name == "echo", name == "unwatch":
+	case name == "watch", name == "ping", name == "echo":
 		return false
 	}
 	return !flags.Has(dispatch.ReadOnly) || flags.Has(dispatch.MayReplicate)
@@ -272,6 +274,8 @@ func (p *Plan) assign(s *step, home *share, all []*share) {
 		at.content.Runs, at.Covers = append(at.content.Runs, s.args), at.Covers || s.placement == everywhere && s.reachesAnyKey()
 		if s.placement == selects {
 			at.content.Checks = append(at.content.Checks, s.args)
+		} else if s.whole != nil {
+			at.content.Checks = append(at.content.Checks, s.whole)
 		}
 	}
 }

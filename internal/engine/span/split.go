@@ -179,7 +179,9 @@ func (p *Plan) Combine() (replies, rewritten []byte) {
 			w.Raw(pieces[max(failed, 0)])
 		}
 	}
-	if p.job.Form == session.OneCommand && isNull(w.Buffer) {
+	if p.job.Shortcut && isNull(w.Buffer) {
+		return nil, nil
+	} else if p.job.Form == session.OneCommand && isNull(w.Buffer) {
 		rewritten = p.block(&p.steps[0])
 	}
 	return w.Buffer, rewritten

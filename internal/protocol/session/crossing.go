@@ -69,8 +69,8 @@ type setback struct {
 // tactics are what a session has learnt from attempts that failed.
 type tactics struct {
 	// These last until the first command has its reply.
-	reserves, ordered  bool
-	doublings, changes int
+	reserves, ordered, longWay bool
+	doublings, changes         int
 	// singly counts the commands that must not go as a pipeline, and halvings shortens the next that does.
 	singly, halvings int
 }
@@ -114,7 +114,7 @@ func (r *Router) isUnsettled(slot slots.Slot) bool {
 
 // cross begins an attempt, unless it must wait.
 func (r *Router) cross(s *Session, form Form, count int) bool {
-	job, commands := &Job{Form: form, Group: r.group, Owner: r.ownerID}, s.queue.textOf(0, count)
+	job, commands := &Job{Form: form, Group: r.group, Owner: r.ownerID, Shortcut: form == OneCommand && !s.tactics.longWay}, s.queue.textOf(0, count)
 	var exec []byte
 	if form == Transaction {
 		commands, exec = s.transaction.text, commands
@@ -223,6 +223,10 @@ func (r *Router) endCrossing(s *Session) {
 func (r *Router) complete(s *Session) bool {
 	x := s.crossing
 	reply, rewritten := r.outlet.Combine(s, x.job)
+	if x.job.Shortcut && len(reply) == 0 {
+		s.tactics.longWay = true
+		return r.abandon(s)
+	}
 	if slices.ContainsFunc(x.parties, func(p party) bool { return p.Wait != nil }) {
 		if len(rewritten) > 0 {
 			s.queue.rewriteFirst(rewritten)

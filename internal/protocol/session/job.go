@@ -40,6 +40,10 @@ type Job struct {
 	// Shares are in the order of their shards. Those of watched keys are there from the start.
 	Shares []*Share
 
+	// Shortcut lets Divide give one shard a share that is the whole job if it succeeds, such as a pop of the
+	// first key. It clears the field unless it does. Combine then returns nothing if that has changed nothing.
+	Shortcut bool
+
 	// Refusal is the error that the client gets instead.
 	Refusal string
 	// Writes is set unless it is worth trying without reservations. Evaluates says that Evaluate must follow the Values.

@@ -84,11 +84,13 @@ func (t *Reservations) Abandon(attempt Attempt) {
 func (t *Reservations) Errands(now clock.Instant, group *topology.Group, own *topology.Shard) (due []*Errand) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	inherited, bytes := t.errands.epoch != own.Epoch, map[*Errand]int{}
-	if t.errands.epoch = own.Epoch; t.errands.away == nil {
+	inherited := t.errands.epoch != own.Epoch
+	if t.errands.epoch = own.Epoch; len(t.byAttempt)+len(t.decisions) == 0 {
+		return nil
+	} else if t.errands.away == nil {
 		t.errands.away = map[route]clock.Instant{}
 	}
-	begun := map[route]*Errand{}
+	begun, bytes := map[route]*Errand{}, map[*Errand]int{}
 	// errandTo returns nil if there is none with room.
 	errandTo := func(r route) *Errand {
 		gone := group.Shard(r.to) == nil

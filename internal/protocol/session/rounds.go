@@ -34,7 +34,8 @@ func (r *Router) proceed(s *Session) bool {
 	case x.step == Reserve && slices.ContainsFunc(x.parties, func(p party) bool { return x.mustReserve(&p) }):
 		r.reserve(s)
 	case x.step == Decide:
-		x.decided, s.stuck = true, false
+		// A shortcut that finds nothing is no progress.
+		x.decided, s.stuck = true, s.stuck && x.job.Shortcut
 		r.round(s, Release, func(p *party) bool { return p.reserved && !p.applies() })
 		r.applyRound(s)
 	case x.job.Evaluates:

@@ -58,6 +58,12 @@ func (p *proxy) Divide(_ *session.Session, theirs *session.Job, commands, exec [
 		j.requests, j.queue = p.requestsIn(exec), j.requests
 	}
 	p.traffic.jobs = append(p.traffic.jobs, j)
+	if first := j.requests[0]; j.Shortcut && first.verb == popEither {
+		at := j.Share(j.Owner(first.key.slot()))
+		at.Body, at.Runs, j.Writes = p.number(share{job: j, keys: 1 << first.key, home: true}), true, true
+		return
+	}
+	j.Shortcut = false
 	keys, whole := map[topology.ShardID]keySet{}, false
 	for _, r := range j.commands() {
 		for k := range r.keys().all {
@@ -114,7 +120,9 @@ func (w *world) fragmentsOf(j *job) (fragments []*execution) {
 // Combine implements session.Divider.
 func (p *proxy) Combine(_ *session.Session, theirs *session.Job) (reply, rewritten []byte) {
 	j := theirs.Driver.(*job)
-	if j.requests[0].verb == popEither && j.writes == 0 {
+	if j.Shortcut && !p.fragmentsOf(j)[0].hasEffect() {
+		return nil, nil
+	} else if j.requests[0].verb == popEither && j.writes == 0 && !j.Shortcut {
 		for _, at := range j.Shares {
 			at.Wait = at.Body
 		}

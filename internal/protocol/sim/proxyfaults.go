@@ -119,6 +119,32 @@ var proxyThemes = []theme{
 			first.runFor(first.span(3))
 		},
 	},
+	// In async mode a home decides while its replica lags, loses its links, and then dies.
+	{
+		faults: []string{"break-link", "stall-link", "kill"},
+		fit: func(w *world, s *setup) {
+			s.shards, s.replicas, s.cluster, s.minReplicas, s.manualRestart = 2, 1, true, -1, false
+			s.mode, s.loss, s.lag, s.latency = topology.Async, 0, 0, s.downAfter/1000
+		},
+		open: func(first *host) {
+			home := first.nodeHosts[1]
+			first.runFor(first.span(0.3))
+			first.lastsFor(first.span(1), first.cut([]*host{home}, first.nodeHosts[3:4]))
+			first.runUntil(first.span(0.2), func() bool { return home.node.reservations().Census(0).Decisions > 0 })
+			home.withLink("is reset", (*conn).reset)
+			first.runFor(first.span(0.1))
+			home.crash(killed)
+		},
+	},
+	// Links are slow by turns, so that the steps of attempts overtake each other.
+	{
+		faults: []string{"stall-link", "stall-link", "break-link"},
+		fit: func(_ *world, s *setup) {
+			s.shards, s.replicas, s.cluster, s.minReplicas, s.proxies = 2, 1, true, -1, 2
+			s.mode, s.loss, s.lag, s.latency = topology.Sync, 0, 0.2, s.downAfter/1000
+		},
+		open: func(master *host) { master.runFor(master.span(10)) },
+	},
 	// Links break while a master cannot commit.
 	{
 		faults: []string{"break-link", "abandon-link", "stall-stream", "kill", "full-disk", "planned-failover"},

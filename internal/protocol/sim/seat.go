@@ -255,8 +255,8 @@ func (s *seat) run(e *execution, r *request, here keySet) {
 			s.access(e, k, r.verb == put || r.verb == putBoth || r.verb == putIfEven && s.data[k].len()%2 == 0)
 		}
 	case pop, move, popEither:
-		effects := r.effectsOn(&s.data)
-		for k := range r.keys().all {
+		effects := r.effectsOn(&s.data) & here
+		for k := range (r.keys() & here).all {
 			s.access(e, k, effects.has(k))
 		}
 		if effects != 0 && s.waiting {

@@ -36,7 +36,7 @@ func TestSlotsMoveUnderWritesOfSeveralKeys(t *testing.T) {
 			lines = []string{"MULTI", lines[0], severalkeys.Draw(random), "EXEC"}
 		}
 		got := lastReply(c, lines)
-		if strings.HasPrefix(got, "-") && (strings.Contains(got, "CROSSSLOT") || strings.HasPrefix(got, "-EXECABORT")) {
+		if strings.HasPrefix(got, "-CROSSSLOT") && strings.Contains(strings.Join(lines, " "), "EVAL") {
 			return
 		}
 		if want := lastReply(model, lines); got != want {
@@ -59,6 +59,14 @@ func TestSlotsMoveUnderWritesOfSeveralKeys(t *testing.T) {
 		})
 	}
 
+	compareKeys(c, model)
+	for _, master := range group.Masters() {
+		a, b := nodetest.Dial(t, master), nodetest.Dial(t, group.ReplicasOf(master)[0])
+		wait.Until(t, "a replica has its master's data", func() bool { return a.Do("DEBUG DIGEST") == b.Do("DEBUG DIGEST") })
+	}
+}
+
+func compareKeys(c, model *nodetest.Conn) {
 	for _, key := range severalkeys.Keys() {
 		reads := []string{"DEBUG DIGEST-VALUE " + key}
 		// A stream's digest has the times of its deliveries, which the model cannot match.
@@ -68,10 +76,6 @@ func TestSlotsMoveUnderWritesOfSeveralKeys(t *testing.T) {
 		for _, read := range reads {
 			c.Expect(read, model.Do(read))
 		}
-	}
-	for _, master := range group.Masters() {
-		a, b := nodetest.Dial(t, master), nodetest.Dial(t, group.ReplicasOf(master)[0])
-		wait.Until(t, "a replica has its master's data", func() bool { return a.Do("DEBUG DIGEST") == b.Do("DEBUG DIGEST") })
 	}
 }
 
