@@ -125,7 +125,8 @@ func (p plan) compareSides(ctx context.Context, r row, figure func(*server, func
 	proxy, err := group.startBehindProxy(ctx, p.binaries, r)
 	var figures [2][]float64
 	for turn := 0; turn < 2*p.rounds && err == nil; turn++ {
-		side, next := (turn+turn/2)%2, 0.0
+		var next float64
+		side := (turn + turn/2) % 2
 		next, err = figure(proxy, sides[side])
 		figures[side] = append(figures[side], next)
 	}

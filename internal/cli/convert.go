@@ -73,7 +73,7 @@ func beginConversion(ctx context.Context, c *change, status message.StatusReply)
 	if len(shard.Replicas) == 1 {
 		c.plan("Twice the shard will have only its master in sync. If that dies just then, the shard waits for it. A second replica would spare you that.")
 	}
-	c.plan("Clients of a proxy need no change, unless they use SWAPDB, or HOLDFAST ONCE around a flush or a transaction without keys.")
+	c.plan("Clients of a proxy need no change, unless they use HOLDFAST ONCE around a flush or a transaction without keys.")
 	c.plan("Direct clients, Sentinel clients among them, will get CROSSSLOT and MOVED. First point them at a proxy, or be ready to switch them to cluster mode.")
 	if err := c.approve(ctx); err != nil {
 		return err

@@ -122,7 +122,9 @@ func (s *Session) recallReplies() error {
 func (s *Session) runReserved(k *work, effects *Effects) {
 	c := &s.client.call
 	c.instant, c.now = k.instant, k.instant/1e6
-	c.replay(effects.Commands)
+	if err := c.replay(effects.Commands); err != nil {
+		c.engine.Logger.Error("a command that a proxy worked out has failed", "cause", err)
+	}
 	for _, event := range effects.Events {
 		c.In(event.DB, func() { c.Notify(event.Key, event.Class, event.Name) })
 	}
@@ -161,10 +163,7 @@ func (c *Call) replay(commands [][][]byte) (err error) {
 			dropped.Rewind(0)
 		}
 	})
-	if err = cl.failure; err != nil {
-		c.engine.Logger.Error("a command that a proxy worked out has failed", "cause", err)
-	}
-	cl.origin, cl.failure, c.quiet = from, nil, false
+	err, cl.origin, cl.failure, c.quiet = cl.failure, from, nil, false
 	return err
 }
 

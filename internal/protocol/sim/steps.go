@@ -58,11 +58,9 @@ func (s *seat) takeStep() {
 }
 
 func (s *seat) takeShare() *session.Message {
-	terms, err := session.Terms{}, error(nil)
-	if s.frame.Kind != session.Glance {
-		if terms, err = session.ParseTerms(s.frame.Note); err != nil {
-			panic(err)
-		}
+	terms, err := session.ParseTerms(s.frame.Note)
+	if err != nil && s.frame.Kind != session.Glance {
+		panic(err)
 	}
 	if terms.Reserved {
 		return s.decideReserved(&terms)
