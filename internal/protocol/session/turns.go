@@ -12,6 +12,8 @@ type Turn struct {
 	arrival  uint64
 	scope    Scope
 	reserves bool
+	// bars says that it also holds back the turns that came before it.
+	bars bool
 }
 
 // Queued reports whether Leave is due. Only its owner may ask.
@@ -38,11 +40,12 @@ func (t *Reservations) Admit(scope Scope, turn *Turn) bool {
 	return t.judge(!t.conflicts(scope), scope, turn, false)
 }
 
-// Bar queues a turn that stays until Leave, so that the shard comes to have no reservation. It
-// reports whether that is so.
+// Bar queues a turn that stays until Leave. Meanwhile no reservation is granted, even to one who
+// has waited for longer. It reports whether the shard has none left.
 func (t *Reservations) Bar(turn *Turn) (drained bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	turn.bars = true
 	t.judge(false, Scope{Whole: true}, turn, false)
 	return len(t.byAttempt) == 0
 }
@@ -105,12 +108,12 @@ func (q *turns) remove(turn *Turn) {
 	}
 }
 
-// precede reports whether any of them wants some of these keys, and came before a turn, which may be nil.
+// precede reports whether any of them wants some of these keys, and bars or came before a turn, which may be nil.
 func (q *turns) precede(scope Scope, turn *Turn) bool {
 	earlier := func(list []*Turn) bool {
 		return len(list) > 0 && (turn == nil || !turn.Queued() || list[0].arrival < turn.arrival)
 	}
-	if earlier(q.whole) {
+	if earlier(q.whole) || slices.ContainsFunc(q.whole, func(other *Turn) bool { return other.bars }) {
 		return true
 	} else if !scope.Whole {
 		return slices.ContainsFunc(scope.Keys, func(key Key) bool { return earlier(q.byKey[key]) })
