@@ -91,6 +91,9 @@ func storyOf(v variant.Variant) story {
 			return peersFollowAndLoad(t, harness.Options{NodeProgram: program})
 		}
 	}
+	if v.CaughtBy == "backups amid transfers" {
+		return backUpAmidTransfers
+	}
 	return receiptStories[v.CaughtBy]
 }
 

@@ -87,6 +87,11 @@ func originOf(fields map[string]string) origin {
 }
 
 func (d *dataSet) Save(ctx context.Context, w io.Writer, atPoint func() replication.Point) error {
+	return d.saveWhen(ctx, w, nil, atPoint)
+}
+
+// saveWhen takes ready as keyspace.SnapshotWhen does.
+func (d *dataSet) saveWhen(ctx context.Context, w io.Writer, ready func() error, atPoint func() replication.Point) error {
 	if d.engine.Vacant() {
 		return errVacant
 	}
@@ -97,7 +102,7 @@ func (d *dataSet) Save(ctx context.Context, w io.Writer, atPoint func() replicat
 		only = new(slots.Set)
 	}
 	extras := rdb.Extras{Compressed: settings.RDBCompression && !abridged.Omits.Compression, ForValkey: settings.RDBDialect == "valkey"}
-	snapshot, err := d.engine.Data.SnapshotSlots(ctx, only, func() {
+	snapshot, err := d.engine.Data.SnapshotWhen(ctx, only, ready, func() {
 		from := origin{Point: atPoint()}
 		if run := d.finalOf.Load(); run != nil {
 			from.finalOf = *run

@@ -83,8 +83,8 @@ func (a *agent) escort(state dispatch.State) dispatch.State {
 
 // serveTransfers lets the CLI take backups, and load data.
 func (a *agent) serveTransfers() {
-	save := func(ctx context.Context, w io.Writer, atPoint func()) error {
-		return a.data.Save(ctx, w, func() replication.Point {
+	save := func(ctx context.Context, w io.Writer, ready func() error, atPoint func()) error {
+		return a.data.saveWhen(ctx, w, ready, func() replication.Point {
 			atPoint()
 			return replication.Point{}
 		})

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -26,6 +25,8 @@ const (
 	backupFormat = 1
 	manifestName = "manifest.json"
 )
+
+var errSlotsChanged = errors.New("slots changed hands during the backup\nTry again")
 
 // A Backup is a directory with a snapshot of each shard. Its JSON form is the manifest,
 // which is written last.
@@ -65,8 +66,8 @@ func CheckEmpty(dir string) error {
 	return err
 }
 
-// BackUp saves all shards at about one moment in an empty directory, and reads the files
-// back. latest returns the topology afterwards. After an error it has removed the files.
+// BackUp saves all shards in an empty directory, with no part of a transaction, and reads the
+// files back. latest returns the present topology. After an error it has removed the files.
 func (g Group) BackUp(ctx context.Context, dir string, latest func() (*topology.Group, error)) (_ *Backup, err error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
@@ -89,10 +90,23 @@ func (g Group) BackUp(ctx context.Context, dir string, latest func() (*topology.
 		created = append(created, file)
 	}
 	saving, ctx := errgroup.WithContext(ctx)
+	var cut map[topology.ShardID]*download
+	if needsCut(g.Group) {
+		if cut, err = g.cutPatiently(ctx, latest); err != nil {
+			return nil, err
+		}
+	}
 	for i, shard := range g.Shards {
 		saving.Go(func() (err error) {
-			part := &b.Parts[i]
-			if part.Slots, err = g.download(ctx, shard, created[i]); err == nil {
+			part, from := &b.Parts[i], cut[shard.ID]
+			if from == nil {
+				if from, err = g.beginDownload(ctx, shard, backupStream); err != nil {
+					return err
+				}
+			}
+			defer from.close()
+			if err = from.saveTo(created[i]); err == nil {
+				part.Slots = from.header.Slots
 				part.Keys, _, err = b.inspect(ctx, *part, new(Sizes))
 			}
 			return err
@@ -107,38 +121,15 @@ func (g Group) BackUp(ctx context.Context, dir string, latest func() (*topology.
 	}
 	// A key that moved between two snapshots is in neither.
 	if !b.coversEachSlotOnce() || (Group{Group: after}).Steady() != nil || !slices.EqualFunc(g.Shards, after.Shards, sameSlots) {
-		return nil, errors.New("slots changed hands during the backup\nTry again")
+		return nil, errSlotsChanged
+	}
+	if cut == nil && needsCut(after) {
+		return nil, errors.New("the group's upgrade ended during the backup, so transactions may have begun to span its shards\nTry again")
 	}
 	return b, b.writeManifest()
 }
 
 func sameSlots(a, b topology.Shard) bool { return a.ID == b.ID && slices.Equal(a.Slots, b.Slots) }
-
-func (g Group) download(ctx context.Context, shard topology.Shard, file *os.File) (slots.Set, error) {
-	var header backupHeader
-	conn, err := g.dial(ctx, shard, backupStream)
-	if err != nil {
-		return header.Slots, err
-	}
-	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	// The snapshot may have to wait for another, for however long that takes.
-	in := bufio.NewReaderSize(conn, readBufferBytes)
-	line, err := in.ReadSlice('\n')
-	if err == nil {
-		err = json.Unmarshal(line, &header)
-	}
-	if err == nil && header.Error != "" {
-		err = errors.New(header.Error)
-	}
-	if err == nil {
-		_, err = io.Copy(file, io.MultiReader(io.LimitReader(in, int64(in.Buffered())), &timedConn{conn, patience}))
-	}
-	if err != nil {
-		return header.Slots, fmt.Errorf("shard %d: %w", shard.ID, err)
-	}
-	return header.Slots, file.Sync()
-}
 
 func (b *Backup) coversEachSlotOnce() bool {
 	var all slots.Set

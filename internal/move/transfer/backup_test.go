@@ -15,6 +15,17 @@ import (
 	"github.com/holdfast-kv/holdfast/slots"
 )
 
+func nodeOf(server *nodetest.Node) Node {
+	return Node{Engine: server.Engine, Save: func(ctx context.Context, w io.Writer, ready func() error, atPoint func()) error {
+		snapshot, err := server.Engine.Data.SnapshotWhen(ctx, nil, ready, atPoint)
+		if err != nil {
+			return err
+		}
+		defer snapshot.Close()
+		return rdb.Save(w, snapshot, rdb.Extras{})
+	}}
+}
+
 func TestABackupThatIsNotBeingReadHoldsUpNoWriterAndStaysWhole(t *testing.T) {
 	const keys, valueBytes = 800, 60 << 10 // That is more than a snapshot keeps in memory.
 	server := nodetest.Start(t)
@@ -25,14 +36,7 @@ func TestABackupThatIsNotBeingReadHoldsUpNoWriterAndStaysWhole(t *testing.T) {
 			conn.Expect("", "+OK")
 		}
 	}
-	node := Node{Engine: server.Engine, Save: func(ctx context.Context, w io.Writer, atPoint func()) error {
-		snapshot, err := server.Engine.Data.Snapshot(ctx, atPoint)
-		if err != nil {
-			return err
-		}
-		defer snapshot.Close()
-		return rdb.Save(w, snapshot, rdb.Extras{})
-	}}
+	node := nodeOf(server)
 	writeAll("a")
 	ours, theirs := net.Pipe()
 	defer ours.Close()

@@ -19,11 +19,14 @@ import (
 // leasePatience is how long a node may take to be a serving master.
 const leasePatience = 10 * time.Second
 
+var errDeposed = errors.New("this node is no longer master")
+
 // A Node is a managed node's end of transfers.
 type Node struct {
 	Engine *dispatch.Engine
-	// Save writes a snapshot in RDB format, and calls atPoint at its moment, under all stripes.
-	Save func(ctx context.Context, w io.Writer, atPoint func()) error
+	// Save writes a snapshot in RDB format. Once it has the turn for one it waits for ready, unless
+	// that is nil. It calls atPoint at the snapshot's moment, under all stripes.
+	Save func(ctx context.Context, w io.Writer, ready func() error, atPoint func()) error
 	// AwaitInSync returns nil once the shard's in-sync set has the log up to an offset.
 	AwaitInSync func(context.Context, log.Offset) error
 }
@@ -31,6 +34,7 @@ type Node struct {
 // Handle makes a listener serve the node's streams.
 func (n Node) Handle(listener *control.Listener) {
 	listener.HandleStream(backupStream, n.sendBackup)
+	listener.HandleStream(cutStream, n.sendCut)
 	listener.HandleStream(loadStream, func(ctx context.Context, conn net.Conn) { conduit.GiveUp(conn, n.load(ctx, conn)) })
 }
 
@@ -45,26 +49,34 @@ func (n Node) awaitServing(ctx context.Context) error {
 
 // sendBackup ends a snapshot that fails early, which its reader finds out.
 func (n Node) sendBackup(ctx context.Context, conn net.Conn) {
-	// A slow reader must not set the pace of this node's writers.
-	ahead := overflow.New(&timedConn{Conn: conn}, n.Engine.Settings.Get().Dir, n.Engine.Data.SnapshotInHurry)
-	defer ahead.Close()
-	// The buffer takes any header, so nothing is sent under the stripes.
-	out := bufio.NewWriterSize(ahead, readBufferBytes)
-	defer out.Flush()
 	if err := n.awaitServing(ctx); err != nil {
-		_ = json.NewEncoder(out).Encode(backupHeader{Error: err.Error()})
+		_ = json.NewEncoder(&timedConn{Conn: conn}).Encode(backupHeader{Error: err.Error()})
 		return
 	}
-	err := n.Save(ctx, out, func() {
-		header := backupHeader{Slots: allSlots()}
-		if state := n.Engine.State(); state.Role != dispatch.Master {
-			header.Error = "this node is no longer master"
-		} else if state.Slots != nil {
-			header.Slots = *state.Slots
-		}
-		_ = json.NewEncoder(out).Encode(header)
+	n.runAhead(&timedConn{Conn: conn}, func(out io.Writer) error {
+		// The buffer takes any header, so nothing is sent under the stripes.
+		return n.Save(ctx, out, nil, func() { _ = json.NewEncoder(out).Encode(n.header()) })
 	})
-	if err != nil {
+}
+
+// runAhead keeps a slow reader of a snapshot from setting the pace of this node's writers.
+func (n Node) runAhead(to io.Writer, save func(io.Writer) error) {
+	ahead := overflow.New(to, n.Engine.Settings.Get().Dir, n.Engine.Data.SnapshotInHurry)
+	defer ahead.Close()
+	out := bufio.NewWriterSize(ahead, readBufferBytes)
+	defer out.Flush()
+	if err := save(out); err != nil {
 		n.Engine.Logger.Warn("a backup broke off", "cause", err)
 	}
+}
+
+// header comes at a snapshot's point.
+func (n Node) header() backupHeader {
+	switch state := n.Engine.State(); {
+	case state.Role != dispatch.Master:
+		return backupHeader{Error: errDeposed.Error()}
+	case state.Slots != nil:
+		return backupHeader{Slots: *state.Slots}
+	}
+	return backupHeader{Slots: allSlots()}
 }

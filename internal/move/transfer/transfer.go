@@ -17,6 +17,8 @@ import (
 const (
 	// backupStream gives a line of JSON, a backupHeader, and then a snapshot.
 	backupStream control.Stream = "backup-1"
+	// cutStream gives the same once the steps of a cut are done, which cut.go describes. It needs LevelSessions.
+	cutStream control.Stream = "backup-2"
 	// loadStream is a conduit, with the messages below among its commands.
 	loadStream control.Stream = "load-1"
 )

@@ -48,10 +48,22 @@ func (k *Keyspace) Snapshot(ctx context.Context, atPoint func()) (*Snapshot, err
 // SnapshotSlots is Snapshot for some slots of a clustered keyspace. Nil is all. Its
 // Counts are those of all slots.
 func (k *Keyspace) SnapshotSlots(ctx context.Context, set *slots.Set, atPoint func()) (*Snapshot, error) {
+	return k.SnapshotWhen(ctx, set, nil, atPoint)
+}
+
+// SnapshotWhen is SnapshotSlots that waits for ready, unless that is nil, once its turn has come.
+// It holds no stripe meanwhile, and its moment follows at once.
+func (k *Keyspace) SnapshotWhen(ctx context.Context, set *slots.Set, ready func() error, atPoint func()) (*Snapshot, error) {
 	select {
 	case k.snapshotTurn <- struct{}{}:
 	case <-ctx.Done():
 		return nil, ctx.Err()
+	}
+	if ready != nil {
+		if err := ready(); err != nil {
+			<-k.snapshotTurn
+			return nil, err
+		}
 	}
 	s := &Snapshot{keyspace: k, copies: copies{crowded: &k.crowded}}
 	k.Lock(AllStripes)
