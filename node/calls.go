@@ -90,6 +90,7 @@ func (a *agent) report() message.Report {
 		Durable: p.settings.Durable(), WasDurable: a.wasDurable, Aside: a.aside.report(), Stamp: a.newest.Load().Stamp(),
 	}
 	report.Databases, report.OwnLibraries = a.engine.Data.Databases(), a.ownsLibraries(p)
+	report.Reservation = oldestReservation(a.engine)
 	if err := status.Link.Unfit; err != nil {
 		report.SyncError = err.Error()
 	}

@@ -52,4 +52,5 @@ func (o *observer) collectMemos(s *metrics.Scrape) {
 	s.Gauge("receipt_accounts", "Accounts that proxies have at this shard.", int64(accounts))
 	s.Gauge("receipts", "Receipts that those proxies have not yet released.", int64(receipts))
 	s.Gauge("receipts_bytes", "The size of the replies in those receipts.", bytes)
+	o.collectReservations(s)
 }

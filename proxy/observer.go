@@ -62,6 +62,7 @@ func (o *observer) Collect(s *metrics.Scrape) {
 	s.Gauge("proxy_shards_linked", "Those whose master answers it.", int64(stats.LinkedShards))
 	s.Gauge("proxy_clients_held", "Clients whose commands wait for a master.", stats.Held)
 	s.Counter("proxy_commands_total", "Commands that masters have answered.", stats.Commands)
+	s.Counter("proxy_cross_shard_total", "Commands, transactions and runs of a pipeline that went to several shards as one.", stats.Crossed)
 	s.Counter("proxy_links_lost_total", "Links to a master that broke.", stats.LinksLost)
 	s.Counter("proxy_recovered_total", "Replies that were lost with a link, and taken from a receipt.", stats.Recovered)
 	s.Counter("proxy_resent_total", "Commands that were sent again, once it was known that they had not taken effect.", stats.Resent)

@@ -160,6 +160,13 @@ groups:
           summary: "{{ $labels.instance }} refuses writes"
           description: Bring back its replicas if it has fewer than min-replicas-to-write. Otherwise make its disk writable; its log has the error.
 
+      - alert: HoldfastReservationLasts
+        expr: holdfast_oldest_reservation_seconds > 15
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has kept keys reserved for a transaction across shards for more than 15 s"
+          description: Commands on those keys wait. holdfast status names the shard that must decide the transaction. Bring back its master, or let the two masters reach each other.
+
       - alert: HoldfastDiskFailing
         expr: holdfast_disk_failing == 1
         for: 1m

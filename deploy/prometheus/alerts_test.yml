@@ -184,6 +184,20 @@ tests:
               summary: a cannot write its data files
               description: Its log has the error. Enlarge or repair the disk, and leave the node running, as its files may be behind.
 
+  - name: one reservation outlasts a failover, and another stays
+    interval: 1m
+    input_series:
+      - {series: 'holdfast_oldest_reservation_seconds{job="holdfast",instance="a"}', values: 0 5.4 0 20+60x3}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: HoldfastReservationLasts}
+      - eval_time: 3m
+        alertname: HoldfastReservationLasts
+        exp_alerts:
+          - exp_labels: {job: holdfast, instance: a, severity: warning}
+            exp_annotations:
+              summary: a has kept keys reserved for a transaction across shards for more than 15 s
+              description: Commands on those keys wait. holdfast status names the shard that must decide the transaction. Bring back its master, or let the two masters reach each other.
+
   - name: commands get OOM
     interval: 1m
     input_series:

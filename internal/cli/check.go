@@ -144,6 +144,9 @@ func checkShard(report *checkReport, status message.StatusReply, shard *topology
 			report.problem("the replica %s is not in sync", replica.Address)
 		}
 	}
+	if seen.Reservation != nil {
+		report.problem("shard %d: %s", shard.ID, seen.Reservation.Problem)
+	}
 	if !health.Serves(status, shard) {
 		report.problem("shard %d is %s\n%s", shard.ID, seen.State, seen.Problem)
 	} else if seen.Problem != "" && seen.SmallReplicas() == 0 {

@@ -120,6 +120,9 @@ func printNotes(std streams, report health.Group) {
 	}
 	for _, shard := range report.Shards {
 		note(fmt.Sprint("shard ", shard.ID), shard.Problem)
+		if shard.Reservation != nil {
+			note(fmt.Sprint("WARNING, shard ", shard.ID), shard.Reservation.Problem)
+		}
 	}
 	for _, proxy := range report.Proxies {
 		note("proxy "+quoted.Printable(proxy.Addr), quoted.Printable(proxy.Problem))

@@ -67,6 +67,8 @@ type Shard struct {
 	Warning    string              `json:"warning,omitempty"`
 	Master     Node                `json:"master"`
 	Replicas   []Node              `json:"replicas"`
+	// Reservation is set if one lasts. It has no bearing on State.
+	Reservation *Reservation `json:"lasting_reservation,omitempty"`
 }
 
 // A Node has figures only if it is Up.
@@ -128,6 +130,7 @@ func OfShard(status message.StatusReply, shard *topology.Shard) Shard {
 		State: OK, Warning: warningOf(status.Group, shard), Master: ofNode(status, shard.Master.Node), Replicas: []Node{},
 	}
 	report.SlotCount = slots.SetOf(shard.Slots...).Len()
+	report.Reservation = lastingReservation(status, shard)
 	for _, id := range shard.Replicas {
 		replica := ofNode(status, id)
 		if replica.Up {

@@ -65,6 +65,11 @@ func (s *Scrape) Gauge(name, help string, value int64) {
 	s.out <- prometheus.MustNewConstMetric(s.describe(name, help), prometheus.GaugeValue, float64(value), s.values...)
 }
 
+// Seconds gives a gauge of time.
+func (s *Scrape) Seconds(name, help string, value time.Duration) {
+	s.out <- prometheus.MustNewConstMetric(s.describe(name, help), prometheus.GaugeValue, value.Seconds(), s.values...)
+}
+
 // Flag gives a gauge that is 1 or 0.
 func (s *Scrape) Flag(name, help string, holds bool) {
 	s.Gauge(name, help, map[bool]int64{true: 1}[holds])

@@ -111,7 +111,7 @@ func (p Page) newView(asked string, status message.StatusReply) view {
 	for _, shard := range v.Group.Shards {
 		v.Keys, v.MemoryBytes = v.Keys+shard.Master.Keys, v.MemoryBytes+shard.Master.MemoryBytes
 		nodes = append(append(nodes, shard.Master), shard.Replicas...)
-		if shard.State != health.OK || shard.Warning != "" {
+		if shard.State != health.OK || shard.Warning != "" || shard.Reservation != nil {
 			v.Troubled = append(v.Troubled, shard)
 		}
 	}

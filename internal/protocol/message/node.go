@@ -111,6 +111,17 @@ type Report struct {
 	SharedVersion topology.Version `json:"shared_version,omitempty"`
 	// Migration is set on the source of a running attempt.
 	Migration *MigrationProgress `json:"migration,omitempty"`
+	// Reservation is set on a master that has one.
+	Reservation *Reservation `json:"reservation,omitempty"`
+}
+
+// A Reservation is the oldest that a master keeps for a transaction across shards.
+type Reservation struct {
+	AgeMilliseconds int64 `json:"age_ms"`
+	// Home is the shard that decides the transaction.
+	Home topology.ShardID `json:"home_shard"`
+	// Waiting counts the commands that wait for any of the master's reservations.
+	Waiting int `json:"waiting_commands"`
 }
 
 // CopiesAside describes the copies that a node has set aside.
