@@ -24,7 +24,7 @@ var (
 // hasty is the fault suite's down-after-milliseconds.
 const hasty = 500 * time.Millisecond
 
-// longRun is a number of faults among which some are sure to lose a reply to a proxy.
+// longRun is a number of faults among which some are sure to lose a reply to a proxy, and to break off its attempts.
 const longRun = 40
 
 // setupFor goes through the setups as the seed rises. Odd seeds run at the plain defaults.
@@ -69,7 +69,10 @@ func TestFaults(t *testing.T) {
 					whereItFits(t, setup, func() {
 						r := startTrial(t, setup, seed, replay)
 						mustSurvive(r, rounds)
-						r.countReceipts(*faultsPerRun >= longRun && *faultOnly == "")
+						long := *faultsPerRun >= longRun && *faultOnly == ""
+						if r.countReceipts(long); r.mix.Crosses() {
+							r.countRecoveries(long)
+						}
 					})
 					passed = append(passed, rounds...)
 				})

@@ -41,7 +41,9 @@ type trial struct {
 	// lasting are the operations of earlier rounds on keys that are still in use.
 	lasting  []history.Op
 	outcomes map[history.Route]map[history.Outcome]int
-	failure  report.Failure
+	// scraped has the last metrics of each run of a node.
+	scraped map[string]map[string]float64
+	failure report.Failure
 }
 
 // startTrial keeps a report if the test fails, for whatever reason.
@@ -52,6 +54,7 @@ func startTrial(t *testing.T, setup fault.Setup, seed uint64, replay string) *tr
 		Name: topology.DefaultGroup, Cluster: setup.Shards > 0, Nodes: g.NodeAddrs(), Sentinels: g.SentinelAddrs(), Patience: g.DownAfter(),
 		Proxies: g.ProxyAddrs(), Login: g.Security.Login,
 	}, seed)}
+	r.scraped = map[string]map[string]float64{}
 	r.failure = report.Failure{Replay: replay, Started: r.mix.Started()}
 	t.Cleanup(func() {
 		if r.mix.Stop(); t.Failed() {
@@ -106,7 +109,7 @@ func (r *trial) play(round fault.Round) []check.Violation {
 	ops := check.JudgeClosings(r.mix.Ops(), check.Excuses{
 		Loss: len(r.group.Status().Group.OpenLosses()) > 0, Killed: round.KillsProxy(), Drained: round.DrainsProxy(),
 	})
-	r.failure.Violations = append(check.History(slices.Concat(r.lasting, ops)), stalled...)
+	r.failure.Violations = slices.Concat(check.History(slices.Concat(r.lasting, ops)), stalled, r.leftovers(ctx))
 	for _, op := range ops {
 		if op.Verb != history.Listen {
 			r.outcomes[op.Route][op.Outcome]++
@@ -116,6 +119,30 @@ func (r *trial) play(round fault.Round) []check.Violation {
 		}
 	}
 	return r.failure.Violations
+}
+
+// leftovers waits until no node, be it a replica, knows of any attempt.
+func (r *trial) leftovers(ctx context.Context) (found []check.Violation) {
+	for i := 0; r.mix.Crosses() && i < len(r.group.Nodes); i++ {
+		node := r.group.Nodes[i]
+		info := node.AllInfo()
+		for ; attemptsIn(info) != noAttempts && ctx.Err() == nil; info = node.AllInfo() {
+			time.Sleep(20 * time.Millisecond)
+		}
+		if left := attemptsIn(info); left != noAttempts {
+			found = append(found, check.Violation{Workload: "attempts", Key: node.Name(), Kind: check.Leftover, Detail: left})
+		}
+		if r.setup.Metrics {
+			r.scraped[info["run_id"]] = node.Metrics()
+		}
+	}
+	return found
+}
+
+const noAttempts = "0 reservations, 0 decisions, 0 waiting"
+
+func attemptsIn(info map[string]string) string {
+	return fmt.Sprintf("%s reservations, %s decisions, %s waiting", info["holdfast_reservations"], info["holdfast_decisions"], info["holdfast_reservation_waiters"])
 }
 
 // harm returns once the group has recovered.
@@ -162,7 +189,7 @@ func (r *trial) judgeLosses(round fault.Round) {
 
 func (r *trial) awaitProgress() []check.Violation {
 	for since := r.mix.Now(); ; time.Sleep(20 * time.Millisecond) {
-		if stalled := check.Progress(r.mix.Ops(), since, r.mix.Routes()...); stalled == nil || r.mix.Now() > since+servicePatience {
+		if stalled := check.Progress(r.mix.Ops(), since, r.mix.Crosses(), r.mix.Routes()...); stalled == nil || r.mix.Now() > since+servicePatience {
 			return stalled
 		}
 	}
@@ -196,5 +223,18 @@ func (r *trial) countReceipts(required bool) {
 		metrics["holdfast_proxy_links_lost_total"], metrics[recoveredMetric], metrics["holdfast_proxy_resent_total"])
 	if required && metrics[recoveredMetric] == 0 {
 		r.t.Error("no reply was recovered, so the run shows nothing of receipts")
+	}
+}
+
+// countRecoveries tells how many attempts the masters ended. It misses those of a node that was killed in the same round.
+func (r *trial) countRecoveries(required bool) {
+	var givenUp, finished float64
+	for _, metrics := range r.scraped {
+		givenUp += metrics[`holdfast_transactions_recovered_total{outcome="given_up"}`]
+		finished += metrics[`holdfast_transactions_recovered_total{outcome="finished"}`]
+	}
+	r.t.Logf("in a proxy's place, masters gave up %.0f attempts and finished %.0f", givenUp, finished)
+	if required && (givenUp == 0 || finished == 0) {
+		r.t.Error("faults did not meet attempts both before and after their decisions, so the run shows too little of recovery")
 	}
 }

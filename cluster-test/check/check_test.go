@@ -12,11 +12,11 @@ import (
 
 // parse reads operations that are parted by ";", each as "verb arg = result". The result
 // is "?" if unknown, "!" if refused, and "values / journal" for a survey. One follows the
-// other, but a leading "&" makes it overlap the one before. A payment's fields are parted by ",".
+// other, but a leading "&" makes it overlap the one before. A payment's fields are parted by ",", and "_" is nil.
 func parse(workload history.Workload, text string) (ops []history.Op) {
 	words := func(text string) (words []string) {
 		for _, word := range strings.Fields(text) {
-			words = append(words, strings.ReplaceAll(word, ",", " "))
+			words = append(words, strings.NewReplacer(",", " ", "_", "").Replace(word))
 		}
 		return words
 	}
@@ -37,7 +37,7 @@ func parse(workload history.Workload, text string) (ops []history.Op) {
 			op.Outcome = history.Refused
 		case result == "ERR":
 			op.Outcome = history.Unexpected
-		case op.Verb == history.Survey || op.Verb == history.Listen || op.Verb == history.Read && strings.HasSuffix(string(workload), "bank"):
+		case op.Verb == history.Survey || op.Verb == history.Listen || op.Verb == history.Read && readsSeveral(workload):
 			op.Values, op.Journal = words(values), words(journal)
 		default:
 			op.Value = result
@@ -45,6 +45,10 @@ func parse(workload history.Workload, text string) (ops []history.Op) {
 		ops = append(ops, op)
 	}
 	return ops
+}
+
+func readsSeveral(workload history.Workload) bool {
+	return slices.Contains([]history.Workload{history.MultiBank, history.LuaBank, history.Pops, history.Renames, history.Stairs}, workload)
 }
 
 func TestCheckersTellGoodHistoriesFromBad(t *testing.T) {
@@ -162,7 +166,7 @@ func TestProgressNeedsAChangeInEveryWorkload(t *testing.T) {
 		{history.Queue, "push a; pop", "pop = a"},
 	} {
 		stalled := func(text string, since time.Duration) bool {
-			return slices.ContainsFunc(Progress(parse(c.workload, text), since, history.Direct), func(v Violation) bool { return v.Workload == c.workload })
+			return slices.ContainsFunc(Progress(parse(c.workload, text), since, false, history.Direct), func(v Violation) bool { return v.Workload == c.workload })
 		}
 		if !stalled(c.idle, 0) || stalled(c.advance, 0) || !stalled(c.advance, time.Second) {
 			t.Errorf("%s: %q must be no progress, and %q must be, unless it came too early", c.workload, c.idle, c.advance)

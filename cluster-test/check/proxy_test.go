@@ -26,6 +26,27 @@ func TestProxiedCheckersTellGoodHistoriesFromBad(t *testing.T) {
 			"survey = ?; survey = 0 1" + elements: nil,
 			"survey = 1" + elements:               {Missed},
 		},
+		history.Pops: {
+			"push 01:a; push 13:b; pop 3210: = 3:b; pop 2310: = 1:a; read = a b _ _": nil,
+			"pop 0123:; push 01:a; pop 1023: = ?; read = a _ _ _":                    nil,
+			"push 01:a; pop 1023: = 0:a":                                             {NotLinearizable},
+			"push 01:a; pop 1023:":                                                   {NotLinearizable},
+			"push 01:a; pop 1023: = 1:a; read = _ _ _ _":                             {NotLinearizable},
+		},
+		history.Renames: {
+			"write 0:a; rename 01: = 1; rename 02: = 0; rename 13: = ?; read = _ _ _ a": nil,
+			"write 0:a; rename 01: = ?; read = a a _ _":                                 {NotLinearizable},
+			"write 0:a; rename 01: = ?; read = _ _ _ _":                                 {NotLinearizable},
+			"write 0:a; rename 01: = 0":                                                 {NotLinearizable},
+		},
+		history.Stairs: {
+			"write 6; &read 0123: = _ 1 6 3; write 9 = ?; read 3210: = 7 6 5 8": nil,
+			"write 6; &read 1230: = 5 2 3 _":                                    {Reordered},
+			"write 6; &read 2103: = 2 _ _ _":                                    {Reordered},
+			"write 6; read 0123: = 4 5 2 3":                                     {StaleRead},
+			"write 6 = ?; read 0123: = 4 5 6 3; read 0123: = 4 1 2 3":           {StaleRead},
+			"write 3; write 6 = !; read 0123: = 4 1 2 3":                        {Phantom},
+		},
 		history.Channel: {
 			"listen = a b; publish a; publish b; publish c = ?": nil,
 			"listen = a ?; publish a; publish b":                nil,
@@ -84,10 +105,10 @@ func TestAProxyNeedsAnExcuseToCloseASubscriber(t *testing.T) {
 
 func TestProgressOnOneRouteDoesNotCountForAnother(t *testing.T) {
 	ops := parse(history.Counter, "increment = 1")
-	if len(Progress(ops, 0, history.SecondProxy)) != 1 {
+	if len(Progress(ops, 0, false, history.SecondProxy)) != 1 {
 		t.Error("a direct client stands in for the proxy's")
 	}
-	if ops[0].Route = history.SecondProxy; Progress(ops, 0, history.SecondProxy) != nil {
+	if ops[0].Route = history.SecondProxy; Progress(ops, 0, false, history.SecondProxy) != nil {
 		t.Error("the proxy's client does not count")
 	}
 }

@@ -30,6 +30,8 @@ const (
 	Torn            Kind = "torn"
 	UnexpectedReply Kind = "unexpected-reply"
 	NoProgress      Kind = "no-progress"
+	// Leftover is a reservation or a decision that outlasts its clients.
+	Leftover Kind = "leftover"
 	// Unchecked is a history on which no verdict was reached.
 	Unchecked Kind = "unchecked"
 )
@@ -70,6 +72,14 @@ var checkers = map[history.Workload]func([]history.Op) verdict{
 	history.Watch:     counter,
 	history.Scan:      scan,
 	history.Channel:   channel,
+
+	history.CrossBank:  bank,
+	history.CrossQueue: queue,
+	history.CrossWatch: counter,
+	history.Twins:      counter,
+	history.Pops:       pops,
+	history.Renames:    renames,
+	history.Stairs:     stairs,
 }
 
 // History judges operations. It needs all that were ever made on their keys.
@@ -96,9 +106,9 @@ func History(ops []history.Op) (violations []Violation) {
 }
 
 // Progress names each workload of some routes that has changed nothing with a request sent after a moment.
-func Progress(ops []history.Op, since time.Duration, routes ...history.Route) (violations []Violation) {
+func Progress(ops []history.Op, since time.Duration, crossing bool, routes ...history.Route) (violations []Violation) {
 	for _, route := range routes {
-		for _, workload := range route.Workloads() {
+		for _, workload := range route.Workloads(crossing) {
 			if !slices.ContainsFunc(ops, func(op history.Op) bool {
 				return op.Route == route && op.Workload == workload && op.Call >= since && advances(op)
 			}) {
@@ -114,10 +124,15 @@ func advances(op history.Op) bool {
 	switch op.Verb {
 	case history.Acquire, history.Push:
 		return false
-	case history.Release, history.Transfer:
+	case history.Release, history.Transfer, history.Rename:
 		return op.Outcome == history.Done && op.Value == "1"
+	case history.Pop, history.Move:
+		return op.Outcome == history.Done && op.Value != ""
+	case history.Read:
+		// Direct clients only read these.
+		return op.Outcome == history.Done && op.Workload == history.Twins && op.Route == history.Direct
 	case history.Survey:
 		return op.Outcome == history.Done && op.Workload == history.Scan
 	}
-	return op.Outcome == history.Done && op.Verb.Writes() && (op.Value != "" || op.Workload != history.Queue)
+	return op.Outcome == history.Done && op.Verb.Writes()
 }

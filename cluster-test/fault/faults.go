@@ -185,6 +185,7 @@ func All() []Fault {
 	return append([]Fault{
 		{Name: "kill the master", kills: true, erases: memory, begin: each(master, kill)},
 		{Name: "kill the master ahead of its replicas", kills: true, erases: memory, begin: killAhead},
+		{Name: "kill the master amid attempts", kills: true, erases: memory, needs: crossing, begin: amidAttempts(master)},
 		{Name: "kill a replica", kills: true, erases: memory, begin: each(replica, kill)},
 		{Name: "kill the whole shard", kills: true, needs: logsEachWrite, begin: each(copies, kill)},
 		{Name: "kill every process", kills: true, everywhere: true, needs: logsEachWrite, begin: each(everyone, kill)},

@@ -13,6 +13,17 @@ func secondProxy(c Cast) processes { return c.Proxies[1:2] }
 func oneProxy(s Setup) bool   { return s.Proxies >= 1 }
 func twoProxies(s Setup) bool { return s.Proxies >= 2 }
 
+func crossing(s Setup) bool { return cluster(s) && twoProxies(s) }
+
+// amidAttempts kills once the master has had time to reserve and decide for proxies that cannot hear of it.
+func amidAttempts(victims part) func(Cast) func() {
+	return func(c Cast) func() {
+		defer c.Network.OneWay(harness.Silence, master(c), proxies(c))()
+		time.Sleep(c.DownAfter() / 4)
+		return each(victims, kill)(c)
+	}
+}
+
 // dropReplies lets commands run, and then breaks the links that hold their replies.
 func dropReplies(c Cast) func() {
 	mend := c.Network.OneWay(harness.Silence, master(c), proxies(c))
@@ -37,6 +48,7 @@ func proxyFaults() []Fault {
 		onLinks("slow the proxies' links", between(harness.Slow, proxies, everyone)),
 
 		{Name: "kill the second proxy", family: ofProxy, needs: twoProxies, killsProxy: true, begin: each(secondProxy, kill)},
+		{Name: "kill the second proxy amid attempts", family: ofProxy, needs: crossing, killsProxy: true, begin: amidAttempts(secondProxy)},
 		{Name: "terminate the second proxy", family: ofProxy, needs: twoProxies, drainsProxy: true, begin: each(secondProxy, terminate)},
 		{Name: "freeze the second proxy", family: ofProxy, needs: twoProxies, begin: each(secondProxy, freeze)},
 	}

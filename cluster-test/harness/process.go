@@ -245,13 +245,16 @@ func (p *Process) newClient(timeout time.Duration) *redis.Client {
 }
 
 // Info returns one field of INFO, or "" if the process does not answer or lacks it.
-func (p *Process) Info(field string) string {
-	client := p.briefClient()
+func (p *Process) Info(field string) string { return p.AllInfo()[field] }
+
+// AllInfo returns every field, or none if the process does not answer.
+func (p *Process) AllInfo() map[string]string {
+	client, fields := p.briefClient(), map[string]string{}
 	defer client.Close()
 	for line := range strings.Lines(client.Info(context.Background(), "all").Val()) {
-		if value, ok := strings.CutPrefix(line, field+":"); ok {
-			return strings.TrimSpace(value)
+		if field, value, ok := strings.Cut(line, ":"); ok {
+			fields[field] = strings.TrimSpace(value)
 		}
 	}
-	return ""
+	return fields
 }

@@ -3,6 +3,7 @@ package history
 
 import (
 	"fmt"
+	"strings"
 	"time"
 )
 
@@ -28,6 +29,49 @@ const (
 	Channel Workload = "channel"
 )
 
+// These workloads have a key in each of some places, which are on several shards.
+const (
+	CrossBank  Workload = "cross-bank"
+	CrossQueue Workload = "cross-queue"
+	CrossWatch Workload = "cross-watch"
+	// Twins is a counter with a copy in each place.
+	Twins Workload = "twins"
+	// Pops has a list in each place. The Arg of a Push, and the Arg and the Value of a Pop, are Placed. A Read gets all lists.
+	Pops Workload = "pops"
+	// Renames has a string in some places. The Args of Write and Rename are Placed. A Read gets all strings.
+	Renames Workload = "renames"
+	// Stairs are the numbers from 1 on, which go to one place after another. A Write sends those up
+	// to its Arg. A Read gets the highest of each place, in the order of its Placed Arg.
+	Stairs Workload = "stairs"
+)
+
+// Places is how many they have. A CrossBank has an account in each.
+const Places = Accounts
+
+// Placed is some places, and perhaps a text for them.
+type Placed struct {
+	Places []int
+	Text   string
+}
+
+func (p Placed) String() string {
+	var digits []byte
+	for _, place := range p.Places {
+		digits = append(digits, byte('0'+place))
+	}
+	return string(digits) + ":" + p.Text
+}
+
+// ParsePlaced undoes Placed.String.
+func ParsePlaced(text string) (p Placed) {
+	digits, rest, _ := strings.Cut(text, ":")
+	for _, digit := range digits {
+		p.Places = append(p.Places, int(digit-'0'))
+	}
+	p.Text = rest
+	return p
+}
+
 // A Route is how a client reaches the group.
 type Route string
 
@@ -40,15 +84,19 @@ const (
 	SecondProxy Route = "second proxy"
 )
 
-// Workloads lists those that must make progress on a route.
-func (r Route) Workloads() []Workload {
+// Workloads lists those that must make progress on a route. crossing says that the group is a cluster with proxies.
+func (r Route) Workloads(crossing bool) []Workload {
+	plain, across := []Workload{Register, Counter, Set, Lock, MultiBank, LuaBank, Queue}, []Workload{Twins}
 	switch r {
 	case LivingProxy:
-		return append(Direct.Workloads(), Pipeline, Watch, Scan, Channel)
+		plain, across = append(plain, Pipeline, Watch, Scan, Channel), append(across, CrossBank, CrossQueue, CrossWatch, Pops, Renames, Stairs)
 	case SecondProxy:
-		return []Workload{Counter}
+		plain, across = []Workload{Counter}, append(across, CrossBank, Stairs)
 	}
-	return []Workload{Register, Counter, Set, Lock, MultiBank, LuaBank, Queue}
+	if crossing {
+		return append(plain, across...)
+	}
+	return plain
 }
 
 // Scanned is how many elements a Scan has.
@@ -84,6 +132,8 @@ const (
 	// Survey gets the Values of a set, a bank or a queue, and the Journal of the last two, at one instant.
 	// It also gets the Values of a whole scan.
 	Survey Verb = "survey"
+	// Rename carries a string from one place to another, and gets "1" if there was one.
+	Rename Verb = "rename"
 	// Publish sends Arg to a channel.
 	Publish Verb = "publish"
 	// Listen is subscribed from its Call to its Return, and gets the messages as Values. It is Unknown if it was closed.

@@ -29,6 +29,8 @@ type client struct {
 	// spread says that its keys may be in any slots of the first shard. db is the database that it has selected.
 	spread bool
 	db     int
+	// places has the hash tags of an object on several shards.
+	places []string
 	// A loyal client stays with its master until that sends it away or refuses its
 	// connection. Others look elsewhere as soon as it is slow or in doubt.
 	loyal  bool

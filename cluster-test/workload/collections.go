@@ -17,7 +17,12 @@ func parseSurvey(op *history.Op, r reply) {
 	op.Values, op.Journal = texts(r.Elements[0]), texts(r.Elements[1])
 }
 
-func (c *client) journal() string { return c.key + ":journal" }
+func (c *client) journal() string {
+	if c.places != nil {
+		return c.place(1) + ":journal"
+	}
+	return c.key + ":journal"
+}
 
 // survey reads something together with the journal.
 func (c *client) survey(values command) history.Op {
@@ -52,7 +57,9 @@ return 1`
 
 // account spreads a bank over many slots, where one command may use them.
 func (c *client) account(number int) string {
-	if c.spread {
+	if c.places != nil {
+		return c.place(number)
+	} else if c.spread {
 		return fmt.Sprint(c.mix.fixedTags[number], c.key)
 	} else if c.mix.target.Cluster {
 		return fmt.Sprint(c.key, ":", number)
@@ -70,7 +77,10 @@ func (c *client) balances() command {
 
 func bank(workload history.Workload) object {
 	use := func(c *client) {
-		if c.random.IntN(3) == 0 {
+		if reads := c.random.IntN(3) == 0; reads && workload == history.CrossBank {
+			c.readPlaces(parseValues)
+			return
+		} else if reads {
 			c.do(history.Read, "", parseValues, c.balances())
 			return
 		}

@@ -35,6 +35,8 @@ type Mix struct {
 	started time.Time
 	// fixedTags are those of slots that stay on the first shard.
 	fixedTags []string
+	// anchoredTags are those of slots that stay on several.
+	anchoredTags []string
 
 	rounds, clients int
 	stop            context.CancelFunc
@@ -55,6 +57,9 @@ type object struct {
 	guests  []step
 	// spread puts its keys in several slots, which never move.
 	spread bool
+	// crossing puts them on several shards. onlookers are then its direct clients.
+	crossing  bool
+	onlookers []step
 	// final, if set, reads it at the end of a round.
 	final func(*client) history.Op
 	// lasting keeps its key from round to round.
@@ -74,8 +79,14 @@ func (m *Mix) objects() []object {
 	if len(m.target.Proxies) == 0 {
 		return direct
 	}
-	return append(direct, proxiedObjects()...)
+	if !m.Crosses() {
+		return append(direct, proxiedObjects()...)
+	}
+	return slices.Concat(direct, proxiedObjects(), crossingObjects())
 }
+
+// Crosses reports whether it has workloads on several shards.
+func (m *Mix) Crosses() bool { return m.target.Cluster && len(m.target.Proxies) > 0 }
 
 // Routes returns those that its clients take.
 func (m *Mix) Routes() []history.Route {
@@ -84,13 +95,16 @@ func (m *Mix) Routes() []history.Route {
 
 func tagOf(index int) string { return fmt.Sprintf("{%d}", index) }
 
-// Tags returns the hash tags of the slots that may move. Each object has a slot to itself, so that a
+// Tags returns the hash tags of the slots that may move. Each object of one shard has a slot to itself, so that a
 // held write to one does not hold the reads of another.
 func (m *Mix) Tags() (tags []string) {
 	for i, o := range m.objects() {
-		if !o.spread {
+		if !o.spread && !o.crossing {
 			tags = append(tags, tagOf(i))
 		}
+	}
+	if m.Crosses() {
+		return append(tags, rovingTags...)
 	}
 	return tags
 }
@@ -98,7 +112,7 @@ func (m *Mix) Tags() (tags []string) {
 // NewMix starts the clock of a run.
 func NewMix(target Target, seed uint64) *Mix {
 	m := &Mix{target: target, seed: seed, started: time.Now(), stop: func() {}}
-	m.fixedTags = fixedTags(m.Tags())
+	m.fixedTags, m.anchoredTags = fixedTags(m.Tags()), anchoredTags(m.Tags())
 	return m
 }
 
@@ -124,6 +138,11 @@ func (m *Mix) Begin() {
 			c.route = history.SecondProxy
 			m.keepBusy(c, o.guests[j])
 		}
+		for _, step := range o.onlookers {
+			c := m.newClient(ctx, i, o)
+			c.route, c.loyal = history.Direct, true
+			m.keepBusy(c, step)
+		}
 	}
 }
 
@@ -145,6 +164,9 @@ func (m *Mix) newClient(ctx context.Context, index int, o object) *client {
 	}
 	if o.spread {
 		c.key = m.fixedTags[0] + c.key
+	}
+	if o.crossing {
+		c.places = m.placesOf(index)
 	}
 	if !o.lasting {
 		c.key += fmt.Sprint("-", m.rounds)

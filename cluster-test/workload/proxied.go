@@ -36,14 +36,19 @@ func shared(fresh func() object) object {
 }
 
 // fixedTags returns one for each account of a bank. A first shard has their slots if there are at most four.
-func fixedTags(moving []string) (tags []string) {
+func fixedTags(moving []string) []string {
+	return tagsWithin(moving, slices.Repeat([]slots.Range{{Last: slots.Count/4 - 1}}, history.Accounts)...)
+}
+
+// tagsWithin returns one for each range, of a slot that does not move.
+func tagsWithin(moving []string, ranges ...slots.Range) (tags []string) {
 	var taken slots.Set
 	for _, tag := range moving {
 		taken.Add(slots.Of([]byte(tag)))
 	}
-	for n := 0; len(tags) < history.Accounts; n++ {
+	for n := 0; len(tags) < len(ranges); n++ {
 		tag := fmt.Sprintf("{fixed%d}", n)
-		if slot := slots.Of([]byte(tag)); slot < slots.Count/4 && !taken.Has(slot) {
+		if slot := slots.Of([]byte(tag)); ranges[len(tags)].Has(slot) && !taken.Has(slot) {
 			tags = append(tags, tag)
 		}
 	}
@@ -72,13 +77,18 @@ func watchedCounter() object {
 		}
 		c.pause()
 		count, _ := strconv.Atoi(op.Value) // The check of the read rejects anything but a number or nil.
-		c.do(history.Increment, "", func(op *history.Op, r reply) {
-			if op.Value = fmt.Sprint(count + 1); r.Null {
-				op.Outcome = history.Refused
-			}
-		}, command{"MULTI"}, command{"SET", c.key, count + 1}, command{"EXEC"})
+		c.do(history.Increment, "", countUnlessNil(count+1), inMulti(command{"SET", c.key, count + 1})...)
 	}
 	return object{workload: history.Watch, roaming: []step{use, use}, final: read}
+}
+
+// countUnlessNil takes the reply to an EXEC that sets a counter.
+func countUnlessNil(count int) func(*history.Op, reply) {
+	return func(op *history.Op, r reply) {
+		if op.Value = fmt.Sprint(count); r.Null {
+			op.Outcome = history.Refused
+		}
+	}
 }
 
 // pipeline mixes reads, writes, and writes that change nothing. Its two keys are often on two shards.
