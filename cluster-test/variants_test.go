@@ -58,6 +58,9 @@ func exposure(name string) (fault.Setup, fault.Round) {
 		round := fault.Single(cluster, "slow a replica's links")
 		round.Migrate, round.ByKey = true, true
 		return cluster, round
+	case "direct-read-sees-half", "read-on-several-shards-sees-half", "pop-ignores-the-order-of-its-keys", "pipeline-loses-its-order", "forgetting-not-logged":
+		cluster.Proxies = 2
+		return cluster, fault.Round{}.With("slow the proxies' links", 0, cluster.DownAfter)
 	}
 	return huntSetup(0), fault.Single(huntSetup(0), "isolate the master")
 }
@@ -85,16 +88,38 @@ func proxiedExposure(name string) (fault.Setup, fault.Round) {
 }
 
 // storyOf returns the story that catches a variant, or nil if a workload does.
-func storyOf(v variant.Variant) story {
-	if v.CaughtBy == "Redis and Valkey" {
-		return func(t *testing.T, program string) error {
-			return peersFollowAndLoad(t, harness.Options{NodeProgram: program})
-		}
-	}
+func storyOf(v variant.Variant) func(t *testing.T, programs harness.Options) error {
+	run := receiptStories[v.CaughtBy]
 	if v.CaughtBy == "backups amid transfers" {
-		return backUpAmidTransfers
+		run = backUpAmidTransfers
 	}
-	return receiptStories[v.CaughtBy]
+	if run != nil {
+		return func(t *testing.T, programs harness.Options) error { return run(t, programs.NodeProgram) }
+	}
+	if run := spanStories[v.CaughtBy]; run != nil {
+		return func(t *testing.T, programs harness.Options) error { return run(newSpan(t, startSpan(t, programs))) }
+	}
+	if v.CaughtBy == "Redis and Valkey" {
+		return peersFollowAndLoad
+	}
+	return nil
+}
+
+// proxyVariants break the proxy. All others break the node.
+var proxyVariants = []string{"watch-outlives-its-link", "move-misses-earlier-commands", "pop-ignores-the-order-of-its-keys", "pipeline-loses-its-order"}
+
+// buildVariant returns options that name only the broken program.
+func buildVariant(t *testing.T, v variant.Variant) (programs harness.Options) {
+	var err error
+	if slices.Contains(proxyVariants, v.Name) {
+		programs.ProxyProgram, err = v.Build(t.TempDir(), "github.com/holdfast-kv/holdfast/cmd/holdfast")
+	} else {
+		programs.NodeProgram, err = v.Build(t.TempDir(), "github.com/holdfast-kv/holdfast/cmd/node")
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return programs
 }
 
 // The simulator breaks the rules where they are decided. These break them where they are enforced.
@@ -108,25 +133,23 @@ func TestFaultSuiteCatchesBrokenVariants(t *testing.T) {
 		if _, err := v.Overlay(t.TempDir()); err != nil {
 			t.Error(err)
 		}
-		// Each takes a build of the node.
+		// Each takes a build.
 		if !*allVariants && v.Name != "lease-not-checked" && v.Name != "read-not-held" {
 			continue
 		}
 		t.Run(v.Name, func(t *testing.T) {
 			t.Parallel()
-			program, err := v.Build(t.TempDir(), "github.com/holdfast-kv/holdfast/cmd/node")
-			if err != nil {
-				t.Fatal(err)
-			}
+			programs := buildVariant(t, v)
 			if run := storyOf(v); run != nil {
-				if err = run(t, program); err == nil {
+				err := run(t, programs)
+				if err == nil {
 					t.Fatal("it passes the story of", v.CaughtBy)
 				}
 				t.Log(err)
 				return
 			}
 			setup, round := exposure(v.Name)
-			setup.NodeProgram = program
+			setup.NodeProgram, setup.ProxyProgram = programs.NodeProgram, programs.ProxyProgram
 			hunt(t, setup, round, v.CaughtBy)
 		})
 	}
