@@ -58,7 +58,7 @@ func exposure(name string) (fault.Setup, fault.Round) {
 		round := fault.Single(cluster, "slow a replica's links")
 		round.Migrate, round.ByKey = true, true
 		return cluster, round
-	case "direct-read-sees-half", "read-on-several-shards-sees-half", "pop-ignores-the-order-of-its-keys", "pipeline-loses-its-order", "forgetting-not-logged":
+	case "direct-read-sees-half", "read-on-several-shards-sees-half", "pop-ignores-the-order-of-its-keys", "pipeline-loses-its-order", "replica-keeps-decisions":
 		cluster.Proxies = 2
 		return cluster, fault.Round{}.With("slow the proxies' links", 0, cluster.DownAfter)
 	}
