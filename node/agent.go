@@ -105,7 +105,10 @@ func newAgent(p *parts) (*agent, error) {
 	a.relay = relay.New(relay.Config{
 		Stream: publishStream, Listener: listener, Dialer: p.dialer, Logger: p.logger,
 		Deliver: p.engine.Hub.Relay,
-		Adopt:   func(channel, message []byte) { p.engine.Hub.Publish(pubsub.Channel, channel, message, server.Hold{}) },
+		Adopt: func(channel, message []byte) {
+			p.engine.Receipts.Board.Touch()
+			p.engine.Hub.Publish(pubsub.Channel, channel, message, server.Hold{})
+		},
 	})
 	if settings.ClusterEnabled {
 		p.engine.Hooks.Published = a.relay.Send

@@ -30,6 +30,7 @@ func (a *agent) offer(group *topology.Group) bool {
 		if ours, newer := role.Judge(newest, group); !newer {
 			return ours
 		}
+		a.noteFounding(newest, group)
 		if a.newest.CompareAndSwap(newest, group) {
 			a.sentinels.Follow(group)
 			wakeup.Nudge(a.news)
@@ -121,6 +122,15 @@ func (a *agent) watch(ctx context.Context) error {
 	wakeup.Nudge(a.news)
 	a.sentinels.Watch(ctx, addr, group, offer)
 	return nil
+}
+
+// noteFounding tells the board if a topology makes this node the first master of a shard. A later
+// master has seen the shard before, as its replica, or comes with a loss.
+func (a *agent) noteFounding(last, next *topology.Group) {
+	shard := next.ShardOf(a.self.Node)
+	if last != nil && shard != nil && shard.ID > last.LastShard && shard.Master == a.self && shard.Warning == "" && shard.EmptyLoss == 0 {
+		a.engine.Receipts.Board.Found(shard.Epoch)
+	}
 }
 
 // save keeps the newest topology on disk.

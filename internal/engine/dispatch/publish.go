@@ -51,6 +51,7 @@ func (c *Call) whenLogged(send func(server.Hold)) {
 // nodes, and returns the number of receivers here.
 func (c *Call) Publish(kind pubsub.Kind, channel, message []byte) int {
 	e := c.engine
+	e.Receipts.Board.Touch()
 	spreads := kind == pubsub.Channel && e.Hooks.Published != nil && !c.Inherited()
 	if !spreads {
 		c.changed = true

@@ -87,8 +87,17 @@ func (s *Session) resubscribed() bool { return s.client.Subscriber.Changes() != 
 // beginListening comes before a subscription, which is to hear nothing earlier. If the board
 // cannot be opened now, the session gets no position, and does not outlive its link.
 func (s *Session) beginListening() {
-	cl, e, board := s.client, s.client.engine, &s.client.engine.Receipts.Board
-	if cl.EndBatch(); !board.IsOpen() && e.Scripts.Busy() == nil && e.State().RefuseWrites == nil {
+	board := &s.client.engine.Receipts.Board
+	s.client.EndBatch()
+	s.openBoard()
+	board.Order.Lock()
+	defer board.Order.Unlock()
+	s.tellPosition()
+}
+
+func (s *Session) openBoard() {
+	e, board := s.client.engine, &s.client.engine.Receipts.Board
+	if !board.IsOpen() && e.Scripts.Busy() == nil && e.State().RefuseWrites == nil {
 		e.record(keyspace.AllStripes, s.term.Gate, func(add func(session.Record)) {
 			// No position may be told before the log has its record.
 			board.Order.Lock()
@@ -98,9 +107,12 @@ func (s *Session) beginListening() {
 			}
 		})
 	}
-	board.Order.Lock()
-	defer board.Order.Unlock()
-	switch heard, hold := e.position(s.term); {
+}
+
+// tellPosition comes under the board's Order.
+func (s *Session) tellPosition() {
+	cl := s.client
+	switch heard, hold := cl.engine.position(s.term); {
 	case heard == 0:
 	case cl.Subscriber.Active():
 		cl.Conn.PushAt(uint64(heard), hold, func(*resp.Writer) {})
@@ -165,8 +177,15 @@ func (s *Session) resumeListening(d *details, heard session.Position) error {
 			}
 		}
 	}
+	founding := heard == session.Founding
+	if founding {
+		s.openBoard()
+	}
 	board.Order.Lock()
 	defer board.Order.Unlock()
+	if founding && board.Untouched(cl.engine.State().Epoch) {
+		heard = board.Last()
+	}
 	missed, whole := board.Since(heard)
 	if !whole {
 		return ErrMissedMessages
@@ -177,6 +196,9 @@ func (s *Session) resumeListening(d *details, heard session.Position) error {
 	hold := server.Hold{Gate: s.term.Gate, Offset: cl.engine.Log.End()}
 	for i := range missed {
 		cl.Subscriber.Replay(uint64(missed[i].Position), kindOf(&missed[i]), missed[i].Channel, missed[i].Message, hold)
+	}
+	if founding {
+		s.tellPosition()
 	}
 	return nil
 }

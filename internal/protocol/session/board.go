@@ -4,6 +4,8 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+
+	"github.com/holdfast-kv/holdfast/internal/base/topology"
 )
 
 const (
@@ -16,6 +18,9 @@ const (
 
 // A Position says how far a session has heard a shard's messages. Zero is unknown.
 type Position uint64
+
+// Founding is the position of a session that listened before the shard was added.
+const Founding = ^Position(0)
 
 // A Bulletin is a message that was published at a shard.
 type Bulletin struct {
@@ -34,16 +39,43 @@ type Board struct {
 	// from Last or Since until the session has been told. So each session hears them in the log's order.
 	Order sync.Mutex
 
+	// untouchedIn is the shard's first epoch on its first master, until anything is published there. No record has it.
+	untouchedIn atomic.Uint64
+
 	open atomic.Bool
 	mu   sync.Mutex // guards the rest; a leaf
 	// last is the newest position. bulletins lead up to it without a gap.
 	last      Position
 	bulletins []Bulletin
 	bytes     int
+	foundedIn topology.Epoch
 }
 
 // IsOpen reports whether messages must be posted.
 func (b *Board) IsOpen() bool { return b.open.Load() }
+
+// Found says that this node is about to be the first master of a new shard. A repeat changes nothing.
+func (b *Board) Found(epoch topology.Epoch) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if epoch > b.foundedIn {
+		b.foundedIn = epoch
+		b.untouchedIn.Store(uint64(epoch))
+	}
+}
+
+// Touch comes before each message that starts at this node, whether it is posted or not.
+func (b *Board) Touch() {
+	if b.untouchedIn.Load() != 0 {
+		b.untouchedIn.Store(0)
+	}
+}
+
+// Untouched reports whether the master of an epoch knows that nothing was ever published at its shard.
+// A session at Founding has then missed nothing.
+func (b *Board) Untouched(epoch topology.Epoch) bool {
+	return epoch != 0 && b.untouchedIn.Load() == uint64(epoch)
+}
 
 // Last returns the position of a session that has heard all so far, or zero if the board is closed.
 func (b *Board) Last() Position {

@@ -54,16 +54,20 @@ func (r *Router) Learn(group *topology.Group) {
 		}
 	}
 	// A shard may have come and gone since the last topology.
-	if r.group != nil && group.LastShard > r.group.LastShard {
-		r.closeListeners(anyListener)
+	if r.group != nil {
+		for id := r.group.LastShard + 1; id <= group.LastShard; id++ {
+			if group.Shard(id) == nil {
+				r.closeListeners(anyListener)
+			}
+		}
 	}
 	r.group, r.shards = group, nil
 	clear(r.owners[:])
 	for i := range group.Shards {
 		next := known[group.Shards[i].ID]
 		if next == nil {
-			next = new(shard)
-			r.closeListeners(anyListener)
+			next = &shard{unlinkedAt: r.awake}
+			r.extendListeners(next)
 		}
 		r.shards = append(r.shards, next)
 		r.update(next, &group.Shards[i])

@@ -19,6 +19,15 @@ func (r *Router) closeListeners(hasGap func(*Session) bool) {
 
 func anyListener(*Session) bool { return true }
 
+// extendListeners follows the addition of a shard. Its master closes them if they come too late.
+// To close them all would make workers such as Celery's reconnect, and run some jobs twice.
+func (r *Router) extendListeners(added *shard) {
+	r.closeListeners(func(s *Session) bool {
+		s.seats = append(s.seats, seat{shard: added, heard: Founding})
+		return false
+	})
+}
+
 // interruptListeners follows the loss of a link.
 func (r *Router) interruptListeners(at *shard) {
 	r.closeListeners(func(s *Session) bool {
@@ -31,6 +40,9 @@ func (r *Router) interruptListeners(at *shard) {
 func (r *Router) resumeListeners(at *shard) {
 	r.closeListeners(func(s *Session) bool {
 		place := s.seatAt(at)
+		if place != nil && place.heard == Founding {
+			return false
+		}
 		return place == nil || !r.canKnow(&flight{shard: at, epoch: place.heardIn, opening: place.opening})
 	})
 }
