@@ -17,7 +17,7 @@ func clientList(c *Call) error {
 	clients, err := matchingClients(c, c.Args[2:], false)
 	lines := make([]byte, 0, usualClientBytes*len(clients))
 	for _, client := range clients {
-		lines = append(c.Client.AppendDescription(lines, client), '\n')
+		lines = append(c.Client.AppendRecency(c.Client.AppendDescription(lines, client), client), '\n')
 	}
 	replyText(c.Reply, lines)
 	return err

@@ -41,6 +41,8 @@ type spending struct {
 	underway bool
 	// admitted says that the transaction began below maxmemory, so its scripts may write.
 	admitted bool
+	// settled says that other shards may have done their part, and that there was memory for this one just now.
+	settled bool
 	// weighing keeps a lookup from counting as a use.
 	weighing bool
 	// measuredAt is the data and the effects at the last measure, or at the first write.
@@ -82,7 +84,10 @@ func (c *Call) Planned(name []byte) int { return c.budget.planned[dbKey{c.DB(), 
 func (b *budget) afford(w Weight) error {
 	c := b.call
 	large := w.Data+w.Scratch >= measureStep
-	if !large && w.Key == nil || !b.guardsMemory() {
+	switch {
+	case c.witness != nil && (w.Data > 2*MaxCopiedBytes || c.engine.UsedMemory()+int64(w.Data) > maxScratchBytes):
+		return ErrTooLargeToCopy
+	case c.witness != nil, !large && (w.Key == nil || b.settled), !b.guardsMemory():
 		return nil
 	}
 	passes := b.passesRoom(w.Data)
@@ -129,7 +134,7 @@ func textBytes(args [][]byte) (bytes int) {
 // affordNested comes before each write of a script or transaction.
 func (b *budget) affordNested() error {
 	c := b.call
-	if !b.guardsMemory() {
+	if !b.guardsMemory() || c.witness != nil || b.settled && c.script == nil {
 		return nil
 	}
 	size, effects := textBytes(c.Args), c.effects.commands.Buffer
@@ -187,7 +192,7 @@ func (b *budget) affordAll(weighty [][][]byte, flags Flags, count, bytes int) er
 	if weighty != nil {
 		w = b.weighQueue(weighty)
 	}
-	if w.Key != nil && b.guardsMemory() && b.passesRoom(w.Data) {
+	if w.Key != nil && !b.underway && b.guardsMemory() && b.passesRoom(w.Data) {
 		return errOutOfMemory
 	}
 	n := need{data: int64(w.Data), heap: int64(w.Scratch)}

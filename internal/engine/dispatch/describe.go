@@ -72,6 +72,17 @@ func (cl *Client) AppendDescription(line []byte, client *Client) []byte {
 	return line
 }
 
+// AppendRecency adds a last field to a session's line, if a proxy will choose among those of several shards. That drops it.
+func (cl *Client) AppendRecency(line []byte, client *Client) []byte {
+	if cl.session == nil || !cl.session.gathered || client.session == nil {
+		return line
+	}
+	return strconv.AppendUint(append(line, RecencyField...), client.session.latest.Load(), 10)
+}
+
+// RecencyField is followed by the number of the session's last frame at that shard.
+const RecencyField = " frame="
+
 func appendAddr(line []byte, addr net.Addr) []byte {
 	if tcp, isTCP := addr.(*net.TCPAddr); isTCP && tcp != nil && len(tcp.IP) > 0 {
 		full := tcp.AddrPort()

@@ -23,7 +23,7 @@ func (c *Call) notify(name []byte, class config.Events, event string) {
 	if c.witness != nil {
 		c.testify(name, class, event)
 	}
-	if c.quiet || hub.Idle() || c.state.Shelter != nil && c.state.Shelter.Hidden.Has(slots.Of(name)) {
+	if c.quiet || c.budget.weighing && class == config.EventKeyMiss || hub.Idle() || c.state.Shelter != nil && c.state.Shelter.Hidden.Has(slots.Of(name)) {
 		return
 	}
 	db, name := c.DB(), bytes.Clone(name)

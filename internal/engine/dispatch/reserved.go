@@ -3,6 +3,7 @@ package dispatch
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
@@ -19,6 +20,8 @@ var errReserved = errors.New("the command waits for a reservation")
 const (
 	errStillReserved = resp.Error("TRYAGAIN The command was not run: a transaction across shards has reserved its keys, " +
 		"and cannot end while one of its shards has no master. See holdfast status")
+	errRoamsIntoReservation = resp.Error("TRYAGAIN The script has used a key outside the slot of its declared keys, " +
+		"which a transaction across shards has reserved")
 	// reservedPatience is how long a direct client waits, in multiples of State.Patience. That outlasts several failovers.
 	reservedPatience = 10
 )
@@ -52,6 +55,17 @@ func (cl *Client) mayPassReservations(p *plan, state *State) bool {
 	scope.Keys = scope.Keys[:0]
 	cl.eachKey(p, func(key keyspace.Key) { scope.Keys = append(scope.Keys, scopeKey(key)) })
 	return table.Admit(scope, &cl.turn)
+}
+
+// meetsReservation is for a command of a script that has taken more stripes. On those, keys may
+// have been reserved since it began, and it cannot wait with its own held.
+func (c *Call) meetsReservation(spec *Spec, args [][]byte) bool {
+	table := &c.engine.Receipts.Reservations
+	if table.Idle() {
+		return false
+	}
+	found, _ := spec.KeyArgs(args, nil)
+	return spec.Flags.reachesAnyKey() || slices.ContainsFunc(found, func(key KeyArg) bool { return c.engine.isReserved(args[key.Index]) })
 }
 
 // eachKey visits those of a command, and of the transaction that it runs.

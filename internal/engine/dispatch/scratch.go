@@ -2,12 +2,16 @@ package dispatch
 
 import (
 	"bytes"
+	"errors"
 
 	"github.com/holdfast-kv/holdfast/internal/base/config"
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/slots"
 )
+
+// maxScratchBytes bounds the memory of the copies and of the results, which is more than their text.
+const maxScratchBytes = 5 * MaxCopiedBytes
 
 // A Scratch runs commands on copies of values from several shards, and tells what they did. So a
 // command whose keys depend on each other has one implementation. It is for one goroutine at a time.
@@ -60,13 +64,17 @@ func (s *Scratch) Run(values []Values, resp3 bool, trials []*Trial) (done Effect
 func (c *Call) try(selected int, resp3 bool, trials []*Trial) (done Effects, err error) {
 	c.witness, c.budget.spending = &done.Events, spending{}
 	defer func() { c.witness = nil }()
+	replied := 0
 	for _, trial := range trials {
-		db, reply := trial.DB, resp.Writer{RESP3: resp3}
+		db, reply := trial.DB, resp.Writer{RESP3: resp3, MaxBytes: MaxCopiedBytes - replied + 1}
 		if db == SelectedDB {
 			db = selected
 		}
-		c.In(db, func() { _ = c.invoke(c.engine.Table.Resolve(trial.Args), trial.Args, &reply) }) // The error is in the reply.
-		if trial.Reply = reply.Buffer; len(c.effects.commands.Buffer) > MaxCopiedBytes {
+		var failure error
+		c.In(db, func() { failure = c.invoke(c.engine.Table.Resolve(trial.Args), trial.Args, &reply) })
+		trial.Reply, replied = reply.Buffer, replied+len(reply.Buffer)
+		// Any other failure is the command's own, and in its reply.
+		if errors.Is(failure, ErrTooLargeToCopy) || reply.Full() || max(replied, len(c.effects.commands.Buffer)) > MaxCopiedBytes {
 			return done, ErrTooLargeToCopy
 		}
 	}

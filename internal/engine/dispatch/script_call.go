@@ -52,13 +52,14 @@ func (script *ScriptRun) screen(spec *Spec, args [][]byte) error {
 	case c.state.Slots != nil && c.Proxied():
 		return c.client.session.screenKeys(spec, args)
 	case c.state.Slots != nil:
-		return script.screenKeys(spec, c.demandOf(args))
+		return script.screenKeys(spec, args)
 	}
 	return nil
 }
 
-func (script *ScriptRun) screenKeys(spec *Spec, d demand) error {
+func (script *ScriptRun) screenKeys(spec *Spec, args [][]byte) error {
 	c, used := script.call, &script.used
+	d := c.demandOf(args)
 	switch {
 	case !d.hasKey:
 	case d.crossSlot:
@@ -73,7 +74,9 @@ func (script *ScriptRun) screenKeys(spec *Spec, d demand) error {
 	if script.home != 0 {
 		script.noteReach(d)
 	}
-	script.widen(d)
+	if script.widen(d); c.roaming && c.meetsReservation(spec, args) {
+		return errRoamsIntoReservation
+	}
 	return nil
 }
 

@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
@@ -40,6 +41,10 @@ type Session struct {
 	replayed int
 	layout   session.Layout
 	waited   time.Duration
+	// gathered says that the proxy will merge the frame's reply with those of other shards.
+	gathered bool
+	// latest is frame, for other clients to read.
+	latest atomic.Uint64
 	// subscriptions is the count of their changes before the frame.
 	subscriptions uint64
 	step          step
@@ -99,6 +104,8 @@ func (s *Session) Plan(run *session.Message) {
 	cl := s.client
 	s.progress.Begin(s.term.Account, run)
 	s.frame, s.replayed, s.layout, s.waited = run.Frame, run.Count, run.Layout, run.Waited
+	s.gathered = run.Flags&session.Bare != 0 && !run.Kind.IsStep()
+	s.latest.Store(uint64(run.Frame))
 	if s.subscriptions = cl.Subscriber.Changes(); run.Flags&session.Lost != 0 {
 		cl.transaction.outdated.Store(true)
 	}

@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
@@ -55,6 +56,8 @@ type task struct {
 	*Share
 	plan
 	scope session.Scope
+	// bytes is the size of a reservation's commands and effects.
+	bytes int
 	// swaps says that it has a SWAPDB.
 	swaps bool
 }
@@ -149,7 +152,9 @@ func (s *Session) planShare(share *Share) (*task, error) {
 		if spec == nil || !spec.Accepts(len(args)) {
 			return nil, errMalformedShare
 		}
-		t.flags |= spec.Flags & DenyOOM
+		if spec.Flags.Has(DenyOOM) || e.receives(spec, args) {
+			t.flags |= DenyOOM
+		}
 	}
 	for _, view := range share.Views {
 		if view.DB < SelectedDB || view.DB >= e.Data.Databases() {
@@ -173,12 +178,26 @@ func (s *Session) planShare(share *Share) (*task, error) {
 	return t, nil
 }
 
+// receives reports whether a command may bring this shard a value from another.
+func (e *Engine) receives(spec *Spec, args [][]byte) bool {
+	keys, _ := spec.KeyArgs(args, nil)
+	return len(keys) > 1 && slices.ContainsFunc(keys, func(key KeyArg) bool {
+		return key.Flags&(Update|Insert) != 0 && has(e.State().Owned, slots.Of(args[key.Index]))
+	})
+}
+
 func (s *Session) planRuns(t *task, runs [][][]byte) error {
 	t.spec, t.lacks = stepSpec, ^Flags(0)
 	for _, args := range runs {
 		var p plan
 		if s.client.plan(&p, args); p.spec == nil || !p.spec.Accepts(len(args)) || p.spec.Run == nil {
 			return errMalformedShare
+		}
+		// A script cannot be refused at its first write, since other shards may have done their part by then.
+		if p.flags.Has(Scripting) {
+			if p.flags = p.spec.Refine(args, p.flags); p.flags.Has(MayReplicate) && !p.flags.Has(Write) {
+				p.flags |= DenyOOM
+			}
 		}
 		p.nest()
 		t.stripes, t.flags = t.stripes|p.stripes, t.flags|p.flags&DenyOOM
@@ -364,7 +383,7 @@ func (s *Session) examine(t *task) error {
 		return errDeclined
 	}
 	if len(t.Views) > 0 {
-		if err := c.show(t.Share); err != nil {
+		if err := c.show(t.Share, t.flags.Has(Write)); err != nil {
 			return err
 		}
 	}
@@ -379,7 +398,7 @@ func (s *Session) examine(t *task) error {
 
 func (s *Session) reserve(t *task, terms *session.Terms) error {
 	cl, c, table := s.client, &s.client.call, &s.client.engine.Receipts.Reservations
-	if t.flags |= Write; len(s.step.body) > session.MaxReservedBytes-1<<20 {
+	if t.flags |= Write; len(s.step.body)+cl.engine.addSources(t.Runs) > session.MaxReservedBytes-1<<20 {
 		return errHugeShare
 	}
 	enter := func(state *State) error {
@@ -397,7 +416,7 @@ func (s *Session) reserve(t *task, terms *session.Terms) error {
 		if err := s.examine(t); err != nil {
 			return err
 		}
-		k := work{instant: c.instant, db: c.DB(), resp3: c.Reply.RESP3, noTouch: cl.profile.NoTouch, user: cl.profile.User.Name, runs: c.withSources(t.Runs)}
+		k := work{instant: c.instant, db: c.DB(), resp3: c.Reply.RESP3, noTouch: cl.profile.NoTouch, user: cl.profile.User.Name, runs: t.Runs}
 		record := table.Reserve(&session.Reservation{
 			Attempt: s.attempt(), Session: session.ID(cl.Conn.ID()), Home: terms.Home, Patience: terms.Patience, Scope: t.scope, Work: k.encode(),
 		})

@@ -10,8 +10,8 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/writelog/log"
 )
 
-// This file ends reservations. Memory, ACL and slots were settled when each was made, so only a
-// master that may log nothing at all puts one off.
+// This file ends reservations. maxmemory, ACL and slots were settled when each was made, so only a
+// master that may log nothing at all, or that has no memory left at all, puts one off.
 
 var errNotReserved = errors.New("the attempt has no reservation here")
 
@@ -22,7 +22,7 @@ func (s *Session) planReserved(effects *Effects) (*task, *work, error) {
 		return nil, nil, errNotReserved
 	}
 	k, err := parseWork(r.Work)
-	t := &task{scope: r.Scope}
+	t := &task{Share: &Share{Runs: k.runs}, scope: r.Scope, bytes: len(r.Work) + len(s.step.body)}
 	if err == nil {
 		err = errors.Join(s.planRuns(t, k.runs), s.planRuns(t, effects.Commands))
 	}
@@ -43,6 +43,16 @@ func (s *Session) mayLog(state *State) error {
 	return nil
 }
 
+// awaitMemory puts a reserved task off while it would end the process. It may pass maxmemory.
+func (s *Session) awaitMemory(t *task) error {
+	budget := &s.client.call.budget
+	if budget.underway = true; budget.affordCommands(t.Runs, Write|DenyOOM, t.bytes) != nil {
+		return detour{session.Later, errExhausted}
+	}
+	budget.settled = true
+	return nil
+}
+
 func (s *Session) decideReserved(terms *session.Terms) error {
 	effects, err := parseEffects(s.step.body)
 	if err != nil {
@@ -55,7 +65,9 @@ func (s *Session) decideReserved(terms *session.Terms) error {
 		return err
 	}
 	return s.perform(t, s.mayLog, func() error {
-		if err := s.commitPoint(t.scope, terms); err != nil {
+		if err := s.awaitMemory(t); err != nil {
+			return err
+		} else if err := s.commitPoint(t.scope, terms); err != nil {
 			return err
 		}
 		s.runReserved(k, &effects)
@@ -76,6 +88,11 @@ func (s *Session) endReservation() error {
 	t, k, err := s.planReserved(&effects)
 	if err == nil {
 		err = s.perform(t, s.mayLog, func() error {
+			if applies {
+				if err := s.awaitMemory(t); err != nil {
+					return err
+				}
+			}
 			r, record := table.End(s.attempt())
 			if r == nil {
 				return errNotReserved

@@ -148,6 +148,8 @@ func (c *Call) checkNestedKeys() error {
 		case open && c.engine.crossesDatabases(c.Spec, c.Args, c.DB()):
 			return errTryAgain
 		case settled || !open || c.movesKeys() || key.Flags&NotKey != 0:
+		// Its slot has been opened since it was reserved, and MIGRATE waits for that.
+		case c.inShare && slices.ContainsFunc(c.script.Keys, func(declared []byte) bool { return string(declared) == used.name }):
 		case !c.exists(name):
 			return errNotHere
 		case c.settledKeys == nil:

@@ -79,6 +79,12 @@ func TestWhatCannotCrossShardsIsRefusedBeforeItStarts(t *testing.T) {
 		MULTI => +OK
 		MSET a 1 b 1 => +QUEUED
 		HOLDFAST ONCE t EXEC => -CROSSSLOT HOLDFAST ONCE ...
+		MULTI => +OK
+		AUTH default x => +QUEUED
+		MSET a 1 b 1 => +QUEUED
+		EXEC => -CROSSSLOT ...cannot change the user...
+		LMPOP 3 a b LEFT => -ERR syntax error
+		BLMPOP 0 3 b a LEFT => -ERR syntax error
 		DBSIZE => :0
 		SETRANGE a 34000000 x => :34000001
 		BITOP NOT d a => :34000001

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
+	"github.com/holdfast-kv/holdfast/internal/engine/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/engine/parse"
 )
 
@@ -33,20 +34,25 @@ func clientList(_ [][]byte, values []resp.Value) resp.Value {
 			client := [2]string{property(line, "id="), property(line, "addr=")}
 			if place, seen := places[client]; !seen {
 				places[client], lines = len(lines), append(lines, line)
-			} else if idleness(line) < idleness(lines[place]) {
+			} else if slices.Compare(staleness(line), staleness(lines[place])) < 0 {
 				lines[place] = line
 			}
+		}
+	}
+	for i, line := range lines {
+		if description, _, found := strings.Cut(line, dispatch.RecencyField); found {
+			lines[i] = description + "\n"
 		}
 	}
 	return textLike(values[0], strings.Join(lines, ""))
 }
 
-// idleness puts a blocked client's line before all others, since the time has only whole seconds.
-func idleness(line string) int64 {
+// staleness puts a blocked client's line before all others. In a transaction it has only whole seconds to go by.
+func staleness(line string) []int64 {
 	if strings.Contains(property(line, "flags="), "b") {
-		return -1
+		return nil
 	}
-	return parseInt(property(line, "idle="))
+	return []int64{-parseInt(property(line, dispatch.RecencyField[1:])), parseInt(property(line, "idle="))}
 }
 
 func property(line, prefix string) string {

@@ -30,8 +30,11 @@ func (p *Plan) cutShort() bool {
 		return false
 	}
 	first, last := s.keys[0].Index, s.keys[len(s.keys)-1].Index
-	s.whole, s.args = s.args, slices.Concat(s.args[:first+1], s.args[last+1:])
-	if s.spec.Keys[0].Counted {
+	short := slices.Concat(s.args[:first+1], s.args[last+1:])
+	if !s.spec.Accepts(len(short)) {
+		return false
+	}
+	if s.whole, s.args = s.args, short; s.spec.Keys[0].Counted {
 		s.args[first-1] = []byte("1")
 	}
 	s.keys, s.owners, s.placement = s.keys[:1], s.owners[:1], atOwner

@@ -20,7 +20,7 @@ const (
 	errOnce     = "CROSSSLOT HOLDFAST ONCE runs on one shard, and these keys are on several." + remedy
 	errPatterns = "CROSSSLOT SORT with a pattern runs on one shard, and these keys are on several." + remedy
 	errMixture  = "CROSSSLOT A transaction that copies keys between shards cannot also have a script, or a command on all keys. Send that by itself"
-	errListens  = "CROSSSLOT A transaction on several shards cannot change the protocol, subscriptions or tracking. Send that command by itself"
+	errListens  = "CROSSSLOT A transaction on several shards cannot change the user, the protocol, subscriptions or tracking. Send that command by itself"
 	errUnknown  = "ERR The proxy no longer knows a command of the transaction"
 	errNoOwner  = "CLUSTERDOWN Hash slot not served"
 )
@@ -128,7 +128,7 @@ func (p *Plan) place(s *step) (refusal string) {
 	switch {
 	case slices.Contains(s.owners, 0):
 		return errNoOwner
-	case name == "hello", name == "client|tracking", name == "monitor", spec.Flags.Has(dispatch.PubSub) && spec.Flags.Has(dispatch.WhileSubscribed):
+	case name == "hello", name == "auth", name == "client|tracking", name == "monitor", spec.Flags.Has(dispatch.PubSub) && spec.Flags.Has(dispatch.WhileSubscribed):
 		return errListens
 	case name == "select":
 		s.placement = selects

@@ -20,8 +20,8 @@ const Stream control.Stream = "sessions-1"
 
 const (
 	readBytes = 64 << 10
-	// maxNoteBytes is above the largest state of a session.
-	maxNoteBytes = 2 << 20
+	// maxNoteBytes is above the largest state of a session, and the effects that go with a decision.
+	maxNoteBytes = 48 << 20
 	// maxBodyBytes is above the largest reply, and the largest input that a client may have waiting.
 	maxBodyBytes = 3 << 30
 )
