@@ -211,8 +211,13 @@ func stairs(guestClimbs bool) object {
 		for stair := reached + 1; stair <= top; stair++ {
 			commands = append(commands, command{"ZADD", c.place(stair % history.Places), "GT", stair, "stair"})
 		}
-		if c.do(history.Write, fmt.Sprint(top), nil, commands...).Outcome == history.Done {
-			reached = top
+		op := c.newOp(history.Write, fmt.Sprint(top))
+		answered := len(c.exchangeByProxy(&op, commands...))
+		c.mix.record(op)
+		// A proxy that drains may answer only the first commands.
+		if reached += answered; op.Outcome == history.Unknown && answered > 0 {
+			op.Arg, op.Outcome, op.Error = fmt.Sprint(reached), history.Done, ""
+			c.mix.record(op)
 		}
 	}
 	look := func(c *client) history.Op {
