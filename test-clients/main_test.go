@@ -9,6 +9,7 @@ package clients
 import (
 	"fmt"
 	"os"
+	"strings"
 	"testing"
 	"time"
 
@@ -44,7 +45,7 @@ func (d deployment) url() string { return fmt.Sprintf("redis://%s/%d", d.address
 
 // environment is what a program or a worker needs to use a proxy.
 func (d deployment) environment() []string {
-	return []string{"REDIS_URL=" + d.url(), "RQ_REDIS_URL=" + d.url(), "RUNS=" + d.runs}
+	return []string{"REDIS_URL=" + d.url(), "RQ_REDIS_URL=" + d.url(), "RUNS=" + d.runs, "QUEUES=" + strings.Join(queues, " ")}
 }
 
 // An application is one library at work, on connections that last throughout.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os/exec"
+	"sync"
 	"testing"
 	"time"
 
@@ -20,6 +21,8 @@ type process struct {
 	command  *exec.Cmd
 	requests io.Writer
 	answers  *bufio.Scanner
+	// asking is held from a request to its answer.
+	asking sync.Mutex
 }
 
 func program(interpreter, script string) func(*testing.T, deployment) application {
@@ -39,11 +42,13 @@ func program(interpreter, script string) func(*testing.T, deployment) applicatio
 				t.Logf("%s printed:\n%.4000s", script, &log)
 			}
 		})
-		return &process{command, requests, bufio.NewScanner(answers)}
+		return &process{command: command, requests: requests, answers: bufio.NewScanner(answers)}
 	}
 }
 
 func (p *process) ask(verb string, n int) error {
+	p.asking.Lock()
+	defer p.asking.Unlock()
 	defer time.AfterFunc(patience, func() { _ = p.command.Process.Kill() }).Stop()
 	if _, err := fmt.Fprintln(p.requests, verb, n); err != nil || !p.answers.Scan() {
 		return fmt.Errorf("the program ended, or hung, at %q", verb)

@@ -13,10 +13,13 @@ import (
 	"time"
 
 	"github.com/holdfast-kv/holdfast/cluster-test/harness"
+	"github.com/holdfast-kv/holdfast/internal/base/topology"
 )
 
-// proxied lists the libraries that run through a proxy. Each has the database of its place here.
-var proxied = []struct {
+// queues are those over which rq, Celery and Sidekiq spread their jobs.
+var queues = []string{"mail", "images", "billing", "reports", "search"}
+
+type proxiedLibrary struct {
 	name  string
 	start func(*testing.T, deployment) application
 	// needs is a command that succeeds if the library is installed, for those that make does not install.
@@ -24,7 +27,13 @@ var proxied = []struct {
 	// jobs says that it is a queue, and worker is the command that runs its jobs, unless it does so itself.
 	jobs   bool
 	worker string
-}{
+	// grows says that it also runs on several shards. The key of a queue is then queuePrefix and its name.
+	grows       bool
+	queuePrefix string
+}
+
+// proxied lists the libraries that run through a proxy. Each has the database of its place here.
+var proxied = []proxiedLibrary{
 	{name: "go-redis", start: startGoRedis},
 	{name: "rueidis", start: startRueidis},
 	{name: "redis-py", start: program("python3", "python/redis_py.py")},
@@ -33,9 +42,19 @@ var proxied = []struct {
 	{name: "phpredis", start: program("php", "php/phpredis.php"), needs: "php --ri redis"},
 	{name: "asynq", start: startAsynq, jobs: true},
 	{name: "BullMQ", start: program("node", "javascript/bullmq.js"), jobs: true},
-	{name: "rq", start: program("python3", "python/rq_jobs.py"), jobs: true, worker: "rq worker --path python counted"},
-	{name: "Celery", start: program("python3", "python/celery_jobs.py"), jobs: true, worker: "celery --workdir python --app celery_jobs worker --task-events"},
-	{name: "Sidekiq", start: program("ruby", "ruby/sidekiq_jobs.rb"), jobs: true, worker: "sidekiq --require ./ruby/sidekiq_jobs.rb", needs: "sidekiq --version"},
+	{
+		name: "rq", start: program("python3", "python/rq_jobs.py"), jobs: true, grows: true, queuePrefix: "rq:queue:",
+		worker: "rq worker --path python --with-scheduler later " + strings.Join(queues, " "),
+	},
+	{
+		name: "Celery", start: program("python3", "python/celery_jobs.py"), jobs: true, grows: true,
+		worker: "celery --workdir python --app celery_jobs worker --task-events --queues celery," + strings.Join(queues, ","),
+	},
+	{
+		name: "Sidekiq", start: program("ruby", "ruby/sidekiq_jobs.rb"), jobs: true, grows: true, queuePrefix: "queue:", needs: "sidekiq --version",
+		worker: "sidekiq --require ./ruby/sidekiq_jobs.rb --queue default --queue " + strings.Join(queues, " --queue "),
+	},
+	{name: "Django", start: program("python3", "python/django_cache.py"), grows: true},
 }
 
 const (
@@ -56,23 +75,22 @@ func TestEveryCommandAndJobRunsOnceThroughAProxy(t *testing.T) {
 }
 
 func runThroughProxy(t *testing.T, options harness.Options) {
-	options.Replicas, options.Proxies, options.DownAfter = 1, 1, defaultDownAfter
-	options.DefaultFiles, options.Metrics = true, true
-	g := harness.Start(t, options)
-	flows := startFlows(t, g.ProxyAddrs())
-	// The libraries subscribe to the same channel, so they take turns.
-	for _, f := range flows {
-		must(t, f.name+" at first", errors.Join(f.sender.exercise(), f.receiver.exercise()))
-	}
-	for _, f := range flows {
-		f.start()
-		defer f.stopping.Store(true)
-	}
-	awaitProgress(t, flows)
+	g := startProxied(t, options)
+	flows := startFlows(t, g, func(proxiedLibrary) bool { return true })
 	for kill := range kills {
-		killMasterAndRejoin(g, flows, kill > 0)
+		killMastersAndRejoin(g, flows, kill > 0, 1)
 		awaitProgress(t, flows)
 	}
+	finishFlows(t, g, flows)
+}
+
+func startProxied(t *testing.T, options harness.Options) *harness.Group {
+	options.Replicas, options.Proxies, options.DownAfter = 1, 1, defaultDownAfter
+	options.DefaultFiles, options.Metrics = true, true
+	return harness.Start(t, options)
+}
+
+func finishFlows(t *testing.T, g *harness.Group, flows []*flow) {
 	for _, f := range flows {
 		f.stopping.Store(true)
 	}
@@ -86,51 +104,74 @@ func runThroughProxy(t *testing.T, options harness.Options) {
 	}
 }
 
-func startFlows(t *testing.T, proxies []string) (flows []*flow) {
+// startFlows returns once numbers pass through each library that is wanted.
+func startFlows(t *testing.T, g *harness.Group, wanted func(proxiedLibrary) bool) (flows []*flow) {
 	for database, library := range proxied {
+		if !wanted(library) {
+			continue
+		}
 		if probe := strings.Fields(library.needs); len(probe) > 0 && exec.Command(probe[0], probe[1:]...).Run() != nil {
 			t.Run(library.name, func(t *testing.T) { t.Skipf("%q fails", library.needs) })
 			continue
 		}
-		d := deployment{way: proxy, addresses: proxies, database: database}
-		f := &flow{name: library.name}
+		d := deployment{way: proxy, addresses: g.ProxyAddrs(), database: database}
+		f := &flow{proxiedLibrary: library, database: database}
 		if library.jobs {
 			d.runs = filepath.Join(t.TempDir(), "runs")
 			f.runs = d.runs
 		}
 		if library.worker != "" {
-			harness.StartCommand(t, slices.Concat([]string{"env"}, d.environment(), strings.Fields(library.worker))...)
+			f.workerProcess = harness.StartCommand(t, slices.Concat([]string{"env"}, d.environment(), strings.Fields(library.worker))...)
 		}
 		f.sender, f.receiver = library.start(t, d), library.start(t, d)
 		flows = append(flows, f)
 	}
+	// The libraries subscribe to the same channel, so they take turns.
+	for _, f := range flows {
+		must(t, f.name+" at first", errors.Join(f.sender.exercise(), f.receiver.exercise()))
+	}
+	for _, f := range flows {
+		f.start()
+		t.Cleanup(func() { f.stopping.Store(true) })
+	}
+	awaitProgress(t, flows)
 	return flows
 }
 
-// killMasterAndRejoin can choose the worst moment: the replica gets the writes that are under
-// way, but the master dies before it can answer them. Whoever sends those again runs them twice.
-func killMasterAndRejoin(g *harness.Group, flows []*flow, worstMoment bool) {
-	shard := g.Status().Group.Shards[0]
-	master := g.Master(shard.ID)
-	replica := g.Nodes[1-slices.Index(g.Nodes, master)]
+// killMastersAndRejoin can choose the worst moment: a replica gets the writes that are under
+// way, but its master dies before it can answer them. Whoever sends those again runs them twice.
+func killMastersAndRejoin(g *harness.Group, flows []*flow, worstMoment bool, ids ...topology.ShardID) {
+	var shards []*topology.Shard
+	var masters, replicas []*harness.Process
+	for _, id := range ids {
+		shards, masters, replicas = append(shards, g.Shard(id)), append(masters, g.Master(id)), append(replicas, g.Replicas(id)[0])
+	}
 	if worstMoment {
-		replica.Freeze()
+		for _, replica := range replicas {
+			replica.Freeze()
+		}
 		for _, f := range flows {
 			f.extra.Add(1)
 		}
 		time.Sleep(inFlight)
 	}
-	master.Kill()
-	replica.Resume()
-	g.AwaitFailover(&shard)
-	master.Start()
+	for i, master := range masters {
+		master.Kill()
+		replicas[i].Resume()
+	}
+	for i, master := range masters {
+		g.AwaitFailover(shards[i])
+		master.Start()
+	}
 	g.AwaitWhole()
 }
 
 // A flow passes the numbers from 0 up between two instances of one library, and stops at the first error.
 type flow struct {
-	name             string
+	proxiedLibrary
+	database         int
 	sender, receiver application
+	workerProcess    harness.Command
 	// runs is the file in which jobs note their numbers, or empty.
 	runs string
 
@@ -196,15 +237,20 @@ func (f *flow) check(t *testing.T) {
 }
 
 func requireOneRunEach(t *testing.T, file string, jobs int) {
+	runs := countRuns(t, file)
+	for n := range jobs {
+		if times := runs[fmt.Sprint(n)]; times != 1 {
+			t.Errorf("job %d ran %d times", n, times)
+		}
+	}
+}
+
+func countRuns(t *testing.T, file string) map[string]int {
 	text, err := os.ReadFile(file)
 	must(t, "the jobs' runs", err)
 	runs := map[string]int{}
 	for n := range strings.FieldsSeq(string(text)) {
 		runs[n]++
 	}
-	for n := range jobs {
-		if times := runs[fmt.Sprint(n)]; times != 1 {
-			t.Errorf("job %d ran %d times", n, times)
-		}
-	}
+	return runs
 }

@@ -2,9 +2,9 @@
 
 import os
 
-from celery import Celery, chord
+from celery import Celery, chord, exceptions
 
-from driven import expect, note_run, serve
+from driven import QUEUES, expect, note_run, serve
 
 app = Celery("jobs", broker=os.environ["REDIS_URL"], backend=os.environ["REDIS_URL"])
 count = app.task(note_run, name="count")
@@ -16,15 +16,26 @@ def total(numbers):
 
 
 def send(n):
-    count.apply_async((n,), task_id=f"counted-{n}")
+    count.apply_async((n,), task_id=f"counted-{n}", queue=QUEUES[n % len(QUEUES)])
+
+
+def postpone(n):
+    count.apply_async((n,), countdown=1)
 
 
 def receive(n):
-    expect(app.AsyncResult(f"counted-{n}").get(), n)
+    result, consumer = app.AsyncResult(f"counted-{n}"), app.backend.result_consumer
+    subscriber = consumer._pubsub
+    try:
+        expect(result.get(timeout=20), n)
+    except exceptions.TimeoutError:
+        # After a reconnect Celery reads the result first and subscribes second, and misses one that comes between.
+        reconnected, stored = consumer._pubsub is not subscriber, app.backend.get_task_meta(result.id, cache=False)
+        expect((reconnected, stored["status"], stored["result"]), (True, "SUCCESS", n))
 
 
 def settle(_):
-    expect(app.backend.client.exists("celery", "unacked"), 0)
+    expect(app.backend.client.exists("celery", "unacked", *QUEUES), 0)
 
 
 def exercise():
@@ -39,4 +50,4 @@ def exercise():
 
 
 if __name__ == "__main__":
-    serve(exercise, send, receive, settle)
+    serve(exercise, send, postpone, receive, settle)

@@ -9,6 +9,8 @@ from typing import Any
 import redis
 from redis.cluster import ClusterNode, RedisCluster
 
+QUEUES = os.environ["QUEUES"].split()
+
 
 def connect(**options: Any) -> redis.Redis | RedisCluster:
     way = sys.argv[1]

@@ -1,16 +1,20 @@
 """rq, with a worker that forks for each job."""
 
+import time
+from datetime import timedelta
+
 from rq import Queue, Worker
 from rq.command import send_shutdown_command
 from rq.job import Job, JobStatus
 from rq.results import Result
 
-from driven import connect, expect, serve
+from driven import QUEUES, connect, expect, serve
 
 connection = connect()
 backlog = Queue("backlog", connection=connection)
 urgent = Queue("urgent", connection=connection)
-counted = Queue("counted", connection=connection)
+later = Queue("later", connection=connection)
+counted = [Queue(name, connection=connection) for name in QUEUES]
 
 
 def put(n: int) -> None:
@@ -23,7 +27,11 @@ def find(n: int) -> None:
 
 
 def send(n: int) -> None:
-    counted.enqueue("driven.note_run", n, job_id=f"counted-{n}")
+    counted[n % len(counted)].enqueue("driven.note_run", n, job_id=f"counted-{n}")
+
+
+def postpone(n: int) -> None:
+    later.enqueue_in(timedelta(seconds=1), "driven.note_run", n)
 
 
 def receive(n: int) -> None:
@@ -31,11 +39,15 @@ def receive(n: int) -> None:
 
 
 def settle(total: int) -> None:
-    expect((counted.count, counted.started_job_registry.count, counted.finished_job_registry.count), (0, 0, total))
-    # The worker leaves only if it has subscribed to its commands again.
-    for worker in Worker.all(queue=counted):
+    # rq leaves a finished job in the started registry too if a WATCH has failed, so that registry proves nothing.
+    expect(sum(queue.count for queue in counted), 0)
+    expect(sum(queue.finished_job_registry.count for queue in counted), total)
+    # The worker leaves only if it still hears its commands.
+    for worker in Worker.all(queue=later):
         send_shutdown_command(connection, worker.name)
-    expect(Worker.count(queue=counted), 0)
+    # A second command would interrupt it while it stops its scheduler.
+    while Worker.count(queue=later) > 0:
+        time.sleep(0.02)
 
 
 def exercise() -> None:
@@ -48,4 +60,4 @@ def exercise() -> None:
     expect(failing.id in urgent.failed_job_registry.get_job_ids(), True)
 
 
-serve(exercise, put, find, send, receive, settle)
+serve(exercise, put, find, send, postpone, receive, settle)

@@ -9,6 +9,8 @@ options = { network_timeout: 35 }
 Sidekiq.configure_server { |config| config.redis = options }
 Sidekiq.configure_client { |config| config.redis = options }
 
+QUEUES = ENV.fetch("QUEUES").split.freeze
+
 class Echo
   include Sidekiq::Worker
 
@@ -29,9 +31,10 @@ end
 def await_result(n) = expect(Sidekiq.redis { |redis| redis.blpop("result:#{n}", timeout: 0) }.last, n.to_s)
 
 ACTIONS = {
-  "send" => ->(n) { Count.perform_async(n) },
+  "send" => ->(n) { Count.set(queue: QUEUES[n % QUEUES.size]).perform_async(n) },
+  "postpone" => ->(n) { Count.perform_in(1, n) },
   "receive" => ->(n) { await_result(n) },
-  "settle" => ->(_) { expect([Sidekiq::Queue.new, Sidekiq::RetrySet.new, Sidekiq::DeadSet.new].map(&:size), [0, 0, 0]) },
+  "settle" => ->(_) { expect([*Sidekiq::Queue.all, Sidekiq::RetrySet.new, Sidekiq::DeadSet.new].sum(&:size), 0) },
   "exercise" => lambda do |_|
     Sidekiq::Client.push_bulk("class" => Echo, "args" => [["a"], ["b"]])
     id = Echo.perform_in(3600, "c")
