@@ -182,6 +182,8 @@ func (d *dataSet) checkDB(db int) error {
 	return nil
 }
 
+func (d *dataSet) Expect(start, end log.Offset) { d.engine.FollowLog(start, end) }
+
 // Apply also replays an append-only file.
 func (d *dataSet) Apply(db int, commands []resp.Command) (int, error) {
 	commands, err := d.takeMemos(commands)

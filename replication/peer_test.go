@@ -126,6 +126,8 @@ func (p *peer) Load(r io.Reader) (int, error) {
 	return 0, nil
 }
 
+func (p *peer) Expect(_, _ log.Offset) {}
+
 func (p *peer) Apply(db int, commands []resp.Command) (int, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -38,6 +38,8 @@ type DataSet interface {
 	Vacant() bool
 	// CheckRoom returns an error that wraps ErrNoRoom if the data may not grow.
 	CheckRoom() error
+	// Expect says where the commands of the next Apply lie in the log.
+	Expect(start, end log.Offset)
 	// Apply runs a master's commands, starting in db, and returns the database that
 	// they leave selected. It appends nothing to the log. Transactions are whole.
 	// After an error the data no longer matches the master's. It may be Unfit.

@@ -117,6 +117,7 @@ func (s *session) apply(db int, raw []byte, commands []resp.Command) (int, error
 	}
 	r.applying.Lock()
 	defer r.applying.Unlock()
+	r.config.Data.Expect(r.log.End(), r.log.End()+log.Offset(len(raw)))
 	db, err := r.config.Data.Apply(db, commands)
 	if err != nil {
 		r.forgetHistory()

@@ -38,6 +38,9 @@ func (c *Call) countChange(name []byte) slots.Slot {
 	if counts := c.engine.changes.Load(); counts != nil {
 		counts.bySlot[slot]++
 	}
+	if c.Inherited() {
+		c.engine.marks.Touch(slot)
+	}
 	if c.state.Gate != nil {
 		c.changedSlots = append(c.changedSlots, slot)
 	}

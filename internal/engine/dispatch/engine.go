@@ -20,6 +20,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/store/tokens"
 	"github.com/holdfast-kv/holdfast/internal/writelog/log"
+	"github.com/holdfast-kv/holdfast/slots"
 )
 
 // An Engine runs the commands of one node.
@@ -79,7 +80,10 @@ type Engine struct {
 	lastShared server.Hold
 	// changes is nil until a proxy has read keys of several shards.
 	changes atomic.Pointer[changeCounts]
-	offers  [keyspace.StripeCount]offer
+	// marks are from its time as a replica. watchBar has the slots that are about to move, or is nil.
+	marks    session.Marks
+	watchBar atomic.Pointer[slots.Set]
+	offers   [keyspace.StripeCount]offer
 
 	clientsMu sync.Mutex // guards clients; a leaf
 	clients   map[int64]*Client

@@ -169,6 +169,7 @@ func (e *Engine) stamp(scope session.Scope) (sum uint32) {
 }
 
 func (e *Engine) countFlush() {
+	e.marks.TouchAll()
 	if counts := e.changes.Load(); counts != nil {
 		counts.flushes++
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
+	"github.com/holdfast-kv/holdfast/internal/base/topology"
 	"github.com/holdfast-kv/holdfast/internal/network/server"
 	"github.com/holdfast-kv/holdfast/internal/protocol/session"
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
@@ -15,6 +16,7 @@ import (
 // A Term is what a proxy's link binds its sessions to.
 type Term struct {
 	Account session.Account
+	Shard   topology.ShardID
 	// Gate is that of the epoch in which the link was made.
 	Gate *log.Gate
 	// Backlog returns the link's output that is on its way, and its replies that are not yet.

@@ -100,7 +100,7 @@ func (s *Session) route(d *demand, state *State) error {
 	if state.Slots == nil {
 		return nil
 	}
-	if s.layout != 0 && s.layout != state.layout {
+	if s.layout != 0 && s.layout != state.layout || s.barsWatch() {
 		return errElsewhere
 	}
 	t := state.Transit

@@ -34,6 +34,7 @@ type details struct {
 
 	Spoiled   bool          `json:"spoiled,omitempty"`
 	WatchedIn session.Frame `json:"watched_in,omitempty"`
+	Watches   []watchNote   `json:"watches,omitempty"`
 
 	Prefixes [][]byte `json:"prefixes,omitempty"`
 	Redirect int64    `json:"redirect,omitempty"`
@@ -49,6 +50,7 @@ type outline struct {
 	queued           int
 	subscriptions    uint64
 	watchedIn        session.Frame
+	watchNotes       uint64
 	replies          ReplyMode
 	caching, spoiled bool
 }
@@ -66,7 +68,7 @@ type sessionMemory struct {
 func (s *Session) outline(replies ReplyMode, caching bool) outline {
 	cl := s.client
 	t, tracking := &cl.transaction, &cl.profile.Tracking
-	o := outline{subscriptions: cl.Subscriber.Changes(), watchedIn: t.watchedIn, replies: replies, caching: caching, spoiled: t.spoiled}
+	o := outline{subscriptions: cl.Subscriber.Changes(), watchedIn: t.watchedIn, watchNotes: t.notes.changes, replies: replies, caching: caching, spoiled: t.spoiled}
 	trait := func(trait session.Traits, has bool) {
 		if has {
 			o.traits |= trait
@@ -76,6 +78,7 @@ func (s *Session) outline(replies ReplyMode, caching bool) outline {
 	trait(session.RESP3, cl.Conn.Reply.RESP3)
 	trait(session.InMulti, cl.profile.InMulti)
 	trait(session.Watching, t.watchedIn != 0)
+	trait(session.Rewatches, t.watchedIn != 0 && !t.notes.partial)
 	trait(session.Listens, cl.profile.Monitor || cl.Subscriber.Active())
 	trait(session.Tracks, tracking.On)
 	trait(session.Broadcast, tracking.Broadcast)
@@ -107,7 +110,7 @@ func (s *Session) remember(now outline) {
 	d := details{
 		User: []byte(p.User.Name), DB: p.DB, Name: p.Name, Library: p.Library, LibraryVersion: p.LibraryVersion,
 		Replies: now.replies, NoEvict: p.NoEvict, NoTouch: p.NoTouch, ExpectsDebugger: p.ExpectsDebugger, ImportSource: p.ImportSource, Monitor: p.Monitor,
-		Subscriptions: s.listSubscriptions(), Spoiled: now.spoiled, WatchedIn: now.watchedIn,
+		Subscriptions: s.listSubscriptions(), Spoiled: now.spoiled, WatchedIn: now.watchedIn, Watches: cl.transaction.notes.all,
 		Redirect: tracking.Redirect, OptIn: tracking.OptIn, OptOut: tracking.OptOut, NoLoop: tracking.NoLoop, Caching: now.caching,
 	}
 	for _, prefix := range tracking.Prefixes {
@@ -206,13 +209,15 @@ func (s *Session) resumeTracking(traits session.Traits, d *details) {
 	s.client.Track(tracking)
 }
 
-// resumeTransaction leaves the queue empty. The proxy knows whether each shard has had its watches all along.
+// resumeTransaction leaves the queue empty. The proxy knows whether a watch has been lost.
 func (s *Session) resumeTransaction(traits session.Traits, d *details) {
 	t := &s.client.transaction
 	if t.dropQueue(); t.watchedIn != d.WatchedIn {
 		t.Unwatch()
 		t.watchedIn = d.WatchedIn
 	}
+	t.notes.set(d.Watches, traits&(session.Watching|session.Rewatches) == session.Watching)
+	s.resumeWatches()
 	if t.spoiled = d.Spoiled; traits.Has(session.InMulti) {
 		t.Begin()
 	}

@@ -22,6 +22,7 @@ type Transaction struct {
 	slots []slots.Slot
 	// watchedIn is the frame of a session's first WATCH, at any shard.
 	watchedIn session.Frame
+	notes     watchNotes
 	// spoiled says that a command was refused while it was being queued.
 	spoiled bool
 	// selection is how far ACL has followed the SELECTs in the queue.
@@ -49,23 +50,30 @@ func (t *Transaction) Begun() bool { return t.client.profile.InMulti }
 // Watch makes the next transaction depend on a key staying as it is.
 func (t *Transaction) Watch(name []byte) {
 	c := &t.client.call
-	key := dbKey{c.DB(), string(name)}
+	key, s := dbKey{c.DB(), string(name)}, t.client.session
 	if t.watches[key] != nil {
+		if s != nil {
+			s.noteWatch(name, 0, nil)
+		}
 		return
-	}
-	if t.watches == nil {
-		t.watches = map[dbKey]*watch{}
 	}
 	slot := c.locate(name).Slot()
 	w := &watch{outdated: &t.outdated, existed: c.Peek(name) != nil}
 	c.engine.Watches.add(slot, key, w)
-	t.watches[key] = w
-	t.demand.stripes |= keyspace.StripeOf(slot)
-	if s := t.client.session; s != nil {
+	if t.addWatch(key, slot, w); s != nil {
 		t.watchedIn, t.slots = cmp.Or(t.watchedIn, s.frame), append(t.slots, slot)
+		s.noteWatch(name, slot, w)
 	}
 	c.client.Update(func(p *Profile) { p.Watched++ })
 	c.Forget()
+}
+
+func (t *Transaction) addWatch(key dbKey, slot slots.Slot, w *watch) {
+	if t.watches == nil {
+		t.watches = map[dbKey]*watch{}
+	}
+	t.watches[key] = w
+	t.demand.stripes |= keyspace.StripeOf(slot)
 }
 
 // maxKeptWatches is what the smallest map holds.
@@ -74,7 +82,12 @@ const maxKeptWatches = 8
 // Unwatch forgets all watched keys.
 func (t *Transaction) Unwatch() {
 	for _, w := range t.watches {
-		w.remove()
+		if w.since == nil {
+			w.remove()
+		}
+	}
+	if t.watchedIn != 0 {
+		t.notes.set(nil, false)
 	}
 	if len(t.watches) > maxKeptWatches {
 		t.watches = nil
@@ -167,6 +180,9 @@ const errSpoiled = resp.Error("EXECABORT Transaction discarded because of previo
 func (t *Transaction) watchesHold() bool {
 	c := &t.client.call
 	for key, w := range t.watches {
+		if w.since != nil && !c.unchangedSince([]byte(key.name), *w.since) {
+			w.touch(false)
+		}
 		c.In(key.db, func() {
 			if c.Peek([]byte(key.name)) == nil {
 				w.touch(true)

@@ -4,6 +4,7 @@ import (
 	"iter"
 	"sync/atomic"
 
+	"github.com/holdfast-kv/holdfast/internal/protocol/session"
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/slots"
 )
@@ -19,6 +20,8 @@ type watch struct {
 	outdated *atomic.Bool
 	// existed says that the key was there, and not expired, when WATCH ran.
 	existed bool
+	// since is set, and it is not listed, if it comes from an earlier link of a session.
+	since *session.Moment
 }
 
 // touch reports a change. vanished says that it only took away what was there.

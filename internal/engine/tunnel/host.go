@@ -164,7 +164,7 @@ func (h *Host) admit(t *tunnel) error {
 	var fenced *tunnel
 	err := errors.New("this node is no master")
 	if state.Gate != nil {
-		t.term = dispatch.Term{Account: t.greeting.Account, Gate: state.Gate, Backlog: t.backlog, Break: t.close}
+		t.term = dispatch.Term{Account: t.greeting.Account, Shard: t.greeting.Shard, Gate: state.Gate, Backlog: t.backlog, Break: t.close}
 		t.term.AwaitInSync = func(offset log.Offset) error { return h.AwaitInSync(t.ctx, offset) }
 		fenced, err = h.doorOf(state).Admit(t.greeting, t)
 	}

@@ -53,6 +53,8 @@ type sender struct {
 	// unmetered counts the bytes that the limiter has not been told of.
 	unmetered int
 	pacer     pace.Pacer
+	// liftBar follows AwaitWatches.
+	liftBar func()
 	// problem is why the attempt is given up.
 	problem error
 
@@ -124,8 +126,15 @@ func (s *sender) take(ctx context.Context, action migration.Action) error {
 		return s.drain(ctx, slots.SetOf(s.attempt.Slots...))
 	case migration.CommitReceipts:
 		return s.commitReceipts(ctx)
+	case migration.AwaitWatches:
+		ctx, cancel := context.WithTimeout(ctx, time.Duration(migration.WatchPatience*float64(s.group.DownAfter)))
+		defer cancel()
+		s.liftBar = s.Engine.AwaitWatches(ctx, new(slots.SetOf(s.attempt.Slots...)))
+		return nil
 	case migration.Pause, migration.Resume:
-		s.Hold(s.attempt.ID, action == migration.Pause)
+		if s.Hold(s.attempt.ID, action == migration.Pause); s.liftBar != nil {
+			s.liftBar()
+		}
 		return nil
 	}
 	s.close()

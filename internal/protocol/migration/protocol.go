@@ -15,6 +15,8 @@ const (
 	closeEnough = 10 * time.Millisecond
 	// maxRounds ends the chase of a log that grows as fast as the target takes it.
 	maxRounds = 20
+	// WatchPatience bounds AwaitWatches, as a share of down-after-milliseconds.
+	WatchPatience = 1.0 / 15
 )
 
 // An Action is a step that the driver takes.
@@ -33,6 +35,9 @@ const (
 	Copy Action = "copy"
 	// CatchUp sends the log so far, and waits for the target's acknowledgement.
 	CatchUp Action = "catch-up"
+	// AwaitWatches gives the sessions that watch keys of the slots a moment to run their transactions,
+	// which the move would fail. No other may begin to watch one until the Pause. It never fails.
+	AwaitWatches Action = "await-watches"
 	// Pause returns once no command can change or read the slots.
 	Pause Action = "pause"
 	// Drain waits until no reservation or decision concerns the slots. At a target, those are only the whole
@@ -141,7 +146,7 @@ func (s *Source) Step(last Outcome) []Action {
 		return []Action{Commit}
 	case s.phase == catchingUp && (last.Took <= closeEnough || s.rounds == maxRounds):
 		s.phase = paused
-		return []Action{Pause, Drain, Finish}
+		return []Action{AwaitWatches, Pause, Drain, Finish}
 	}
 	s.phase = catchingUp
 	s.rounds++

@@ -34,6 +34,7 @@ func (r *Router) widen(t target, keys []slots.Slot) target {
 
 // Advance sends a session's next frames, if it may.
 func (r *Router) Advance(s *Session) {
+	s.noteLateness()
 	if r.claim(s); len(s.flights) > 0 {
 		r.settleDoubts(s)
 		r.recall(s)
@@ -49,12 +50,14 @@ func (r *Router) Advance(s *Session) {
 		r.claim(s)
 		asked := s.asked
 		s.asked = nil
-		switch {
+		switch s.noteLateness(); {
 		case s.Idle() && s.leaving, s.dismissed && s.gathering == nil && len(s.queue.replies) == 0:
 			r.end(s, Finished)
 		case s.Idle():
 			s.stuck = false
 			return
+		case s.late && s.isForsaken():
+			r.end(s, Finished)
 		case r.outlet.Congested(s):
 			r.release(s, len(s.claims))
 			r.park(s)
@@ -165,7 +168,7 @@ func (r *Router) planFrame(s *Session) (to *shard, p plan) {
 		begun, follows := c.begun, p.count > 0
 		t, whole := r.follow(&c, p.count, next.Command, q.slotsOf(p.count))
 		elsewhere := t.shard != nil && (to != nil && t.shard != to || !t.shard.linked)
-		if follows && (elsewhere || t.several || t.nobody || next.ran || next.Reach >= AllShards && len(r.shards) > 1) {
+		if follows && (elsewhere || t.several || t.nobody || next.ran || s.late && next.takes() && !c.open || next.Reach >= AllShards && len(r.shards) > 1) {
 			// A transaction is better sent whole.
 			if begun > 0 {
 				p.count = begun

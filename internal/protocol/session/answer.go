@@ -73,7 +73,8 @@ func (r *Router) answered(s *Session, open *flight, m *Message) {
 		r.outlet.Deliver(s, m.Body)
 		r.finish(s, m.Count, m.Note, f.shard)
 		if f.inquired {
-			s.transaction.unlinked(f.shard)
+			s.unlinked(f)
+			r.resumeWatches(s, f.shard)
 		}
 	}
 	if m.Count < f.count && !f.inquired {

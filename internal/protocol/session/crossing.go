@@ -82,7 +82,7 @@ func (t *tactics) finished(commands int) {
 // pipelineOf returns how many of the oldest commands should go as one job, or zero.
 func (r *Router) pipelineOf(s *Session) (count int) {
 	q := &s.queue
-	if q.len() <= minShardChanges || s.tactics.singly > 0 || s.traits&^(LoggedIn|RESP3|Watching) != 0 {
+	if q.len() <= minShardChanges || s.tactics.singly > 0 || s.traits&^(LoggedIn|RESP3|Watching|Rewatches) != 0 {
 		return 0
 	}
 	var last *shard
@@ -114,6 +114,10 @@ func (r *Router) isUnsettled(slot slots.Slot) bool {
 
 // cross begins an attempt, unless it must wait.
 func (r *Router) cross(s *Session, form Form, count int) bool {
+	if s.isForsaken() {
+		r.end(s, Finished)
+		return true
+	}
 	job, commands := &Job{Form: form, Group: r.group, Owner: r.ownerID, Shortcut: form == OneCommand && !s.tactics.longWay}, s.queue.textOf(0, count)
 	var exec []byte
 	if form == Transaction {

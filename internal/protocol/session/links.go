@@ -50,14 +50,14 @@ func (r *Router) Learn(group *topology.Group) {
 		known[old.ID] = old
 		if old.removed = group.Shard(old.ID) == nil; old.removed {
 			r.unlink(old)
-			r.closeListeners(anyListener)
+			r.closeAllListeners()
 		}
 	}
 	// A shard may have come and gone since the last topology.
 	if r.group != nil {
 		for id := r.group.LastShard + 1; id <= group.LastShard; id++ {
 			if group.Shard(id) == nil {
-				r.closeListeners(anyListener)
+				r.closeAllListeners()
 			}
 		}
 	}
@@ -116,7 +116,7 @@ func (r *Router) keepLinks() {
 		if master := r.group.Node(at.Master.Node); at.link == nil && r.now >= at.dialAt && !master.Displaced {
 			r.lastGeneration++
 			at.link = &Link{Master: *master, shard: at, heard: r.now, Greeting: Greeting{
-				Account: r.options.Account, Generation: r.lastGeneration, Epoch: at.Epoch, Keep: r.options.Keep, Silence: r.silence(),
+				Account: r.options.Account, Generation: r.lastGeneration, Shard: at.ID, Epoch: at.Epoch, Keep: r.options.Keep, Silence: r.silence(),
 			}}
 			r.outlet.Dial(at.link)
 		}
@@ -159,7 +159,7 @@ func (r *Router) Welcomed(link *Link, reception Reception) {
 	link.opening, link.heard, at.linked = reception.Opening, r.now, true
 	r.resumeListeners(at)
 	for _, s := range r.sessions {
-		if (s.traits.Has(Broadcast) || s.named) && s.seatAt(at) == nil {
+		if r.resumeWatches(s, at); (s.traits.Has(Broadcast) || s.named) && s.seatAt(at) == nil {
 			s.seats = append(s.seats, seat{shard: at})
 		}
 		// A receipt may bring replies that no master tracks, so the invalidation must follow it.
@@ -193,7 +193,7 @@ func (r *Router) unlink(at *shard) {
 		if place := s.seatAt(at); place != nil && place.link != nil {
 			place.link = nil
 			place.outdate()
-			s.transaction.unlinked(at)
+			s.unlinked(flight{shard: at, epoch: link.Greeting.Epoch, opening: link.opening})
 			if s.traits&(Tracks|RESP3|Redirects) == Tracks|RESP3 {
 				r.push(s, []byte(nullInvalidation))
 			}

@@ -8,29 +8,46 @@ import "slices"
 // subscribing reports whether only some shards may have the session's subscriptions.
 func (s *Session) subscribing() bool { return s.gathering != nil && s.queue.at(0).Role == Subscribes }
 
-// closeListeners ends those that have, or may have, a gap.
-func (r *Router) closeListeners(hasGap func(*Session) bool) {
+// stateAt returns the State that a shard must take up. One that has changed the subscriptions is ahead of the session.
+func (s *Session) stateAt(at *shard) State {
+	if s.subscribing() {
+		if p := s.gathering.partOf(at); p != nil && len(p.state) > 0 {
+			return p.state
+		}
+	}
+	return s.state
+}
+
+// closeListeners ends those that listen at a shard, and have or may have a gap there.
+func (r *Router) closeListeners(at *shard, hasGap func(*Session) bool) {
 	for _, s := range slices.Clone(r.sessions) {
-		if s.subscribing() || s.traits.Has(Listens) && hasGap(s) {
+		if traits, _, _ := s.stateAt(at).Parts(); traits.Has(Listens) && hasGap(s) {
 			r.end(s, MissedMessages)
 		}
 	}
 }
 
-func anyListener(*Session) bool { return true }
+func (r *Router) closeAllListeners() {
+	for _, s := range slices.Clone(r.sessions) {
+		if s.subscribing() || s.traits.Has(Listens) {
+			r.end(s, MissedMessages)
+		}
+	}
+}
 
 // extendListeners follows the addition of a shard. Its master closes them if they come too late.
 // To close them all would make workers such as Celery's reconnect, and run some jobs twice.
 func (r *Router) extendListeners(added *shard) {
-	r.closeListeners(func(s *Session) bool {
-		s.seats = append(s.seats, seat{shard: added, heard: Founding})
-		return false
-	})
+	for _, s := range r.sessions {
+		if s.traits.Has(Listens) {
+			s.seats = append(s.seats, seat{shard: added, heard: Founding})
+		}
+	}
 }
 
 // interruptListeners follows the loss of a link.
 func (r *Router) interruptListeners(at *shard) {
-	r.closeListeners(func(s *Session) bool {
+	r.closeListeners(at, func(s *Session) bool {
 		place := s.seatAt(at)
 		return place == nil || place.heard == 0
 	})
@@ -38,7 +55,7 @@ func (r *Router) interruptListeners(at *shard) {
 
 // resumeListeners comes with a new link. After a loss, the same position may stand for another message.
 func (r *Router) resumeListeners(at *shard) {
-	r.closeListeners(func(s *Session) bool {
+	r.closeListeners(at, func(s *Session) bool {
 		place := s.seatAt(at)
 		if place != nil && place.heard == Founding {
 			return false
@@ -50,7 +67,7 @@ func (r *Router) resumeListeners(at *shard) {
 // abandonListeners closes them once a shard has been silent for as long as a command would wait.
 func (r *Router) abandonListeners() {
 	if slices.ContainsFunc(r.shards, func(at *shard) bool { return !at.linked && r.awake-at.unlinkedAt >= r.options.HoldTimeout }) {
-		r.closeListeners(anyListener)
+		r.closeAllListeners()
 	}
 }
 

@@ -189,9 +189,10 @@ func (m *Message) ParseHeader(header *[HeaderBytes]byte) (noteBytes, bodyBytes i
 
 // A Greeting is what a proxy says first.
 type Greeting struct {
-	Account    Account        `json:"account"`
-	Generation Generation     `json:"generation"`
-	Epoch      topology.Epoch `json:"epoch"`
+	Account    Account          `json:"account"`
+	Generation Generation       `json:"generation"`
+	Shard      topology.ShardID `json:"shard"`
+	Epoch      topology.Epoch   `json:"epoch"`
 	// Keep is how long the shard is to keep the account without a link.
 	Keep time.Duration `json:"keep"`
 	// Silence is how long either side waits to hear from the other.

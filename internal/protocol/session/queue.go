@@ -55,6 +55,9 @@ const (
 	InPieces
 )
 
+// takes reports whether it is a blocking pop, or the like. What that takes for a client which has gone is lost.
+func (c Command) takes() bool { return c.Role == Waits && c.Writes }
+
 // needsWhole reports whether one shard's share of the command would be a wrong result.
 func (c Command) needsWhole() bool { return c.Reach >= AllShards && c.Role != Waits }
 

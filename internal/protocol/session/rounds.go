@@ -60,6 +60,8 @@ func (r *Router) evaluated(s *Session) bool {
 	switch {
 	case x.job.Refusal != "":
 		x.step, x.missing, x.setback = Reserve, 1, setback{Failed, x.job.Refusal}
+	case x.reserves && s.isForsaken():
+		x.step, x.missing, x.setback = Reserve, 1, setback{}
 	case x.reserves:
 		r.round(s, Decide, func(p *party) bool { return p == x.home })
 	case slices.ContainsFunc(x.parties, func(p party) bool { return len(p.Effects) > 0 }):

@@ -125,10 +125,20 @@ func (r *Router) Name(s *Session) {
 }
 
 // Leave says that the client will send nothing more. The session ends once its commands have run, or one waits.
+// A blocking pop runs only if it can at once, or it would take what was pushed after its client had gone.
 func (r *Router) Leave(s *Session) {
 	s.leaving = true
 	r.interrupt(s)
 	r.Advance(s)
+}
+
+func (s *Session) noteLateness() {
+	s.late = s.late || s.leaving && (s.stuck || s.blocked || s.resends > 0)
+}
+
+// isForsaken reports whether the first command would take an element for a client that may have gone.
+func (s *Session) isForsaken() bool {
+	return s.leaving && s.queue.at(0).takes() && !s.traits.Has(InMulti)
 }
 
 // Dismiss ends every session as soon as it has the reply to each command that has run.
@@ -195,7 +205,7 @@ func (r *Router) attach(s *Session, at *shard) *seat {
 		flags = Lost
 	}
 	place.link, place.informed, place.current = at.link, true, s.transaction.count == 0
-	r.send(at.link, s, Message{Kind: Attach, Flags: flags, Heard: place.heard, Note: s.state, Body: s.Peer})
+	r.send(at.link, s, Message{Kind: Attach, Flags: flags, Heard: place.heard, Note: s.stateAt(at), Body: s.Peer})
 	return place
 }
 

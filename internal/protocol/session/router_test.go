@@ -40,6 +40,25 @@ func TestADrainGivesTheRepliesOfWhatRanAndRunsNoMore(t *testing.T) {
 	s.expect("a: run set 1;", "a: inquire", "client: ok;", "a: attach lost", "finished")
 }
 
+func TestAPopThatWasHeldDoesNotRunOnceItsClientHasLeft(t *testing.T) {
+	s := newStage(t, Options{}, groupOf("1"))
+	s.breakLink("a")
+	s.send("set 1", "blpop 1", "get 1")
+	s.router.Leave(s.session)
+	s.welcome("a")
+	s.answer("a", "ok;", nil)
+	s.expect("a: attach lost", "a: run set 1;", "client: ok;", "finished")
+}
+
+func TestAPopRunsAtOnceForAClientThatHasOnlyStoppedSending(t *testing.T) {
+	s := newStage(t, Options{}, groupOf("1", "2"))
+	s.send("set 1", "blpop 2")
+	s.router.Leave(s.session)
+	s.answer("a", "ok;", nil)
+	s.answer("b", "element;", nil)
+	s.expect("a: run set 1;", "client: ok;", "b: attach", "b: run blpop 2;", "client: element;", "finished")
+}
+
 func TestADrainEndsAWait(t *testing.T) {
 	s := newStage(t, Options{}, groupOf("1"))
 	s.send("blpop 1")

@@ -48,6 +48,8 @@ type Session struct {
 	resends int
 	// leaving says that the client will send no more, and dismissed that no more is to run.
 	leaving, dismissed, ended bool
+	// late says that its commands have been held up since it began to leave.
+	late bool
 	// place is its index in Router.sessions, and parked says that it is in Router.parked.
 	place  int
 	parked bool
@@ -153,6 +155,8 @@ type transaction struct {
 	// watched has the shard that watches each slot. lost says that one may have missed a change.
 	watched map[slots.Slot]*shard
 	lost    bool
+	// orphans describe the broken links of those shards.
+	orphans []flight
 }
 
 // watch notes the keys of a WATCH that a shard has run, or with nil their owners.
@@ -165,12 +169,6 @@ func (r *Router) watch(t *transaction, keys []slots.Slot, at *shard) {
 		if t.lost = t.lost || owner == nil || at != nil && at != owner; owner != nil {
 			t.watched[slot] = owner
 		}
-	}
-}
-
-func (t *transaction) unlinked(at *shard) {
-	for _, watcher := range t.watched {
-		t.lost = t.lost || watcher == at
 	}
 }
 

@@ -23,6 +23,8 @@ const (
 	Muted
 	// Spoiled goes with InMulti: a command was refused, so EXEC will run nothing.
 	Spoiled
+	// Rewatches goes with Watching: from the State, the next master can tell whether each key has changed.
+	Rewatches
 )
 
 // Has reports whether any of the traits is set.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/base/clock"
 	"github.com/holdfast-kv/holdfast/internal/protocol/role"
+	"github.com/holdfast-kv/holdfast/internal/protocol/session"
 	"github.com/holdfast-kv/holdfast/internal/writelog/log"
 )
 
@@ -30,6 +31,8 @@ type engine struct {
 	own, held keySet
 	// lastWrite is the offset on which a reply about each key depends, under gate.
 	lastWrite [keyCount]log.Offset
+	// marks is nil unless there are proxies.
+	marks *session.Marks
 
 	// waiting commands have not run. Those in outbox have, and their replies are held.
 	waiting, outbox []*command

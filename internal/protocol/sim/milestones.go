@@ -67,6 +67,8 @@ const (
 	waitInterrupted
 	messageHeard
 	subscriberClosed
+	watchResumed
+	moveAwaitedWatch
 	subscriberResumed
 	subscriberWentFirst
 	messageReplayed
@@ -127,6 +129,7 @@ var milestoneNames = [milestones]string{
 	queueRefilled: "transactions taken to another master", execDeclined: "transactions that answered nil",
 	popWoken: "pops served after a wait", waitInterrupted: "waits ended for a client that left",
 	messageHeard: "messages heard", subscriberClosed: "subscribers closed", subscriberWentFirst: "subscriptions that others waited for",
+	watchResumed: "watches that held at a later master", moveAwaitedWatch: "moves that waited for a watch",
 	subscriberResumed: "subscribers that went on", messageReplayed: "messages sent from a board",
 	replayRefused: "subscribers whose messages a board lacked", receiptShared: "writes that shared a receipt",
 	receiptsLoaded: "files and full syncs with receipts", receiptsReleased: "releases of receipts",

@@ -134,6 +134,8 @@ func (s *sender) take(action migration.Action, done func(error)) {
 	case migration.Finish:
 		s.forward()
 		s.exchange(migration.End, 1.0/3, done)
+	case migration.AwaitWatches:
+		s.awaitWatches(keysIn(s.attempt.Slots), done)
 	case migration.Drain:
 		s.drain(slots.SetOf(s.attempt.Slots...), done)
 	case migration.CommitReceipts:

@@ -93,6 +93,7 @@ func (n *node) takeLog(message any) {
 	case resync:
 		n.resync(m)
 	case []entry:
+		n.mark(m)
 		for _, e := range m {
 			if e.record != nil {
 				n.applyRecord(e.record)
@@ -112,7 +113,9 @@ func (n *node) resync(m resync) {
 	} else {
 		n.oracle.overwrites(n, m.snapshot)
 		n.data, n.log = *m.snapshot, writeLog{start: m.offset}
-		n.loadLedger(m.ledger)
+		if n.loadLedger(m.ledger); n.marks != nil {
+			n.marks.TouchAll()
+		}
 		n.history.Adopt(m.id, l.epoch)
 		n.journal.offset = -1
 		n.journal.rewrites++

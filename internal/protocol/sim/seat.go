@@ -25,8 +25,10 @@ type seat struct {
 	profile
 	queue []*request
 	// watched are the keys that had the values in seen. outdated says that another shard has lost a watch.
-	watched  keySet
-	seen     data
+	watched keySet
+	seen    data
+	// resumed are those of them that were watched on an earlier link.
+	resumed  keySet
 	outdated bool
 	// told is the State as it was last put in words. unanswered and unsigned say who lacks that.
 	told                 session.State
@@ -55,11 +57,20 @@ type profile struct {
 	traits    session.Traits
 	db        int
 	watchedIn session.Frame
+	// since has the watched keys of all shards, unless unnoted is set.
+	since   [keyCount]session.Moment
+	unnoted bool
 }
 
 func (s *seat) state() session.State {
 	details := binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint32(nil, uint32(s.db)), uint64(s.watchedIn))
-	return session.AppendState(nil, s.traits|session.LoggedIn, len(s.queue), details)
+	traits := s.traits&^session.Rewatches | session.LoggedIn
+	if s.watchedIn != 0 {
+		if details = s.appendWatches(details); !s.unnoted {
+			traits |= session.Rewatches
+		}
+	}
+	return session.AppendState(nil, traits, len(s.queue), details)
 }
 
 // news returns the State, unless someone has it already.
@@ -110,7 +121,7 @@ func (s *seat) detach() {
 	s.reservations().Abandon(session.Attempt{Account: s.greeting.Account, Frame: s.logged})
 }
 
-// attach restores neither subscriptions nor watches.
+// attach restores no subscriptions.
 func (s *seat) attach(state session.State) {
 	traits, _, details := state.Parts()
 	if len(details) == 0 {
@@ -119,8 +130,9 @@ func (s *seat) attach(state session.State) {
 		return
 	}
 	if watchedIn := session.Frame(binary.BigEndian.Uint64(details[4:])); watchedIn != s.watchedIn {
-		s.watched, s.watchedIn, s.outdated = 0, watchedIn, false
+		s.watched, s.resumed, s.watchedIn, s.outdated = 0, 0, watchedIn, false
 	}
+	s.resumeWatches(traits, details[12:])
 	s.traits = traits&^session.Listens | traits&s.traits&session.Listens
 	s.db, s.queue = int(binary.BigEndian.Uint32(details)), nil
 	s.told, s.unanswered, s.unsigned = state, false, false
@@ -272,6 +284,7 @@ func (s *seat) run(e *execution, r *request, here keySet) {
 		s.db = r.number
 	case watch, watchBoth:
 		for k := range (r.keys() & here).all {
+			s.noteWatch(k)
 			if s.access(e, k, false); !s.watched.has(k) {
 				s.watched, s.seen[k], s.watchedIn, s.traits = s.watched|1<<k, s.data[k], cmp.Or(s.watchedIn, s.frame.Frame), s.traits|session.Watching
 			}
@@ -287,13 +300,6 @@ func (s *seat) run(e *execution, r *request, here keySet) {
 	case subscribe:
 		s.beginListening(r)
 	}
-}
-
-func (s *seat) watchesHold() bool {
-	for k := range s.watched.all {
-		s.outdated = s.outdated || s.data[k] != s.seen[k]
-	}
-	return !s.outdated
 }
 
 func (s *seat) exec(e *execution, here keySet) {
@@ -317,7 +323,8 @@ func (s *seat) exec(e *execution, here keySet) {
 
 func (s *seat) endTransaction() {
 	s.traits &^= session.InMulti | session.Watching
-	s.queue, s.watched, s.watchedIn, s.outdated = nil, 0, 0, false
+	s.queue, s.watched, s.resumed, s.watchedIn, s.outdated = nil, 0, 0, 0, false
+	s.since, s.unnoted = [keyCount]session.Moment{}, false
 }
 
 // access leaves a write bound to what follows it in the log.

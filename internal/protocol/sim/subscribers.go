@@ -84,8 +84,7 @@ func (u *user) requireHeard(due func(*execution) bool) {
 // mayHaveGap has all cases in which a proxy may close a subscriber.
 func (u *user) mayHaveGap() bool {
 	// The reply to its SUBSCRIBE may just have come from a receipt.
-	changing := u.confirmedAt == u.now || slices.ContainsFunc(u.pending, func(r *request) bool { return r.verb == subscribe })
-	if changing || u.unplaced || u.shardsChanged || u.traffic.hugeAt >= u.askedAt || slices.ContainsFunc(u.newest.Shards, u.lostSinceAsking) {
+	if u.confirmedAt == u.now || u.unplaced || slices.ContainsFunc(u.pending, func(r *request) bool { return r.unplaced }) || u.shardsChanged || u.traffic.hugeAt >= u.askedAt || slices.ContainsFunc(u.newest.Shards, u.lostSinceAsking) {
 		return true
 	}
 	lapsed := slices.ContainsFunc(u.oracle.lapses, func(l lapse) bool { return l.account == u.account && l.at+u.span(4) >= u.askedAt })

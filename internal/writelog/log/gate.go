@@ -43,6 +43,9 @@ type Ticket struct {
 // Passed reports whether output that depends on the log up to offset may leave.
 func (g *Gate) Passed(offset Offset) bool { return int64(offset) <= g.passed.Load() }
 
+// LastPassed returns the highest offset that has. It may be beyond the log's end.
+func (g *Gate) LastPassed() Offset { return Offset(g.passed.Load()) }
+
 // Wait returns nil once offset has passed. cancel may be nil.
 func (g *Gate) Wait(offset Offset, cancel <-chan struct{}) error {
 	if g.Passed(offset) {
