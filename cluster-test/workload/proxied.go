@@ -171,10 +171,6 @@ func listen(c *client) {
 	op := c.newOp(history.Listen, "")
 	defer func() { c.mix.record(op) }()
 	if c.exchangeByProxy(&op, command{"SUBSCRIBE", c.key}); op.Outcome != history.Done {
-		// In a cluster, a link that breaks just now closes the client.
-		if op.Outcome == history.Unknown && c.mix.target.Cluster {
-			op.Outcome = history.Refused
-		}
 		return
 	}
 	conn, pinged := c.conns[op.Node], make(chan time.Duration, 1)

@@ -2,7 +2,7 @@
 
 import os
 
-from celery import Celery, chord, exceptions
+from celery import Celery, chord
 
 from driven import QUEUES, expect, note_run, serve
 
@@ -24,14 +24,7 @@ def postpone(n):
 
 
 def receive(n):
-    result, consumer = app.AsyncResult(f"counted-{n}"), app.backend.result_consumer
-    subscriber = consumer._pubsub
-    try:
-        expect(result.get(timeout=20), n)
-    except exceptions.TimeoutError:
-        # After a reconnect Celery reads the result first and subscribes second, and misses one that comes between.
-        reconnected, stored = consumer._pubsub is not subscriber, app.backend.get_task_meta(result.id, cache=False)
-        expect((reconnected, stored["status"], stored["result"]), (True, "SUCCESS", n))
+    expect(app.AsyncResult(f"counted-{n}").get(timeout=60), n)
 
 
 def settle(_):

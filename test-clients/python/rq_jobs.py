@@ -39,8 +39,8 @@ def receive(n: int) -> None:
 
 
 def settle(total: int) -> None:
-    # rq leaves a finished job in the started registry too if a WATCH has failed, so that registry proves nothing.
-    expect(sum(queue.count for queue in counted), 0)
+    # After a failed WATCH rq leaves a finished job among the started ones, and later takes it for abandoned.
+    expect(sum(queue.count + connection.zcard(queue.started_job_registry.key) for queue in counted), 0)
     expect(sum(queue.finished_job_registry.count for queue in counted), total)
     # The worker leaves only if it still hears its commands.
     for worker in Worker.all(queue=later):
