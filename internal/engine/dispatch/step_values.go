@@ -107,7 +107,7 @@ func (c *Call) mostShown() (bytes int) {
 			continue
 		}
 		if v := c.Peek(args[key.Index]); v != nil {
-			bytes += int(v.Bytes())
+			bytes += v.Bytes()
 		}
 	}
 	return bytes
