@@ -17,7 +17,25 @@ type Copy struct {
 // Begin returns the place of a run that has just started. stored is its topology on disk, or nil.
 func Begin(self topology.Member, host string, port int, stored *topology.Group, fence topology.Epoch) Place {
 	placed := stored != nil && stored.Node(self.Node) != nil && (stored.ShardOf(self.Node) != nil || stored.Node(self.Node).KnownEpoch != 0)
-	return Place{Self: self, Host: host, Port: port, Assignment: Assignment{Group: stored}, Fence: fence, newcomer: !placed}
+	return Place{Self: self, Host: host, Port: port, Assignment: Assignment{Group: stored}, Fence: fence, newcomer: !placed, lastShard: shardIn(stored, self)}
+}
+
+// shardIn returns zero if a node is in none.
+func shardIn(group *topology.Group, self topology.Member) topology.ShardID {
+	if group == nil || group.ShardOf(self.Node) == nil {
+		return 0
+	}
+	return group.ShardOf(self.Node).ID
+}
+
+// leftAt returns at least the latest epoch of any shard that the node has left. The group lacks
+// that if it has forgotten the node, and then heard its very first registration again.
+func (p *Place) leftAt(group *topology.Group) topology.Epoch {
+	known := group.Node(p.Self.Node).KnownEpoch
+	if known == 0 && p.lastShard != 0 && p.lastShard != shardIn(group, p.Self) {
+		return group.Epoch
+	}
+	return known
 }
 
 // Kept says that the data which reaches so far has been set aside, or is no keys at all.
@@ -36,7 +54,7 @@ func (p *Place) mustKeep(next Assignment, data Copy) bool {
 		epoch = p.Shard.Epoch // What it had before was judged when it took that role.
 	}
 	// The shard that it has left may be any, and may be gone.
-	strayed := epoch != 0 && epoch <= next.Group.Node(p.Self.Node).KnownEpoch &&
+	strayed := epoch != 0 && epoch <= p.leftAt(next.Group) &&
 		(epoch < next.Group.LastLoss || next.Duty != Spare && anotherIsDown(next))
 	switch next.Duty {
 	case Spare:

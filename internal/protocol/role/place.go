@@ -66,6 +66,8 @@ type Place struct {
 	holding topology.AttemptID
 	// newcomer says that the node's data, if it has any, is from before it had a place in this group.
 	newcomer bool
+	// lastShard is the last that it was in, or zero.
+	lastShard topology.ShardID
 	// kept is where the data stood when it was last set aside, or nil.
 	kept *message.Position
 }

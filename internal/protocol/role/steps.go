@@ -1,6 +1,8 @@
 package role
 
 import (
+	"cmp"
+
 	"github.com/holdfast-kv/holdfast/internal/base/topology"
 	"github.com/holdfast-kv/holdfast/internal/protocol/message"
 )
@@ -105,7 +107,7 @@ func (p *Place) stepsTo(next Assignment) []Step {
 func (p *Place) Assume(next Assignment) {
 	p.WasMaster = p.WasMaster || p.namedIn(p.Group)
 	p.Assignment = next
-	p.newcomer = p.newcomer && p.still()
+	p.newcomer, p.lastShard = p.newcomer && p.still(), cmp.Or(shardIn(next.Group, p.Self), p.lastShard)
 	p.Paused = p.Paused && p.Duty == Leading && p.Fenced()
 }
 
