@@ -1,11 +1,8 @@
 package dispatch
 
 import (
-	"context"
 	"slices"
-	"time"
 
-	"github.com/holdfast-kv/holdfast/internal/base/wakeup"
 	"github.com/holdfast-kv/holdfast/internal/protocol/session"
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/writelog/log"
@@ -51,9 +48,11 @@ func (c *Call) lastWriteOf(slot slots.Slot) log.Offset {
 func (s *Session) noteWatch(name []byte, slot slots.Slot, w *watch) {
 	c, notes := &s.client.call, &s.client.transaction.notes
 	switch {
+	case s.step.kind != 0:
+		// Of the states that the shards of an attempt answer with, the proxy keeps one.
+		notes.set(notes.all, true)
 	case slices.ContainsFunc(notes.all, func(n watchNote) bool { return n.DB == c.DB() && string(n.Key) == string(name) }):
-	// Of the states that the shards of an attempt answer with, the proxy keeps one.
-	case w == nil, s.step.kind != 0, !c.Logging(), len(notes.all) == maxNotedWatches, len(name) > maxNotedKeyBytes:
+	case w == nil, !c.Logging(), len(notes.all) == maxNotedWatches, len(name) > maxNotedKeyBytes:
 		notes.set(notes.all, true)
 	default:
 		since := session.Moment{Shard: s.term.Shard, Epoch: c.state.Epoch, Offset: session.WatchedSince(c.lastWriteOf(slot), c.engine.Log.End(), c.state.Gate)}
@@ -91,22 +90,19 @@ func (s *Session) barsWatch() bool {
 	return barred != nil && cl.call.Spec.fullName == "watch" && cl.transaction.watchedIn == 0 && !s.eachSlot(func(slot slots.Slot) bool { return !barred.Has(slot) })
 }
 
-// AwaitWatches returns once no key of some slots is watched, or ctx ends. No session begins to watch one until lift is called.
-func (e *Engine) AwaitWatches(ctx context.Context, set *slots.Set) (lift func()) {
-	if !e.Receipts.HasAccounts() {
-		return func() {}
+// BarWatches holds back each session's first WATCH if that is on some slots, or with nil none.
+func (e *Engine) BarWatches(set *slots.Set) {
+	if e.watchBar.Store(set); set != nil {
+		e.Quiesce()
 	}
-	e.watchBar.Store(set)
-	e.Quiesce()
-	watched := func() bool {
-		for key := range e.Watches.in(0, e.Data.Databases()-1) {
-			if set.Has(slots.Of([]byte(key.name))) {
-				return true
-			}
+}
+
+// IsWatched reports whether any client watches a key of some slots.
+func (e *Engine) IsWatched(set *slots.Set) bool {
+	for key := range e.Watches.in(0, e.Data.Databases()-1) {
+		if set.Has(slots.Of([]byte(key.name))) {
+			return true
 		}
-		return false
 	}
-	for watched() && wakeup.Sleep(ctx, 2*time.Millisecond) {
-	}
-	return func() { e.watchBar.CompareAndSwap(set, nil) }
+	return false
 }

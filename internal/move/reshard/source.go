@@ -53,8 +53,6 @@ type sender struct {
 	// unmetered counts the bytes that the limiter has not been told of.
 	unmetered int
 	pacer     pace.Pacer
-	// liftBar follows AwaitWatches.
-	liftBar func()
 	// problem is why the attempt is given up.
 	problem error
 
@@ -127,18 +125,31 @@ func (s *sender) take(ctx context.Context, action migration.Action) error {
 	case migration.CommitReceipts:
 		return s.commitReceipts(ctx)
 	case migration.AwaitWatches:
-		ctx, cancel := context.WithTimeout(ctx, time.Duration(migration.WatchPatience*float64(s.group.DownAfter)))
-		defer cancel()
-		s.liftBar = s.Engine.AwaitWatches(ctx, new(slots.SetOf(s.attempt.Slots...)))
-		return nil
+		return s.awaitWatches(ctx)
 	case migration.Pause, migration.Resume:
-		if s.Hold(s.attempt.ID, action == migration.Pause); s.liftBar != nil {
-			s.liftBar()
-		}
+		s.Hold(s.attempt.ID, action == migration.Pause)
+		s.Engine.BarWatches(nil)
 		return nil
 	}
 	s.close()
 	return s.end(ctx, action == migration.Commit)
+}
+
+func (s *sender) awaitWatches(ctx context.Context) (err error) {
+	if !s.Engine.Receipts.HasAccounts() {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Duration(migration.WatchPatience*float64(s.group.DownAfter)))
+	defer cancel()
+	set := new(slots.SetOf(s.attempt.Slots...))
+	s.Engine.BarWatches(set)
+	for err == nil && s.Engine.IsWatched(set) && wakeup.Sleep(ctx, 2*time.Millisecond) {
+		err = s.catchUp(migration.Mark, s.patience())
+	}
+	if err != nil {
+		s.Engine.BarWatches(nil)
+	}
+	return err
 }
 
 // commitReceipts gets no longer than Finish does.

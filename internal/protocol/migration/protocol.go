@@ -36,7 +36,7 @@ const (
 	// CatchUp sends the log so far, and waits for the target's acknowledgement.
 	CatchUp Action = "catch-up"
 	// AwaitWatches gives the sessions that watch keys of the slots a moment to run their transactions,
-	// which the move would fail. No other may begin to watch one until the Pause. It never fails.
+	// which the move would fail. No other may begin to watch one until the Pause. The log is sent on meanwhile.
 	AwaitWatches Action = "await-watches"
 	// Pause returns once no command can change or read the slots.
 	Pause Action = "pause"

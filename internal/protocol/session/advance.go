@@ -34,7 +34,7 @@ func (r *Router) widen(t target, keys []slots.Slot) target {
 
 // Advance sends a session's next frames, if it may.
 func (r *Router) Advance(s *Session) {
-	s.noteLateness()
+	r.noteLateness(s)
 	if r.claim(s); len(s.flights) > 0 {
 		r.settleDoubts(s)
 		r.recall(s)
@@ -50,13 +50,13 @@ func (r *Router) Advance(s *Session) {
 		r.claim(s)
 		asked := s.asked
 		s.asked = nil
-		switch s.noteLateness(); {
+		switch r.noteLateness(s); {
 		case s.Idle() && s.leaving, s.dismissed && s.gathering == nil && len(s.queue.replies) == 0:
 			r.end(s, Finished)
 		case s.Idle():
 			s.stuck = false
 			return
-		case s.late && s.isForsaken():
+		case s.isForsaken():
 			r.end(s, Finished)
 		case r.outlet.Congested(s):
 			r.release(s, len(s.claims))

@@ -114,10 +114,6 @@ func (r *Router) isUnsettled(slot slots.Slot) bool {
 
 // cross begins an attempt, unless it must wait.
 func (r *Router) cross(s *Session, form Form, count int) bool {
-	if s.isForsaken() {
-		r.end(s, Finished)
-		return true
-	}
 	job, commands := &Job{Form: form, Group: r.group, Owner: r.ownerID, Shortcut: form == OneCommand && !s.tactics.longWay}, s.queue.textOf(0, count)
 	var exec []byte
 	if form == Transaction {

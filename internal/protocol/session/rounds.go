@@ -57,7 +57,7 @@ func (r *Router) Evaluated(s *Session, job *Job) {
 
 func (r *Router) evaluated(s *Session) bool {
 	x := s.crossing
-	switch {
+	switch r.noteLateness(s); {
 	case x.job.Refusal != "":
 		x.step, x.missing, x.setback = Reserve, 1, setback{Failed, x.job.Refusal}
 	case x.reserves && s.isForsaken():

@@ -127,18 +127,23 @@ func (r *Router) Name(s *Session) {
 // Leave says that the client will send nothing more. The session ends once its commands have run, or one waits.
 // A blocking pop runs only if it can at once, or it would take what was pushed after its client had gone.
 func (r *Router) Leave(s *Session) {
-	s.leaving = true
+	if !s.leaving {
+		s.leaving, s.leftAt = true, r.awake
+	}
 	r.interrupt(s)
 	r.Advance(s)
 }
 
-func (s *Session) noteLateness() {
-	s.late = s.late || s.leaving && (s.stuck || s.blocked || s.resends > 0)
+// parting is how long the commands of a client that has stopped sending may take to reach a blocking pop.
+const parting = 100 * time.Millisecond
+
+func (r *Router) noteLateness(s *Session) {
+	s.late = s.late || s.leaving && (s.stuck || s.blocked || s.resends > 0 || r.awake-s.leftAt > parting)
 }
 
 // isForsaken reports whether the first command would take an element for a client that may have gone.
 func (s *Session) isForsaken() bool {
-	return s.leaving && s.queue.at(0).takes() && !s.traits.Has(InMulti)
+	return s.late && s.queue.at(0).takes() && !s.traits.Has(InMulti)
 }
 
 // Dismiss ends every session as soon as it has the reply to each command that has run.

@@ -50,6 +50,15 @@ func TestAPopThatWasHeldDoesNotRunOnceItsClientHasLeft(t *testing.T) {
 	s.expect("a: attach lost", "a: run set 1;", "client: ok;", "finished")
 }
 
+func TestAPopBehindASlowCommandDoesNotRunOnceItsClientHasLeft(t *testing.T) {
+	s := newStage(t, Options{}, groupOf("1", "2"))
+	s.send("set 1", "blpop 2")
+	s.router.Leave(s.session)
+	s.wait(2 * parting)
+	s.answer("a", "ok;", nil)
+	s.expect("a: run set 1;", "client: ok;", "finished")
+}
+
 func TestAPopRunsAtOnceForAClientThatHasOnlyStoppedSending(t *testing.T) {
 	s := newStage(t, Options{}, groupOf("1", "2"))
 	s.send("set 1", "blpop 2")

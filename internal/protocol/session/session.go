@@ -48,8 +48,9 @@ type Session struct {
 	resends int
 	// leaving says that the client will send no more, and dismissed that no more is to run.
 	leaving, dismissed, ended bool
-	// late says that its commands have been held up since it began to leave.
-	late bool
+	// late says that its commands have been held up since it began to leave, at leftAt.
+	late   bool
+	leftAt time.Duration
 	// place is its index in Router.sessions, and parked says that it is in Router.parked.
 	place  int
 	parked bool

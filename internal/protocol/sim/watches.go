@@ -31,9 +31,9 @@ func (n *node) mark(entries []entry) {
 
 func (s *seat) noteWatch(k key) {
 	switch {
-	case s.since[k].Shard != 0:
-	case s.watched.has(k) || s.frame.Kind.IsStep():
+	case s.frame.Kind.IsStep(), s.watched.has(k) && s.since[k].Shard == 0:
 		s.unnoted = true
+	case s.since[k].Shard != 0:
 	default:
 		s.since[k] = session.Moment{Shard: s.greeting.Shard, Epoch: s.greeting.Epoch, Offset: session.WatchedSince(s.lastWrite[k], s.log.end(), s.gate)}
 	}
