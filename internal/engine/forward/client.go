@@ -36,6 +36,8 @@ type client struct {
 	lastName []byte
 	lastSpec *dispatch.Spec
 	lastIn   *catalog
+	// follows says that one of them may be meant to follow a SUBSCRIBE on another connection.
+	follows bool
 
 	// The lane's lock guards these. wanted has the scripts that its queued commands call by their SHA-1.
 	session session.Session
@@ -73,7 +75,9 @@ func (c *client) Run(command resp.Command) {
 	}
 	if spec := c.resolve(command.Args); spec != nil && spec.Accepts(len(command.Args)) {
 		staged.kind = c.lastIn.kinds[spec.Number()]
-		c.findSlots(spec, command.Args)
+		if c.findSlots(spec, command.Args); spec.Flags.Has(dispatch.ReadOnly) && len(c.found) > 0 && c.Authenticated() {
+			c.follows = c.forwarder.precedence.MayFollow(command.Args[c.found[0].Index]) || c.follows
+		}
 		if inner, args := c.lastIn.table.Unwrap(spec, command.Args); inner != nil {
 			staged.kind, command.Args = c.lastIn.kinds[inner.Number()].once(), args
 		}
@@ -104,7 +108,7 @@ func (c *client) resolve(args [][]byte) *dispatch.Spec {
 
 // findSlots appends those by which a master of a cluster judges a command. A single shard may be one before the command runs.
 func (c *client) findSlots(spec *dispatch.Spec, args [][]byte) {
-	if spec.Flags.Has(dispatch.WhileSubscribed) {
+	if c.found = c.found[:0]; spec.Flags.Has(dispatch.WhileSubscribed) {
 		return
 	}
 	if spec.SessionSlot != nil {
@@ -121,6 +125,10 @@ func (c *client) findSlots(spec *dispatch.Spec, args [][]byte) {
 // EndTurn implements server.Deferrer. It stops reading from a client that is far ahead, unless
 // that may be waiting to write before it reads.
 func (c *client) EndTurn() {
+	if c.follows {
+		c.follows = false
+		c.conn.AwaitEarlierInput()
+	}
 	if len(c.staged) > 0 && c.submit() > maxQueuedBytes {
 		c.await(func() bool { return c.session.QueuedBytes() <= maxQueuedBytes/2 || c.congested() })
 	}

@@ -132,6 +132,9 @@ func (p *Poller) Next(ready []*Socket, patience Patience) (_ []*Socket, gaveWay 
 	return ready, p.attempts > 1, nil
 }
 
+// Ring ends the sleep of Next, now or at its next call. Any goroutine may call it before Close.
+func (p *Poller) Ring() { offheap.RingNow(uintptr(p.bell)) }
+
 func (p *Poller) collect(descriptor uintptr) (done bool) {
 	if p.attempts++; p.patience == GiveWay {
 		p.patience, p.count = NoWait, 0

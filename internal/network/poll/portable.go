@@ -100,6 +100,9 @@ func (p *Poller) Add(s *Socket) error {
 	return nil
 }
 
+// Ring ends the sleep of Next, now or at its next call. Any goroutine may call it before Close.
+func (p *Poller) Ring() { wakeup.Nudge(p.news) }
+
 // Next appends the released sockets that have input, which the caller then owns. It may
 // find none. gaveWay says that other goroutines have had their turn meanwhile.
 func (p *Poller) Next(ready []*Socket, patience Patience) (_ []*Socket, gaveWay bool, err error) {

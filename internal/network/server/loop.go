@@ -18,6 +18,7 @@ type loop struct {
 	number  int
 	poller  *poll.Poller
 	courier courier
+	catchUp catchUp
 	// conns counts the loop's connections, under the server's lock.
 	conns int
 	// several says that the server may have other loops.
@@ -60,15 +61,18 @@ func (l *loop) run() {
 
 // read waits for input, and plans the commands of the next round.
 func (l *loop) read() error {
-	patience := poll.Sleep
+	patience, carried := poll.Sleep, len(l.ready)
+	asked, pending := l.catchUp.begin()
 	if l.server.now()-l.turnBegan >= pace.TurnLength {
 		patience = poll.GiveWay
-	} else if len(l.ready) > 0 {
+	} else if carried > 0 || pending {
 		patience = poll.NoWait
 	}
 	ready, gaveWay, err := l.poller.Next(l.ready, patience)
 	if l.ready = ready; err != nil {
 		return err
+	} else if pending {
+		l.catchUp.found(asked, len(ready)-carried)
 	}
 	now := l.server.now()
 	if l.roundBegan.Store(int64(now)); gaveWay {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"runtime"
+	"sync/atomic"
 	"testing"
 
 	"github.com/holdfast-kv/holdfast/internal/base/config"
@@ -25,6 +26,7 @@ type stall struct {
 	entered chan struct{}
 	over    context.Context
 	gate    log.Gate
+	counted atomic.Int64
 }
 
 func (s staller) Run(command resp.Command) {
@@ -40,6 +42,12 @@ func (s staller) Run(command resp.Command) {
 		await(s.over)
 	case "wait":
 		s.conn.Wait(await)
+	case "count":
+		s.counted.Add(1)
+	case "follow":
+		s.conn.AwaitEarlierInput()
+		s.conn.Reply.Int(int(s.counted.Load()))
+		return
 	case "hold":
 		s.conn.Hold(server.Hold{Gate: &s.gate, Offset: 1})
 		s.entered <- struct{}{}
@@ -65,6 +73,24 @@ func startStallers(t *testing.T) (s *stall, dial func() *nodetest.Conn, end func
 	clients.Start()
 	t.Cleanup(clients.Close)
 	return s, func() *nodetest.Conn { return nodetest.Dial(t, clients.Addr().String()) }, end
+}
+
+func TestACommandCanFollowWhatOtherConnectionsHaveSent(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("elsewhere a loop hears of input from other goroutines")
+	}
+	_, dial, _ := startStallers(t)
+	follower, others := dial(), []*nodetest.Conn{dial(), dial(), dial()}
+	for _, other := range others {
+		other.Expect("ping", "+ping")
+		follower.Expect("follow", ":0")
+	}
+	for round := 1; round <= 2000; round++ {
+		other := others[round%len(others)]
+		other.Send("count")
+		follower.Expect("follow", fmt.Sprint(":", round))
+		other.Expect("", "+count")
+	}
 }
 
 func TestCommandsThatWaitHoldUpNoOtherConnection(t *testing.T) {

@@ -13,6 +13,8 @@ import (
 type Precedence struct {
 	// count is the number of names, for a look without the lock.
 	count atomic.Int64
+	// stems are the beginnings of the last keys that were read while they were claimed. mu guards changes.
+	stems atomic.Pointer[[]string]
 
 	mu   sync.Mutex // guards the rest; a leaf
 	last claimNumber
@@ -20,6 +22,29 @@ type Precedence struct {
 	names map[string][]claimNumber
 	// awaited says that a session has had to wait since the last release.
 	awaited bool
+}
+
+const stemBytes, maxStems = 16, 8
+
+// MayFollow reports whether the read of a key is like others that have followed a SUBSCRIBE of that name.
+// Such a SUBSCRIBE may then be unread on another connection, and so have no claim yet.
+func (p *Precedence) MayFollow(key []byte) bool {
+	stem := key[:min(len(key), stemBytes)]
+	if stems := p.stems.Load(); stems != nil && slices.ContainsFunc(*stems, func(known string) bool { return known == string(stem) }) {
+		return true
+	} else if p.count.Load() == 0 {
+		return false
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.names[string(key)]) > 0 {
+		stems := []string{string(stem)}
+		if known := p.stems.Load(); known != nil {
+			stems = append(stems, (*known)[:min(len(*known), maxStems-1)]...)
+		}
+		p.stems.Store(&stems)
+	}
+	return false
 }
 
 type claimNumber uint64

@@ -73,3 +73,17 @@ func TestASubscriptionThatCannotRunHoldsUpNobody(t *testing.T) {
 		})
 	}
 }
+
+func TestAReadThatMetAClaimMakesItsLikeWait(t *testing.T) {
+	var p Precedence
+	claimed := p.add([]string{"celery-task-meta-1"})
+	for _, key := range []string{"another key", "celery-task-meta-2", "celery-task-meta-1"} {
+		if p.MayFollow([]byte(key)) {
+			t.Errorf("%q waits, and no read has met a claim before", key)
+		}
+	}
+	p.remove([]claim{claimed})
+	if !p.MayFollow([]byte("celery-task-meta-2")) || p.MayFollow([]byte("another key")) {
+		t.Error("only keys that begin alike should wait")
+	}
+}
