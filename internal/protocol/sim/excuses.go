@@ -23,7 +23,9 @@ type excuses struct {
 	alone [maxHosts]topology.Epoch
 	// rewound says that a shard has gone on from old files, or from a copy outside its set.
 	rewound bool
-	lapses  []lapse
+	// rewoundFrom has, for a shard, the last epoch that ended so.
+	rewoundFrom [maxHosts]topology.Epoch
+	lapses      []lapse
 }
 
 // A latecomer joined its shard during the failover at an epoch, perhaps after the choice was made.
@@ -56,12 +58,12 @@ func (o *oracle) appointed(old, next *topology.Shard, by *sentinel) {
 	switch {
 	// An operator accepted the loss.
 	case slices.Contains(o.accepted, old.Epoch) && old.Failover.Kind == topology.Forced && (warned || next.Master.Node == old.Failover.Target):
-		o.rewound = true
+		o.rewound, o.rewoundFrom[old.ID] = true, old.Epoch
 		o.pardon(old, next, func(key) *value { return nil })
 
 	// Every in-sync process has died, from files that may lose writes. The best copy must survive.
 	case !o.setup.manualRestart && o.choseWeakFiles(old) && o.allAnsweredFence(old, next.Epoch) && (warned || !o.hasCompleteCopy(old)):
-		o.rewound = true
+		o.rewound, o.rewoundFrom[old.ID] = true, old.Epoch
 		o.pardon(old, next, func(k key) *value { return o.onDisks(old, winner, k) })
 
 	// In async mode a replica took over from a master that did not hand over, or did not live to the end of that.
@@ -71,6 +73,11 @@ func (o *oracle) appointed(old, next *topology.Shard, by *sentinel) {
 	case warned && o.setup.mode == topology.Sync:
 		o.violate(UnchosenLoss, "shard %d goes on with %s, though it may lack writes", next.ID, winner.name)
 	}
+}
+
+// mayComeBack reports whether old files may have brought back a decision that a later master of its home never had.
+func (o *oracle) mayComeBack(j *job) bool {
+	return j != nil && j.decidedIn != 0 && j.decidedIn < o.rewoundFrom[j.decidedBy]
 }
 
 func (o *oracle) hasOpenLoss(id topology.ShardID, epoch topology.Epoch) bool {

@@ -23,6 +23,9 @@ type job struct {
 	writes keySet
 	// reservedAt has the shards that have granted it a reservation.
 	reservedAt []topology.ShardID
+	// decidedBy and decidedIn are its home and that shard's epoch, once it has taken effect there.
+	decidedBy topology.ShardID
+	decidedIn topology.Epoch
 	// operation is set once it is answered.
 	operation *operation
 }

@@ -91,7 +91,7 @@ func (u *user) launched(frame session.Frame, shard topology.ShardID, epoch topol
 // reveal follows a key's shown value to a later one. A write from before a loss may come back with it, which excuses it.
 func (o *oracle) reveal(p *promise, next *value) {
 	for v := next; v != p.shown; v = v.before {
-		if v.by != nil && v.pardons == p.pardons {
+		if v.by != nil && v.pardons == p.pardons && !o.mayComeBack(v.by.job) {
 			o.tookEffect(v.by)
 		}
 	}

@@ -145,6 +145,8 @@ func (w *world) unwell() string {
 			return "a failover has not ended"
 		case master.dead || !master.writable() || master.view.Shard == nil || master.view.Group != group:
 			return "a master does not serve"
+		case master.place.Leaving:
+			return "a master has yet to stop"
 		case master.refusesWrites():
 			return "a master refuses writes"
 		case len(shard.Stale) > 0:

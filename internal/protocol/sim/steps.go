@@ -216,6 +216,7 @@ func (s *seat) decide(part share, terms *session.Terms) *session.Message {
 		return &session.Message{Outcome: session.Overdue}
 	}
 	s.logFor(record, true)
+	part.decidedBy, part.decidedIn = s.shard, s.greeting.Epoch
 	var effects keySet
 	if terms.Reserved {
 		effects = effectsIn(s.frame.Body)
