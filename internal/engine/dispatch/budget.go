@@ -43,6 +43,8 @@ type spending struct {
 	admitted bool
 	// settled says that other shards may have done their part, and that there was memory for this one just now.
 	settled bool
+	// onScratch puts the limits of a Scratch in the place of a node's.
+	onScratch bool
 	// weighing keeps a lookup from counting as a use.
 	weighing bool
 	// measuredAt is the data and the effects at the last measure, or at the first write.
@@ -57,7 +59,7 @@ type spending struct {
 func (b *budget) guardsMemory() bool {
 	c := b.call
 	limit := c.settings.MemoryLimit()
-	return limit > 0 && limit <= c.settings.Ceiling().Bytes && !c.Replayed()
+	return limit > 0 && limit <= c.settings.Ceiling().Bytes && !c.Replayed() && !b.onScratch
 }
 
 func (b *budget) passesRoom(bytes int) bool {
@@ -83,11 +85,11 @@ func (c *Call) Planned(name []byte) int { return c.budget.planned[dbKey{c.DB(), 
 
 func (b *budget) afford(w Weight) error {
 	c := b.call
-	large := w.Data+w.Scratch >= measureStep
-	switch {
-	case c.witness != nil && (w.Data > 2*MaxCopiedBytes || c.engine.UsedMemory()+int64(w.Data) > maxScratchBytes):
+	if b.onScratch && (w.Data > 2*MaxCopiedBytes || c.engine.UsedMemory()+int64(w.Data) > maxScratchBytes) {
 		return ErrTooLargeToCopy
-	case c.witness != nil, !large && (w.Key == nil || b.settled), !b.guardsMemory():
+	}
+	large := w.Data+w.Scratch >= measureStep
+	if !large && (w.Key == nil || b.settled) || !b.guardsMemory() {
 		return nil
 	}
 	passes := b.passesRoom(w.Data)
@@ -134,7 +136,7 @@ func textBytes(args [][]byte) (bytes int) {
 // affordNested comes before each write of a script or transaction.
 func (b *budget) affordNested() error {
 	c := b.call
-	if !b.guardsMemory() || c.witness != nil || b.settled && c.script == nil {
+	if !b.guardsMemory() || b.settled && c.script == nil {
 		return nil
 	}
 	size, effects := textBytes(c.Args), c.effects.commands.Buffer

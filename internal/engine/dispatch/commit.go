@@ -31,6 +31,10 @@ func (w *lastWrites) under(gate *log.Gate) []log.Offset {
 // stripeOf returns a slot's index in whatever is kept by stripe.
 func stripeOf(slot slots.Slot) int { return int(slot % keyspace.StripeCount) }
 
+func (c *Call) lastWriteOf(slot slots.Slot) *log.Offset {
+	return &c.engine.lastWrites[stripeOf(slot)].under(c.state.Gate)[slot/keyspace.StripeCount]
+}
+
 // appended makes whatever reads the changed slots wait for the log up to end.
 func (c *Call) appended(end log.Offset) {
 	c.client.lastWrite, c.client.logged = end, true
@@ -43,7 +47,7 @@ func (c *Call) appended(end log.Offset) {
 		c.engine.lastShared = server.Hold{Gate: gate, Offset: end}
 	}
 	for _, slot := range c.changedSlots {
-		c.engine.lastWrites[stripeOf(slot)].under(gate)[slot/keyspace.StripeCount] = end
+		*c.lastWriteOf(slot) = end
 	}
 	c.changedSlots = c.changedSlots[:0]
 	for i := 0; c.changedAll && i < keyspace.StripeCount; i++ {

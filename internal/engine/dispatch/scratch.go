@@ -62,8 +62,8 @@ func (s *Scratch) Run(values []Values, resp3 bool, trials []*Trial) (done Effect
 }
 
 func (c *Call) try(selected int, resp3 bool, trials []*Trial) (done Effects, err error) {
-	c.witness, c.budget.spending = &done.Events, spending{}
-	defer func() { c.witness = nil }()
+	c.witness, c.budget.spending = &done.Events, spending{onScratch: true}
+	defer func() { c.witness, c.budget.spending = nil, spending{} }()
 	replied := 0
 	for _, trial := range trials {
 		db, reply := trial.DB, resp.Writer{RESP3: resp3, MaxBytes: MaxCopiedBytes - replied + 1}

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/holdfast-kv/holdfast/internal/protocol/session"
-	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/writelog/log"
 	"github.com/holdfast-kv/holdfast/slots"
 )
@@ -38,11 +37,7 @@ func (n *watchNotes) set(all []watchNote, partial bool) {
 }
 
 // FollowLog comes before a replica applies its master's log between two offsets.
-func (e *Engine) FollowLog(start, end log.Offset) { e.marks.Follow(start, end) }
-
-func (c *Call) lastWriteOf(slot slots.Slot) log.Offset {
-	return c.engine.lastWrites[stripeOf(slot)].under(c.state.Gate)[slot/keyspace.StripeCount]
-}
+func (e *Engine) FollowLog(start, end log.Offset) { e.marks.Follow(start, end, &e.Receipts) }
 
 // noteWatch follows a WATCH of a key. w is nil if that was watched before.
 func (s *Session) noteWatch(name []byte, slot slots.Slot, w *watch) {
@@ -55,7 +50,7 @@ func (s *Session) noteWatch(name []byte, slot slots.Slot, w *watch) {
 	case w == nil, !c.Logging(), len(notes.all) == maxNotedWatches, len(name) > maxNotedKeyBytes:
 		notes.set(notes.all, true)
 	default:
-		since := session.Moment{Shard: s.term.Shard, Epoch: c.state.Epoch, Offset: session.WatchedSince(c.lastWriteOf(slot), c.engine.Log.End(), c.state.Gate)}
+		since := session.Moment{Shard: s.term.Shard, Epoch: c.state.Epoch, Offset: session.WatchedSince(*c.lastWriteOf(slot), c.engine.Log.End(), c.state.Gate)}
 		notes.set(append(notes.all, watchNote{c.DB(), slices.Clone(name), w.existed, since}), notes.partial)
 	}
 }
@@ -80,7 +75,7 @@ func (s *Session) resumeWatches() {
 // unchangedSince comes under the key's stripe. The last writes of a chain are not in the log yet.
 func (c *Call) unchangedSince(name []byte, since session.Moment) bool {
 	slot := c.engine.Data.Locate(name).Slot()
-	return !slices.Contains(c.changedSlots, slot) && c.engine.marks.Unchanged(slot, since, c.state.Epoch, c.state.Gate, c.lastWriteOf(slot))
+	return !slices.Contains(c.changedSlots, slot) && c.engine.marks.Unchanged(slot, since, c.state.Epoch, c.state.Gate, *c.lastWriteOf(slot))
 }
 
 // barsWatch reports whether the running command would begin to watch a slot that is about to move.

@@ -90,11 +90,7 @@ func (r *Router) merge(s *Session) {
 	// If the command has changed the State at any shard, that is one where it has not failed.
 	succeeded := slices.IndexFunc(replies, func(reply []byte) bool { return !bytes.HasPrefix(reply, []byte("-")) })
 	state := s.gathering.partOf(r.shards[max(succeeded, 0)]).state
-	if len(replies) == 1 {
-		r.outlet.Deliver(s, replies[0])
-	} else {
-		r.outlet.Merge(s, s.queue.textOf(0, 1), replies)
-	}
+	r.outlet.Merge(s, s.queue.textOf(0, 1), replies)
 	r.endGathering(s)
 	r.finish(s, 1, state, nil)
 }

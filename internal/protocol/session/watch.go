@@ -33,15 +33,21 @@ type Marks struct {
 	bySlot [slots.Count]log.Offset
 }
 
-// Follow comes before a replica applies the log between two offsets.
-func (m *Marks) Follow(start, end log.Offset) {
-	if m.upTo.Swap(int64(end)) != int64(start) {
+// Follow comes before a replica applies the log between two offsets. Only a proxy with an account can ask for marks.
+func (m *Marks) Follow(start, end log.Offset, ledger *Ledger) {
+	if continues := m.upTo.Swap(int64(end)) == int64(start); len(ledger.books()) == 0 {
+		m.TouchAll()
+	} else if !continues {
 		m.from.Store(int64(start))
 	}
 }
 
 // Touch says that this part of the log changes a slot.
-func (m *Marks) Touch(slot slots.Slot) { m.bySlot[slot] = log.Offset(m.upTo.Load()) }
+func (m *Marks) Touch(slot slots.Slot) {
+	if upTo := m.upTo.Load(); m.from.Load() < upTo {
+		m.bySlot[slot] = log.Offset(upTo)
+	}
+}
 
 // TouchAll says that any may have changed, or that the data has been replaced.
 func (m *Marks) TouchAll() { m.from.Store(m.upTo.Load()) }

@@ -19,7 +19,7 @@ func (n *node) mark(entries []entry) {
 	} else if n.marks == nil {
 		n.marks = new(session.Marks)
 	}
-	n.marks.Follow(n.log.end(), n.log.end()+log.Offset(len(entries)))
+	n.marks.Follow(n.log.end(), n.log.end()+log.Offset(len(entries)), &n.ledger)
 	for _, e := range entries {
 		if e.drop != 0 {
 			n.marks.TouchAll()
