@@ -13,8 +13,8 @@ import (
 type Precedence struct {
 	// count is the number of names, for a look without the lock.
 	count atomic.Int64
-	// stems are the beginnings of the last keys that were read while they were claimed. mu guards changes.
-	stems atomic.Pointer[[]string]
+	// followed covers the last keys that were read while they were claimed. mu guards changes.
+	followed atomic.Pointer[stems]
 
 	mu   sync.Mutex // guards the rest; a leaf
 	last claimNumber
@@ -24,13 +24,10 @@ type Precedence struct {
 	awaited bool
 }
 
-const stemBytes, maxStems = 16, 8
-
 // MayFollow reports whether the read of a key is like others that have followed a SUBSCRIBE of that name.
 // Such a SUBSCRIBE may then be unread on another connection, and so have no claim yet.
 func (p *Precedence) MayFollow(key []byte) bool {
-	stem := key[:min(len(key), stemBytes)]
-	if stems := p.stems.Load(); stems != nil && slices.ContainsFunc(*stems, func(known string) bool { return known == string(stem) }) {
+	if p.followers().cover(key) {
 		return true
 	} else if p.count.Load() == 0 {
 		return false
@@ -38,13 +35,16 @@ func (p *Precedence) MayFollow(key []byte) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.names[string(key)]) > 0 {
-		stems := []string{string(stem)}
-		if known := p.stems.Load(); known != nil {
-			stems = append(stems, (*known)[:min(len(*known), maxStems-1)]...)
-		}
-		p.stems.Store(&stems)
+		p.followed.Store(new(p.followers().with(key)))
 	}
 	return false
+}
+
+func (p *Precedence) followers() stems {
+	if known := p.followed.Load(); known != nil {
+		return *known
+	}
+	return nil
 }
 
 type claimNumber uint64
