@@ -106,7 +106,7 @@ func storyOf(v variant.Variant) func(t *testing.T, programs harness.Options) err
 }
 
 // proxyVariants break the proxy. All others break the node.
-var proxyVariants = []string{"watch-outlives-its-link", "move-misses-earlier-commands", "pop-ignores-the-order-of-its-keys", "pipeline-loses-its-order"}
+var proxyVariants = []string{"move-misses-earlier-commands", "pop-ignores-the-order-of-its-keys", "pipeline-loses-its-order"}
 
 // buildVariant returns options that name only the broken program.
 func buildVariant(t *testing.T, v variant.Variant) (programs harness.Options) {
