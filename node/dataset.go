@@ -103,6 +103,11 @@ func (d *dataSet) saveWhen(ctx context.Context, w io.Writer, ready func() error,
 	}
 	extras := rdb.Extras{Compressed: settings.RDBCompression && !abridged.Omits.Compression, ForValkey: settings.RDBDialect == "valkey"}
 	snapshot, err := d.engine.Data.SnapshotWhen(ctx, only, ready, func() {
+		// These come first. After atPoint a replica applies memos again, which wait for no stripe.
+		if !abridged.Omits.Keys {
+			d.saveReceipts(&extras)
+			d.saveTokens(&extras)
+		}
 		from := origin{Point: atPoint()}
 		if run := d.finalOf.Load(); run != nil {
 			from.finalOf = *run
@@ -112,10 +117,6 @@ func (d *dataSet) saveWhen(ctx context.Context, w io.Writer, ready func() error,
 			extras.Aux[stampField] = dump.stamp(from.Offset)
 		}
 		extras.Aux[usedMemoryField] = fmt.Sprint(d.engine.UsedMemory())
-		if !abridged.Omits.Keys {
-			d.saveReceipts(&extras)
-			d.saveTokens(&extras)
-		}
 		if d.scripts.Save(&extras); abridged.Omits.Functions {
 			extras.Functions = nil
 		}

@@ -28,6 +28,7 @@ import (
 type DataSet interface {
 	// Save writes a snapshot in RDB format. Before it writes anything it calls
 	// atPoint, at the moment that the snapshot shows, while no write is running.
+	// Apply may be called again as soon as atPoint has returned.
 	Save(ctx context.Context, w io.Writer, atPoint func() Point) error
 	// SaveInHurry reports whether writers will soon have to wait for the Save that is running.
 	SaveInHurry() bool
