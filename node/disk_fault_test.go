@@ -48,9 +48,10 @@ func TestFullDiskRefusesWritesUntilThereIsRoom(t *testing.T) {
 
 func TestFailedSyncIsNeverTriedAgainOnTheSameFile(t *testing.T) {
 	p, d := startOnTestDisk(t, "--appendonly", "yes", "--appendfsync", "always")
+	// This waits out the sync of the node's start, which could otherwise meet the fault first.
+	p.expect("SET k 0", "+OK")
 	mend := d.fail("sync", "", syscall.EIO)
-	// It is closed, or refused if a sync of the node's start has met the fault first.
-	p.expect("SET k 1", "-")
+	p.expect("SET k 1", "-closed")
 	p.await("SET k 2", "-MISCONF")
 	mend()
 	d.fail("sync", ".1.incr", syscall.EIO)
