@@ -56,7 +56,8 @@ func TestFrameworksRunWhileTheirGroupGrowsToThreeShardsAndLosesMasters(t *testin
 
 // requireThreeShards fails unless each has keys of the library, and one of its queues. An empty queue has no key.
 func (f *flow) requireThreeShards(t *testing.T, g *harness.Group) {
-	shards := g.Status().Group.Shards
+	group := g.Status().Group
+	shards := group.Shards
 	if len(shards) != 3 {
 		t.Fatalf("the group has %d shards", len(shards))
 	}
@@ -64,13 +65,8 @@ func (f *flow) requireThreeShards(t *testing.T, g *harness.Group) {
 		harness.Eventually(t, fmt.Sprintf("%s has keys on shard %d", f.name, shard.ID), func() bool {
 			return strings.Contains(g.Master(shard.ID).Client().Info(t.Context(), "keyspace").Val(), fmt.Sprintf("db%d:", f.database))
 		})
-		if f.jobs && !slices.ContainsFunc(queues, func(name string) bool { return owns(shard, f.queuePrefix+name) }) {
+		if f.jobs && !slices.ContainsFunc(queues, func(name string) bool { return group.Owner(slots.Of([]byte(f.queuePrefix+name))).ID == shard.ID }) {
 			t.Errorf("%s has no queue on shard %d, which has the slots %v", f.name, shard.ID, shard.Slots)
 		}
 	}
-}
-
-func owns(shard topology.Shard, key string) bool {
-	owned := slots.SetOf(shard.Slots...)
-	return owned.Has(slots.Of([]byte(key)))
 }

@@ -64,10 +64,7 @@ func (s *Session) resumeWatches() {
 				t.outdated.Store(true)
 				continue
 			}
-			slot := data.Locate(note.Key).Slot()
-			t.addWatch(key, slot, &watch{outdated: &t.outdated, existed: note.Existed, since: &note.Since})
-			t.slots = append(t.slots, slot)
-			s.client.Update(func(p *Profile) { p.Watched++ })
+			t.addWatch(key, data.Locate(note.Key).Slot(), &watch{outdated: &t.outdated, existed: note.Existed, since: &note.Since})
 		}
 	}
 }

@@ -61,10 +61,9 @@ func (t *Transaction) Watch(name []byte) {
 	w := &watch{outdated: &t.outdated, existed: c.Peek(name) != nil}
 	c.engine.Watches.add(slot, key, w)
 	if t.addWatch(key, slot, w); s != nil {
-		t.watchedIn, t.slots = cmp.Or(t.watchedIn, s.frame), append(t.slots, slot)
+		t.watchedIn = cmp.Or(t.watchedIn, s.frame)
 		s.noteWatch(name, slot, w)
 	}
-	c.client.Update(func(p *Profile) { p.Watched++ })
 	c.Forget()
 }
 
@@ -74,6 +73,10 @@ func (t *Transaction) addWatch(key dbKey, slot slots.Slot, w *watch) {
 	}
 	t.watches[key] = w
 	t.demand.stripes |= keyspace.StripeOf(slot)
+	if t.client.session != nil {
+		t.slots = append(t.slots, slot)
+	}
+	t.client.Update(func(p *Profile) { p.Watched++ })
 }
 
 // maxKeptWatches is what the smallest map holds.

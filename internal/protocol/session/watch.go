@@ -35,7 +35,7 @@ type Marks struct {
 
 // Follow comes before a replica applies the log between two offsets. Only a proxy with an account can ask for marks.
 func (m *Marks) Follow(start, end log.Offset, ledger *Ledger) {
-	if continues := m.upTo.Swap(int64(end)) == int64(start); len(ledger.books()) == 0 {
+	if continues := m.upTo.Swap(int64(end)) == int64(start); !ledger.HasAccounts() {
 		m.TouchAll()
 	} else if !continues {
 		m.from.Store(int64(start))
