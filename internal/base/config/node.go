@@ -67,6 +67,9 @@ type Node struct {
 	Eviction Eviction
 	Once     Once
 
+	ArchiveBacklogBytes int64
+	Standby             Standby
+
 	// EnableDebugCommand and EnableProtectedConfigs are "no", "yes" or "local".
 	EnableDebugCommand     string
 	EnableProtectedConfigs string
@@ -111,7 +114,7 @@ func (n *Node) check() error {
 
 func (n *Node) table() table {
 	return slices.Concat(n.commonTable("6379"), n.groupTable(), n.replicationTable(), n.persistenceTable(), n.encodingTable(),
-		n.commandTable(), n.observationTable(), n.importModeTable(), n.memoryTable(), n.onceTable(), n.accessTable(), n.signalTable(), n.announcementTable(),
+		n.commandTable(), n.observationTable(), n.importModeTable(), n.memoryTable(), n.onceTable(), n.archiveTable(), n.accessTable(), n.signalTable(), n.announcementTable(),
 		n.ignore(ignoredEverywhere), n.ignore(ignoredOnNodes),
 		n.StreamRetention.table(), n.ignore(ignoredOfOtherServers), defaultsOnly())
 }

@@ -1,0 +1,31 @@
+package config
+
+// The settings that the holdfast command gives a whole group. Neither goes from an archive into another group.
+const (
+	ArchiveBacklogSetting = "archive-backlog-size"
+	StandbySetting        = "standby"
+)
+
+// A Standby says whether a group takes its writes from an archive, and not from clients.
+type Standby string
+
+// Only with NoStandby do clients write.
+const (
+	NoStandby Standby = "no"
+	Following Standby = "following"
+	Promoting Standby = "promoting"
+)
+
+// Archived reports whether the node keeps its log fit for an archive.
+func (n *Node) Archived() bool { return n.ArchiveBacklogBytes > 0 && n.Managed() }
+
+func (n *Node) archiveTable() table {
+	return table{
+		{name: ArchiveBacklogSetting, value: size(&n.ArchiveBacklogBytes, 0), initial: "0",
+			help: "How much of its log a node keeps for an archiver that is away. Above 0, a master also notes the time in its log. " +
+				"`holdfast archive` sets it to 1 GB for the whole group."},
+		{name: StandbySetting, value: oneOf(&n.Standby, "no", "following", "promoting"), initial: "no",
+			help: "Unless this is `no`, clients cannot write, and no key expires or is evicted. " +
+				"`holdfast restore --follow` and `holdfast promote` set it for the whole group."},
+	}
+}
