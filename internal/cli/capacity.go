@@ -68,9 +68,13 @@ func (r room) check(bytes int64) error {
 func (g *remoteGroup) checkRoom(ctx context.Context, group transfer.Group, sizeOf func(slots.Set, transfer.Group) int64) error {
 	for i := range group.Shards {
 		shard := &group.Shards[i]
+		bytes := sizeOf(slots.SetOf(shard.Slots...), group)
+		if bytes <= 0 {
+			continue // It need not even be up.
+		}
 		room, err := g.roomOf(ctx, group.Group, shard)
 		if err == nil {
-			err = room.check(sizeOf(slots.SetOf(shard.Slots...), group))
+			err = room.check(bytes)
 		}
 		if err != nil {
 			return err

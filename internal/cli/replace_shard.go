@@ -22,7 +22,8 @@ func newReplaceShard(std streams) *cobra.Command {
 		Long: "Give the slots of a shard whose machines are all gone to spares, without its data.\n" +
 			"SHARD is its number. The first SPARE becomes master, and the others its replicas. Each must have no keys.\n" +
 			"Without any, it takes as many spares as the shard had nodes, from different zones where it can.\n" +
-			"A node of the old shard that returns is a spare, and sets its data aside.",
+			"A node of the old shard that returns is a spare, and sets its data aside.\n" +
+			"To bring back its keys afterwards, run: holdfast restore SOURCE --slots RANGES",
 		Example: "  holdfast replace-shard 2 --accept-data-loss --old-master-is-stopped",
 		Args:    cobra.MinimumNArgs(1),
 	}

@@ -2,8 +2,8 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -11,50 +11,157 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/move/transfer"
 )
 
+type restoreFlags struct {
+	slots, match string
+	exact        bool
+	merge        mergeFlag
+}
+
 func newRestore(std streams) *cobra.Command {
-	var merge mergeFlag
+	var flags restoreFlags
 	command := &cobra.Command{
-		Use:   "restore DIR",
-		Short: "Load a backup into a group of any number of shards",
-		Long: "Load a backup into a group of any number of shards.\n" +
-			"It reads all files before it writes anything, and returns when every in-sync replica has the data.",
-		Example: "  holdfast restore /var/backups/holdfast/monday",
-		Args:    cobra.ExactArgs(1),
+		Use:   "restore SOURCE…",
+		Short: "Load a backup, or a part of one, into a group of any number of shards",
+		Long: "Load a backup, or a part of one, into a group of any number of shards.\n" +
+			"It reads all files before it writes anything, and returns when every in-sync replica has the data.\n" +
+			"With --slots or --match it restores only those keys, into a group that may be in use, and changes nothing else.",
+		Example: "  holdfast restore /var/backups/holdfast/monday\n" +
+			"  holdfast restore /var/backups/holdfast/monday --slots 5461-10922\n" +
+			"  holdfast restore /var/backups/holdfast/monday --match 'cart:*' --exact",
+		Args: cobra.MinimumNArgs(1),
 	}
-	merge.addTo(command)
+	command.Flags().StringVar(&flags.slots, "slots", "", "restore only the keys of these slots, as in 0-99,200")
+	command.Flags().StringVar(&flags.match, "match", "", "restore only the keys that match this pattern, as KEYS takes it")
+	command.Flags().BoolVar(&flags.exact, "exact", false, "with --slots or --match, first delete the group's own keys in that part")
+	flags.merge.addTo(command)
 	return changeCommand(std, command, func(ctx context.Context, c *change) error {
-		backup, err := transfer.OpenBackup(c.args[0])
+		options, err := flags.options(command.Flags().Changed)
 		if err != nil {
 			return err
 		}
-		group, keys, err := c.steady(ctx)
-		if err != nil {
+		options.Latest = c.latest
+		run := restoreRun{change: c, flags: flags, options: options}
+		if run.source, err = run.openSource(ctx); err != nil {
 			return err
 		}
-		c.plan("Restore %s of group %q, saved at %s, into %s of group %q.", plural(int(backup.Keys()), "key"),
-			backup.Group, backup.Created.Format(time.RFC3339), plural(len(group.Shards), "shard"), group.Name)
-		if err := merge.plan(c, keys); err != nil {
-			return err
-		}
-		sizes, err := backup.Verify(ctx, group)
-		if err != nil {
-			return fmt.Errorf("nothing was changed: %w", err)
-		}
-		if err := c.checkRoom(ctx, group, sizes.Of); err != nil {
+		if err := run.prepare(ctx); err != nil {
 			return err
 		}
 		if err := c.approve(ctx); err != nil {
 			return err
 		}
-		var restored atomic.Int64
-		stop := countKeys(c.streams, "Restored", backup.Keys(), &restored)
-		libraries, err := group.Restore(ctx, backup, &restored)
-		if stop(); err == nil {
-			err = c.addLibraries(ctx, group, libraries)
+		if err := run.carryOut(ctx); err != nil {
+			return err
 		}
-		if err != nil {
-			return errPartial(err, restored.Load() > 0)
-		}
-		return c.done("Restored %s; %d had expired.", plural(int(restored.Load()), "key"), backup.Keys()-restored.Load())
+		return c.done("Restored %s; %d had expired.", plural(int(run.progress.Restored.Load()), "key"), run.progress.Expired.Load())
 	})
+}
+
+// options are Live exactly if a part is asked for. An empty value, as from a variable that is not set, selects no part.
+func (f restoreFlags) options(given func(flag string) bool) (transfer.RestoreOptions, error) {
+	options := transfer.RestoreOptions{Selection: transfer.Everything(), Exact: f.exact, Live: given("slots") || given("match")}
+	if options.Match = []byte(f.match); given("match") && f.match == "" {
+		return options, usagef("--match needs a pattern")
+	}
+	if given("slots") {
+		if err := options.Slots.UnmarshalText([]byte(f.slots)); err != nil {
+			return options, usagef("--slots: %w", err)
+		} else if options.Slots.Len() == 0 {
+			return options, usagef("--slots needs ranges, as in 0-99,200")
+		}
+	}
+	if f.exact && !options.Live {
+		return options, usagef("--exact needs --slots or --match. To replace every key, add --match '*'")
+	}
+	return options, nil
+}
+
+// A restoreSource is what a restore reads.
+type restoreSource struct {
+	transfer.Image
+	// origin goes into the plan, as in "Restore 5 keys of ORIGIN, into 2 shards".
+	origin string
+}
+
+type restoreRun struct {
+	*change
+	flags   restoreFlags
+	options transfer.RestoreOptions
+	source  restoreSource
+	// prepare sets group, and keys to about how many will be written.
+	group    transfer.Group
+	keys     int64
+	progress transfer.Progress
+}
+
+// openSource finds out what the arguments name. The Image may leave out what is not in the options' slots.
+func (r *restoreRun) openSource(context.Context) (restoreSource, error) {
+	if len(r.args) > 1 {
+		return restoreSource{}, usagef("name one backup")
+	}
+	backup, err := transfer.OpenBackup(r.args[0])
+	if err != nil {
+		return restoreSource{}, err
+	}
+	return restoreSource{backup, fmt.Sprintf("group %q, saved at %s", backup.Group, backup.Created.Format(time.RFC3339))}, nil
+}
+
+// prepare verifies the source, states the plan, and refuses what would not fit.
+func (r *restoreRun) prepare(ctx context.Context) error {
+	if r.options.Live {
+		return r.preparePart(ctx)
+	}
+	group, own, err := r.steady(ctx)
+	if err != nil {
+		return err
+	} else if own > 0 && !r.flags.merge {
+		return fmt.Errorf("%w\nTo bring back only a lost shard or some keys, use --slots or --match", r.flags.merge.plan(r.change, own))
+	}
+	facts, err := r.source.Verify(ctx)
+	if err != nil {
+		return errUnchanged(err)
+	}
+	r.group, r.keys = group, facts.Keys
+	r.planRestore(len(group.Shards))
+	if err := r.flags.merge.plan(r.change, own); err != nil {
+		return err
+	}
+	// The facts are bounds. Only if those leave a doubt is the source read once more.
+	if err := r.checkRoom(ctx, group, facts.Of); !errors.Is(err, errNoRoom) && group.CheckDB(facts.LastDB) == nil {
+		return err
+	}
+	measure, err := transfer.MeasureImage(ctx, r.source, r.options)
+	if err == nil {
+		err = group.CheckDB(measure.LastDB)
+	}
+	if err != nil {
+		return errUnchanged(err)
+	}
+	return r.checkRoom(ctx, group, measure.Of)
+}
+
+func errUnchanged(cause error) error { return fmt.Errorf("nothing was changed: %w", cause) }
+
+func (r *restoreRun) planRestore(shards int) {
+	r.plan("Restore %s of %s, into %s of group %q.", plural(int(r.keys), "key"), r.source.origin, plural(shards, "shard"), r.group.Name)
+}
+
+// carryOut returns once the group has the keys and, unless they are only a part, the function libraries.
+func (r *restoreRun) carryOut(ctx context.Context) error {
+	stop := countKeys(r.streams, "Restored", r.keys, &r.progress.Restored)
+	libraries, err := r.group.Restore(ctx, r.source, r.options, &r.progress)
+	if stop(); err == nil && !r.options.Live && len(libraries) > 0 {
+		// Masters may have changed meanwhile.
+		if r.group.Group, err = r.latest(ctx); err == nil {
+			err = r.addLibraries(ctx, r.group, libraries)
+		}
+	}
+	switch changed := r.progress.Changed.Load(); {
+	case err == nil:
+		return nil
+	case r.options.Live && changed:
+		return fmt.Errorf("%w\nOnly some of the part is restored. To finish, run the same command again", err)
+	default:
+		return errPartial(err, changed)
+	}
 }

@@ -7,21 +7,28 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/holdfast-kv/holdfast/internal/base/topology"
 	"github.com/holdfast-kv/holdfast/internal/cli/operate"
 	"github.com/holdfast-kv/holdfast/internal/move/transfer"
 	"github.com/holdfast-kv/holdfast/internal/process/health"
 	"github.com/holdfast-kv/holdfast/internal/protocol/message"
+	"github.com/holdfast-kv/holdfast/slots"
 )
 
 // This file holds what backup, restore and import share.
 
 // steady returns a group whose slots are all owned and at rest, and how many keys it has.
 func (g *remoteGroup) steady(ctx context.Context) (group transfer.Group, keys int64, err error) {
+	return g.steadyFor(ctx, transfer.Everything().Slots)
+}
+
+// steadyFor is steady that needs, and counts, only the shards that have some of the slots.
+func (g *remoteGroup) steadyFor(ctx context.Context, needed slots.Set) (group transfer.Group, keys int64, err error) {
 	if _, err := g.created(ctx); err != nil {
 		return group, 0, err
 	}
 	status, err := g.Await(ctx, func(status message.StatusReply) error {
-		for _, shard := range status.Group.Shards {
+		for _, shard := range transfer.ShardsOf(status.Group, needed) {
 			if !health.Serves(status, &shard) {
 				return operate.NotYet("shard %d has no master that serves\nSee: holdfast status", shard.ID)
 			}
@@ -32,7 +39,7 @@ func (g *remoteGroup) steady(ctx context.Context) (group transfer.Group, keys in
 		return group, 0, err
 	}
 	group = transfer.Group{Group: status.Group, Dialer: g.dialer, Databases: math.MaxInt}
-	for _, shard := range group.Shards {
+	for _, shard := range transfer.ShardsOf(group.Group, needed) {
 		report, err := g.Probe(ctx, group.Node(shard.Master.Node).ControlAddr())
 		if err != nil {
 			return group, 0, err
@@ -40,6 +47,12 @@ func (g *remoteGroup) steady(ctx context.Context) (group transfer.Group, keys in
 		keys, group.Databases = keys+report.Keys, min(group.Databases, report.Databases)
 	}
 	return group, keys, group.Steady()
+}
+
+// latest returns the present topology.
+func (g *remoteGroup) latest(ctx context.Context) (*topology.Group, error) {
+	status, err := g.known(ctx)
+	return status.Group, err
 }
 
 // A mergeFlag lets data go into a group that has keys.

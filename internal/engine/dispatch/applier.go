@@ -30,7 +30,7 @@ func (a *Applier) DB() int { return a.client.profile.DB }
 // Apply runs all the commands. A transaction takes effect at its EXEC, which may
 // come in a later call. The error tells of the first command that failed, after
 // which the replica may differ from its master. At one that is Unfit it stops, and
-// the applier is of no more use.
+// the applier is of no more use. A loader stops at any failure.
 func (a *Applier) Apply(commands []resp.Command) (err error) {
 	defer a.client.EndBatch()
 	// The next call may never come, or come from another link.
@@ -50,6 +50,9 @@ func (a *Applier) Apply(commands []resp.Command) (err error) {
 			}
 			a.client.Run(command)
 			a.reply.Buffer = resp.Recycle(a.reply.Buffer)
+			if a.client.failure != nil && a.client.origin == fromLoader {
+				return a.client.failure
+			}
 		}
 	}
 	return a.client.failure

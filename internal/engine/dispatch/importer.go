@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -32,11 +33,14 @@ func (e *Engine) NewLoader() (loader *Applier, done func()) {
 	return e.newApplier(fromLoader, 0), func() { e.Expiry.loaders.Add(-1) }
 }
 
+// NewLiveLoader is NewLoader for a node that clients are using. Keys go on expiring and being evicted.
+func (e *Engine) NewLiveLoader() *Applier { return e.newApplier(fromLoader, 0) }
+
 // ownsAll reports whether all keys of a command are in slots that the node has for good.
 func ownsAll(keys []keyspace.Key, d *demand, state *State) bool {
-	t := state.Transit
-	return state.Slots == nil || (t == nil || !t.holds(d)) && !slices.ContainsFunc(keys, func(key keyspace.Key) bool {
-		return !state.Slots.Has(key.Slot()) || t != nil && (has(t.Held, key.Slot()) || t.Migrating[key.Slot()] != nil)
+	t, owned := state.Transit, cmp.Or(state.Owned, state.Slots)
+	return owned == nil || (t == nil || !t.holds(d)) && !slices.ContainsFunc(keys, func(key keyspace.Key) bool {
+		return !owned.Has(key.Slot()) || t != nil && (has(t.Held, key.Slot()) || t.Migrating[key.Slot()] != nil)
 	})
 }
 

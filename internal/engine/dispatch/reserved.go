@@ -37,7 +37,7 @@ func scopeKey(key keyspace.Key) session.Key { return session.KeyOf(key.Name, key
 func (cl *Client) mayPassReservations(p *plan, state *State) bool {
 	e := cl.engine
 	table := &e.Receipts.Reservations
-	if state.Role != Master || cl.origin != fromConnection || cl.session != nil && cl.session.step.kind == session.Await {
+	if state.Role != Master || cl.origin != fromConnection && cl.origin != fromLoader || cl.session != nil && cl.session.step.kind == session.Await {
 		return true
 	}
 	var room [8]session.Key
@@ -107,11 +107,15 @@ func (cl *Client) awaitTurn(until *time.Time) error {
 	// A change of state just before this wait is seen after leaseCheck.
 	timer := time.NewTimer(min(time.Until(*until), leaseCheck))
 	defer timer.Stop()
+	var left <-chan struct{}
+	if cl.Conn != nil {
+		left = cl.Conn.Done()
+	}
 	select {
 	case <-cl.turn.Ready:
 	case <-changed:
 	case <-timer.C:
-	case <-cl.Conn.Done():
+	case <-left:
 		return timedOut
 	}
 	if time.Now().After(*until) {

@@ -12,7 +12,8 @@ type Image interface {
 	// Verify reads all that Read will, and fails on an object that is damaged or missing.
 	Verify(ctx context.Context) (Facts, error)
 	// Read comes after Verify, any number of times. It gives each key once, whatever its deadline. It
-	// opens a Taker for each of its pieces, several of which it may read side by side.
+	// opens a Taker for each of its pieces, several of which it may read side by side. No two pieces
+	// have a slot in common, and they are the same each time. It returns the error of a Taker, or wraps it.
 	Read(ctx context.Context, open func(context.Context, slots.Set) (Taker, error)) (libraries [][]byte, err error)
 }
 

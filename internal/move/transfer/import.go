@@ -200,7 +200,7 @@ func (f *follower) screen(commands []resp.Command) error {
 	for _, command := range commands {
 		if args := command.Args; len(args) == 2 && bytes.EqualFold(args[0], []byte("SELECT")) {
 			db, _ := strconv.Atoi(string(args[1])) // The masters refuse what is no number.
-			if err := f.sink.group.checkDB(db); err != nil {
+			if err := f.sink.group.CheckDB(db); err != nil {
 				return err
 			}
 		}

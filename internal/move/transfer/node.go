@@ -36,6 +36,8 @@ func (n Node) Handle(listener *control.Listener) {
 	listener.HandleStream(backupStream, n.sendBackup)
 	listener.HandleStream(cutStream, n.sendCut)
 	listener.HandleStream(loadStream, func(ctx context.Context, conn net.Conn) { conduit.GiveUp(conn, n.load(ctx, conn)) })
+	listener.HandleStream(liveStream, func(ctx context.Context, conn net.Conn) { conduit.GiveUp(conn, n.loadLive(ctx, conn)) })
+	listener.HandleStream(partStream, n.servePart)
 }
 
 func (n Node) awaitServing(ctx context.Context) error {

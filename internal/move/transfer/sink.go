@@ -84,7 +84,7 @@ func (s *sink) selectDB(db int) error {
 	if db == s.db {
 		return nil
 	}
-	if err := s.group.checkDB(db); err != nil {
+	if err := s.group.CheckDB(db); err != nil {
 		return err
 	}
 	s.db = db

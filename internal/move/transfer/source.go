@@ -143,7 +143,7 @@ func (s *Source) Fits(into Group) error {
 				return fmt.Errorf("%s is a node of group %q itself", server.Addr, into.Name)
 			}
 		}
-		if err := into.checkDB(server.LastDB); err != nil {
+		if err := into.CheckDB(server.LastDB); err != nil {
 			return err
 		}
 	}

@@ -21,6 +21,10 @@ const (
 	cutStream control.Stream = "backup-2"
 	// loadStream is a conduit, with the messages below among its commands.
 	loadStream control.Stream = "load-1"
+	// liveStream is a conduit into a node that clients are using. It has loadMark, loadCheck and plain writes.
+	liveStream control.Stream = "load-live-1"
+	// partStream takes a line of JSON, a partRequest, and gives lines of partReply.
+	partStream control.Stream = "part-1"
 )
 
 const (
@@ -31,6 +35,8 @@ const (
 	loadLibrary = "LOAD.LIBRARY"
 	// loadMark is acknowledged once the in-sync set has all before it.
 	loadMark = "LOAD.MARK"
+	// loadCheck has no answer. It ends the stream unless a staged key has had all its pieces: see staging.go.
+	loadCheck = "LOAD.CHECK"
 
 	// patience is how long the other end of a transfer may be silent.
 	patience        = time.Minute
@@ -52,8 +58,8 @@ type Group struct {
 	Databases int
 }
 
-// checkDB returns an error unless every master has a database.
-func (g Group) checkDB(db int) error {
+// CheckDB returns an error unless every master has a database.
+func (g Group) CheckDB(db int) error {
 	switch {
 	case g.Cluster && db >= max(g.Databases, 1):
 		return fmt.Errorf("the data uses database %d, and a master of group %q has only %d\nRestart its nodes with cluster-databases %d or more",

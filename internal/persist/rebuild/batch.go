@@ -21,17 +21,20 @@ type Batcher struct {
 }
 
 // Add encodes a key of a snapshot, now or by the next Flush.
-func (b *Batcher) Add(v *keyspace.Value) error {
-	if v.Kind() != keyspace.String || v.Chunks() != nil || v.Deadline() != 0 {
-		return b.Encode(v.Key(), v.Deadline(), v)
+func (b *Batcher) Add(v *keyspace.Value) error { return b.AddAs(v.Key(), v.Deadline(), v) }
+
+// AddAs is Add for a value that has no key of its own.
+func (b *Batcher) AddAs(key []byte, deadline int64, v *keyspace.Value) error {
+	if v.Kind() != keyspace.String || v.Chunks() != nil || deadline != 0 {
+		return b.Encode(key, deadline, v)
 	}
-	if slot := slots.Of(v.Key()); slot != b.slot || b.keys == keysPerBatch || len(b.pairs.Buffer) >= recipe.PieceBytes {
+	if slot := slots.Of(key); slot != b.slot || b.keys == keysPerBatch || len(b.pairs.Buffer) >= recipe.PieceBytes {
 		if err := b.Flush(); err != nil {
 			return err
 		}
 		b.slot = slot
 	}
-	b.pairs.Bulk(v.Key())
+	b.pairs.Bulk(key)
 	b.pairs.Bulk(str.Bytes(v))
 	b.keys++
 	return nil

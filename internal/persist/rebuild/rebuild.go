@@ -35,6 +35,13 @@ func (e *Encoder) Encode(key []byte, deadline int64, v *keyspace.Value) error {
 	return e.recipe.Err()
 }
 
+// EncodeWhole is Encode in one command, however large the value is.
+func (e *Encoder) EncodeWhole(key []byte, deadline int64, v *keyspace.Value) error {
+	e.recipe.Start(key, e.Emit)
+	e.restore(v, deadline)
+	return e.recipe.Err()
+}
+
 func (e *Encoder) inPieces(v *keyspace.Value, deadline int64) {
 	e.recipe.Words("DEL")
 	types.Of(v).Rebuild(&e.recipe, v)
