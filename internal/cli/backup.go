@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/holdfast-kv/holdfast/internal/base/topology"
-	"github.com/holdfast-kv/holdfast/internal/move/transfer"
+	"github.com/holdfast-kv/holdfast/internal/move/backup"
 )
 
 func newBackup(std streams) *cobra.Command {
@@ -21,7 +21,7 @@ func newBackup(std streams) *cobra.Command {
 	}
 	return viewCommand(std, command, func(ctx context.Context, v *view) error {
 		dir := v.args[0]
-		if err := transfer.CheckEmpty(dir); err != nil {
+		if err := backup.CheckEmpty(dir); err != nil {
 			return err
 		}
 		group, keys, err := v.steady(ctx)
@@ -31,17 +31,14 @@ func newBackup(std streams) *cobra.Command {
 		if !v.asJSON {
 			v.printf("Saving %s, with about %s.\n", plural(len(group.Shards), "shard"), plural(int(keys), "key"))
 		}
-		backup, err := group.BackUp(ctx, dir, func() (*topology.Group, error) {
-			status, err := v.known(ctx)
-			return status.Group, err
-		})
+		saved, err := backup.Group{Group: group}.BackUp(ctx, dir, func() (*topology.Group, error) { return v.latest(ctx) })
 		if err != nil {
 			return fmt.Errorf("no backup was made: %w", err)
 		}
 		if v.asJSON {
-			return v.printJSON(backup)
+			return v.printJSON(saved)
 		}
-		v.printf("Saved %s in %s.\n", plural(int(backup.Keys()), "key"), dir)
+		v.printf("Saved %s in %s.\n", plural(int(saved.Keys()), "key"), dir)
 		return nil
 	})
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/holdfast-kv/holdfast/internal/move/backup"
 	"github.com/holdfast-kv/holdfast/internal/move/transfer"
 )
 
@@ -99,11 +100,11 @@ func (r *restoreRun) openSource(context.Context) (restoreSource, error) {
 	if len(r.args) > 1 {
 		return restoreSource{}, usagef("name one backup")
 	}
-	backup, err := transfer.OpenBackup(r.args[0])
+	saved, err := backup.Open(r.args[0])
 	if err != nil {
 		return restoreSource{}, err
 	}
-	return restoreSource{backup, fmt.Sprintf("group %q, saved at %s", backup.Group, backup.Created.Format(time.RFC3339))}, nil
+	return restoreSource{saved, fmt.Sprintf("group %q, saved at %s", saved.Group, saved.Created.Format(time.RFC3339))}, nil
 }
 
 // prepare verifies the source, states the plan, and refuses what would not fit.

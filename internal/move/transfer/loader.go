@@ -46,7 +46,7 @@ func (n Node) load(ctx context.Context, conn net.Conn) error {
 func (l *loader) take(ctx context.Context, command resp.Command) (err error) {
 	switch args := command.Args; {
 	case string(args[0]) == loadBegin && len(args) == 3:
-		err = errors.Join(l.begin(args[1], args[2]), l.awaitServing(ctx))
+		err = errors.Join(l.begin(args[1], args[2]), l.AwaitServing(ctx))
 	case string(args[0]) == loadLibrary && len(args) == 2:
 		l.picked = append(l.picked, resp.Command{Args: [][]byte{[]byte("FUNCTION"), []byte("LOAD"), []byte("REPLACE"), args[1]}})
 		err = l.apply(ctx)
@@ -69,7 +69,7 @@ func (l *loader) apply(ctx context.Context) error {
 	if len(l.picked) == 0 {
 		return nil
 	}
-	if err := l.awaitServing(ctx); err != nil {
+	if err := l.AwaitServing(ctx); err != nil {
 		return err
 	}
 	err := l.applier.Apply(l.picked)

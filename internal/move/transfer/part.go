@@ -73,7 +73,7 @@ func (g Group) deleteAll(ctx context.Context, of Selection) error {
 }
 
 func (g Group) askPart(ctx context.Context, shard topology.Shard, request partRequest) (Holding, error) {
-	conn, err := g.dial(ctx, shard, partStream)
+	conn, err := g.Dial(ctx, shard, partStream)
 	if err != nil {
 		return Holding{}, targetError{err}
 	}

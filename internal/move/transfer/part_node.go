@@ -46,7 +46,7 @@ func (n Node) newLiveLoader() *liveLoader {
 func (l *liveLoader) apply(ctx context.Context, commands ...resp.Command) error {
 	if len(commands) == 0 {
 		return nil
-	} else if err := l.awaitServing(ctx); err != nil {
+	} else if err := l.AwaitServing(ctx); err != nil {
 		return err
 	} else if err := l.applier.Apply(commands); err != nil {
 		return err
@@ -118,7 +118,7 @@ func (n Node) servePart(ctx context.Context, conn net.Conn) {
 }
 
 func (l *liveLoader) visitPart(ctx context.Context, request *partRequest) (holding Holding, err error) {
-	if err := l.awaitServing(ctx); err != nil {
+	if err := l.AwaitServing(ctx); err != nil {
 		return holding, err
 	}
 	term := l.Engine.State()

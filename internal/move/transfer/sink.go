@@ -29,7 +29,7 @@ type sink struct {
 func (g Group) openSink(ctx context.Context, theirs slots.Set) (*sink, error) {
 	s := &sink{group: g, theirs: theirs}
 	for i, shard := range g.Shards {
-		conn, err := g.dial(ctx, shard, loadStream)
+		conn, err := g.Dial(ctx, shard, loadStream)
 		if err != nil {
 			return s, err
 		}
@@ -97,7 +97,7 @@ func (s *sink) selectDB(db int) error {
 func (s *sink) copySnapshot(r *bufio.Reader, now int64, copied *atomic.Int64) (rdb.Extras, error) {
 	var master int
 	encoder := rebuild.Encoder{Emit: func(command []byte) error { return s.masters[master].Send(command) }}
-	return eachKey(r, s.theirs, now, func(key rdb.Key, slot slots.Slot) error {
+	return EachKey(r, s.theirs, now, func(key rdb.Key, slot slots.Slot) error {
 		if err := s.selectDB(key.DB); err != nil {
 			return err
 		}
@@ -107,9 +107,9 @@ func (s *sink) copySnapshot(r *bufio.Reader, now int64, copied *atomic.Int64) (r
 	})
 }
 
-// eachKey reads a snapshot, and visits its keys in some slots. It may hold others, which its
+// EachKey reads a snapshot, and visits its keys in some slots. It may hold others, which its
 // server was importing or had given away.
-func eachKey(r *bufio.Reader, set slots.Set, now int64, visit func(rdb.Key, slots.Slot) error) (rdb.Extras, error) {
+func EachKey(r *bufio.Reader, set slots.Set, now int64, visit func(rdb.Key, slots.Slot) error) (rdb.Extras, error) {
 	scratch := keyspace.New(1, false)
 	defer scratch.Close()
 	options := rdb.Options{Encoding: &config.Default[config.Node]().Encoding, Now: now}

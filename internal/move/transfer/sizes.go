@@ -65,7 +65,7 @@ func (s *Source) measure(ctx context.Context, server Server, sizes *Sizes) error
 	if err != nil {
 		return err
 	}
-	_, err = eachKey(snapshot, server.Slots, time.Now().UnixMilli(), func(key rdb.Key, slot slots.Slot) error {
+	_, err = EachKey(snapshot, server.Slots, time.Now().UnixMilli(), func(key rdb.Key, slot slots.Slot) error {
 		sizes[slot] += key.Bytes()
 		return nil
 	})

@@ -32,7 +32,7 @@ func TestTheEstimateOfMemoryIsCloseAndNotTooLow(t *testing.T) {
 			t.Fatal(err)
 		}
 		var estimate int64
-		_, err = eachKey(bufio.NewReader(&file), allSlots(), 0, func(key rdb.Key, _ slots.Slot) error {
+		_, err = EachKey(bufio.NewReader(&file), allSlots(), 0, func(key rdb.Key, _ slots.Slot) error {
 			estimate += key.Bytes()
 			return nil
 		})

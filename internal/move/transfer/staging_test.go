@@ -29,7 +29,7 @@ func TestAStagedValueThatLacksAPieceNeverReplacesItsKey(t *testing.T) {
 		t.Fatal(err)
 	}
 	var commands [][]byte
-	if _, err := eachKey(bufio.NewReader(&file), allSlots(), 0, func(key rdb.Key, _ slots.Slot) error {
+	if _, err := EachKey(bufio.NewReader(&file), allSlots(), 0, func(key rdb.Key, _ slots.Slot) error {
 		return stage(func(command []byte) error { commands = append(commands, bytes.Clone(command)); return nil }, "run", 0, key)
 	}); err != nil {
 		t.Fatal(err)

@@ -1,4 +1,4 @@
-// Package transfer takes data out of a group and puts data into one: backups, restores
+// Package transfer puts data into a group: restores
 // and imports from other servers. It holds both ends, the CLI's and the node's, which
 // speak over the control port. It never changes a topology.
 package transfer
@@ -15,10 +15,6 @@ import (
 )
 
 const (
-	// backupStream gives a line of JSON, a backupHeader, and then a snapshot.
-	backupStream control.Stream = "backup-1"
-	// cutStream gives the same once the steps of a cut are done, which cut.go describes. It needs LevelSessions.
-	cutStream control.Stream = "backup-2"
 	// loadStream is a conduit, with the messages below among its commands.
 	loadStream control.Stream = "load-1"
 	// liveStream is a conduit into a node that clients are using. It has loadMark, loadCheck and plain writes.
@@ -42,11 +38,6 @@ const (
 	patience        = time.Minute
 	readBufferBytes = 256 << 10
 )
-
-type backupHeader struct {
-	Slots slots.Set `json:"slots"`
-	Error string    `json:"error,omitempty"`
-}
 
 func allSlots() slots.Set { return slots.SetOf(slots.Range{Last: slots.Count - 1}) }
 
@@ -88,7 +79,8 @@ func (g Group) Steady() error {
 	return nil
 }
 
-func (g Group) dial(ctx context.Context, shard topology.Shard, stream control.Stream) (net.Conn, error) {
+// Dial opens a stream to a shard's master.
+func (g Group) Dial(ctx context.Context, shard topology.Shard, stream control.Stream) (net.Conn, error) {
 	master := g.Node(shard.Master.Node)
 	conn, err := g.Dialer.Dial(ctx, master.ControlAddr(), string(master.ID), stream)
 	if err != nil {
@@ -96,6 +88,9 @@ func (g Group) dial(ctx context.Context, shard topology.Shard, stream control.St
 	}
 	return conn, nil
 }
+
+// Timed returns a connection on which a read fails after readLimit, and a write after a minute.
+func Timed(conn net.Conn, readLimit time.Duration) net.Conn { return &timedConn{conn, readLimit} }
 
 // A timedConn fails a read after readLimit, and a write after patience.
 type timedConn struct {

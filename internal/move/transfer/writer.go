@@ -91,7 +91,7 @@ func (w *writer) connect(slot slots.Slot) error {
 	} else if w.restore.Live {
 		stream = liveStream
 	}
-	conn, err := w.group.dial(w.ctx, *shard, stream)
+	conn, err := w.group.Dial(w.ctx, *shard, stream)
 	if err != nil {
 		return targetError{err}
 	}

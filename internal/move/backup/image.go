@@ -1,4 +1,4 @@
-package transfer
+package backup
 
 import (
 	"bufio"
@@ -14,11 +14,12 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/holdfast-kv/holdfast/internal/move/transfer"
 	"github.com/holdfast-kv/holdfast/slots"
 )
 
-// OpenBackup reads a backup's manifest.
-func OpenBackup(dir string) (*Backup, error) {
+// Open reads a backup's manifest.
+func Open(dir string) (*Backup, error) {
 	path := filepath.Join(dir, manifestName)
 	text, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -44,8 +45,8 @@ func OpenBackup(dir string) (*Backup, error) {
 }
 
 // Verify reads every file.
-func (b *Backup) Verify(ctx context.Context) (Facts, error) {
-	sizes, lastDBs := new(Sizes), make([]int, len(b.Parts))
+func (b *Backup) Verify(ctx context.Context) (transfer.Facts, error) {
+	sizes, lastDBs := new(transfer.Sizes), make([]int, len(b.Parts))
 	verifying, ctx := errgroup.WithContext(ctx)
 	verifying.SetLimit(runtime.GOMAXPROCS(0))
 	for i, part := range b.Parts {
@@ -58,7 +59,7 @@ func (b *Backup) Verify(ctx context.Context) (Facts, error) {
 		})
 	}
 	err := verifying.Wait()
-	facts := Facts{Keys: b.Keys(), LastDB: slices.Max(lastDBs)}
+	facts := transfer.Facts{Keys: b.Keys(), LastDB: slices.Max(lastDBs)}
 	for _, bytes := range sizes {
 		facts.MostBytes += bytes
 	}
@@ -66,7 +67,7 @@ func (b *Backup) Verify(ctx context.Context) (Facts, error) {
 }
 
 // Read takes each file as a piece.
-func (b *Backup) Read(ctx context.Context, open func(context.Context, slots.Set) (Taker, error)) ([][]byte, error) {
+func (b *Backup) Read(ctx context.Context, open func(context.Context, slots.Set) (transfer.Taker, error)) ([][]byte, error) {
 	found := make([][][]byte, len(b.Parts))
 	reading, ctx := errgroup.WithContext(ctx)
 	reading.SetLimit(runtime.GOMAXPROCS(0) + 1)
@@ -78,7 +79,7 @@ func (b *Backup) Read(ctx context.Context, open func(context.Context, slots.Set)
 			}
 			defer taker.Close()
 			return b.read(part, func(r *bufio.Reader) error {
-				extras, err := eachKey(r, part.Slots, 0, taker.Take)
+				extras, err := transfer.EachKey(r, part.Slots, 0, taker.Take)
 				if found[i] = extras.Functions; err != nil {
 					return err
 				}

@@ -1,4 +1,4 @@
-package transfer
+package backup
 
 import (
 	"cmp"
@@ -63,7 +63,7 @@ func (g Group) cutPatiently(ctx context.Context, latest func() (*topology.Group,
 		} else if !slices.EqualFunc(g.Shards, now.Shards, sameSlots) {
 			return nil, errSlotsChanged
 		}
-		g.Group = now
+		g.Group.Group = now
 	}
 }
 

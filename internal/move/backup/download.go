@@ -1,4 +1,4 @@
-package transfer
+package backup
 
 import (
 	"bufio"
@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/base/topology"
+	"github.com/holdfast-kv/holdfast/internal/move/transfer"
 	"github.com/holdfast-kv/holdfast/internal/network/control"
 )
 
@@ -32,7 +33,7 @@ func newDownload(ctx context.Context, shard topology.ShardID, conn net.Conn) *do
 
 // beginDownload returns with the master's first answer. The stream closes when ctx ends.
 func (g Group) beginDownload(ctx context.Context, shard topology.Shard, stream control.Stream) (*download, error) {
-	conn, err := g.dial(ctx, shard, stream)
+	conn, err := g.Dial(ctx, shard, stream)
 	if err != nil {
 		return nil, err
 	}
@@ -63,7 +64,7 @@ func (d *download) hear() error {
 }
 
 func (d *download) saveTo(file *os.File) error {
-	if _, err := io.Copy(file, io.MultiReader(io.LimitReader(d.in, int64(d.in.Buffered())), &timedConn{d.conn, patience})); err != nil {
+	if _, err := io.Copy(file, io.MultiReader(io.LimitReader(d.in, int64(d.in.Buffered())), transfer.Timed(d.conn, patience))); err != nil {
 		return d.blame(err)
 	}
 	return file.Sync()

@@ -1,4 +1,4 @@
-package transfer
+package backup
 
 import (
 	"context"
@@ -8,6 +8,8 @@ import (
 	"io"
 	"net"
 	"sync"
+
+	"github.com/holdfast-kv/holdfast/internal/move/transfer"
 )
 
 // This file has a master's part in a cut.
@@ -20,15 +22,15 @@ var (
 // A cutter takes the steps, while another goroutine saves the snapshot.
 type cutter struct {
 	Node
-	conn *timedConn
+	conn net.Conn
 	// The snapshot closes hasTurn, waits until barred is closed, and sends its header at its point.
 	hasTurn, barred chan struct{}
 	point           chan backupHeader
 }
 
 func (n Node) sendCut(ctx context.Context, conn net.Conn) {
-	c := cutter{Node: n, conn: &timedConn{conn, turnLapse}, hasTurn: make(chan struct{}), barred: make(chan struct{}), point: make(chan backupHeader, 1)}
-	if err := n.awaitServing(ctx); err != nil {
+	c := cutter{Node: n, conn: transfer.Timed(conn, turnLapse), hasTurn: make(chan struct{}), barred: make(chan struct{}), point: make(chan backupHeader, 1)}
+	if err := n.AwaitServing(ctx); err != nil {
 		_ = c.answer(backupHeader{Error: err.Error()})
 		return
 	}

@@ -1,4 +1,6 @@
-package transfer
+// Package backup saves a group's shards as RDB files with a manifest, and reads those again. It
+// holds both ends, the CLI's and the node's, and changes nothing in a group.
+package backup
 
 import (
 	"bufio"
@@ -16,6 +18,7 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/base/disk"
 	"github.com/holdfast-kv/holdfast/internal/base/topology"
+	"github.com/holdfast-kv/holdfast/internal/move/transfer"
 	"github.com/holdfast-kv/holdfast/internal/persist/rdb"
 	"github.com/holdfast-kv/holdfast/slots"
 )
@@ -54,6 +57,9 @@ func (b *Backup) Keys() (keys int64) {
 	return keys
 }
 
+// A Group is one that is to be saved.
+type Group struct{ transfer.Group }
+
 // CheckEmpty returns an error unless a backup can go in dir.
 func CheckEmpty(dir string) error {
 	entries, err := os.ReadDir(dir)
@@ -91,7 +97,7 @@ func (g Group) BackUp(ctx context.Context, dir string, latest func() (*topology.
 	}
 	saving, ctx := errgroup.WithContext(ctx)
 	var cut map[topology.ShardID]*download
-	if needsCut(g.Group) {
+	if needsCut(g.Group.Group) {
 		if cut, err = g.cutPatiently(ctx, latest); err != nil {
 			return nil, err
 		}
@@ -107,7 +113,7 @@ func (g Group) BackUp(ctx context.Context, dir string, latest func() (*topology.
 			defer from.close()
 			if err = from.saveTo(created[i]); err == nil {
 				part.Slots = from.header.Slots
-				part.Keys, _, err = b.inspect(ctx, *part, new(Sizes))
+				part.Keys, _, err = b.inspect(ctx, *part, new(transfer.Sizes))
 			}
 			return err
 		})
@@ -120,7 +126,7 @@ func (g Group) BackUp(ctx context.Context, dir string, latest func() (*topology.
 		return nil, err
 	}
 	// A key that moved between two snapshots is in neither.
-	if !b.coversEachSlotOnce() || (Group{Group: after}).Steady() != nil || !slices.EqualFunc(g.Shards, after.Shards, sameSlots) {
+	if !b.coversEachSlotOnce() || (transfer.Group{Group: after}).Steady() != nil || !slices.EqualFunc(g.Shards, after.Shards, sameSlots) {
 		return nil, errSlotsChanged
 	}
 	if cut == nil && needsCut(after) {
@@ -163,10 +169,10 @@ func (b *Backup) read(part Part, use func(*bufio.Reader) error) error {
 
 // inspect reads a whole part, and returns how many keys it has and its highest database.
 // It adds those that have not expired to sizes.
-func (b *Backup) inspect(ctx context.Context, part Part, sizes *Sizes) (keys int64, lastDB int, err error) {
+func (b *Backup) inspect(ctx context.Context, part Part, sizes *transfer.Sizes) (keys int64, lastDB int, err error) {
 	now := time.Now().UnixMilli()
 	err = b.read(part, func(r *bufio.Reader) error {
-		_, err := eachKey(r, part.Slots, 0, func(key rdb.Key, slot slots.Slot) error {
+		_, err := transfer.EachKey(r, part.Slots, 0, func(key rdb.Key, slot slots.Slot) error {
 			if key.Deadline == 0 || key.Deadline > now {
 				sizes[slot] += key.Bytes()
 			}

@@ -1,4 +1,4 @@
-package transfer
+package backup
 
 import (
 	"bufio"
@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/holdfast-kv/holdfast/internal/move/transfer"
 	"github.com/holdfast-kv/holdfast/internal/persist/rdb"
 	"github.com/holdfast-kv/holdfast/internal/testing/nodetest"
 	"github.com/holdfast-kv/holdfast/internal/types/str"
@@ -16,7 +17,7 @@ import (
 )
 
 func nodeOf(server *nodetest.Node) Node {
-	return Node{Engine: server.Engine, Save: func(ctx context.Context, w io.Writer, ready func() error, atPoint func()) error {
+	return Node{Node: transfer.Node{Engine: server.Engine}, Save: func(ctx context.Context, w io.Writer, ready func() error, atPoint func()) error {
 		snapshot, err := server.Engine.Data.SnapshotWhen(ctx, nil, ready, atPoint)
 		if err != nil {
 			return err
@@ -51,7 +52,7 @@ func TestABackupThatIsNotBeingReadHoldsUpNoWriterAndStaysWhole(t *testing.T) {
 
 	writeAll("b")
 	old := 0
-	_, err := eachKey(in, allSlots(), 0, func(key rdb.Key, _ slots.Slot) error {
+	_, err := transfer.EachKey(in, allSlots(), 0, func(key rdb.Key, _ slots.Slot) error {
 		if string(str.Bytes(key.Value)) == strings.Repeat("a", valueBytes) {
 			old++
 		}
