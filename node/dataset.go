@@ -107,6 +107,7 @@ func (d *dataSet) saveWhen(ctx context.Context, w io.Writer, ready func() error,
 		if !abridged.Omits.Keys {
 			d.saveReceipts(&extras)
 			d.saveTokens(&extras)
+			d.saveBookmarks(&extras)
 		}
 		from := origin{Point: atPoint()}
 		if run := d.finalOf.Load(); run != nil {
@@ -160,7 +161,7 @@ func (d *dataSet) load(r io.Reader) (origin, error) {
 	return originOf(extras.Aux), nil
 }
 
-// prepare checks what a snapshot has beside its keys, and returns what adopts its scripts and receipts.
+// prepare checks what a snapshot has beside its keys, and returns what adopts its scripts, receipts and bookmarks.
 func (d *dataSet) prepare(extras rdb.Extras) (adopt func(), err error) {
 	if err := d.checkDB(originOf(extras.Aux).DB); err != nil {
 		return nil, err
@@ -169,10 +170,15 @@ func (d *dataSet) prepare(extras rdb.Extras) (adopt func(), err error) {
 	if err != nil {
 		return nil, err
 	}
+	adoptBookmarks, err := d.restoreBookmarks(extras)
+	if err != nil {
+		return nil, err
+	}
 	adoptScripts, err := d.scripts.Restore(extras)
 	return func() {
 		adoptScripts()
 		adoptReceipts()
+		adoptBookmarks()
 	}, err
 }
 

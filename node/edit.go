@@ -9,6 +9,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/protocol/message"
 	"github.com/holdfast-kv/holdfast/internal/protocol/role"
 	"github.com/holdfast-kv/holdfast/internal/protocol/session"
+	"github.com/holdfast-kv/holdfast/internal/store/bookmarks"
 	"github.com/holdfast-kv/holdfast/internal/store/tokens"
 	"github.com/holdfast-kv/holdfast/replication"
 )
@@ -55,6 +56,7 @@ func (a *agent) wipe() {
 		a.engine.Adopt(a.engine.Data.Blank(), func() {
 			a.engine.Receipts.Adopt(new(session.Ledger))
 			a.engine.Tokens.Adopt(new(tokens.Store))
+			a.engine.Bookmarks.Adopt(new(bookmarks.Store))
 		})
 		a.replicator.Restore(replication.Point{ID: topology.NewID[string]()})
 	}

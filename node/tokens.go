@@ -5,6 +5,7 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/persist/rdb"
 	"github.com/holdfast-kv/holdfast/internal/process/metrics"
+	"github.com/holdfast-kv/holdfast/internal/store/bookmarks"
 	"github.com/holdfast-kv/holdfast/internal/store/tokens"
 )
 
@@ -36,6 +37,9 @@ func (d *dataSet) loadTokens(options *rdb.Options) *tokens.Store {
 func (d *dataSet) applyMemo(memo []byte) error {
 	if tokens.IsRecord(memo) {
 		return d.engine.ReplayToken(&d.engine.Tokens, memo)
+	}
+	if bookmarks.IsRecord(memo) {
+		return d.engine.Bookmarks.Apply(memo)
 	}
 	return d.engine.Receipts.Apply(memo)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/base/topology"
 	"github.com/holdfast-kv/holdfast/internal/engine/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/move/backup"
+	"github.com/holdfast-kv/holdfast/internal/move/replay"
 	"github.com/holdfast-kv/holdfast/internal/move/reshard"
 	"github.com/holdfast-kv/holdfast/internal/move/transfer"
 	"github.com/holdfast-kv/holdfast/internal/network/control"
@@ -93,6 +94,7 @@ func (a *agent) serveTransfers() {
 	loads := transfer.Node{Engine: a.engine, AwaitInSync: a.replicator.AwaitInSync}
 	loads.Handle(a.listener)
 	backup.Node{Node: loads, Save: save}.Handle(a.listener)
+	(&replay.Node{Engine: a.engine, AwaitInSync: a.replicator.AwaitInSync}).Handle(a.listener)
 }
 
 // transit describes the slots that are on the move, for a node that has a shard in a cluster.

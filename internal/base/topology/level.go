@@ -16,6 +16,8 @@ const (
 	LevelSessions = LevelContacts
 	// LevelConversion lets a single shard become a cluster. It came with the same release too.
 	LevelConversion = LevelContacts
+	// LevelBookmarks adds the bookmarks of imports and standbys. It came with the same release too.
+	LevelBookmarks = LevelContacts
 	// SupportedLevel is the highest that this release understands.
 	SupportedLevel = LevelContacts
 )

@@ -53,6 +53,9 @@ func (c *Call) touched(name []byte, expired bool) {
 	if c.settings.Eviction.Policy.Order == config.LeastRecentlyModified && !c.expiring {
 		c.stampChange(name)
 	}
+	if e.Bookmarks.AnyUnshared() && !expired {
+		c.shareBookmarks()
+	}
 	if e.Watches.concern(slot) {
 		e.Watches.touched(slot, c.DB(), name, expired)
 	}

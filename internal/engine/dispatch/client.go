@@ -55,6 +55,8 @@ type Client struct {
 	misdirected bool
 	// failure is the first error in what a master sent, inside a transaction too.
 	failure error
+	// bookmarked says that a fromLoader is a Replayer.
+	bookmarked bool
 	// importedAttempt goes with fromReshard.
 	importedAttempt uint64
 	// asking counts down the commands for which ASKING holds, itself included.

@@ -75,7 +75,7 @@ func (e *Engine) maySwap(state *State) bool {
 // CheckSwap returns why the command may not exchange databases, if it may not. In a cluster only a proxy can do so on all shards at once.
 func (c *Call) CheckSwap() error {
 	switch {
-	case !c.settings.ClusterEnabled, c.Inherited(), c.inShare && c.script == nil:
+	case !c.settings.ClusterEnabled, c.Inherited(), c.client.bookmarked, c.inShare && c.script == nil:
 		return nil
 	case !c.Proxied():
 		return resp.Error("ERR SWAPDB is not allowed in cluster mode")
@@ -102,6 +102,7 @@ func (c *Call) SwapDatabases(a, b int) {
 // replaced tells all who depend on keys of these databases that any may have changed.
 func (c *Call) replaced(first, last int) {
 	c.changedAll = true
+	c.spoilBookmarks()
 	c.engine.countFlush()
 	c.engine.Tracker.touchedAll(&c.invalidations)
 	data := c.engine.Data

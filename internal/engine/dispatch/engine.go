@@ -17,6 +17,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/network/pubsub"
 	"github.com/holdfast-kv/holdfast/internal/network/server"
 	"github.com/holdfast-kv/holdfast/internal/protocol/session"
+	"github.com/holdfast-kv/holdfast/internal/store/bookmarks"
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/store/tokens"
 	"github.com/holdfast-kv/holdfast/internal/writelog/log"
@@ -48,6 +49,8 @@ type Engine struct {
 	// Tokens are those of HOLDFAST ONCE, and change in the same way.
 	Tokens      tokens.Store
 	TokenCounts TokenCounts
+	// Bookmarks say how far imports and standbys have come, and change in the same way.
+	Bookmarks bookmarks.Store
 
 	// Table and Hooks are filled in before Start. So is Converted, in a cluster that was a single shard.
 	Table     Table
@@ -141,6 +144,7 @@ func New(settings *config.Live[config.Node], writeLog *log.Log, logger *slog.Log
 	e.SetState(State{})
 	e.Meters.follow(settings)
 	e.Expiry.followImportMode(settings)
+	e.Bookmarks.Holds = &e.Expiry.loaders
 	e.evictor.client = e.newClient(fromEngine, 0, nil)
 	e.keepMemory()
 	return e
@@ -160,6 +164,7 @@ func (e *Engine) Start() {
 	e.every(ctx, tickInterval, e.keepMemory)
 	e.every(ctx, time.Second, e.Data.Heap().Trim)
 	e.every(ctx, time.Second, e.sweepTokens)
+	e.every(ctx, time.Second, e.lapseBookmarks)
 }
 
 func (e *Engine) every(ctx context.Context, interval time.Duration, work func()) {

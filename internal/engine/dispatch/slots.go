@@ -38,6 +38,7 @@ func (c *AdminCall) FlushSlot(slot slots.Slot) <-chan struct{} {
 		c.reportFlush(fmt.Sprintf("CLUSTER FLUSHSLOT deleted %d keys of slot %d", keys, slot))
 	}
 	c.changedAll = true
+	c.spoilBookmarks()
 	return c.dropSlots(0, c.Databases()-1, new(slots.SetOf(slots.Range{First: slot, Last: slot})))
 }
 

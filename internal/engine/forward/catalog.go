@@ -2,17 +2,14 @@ package forward
 
 import (
 	"iter"
-	"log/slog"
 	"slices"
 
-	"github.com/holdfast-kv/holdfast/internal/base/config"
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
 	"github.com/holdfast-kv/holdfast/internal/engine/admin"
 	"github.com/holdfast-kv/holdfast/internal/engine/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/engine/merge"
 	"github.com/holdfast-kv/holdfast/internal/engine/span"
 	"github.com/holdfast-kv/holdfast/internal/protocol/session"
-	"github.com/holdfast-kv/holdfast/internal/writelog/log"
 )
 
 // A catalog is the nodes' table of commands, and what follows from it for a proxy. It never changes.
@@ -49,20 +46,9 @@ func (k kind) once() kind {
 // unknownKind goes to any master, which refuses it unless it is of a later release.
 var unknownKind = kind{Command: session.Command{Writes: true}}
 
-// newEngine returns one with all commands, that never starts.
-func newEngine(databases int) *dispatch.Engine {
-	settings := config.Default[config.Node]()
-	settings.Databases, settings.AppendOnly, settings.DisableHugePages, settings.NotifyKeyspaceEvents = databases, false, true, ^config.Events(0)
-	engine := dispatch.New(config.NewLive(settings), log.New(1), slog.New(slog.DiscardHandler))
-	if err := admin.Install(engine, admin.Roles{}.Extend(admin.Node{})); err != nil {
-		panic("forward: the default settings are refused: " + err.Error())
-	}
-	return engine
-}
-
 // newCatalog takes the rename-command lines that a node has accepted, and the number of its databases.
 func newCatalog(renames [][]string, databases int) *catalog {
-	engine := newEngine(databases)
+	engine := admin.NewBareEngine(databases)
 	defer engine.Close()
 	c := &catalog{renames: renames, databases: databases, engine: engine, table: &engine.Table}
 	// It fails if the node, being of a later release, renames a command that this one lacks. The lines after that one then go to any master.

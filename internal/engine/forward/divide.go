@@ -1,6 +1,7 @@
 package forward
 
 import (
+	"github.com/holdfast-kv/holdfast/internal/engine/admin"
 	"github.com/holdfast-kv/holdfast/internal/engine/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/engine/span"
 	"github.com/holdfast-kv/holdfast/internal/protocol/session"
@@ -39,7 +40,7 @@ func (f *Forwarder) evaluate(plan *span.Plan) {
 	defer func() { f.scratches <- free }()
 	if databases := f.catalog.Load().databases; free.databases != databases {
 		free.close()
-		free = scratch{dispatch.NewScratch(newEngine(databases)), databases}
+		free = scratch{dispatch.NewScratch(admin.NewBareEngine(databases)), databases}
 	}
 	plan.Evaluate(free.Scratch)
 }
