@@ -30,13 +30,7 @@ func TestNoBackupHoldsHalfATransaction(t *testing.T) {
 // backUpAmidTransfers is a story. It takes two backups at a time, which must not wait for each other for ever.
 func backUpAmidTransfers(t *testing.T, program string) error {
 	g := harness.Start(t, harness.Options{Shards: 3, Proxies: 1, NodeProgram: program})
-	client := redis.NewClient(&redis.Options{Addr: g.Proxies[0].Addr(), MaxRetries: -1, ReadTimeout: time.Minute})
-	defer client.Close()
-	var accounts []string
-	for n := range backedUpAccounts {
-		accounts = append(accounts, fmt.Sprint("account-", n))
-		client.Set(t.Context(), accounts[n], 0, 0)
-	}
+	client, accounts := openAccounts(t, g)
 	stop := transferAmong(t, client, accounts)
 	defer stop()
 	dirs := make([]string, backupsAmidTransfers)
@@ -51,23 +45,43 @@ func backUpAmidTransfers(t *testing.T, program string) error {
 	seen := map[string]bool{}
 	for _, dir := range dirs {
 		g.MustCLI("restore", dir, "--merge", "--yes")
-		balances, err := client.MGet(t.Context(), accounts...).Result()
-		sum := 0
-		for _, balance := range balances {
-			amount, _ := strconv.Atoi(fmt.Sprint(balance))
-			sum += amount
-		}
+		balances, err := balanced(t, client, accounts)
 		if err != nil {
-			t.Fatal(err)
-		} else if sum != 0 {
-			return fmt.Errorf("the balances of a backup add up to %d: %v", sum, balances)
+			return err
 		}
-		seen[fmt.Sprint(balances)] = true
+		seen[balances] = true
 	}
 	if len(seen) < len(dirs)/2 {
 		t.Errorf("only %d of %d backups differ, so transfers did not go on", len(seen), len(dirs))
 	}
 	return nil
+}
+
+func openAccounts(t *testing.T, g *harness.Group) (client *redis.Client, accounts []string) {
+	client = redis.NewClient(&redis.Options{Addr: g.Proxies[0].Addr(), MaxRetries: -1, ReadTimeout: time.Minute})
+	t.Cleanup(func() { client.Close() })
+	for n := range backedUpAccounts {
+		accounts = append(accounts, fmt.Sprint("account-", n))
+		client.Set(t.Context(), accounts[n], 0, 0)
+	}
+	return client, accounts
+}
+
+// balanced returns the balances, and an error unless they add up to nothing.
+func balanced(t *testing.T, client *redis.Client, accounts []string) (string, error) {
+	balances, err := client.MGet(t.Context(), accounts...).Result()
+	if err != nil {
+		t.Fatal(err)
+	}
+	sum := 0
+	for _, balance := range balances {
+		amount, _ := strconv.Atoi(fmt.Sprint(balance))
+		sum += amount
+	}
+	if sum != 0 {
+		return "", fmt.Errorf("the balances of a backup add up to %d: %v", sum, balances)
+	}
+	return fmt.Sprint(balances), nil
 }
 
 // transferAmong has clients pay from one account to two others, and allows them no error.

@@ -132,7 +132,7 @@ func (o outsider) cannotJoin() {
 
 func (o outsider) cannotReplicate() {
 	master := o.group.Master(1)
-	o.cannotOpen(master, "replication", "heartbeat", "migrate-1", "backup-1", "backup-2", "load-1")
+	o.cannotOpen(master, "replication", "heartbeat", "migrate-1", "backup-1", "backup-2", "backup-any-1", "load-1", "load-live-1", "part-1")
 	args := append([]string{"--replicaof"}, strings.Split(master.Addr(), ":")...)
 	if o.group.Security.Encrypted {
 		args = append(args, "--tls-replication", "yes")

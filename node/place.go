@@ -41,6 +41,7 @@ func (p *place) state(status replication.Status, diskFailure error) dispatch.Sta
 	case p.Duty == role.Leading:
 		state.Role, state.Gate, state.Lease, state.Paused = dispatch.Master, p.gate, p.lease, p.Paused
 		state.Async = p.Shard.CommitMode == topology.Async
+		state.Group = p.Group
 		if state.Epoch, state.HasReplicas = p.Shard.Epoch, len(p.Shard.Replicas) > 0; p.routes != nil {
 			state.Owned = &p.routes.own
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/base/config"
 	"github.com/holdfast-kv/holdfast/internal/base/disk"
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
+	"github.com/holdfast-kv/holdfast/internal/move/backup"
 	"github.com/holdfast-kv/holdfast/internal/persist/aof"
 	"github.com/holdfast-kv/holdfast/internal/persist/rdb"
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
@@ -28,15 +29,21 @@ func newCheckFile(std streams) *cobra.Command {
 	var r repair
 	command := &cobra.Command{
 		Use:   "check-file PATH",
-		Short: "Verify a snapshot or an append-only file",
+		Short: "Verify a snapshot, an append-only file or a backup",
 		Long: "Verify a snapshot or an append-only file, and on request cut off a damaged end or accept an edit.\n" +
 			"PATH is an RDB file, a manifest, its directory, or a single append-only file.\n" +
+			"For a backup it is the directory, its manifest.json, or s3://bucket/prefix.\n" +
 			"It loads snapshots into memory, and checks the form of commands without running them.\n" +
 			"Stop the node before you use --fix or --accept-edit.",
 		Example: "  holdfast check-file dump.rdb\n  holdfast check-file appendonlydir --fix\n  holdfast check-file appendonlydir --accept-edit",
 		Args:    cobra.ExactArgs(1),
 		RunE: interruptible(func(ctx context.Context, args []string) error {
-			return r.run(ctx, std, args[0])
+			if !backup.IsNamedBy(args[0]) {
+				return r.run(ctx, std, args[0])
+			} else if r.fix || r.acceptEdit {
+				return usagef("--fix and --accept-edit are for an append-only file, and %s is a backup", args[0])
+			}
+			return checkBackup(ctx, std, args[0])
 		}),
 	}
 	command.Flags().BoolVar(&r.fix, "fix", false, "cut an append-only file where its damage or its padding begins")

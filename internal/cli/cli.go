@@ -22,6 +22,8 @@ import (
 const (
 	exitFailed = 1
 	exitUsage  = 2
+	// exitIncomplete is for a backup that is kept, but has gaps or warnings.
+	exitIncomplete = 3
 )
 
 // streams are where a subcommand talks to its user.

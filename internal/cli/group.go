@@ -22,6 +22,8 @@ const (
 	pollInterval = 40 * time.Millisecond
 	// leaderPatience covers an election.
 	leaderPatience = 3 * time.Second
+	// nodesSuffice annotates a command that needs no sentinels if it is given --nodes.
+	nodesSuffice = "nodes-suffice"
 )
 
 // groupFlags name a group, and the way to its sentinels.
@@ -29,10 +31,15 @@ type groupFlags struct {
 	sentinels, group string
 	access           accessFlags
 	timeout          time.Duration
+	// withoutSentinels reports whether the command has another way to the group.
+	withoutSentinels func() bool
 }
 
 func (f *groupFlags) addTo(command *cobra.Command) {
 	flags := command.Flags()
+	f.withoutSentinels = func() bool {
+		return command.Annotations[nodesSuffice] != "" && flags.Lookup("nodes").Value.String() != "[]"
+	}
 	flags.StringVar(&f.sentinels, "sentinels", "", "the sentinels, as host:port,… (or set HOLDFAST_SENTINELS)")
 	flags.StringVar(&f.group, "group", topology.DefaultGroup, "the group's name")
 	f.access.addTo(command)
@@ -56,7 +63,7 @@ func (f *groupFlags) connect() (*remoteGroup, error) {
 
 func (f *groupFlags) connectWith(own credentials.Set) (*remoteGroup, error) {
 	addrs := strings.FieldsFunc(cmp.Or(f.sentinels, os.Getenv("HOLDFAST_SENTINELS")), func(r rune) bool { return r == ',' || r == ' ' })
-	if len(addrs) == 0 {
+	if len(addrs) == 0 && (f.withoutSentinels == nil || !f.withoutSentinels()) {
 		return nil, usagef("name the sentinels: --sentinels host:port,… or HOLDFAST_SENTINELS")
 	}
 	for _, addr := range addrs {
@@ -75,6 +82,11 @@ func (g *remoteGroup) anyStatus(ctx context.Context) (message.StatusReply, error
 	if err == nil {
 		return status, nil
 	}
+	return g.followerStatus(ctx, err)
+}
+
+// followerStatus returns the first that has the group, or else err.
+func (g *remoteGroup) followerStatus(ctx context.Context, err error) (status message.StatusReply, _ error) {
 	for _, addr := range g.addrs {
 		call, cancel := context.WithTimeout(ctx, time.Second)
 		status, _ = control.Status.Do(call, g.Client, addr, message.StatusRequest{Group: g.Name, AnySentinel: true, WithProxies: g.WithProxies})

@@ -113,7 +113,7 @@ func runRecover(ctx context.Context, c *change, options recoverOptions) error {
 	}
 	var plans []message.RestoreRequest
 	for _, id := range slices.Sorted(maps.Keys(found)) {
-		reports := consultNodes(ctx, c, found, id, options.nodes)
+		reports := consultNodes(ctx, c.remoteGroup, found, id, options.nodes)
 		plan := authority.PlanRecovery(found[id], reports)
 		if err := describeRecovery(c, plan, options); err != nil {
 			return err
@@ -147,7 +147,7 @@ func (g *remoteGroup) fetch(ctx context.Context, addr string, id topology.GroupI
 
 // consultNodes asks each node of a group, until none knows of one that has not been asked.
 // It returns the reports of those that answered.
-func consultNodes(ctx context.Context, c *change, found remains, id topology.GroupID, named []string) map[topology.NodeID]message.Report {
+func consultNodes(ctx context.Context, c *remoteGroup, found remains, id topology.GroupID, named []string) map[topology.NodeID]message.Report {
 	var mu sync.Mutex // Guards found and reports.
 	asked, reports := map[string]bool{}, map[topology.NodeID]message.Report{}
 	for before := -1; before < len(asked); {

@@ -24,9 +24,11 @@ func newRestore(std streams) *cobra.Command {
 		Use:   "restore SOURCE…",
 		Short: "Load a backup, or a part of one, into a group of any number of shards",
 		Long: "Load a backup, or a part of one, into a group of any number of shards.\n" +
+			"SOURCE is a backup's directory or s3://bucket/prefix. It may also be RDB files, or a directory or prefix of them.\n" +
 			"It reads all files before it writes anything, and returns when every in-sync replica has the data.\n" +
 			"With --slots or --match it restores only those keys, into a group that may be in use, and changes nothing else.",
 		Example: "  holdfast restore /var/backups/holdfast/monday\n" +
+			"  holdfast restore export-0001.rdb export-0002.rdb\n" +
 			"  holdfast restore /var/backups/holdfast/monday --slots 5461-10922\n" +
 			"  holdfast restore /var/backups/holdfast/monday --match 'cart:*' --exact",
 		Args: cobra.MinimumNArgs(1),
@@ -82,6 +84,8 @@ type restoreSource struct {
 	transfer.Image
 	// origin goes into the plan, as in "Restore 5 keys of ORIGIN, into 2 shards".
 	origin string
+	// warnings follow that line.
+	warnings []string
 }
 
 type restoreRun struct {
@@ -96,15 +100,17 @@ type restoreRun struct {
 }
 
 // openSource finds out what the arguments name. The Image may leave out what is not in the options' slots.
-func (r *restoreRun) openSource(context.Context) (restoreSource, error) {
-	if len(r.args) > 1 {
-		return restoreSource{}, usagef("name one backup")
-	}
-	saved, err := backup.Open(r.args[0])
+func (r *restoreRun) openSource(ctx context.Context) (restoreSource, error) {
+	files, err := backup.Open(ctx, r.args...)
 	if err != nil {
 		return restoreSource{}, err
 	}
-	return restoreSource{saved, fmt.Sprintf("group %q, saved at %s", saved.Group, saved.Created.Format(time.RFC3339))}, nil
+	source := restoreSource{Image: files, origin: plural(len(files.Paths()), "RDB file")}
+	if manifest := files.Manifest; manifest != nil {
+		source.origin = fmt.Sprintf("group %q, saved at %s", manifest.Group, manifest.Created.Format(time.RFC3339))
+		source.warnings = manifest.Warnings
+	}
+	return source, files.Narrow(r.options.Slots)
 }
 
 // prepare verifies the source, states the plan, and refuses what would not fit.
@@ -145,6 +151,9 @@ func errUnchanged(cause error) error { return fmt.Errorf("nothing was changed: %
 
 func (r *restoreRun) planRestore(shards int) {
 	r.plan("Restore %s of %s, into %s of group %q.", plural(int(r.keys), "key"), r.source.origin, plural(shards, "shard"), r.group.Name)
+	for _, warning := range r.source.warnings {
+		r.plan("%s", warning)
+	}
 }
 
 // carryOut returns once the group has the keys and, unless they are only a part, the function libraries.

@@ -25,9 +25,14 @@ type Group struct {
 }
 
 // Connect returns the group of that name. It dials the sentinels only when it first needs them.
+// Without any, only nodes can be asked.
 func Connect(dialer control.Dialer, sentinels []string, name string, timeout, interval time.Duration) Group {
 	client := control.NewClient(dialer)
-	return Group{Name: name, Timeout: timeout, Interval: interval, Client: client, Sentinels: control.NewSentinels(client, sentinels)}
+	g := Group{Name: name, Timeout: timeout, Interval: interval, Client: client}
+	if len(sentinels) > 0 {
+		g.Sentinels = control.NewSentinels(client, sentinels)
+	}
+	return g
 }
 
 // Close closes the connections.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
+	"github.com/holdfast-kv/holdfast/internal/base/topology"
 	"github.com/holdfast-kv/holdfast/internal/protocol/session"
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/slots"
@@ -132,17 +133,25 @@ func (e *Engine) isReserved(name []byte) bool {
 	return !table.Idle() && table.Holds(name, slots.Of(name))
 }
 
-// BarReservations returns once the shard has none. It then grants none until lift is called.
-func (e *Engine) BarReservations(ctx context.Context) (lift func(), err error) {
+// BarReservations returns once the shard has none, other than those whose homes are absent. It then
+// grants none until lift is called.
+func (e *Engine) BarReservations(ctx context.Context, absent ...topology.ShardID) (lift func(), err error) {
 	table, turn := &e.Receipts.Reservations, new(session.Turn)
 	lift = func() { table.Leave(turn) }
+	canEnd := func(home topology.ShardID) bool { return !slices.Contains(absent, home) }
 	for drained := false; ; {
 		// One that has been granted is in the table once its stripes are free.
-		if e.Exclusively(func() { drained = table.Bar(turn) }); drained {
+		if e.Exclusively(func() { drained = table.Bar(turn) || !slices.ContainsFunc(table.Homes(), canEnd) }); drained {
 			return lift, nil
+		}
+		// The turn is woken only once none at all is left.
+		var again <-chan time.Time
+		if len(absent) > 0 {
+			again = time.After(heldRetry)
 		}
 		select {
 		case <-turn.Ready:
+		case <-again:
 		case <-ctx.Done():
 			lift()
 			return nil, context.Cause(ctx)

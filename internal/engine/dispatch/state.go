@@ -27,6 +27,8 @@ type State struct {
 	Role Role
 	// Epoch is that of a managed master, and otherwise zero.
 	Epoch topology.Epoch
+	// Group is the topology by which a managed master goes, and otherwise nil.
+	Group *topology.Group
 	// Gate holds back output until the writes that it shows are committed. With
 	// none, replies leave at once.
 	Gate *log.Gate

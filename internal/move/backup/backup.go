@@ -1,185 +1,222 @@
-// Package backup saves a group's shards as RDB files with a manifest, and reads those again. It
-// holds both ends, the CLI's and the node's, and changes nothing in a group.
+// Package backup saves a group's shards as RDB files with a manifest, and reads such files again,
+// with a manifest or without. It holds both ends, the CLI's and the node's, and changes nothing in a group.
 package backup
 
 import (
-	"bufio"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
-	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/holdfast-kv/holdfast/internal/base/disk"
 	"github.com/holdfast-kv/holdfast/internal/base/topology"
-	"github.com/holdfast-kv/holdfast/internal/move/transfer"
-	"github.com/holdfast-kv/holdfast/internal/persist/rdb"
-	"github.com/holdfast-kv/holdfast/slots"
+	"github.com/holdfast-kv/holdfast/internal/base/wakeup"
+	"github.com/holdfast-kv/holdfast/internal/move/destination"
+	"github.com/holdfast-kv/holdfast/internal/network/control"
 )
 
 const (
-	// backupFormat is the version of a backup's layout. Added fields leave it alone.
-	backupFormat = 1
-	manifestName = "manifest.json"
+	// Transactions have barLapse to themselves between two tries. Together the tries outlast a failover.
+	saveTries = 5
+	// A try that only met slots as they changed hands is made again after racePause, up to raceTries times.
+	raceTries = 50
+	racePause = 20 * time.Millisecond
 )
 
-var errSlotsChanged = errors.New("slots changed hands during the backup\nTry again")
+// A Saver makes one backup.
+type Saver struct {
+	Store  destination.Store
+	Dialer control.Dialer
+	// Look returns the group as it is now. It comes before each try.
+	Look func(context.Context) (View, error)
 
-// A Backup is a directory with a snapshot of each shard. Its JSON form is the manifest,
-// which is written last.
-type Backup struct {
-	Format  int       `json:"format"`
-	Group   string    `json:"group"`
-	Created time.Time `json:"created"`
-	Parts   []Part    `json:"shards"`
-
-	dir string
+	// uploaded names the files that may be in the Store.
+	uploaded []string
 }
 
-// A Part is one shard's RDB file. Only its keys in Slots count.
-type Part struct {
-	File  string    `json:"file"`
-	Slots slots.Set `json:"slots"`
-	Keys  int64     `json:"keys"`
-}
+// A shardError comes from a node, so that another try may do better.
+type shardError struct{ error }
 
-// Keys counts the keys of all parts.
-func (b *Backup) Keys() (keys int64) {
-	for _, part := range b.Parts {
-		keys += part.Keys
-	}
-	return keys
-}
+func (e shardError) Unwrap() error { return e.error }
 
-// A Group is one that is to be saved.
-type Group struct{ transfer.Group }
+// CheckEmpty returns an error unless a backup can go in a store.
+func CheckEmpty(ctx context.Context, store destination.Store) error { return holdsOnly(ctx, store, "") }
 
-// CheckEmpty returns an error unless a backup can go in dir.
-func CheckEmpty(dir string) error {
-	entries, err := os.ReadDir(dir)
-	if len(entries) > 0 {
-		return fmt.Errorf("%s is not empty\nGive each backup a directory of its own", dir)
-	}
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	return err
-}
-
-// BackUp saves all shards in an empty directory, with no part of a transaction, and reads the
-// files back. latest returns the present topology. After an error it has removed the files.
-func (g Group) BackUp(ctx context.Context, dir string, latest func() (*topology.Group, error)) (_ *Backup, err error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, err
-	}
-	b := &Backup{Format: backupFormat, Group: g.Name, Created: time.Now().UTC().Truncate(time.Second), Parts: make([]Part, len(g.Shards)), dir: dir}
-	var created []*os.File
-	defer func() {
-		for _, file := range created {
-			if file.Close(); err != nil {
-				os.Remove(file.Name())
-			}
-		}
-	}()
-	for i, shard := range g.Shards {
-		b.Parts[i].File = fmt.Sprintf("shard-%d.rdb", shard.ID)
-		file, err := os.OpenFile(filepath.Join(dir, b.Parts[i].File), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+func holdsOnly(ctx context.Context, store destination.Store, own string) error {
+	for name, err := range store.List(ctx, "", "") {
 		if err != nil {
-			return nil, err
-		}
-		created = append(created, file)
-	}
-	saving, ctx := errgroup.WithContext(ctx)
-	var cut map[topology.ShardID]*download
-	if needsCut(g.Group.Group) {
-		if cut, err = g.cutPatiently(ctx, latest); err != nil {
-			return nil, err
-		}
-	}
-	for i, shard := range g.Shards {
-		saving.Go(func() (err error) {
-			part, from := &b.Parts[i], cut[shard.ID]
-			if from == nil {
-				if from, err = g.beginDownload(ctx, shard, backupStream); err != nil {
-					return err
-				}
-			}
-			defer from.close()
-			if err = from.saveTo(created[i]); err == nil {
-				part.Slots = from.header.Slots
-				part.Keys, _, err = b.inspect(ctx, *part, new(transfer.Sizes))
-			}
 			return err
-		})
-	}
-	if err := saving.Wait(); err != nil {
-		return nil, err
-	}
-	after, err := latest()
-	if err != nil {
-		return nil, err
-	}
-	// A key that moved between two snapshots is in neither.
-	if !b.coversEachSlotOnce() || (transfer.Group{Group: after}).Steady() != nil || !slices.EqualFunc(g.Shards, after.Shards, sameSlots) {
-		return nil, errSlotsChanged
-	}
-	if cut == nil && needsCut(after) {
-		return nil, errors.New("the group's upgrade ended during the backup, so transactions may have begun to span its shards\nTry again")
-	}
-	return b, b.writeManifest()
-}
-
-func sameSlots(a, b topology.Shard) bool { return a.ID == b.ID && slices.Equal(a.Slots, b.Slots) }
-
-func (b *Backup) coversEachSlotOnce() bool {
-	var all slots.Set
-	total := 0
-	for _, part := range b.Parts {
-		all, total = all.Union(part.Slots), total+part.Slots.Len()
-	}
-	return total == slots.Count && all.Len() == slots.Count
-}
-
-func (b *Backup) writeManifest() error {
-	text, err := json.MarshalIndent(b, "", "  ")
-	if err != nil {
-		return err
-	}
-	return disk.WriteFile(filepath.Join(b.dir, manifestName), append(text, '\n'))
-}
-
-// read gives a part's file to a function.
-func (b *Backup) read(part Part, use func(*bufio.Reader) error) error {
-	file, err := os.Open(filepath.Join(b.dir, part.File))
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	if err := use(bufio.NewReaderSize(file, readBufferBytes)); err != nil {
-		return fmt.Errorf("%s: %w", file.Name(), err)
+		} else if name != own {
+			return errNotEmpty(store)
+		}
 	}
 	return nil
 }
 
-// inspect reads a whole part, and returns how many keys it has and its highest database.
-// It adds those that have not expired to sizes.
-func (b *Backup) inspect(ctx context.Context, part Part, sizes *transfer.Sizes) (keys int64, lastDB int, err error) {
-	now := time.Now().UnixMilli()
-	err = b.read(part, func(r *bufio.Reader) error {
-		_, err := transfer.EachKey(r, part.Slots, 0, func(key rdb.Key, slot slots.Slot) error {
-			if key.Deadline == 0 || key.Deadline > now {
-				sizes[slot] += key.Bytes()
-			}
-			keys, lastDB = keys+1, max(lastDB, key.DB)
-			return context.Cause(ctx)
-		})
+func errNotEmpty(store destination.Store) error {
+	return fmt.Errorf("%s is not empty\nGive each backup a directory or prefix of its own", store.Path(""))
+}
+
+// Save saves the shards that it can reach in an empty store, with no part of a transaction, and
+// reads the files back. After an error it has removed them.
+func (s *Saver) Save(ctx context.Context) (manifest *Manifest, err error) {
+	// Of two backups to one place, only one gets past this.
+	if err := s.Store.Create(ctx, unfinishedName, nil); errors.Is(err, fs.ErrExist) {
+		return nil, errNotEmpty(s.Store)
+	} else if err != nil {
+		return nil, err
+	}
+	if err = holdsOnly(ctx, s.Store, unfinishedName); err == nil {
+		manifest, err = s.tryPatiently(ctx)
+	}
+	if err == nil {
+		s.uploaded = append(s.uploaded, manifestName) // An object may appear though its call fails.
+		err = manifest.write(ctx, s.Store)
+	}
+	if err == nil {
+		s.uploaded = nil
+	}
+	// The mark goes last. If it stays, it does no harm beside a manifest, and tells the truth without one.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+	defer cancel()
+	if s.removeUploads(ctx) == nil {
+		_ = s.Store.Delete(ctx, unfinishedName)
+	}
+	return manifest, err
+}
+
+func (s *Saver) removeUploads(ctx context.Context) error {
+	if len(s.uploaded) == 0 {
+		return nil
+	}
+	slices.Reverse(s.uploaded)
+	if err := s.Store.Delete(ctx, s.uploaded...); err != nil {
 		return err
-	})
-	return keys, lastDB, err
+	}
+	s.uploaded = nil
+	return nil
+}
+
+func (s *Saver) tryPatiently(ctx context.Context) (*Manifest, error) {
+	for races, failures := 0, 0; ; {
+		manifest, err := s.try(ctx)
+		pause := barLapse
+		switch {
+		case ctx.Err() != nil:
+			return nil, context.Cause(ctx)
+		case errors.Is(err, errRace):
+			if races, pause = races+1, racePause; races == raceTries {
+				return nil, fmt.Errorf("%w, in each of %d tries\nSee: holdfast status", err, raceTries)
+			}
+		case errors.As(err, new(shardError)):
+			if failures++; failures == saveTries {
+				return nil, fmt.Errorf("%w\nThat was the last of %d tries. See: holdfast status", err, saveTries)
+			}
+		default:
+			return manifest, err
+		}
+		if err := s.removeUploads(ctx); err != nil {
+			return nil, err
+		} else if !wakeup.Sleep(ctx, pause) {
+			return nil, context.Cause(ctx)
+		}
+	}
+}
+
+func (s *Saver) try(ctx context.Context) (*Manifest, error) {
+	view, err := s.Look(ctx)
+	if err != nil {
+		return nil, err
+	}
+	p, err := newPlan(view)
+	if err != nil {
+		return nil, err
+	}
+	// The downloads close when ctx ends.
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	if needsCut(view.Group) {
+		if err := p.cut(ctx, s.Dialer); err != nil {
+			return nil, err
+		} else if err := p.divideSlots(); err != nil {
+			return nil, err
+		}
+	}
+	for _, from := range p.sources {
+		s.uploaded = append(s.uploaded, from.part.File)
+	}
+	if err := eachSource(ctx, p, s.upload); err != nil {
+		return nil, err
+	} else if err := p.divideSlots(); err != nil {
+		return nil, err
+	} else if err := s.checkOlderNodes(ctx, p); err != nil {
+		return nil, err
+	} else if err := eachSource(ctx, p, s.readBack); err != nil {
+		return nil, err
+	}
+	return p.manifest(), nil
+}
+
+func eachSource(ctx context.Context, p *plan, do func(context.Context, *source) error) error {
+	running, ctx := errgroup.WithContext(ctx)
+	for _, from := range p.sources {
+		running.Go(func() error { return do(ctx, from) })
+	}
+	return running.Wait()
+}
+
+func (s *Saver) upload(ctx context.Context, from *source) error {
+	if from.download == nil {
+		stream := backupStream
+		if from.standsIn() {
+			stream = standInStream
+		}
+		if err := from.beginDownload(ctx, s.Dialer, stream); err != nil {
+			return err
+		}
+	}
+	defer from.close()
+	defer context.AfterFunc(ctx, from.close)()
+	content := newFingerprint(from.snapshot())
+	err := s.Store.Upload(ctx, from.part.File, content)
+	if content.err != nil && !errors.Is(content.err, io.EOF) {
+		return from.blame(content.err)
+	}
+	from.part.Bytes, from.part.SHA256 = content.bytes, content.sum()
+	return err
+}
+
+// readBack also finds a snapshot that its node has ended early.
+func (s *Saver) readBack(ctx context.Context, from *source) error {
+	f := file{store: s.Store, Part: from.part}
+	found, err := f.inspect(ctx)
+	if errors.As(err, new(contentError)) {
+		return from.blame(err)
+	} else if err != nil {
+		return err
+	}
+	from.part.Keys = found.keys
+	return nil
+}
+
+// checkOlderNodes makes up for masters of 0.1.0, which do not say by which topology they go.
+func (s *Saver) checkOlderNodes(ctx context.Context, p *plan) error {
+	if !slices.ContainsFunc(p.sources, func(from *source) bool { return !from.standsIn() && from.header.Version == 0 }) {
+		return nil
+	}
+	after, err := s.Look(ctx)
+	if err != nil {
+		return err
+	}
+	atRest := func(a, b topology.Shard) bool {
+		return a.ID == b.ID && slices.Equal(a.Slots, b.Slots) && len(b.Migrating)+len(b.Importing) == 0
+	}
+	if !slices.EqualFunc(p.Group.Shards, after.Group.Shards, atRest) || needsCut(after.Group) {
+		return shardError{errors.New("slots changed hands, or the group's upgrade ended, during the backup")}
+	}
+	return nil
 }

@@ -1,14 +1,13 @@
 package backup
 
 import (
-	"cmp"
 	"context"
-	"fmt"
-	"slices"
+	"encoding/binary"
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/base/topology"
 	"github.com/holdfast-kv/holdfast/internal/base/wakeup"
+	"github.com/holdfast-kv/holdfast/internal/network/control"
 )
 
 // A cut is a snapshot of each shard, such that a transaction across shards is in all that it
@@ -29,16 +28,16 @@ import (
 const (
 	// keepTurn has no answer. It says that the CLI still waits for another shard's turn.
 	keepTurn = 'k'
-	barStep  = 'b'
-	liftStep = 'l'
+	// absentNote has none either. The 8 bytes after it name a shard without a master, whose transactions cannot end.
+	absentNote = 'a'
+	barStep    = 'b'
+	liftStep   = 'l'
 )
 
 const (
 	// A master gives up its turn after turnLapse without a word, and lifts its bar after barLapse whatever it hears.
 	turnLapse = 10 * time.Second
 	barLapse  = 2 * time.Second
-	// Transactions have barLapse to themselves between two tries. Together the tries outlast a failover.
-	cutTries = 5
 )
 
 // needsCut reports whether a transaction could span a group's shards.
@@ -46,67 +45,39 @@ func needsCut(group *topology.Group) bool {
 	return len(group.Shards) > 1 && group.Level >= topology.LevelSessions
 }
 
-// cutPatiently follows failovers. The downloads close when ctx ends.
-func (g Group) cutPatiently(ctx context.Context, latest func() (*topology.Group, error)) (map[topology.ShardID]*download, error) {
-	for try := 1; ; try++ {
-		downloads, err := g.cut(ctx)
-		if err == nil {
-			return downloads, nil
-		} else if try == cutTries {
-			return nil, fmt.Errorf("%w\nThat was the last of %d tries to find all shards between transactions. See: holdfast status", err, cutTries)
-		} else if !wakeup.Sleep(ctx, barLapse) {
-			return nil, context.Cause(ctx)
-		}
-		now, err := latest()
-		if err != nil {
-			return nil, err
-		} else if !slices.EqualFunc(g.Shards, now.Shards, sameSlots) {
-			return nil, errSlotsChanged
-		}
-		g.Group.Group = now
+// cut begins the download of each master. They close when ctx ends.
+func (p *plan) cut(ctx context.Context, dialer control.Dialer) error {
+	masters := p.masters()
+	if err := awaitTurns(ctx, dialer, masters); err != nil {
+		return err
 	}
+	for _, from := range masters {
+		for _, absent := range p.absent {
+			from.say(binary.BigEndian.AppendUint64([]byte{absentNote}, uint64(absent.ID))...)
+		}
+		from.say(barStep)
+		if err := from.hear(); err != nil {
+			return err
+		}
+	}
+	for _, from := range masters {
+		from.say(liftStep)
+	}
+	for _, from := range masters {
+		if err := from.hear(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-func (g Group) cut(ctx context.Context) (_ map[topology.ShardID]*download, err error) {
-	inOrder, err := g.awaitTurns(ctx)
-	defer func() {
-		for _, d := range inOrder {
-			if err != nil {
-				d.close()
-			}
+// awaitTurns goes in order, so that two backups do not wait for each other.
+func awaitTurns(ctx context.Context, dialer control.Dialer, masters []*source) error {
+	for _, from := range masters {
+		if err := from.beginDownload(ctx, dialer, cutStream); err != nil {
+			return err
 		}
-	}()
-	if err != nil {
-		return nil, err
+		defer wakeup.Repeat(turnLapse/10, func() { from.say(keepTurn) })()
 	}
-	for _, d := range inOrder {
-		d.say(barStep)
-		if err := d.hear(); err != nil {
-			return nil, err
-		}
-	}
-	for _, d := range inOrder {
-		d.say(liftStep)
-	}
-	byShard := map[topology.ShardID]*download{}
-	for _, d := range inOrder {
-		if err := d.hear(); err != nil {
-			return nil, err
-		}
-		byShard[d.shard] = d
-	}
-	return byShard, nil
-}
-
-// awaitTurns goes in order, so that two backups do not wait for each other. With an error it returns those that it has begun.
-func (g Group) awaitTurns(ctx context.Context) (inOrder []*download, err error) {
-	for _, shard := range slices.SortedFunc(slices.Values(g.Shards), func(a, b topology.Shard) int { return cmp.Compare(a.ID, b.ID) }) {
-		d, err := g.beginDownload(ctx, shard, cutStream)
-		if err != nil {
-			return inOrder, err
-		}
-		inOrder = append(inOrder, d)
-		defer wakeup.Repeat(turnLapse/10, func() { d.say(keepTurn) })()
-	}
-	return inOrder, nil
+	return nil
 }

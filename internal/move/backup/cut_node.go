@@ -2,6 +2,7 @@ package backup
 
 import (
 	"context"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"net"
 	"sync"
 
+	"github.com/holdfast-kv/holdfast/internal/base/topology"
 	"github.com/holdfast-kv/holdfast/internal/move/transfer"
 )
 
@@ -26,6 +28,8 @@ type cutter struct {
 	// The snapshot closes hasTurn, waits until barred is closed, and sends its header at its point.
 	hasTurn, barred chan struct{}
 	point           chan backupHeader
+	// absent are the shards that the CLI has found without a master.
+	absent []topology.ShardID
 }
 
 func (n Node) sendCut(ctx context.Context, conn net.Conn) {
@@ -65,7 +69,13 @@ func (c *cutter) save(ctx context.Context, out io.Writer) error {
 		_, err := receive(ctx, c.barred)
 		return err
 	}
-	return c.Save(ctx, out, ready, func() { c.point <- c.header() })
+	return c.Save(ctx, out, ready, func() {
+		header := c.header()
+		if len(c.absent) > 0 {
+			header.Undecided = c.Engine.Receipts.Reservations.Homes()
+		}
+		c.point <- header
+	})
 }
 
 func (c *cutter) takeSteps(ctx context.Context) error {
@@ -86,7 +96,7 @@ func (c *cutter) holdBar(ctx context.Context) (header backupHeader, err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, barLapse, errNotDrained)
 	defer cancel()
 	term := c.Engine.State()
-	lift, err := c.Engine.BarReservations(ctx)
+	lift, err := c.Engine.BarReservations(ctx, c.absent...)
 	if err != nil {
 		return header, err
 	}
@@ -114,8 +124,12 @@ func (c *cutter) answer(header backupHeader) error { return json.NewEncoder(c.co
 func (c *cutter) answerAndAwait(header backupHeader, step byte) error {
 	err := c.answer(header)
 	heard := []byte{keepTurn}
-	for err == nil && heard[0] == keepTurn {
-		_, err = io.ReadFull(c.conn, heard)
+	for err == nil && (heard[0] == keepTurn || heard[0] == absentNote) {
+		if _, err = io.ReadFull(c.conn, heard); err == nil && heard[0] == absentNote {
+			var id uint64
+			err = binary.Read(c.conn, binary.BigEndian, &id)
+			c.absent = append(c.absent, topology.ShardID(id))
+		}
 	}
 	if err == nil && heard[0] != step {
 		return fmt.Errorf("the backup asked for step %q, and %q was due", heard[0], step)

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"os"
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/base/topology"
@@ -31,25 +30,21 @@ func newDownload(ctx context.Context, shard topology.ShardID, conn net.Conn) *do
 	return &download{shard: shard, conn: conn, in: bufio.NewReaderSize(conn, readBufferBytes), close: func() { stop(); conn.Close() }}
 }
 
-// beginDownload returns with the master's first answer. The stream closes when ctx ends.
-func (g Group) beginDownload(ctx context.Context, shard topology.Shard, stream control.Stream) (*download, error) {
-	conn, err := g.Dial(ctx, shard, stream)
+// beginDownload returns with the node's first answer. The stream closes when ctx ends.
+func (s *source) beginDownload(ctx context.Context, dialer control.Dialer, stream control.Stream) error {
+	conn, err := dialer.Dial(ctx, s.node.ControlAddr(), string(s.node.ID), stream)
 	if err != nil {
-		return nil, err
+		return shardError{fmt.Errorf("cannot reach shard %d: %w", s.shard.ID, err)}
 	}
-	d := newDownload(ctx, shard.ID, conn)
+	s.download = newDownload(ctx, s.shard.ID, conn)
 	// The snapshot may have to wait for another, for however long that takes.
-	if err := d.hear(); err != nil {
-		d.close()
-		return nil, err
-	}
-	return d, nil
+	return s.hear()
 }
 
 // say begins a step of a cut. If that fails, so does hear.
-func (d *download) say(step byte) {
+func (d *download) say(step ...byte) {
 	_ = d.conn.SetDeadline(time.Now().Add(turnLapse))
-	_, _ = d.conn.Write([]byte{step})
+	_, _ = d.conn.Write(step)
 }
 
 func (d *download) hear() error {
@@ -63,16 +58,14 @@ func (d *download) hear() error {
 	return d.blame(err)
 }
 
-func (d *download) saveTo(file *os.File) error {
-	if _, err := io.Copy(file, io.MultiReader(io.LimitReader(d.in, int64(d.in.Buffered())), transfer.Timed(d.conn, patience))); err != nil {
-		return d.blame(err)
-	}
-	return file.Sync()
+// snapshot returns what follows the last answer.
+func (d *download) snapshot() io.Reader {
+	return io.MultiReader(io.LimitReader(d.in, int64(d.in.Buffered())), transfer.Timed(d.conn, patience))
 }
 
 func (d *download) blame(err error) error {
 	if err != nil {
-		return fmt.Errorf("shard %d: %w", d.shard, err)
+		return shardError{fmt.Errorf("shard %d: %w", d.shard, err)}
 	}
 	return nil
 }

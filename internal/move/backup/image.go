@@ -1,16 +1,11 @@
 package backup
 
 import (
-	"bufio"
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"runtime"
 	"slices"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 
@@ -18,75 +13,95 @@ import (
 	"github.com/holdfast-kv/holdfast/slots"
 )
 
-// Open reads a backup's manifest.
-func Open(dir string) (*Backup, error) {
-	path := filepath.Join(dir, manifestName)
-	text, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%s is not a whole backup: it has no %s", dir, manifestName)
-	} else if err != nil {
-		return nil, err
-	}
-	b := &Backup{dir: dir}
-	switch err := json.Unmarshal(text, b); {
-	case b.Format > backupFormat:
-		return nil, fmt.Errorf("%s has format %d, and this release reads up to %d\nUse a later release", path, b.Format, backupFormat)
-	case err != nil:
-		return nil, fmt.Errorf("%s: %w", path, err)
-	case b.Format < 1 || !b.coversEachSlotOnce():
-		return nil, fmt.Errorf("%s lacks its format, or does not name each slot once", path)
-	}
-	for _, part := range b.Parts {
-		if !filepath.IsLocal(part.File) {
-			return nil, fmt.Errorf("%s names %q, which is not in the backup", path, part.File)
-		}
-	}
-	return b, nil
+// Files are a backup, or RDB files without a manifest, as a transfer.Image.
+type Files struct {
+	// Manifest is nil without one.
+	Manifest *Manifest
+	files    []*file
+	// Verify sets pieces.
+	pieces []piece
 }
 
-// Verify reads every file.
-func (b *Backup) Verify(ctx context.Context) (transfer.Facts, error) {
-	sizes, lastDBs := new(transfer.Sizes), make([]int, len(b.Parts))
-	verifying, ctx := errgroup.WithContext(ctx)
-	verifying.SetLimit(runtime.GOMAXPROCS(0))
-	for i, part := range b.Parts {
-		verifying.Go(func() error {
-			keys, lastDB, err := b.inspect(ctx, part, sizes)
-			if lastDBs[i] = lastDB; err == nil && keys != part.Keys {
-				return fmt.Errorf("%s has %d keys, and the manifest says %d", filepath.Join(b.dir, part.File), keys, part.Keys)
-			}
+// A piece is the files that have the keys of some slots. Only files without a manifest can share any.
+type piece struct {
+	slots slots.Set
+	files []*file
+	// shared are the slots in which several of them have keys.
+	shared slots.Set
+}
+
+// Paths names the files.
+func (f *Files) Paths() (paths []string) {
+	for _, file := range f.files {
+		paths = append(paths, file.path())
+	}
+	return paths
+}
+
+// Narrow leaves out the files of a backup that have none of some slots. It fails if the backup lacks any of those.
+func (f *Files) Narrow(wanted slots.Set) error {
+	if f.Manifest == nil || wanted == allSlots() && len(f.Manifest.Missing) == 0 {
+		return nil
+	}
+	f.files = slices.DeleteFunc(f.files, func(file *file) bool { return file.Slots.Intersect(wanted).Len() == 0 })
+	return f.Manifest.Lacks(wanted)
+}
+
+// sideBySide has one more at work than there are cores, since some wait for a disk or a master.
+func sideBySide(ctx context.Context, count int, do func(ctx context.Context, i int) error) error {
+	running, ctx := errgroup.WithContext(ctx)
+	running.SetLimit(runtime.GOMAXPROCS(0) + 1)
+	for i := range count {
+		running.Go(func() error { return do(ctx, i) })
+	}
+	return running.Wait()
+}
+
+// Verify reads every file as a node would.
+func (f *Files) Verify(ctx context.Context) (transfer.Facts, error) {
+	facts, used := transfer.Facts{Sizes: new(transfer.Sizes)}, make([]slots.Set, len(f.files))
+	var mu sync.Mutex // guards facts
+	err := sideBySide(ctx, len(f.files), func(ctx context.Context, i int) error {
+		file := f.files[i]
+		found, err := file.inspect(ctx)
+		if err != nil {
 			return err
-		})
+		} else if f.Manifest != nil && found.keys != file.Keys {
+			return fmt.Errorf("%s has %d keys, and the manifest says %d", file.path(), found.keys, file.Keys)
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		used[i], facts.Keys, facts.LastDB = found.used, facts.Keys+found.keys, max(facts.LastDB, found.lastDB)
+		for slot := range found.used.All() {
+			facts.Sizes[slot] += found.sizes[slot]
+			facts.MostBytes += found.sizes[slot]
+		}
+		return nil
+	})
+	if err != nil {
+		return facts, err
 	}
-	err := verifying.Wait()
-	facts := transfer.Facts{Keys: b.Keys(), LastDB: slices.Max(lastDBs)}
-	for _, bytes := range sizes {
-		facts.MostBytes += bytes
-	}
-	return facts, err
+	f.pieces = piecesOf(f.files, used)
+	return facts, sideBySide(ctx, len(f.pieces), func(ctx context.Context, i int) error { return f.pieces[i].checkEachKeyOnce(ctx) })
 }
 
-// Read takes each file as a piece.
-func (b *Backup) Read(ctx context.Context, open func(context.Context, slots.Set) (transfer.Taker, error)) ([][]byte, error) {
-	found := make([][][]byte, len(b.Parts))
-	reading, ctx := errgroup.WithContext(ctx)
-	reading.SetLimit(runtime.GOMAXPROCS(0) + 1)
-	for i, part := range b.Parts {
-		reading.Go(func() error {
-			taker, err := open(ctx, part.Slots)
+// Read fails on a file that has changed since Verify, if the manifest can tell.
+func (f *Files) Read(ctx context.Context, open func(context.Context, slots.Set) (transfer.Taker, error)) ([][]byte, error) {
+	found := make([][][]byte, len(f.pieces))
+	err := sideBySide(ctx, len(f.pieces), func(ctx context.Context, i int) error {
+		taker, err := open(ctx, f.pieces[i].slots)
+		if err != nil {
+			return err
+		}
+		defer taker.Close()
+		for _, file := range f.pieces[i].files {
+			libraries, err := file.each(ctx, taker.Take)
 			if err != nil {
 				return err
 			}
-			defer taker.Close()
-			return b.read(part, func(r *bufio.Reader) error {
-				extras, err := transfer.EachKey(r, part.Slots, 0, taker.Take)
-				if found[i] = extras.Functions; err != nil {
-					return err
-				}
-				return taker.Finish()
-			})
-		})
-	}
-	err := reading.Wait()
+			found[i] = append(found[i], libraries...)
+		}
+		return taker.Finish()
+	})
 	return slices.Concat(found...), err
 }

@@ -25,6 +25,8 @@ type Facts struct {
 	LastDB int
 	// MostBytes is more than its keys take in a node.
 	MostBytes int64
+	// Sizes, unless it is nil, divides that among the slots.
+	Sizes *Sizes
 }
 
 // A Taker takes the keys of one piece of an Image, from one goroutine.

@@ -60,7 +60,9 @@ func (*scale) Close() {}
 
 // Of returns more than the keys can take in a node that has some slots.
 func (f Facts) Of(set slots.Set, in Group) int64 {
-	if in.Cluster {
+	if f.Sizes != nil {
+		return f.Sizes.Of(set, in)
+	} else if in.Cluster {
 		return f.MostBytes + min(f.Keys, int64(set.Len()))*slotBytes
 	}
 	return f.MostBytes

@@ -202,3 +202,14 @@ func (t *Reservations) Census(now clock.Instant) Census {
 	}
 	return c
 }
+
+// Homes returns the shards that decide the reservations, each once.
+func (t *Reservations) Homes() (homes []topology.ShardID) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, r := range t.byAttempt {
+		homes = append(homes, r.Home)
+	}
+	slices.Sort(homes)
+	return slices.Compact(homes)
+}
