@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/holdfast-kv/holdfast/internal/base/glob"
 	"github.com/holdfast-kv/holdfast/internal/base/topology"
 	"github.com/holdfast-kv/holdfast/slots"
@@ -58,18 +56,6 @@ type Holding struct {
 // Count returns what a shard has of a selection. Its master looks at a few keys at a time.
 func (g Group) Count(ctx context.Context, shard topology.Shard, of Selection) (Holding, error) {
 	return g.askPart(ctx, shard, partRequest{Selection: of})
-}
-
-// deleteAll returns once the in-sync sets are rid of the keys.
-func (g Group) deleteAll(ctx context.Context, of Selection) error {
-	deleting, ctx := errgroup.WithContext(ctx)
-	for _, shard := range ShardsOf(g.Group, of.Slots) {
-		deleting.Go(func() error {
-			_, err := g.askPart(ctx, shard, partRequest{Selection: of, Delete: true})
-			return err
-		})
-	}
-	return deleting.Wait()
 }
 
 func (g Group) askPart(ctx context.Context, shard topology.Shard, request partRequest) (Holding, error) {

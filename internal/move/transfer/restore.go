@@ -4,10 +4,11 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/holdfast-kv/holdfast/internal/base/topology"
 	"github.com/holdfast-kv/holdfast/internal/base/wakeup"
@@ -21,7 +22,7 @@ const (
 	failoverPatience = 2
 )
 
-var errFailedOver = errors.New("masters kept failing over")
+var errFailedOver = errors.New("its master has been replaced")
 
 // RestoreOptions say what a restore takes of an Image, and how it treats the group.
 type RestoreOptions struct {
@@ -58,19 +59,18 @@ type restore struct {
 	id      string
 	cleared bool
 
-	mu sync.Mutex // guards the rest
-	// done has the slots of the pieces that are committed, and busy counts the open streams to each shard.
+	mu sync.Mutex // guards done
+	// done has the slots of the pieces that are committed.
 	done slots.Set
-	busy map[topology.ShardID]int
 }
 
 // Restore writes the keys of an Image that has been verified, and touches only the shards that get
 // some. It returns once the in-sync sets have them, with the sources of the Image's function libraries.
 func (g Group) Restore(ctx context.Context, image Image, options RestoreOptions, progress *Progress) (libraries [][]byte, err error) {
-	r := &restore{RestoreOptions: options, image: image, progress: progress, id: rand.Text(), busy: map[topology.ShardID]int{}}
-	for try := 0; ; try++ {
+	r := &restore{RestoreOptions: options, image: image, progress: progress, id: rand.Text()}
+	for number := 0; ; number++ {
 		var successor *topology.Group
-		if libraries, successor, err = r.tryWatching(ctx, g, try); successor == nil || try+1 == restoreTries {
+		if libraries, successor, err = r.tryOnce(ctx, g, number); successor == nil || number+1 == restoreTries {
 			return libraries, err
 		}
 		if g.Group = successor; g.Steady() != nil {
@@ -79,68 +79,96 @@ func (g Group) Restore(ctx context.Context, image Image, options RestoreOptions,
 	}
 }
 
-// tryWatching returns a later topology if the try has failed, and some shard has a new master.
-func (r *restore) tryWatching(ctx context.Context, g Group, try int) (libraries [][]byte, successor *topology.Group, err error) {
+// A try writes what earlier ones have left. It ends only once every master that is still in office has
+// applied all that it was sent, or the next try's pieces of a value could mix with its own.
+type try struct {
+	*restore
+	group  Group
+	number int
+	// now is the time by which deadlines are judged, in Unix milliseconds.
+	now int64
+	// terms end when a shard gets another master, so that nothing waits for one that is frozen.
+	terms map[topology.ShardID]term
+}
+
+type term struct {
+	context.Context
+	end context.CancelCauseFunc
+}
+
+// tryOnce returns a later topology if the try has failed, and some shard has a new master.
+func (r *restore) tryOnce(ctx context.Context, g Group, number int) (libraries [][]byte, successor *topology.Group, err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	t := &try{restore: r, group: g, number: number, now: time.Now().UnixMilli(), terms: map[topology.ShardID]term{}}
+	for _, shard := range g.Shards {
+		inOffice, end := context.WithCancelCause(ctx)
+		t.terms[shard.ID] = term{inOffice, end}
+	}
 	if r.Latest == nil {
-		libraries, err = r.try(ctx, g, try)
+		libraries, err = t.run(ctx)
 		return libraries, nil, err
 	}
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	var failed atomic.Bool
+	successors := make(chan *topology.Group, 1)
 	var watching sync.WaitGroup
-	watching.Go(func() {
-		// A master that is frozen would keep the try waiting long after it has been replaced.
-		for successor == nil && wakeup.Sleep(ctx, g.DownAfter/4) {
-			if now, err := r.Latest(ctx); err == nil && r.failedOver(g.Group, now, failed.Load()) {
-				successor = now
-				cancel(errFailedOver)
+	defer watching.Wait()
+	defer cancel()
+	watching.Go(func() { t.watch(ctx, successors) })
+	if libraries, err = t.run(ctx); errors.As(err, new(targetError)) {
+		select {
+		case successor = <-successors:
+		case <-time.After(failoverPatience * g.DownAfter):
+		case <-ctx.Done():
+		}
+	}
+	return libraries, successor, err
+}
+
+// watch keeps the newest topology in successors, once that has another master for some of the slots.
+func (t *try) watch(ctx context.Context, successors chan *topology.Group) {
+	for wakeup.Sleep(ctx, t.group.DownAfter/4) {
+		now, err := t.Latest(ctx)
+		if err != nil {
+			continue
+		}
+		for _, shard := range ShardsOf(t.group.Group, t.Slots) {
+			if later := now.Shard(shard.ID); later != nil && later.Epoch != shard.Epoch {
+				select {
+				case <-successors:
+				default:
+				}
+				successors <- now
+				t.terms[shard.ID].end(errFailedOver)
 			}
 		}
-	})
-	libraries, err = r.try(ctx, g, try)
-	if failed.Store(true); errors.As(err, new(targetError)) {
-		wakeup.Sleep(ctx, failoverPatience*g.DownAfter)
 	}
-	cancel(nil)
-	if watching.Wait(); err == nil {
-		return libraries, nil, nil
-	} else if successor != nil {
-		err = errFailedOver
-	}
-	return nil, successor, err
 }
 
-// failedOver looks only at the shards that are being written to, unless the try has failed.
-func (r *restore) failedOver(before, now *topology.Group, failed bool) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return slices.ContainsFunc(ShardsOf(before, r.Slots), func(shard topology.Shard) bool {
-		later := now.Shard(shard.ID)
-		return later != nil && later.Epoch != shard.Epoch && (failed || r.busy[shard.ID] > 0)
-	})
-}
-
-func (r *restore) countStream(shard topology.ShardID, change int) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.busy[shard] += change
-}
-
-func (r *restore) try(ctx context.Context, g Group, try int) ([][]byte, error) {
-	if r.Exact && !r.cleared {
-		r.progress.Changed.Store(true)
-		if err := g.deleteAll(ctx, r.Selection); err != nil {
+func (t *try) run(ctx context.Context) ([][]byte, error) {
+	if t.Exact && !t.cleared {
+		t.progress.Changed.Store(true)
+		if err := t.deleteAll(); err != nil {
 			return nil, err
 		}
-		r.cleared = true
+		t.cleared = true
 	}
-	now := time.Now().UnixMilli()
-	return r.image.Read(ctx, func(ctx context.Context, piece slots.Set) (Taker, error) {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		return newWriter(ctx, r, g, Selection{Slots: piece.Intersect(r.Slots).Subtract(r.done), Match: r.Match}, try, now), nil
+	return t.image.Read(ctx, func(ctx context.Context, piece slots.Set) (Taker, error) {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		return &writer{try: t, ctx: ctx, wanted: Selection{Slots: piece.Intersect(t.Slots).Subtract(t.done), Match: t.Match}}, nil
 	})
+}
+
+// deleteAll returns once the in-sync sets are rid of the selected keys.
+func (t *try) deleteAll() error {
+	var deleting errgroup.Group
+	for _, shard := range ShardsOf(t.group.Group, t.Slots) {
+		deleting.Go(func() error {
+			_, err := t.group.askPart(t.terms[shard.ID], shard, partRequest{Selection: t.Selection, Delete: true})
+			return err
+		})
+	}
+	return deleting.Wait()
 }
 
 func (r *restore) finished(piece slots.Set) {

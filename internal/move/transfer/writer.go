@@ -14,17 +14,14 @@ import (
 
 // A writer is the Taker of a restore. It reaches for a master only once it has a key for it.
 type writer struct {
+	*try
 	ctx     context.Context
-	restore *restore
-	group   Group
 	wanted  Selection
-	try     int
-	// now is the time by which deadlines are judged, in Unix milliseconds.
-	now     int64
 	outlets []*outlet
 	bySlot  [slots.Count]*outlet
-	// restored and expired are the writer's share of the Progress, until it has finished.
+	// restored and expired are the writer's share of the Progress, which it takes back unless it is committed.
 	restored, expired int64
+	committed         bool
 }
 
 // An outlet is a writer's stream to one master.
@@ -35,19 +32,16 @@ type outlet struct {
 	db      int
 }
 
-func newWriter(ctx context.Context, r *restore, g Group, wanted Selection, try int, now int64) *writer {
-	return &writer{ctx: ctx, restore: r, group: g, wanted: wanted, try: try, now: now}
-}
-
 func (w *writer) Take(key rdb.Key, slot slots.Slot) error {
-	progress := w.restore.progress
 	switch {
+	case w.ctx.Err() != nil:
+		return w.ctx.Err()
 	case !w.wanted.Has(key.Name, slot):
-		return w.ctx.Err()
-	case w.restore.leavesOut(key.Deadline, w.now):
+		return nil
+	case w.leavesOut(key.Deadline, w.now):
 		w.expired++
-		progress.Expired.Add(1)
-		return w.ctx.Err()
+		w.progress.Expired.Add(1)
+		return nil
 	case w.bySlot[slot] == nil:
 		if err := w.connect(slot); err != nil {
 			return err
@@ -62,18 +56,18 @@ func (w *writer) Take(key rdb.Key, slot slots.Slot) error {
 		}
 	}
 	w.restored++
-	progress.Restored.Add(1)
+	w.progress.Restored.Add(1)
 	return blameTarget(out.shard, w.encode(out, key))
 }
 
 func (w *writer) encode(out *outlet, key rdb.Key) error {
 	switch {
-	case !w.restore.Live || !types.Of(key.Value).IsLarge(key.Value):
+	case !w.Live || !types.Of(key.Value).IsLarge(key.Value):
 		return out.batcher.AddAs(key.Name, key.Deadline, key.Value)
 	case key.Bytes() <= maxWholeBytes:
 		return out.batcher.EncodeWhole(key.Name, key.Deadline, key.Value)
 	}
-	return stage(out.Send, w.restore.id, w.try, key)
+	return stage(out.Send, w.id, w.number, key)
 }
 
 func (o *outlet) selectDB(db int) error {
@@ -88,26 +82,25 @@ func (w *writer) connect(slot slots.Slot) error {
 	shard, stream := w.group.Owner(slot), loadStream
 	if shard == nil {
 		return fmt.Errorf("slot %d has no owner", slot)
-	} else if w.restore.Live {
+	} else if w.Live {
 		stream = liveStream
 	}
-	conn, err := w.group.Dial(w.ctx, *shard, stream)
+	conn, err := w.group.Dial(w.terms[shard.ID], *shard, stream)
 	if err != nil {
 		return targetError{err}
 	}
-	out, ours := &outlet{Sender: conduit.NewSender(w.ctx, conn, patience), shard: shard.ID}, slots.SetOf(shard.Slots...)
+	out, ours := &outlet{Sender: conduit.NewSender(w.terms[shard.ID], conn, patience), shard: shard.ID}, slots.SetOf(shard.Slots...)
 	out.batcher.Emit = out.Send
 	w.outlets = append(w.outlets, out)
-	w.restore.countStream(shard.ID, 1)
 	for slot := range ours.All() {
 		w.bySlot[slot] = out
 	}
-	if !w.restore.Live {
+	if !w.Live {
 		if err := out.Ask(loadBegin, w.wanted.Slots.String(), ours.String()); err != nil {
 			return blameTarget(shard.ID, err)
 		}
 	}
-	w.restore.progress.Changed.Store(true)
+	w.progress.Changed.Store(true)
 	return nil
 }
 
@@ -118,16 +111,20 @@ func (w *writer) Finish() error {
 			return blameTarget(out.shard, err)
 		}
 	}
-	w.restore.finished(w.wanted.Slots)
-	w.restored, w.expired = 0, 0
+	w.finished(w.wanted.Slots)
+	w.committed = true
 	return nil
 }
 
 func (w *writer) Close() {
 	for _, out := range w.outlets {
+		if !w.committed {
+			_ = out.Ask(loadMark) // If that fails, the master applies no more either.
+		}
 		out.Close()
-		w.restore.countStream(out.shard, -1)
 	}
-	w.restore.progress.Restored.Add(-w.restored)
-	w.restore.progress.Expired.Add(-w.expired)
+	if !w.committed {
+		w.progress.Restored.Add(-w.restored)
+		w.progress.Expired.Add(-w.expired)
+	}
 }
