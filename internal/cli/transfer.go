@@ -24,11 +24,17 @@ func (g *remoteGroup) steady(ctx context.Context) (group transfer.Group, keys in
 
 // steadyFor is steady that needs, and counts, only the shards that have some of the slots.
 func (g *remoteGroup) steadyFor(ctx context.Context, needed slots.Set) (group transfer.Group, keys int64, err error) {
+	shardsOf := func(group *topology.Group) []topology.Shard {
+		if needed.Len() == slots.Count {
+			return group.Shards // Those without slots too, which an import also reaches.
+		}
+		return transfer.ShardsOf(group, needed)
+	}
 	if _, err := g.created(ctx); err != nil {
 		return group, 0, err
 	}
 	status, err := g.Await(ctx, func(status message.StatusReply) error {
-		for _, shard := range transfer.ShardsOf(status.Group, needed) {
+		for _, shard := range shardsOf(status.Group) {
 			if !health.Serves(status, &shard) {
 				return operate.NotYet("shard %d has no master that serves\nSee: holdfast status", shard.ID)
 			}
@@ -39,7 +45,7 @@ func (g *remoteGroup) steadyFor(ctx context.Context, needed slots.Set) (group tr
 		return group, 0, err
 	}
 	group = transfer.Group{Group: status.Group, Dialer: g.dialer, Databases: math.MaxInt}
-	for _, shard := range transfer.ShardsOf(group.Group, needed) {
+	for _, shard := range shardsOf(group.Group) {
 		report, err := g.Probe(ctx, group.Node(shard.Master.Node).ControlAddr())
 		if err != nil {
 			return group, 0, err
