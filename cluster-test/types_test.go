@@ -207,4 +207,6 @@ func TestEveryTypeOfValueSurvivesEveryWayOfCopyingIt(t *testing.T) {
 	target.run("", "FLUSHALL")
 	g.MustCLI("restore", backup, "--yes")
 	target.mustHoldAll(specimens, "a backup and a restore")
+	g.MustCLI("restore", backup, "--match", "*", "--exact", "--yes")
+	target.mustHoldAll(specimens, "a restore into a live group")
 }
