@@ -115,6 +115,7 @@ func (o *observer) collectFiles(s *metrics.Scrape) {
 	s.Gauge("snapshot_timestamp_seconds", "When the last snapshot was saved, or else when the node started.", dump.Saved.Unix())
 	s.Gauge("unsaved_changes", "Changes since the last snapshot.", dump.Unsaved)
 	s.Gauge("aof_size_bytes", "The size of the append-only file.", file.Size)
+	s.Gauge("aof_kept_bytes", "The size of the obsolete increments that are kept for an archiver.", file.KeptBytes)
 	s.Counter("aof_rewrites_total", "Rewrites of the append-only file.", file.Rewrites)
 }
 

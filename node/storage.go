@@ -140,6 +140,7 @@ func (s *storage) saveDump(ctx context.Context, settings *config.Node, w io.Writ
 		stamp = s.aof.StampSnapshot(at)
 		return stamp.String()
 	}}, nil)
+	s.aof.NoteFailure(err)
 	return func() {
 		// A copy under another name leaves in place the snapshot that the next start finds.
 		if settings.DBFilename == s.dumpName {

@@ -59,7 +59,7 @@ func (r *Replicator) checkLimits(now time.Time, f *feed) error {
 	settings := r.settings()
 	limit := settings.OutputLimits.Replica
 	behind := int64(r.log.End() - f.reader.Offset())
-	if limit.Soft == 0 || behind <= max(limit.Soft, settings.ReplBacklogSize) {
+	if limit.Soft == 0 || behind <= max(limit.Soft, settings.BacklogSize()) {
 		f.behindSince = now
 	}
 	switch {

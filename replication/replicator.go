@@ -165,7 +165,7 @@ func (r *Replicator) notify() {
 // Reconfigure replaces the settings. A link keeps its hard limit and its password.
 func (r *Replicator) Reconfigure(settings *config.Node) {
 	old := r.current.Swap(settings)
-	r.log.SetBacklog(settings.ReplBacklogSize)
+	r.log.SetBacklog(settings.BacklogSize())
 	r.log.SetBurst(settings.LogBurstLimit())
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -19,6 +19,15 @@ const (
 // Archived reports whether the node keeps its log fit for an archive.
 func (n *Node) Archived() bool { return n.ArchiveBacklogBytes > 0 && n.Managed() }
 
+// BacklogSize returns how much of the log stays in memory. Without an append-only file, that is all that
+// an archiver can come back for.
+func (n *Node) BacklogSize() int64 {
+	if !n.Archived() || n.AppendOnly {
+		return n.ReplBacklogSize
+	}
+	return max(n.ReplBacklogSize, n.within(min(n.ArchiveBacklogBytes, 256<<20), 8))
+}
+
 func (n *Node) archiveTable() table {
 	return table{
 		{name: ArchiveBacklogSetting, value: size(&n.ArchiveBacklogBytes, 0), initial: "0",

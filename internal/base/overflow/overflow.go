@@ -10,8 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/holdfast-kv/holdfast/internal/base/disk"
 	"github.com/holdfast-kv/holdfast/internal/base/wakeup"
 )
 
@@ -20,9 +19,6 @@ const (
 	pieceBytes = 256 << 10
 	// hurryCheck is how often a producer that waits asks whether it should go on.
 	hurryCheck = 5 * time.Millisecond
-	// The file leaves as much of its disk free as it takes, and at least minFreeBytes,
-	// because the data files need that disk more.
-	minFreeBytes = 1 << 30
 )
 
 // A Writer passes its input on at the consumer's pace. Only while the producer is in a
@@ -96,8 +92,7 @@ func (w *Writer) keep(piece []byte) bool {
 
 // spill appends a piece to the file. Where that fails, the producer just has to wait.
 func (w *Writer) spill(piece []byte) bool {
-	var disk unix.Statfs_t
-	if unix.Statfs(w.dir, &disk) != nil || disk.Bavail*uint64(disk.Bsize) < uint64(max(minFreeBytes, w.written)) {
+	if disk.SpareRoom(w.dir, w.written) <= w.written {
 		return false
 	}
 	if w.file == nil {

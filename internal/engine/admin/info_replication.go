@@ -48,7 +48,7 @@ func (r Roles) replicationInfo(info *Info) {
 	info.Add("master_repl_offset", int64(status.End))
 	info.Add("second_repl_offset", int64(status.Fork)+1)
 	info.Add("repl_backlog_active", status.HasBacklog)
-	info.Add("repl_backlog_size", settings.ReplBacklogSize)
+	info.Add("repl_backlog_size", settings.BacklogSize())
 	var firstByte int64
 	if status.HasBacklog {
 		firstByte = int64(status.Start) + 1

@@ -54,7 +54,7 @@ func (h *host) memoryFigures() memoryFigures {
 	start := h.engine.Log.Start()
 	kept := max(int64(h.engine.Log.End()-start), 0)
 	return memoryFigures{
-		used: used, peak: peak, peakAt: peakAt, data: usage.UsedBytes, log: kept, backlog: min(kept, h.engine.Settings.Get().ReplBacklogSize),
+		used: used, peak: peak, peakAt: peakAt, data: usage.UsedBytes, log: kept, backlog: min(kept, h.engine.Settings.Get().BacklogSize()),
 		slabs: usage.HeldBytes, goHeap: int64(goHeap[0].Value.Uint64()), resident: residentBytes(),
 	}
 }

@@ -137,6 +137,7 @@ func (f Files) info(info *Info) {
 		info.Add("aof_current_size", file.Size)
 		info.Add("aof_base_size", file.SizeAtRewrite)
 		info.Add("aof_pending_rewrite", 0)
+		info.Add("aof_kept_size", file.KeptBytes)
 	}
 	f.Progress.describe(info)
 }

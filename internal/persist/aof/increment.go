@@ -41,6 +41,10 @@ type increment struct {
 	// typicalBytes is a moving average of what a sync covers.
 	typicalBytes int64
 	padAgainAt   time.Time
+	// signposted is the position of the last signpost.
+	signposted int64
+	// stretch is nil if the file holds anything but one unbroken log.
+	stretch *stretch
 	// broken is a failure after which nothing is known of the file.
 	broken error
 }
@@ -56,13 +60,18 @@ func (inc *increment) begin(db int) {
 
 // frame returns pending, ready for more.
 func (inc *increment) frame() []byte {
-	switch {
-	case len(inc.pending) > inc.framed:
+	if len(inc.pending) > inc.framed {
 		return inc.pending
-	case inc.padded > 0 && inc.synced == inc.size && inc.framed == 0:
-		return appendSynced(append(inc.pending, blankHeader...), inc.size, inc.stamp)
 	}
-	return append(inc.pending, blankHeader...)
+	frame := append(inc.pending, blankHeader...)
+	if inc.padded > 0 && inc.synced == inc.size && inc.framed == 0 {
+		frame = appendSynced(frame, inc.size, inc.stamp)
+	}
+	if position := inc.size + int64(inc.framed); position-inc.signposted >= signpostSpacing && inc.stretch != nil {
+		inc.signposted = position
+		frame = signpost{position, inc.note.Offset - log.Offset(inc.skipped)}.append(frame, inc.stretch.key)
+	}
+	return frame
 }
 
 func (inc *increment) selectDB(db int) {

@@ -60,6 +60,8 @@ type Loaded struct {
 	// sum and size are those of the last part, without its padding.
 	sum  uint32
 	size int64
+	// adrift says that the last part holds anything but one unbroken log.
+	adrift bool
 }
 
 // Damage says where an append-only file stops making sense. All before Good was read.
@@ -108,6 +110,7 @@ func Load(parts []Part, sink Sink) (Loaded, error) {
 	loaded := Loaded{
 		Point: l.note.Point, Commands: l.commands, Reach: l.reach, Stated: l.stamp, Stamp: l.stampOf(parts),
 		Sealed: l.note.claim == final, Verified: l.verified, sum: l.frames.sum, size: l.size,
+		adrift: l.adrift || l.note.ID == "",
 	}
 	if err == nil && len(parts) > 0 {
 		loaded.PaddingBytes = Size(parts[len(parts)-1:]) - l.size
@@ -141,6 +144,8 @@ type reading struct {
 	frames   frameChecker
 	// verified says that the last command or note was in a frame.
 	verified bool
+	// adrift says that something in this file had no place in a log.
+	adrift bool
 }
 
 func (l *loader) noteReach() {
@@ -220,7 +225,7 @@ func (l *loader) load(file *io.SectionReader, first bool) (err error) {
 	}
 	// Each file starts in database 0, and says for itself where in the log that is.
 	l.noteReach()
-	l.db, l.note, l.frames = 0, note{}, frameChecker{offset: start}
+	l.db, l.note, l.frames, l.adrift = 0, note{}, frameChecker{offset: start}, false
 	l.afterFrame = l.reading
 	damage, err := l.replay(progress{io.NewSectionReader(file, start, end-start), l.sink.Progress}, start)
 	if err == nil && l.size < file.Size() && !l.sink.Unverified {
@@ -287,6 +292,7 @@ func (l *loader) apply(commands []resp.Command) (length int64, err error) {
 		length += int64(len(command.Raw))
 		if !l.frames.open {
 			l.beforeFrame = l.reading
+			l.adrift = l.adrift || l.frames.offset > 0 && l.note.ID == "" || !bytes.HasPrefix(command.Raw, []byte(headerPrefix))
 		}
 		if !l.sink.Unverified && !l.frames.pass(command.Raw) {
 			return length, errChecksum

@@ -32,7 +32,7 @@ var paddingSector = bytes.Repeat([]byte{paddingByte}, sectorBytes)
 
 func appendSynced(dst []byte, offset int64, stamp Stamp) []byte {
 	dst = append(appendLength(append(dst, syncedPrefix...), offset), ' ')
-	return append(append(dst, stamp.Line[:min(len(stamp.Line), 8)]...), "\r\n"...)
+	return append(append(dst, stamp.key()...), "\r\n"...)
 }
 
 // findEnd returns where a file's commands end, and sets the size that it has without padding.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -58,10 +59,13 @@ func (s *scribe) superviseRewrite(ctx context.Context) {
 	s.mu.Lock()
 	asked := s.rewriteAsked
 	s.mu.Unlock()
-	if asked || s.current.AppendOnly && !time.Now().Before(s.retryAt) && (s.inc == nil || s.overgrown()) {
+	if asked || s.current.AppendOnly && !time.Now().Before(s.retryAt) && (s.inc == nil || s.overgrown() || s.unreadable()) {
 		s.startRewrite(ctx, asked)
 	}
 }
+
+// unreadable reports whether an archiver may ask for a log that the increment cannot give.
+func (s *scribe) unreadable() bool { return s.inc.stretch == nil && s.current.ArchiveBacklogBytes > 0 }
 
 func (s *scribe) overgrown() bool {
 	size, before, percent := s.status.Size, s.status.SizeAtRewrite, s.current.AutoAOFRewritePercentage
@@ -153,6 +157,9 @@ func (s *scribe) createIncrement(m mark, own note, inherited topology.RunID) (*i
 	}
 	inc := &increment{file: file, note: start, stamp: m.stamp}
 	inc.begin(m.DB)
+	if s.inc != nil && s.inc.stretch != nil {
+		inc.pending = ending{s.inc.size, s.inc.sum}.append(inc.frame())
+	}
 	inc.note, inc.noteDue, inc.inherited = own, inherited != "", inherited
 	size, err := inc.write()
 	if err == nil {
@@ -165,6 +172,7 @@ func (s *scribe) createIncrement(m mark, own note, inherited topology.RunID) (*i
 		file.Close()
 		return nil, 0, err
 	}
+	inc.stretch = &stretch{name: filepath.Base(rw.increment.Path), key: m.stamp.key(), first: signpost{offset: own.Offset}, size: inc.size, end: own.Offset}
 	return inc, size, nil
 }
 
@@ -196,7 +204,10 @@ func (s *scribe) rotate(m mark) {
 	}
 	s.inc.file.Close()
 	s.inc, s.parts, rw.begun = next, parts, true
-	s.update(func() { s.status.Size += int64(size) })
+	s.update(func() {
+		s.status.Size += int64(size)
+		s.trail = append(slices.Clone(s.trail), next.stretch)
+	})
 }
 
 func (s *scribe) finishRewrite(rw *rewrite) {
@@ -212,6 +223,7 @@ func (s *scribe) finishRewrite(rw *rewrite) {
 	if err == nil {
 		return
 	}
+	s.NoteFailure(err)
 	s.discard(rw, err)
 	if errors.Is(err, errSuperseded) && s.status.Failure == nil {
 		s.update(func() { s.status.Rewriting = false })
@@ -236,10 +248,14 @@ func (s *scribe) adopt(rw *rewrite) error {
 	if err := s.flush(); err != nil {
 		return err
 	}
+	if s.current.ArchiveBacklogBytes > 0 {
+		_ = s.config.FS.Mkdir(s.layout.kept()) // Without it, nothing is kept.
+	}
 	parts, err := s.layout.writeManifest(s.config.FS, []Part{rw.base, rw.increment})
 	if err != nil {
 		return err
 	}
+	s.keepObsolete()
 	old, _, _ := s.layout.numbered() // What is missed now goes after the next rewrite.
 	for _, part := range s.parts {
 		old = append(old, part.Path)
@@ -258,6 +274,7 @@ func (s *scribe) adopt(rw *rewrite) error {
 		s.status.Size, s.status.SizeAtRewrite = size, baseSize
 		if rw.afresh {
 			s.claim = some
+			s.setTrail(s.inc.stretch)
 		}
 	})
 	return nil

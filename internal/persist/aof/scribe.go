@@ -28,7 +28,6 @@ const (
 // A scribe is the state of a Writer's goroutine.
 type scribe struct {
 	*Writer
-	layout layout
 	// current is the settings of this round.
 	current *config.Node
 	// parts is what the manifest lists.
@@ -47,6 +46,9 @@ type scribe struct {
 	syncing  bool
 	synced   chan syncResult
 	syncedAt time.Time
+
+	// closing says that the files stay as they are, for the next run.
+	closing bool
 
 	rewrite *rewrite
 	// retryAt is when a rewrite may next begin unasked, and retryPause how long the last wait was.
@@ -86,8 +88,15 @@ func (s *scribe) resume(parts []Part, from Loaded) error {
 	s.inc = inc
 	s.parts, s.listed = parts, true
 	s.follow(reader)
+	var trail []*stretch
+	if !from.adrift {
+		if trail = s.layout.findTrail(parts, from.size, point.Offset); trail != nil {
+			inc.stretch = trail[len(trail)-1]
+		}
+	}
 	size := Size(parts)
 	s.update(func() {
+		s.setTrail(trail...)
 		s.status.Complete, s.established, s.written, s.status.Synced = true, true, point.Offset, point.Offset
 		s.status.Size, s.status.SizeAtRewrite = size, Size(parts[:1])
 	})
@@ -100,7 +109,10 @@ func (s *scribe) follow(reader *log.Reader) {
 }
 
 func (s *scribe) run(ctx context.Context) {
-	defer s.breakOff(nil)
+	defer func() {
+		s.closing = true
+		s.breakOff(nil)
+	}()
 	ticker := time.NewTicker(tickInterval)
 	defer ticker.Stop()
 	for ctx.Err() == nil {
@@ -234,12 +246,17 @@ func (s *scribe) write() error {
 		return nil
 	}
 	written, err := s.inc.write()
+	if err != nil {
+		s.NoteFailure(err)
+	}
 	if (err == nil) != (s.status.Failure == nil) && s.listed {
 		s.logFailure(err)
 	}
 	s.update(func() {
 		if s.status.Size += int64(written); err == nil {
-			s.written = s.inc.note.Offset
+			if s.written = s.inc.note.Offset; s.inc.stretch != nil {
+				s.inc.stretch.size, s.inc.stretch.end = s.inc.size, s.written
+			}
 		}
 		if s.listed {
 			s.status.Failure = err
@@ -396,6 +413,10 @@ func (s *scribe) breakOff(cause error) {
 	s.update(func() {
 		if s.status.Complete = false; cause != nil {
 			s.status.Failure = cause
+		}
+		// Whatever comes next will not go on from here.
+		if len(s.trail) > 0 && !s.closing {
+			s.setTrail()
 		}
 	})
 	if s.rewrite != nil {

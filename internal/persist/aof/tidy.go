@@ -87,6 +87,7 @@ func Tidy(fs disk.FS, settings *config.Node, parts []Part) error {
 	paths = slices.DeleteFunc(paths, func(path string) bool {
 		return slices.ContainsFunc(parts, func(part Part) bool { return path == part.Path || path == l.marker(part.sequence, lapsedSuffix) })
 	})
+	paths = l.tidyKept(fs, settings.AppendOnly && settings.ArchiveBacklogBytes > 0, parts, paths)
 	if temp := filepath.Join(l.dir, disk.TempPrefix+l.name+ManifestSuffix); exists(temp) {
 		paths = append(paths, temp)
 	}

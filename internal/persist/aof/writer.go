@@ -53,18 +53,27 @@ type Status struct {
 	RewriteBegan              time.Time
 	LastRewrite               time.Duration
 	Size, SizeAtRewrite       int64
+	// KeptBytes is the size of the obsolete increments that wait for an archiver. Only the method Status sets it.
+	KeptBytes int64
 }
 
 // A Writer keeps the append-only file while the settings ask for one. One goroutine, the
-// scribe, does all that touches the files. No method waits for it, except where it says so.
+// scribe, does all that touches the files in use. No method waits for it, except where it says so.
 type Writer struct {
 	config  Config
+	layout  layout
 	wake    chan struct{}
 	seals   chan chan error
 	stop    context.CancelFunc
 	running sync.WaitGroup
 	// hurried counts the calls of SyncTo that wait.
 	hurried atomic.Int32
+
+	// These are for the goroutine that sheds kept increments. spareRoom is disk.SpareRoom, but in tests.
+	shedDue   chan struct{}
+	outOfRoom atomic.Bool
+	spareRoom func(dir string, taken int64) int64
+	warnedAt  time.Time
 
 	// mu guards the fields below. It comes after the stripes and the replicator's locks,
 	// and before those of the log and the gate.
@@ -85,6 +94,9 @@ type Writer struct {
 	// rewriteAsked is BGREWRITEAOF.
 	rewriteAsked bool
 	gate         *log.Gate
+	// trail is replaced, and never changed in place. sweepDue says that files may have left it.
+	trail    []*stretch
+	sweepDue bool
 	// updated announces each change of status.
 	updated wakeup.Broadcast
 }
@@ -105,14 +117,15 @@ func New(config Config) *Writer {
 	return &Writer{
 		config: config, settings: config.Settings, wake: make(chan struct{}, 1), seals: make(chan chan error),
 		status: Status{Synced: nothing, LastRewrite: -time.Second}, claim: some, stop: func() {},
+		layout: layoutOf(config.Settings), shedDue: make(chan struct{}, 1), spareRoom: disk.SpareRoom,
 	}
 }
 
 // Start begins the work, before anything writes. from describes the data. If that is to be
 // kept in the parts that it came from, the log must be enabled and end at its Point.
 func (w *Writer) Start(parts []Part, from Loaded) error {
-	s := &scribe{Writer: w, layout: layoutOf(w.config.Settings), synced: make(chan syncResult, 1)}
-	w.update(func() { w.stamp = from.Stamp })
+	s := &scribe{Writer: w, synced: make(chan syncResult, 1)}
+	w.update(func() { w.stamp, w.sweepDue = from.Stamp, len(parts) > 0 })
 	if last := len(parts) - 1; last >= 0 && parts[last].kind == incrementKind && !parts[last].lapsed {
 		if err := s.resume(parts, from); err != nil {
 			return err
@@ -123,6 +136,7 @@ func (w *Writer) Start(parts []Part, from Loaded) error {
 	ctx, stop := context.WithCancel(context.Background())
 	w.stop = stop
 	w.running.Go(func() { s.run(ctx) })
+	w.running.Go(func() { w.shedKept(ctx) })
 	return nil
 }
 
@@ -148,6 +162,7 @@ func (w *Writer) Seal() error {
 func (w *Writer) Configure(settings *config.Node) {
 	w.update(func() { w.settings = settings })
 	wakeup.Nudge(w.wake)
+	wakeup.Nudge(w.shedDue)
 }
 
 // Rewrite asks for a new base.
@@ -216,7 +231,9 @@ func (w *Writer) Synced() (offset log.Offset, binding bool) {
 func (w *Writer) Status() Status {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.snapshot()
+	status := w.snapshot()
+	status.KeptBytes = w.keptBytes()
+	return status
 }
 
 func (w *Writer) snapshot() Status {
