@@ -8,6 +8,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/engine/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/protocol/role"
 	"github.com/holdfast-kv/holdfast/internal/writelog/log"
+	"github.com/holdfast-kv/holdfast/internal/writelog/timeline"
 	"github.com/holdfast-kv/holdfast/replication"
 	"github.com/holdfast-kv/holdfast/slots"
 )
@@ -42,6 +43,7 @@ func (p *place) state(status replication.Status, diskFailure error) dispatch.Sta
 		state.Role, state.Gate, state.Lease, state.Paused = dispatch.Master, p.gate, p.lease, p.Paused
 		state.Async = p.Shard.CommitMode == topology.Async
 		state.Group = p.Group
+		state.Standby, state.Tenure = p.settings.IsStandby(), p.tenure()
 		if state.Epoch, state.HasReplicas = p.Shard.Epoch, len(p.Shard.Replicas) > 0; p.routes != nil {
 			state.Owned = &p.routes.own
 		}
@@ -72,6 +74,16 @@ func (p *place) state(status replication.Status, diskFailure error) dispatch.Sta
 		state.Transit, state.Shelter = p.transit()
 	}
 	return state
+}
+
+// tenure is for a master. Below LevelSessions a replica may not know the memos.
+func (p *place) tenure() *timeline.Tenure {
+	if !p.settings.Archived() || p.Group.Level < topology.LevelSessions {
+		return nil
+	}
+	return &timeline.Tenure{Epoch: p.Shard.Epoch, Move: p.Group.MigrationOf(p.Shard.ID), Holding: timeline.Holding{
+		Shard: p.Shard.ID, Version: p.Group.Version, Owned: p.Shard.Slots, Importing: p.Shard.Importing, Migrating: p.Shard.Migrating,
+	}}
 }
 
 // slots returns the slots for which commands stay on this node, and the answer to others.

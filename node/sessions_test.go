@@ -13,6 +13,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/network/link"
 	"github.com/holdfast-kv/holdfast/internal/protocol/session"
 	"github.com/holdfast-kv/holdfast/internal/testing/wait"
+	"github.com/holdfast-kv/holdfast/internal/writelog/timeline"
 )
 
 // A standIn plays a proxy that has one link to a master.
@@ -47,7 +48,7 @@ func (s *standIn) relink() {
 	s.must(err)
 	t.Cleanup(func() { conn.Close() })
 	s.must(conn.SetReadDeadline(time.Now().Add(patience)))
-	s.reader, s.writer = link.NewReader(conn), link.NewWriter(conn)
+	s.reader, s.writer = link.NewReader(conn, new(timeline.Clock)), link.NewWriter(conn, new(timeline.Clock))
 	s.greeting.Generation++
 	hello, err := json.Marshal(s.greeting)
 	s.must(err)

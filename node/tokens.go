@@ -7,6 +7,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/process/metrics"
 	"github.com/holdfast-kv/holdfast/internal/store/bookmarks"
 	"github.com/holdfast-kv/holdfast/internal/store/tokens"
+	"github.com/holdfast-kv/holdfast/internal/writelog/timeline"
 )
 
 // tokensField is the auxiliary field of a snapshot that holds tokens of HOLDFAST ONCE. It comes as often as they need.
@@ -35,6 +36,9 @@ func (d *dataSet) loadTokens(options *rdb.Options) *tokens.Store {
 
 // applyMemo gives a memo of the log to whatever it is for.
 func (d *dataSet) applyMemo(memo []byte) error {
+	if timeline.IsStamp(memo) || timeline.IsHolding(memo) {
+		return d.engine.Stamper.Replay(memo)
+	}
 	if tokens.IsRecord(memo) {
 		return d.engine.ReplayToken(&d.engine.Tokens, memo)
 	}

@@ -28,6 +28,9 @@ func (n *Node) BacklogSize() int64 {
 	return max(n.ReplBacklogSize, n.within(min(n.ArchiveBacklogBytes, 256<<20), 8))
 }
 
+// IsStandby reports whether the node is closed to its clients' writes.
+func (n *Node) IsStandby() bool { return n.Standby != NoStandby }
+
 func (n *Node) archiveTable() table {
 	return table{
 		{name: ArchiveBacklogSetting, value: size(&n.ArchiveBacklogBytes, 0), initial: "0",

@@ -18,6 +18,7 @@ const (
 
 const (
 	errOutOfMemory = resp.Error("OOM command not allowed when used memory > 'maxmemory'.")
+	errStandby     = resp.Error("READONLY This group is a standby, and takes no writes until holdfast promote")
 	errNoAuth      = resp.Error("NOAUTH Authentication required.")
 	errCrossSlot   = resp.Error("CROSSSLOT Keys in request don't hash to the same slot")
 	errClusterDown = resp.Error("CLUSTERDOWN The cluster is down")
@@ -158,6 +159,9 @@ func (cl *Client) refusal(d *demand, state *State) error {
 // WriteRefusal returns why clients may not write in a state, or nil. A managed
 // replica is never writable, because it may be promoted.
 func (e *Engine) WriteRefusal(state *State) error {
+	if state.Standby {
+		return errStandby
+	}
 	if state.Role != Replica || state.RefuseWrites != nil {
 		return state.RefuseWrites
 	}

@@ -35,6 +35,7 @@ func (a *Applier) Apply(commands []resp.Command) (err error) {
 	defer a.client.EndBatch()
 	// The next call may never come, or come from another link.
 	defer a.letGo()
+	a.client.call.Reply = &a.reply // Background work on the same client leaves none.
 	for len(commands) > 0 {
 		if count := a.applyInLanes(commands); count > 0 {
 			commands = commands[count:]

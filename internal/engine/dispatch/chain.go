@@ -88,6 +88,7 @@ func (c *Call) appendOwed() log.Offset {
 	if s := c.client.session; s != nil && s.progress.Owes() {
 		owed = s.withReceipt(owed, entries)
 	}
+	c.stamp()
 	return c.engine.Log.Append(c.DB(), c.DB(), owed)
 }
 

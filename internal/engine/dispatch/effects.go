@@ -112,6 +112,7 @@ func (c *Call) appendEntry(firstDB, lastDB int, entry []byte) {
 		}
 		c.appendOwed()
 	}
+	c.stamp()
 	joined := c.takeMemo(c.effects.joined[:0], entry)
 	switch {
 	case len(joined) == 0:

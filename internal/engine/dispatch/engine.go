@@ -21,6 +21,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/store/tokens"
 	"github.com/holdfast-kv/holdfast/internal/writelog/log"
+	"github.com/holdfast-kv/holdfast/internal/writelog/timeline"
 	"github.com/holdfast-kv/holdfast/slots"
 )
 
@@ -51,6 +52,8 @@ type Engine struct {
 	TokenCounts TokenCounts
 	// Bookmarks say how far imports and standbys have come, and change in the same way.
 	Bookmarks bookmarks.Store
+	// Stamper puts the time in the log while the State has a Tenure.
+	Stamper timeline.Stamper
 
 	// Table and Hooks are filled in before Start. So is Converted, in a cluster that was a single shard.
 	Table     Table
@@ -162,6 +165,7 @@ func (e *Engine) Start() {
 		e.Hooks.Tick()
 	})
 	e.every(ctx, tickInterval, e.keepMemory)
+	e.every(ctx, tickInterval, e.tickStamps)
 	e.every(ctx, time.Second, e.Data.Heap().Trim)
 	e.every(ctx, time.Second, e.sweepTokens)
 	e.every(ctx, time.Second, e.lapseBookmarks)

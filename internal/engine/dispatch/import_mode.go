@@ -2,11 +2,11 @@ package dispatch
 
 import "github.com/holdfast-kv/holdfast/internal/base/config"
 
-// followImportMode makes import-mode count as a loader. A tool that copies another server's
+// followImportMode makes import-mode, and a standby, count as a loader. A tool that copies another server's
 // writes may be behind it, and may yet give a key more time.
 func (x *Expiry) followImportMode(settings *config.Live[config.Node]) {
 	count := func(settings *config.Node) int32 {
-		if settings.ImportMode {
+		if settings.ImportMode || settings.IsStandby() {
 			return 1
 		}
 		return 0

@@ -332,6 +332,7 @@ func (e *Engine) record(stripes keyspace.Stripes, gate *log.Gate, write func(add
 		write(func(record session.Record) {
 			_ = e.Receipts.Apply(record) // It is this node's own.
 			if c.Logging() {
+				c.stamp()
 				c.appended(e.Log.Append(log.AnyDB, log.AnyDB, log.AppendMemo(nil, record, false)))
 			}
 		})

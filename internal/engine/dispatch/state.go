@@ -8,6 +8,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/protocol/session"
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/writelog/log"
+	"github.com/holdfast-kv/holdfast/internal/writelog/timeline"
 	"github.com/holdfast-kv/holdfast/slots"
 )
 
@@ -47,6 +48,10 @@ type State struct {
 	HasReplicas bool
 	// Async says that the gate does not wait for the in-sync set.
 	Async bool
+	// Standby refuses the writes of clients, and not those of a loader.
+	Standby bool
+	// Tenure is set on a master whose group is archived.
+	Tenure *timeline.Tenure
 	// NoTokens refuses HOLDFAST ONCE, in a group with members that would not keep its tokens.
 	NoTokens bool
 	// WasMaster closes a connection after its READONLY error, unless it has sent READONLY.
@@ -86,6 +91,9 @@ func (e *Engine) SetState(state State) {
 	e.Data.SetShelter(state.Shelter)
 	state.layout = state.findLayout()
 	e.Scripts.Wide.follow(state.Epoch)
+	if state.Epoch != 0 && state.Tenure == nil {
+		e.Stamper.Interrupt()
+	}
 	e.storeState(state)
 	e.changed.Wake()
 }

@@ -194,6 +194,7 @@ func (c *Call) logRecord(memo *[]byte, record session.Record) {
 // logAside logs a record for which no reply waits.
 func (c *Call) logAside(record session.Record) {
 	if c.Logging() {
+		c.stamp()
 		c.engine.Log.Append(log.AnyDB, log.AnyDB, log.AppendMemo(nil, record, false))
 		c.client.logged = true
 	}

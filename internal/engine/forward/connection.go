@@ -96,7 +96,7 @@ func (c *connection) serve(ctx context.Context) error {
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	c.reader, c.writer = link.NewReader(&listening{Conn: conn, connection: c}), link.NewWriter(conn)
+	c.reader, c.writer = link.NewReader(&listening{Conn: conn, connection: c}, &f.clock), link.NewWriter(conn, &f.clock)
 	if err := c.greet(); err != nil {
 		return err
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/network/control"
 	"github.com/holdfast-kv/holdfast/internal/network/server"
 	"github.com/holdfast-kv/holdfast/internal/protocol/session"
+	"github.com/holdfast-kv/holdfast/internal/writelog/timeline"
 )
 
 const (
@@ -49,6 +50,8 @@ type Forwarder struct {
 	scratches chan scratch
 
 	precedence session.Precedence
+	// clock carries the masters' stamps from one to another.
+	clock timeline.Clock
 	// hurried receives a token when the lanes are to tick early.
 	hurried chan struct{}
 

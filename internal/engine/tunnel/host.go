@@ -57,7 +57,7 @@ func (h *Host) Handle(listener *control.Listener) {
 	h.door = session.NewDoor[*tunnel](&h.Engine.Receipts)
 	h.standIns = h.Server.NewCarrier(nil, nil)
 	listener.HandleStream(link.Stream, h.serve)
-	errandCall.Handle(listener, h.answerErrand)
+	errandCall.Handle(listener, h.answerTimedErrand)
 }
 
 // Run closes the accounts of proxies that are gone, and ends their attempts, until ctx ends.

@@ -14,6 +14,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/network/server"
 	"github.com/holdfast-kv/holdfast/internal/protocol/session"
 	"github.com/holdfast-kv/holdfast/internal/writelog/log"
+	"github.com/holdfast-kv/holdfast/internal/writelog/timeline"
 )
 
 // This file carries the errands by which masters end the attempts that proxies have left.
@@ -27,7 +28,13 @@ const (
 )
 
 // The answer to an errand is the attempts that are given up.
-var errandCall = control.NewCall[session.Errand, []session.Attempt]("errand")
+var errandCall = control.NewCall[timed[session.Errand], timed[[]session.Attempt]]("errand")
+
+// A timed message carries its sender's timeline.Clock.
+type timed[T any] struct {
+	Body  T             `json:"body"`
+	Clock timeline.Time `json:"clock,omitempty"`
+}
 
 var errNotServing = errors.New("this node is not a master of that shard that takes writes")
 
@@ -67,7 +74,10 @@ func (h *Host) runErrand(ctx context.Context, gate *log.Gate, group *topology.Gr
 			}
 		})()
 		defer cancel()
-		givenUp, err = errandCall.Do(ctx, h.Client, group.Node(master.Node).ControlAddr(), *errand)
+		var answer timed[[]session.Attempt]
+		answer, err = errandCall.Do(ctx, h.Client, group.Node(master.Node).ControlAddr(), timed[session.Errand]{*errand, h.Engine.Stamper.Latest()})
+		h.Engine.Stamper.Hear(answer.Clock)
+		givenUp = answer.Body
 	}
 	retryAt := clock.Now()
 	if err != nil {
@@ -92,6 +102,12 @@ func (h *Host) settle(ctx context.Context, gate *log.Gate, write func(add func(s
 		return err
 	}
 	return errNotServing
+}
+
+func (h *Host) answerTimedErrand(ctx context.Context, errand timed[session.Errand]) (timed[[]session.Attempt], error) {
+	h.Engine.Stamper.Hear(errand.Clock)
+	givenUp, err := h.answerErrand(ctx, errand.Body)
+	return timed[[]session.Attempt]{givenUp, h.Engine.Stamper.Latest()}, err
 }
 
 func (h *Host) answerErrand(ctx context.Context, errand session.Errand) (givenUp []session.Attempt, err error) {

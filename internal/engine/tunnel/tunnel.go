@@ -67,7 +67,7 @@ type tunnel struct {
 
 func newTunnel(ctx context.Context, h *Host, conn net.Conn) *tunnel {
 	t := &tunnel{
-		host: h, conn: conn, reader: link.NewReader(conn), writer: link.NewWriter(conn),
+		host: h, conn: conn, reader: link.NewReader(conn, &h.Engine.Stamper.Clock), writer: link.NewWriter(conn, &h.Engine.Stamper.Clock),
 		ended: make(chan struct{}), beats: make(chan session.Message, 1), sealDue: make(chan struct{}, 1), seats: map[session.ID]*seat{},
 		forgets: make(chan session.Message, maxForgets),
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/network/server"
 	"github.com/holdfast-kv/holdfast/internal/protocol/session"
 	"github.com/holdfast-kv/holdfast/internal/writelog/log"
+	"github.com/holdfast-kv/holdfast/internal/writelog/timeline"
 )
 
 func TestOnlyAMasterThatTakesWritesAnswersFromAReceipt(t *testing.T) {
@@ -32,7 +33,7 @@ func TestOnlyAMasterThatTakesWritesAnswersFromAReceipt(t *testing.T) {
 	gate.Open()
 	lease.Set(clock.Never)
 	near, far := net.Pipe()
-	reader, tunnel := link.NewReader(far), newTunnel(t.Context(), &Host{Engine: engine, AwaitInSync: func(context.Context, log.Offset) error { return nil }}, near)
+	reader, tunnel := link.NewReader(far, new(timeline.Clock)), newTunnel(t.Context(), &Host{Engine: engine, AwaitInSync: func(context.Context, log.Offset) error { return nil }}, near)
 	defer tunnel.close()
 	tunnel.term = dispatch.Term{Account: account, Gate: gate}
 	for name, state := range map[string]dispatch.State{

@@ -46,8 +46,11 @@ func ReadBatches(reader *resp.Reader, source io.Reader, visit func([]resp.Comman
 }
 
 // Acknowledge answers an Ask.
-func Acknowledge(conn net.Conn) error {
-	_, err := io.WriteString(conn, "+OK\r\n")
+func Acknowledge(conn net.Conn) error { return Answer(conn, "OK") }
+
+// Answer answers a Query with one line.
+func Answer(conn net.Conn, text string) error {
+	_, err := io.WriteString(conn, "+"+text+"\r\n")
 	return err
 }
 

@@ -27,13 +27,13 @@ type Sender struct {
 	cancel  context.CancelCauseFunc
 	conn    net.Conn
 	out     *bufio.Writer
-	acks    chan struct{}
+	acks    chan string
 	running sync.WaitGroup
 }
 
 // NewSender takes over a connection, until ctx ends or Close.
 func NewSender(ctx context.Context, conn net.Conn, patience time.Duration) *Sender {
-	s := &Sender{conn: conn, Patience: patience, acks: make(chan struct{}, 1)}
+	s := &Sender{conn: conn, Patience: patience, acks: make(chan string, 1)}
 	s.ctx, s.cancel = context.WithCancelCause(ctx)
 	s.out = bufio.NewWriterSize(socket{s}, sendBufferBytes)
 	s.running.Go(func() { s.cancel(s.listen()) })
@@ -49,14 +49,15 @@ func (s *Sender) Context() context.Context { return s.ctx }
 
 func (s *Sender) listen() error {
 	for replies := bufio.NewReader(s.conn); ; {
-		switch reply, err := resp.ReadValue(replies, resp.MaxStatusBytes); {
+		reply, err := resp.ReadValue(replies, resp.MaxStatusBytes)
+		switch {
 		case err != nil:
 			return fmt.Errorf("lost the target: %w", err)
 		case reply.Type != '+':
 			return fmt.Errorf("the target gave up: %s", reply.Text)
 		}
 		select {
-		case s.acks <- struct{}{}:
+		case s.acks <- reply.Text:
 		default:
 			return errors.New("the target answered what was not asked")
 		}
@@ -112,19 +113,25 @@ func (s *Sender) RunAhead(dir string, inHurry func() bool, send func() error) er
 
 // Ask sends a command, and waits for its acknowledgement.
 func (s *Sender) Ask(words ...string) error {
+	_, err := s.Query(words...)
+	return err
+}
+
+// Query is Ask that returns the text of the acknowledgement.
+func (s *Sender) Query(words ...string) (string, error) {
 	var command resp.Writer
 	command.BulkStrings(words...)
 	_ = s.Send(command.Buffer) // Flush returns the same error.
 	if err := s.Flush(); err != nil {
-		return err
+		return "", err
 	}
 	select {
-	case <-s.acks:
-		return nil
+	case text := <-s.acks:
+		return text, nil
 	case <-s.ctx.Done():
-		return context.Cause(s.ctx)
+		return "", context.Cause(s.ctx)
 	case <-time.After(s.Patience):
-		return fmt.Errorf("the target did not answer within %v", s.Patience)
+		return "", fmt.Errorf("the target did not answer within %v", s.Patience)
 	}
 }
 

@@ -51,7 +51,15 @@ func (m *Mover) obeyedView() migration.View {
 func (m *Mover) issue(slot slots.Slot, settling *migration.Doubt) (message.Ticket, string, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.ledger.Issue(slot, settling)
+	ticket, addr, err := m.ledger.Issue(slot, settling)
+	ticket.Clock = m.Engine.Stamper.Latest()
+	return ticket, addr, err
+}
+
+func (m *Mover) callSettle(ctx context.Context, addr string, request message.SettleRequest) (message.SettleReply, error) {
+	reply, err := control.Settle.Do(ctx, m.Client, addr, request)
+	m.Engine.Stamper.Hear(reply.Clock)
+	return reply, err
 }
 
 func (m *Mover) doubts() []*migration.Doubt {
@@ -82,7 +90,7 @@ func (s *shipment) Ticket() []byte {
 func (s *shipment) Confirm(patience time.Duration) error {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	reply, err := control.Settle.Do(ctx, s.Client, s.addr, message.SettleRequest{Ticket: s.ticket, Slot: s.slot})
+	reply, err := s.callSettle(ctx, s.addr, message.SettleRequest{Ticket: s.ticket, Slot: s.slot})
 	// The slot was settled in this term, which secured the log.
 	if last := s.secured.Load(); err == nil && !reply.OnDisk && (s.KeepsFiles() || last != nil && last.onDisk) {
 		return dispatch.Refusal{Cause: errTargetKeepsNoFiles}
@@ -112,6 +120,7 @@ func (m *Mover) Admit(slot slots.Slot, text []byte) (ours bool, err error) {
 	if json.Unmarshal(text, &ticket) != nil || m.obeyed.Group == nil || ticket.Group != m.obeyed.Group.ID {
 		return false, nil
 	}
+	m.Engine.Stamper.Hear(ticket.Clock)
 	return true, m.intake.Admit(m.obeyed, slot, ticket)
 }
 
@@ -187,7 +196,7 @@ func (m *Mover) settle(ctx context.Context, v migration.View, doubt *migration.D
 		}
 		sameTarget := func(now migration.View) bool { return now.MigratesTo(doubt.Slot, ticket.Target) }
 		m.while(ctx, sameTarget, func(ctx context.Context) {
-			reply, err = control.Settle.Do(ctx, m.Client, addr, request)
+			reply, err = m.callSettle(ctx, addr, request)
 		})
 		return reply, err
 	}
@@ -247,6 +256,7 @@ func (m *Mover) answerSettle(ctx context.Context, request message.SettleRequest)
 	if err == nil {
 		reply.OnDisk, err = m.secure(m.lifetime, ticket.Target, m.Engine.Log.End())
 	}
+	reply.Clock = m.Engine.Stamper.Latest()
 	return reply, err
 }
 

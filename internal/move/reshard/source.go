@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -25,6 +26,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/store/tokens"
 	"github.com/holdfast-kv/holdfast/internal/writelog/log"
+	"github.com/holdfast-kv/holdfast/internal/writelog/timeline"
 	"github.com/holdfast-kv/holdfast/slots"
 )
 
@@ -97,7 +99,7 @@ func (s *sender) drive(ctx context.Context, machine *migration.Source, last migr
 			}
 		}
 		_, receipts, _ := s.Engine.Receipts.Size()
-		last = migration.Outcome{Failed: err != nil, Took: time.Since(began), HasReceipts: receipts > 0 || s.Engine.Receipts.Reservations.Used()}
+		last = migration.Outcome{Failed: err != nil, Took: time.Since(began), HasReceipts: receipts > 0 || s.Engine.Receipts.Reservations.Used() || s.Engine.State().Tenure != nil}
 		if err != nil && s.problem == nil && ctx.Err() == nil {
 			s.problem = err
 			s.Logger.Warn("a migration has trouble", "attempt", s.attempt.ID, "cause", err)
@@ -116,10 +118,9 @@ func (s *sender) take(ctx context.Context, action migration.Action) error {
 	case migration.Copy:
 		return s.copy()
 	case migration.CatchUp:
-		return s.catchUp(migration.Mark, s.patience())
+		return s.catchUp()
 	case migration.Finish:
-		// Clients wait meanwhile, so this gets no longer than a silent replica does.
-		return s.catchUp(migration.End, commit.Policy{DownAfter: s.group.DownAfter}.DropAfter())
+		return s.finish()
 	case migration.Drain:
 		return s.drain(ctx, slots.SetOf(s.attempt.Slots...))
 	case migration.CommitReceipts:
@@ -144,7 +145,7 @@ func (s *sender) awaitWatches(ctx context.Context) (err error) {
 	set := new(slots.SetOf(s.attempt.Slots...))
 	s.Engine.BarWatches(set)
 	for err == nil && s.Engine.IsWatched(set) && wakeup.Sleep(ctx, 2*time.Millisecond) {
-		err = s.catchUp(migration.Mark, s.patience())
+		err = s.catchUp()
 	}
 	if err != nil {
 		s.Engine.BarWatches(nil)
@@ -313,12 +314,36 @@ func (s *sender) emitMetered(ctx context.Context, command []byte) error {
 	return s.emit(command)
 }
 
-func (s *sender) catchUp(ask migration.Message, patience time.Duration) error {
-	s.link.Patience = patience
+func (s *sender) catchUp() error {
+	s.link.Patience = s.patience()
 	if err := s.tail.forward(s.Engine.Log.End()); err != nil {
 		return err
 	}
-	return s.link.Ask(string(ask))
+	return s.link.Ask(string(migration.Mark))
+}
+
+// finish also fixes the time at which an archive takes the slots to change hands: after all their writes
+// here, before any at the target, and within this shard's log, which may soon end.
+func (s *sender) finish() error {
+	// Clients wait meanwhile, so this gets no longer than a silent replica does.
+	s.link.Patience = commit.Policy{DownAfter: s.group.DownAfter}.DropAfter()
+	if err := s.tail.forward(s.Engine.Log.End()); err != nil {
+		return err
+	}
+	if _, err := s.Engine.StampHandover(s.attempt.ID); err != nil {
+		return err
+	}
+	answer, err := s.link.Query(string(migration.End), fmt.Sprint(int64(s.Engine.Stamper.Latest())))
+	if err != nil {
+		return err
+	}
+	return s.Engine.StampPast(timeIn(answer))
+}
+
+// timeIn returns zero for the words of a release without stamps.
+func timeIn(text string) timeline.Time {
+	at, _ := strconv.ParseInt(text, 10, 64)
+	return timeline.Time(at)
 }
 
 // end proposes an outcome. The topology in the reply ends ctx, if the attempt is over.

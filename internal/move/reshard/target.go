@@ -16,6 +16,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/move/slotfilter"
 	"github.com/holdfast-kv/holdfast/internal/protocol/migration"
 	"github.com/holdfast-kv/holdfast/internal/writelog/log"
+	"github.com/holdfast-kv/holdfast/internal/writelog/timeline"
 	"github.com/holdfast-kv/holdfast/slots"
 )
 
@@ -33,6 +34,8 @@ type receiver struct {
 	// replicated is the offset of the last Replicate, and onDisk the outcome of the last Persist.
 	replicated log.Offset
 	onDisk     bool
+	// arrival is the stamp of the last Arrive.
+	arrival timeline.Time
 }
 
 func (m *Mover) receive(ctx context.Context, conn net.Conn) {
@@ -130,6 +133,10 @@ func (r *receiver) handle(ctx context.Context, message migration.Message, data [
 			err = r.clear(ctx, slotfilter.Drop(slots.SetOf(r.attempt.Slots...)))
 		case migration.Apply:
 			err = r.apply(ctx, data)
+		case migration.Arrive:
+			args := data[0].Args
+			r.Engine.Stamper.Hear(timeIn(string(args[len(args)-1])))
+			r.arrival, err = r.Engine.StampHandover(r.attempt.ID)
 		case migration.Replicate:
 			r.replicated = r.Engine.Log.End()
 			err = r.AwaitInSync(ctx, r.replicated)
@@ -144,7 +151,7 @@ func (r *receiver) handle(ctx context.Context, message migration.Message, data [
 		case migration.Drain:
 			err = r.drain(ctx, slots.Set{})
 		case migration.Acknowledge:
-			err = conduit.Acknowledge(r.conn)
+			err = conduit.Answer(r.conn, fmt.Sprint(int64(r.arrival)))
 		default:
 			err = fmt.Errorf("%s is out of turn", message)
 		}

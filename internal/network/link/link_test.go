@@ -9,6 +9,7 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/network/link"
 	"github.com/holdfast-kv/holdfast/internal/protocol/session"
+	"github.com/holdfast-kv/holdfast/internal/writelog/timeline"
 )
 
 func TestMessagesOfAnySizeArriveWholeAndInOrder(t *testing.T) {
@@ -29,7 +30,7 @@ func TestMessagesOfAnySizeArriveWholeAndInOrder(t *testing.T) {
 	defer far.Close()
 	go func() {
 		defer near.Close()
-		w := link.NewWriter(near)
+		w := link.NewWriter(near, new(timeline.Clock))
 		for i, m := range sent {
 			if i%3 == 0 && m.Kind == session.Answer {
 				m.Body = bytes.Clone(m.Body)
@@ -43,7 +44,7 @@ func TestMessagesOfAnySizeArriveWholeAndInOrder(t *testing.T) {
 		}
 		w.Flush()
 	}()
-	r := link.NewReader(far)
+	r := link.NewReader(far, new(timeline.Clock))
 	for _, want := range sent {
 		if err := errors.Join(r.Next(), r.ReadBody()); err != nil {
 			t.Fatal(err)
@@ -58,7 +59,7 @@ func FuzzReader(f *testing.F) {
 	f.Add(append((&session.Message{Kind: session.Run, Note: []byte("a"), Body: []byte("b")}).AppendHeader(nil), "ab"...))
 	f.Add(bytes.Repeat([]byte{0x7F}, session.HeaderBytes))
 	f.Fuzz(func(t *testing.T, input []byte) {
-		r, taken := link.NewReader(bytes.NewReader(input)), 0
+		r, taken := link.NewReader(bytes.NewReader(input), new(timeline.Clock)), 0
 		for r.Next() == nil && r.ReadBody() == nil {
 			taken += session.HeaderBytes + len(r.Message.Note)
 			if r.Message.Flags&session.Repeat == 0 && !bytes.HasPrefix(input[taken:], r.Message.Body) {

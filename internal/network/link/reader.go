@@ -4,22 +4,27 @@ package link
 
 import (
 	"bufio"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"sync/atomic"
+	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
 	"github.com/holdfast-kv/holdfast/internal/network/control"
 	"github.com/holdfast-kv/holdfast/internal/protocol/session"
+	"github.com/holdfast-kv/holdfast/internal/writelog/timeline"
 )
 
 // Stream is that of links.
 const Stream control.Stream = "sessions-1"
 
 const (
-	readBytes = 64 << 10
+	// headerBytes has a message's own header, and then the sender's timeline.Clock.
+	headerBytes = session.HeaderBytes + 8
+	readBytes   = 64 << 10
 	// maxNoteBytes is above the largest state of a session, and the effects that go with a decision.
 	maxNoteBytes = 48 << 20
 	// maxBodyBytes is above the largest reply, and the largest input that a client may have waiting.
@@ -36,6 +41,7 @@ type Reader struct {
 	note, body []byte
 	source     counted
 	recent     Recent
+	clock      *timeline.Clock
 }
 
 type counted struct {
@@ -49,9 +55,9 @@ func (c *counted) Read(buffer []byte) (int, error) {
 	return size, err
 }
 
-// NewReader returns one.
-func NewReader(source io.Reader) *Reader {
-	r := &Reader{source: counted{Reader: source}}
+// NewReader returns one that tells a clock of the other side's.
+func NewReader(source io.Reader, clock *timeline.Clock) *Reader {
+	r := &Reader{source: counted{Reader: source}, clock: clock}
 	r.input = bufio.NewReaderSize(&r.source, readBytes)
 	return r
 }
@@ -61,19 +67,19 @@ func (r *Reader) Progress() int64 { return r.source.bytes.Load() }
 
 // Ready reports whether a whole message can be read without waiting.
 func (r *Reader) Ready() bool {
-	if r.input.Buffered() < session.HeaderBytes {
+	if r.input.Buffered() < headerBytes {
 		return false
 	}
 	header, _ := r.input.Peek(session.HeaderBytes) // It is buffered.
 	var m session.Message
 	note, body := m.ParseHeader((*[session.HeaderBytes]byte)(header))
-	return r.input.Buffered() >= session.HeaderBytes+note+body
+	return r.input.Buffered() >= headerBytes+note+body
 }
 
 // Next reads a message up to its Body. One of the next three calls must follow.
 func (r *Reader) Next() error {
 	r.note, r.body = resp.Recycle(r.note), resp.Recycle(r.body)
-	header, err := r.input.Peek(session.HeaderBytes)
+	header, err := r.input.Peek(headerBytes)
 	if err != nil {
 		return err
 	}
@@ -81,7 +87,10 @@ func (r *Reader) Next() error {
 	if r.BodyBytes = bodyBytes; noteBytes > maxNoteBytes || bodyBytes > maxBodyBytes {
 		return errors.New("a message on a proxy's link is too long")
 	}
-	_, _ = r.input.Discard(session.HeaderBytes) // It is buffered.
+	if r.clock.Hear(timeline.Time(binary.LittleEndian.Uint64(header[session.HeaderBytes:]))); r.Message.Kind == session.Beat {
+		r.clock.Correct(timeline.At(time.Now()))
+	}
+	_, _ = r.input.Discard(headerBytes) // It is buffered.
 	if noteBytes > 0 {
 		r.note, err = r.readGrowing(r.note, noteBytes)
 		r.Message.Note = r.note

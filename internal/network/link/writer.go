@@ -1,6 +1,7 @@
 package link
 
 import (
+	"encoding/binary"
 	"net"
 	"slices"
 	"sync"
@@ -9,6 +10,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/base/pace"
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
 	"github.com/holdfast-kv/holdfast/internal/protocol/session"
+	"github.com/holdfast-kv/holdfast/internal/writelog/timeline"
 )
 
 const (
@@ -20,7 +22,8 @@ const (
 
 // A Writer gathers messages, and writes them when it is flushed. It is safe for concurrent use.
 type Writer struct {
-	conn net.Conn
+	conn  net.Conn
+	clock *timeline.Clock
 	// added and written count bytes.
 	added, written atomic.Int64
 
@@ -34,8 +37,10 @@ type Writer struct {
 	given, givenUpTo int64
 }
 
-// NewWriter returns one.
-func NewWriter(conn net.Conn) *Writer { return &Writer{conn: conn} }
+// NewWriter returns one that sends a clock with each message.
+func NewWriter(conn net.Conn, clock *timeline.Clock) *Writer {
+	return &Writer{conn: conn, clock: clock}
+}
 
 // Add copies a message. It never waits.
 func (w *Writer) Add(m *session.Message) { w.add(m, false) }
@@ -50,8 +55,8 @@ func (w *Writer) add(m *session.Message, takesBody bool) {
 		short := w.recent.abridge(m)
 		m = &short
 	}
-	w.added.Add(int64(session.HeaderBytes + len(m.Note) + len(m.Body)))
-	w.open = append(m.AppendHeader(w.open), m.Note...)
+	w.added.Add(int64(headerBytes + len(m.Note) + len(m.Body)))
+	w.open = append(binary.LittleEndian.AppendUint64(m.AppendHeader(w.open), uint64(w.clock.Latest())), m.Note...)
 	switch {
 	case takesBody:
 		w.full, w.open = append(w.full, w.open, m.Body), nil

@@ -2,6 +2,7 @@ package message
 
 import (
 	"github.com/holdfast-kv/holdfast/internal/base/topology"
+	"github.com/holdfast-kv/holdfast/internal/writelog/timeline"
 	"github.com/holdfast-kv/holdfast/slots"
 )
 
@@ -14,6 +15,8 @@ type Ticket struct {
 	// Version is that of the sender's topology, and Number rises with each of its tickets.
 	Version topology.Version `json:"version"`
 	Number  uint64           `json:"number"`
+	// Clock is the sender's timeline.Clock.
+	Clock timeline.Time `json:"clock,omitempty"`
 }
 
 // SettleRequest is the request of control.Settle.
@@ -33,6 +36,8 @@ type SettleReply struct {
 	OnDisk bool `json:"on_disk"`
 	// Databases is how many the target has. Zero stands for one.
 	Databases int `json:"databases,omitempty"`
+	// Clock is the target's timeline.Clock.
+	Clock timeline.Time `json:"clock,omitempty"`
 }
 
 // TokensRequest is the request of control.Tokens.

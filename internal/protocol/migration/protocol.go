@@ -46,7 +46,8 @@ const (
 	// Finish sends the rest of the log, and waits for the target's confirmation.
 	Finish Action = "finish"
 	// CommitReceipts waits until the source's log has committed. Receipts stay behind, so a write that
-	// moved while a failover could still take its receipt would be run again by its proxy.
+	// moved while a failover could still take its receipt would be run again by its proxy. A standby
+	// takes such a write from the source's log alone.
 	CommitReceipts Action = "commit-receipts"
 	Resume         Action = "resume"
 	// Commit and GiveUp ask the sentinels to end the attempt.
@@ -59,6 +60,8 @@ const (
 	// Clear deletes what the shard has in the slots.
 	Clear Action = "clear"
 	Apply Action = "apply"
+	// Arrive notes in the log, for an archive, that the copy is whole.
+	Arrive Action = "arrive"
 	// Replicate waits until the in-sync set has all that was applied.
 	Replicate Action = "replicate"
 	// Persist has each member of the in-sync set that keeps files sync all that was applied,
@@ -100,7 +103,7 @@ const (
 type Outcome struct {
 	Failed bool
 	Took   time.Duration
-	// HasReceipts says that the node keeps any for proxies, or has had reservations, now that the action has ended.
+	// HasReceipts says that the node keeps any for proxies, has had reservations, or is archived, now that the action has ended.
 	HasReceipts bool
 }
 
@@ -198,7 +201,7 @@ func (t *Target) Step(attempt topology.AttemptID, message Message) []Action {
 		return []Action{Replicate, Acknowledge}
 	case message == End:
 		t.phase = confirmed
-		actions := []Action{Replicate, Persist}
+		actions := []Action{Arrive, Replicate, Persist}
 		if t.durable {
 			actions = append(actions, RequireFiles)
 		}

@@ -261,6 +261,8 @@ func (r *receiver) take(action migration.Action, done func(error)) {
 		r.apply(entry{drop: keysIn(r.attempt.Slots)}, done)
 	case migration.Apply:
 		r.apply(r.unread[0].entry, done)
+	case migration.Arrive:
+		done(nil)
 	case migration.Replicate:
 		r.awaitInSync(r.task, done)
 	case migration.Persist:
