@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/holdfast-kv/holdfast/cluster-test/check"
@@ -99,19 +100,22 @@ func storyOf(v variant.Variant) func(t *testing.T, programs harness.Options) err
 	if run := spanStories[v.CaughtBy]; run != nil {
 		return func(t *testing.T, programs harness.Options) error { return run(newSpan(t, startSpan(t, programs))) }
 	}
+	if v.CaughtBy == "restores to seeded moments" {
+		return func(t *testing.T, programs harness.Options) error { return restoreToMoments(t, programs, 1, 2) }
+	}
 	if v.CaughtBy == "Redis and Valkey" {
 		return peersFollowAndLoad
 	}
 	return nil
 }
 
-// proxyVariants break the proxy. All others break the node.
+// proxyVariants break the holdfast command, as do those that begin with "restore-". All others break the node.
 var proxyVariants = []string{"move-misses-earlier-commands", "pop-ignores-the-order-of-its-keys", "pipeline-loses-its-order"}
 
 // buildVariant returns options that name only the broken program.
 func buildVariant(t *testing.T, v variant.Variant) (programs harness.Options) {
 	var err error
-	if slices.Contains(proxyVariants, v.Name) {
+	if slices.Contains(proxyVariants, v.Name) || strings.HasPrefix(v.Name, "restore-") {
 		programs.ProxyProgram, err = v.Build(t.TempDir(), "github.com/holdfast-kv/holdfast/cmd/holdfast")
 	} else {
 		programs.NodeProgram, err = v.Build(t.TempDir(), "github.com/holdfast-kv/holdfast/cmd/node")

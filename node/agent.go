@@ -15,6 +15,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/base/wakeup"
 	"github.com/holdfast-kv/holdfast/internal/engine/admin"
 	"github.com/holdfast-kv/holdfast/internal/engine/tunnel"
+	"github.com/holdfast-kv/holdfast/internal/move/feed"
 	"github.com/holdfast-kv/holdfast/internal/move/reshard"
 	"github.com/holdfast-kv/holdfast/internal/network/control"
 	"github.com/holdfast-kv/holdfast/internal/network/pubsub"
@@ -50,6 +51,7 @@ type agent struct {
 	replicator *replication.Replicator
 	relay      *relay.Relay
 	mover      *reshard.Mover
+	feed       *feed.Node
 	proxies    *tunnel.Host
 	mesh       atomic.Pointer[gossip.Mesh]
 	keys       keyCounter
@@ -115,6 +117,7 @@ func newAgent(p *parts) (*agent, error) {
 	}
 	a.aside.shelf, a.aside.due = aside.Shelf{FS: p.storage.fs, NodeDir: dir}, make(chan struct{}, 1)
 	a.flushes.due, p.engine.Hooks.Flushed = make(chan struct{}, 1), a.flushes.note
+	a.feed = a.newFeed()
 	a.mover = a.newMover()
 	a.serveTransfers()
 	a.proxies = &tunnel.Host{

@@ -10,6 +10,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/base/topology"
 	"github.com/holdfast-kv/holdfast/internal/engine/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/move/backup"
+	"github.com/holdfast-kv/holdfast/internal/move/feed"
 	"github.com/holdfast-kv/holdfast/internal/move/replay"
 	"github.com/holdfast-kv/holdfast/internal/move/reshard"
 	"github.com/holdfast-kv/holdfast/internal/move/transfer"
@@ -30,7 +31,7 @@ func (a *agent) newMover() *reshard.Mover {
 	control.Persist.Handle(a.listener, a.answerPersist)
 	return reshard.New(reshard.Config{
 		Engine: a.engine, Listener: a.listener, Dialer: a.dialer, Sentinels: a.sentinels,
-		Logger: a.logger, Offer: a.offer, AwaitInSync: a.replicator.AwaitInSync, KeepStale: a.keepStale,
+		Logger: a.logger, Offer: a.offer, AwaitInSync: a.feed.AwaitInSync, KeepStale: a.keepStale,
 		Client: a.client, Persist: a.storage.persist, KeepsFiles: func() bool { return keepsFiles(a.settings.Get()) },
 		Refresh: func() { a.update(func(*place) {}) },
 		Hold: func(attempt topology.AttemptID, on bool) {
@@ -81,6 +82,19 @@ func (a *agent) escort(state dispatch.State) dispatch.State {
 		state.Shelter.Pinned = held
 	}
 	return state
+}
+
+// newFeed leaves compression to the archiver.
+func (a *agent) newFeed() *feed.Node {
+	save := func(ctx context.Context, w io.Writer, atPoint func()) error {
+		return a.data.Save(ctx, replication.Abridged{Writer: w, Omits: replication.Omissions{Compression: true}}, func() replication.Point {
+			atPoint()
+			return replication.Point{}
+		})
+	}
+	n := &feed.Node{Config: feed.Config{Engine: a.engine, Save: save, InSync: a.replicator.AwaitInSync, ReadFiles: a.storage.aof.ReadLog}}
+	n.Handle(a.listener)
+	return n
 }
 
 // serveTransfers lets the CLI take backups, and load data.

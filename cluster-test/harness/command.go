@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -46,13 +47,15 @@ func (c Command) AwaitOutput(text string) {
 	Eventually(c.t, "the command prints "+text, func() bool { return strings.Contains(c.Output(), text) })
 }
 
+func (g *Group) command() string { return cmp.Or(g.options.ProxyProgram, Binary("holdfast")) }
+
 func (g *Group) cliFlags() []string {
 	return append(g.Security.cliFlags(), "--sentinels", g.sentinelList())
 }
 
 // CLI runs a subcommand of holdfast against the group, and returns all that it prints.
 func (g *Group) CLI(args ...string) (string, error) {
-	output, err := exec.Command(Binary("holdfast"), slices.Concat(args, g.cliFlags())...).CombinedOutput()
+	output, err := exec.Command(g.command(), slices.Concat(args, g.cliFlags())...).CombinedOutput()
 	return string(output), err
 }
 
@@ -69,5 +72,5 @@ func (g *Group) MustCLI(args ...string) string {
 // StartCLI is CLI in the background.
 func (g *Group) StartCLI(args ...string) Command {
 	g.t.Helper()
-	return StartCommand(g.t, slices.Concat([]string{Binary("holdfast")}, args, g.cliFlags())...)
+	return StartCommand(g.t, slices.Concat([]string{g.command()}, args, g.cliFlags())...)
 }

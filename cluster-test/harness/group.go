@@ -128,7 +128,7 @@ func (g *Group) newProcess(binary string, number int) *Process {
 	p := newProcess(g.t, binary, number)
 	p.security = g.Security
 	if p.isProxy() {
-		p.program = cmp.Or(g.options.ProxyProgram, Binary("holdfast"))
+		p.program = g.command()
 	} else if g.options.Release != "" {
 		p.program = filepath.Join(g.options.Release, binary)
 	}

@@ -83,7 +83,7 @@ func Main(args []string) int {
 	root.AddCommand(newCheck(std), newAddNode(std), newRemoveNode(std), newReshard(std), newRebalance(std), newJobs(std), newConvert(std))
 	root.AddCommand(newEvents(std), newSentinels(std), newRecover(std), newConfig(std), newKeys(std))
 	root.AddCommand(newAcknowledgeLoss(std), newReplaceShard(std))
-	root.AddCommand(newBackup(std), newRestore(std), newImport(std))
+	root.AddCommand(newBackup(std), newRestore(std), newArchive(std), newPromote(std), newImport(std))
 	root.SetArgs(args)
 	command, err := root.ExecuteC()
 	if err == nil {

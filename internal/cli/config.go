@@ -234,16 +234,21 @@ func shareSettings(ctx context.Context, c *change, edit func(map[string]string))
 	if err != nil {
 		return status, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
+	return c.share(ctx, status.Group, func(shared *topology.Shared) { edit(shared.Settings) })
+}
+
+// share changes what all nodes have alike, and returns once they have acted on it.
+func (g *remoteGroup) share(ctx context.Context, group *topology.Group, edit func(*topology.Shared)) (message.StatusReply, error) {
+	ctx, cancel := context.WithTimeout(ctx, g.Timeout)
 	defer cancel()
-	group, err := c.Sentinels.ChangeShared(ctx, status.Group, func(shared *topology.Shared) error {
-		edit(shared.Settings)
+	group, err := g.Sentinels.ChangeShared(ctx, group, func(shared *topology.Shared) error {
+		edit(shared)
 		return nil
 	})
 	if err != nil {
-		return status, err
+		return message.StatusReply{}, err
 	}
-	return c.Await(ctx, func(status message.StatusReply) error {
+	return g.Await(ctx, func(status message.StatusReply) error {
 		for id, report := range status.Reports {
 			if report.SharedVersion < group.Shared.Version {
 				return operate.NotYet("the change is stored, but %s has not acted on it", status.Group.Node(id).Addr())

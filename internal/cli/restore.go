@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/holdfast-kv/holdfast/internal/move/archive"
 	"github.com/holdfast-kv/holdfast/internal/move/backup"
 	"github.com/holdfast-kv/holdfast/internal/move/transfer"
 )
@@ -16,19 +17,24 @@ type restoreFlags struct {
 	slots, match string
 	exact        bool
 	merge        mergeFlag
+	// These are for an archive.
+	at               time.Time
+	follow, keysOnly bool
+	key              keyFlag
 }
 
 func newRestore(std streams) *cobra.Command {
 	var flags restoreFlags
 	command := &cobra.Command{
 		Use:   "restore SOURCE…",
-		Short: "Load a backup, or a part of one, into a group of any number of shards",
-		Long: "Load a backup, or a part of one, into a group of any number of shards.\n" +
-			"SOURCE is a backup's directory or s3://bucket/prefix. It may also be RDB files, or a directory or prefix of them.\n" +
+		Short: "Load a backup or an archive, or a part of one, into a group of any number of shards",
+		Long: "Load a backup or an archive, or a part of one, into a group of any number of shards.\n" +
+			"SOURCE is its directory or s3://bucket/prefix. It may also be RDB files, or a directory or prefix of them.\n" +
 			"It reads all files before it writes anything, and returns when every in-sync replica has the data.\n" +
 			"With --slots or --match it restores only those keys, into a group that may be in use, and changes nothing else.",
 		Example: "  holdfast restore /var/backups/holdfast/monday\n" +
 			"  holdfast restore export-0001.rdb export-0002.rdb\n" +
+			"  holdfast restore s3://backups/shop --at 2027-01-02T15:04:05Z\n" +
 			"  holdfast restore /var/backups/holdfast/monday --slots 5461-10922\n" +
 			"  holdfast restore /var/backups/holdfast/monday --match 'cart:*' --exact",
 		Args: cobra.MinimumNArgs(1),
@@ -36,6 +42,10 @@ func newRestore(std streams) *cobra.Command {
 	command.Flags().StringVar(&flags.slots, "slots", "", "restore only the keys of these slots, as in 0-99,200")
 	command.Flags().StringVar(&flags.match, "match", "", "restore only the keys that match this pattern, as KEYS takes it")
 	command.Flags().BoolVar(&flags.exact, "exact", false, "with --slots or --match, first delete the group's own keys in that part")
+	command.Flags().TimeVar(&flags.at, "at", time.Time{}, []string{time.RFC3339Nano}, "restore an archive to this time, as in 2027-01-02T15:04:05Z, and not to its last")
+	command.Flags().BoolVar(&flags.follow, "follow", false, "keep the group a standby of the archive, closed to writes until holdfast promote")
+	command.Flags().BoolVar(&flags.keysOnly, "keys-only", false, "take no users and no settings from an archive")
+	flags.key.addTo(command)
 	flags.merge.addTo(command)
 	return changeCommand(std, command, func(ctx context.Context, c *change) error {
 		options, err := flags.options(command.Flags().Changed)
@@ -44,7 +54,21 @@ func newRestore(std streams) *cobra.Command {
 		}
 		options.Latest = c.latest
 		run := restoreRun{change: c, flags: flags, options: options}
-		if run.source, err = run.openSource(ctx); err != nil {
+		switch a, absent := flags.key.open(ctx, c.args[0]); {
+		case absent == nil && len(c.args) > 1:
+			return usagef("%s is an archive, which is restored by itself", a)
+		case absent == nil && flags.follow:
+			return run.follow(ctx, a)
+		case absent == nil:
+			run.source, err = run.openArchive(ctx, a)
+		case !errors.Is(absent, archive.ErrNoArchive):
+			return errUnchanged(absent)
+		case flags.follow || !flags.at.IsZero():
+			return fmt.Errorf("%w\n--at and --follow need one, as holdfast archive keeps it", absent)
+		default:
+			run.source, err = run.openFiles(ctx)
+		}
+		if err != nil {
 			return err
 		}
 		if err := run.prepare(ctx); err != nil {
@@ -54,6 +78,9 @@ func newRestore(std streams) *cobra.Command {
 			return err
 		}
 		if err := run.carryOut(ctx); err != nil {
+			return err
+		}
+		if err := run.takeInheritance(ctx); err != nil {
 			return err
 		}
 		return c.done("Restored %s; %d had expired.", plural(int(run.progress.Restored.Load()), "key"), run.progress.Expired.Load())
@@ -72,6 +99,12 @@ func (f restoreFlags) options(given func(flag string) bool) (transfer.RestoreOpt
 		} else if options.Slots.Len() == 0 {
 			return options, usagef("--slots needs ranges, as in 0-99,200")
 		}
+	}
+	if f.follow && (options.Live || bool(f.merge) || given("at")) {
+		return options, usagef("--follow takes the whole archive into an empty group, so it goes with none of --at, --slots, --match and --merge")
+	}
+	if given("at") && f.at.Unix() <= 0 {
+		return options, usagef("--at needs a time after 1970")
 	}
 	if f.exact && !options.Live {
 		return options, usagef("--exact needs --slots or --match. To replace every key, add --match '*'")
@@ -93,14 +126,16 @@ type restoreRun struct {
 	flags   restoreFlags
 	options transfer.RestoreOptions
 	source  restoreSource
+	// image is that source, if it is an archive.
+	image *archive.Image
 	// prepare sets group, and keys to about how many will be written.
 	group    transfer.Group
 	keys     int64
 	progress transfer.Progress
 }
 
-// openSource finds out what the arguments name. The Image may leave out what is not in the options' slots.
-func (r *restoreRun) openSource(ctx context.Context) (restoreSource, error) {
+// openFiles takes a backup, or RDB files. The Image may leave out what is not in the options' slots.
+func (r *restoreRun) openFiles(ctx context.Context) (restoreSource, error) {
 	files, err := backup.Open(ctx, r.args...)
 	if err != nil {
 		return restoreSource{}, err
@@ -130,6 +165,7 @@ func (r *restoreRun) prepare(ctx context.Context) error {
 	}
 	r.group, r.keys = group, facts.Keys
 	r.planRestore(len(group.Shards))
+	r.planInheritance(ctx)
 	if err := r.flags.merge.plan(r.change, own); err != nil {
 		return err
 	}
@@ -150,7 +186,11 @@ func (r *restoreRun) prepare(ctx context.Context) error {
 func errUnchanged(cause error) error { return fmt.Errorf("nothing was changed: %w", cause) }
 
 func (r *restoreRun) planRestore(shards int) {
-	r.plan("Restore %s of %s, into %s of group %q.", plural(int(r.keys), "key"), r.source.origin, plural(shards, "shard"), r.group.Name)
+	what := plural(int(r.keys), "key")
+	if r.image != nil && !r.options.Live {
+		what = "all keys" // Only a replay could count them.
+	}
+	r.plan("Restore %s of %s, into %s of group %q.", what, r.source.origin, plural(shards, "shard"), r.group.Name)
 	for _, warning := range r.source.warnings {
 		r.plan("%s", warning)
 	}

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/base/config"
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
@@ -24,6 +25,7 @@ var debugFamily = Family{Group: "server", Commands: []Spec{
 
 // debugSubcommands are no Subcommands of the table, because Redis shows none for DEBUG.
 var debugSubcommands = []*Spec{
+	{Name: "advance-clock", Arity: 3, RunAdmin: debugAdvanceClock, Syntax: "milliseconds", Summary: "Moves the time that deadlines and an archive go by."},
 	{Name: "digest", Arity: 2, RunAdmin: debugDigest, Summary: "Returns a hash of all data, which is equal on nodes whose data is."},
 	{Name: "digest-value", Arity: -2, RunAdmin: debugDigestValues, Syntax: "[key ...]", Summary: "Returns a hash of each key's value."},
 	{Name: "log", Arity: 3, RunAdmin: debugLog, Syntax: "message", Summary: "Writes to the node's log."},
@@ -53,6 +55,15 @@ func debugScriptCommands(c *Call) error {
 	c.Engine.Scripts.AllowAll(string(c.Args[2]) != "0")
 	c.Reply.OK()
 	return nil
+}
+
+func debugAdvanceClock(c *Call) error {
+	milliseconds, err := parse.IntIn(c.Args[2], math.MinInt32, math.MaxInt32, resp.Error("ERR value is out of range"))
+	if err == nil {
+		c.Engine.AdvanceClock(time.Duration(milliseconds) * time.Millisecond)
+		c.Reply.OK()
+	}
+	return err
 }
 
 func debugLog(c *Call) error {

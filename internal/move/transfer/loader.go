@@ -50,6 +50,9 @@ func (l *loader) take(ctx context.Context, command resp.Command) (err error) {
 	case string(args[0]) == loadLibrary && len(args) == 2:
 		l.picked = append(l.picked, resp.Command{Args: [][]byte{[]byte("FUNCTION"), []byte("LOAD"), []byte("REPLACE"), args[1]}})
 		err = l.apply(ctx)
+	case string(args[0]) == loadLibraries && len(args) == 2:
+		l.picked = append(l.picked, resp.Command{Args: [][]byte{[]byte("FUNCTION"), []byte("RESTORE"), args[1], []byte("FLUSH")}})
+		err = l.apply(ctx)
 	case string(args[0]) == loadMark:
 		if err = l.apply(ctx); err == nil && l.Engine.WouldEvict() {
 			err = errors.New("the data has passed maxmemory, so keys would be evicted")

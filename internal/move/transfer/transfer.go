@@ -29,6 +29,8 @@ const (
 	loadBegin = "LOAD.BEGIN"
 	// loadLibrary brings a function library to a node that is in no cluster.
 	loadLibrary = "LOAD.LIBRARY"
+	// loadLibraries replaces all of them there by those of a FUNCTION DUMP.
+	loadLibraries = "LOAD.LIBRARIES"
 	// loadMark is acknowledged once the in-sync set has all before it.
 	loadMark = "LOAD.MARK"
 	// loadCheck has no answer. It ends the stream unless a staged key has had all its pieces: see staging.go.

@@ -1,0 +1,151 @@
+package archiver
+
+import (
+	"context"
+	"math"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/holdfast-kv/holdfast/internal/base/wakeup"
+	"github.com/holdfast-kv/holdfast/internal/move/archive"
+	"github.com/holdfast-kv/holdfast/internal/writelog/timeline"
+)
+
+const (
+	checkInterval = 30 * time.Second
+	// entriesCheckedAtOnce bounds the memory for those.
+	entriesCheckedAtOnce = 2
+	// entriesPerCatalog bounds what a reader has to catch up on.
+	entriesPerCatalog = 256
+	maxPruneInterval  = 10 * time.Minute
+)
+
+// await returns the first catalog that satisfies done, or nil once ctx has ended.
+func (t *term) await(ctx context.Context, done func(*archive.Catalog) bool) *archive.Catalog {
+	for ctx.Err() == nil {
+		if c := t.Archive.Catalog(); done(c) {
+			return c
+		}
+		wakeup.Sleep(ctx, lookInterval)
+	}
+	return nil
+}
+
+func checkedUpTo(c *archive.Catalog) timeline.Time {
+	return c.Latest(archive.Never, archive.AllSlots(), archive.WholeAndChecked)
+}
+
+// checkEntries reads the entries back, now and then, and as soon as that gives a first verified point.
+func (t *term) checkEntries(ctx context.Context) {
+	checked, last := t.Archive.Catalog().Checked, time.Time{}
+	var looked archive.Seq
+	for {
+		c := t.await(ctx, func(c *archive.Catalog) bool {
+			unseen := c.Seq != looked
+			looked = c.Seq
+			return unseen && (time.Since(last) >= checkInterval || checked.At == 0 && checkedUpTo(c) != 0)
+		})
+		if c == nil {
+			return
+		}
+		last = time.Now()
+		var problem error
+		for seq, err := range t.Archive.CheckEntries(ctx, c, checked.Seq, entriesCheckedAtOnce) {
+			if problem = err; archive.IsDamage(err) {
+				t.Logger.Error("an entry cannot be read back, so the archive takes new snapshots", "damage", err)
+				_ = t.queue.add(ctx, archive.Change{BadEntry: seq}) // The term ends either way.
+				return
+			} else if err != nil {
+				break
+			}
+			checked.Seq = seq
+		}
+		if t.note("reading the log back", problem); problem == nil {
+			checked.At = checkedUpTo(c)
+			_ = t.queue.add(ctx, archive.Change{Checked: new(checked)}) // It fails only with the term.
+		}
+	}
+}
+
+// checkSnapshots reads each new snapshot back, key by key. Its tap replaces one that is bad.
+func (t *term) checkSnapshots(ctx context.Context) {
+	judged := ""
+	for {
+		var base *archive.Base
+		if t.await(ctx, func(c *archive.Catalog) bool { base = c.Unchecked(); return base != nil && base.Snapshot != judged }) == nil {
+			return
+		}
+		verdict, err := archive.Change{GoodSnapshot: base.Snapshot}, t.Archive.CheckSnapshot(ctx, base)
+		if t.note("reading a snapshot back", err); archive.IsDamage(err) {
+			verdict = archive.Change{BadSnapshot: base.Snapshot}
+		} else if err != nil {
+			wakeup.Sleep(ctx, retryPause)
+			continue
+		}
+		judged = base.Snapshot
+		_ = t.queue.add(ctx, verdict) // It fails only with the term.
+	}
+}
+
+// prune stores the catalog now and then, and deletes what no restore within Keep needs.
+func (t *term) prune(ctx context.Context) {
+	interval := min(t.Keep/4, maxPruneInterval)
+	var stored archive.Seq
+	var pruned time.Time
+	for {
+		c := t.await(ctx, func(c *archive.Catalog) bool {
+			return c.Seq >= stored+entriesPerCatalog || time.Since(pruned) >= interval
+		})
+		if c == nil {
+			return
+		}
+		sweeps := time.Since(pruned) >= interval
+		// While nothing new is archived, nothing old is deleted.
+		if horizon := min(timeline.At(time.Now()), c.Checked.At).Add(-t.Keep); sweeps && horizon > 0 && c.Outlives(horizon) {
+			_ = t.queue.add(ctx, archive.Change{Horizon: horizon}) // It fails only with the term.
+			if c = t.await(ctx, func(c *archive.Catalog) bool { return c.Horizon >= horizon }); c == nil {
+				return
+			}
+		}
+		err := t.Archive.StoreCatalog(ctx, c)
+		if stored = c.Seq; err == nil && sweeps {
+			err = t.Archive.Sweep(ctx, c, t.drafts.firstAfter(c))
+		}
+		if t.note("deleting what is too old", err); sweeps {
+			pruned = time.Now()
+		}
+	}
+}
+
+// drafts are the objects that are being stored, or whose change is queued. No catalog names them yet.
+type drafts struct {
+	mu   sync.Mutex // guards list; a leaf
+	list []*draft
+}
+
+// A draft is begun after one entry, and is in the catalog by another or never.
+type draft struct{ after, by archive.Seq }
+
+// begin is followed by done, once the object's change is queued or never will be.
+func (d *drafts) begin(a *archive.Archive) (done func()) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	begun := &draft{a.Catalog().Seq, math.MaxInt64}
+	d.list = append(d.list, begun)
+	return func() {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		begun.by = a.Catalog().Seq + 2 // The next entry may be on its way already.
+	}
+}
+
+// firstAfter returns the entry from which on a catalog may lack objects that are needed.
+func (d *drafts) firstAfter(c *archive.Catalog) archive.Seq {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.list = slices.DeleteFunc(d.list, func(old *draft) bool { return old.by <= c.Seq }); len(d.list) > 0 {
+		return min(d.list[0].after, c.Seq)
+	}
+	return c.Seq
+}
