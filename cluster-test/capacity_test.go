@@ -144,7 +144,7 @@ func TestAnImportFromAReplicaAsksItsMaster(t *testing.T) {
 	harness.Eventually(t, "Valkey follows", func() bool { return strings.Contains(lagging.Info(t.Context()).Val(), "master_link_status:up") })
 	requireLastWrite(t, g, master.Client(), lagging)
 
-	following := startFollowing(g, source, "--merge")
+	following := startFollowing(g, source, "--merge", "--retry-for", "100ms")
 	mustRun(t, master.Client(), "ACL SETUSER default -psync", "CLIENT KILL TYPE replica", "SET missed 1")
 	harness.Eventually(t, "the link is down", func() bool { return replica.Info("master_link_status") == "down" })
 	following.Signal(syscall.SIGINT)

@@ -145,7 +145,7 @@ func TestAnImportThatCannotTakeItsSourcesDataAsksOnceAndSaysWhy(t *testing.T) {
 	mustRun(t, source, "VADD vectors VALUES 2 1 1 e")
 	command.AwaitOutput(`the source ran "VADD"`)
 	mustRefuse(t, g, "vectorset", "import", "--from", source.Options().Addr, "--yes")
-	if stats := source.Info(t.Context(), "stats").Val(); !strings.Contains(stats, "sync_full:2\r") {
+	if stats := source.Info(t.Context(), "stats").Val(); !strings.Contains(stats, "sync_full:1\r") {
 		t.Error(stats)
 	}
 }

@@ -166,10 +166,6 @@ func TestAnImportSpreadsASingleRedisOverShards(t *testing.T) {
 		t.Fatal(diff)
 	}
 
-	// What cannot be spread stops an import, and is named.
-	command = startFollowing(g, source, "--merge")
-	mustRun(t, source, "RENAME a b")
-	command.AwaitOutput("ran rename on keys that are in different shards")
 	mustRun(t, source, "MOVE b 3")
 	mustRefuse(t, g, "the data uses database 3", "import", "--from", source.Options().Addr, "--merge", "--yes")
 	mustRefuse(t, g, "itself", "import", "--from", g.Master(1).Addr(), "--merge", "--yes")

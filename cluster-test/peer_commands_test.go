@@ -107,7 +107,7 @@ func TestANodeFollowsAndAnImportCopiesAPeerThatRunsItsNewestCommands(t *testing.
 			runWrites(t, peer, program, "snapshot")
 			follow(t, follower, peer.Options().Addr)
 			awaitLink(t, follower)
-			command := startFollowing(g, peer)
+			command := startFollowing(g, peer, "--verify")
 			runWrites(t, peer, program, "log")
 			mustRun(t, peer, "SET last write")
 			switchOver(t, command)

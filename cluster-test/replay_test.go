@@ -108,7 +108,13 @@ func TestAReplayAppliesEachWriteOnceThoughItsSenderAndItsMastersDie(t *testing.T
 		func() { killed := g.Master(1); killed.Kill(); killed.Start() },
 		func() {
 			nodes := append(g.Replicas(2), g.Master(2))
-			_, _ = g.Master(2).Do("BGREWRITEAOF")
+			for _, node := range nodes {
+				rewrites := node.Info("aof_rewrites")
+				mustRun(t, node.Client(), "BGREWRITEAOF")
+				harness.Eventually(t, "the bookmark is in a snapshot", func() bool {
+					return node.Info("aof_rewrites") != rewrites && node.Info("aof_rewrite_in_progress") == "0"
+				})
+			}
 			for _, do := range []func(*harness.Process){(*harness.Process).Kill, (*harness.Process).Start} {
 				for _, node := range nodes {
 					do(node)

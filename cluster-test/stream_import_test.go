@@ -21,7 +21,7 @@ func TestAMessageThatRedisHadIsNotAddedAgainAfterAnImportAndAFailover(t *testing
 	keyClient{t, redis}.run("large", entries(manyElements)...)
 	send("small")
 	send("large")
-	command := startFollowing(g, source)
+	command := startFollowing(g, source, "--verify")
 	send("followed")
 	switchOver(t, command)
 

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/holdfast-kv/holdfast/internal/base/config"
-	"github.com/holdfast-kv/holdfast/internal/move/transfer"
+	"github.com/holdfast-kv/holdfast/internal/move/importer"
 	"github.com/holdfast-kv/holdfast/internal/network/credentials"
 )
 
@@ -104,7 +104,7 @@ func (f *loginFlags) addTo(command *cobra.Command) {
 	f.tls.addTo(command, "from-", "the source")
 }
 
-func (f *loginFlags) login() (login transfer.Login, err error) {
+func (f *loginFlags) login() (login importer.Login, err error) {
 	passwords, err := f.password.read(1)
 	if err != nil {
 		return login, err

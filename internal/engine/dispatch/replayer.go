@@ -30,6 +30,12 @@ func (e *Engine) NewReplayer() Replayer {
 	return Replayer{a}
 }
 
+// Apply is that of an Applier.
+func (r Replayer) Apply(commands []resp.Command) error {
+	r.client.call.frame = frame{Reply: &r.reply} // The other methods leave it with none.
+	return r.Applier.Apply(commands)
+}
+
 // Admit returns why the bookmark with the stamp expected, or with zero none, cannot become next.
 func (r Replayer) Admit(expected uint64, next bookmarks.Bookmark) (err error) {
 	r.client.background(1, func(c *Call) { _, err = c.admitBookmark(expected, next) })
@@ -95,7 +101,7 @@ func (e *Engine) takeMemory(commands iter.Seq[[][]byte]) bool {
 	return false
 }
 
-// invoke comes under all stripes, and leaves the command's reply in r.reply.
+// invoke comes under the command's stripes, and leaves the command's reply in r.reply.
 func (r Replayer) invoke(args [][]byte) error {
 	cl := r.client
 	spec := cl.batch.resolve(&cl.engine.Table, args)
@@ -113,6 +119,22 @@ func (r Replayer) invoke(args [][]byte) error {
 func (r Replayer) Evaluate(args ...[]byte) (reply []byte, err error) {
 	defer r.letGo()
 	r.client.background(keyspace.AllStripes, func(*Call) { err = r.invoke(args) })
+	return r.reply.Buffer, err
+}
+
+// Read is Evaluate for a node, and for a command that only reads or selects.
+func (r Replayer) Read(args [][]byte) (reply []byte, err error) {
+	defer r.letGo()
+	spec := r.client.engine.Table.Resolve(args)
+	if spec == nil || !spec.Accepts(len(args)) || spec.fullName != "select" && (!spec.Flags.Has(ReadOnly) || spec.Flags.Has(MayReplicate)) {
+		return nil, fmt.Errorf("%q is no command that only reads", clip(args[0], maxNameBytes))
+	}
+	stripes := keyspace.AllStripes
+	if spec.hasOneKey && !spec.Flags.Has(AllKeys|WholeSlot) {
+		stripes = keyspace.StripeOf(r.client.engine.Data.Locate(args[1]).Slot())
+	}
+	r.client.profile.NoTouch = true
+	r.client.background(stripes, func(*Call) { err = r.invoke(args) })
 	return r.reply.Buffer, err
 }
 

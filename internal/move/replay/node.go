@@ -93,6 +93,8 @@ func (r *receiver) take(ctx context.Context, asked request, body []byte) (reply 
 	case list:
 		r.Engine.Exclusively(func() { reply.Marks = r.Engine.Bookmarks.All() })
 		return reply, nil, r.commit(ctx)
+	case read:
+		return r.read(body)
 	case commit:
 		if r.holds && r.Engine.WouldEvict() {
 			return reply, nil, errors.New("the data has passed maxmemory, so keys would be evicted")

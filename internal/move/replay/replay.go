@@ -34,7 +34,9 @@ var (
 	ErrOvertaken = dispatch.ErrOvertaken
 	// ErrCopyAfresh says that the bookmarks give no place to go on from.
 	ErrCopyAfresh = errors.New("the stream needs a full copy")
-	// ErrForeignKey says that a command has a key outside the stream's slots.
+	// ErrUnfit is for an entry that the group cannot take, which has changed nothing.
+	ErrUnfit = errors.New("the group cannot take an entry")
+	// ErrForeignKey is an ErrUnfit. It says that a command has a key outside the stream's slots.
 	ErrForeignKey = errors.New("a key is outside the source's slots")
 )
 
@@ -62,8 +64,9 @@ type Stream struct {
 	encoder rebuild.Encoder
 	// putting is where the encoder's commands go.
 	putting struct {
-		to *master
-		db int
+		to    *master
+		db    int
+		whole bool
 	}
 }
 
@@ -206,7 +209,18 @@ func (s *Stream) SetNote(note []byte) { s.note = slices.Clone(note) }
 var errNotCopying = errors.New("replay: a full copy must begin with Reset(Nowhere)")
 
 // Put writes a key of a full copy, in place of any with its name.
-func (s *Stream) Put(key rdb.Key) error {
+func (s *Stream) Put(key rdb.Key) error { return s.put(key, false) }
+
+// PutWhole is Put that no break leaves half done. The master's clients wait for the whole of a large value.
+func (s *Stream) PutWhole(key rdb.Key) error {
+	if err := s.put(key, true); err != nil || len(s.putting.to.pending.Buffer) < batchBytes {
+		return err
+	}
+	return s.flush(s.putting.to)
+}
+
+func (s *Stream) put(key rdb.Key, whole bool) error {
+	s.putting.whole = whole
 	if s.at.Offset != Nowhere {
 		return errNotCopying
 	} else if err := s.checkDB(key.DB); err != nil {
@@ -220,7 +234,7 @@ func (s *Stream) Put(key rdb.Key) error {
 
 func (s *Stream) putPiece(command []byte) error {
 	m := s.putting.to
-	if m.queue(s.putting.db, command); len(m.pending.Buffer) < batchBytes {
+	if m.queue(s.putting.db, command); len(m.pending.Buffer) < batchBytes || s.putting.whole {
 		return nil
 	}
 	return s.flush(m)

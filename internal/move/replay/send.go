@@ -22,7 +22,7 @@ func (s *Stream) Send(offset int64, db int, commands []resp.Command) error {
 	} else if offset <= s.at.Offset {
 		return fmt.Errorf("replay: an entry ends at %d, and the last ended at %d", offset, s.at.Offset)
 	} else if err := s.route(db, commands); err != nil {
-		return err
+		return kindError{err, ErrUnfit}
 	}
 	for rest := s.router.pieces; ; {
 		stage, next := rest[:s.stageLength(rest)], bookmarks.Position{Offset: offset}

@@ -38,6 +38,8 @@ const (
 	repeatable step = "repeatable"
 	// show gets the commands that create some keys.
 	show step = "show"
+	// read gets the replies to commands that only read.
+	read step = "read"
 	// commit waits for the in-sync set.
 	commit step = "commit"
 )
@@ -57,6 +59,7 @@ type answer struct {
 	// Error comes with the name in kinds of what it wraps, if it is any of those.
 	Error, Kind string               `json:",omitempty"`
 	Marks       []bookmarks.Bookmark `json:",omitempty"`
+	Replies     int                  `json:",omitempty"`
 	BodyBytes   int                  `json:",omitempty"`
 }
 

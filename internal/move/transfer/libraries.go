@@ -2,6 +2,7 @@ package transfer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 
@@ -10,6 +11,9 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/network/control"
 	"github.com/holdfast-kv/holdfast/internal/persist/rdb"
 )
+
+// ErrBadLibrary is the error of AddLibraries that would come again.
+var ErrBadLibrary = errors.New("a function library does not load")
 
 // AddLibraries loads function libraries, in place of any with their names. A cluster's
 // are with the sentinels, and a single shard's in its data.
@@ -77,7 +81,7 @@ func loadAll(sources [][]byte) (libraries *script.Libraries, err error) {
 	libraries = new(script.Libraries)
 	for _, source := range sources {
 		if libraries, err = libraries.With([][]byte{source}, script.LoadOptions{Replace: true, Patient: true}); err != nil {
-			return nil, fmt.Errorf("a function library does not load: %w", err)
+			return nil, fmt.Errorf("%w: %w", ErrBadLibrary, err)
 		}
 	}
 	return libraries, nil

@@ -1,5 +1,5 @@
-// Package transfer puts data into a group: restores
-// and imports from other servers. It holds both ends, the CLI's and the node's, which
+// Package transfer puts data into a group: restores, and
+// what they share with imports. It holds both ends, the CLI's and the node's, which
 // speak over the control port. It never changes a topology.
 package transfer
 

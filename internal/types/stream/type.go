@@ -27,6 +27,14 @@ func (Type) Warm(*keyspace.Value, [][]byte) {}
 // Digest leaves out when consumers were seen and active, which each node notes by its own clock.
 func (Type) Digest(sum *digest.Sum, v *keyspace.Value) {
 	s := Of(v)
+	s.DigestShared(sum)
+	if l, found := s.Ledger(); found {
+		l.digest(sum)
+	}
+}
+
+// DigestShared leaves out the records of XADD IDMP, which Redis does not keep alike on a master and its replicas.
+func (s Stream) DigestShared(sum *digest.Sum) {
 	sum.Add(0, fmt.Append(nil, s.History()))
 	for entry := range s.Range(ID{}, MaxID(), false) {
 		texts := [][]byte{entry.ID.Append(nil)}
@@ -48,9 +56,6 @@ func (Type) Digest(sum *digest.Sum, v *keyspace.Value) {
 			turn++
 			sum.Add(5, group.Name(), fmt.Append(nil, p.ID, turn))
 		}
-	}
-	if l, found := s.Ledger(); found {
-		l.digest(sum)
 	}
 }
 

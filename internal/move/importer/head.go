@@ -1,4 +1,4 @@
-package transfer
+package importer
 
 import (
 	"context"
@@ -32,7 +32,7 @@ func (l Login) head(ctx context.Context, source string) (head, error) {
 		}
 		master := net.JoinHostPort(info["master_host"], info["master_port"])
 		if info["master_link_status"] != "up" {
-			return head{}, fmt.Errorf("%s is a replica whose link to %s is down, so it may lack writes", addr, master)
+			return head{}, broken{fmt.Errorf("%s is a replica whose link to %s is down, so it may lack writes", addr, master)}
 		}
 		addr = master
 	}

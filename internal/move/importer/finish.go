@@ -1,7 +1,6 @@
-package transfer
+package importer
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -22,7 +21,7 @@ const (
 var upkeep = []string{"PING", "REPLCONF", "SELECT", "MULTI", "EXEC", "PUBLISH", "SPUBLISH", "DEL", "UNLINK", "HDEL"}
 
 func isClientWrite(command resp.Command) bool {
-	return !slices.ContainsFunc(upkeep, func(name string) bool { return bytes.EqualFold(command.Args[0], []byte(name)) })
+	return !slices.ContainsFunc(upkeep, func(name string) bool { return is(command.Args[0], name) })
 }
 
 // Finish makes Run return once the group has all that the source has written by now. With
@@ -32,7 +31,7 @@ func (i *Import) Finish(patience time.Duration) {
 	close(i.finish)
 }
 
-// An ending is how far a follower has come since Finish.
+// An ending is how far an attempt has come since Finish.
 type ending struct {
 	// first is where the log ended at Finish, and reached is when the follower got there.
 	first   int64
@@ -43,15 +42,14 @@ type ending struct {
 }
 
 // finished reports whether the follower has sent on all that it must.
-func (f *follower) finished(ctx context.Context) (bool, error) {
+func (a *attempt) finished(ctx context.Context, e *ending) (bool, error) {
 	select {
-	case <-f.finish:
+	case <-a.finish:
 	default:
 		return false, nil
 	}
-	e := &f.ending
 	if now := time.Now(); now.Sub(e.asked) >= askInterval {
-		end, err := f.end(ctx)
+		end, err := a.end(ctx)
 		if err != nil {
 			return false, err
 		}
@@ -60,27 +58,27 @@ func (f *follower) finished(ctx context.Context) (bool, error) {
 		}
 		e.last, e.asked = end, now
 	}
-	if f.offset.Load() < e.first {
+	if a.offset.Load() < e.first {
 		return false, nil
 	}
 	if e.reached.IsZero() {
 		e.reached = time.Now()
 	}
-	quiet := e.asked.Sub(time.UnixMilli(f.lastWrite.Load())) >= quietTime
+	quiet := e.asked.Sub(time.UnixMilli(a.lastWrite.Load())) >= quietTime
 	switch {
-	case f.patience == 0 || quiet && f.offset.Load() >= e.last:
+	case a.patience == 0 || quiet && a.offset.Load() >= e.last:
 		return true, nil
-	case !quiet && time.Since(e.reached) > f.patience+quietTime:
+	case !quiet && time.Since(e.reached) > a.patience+quietTime:
 		return false, errors.New("its clients are still writing, so the copy would lack their writes")
 	}
 	return false, nil
 }
 
 // end returns where the log that the follower takes ends now.
-func (f *follower) end(ctx context.Context) (int64, error) {
-	head, err := f.source.login.head(ctx, f.server.Addr)
-	if err == nil && head.id != f.id {
-		err = fmt.Errorf("%s has begun another history, as after a failover or a restart", head.addr)
+func (a *attempt) end(ctx context.Context) (int64, error) {
+	head, err := a.source.login.head(ctx, a.addr)
+	if err == nil && head.id != a.note.ID {
+		err = broken{fmt.Errorf("%s has begun another history, as after a failover or a restart", head.addr)}
 	}
 	return head.offset, err
 }

@@ -1,4 +1,4 @@
-package transfer
+package importer
 
 import (
 	"cmp"
@@ -9,30 +9,35 @@ import (
 	"maps"
 	"net"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 
+	"github.com/holdfast-kv/holdfast/internal/move/transfer"
 	"github.com/holdfast-kv/holdfast/internal/persist/rdb"
 	"github.com/holdfast-kv/holdfast/slots"
 )
 
 // A Server is a Redis or Valkey with the slots whose keys it has.
 type Server struct {
-	Addr, RunID string
-	Slots       slots.Set
-	Keys        int64
-	// MemoryBytes is what it says that it uses.
-	MemoryBytes int64
-	// LastDB is the highest database that has keys.
-	LastDB int
+	Addr  string
+	Slots slots.Set
+	Keys  int64
+	// info is from when it was discovered.
+	info info
+}
+
+// own drops the names that are not in the server's slots, such as those of a move that was given up.
+func (s *Server) own(names []string) []string {
+	return slices.DeleteFunc(names, func(name string) bool { return !s.Slots.Has(slots.Of([]byte(name))) })
 }
 
 // A Source is a live server, or the masters of a live cluster.
 type Source struct {
 	Servers []Server
-	addr    string
 	login   Login
+	cluster bool
+	// nodes has the addresses of a cluster's masters.
+	nodes []string
 }
 
 // Discover looks at the server at addr and, if it is of a cluster, at all masters of that.
@@ -47,32 +52,26 @@ func Discover(ctx context.Context, addr string, login Login) (*Source, error) {
 	if cmp.Or(info["redis_mode"], info["server_mode"]) == "sentinel" {
 		return nil, fmt.Errorf("%s is a sentinel\nName the master that it watches", addr)
 	}
-	owned := map[string]slots.Set{addr: allSlots()}
+	owned := map[string]slots.Set{addr: transfer.Everything().Slots}
 	if info["cluster_enabled"] == "1" {
 		if owned, err = login.masters(ctx, addr); err != nil {
 			return nil, err
 		}
 	}
-	source := &Source{addr: addr, login: login}
+	source := &Source{login: login, cluster: info["cluster_enabled"] == "1"}
+	if source.cluster {
+		source.nodes = slices.Sorted(maps.Keys(owned))
+	}
 	for _, addr := range slices.Sorted(maps.Keys(owned)) {
 		if info, err = login.info(ctx, addr); err != nil {
 			return nil, err
 		}
-		server := Server{Addr: addr, RunID: info["run_id"], Slots: owned[addr]}
-		server.MemoryBytes, _ = strconv.ParseInt(info["used_memory"], 10, 64)
 		if info["role"] != "master" {
 			if _, err := login.head(ctx, addr); err != nil {
 				return nil, fmt.Errorf("%w\nImport from the master, or from a replica that follows it", err)
 			}
 		}
-		for name, value := range info {
-			var db int
-			var keys int64
-			if _, err := fmt.Sscanf(name+":"+value, "db%d:keys=%d", &db, &keys); err == nil {
-				server.Keys, server.LastDB = server.Keys+keys, max(server.LastDB, db)
-			}
-		}
-		source.Servers = append(source.Servers, server)
+		source.Servers = append(source.Servers, Server{Addr: addr, Slots: owned[addr], Keys: info.keys(), info: info})
 	}
 	return source, nil
 }
@@ -108,7 +107,7 @@ func parseMasters(nodes, self string) (map[string]slots.Set, error) {
 		}
 		ranges := strings.Join(fields[firstSlotField:], " ")
 		if strings.Contains(ranges, "[") {
-			return nil, errors.New("the source is moving a slot between its shards\nFinish that first, with: redis-cli --cluster fix")
+			return nil, fmt.Errorf("%w\nFinish that first, with: redis-cli --cluster fix", errSlotsMove)
 		}
 		var set slots.Set
 		addr, _, _ := strings.Cut(fields[1], "@")
@@ -135,32 +134,29 @@ func (s *Source) Keys() (keys int64) {
 	return keys
 }
 
-// Fits returns why the source's data cannot go into a group, or nil.
-func (s *Source) Fits(into Group) error {
+// CheckApart returns an error if the source is the group itself.
+func (s *Source) CheckApart(from transfer.Group) error {
 	for _, server := range s.Servers {
-		for _, node := range into.Nodes {
-			if string(node.Run) == server.RunID {
-				return fmt.Errorf("%s is a node of group %q itself", server.Addr, into.Name)
+		for _, node := range from.Nodes {
+			if string(node.Run) == server.info["run_id"] {
+				return fmt.Errorf("%s is a node of group %q itself", server.Addr, from.Name)
 			}
-		}
-		if err := into.CheckDB(server.LastDB); err != nil {
-			return err
 		}
 	}
 	return nil
 }
 
-// unchanged returns an error unless the same processes still have the same slots.
-func (s *Source) unchanged(ctx context.Context) error {
-	now, err := Discover(ctx, s.addr, s.login)
-	if err == nil && !slices.EqualFunc(s.Servers, now.Servers, func(a, b Server) bool { return a.RunID == b.RunID && a.Slots == b.Slots }) {
-		err = errors.New("the source's masters or their slots have changed")
+// FitsDatabases returns an error unless a group has all databases in which the source has keys.
+func (s *Source) FitsDatabases(into transfer.Group) error {
+	last := 0
+	for _, server := range s.Servers {
+		last = slices.Max(append(server.info.databases(), last))
 	}
-	return err
+	return into.CheckDB(last)
 }
 
-// Libraries returns the sources of the function libraries that the servers have now.
-func (s *Source) Libraries(ctx context.Context) (all [][]byte, err error) {
+// libraries returns the sources of the function libraries that the servers have now.
+func (s *Source) libraries(ctx context.Context) (all [][]byte, err error) {
 	for _, server := range s.Servers {
 		reply, err := s.login.ask(ctx, server.Addr, "FUNCTION", "DUMP")
 		if strings.HasPrefix(reply.Text, "ERR unknown command") {
