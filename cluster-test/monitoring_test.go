@@ -11,9 +11,11 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 	"unicode/utf8"
 
 	"github.com/holdfast-kv/holdfast/cluster-test/harness"
+	"github.com/holdfast-kv/holdfast/internal/protocol/message"
 )
 
 // awaitMetrics waits until a process has all the wanted samples at once.
@@ -48,6 +50,7 @@ func TestAlertsDashboardAndManualNameTheMetricsThatExist(t *testing.T) {
 	t.Parallel()
 	g := harness.Start(t, harness.Options{Metrics: true})
 	g.Client().Ping(t.Context())
+	reportArchive(t, g, message.ArchiveStatus{State: message.ArchiveWriting, Reached: time.Now(), Verified: time.Now()})
 	exists := map[string]bool{}
 	for _, p := range []*harness.Process{g.Nodes[0], g.Leader(), g.AddProxy()} {
 		for sample := range p.Metrics() {

@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"time"
 
+	"github.com/holdfast-kv/holdfast/internal/base/config"
 	"github.com/holdfast-kv/holdfast/internal/network/server"
 	"github.com/holdfast-kv/holdfast/internal/process/health"
 	"github.com/holdfast-kv/holdfast/internal/process/metrics"
@@ -89,7 +91,35 @@ func (o observer) collectGroup(s *metrics.Scrape, status message.StatusReply) {
 	for _, shard := range group.Shards {
 		collectShard(s.With("shard", fmt.Sprint(shard.ID)), shard)
 	}
+	collectArchiving(s, group.Archiving)
 }
+
+func collectArchiving(s *metrics.Scrape, group health.Archiving) {
+	s.Flag("group_archived", "Whether its nodes keep their logs for an archiver.", group.Archived)
+	s.Gauge("group_archivers", "Archivers that report, spare ones included.", group.Running(false))
+	s.Flag("group_standby", "Whether it is a standby, and so closed to writes.", group.Standby != config.NoStandby)
+	s.Gauge("group_followers", "Processes that report that they follow an archive into it.", group.Running(true))
+	for _, a := range group.Archives {
+		if !a.Speaks {
+			continue
+		}
+		s := s.With("role", a.Role()).With("destination", a.Destination)
+		for _, state := range []message.ArchiveState{
+			message.ArchiveWriting, message.ArchiveSpare, message.ArchiveCopying, message.ArchiveFollowing, message.ArchiveStopped, message.ArchiveDown,
+		} {
+			s.With("state", string(state)).Flag("archive_state", "1 for the state that holdfast status shows, 0 for the others.", a.State == state)
+		}
+		s.Flag("archive_failing", "Whether the archiver or the follower reports a problem, which holdfast status shows.", a.Runs() && a.Problem != "")
+		if a.LagSeconds != nil {
+			s.Seconds("archive_lag_seconds", "The age of the time before which the archive, or the standby, has every write.", seconds(*a.LagSeconds))
+		}
+		if a.VerifiedAgeSeconds != nil {
+			s.Seconds("archive_verified_age_seconds", "The age of the latest time for whose restore everything has been read back.", seconds(*a.VerifiedAgeSeconds))
+		}
+	}
+}
+
+func seconds(count float64) time.Duration { return time.Duration(count * float64(time.Second)) }
 
 func collectShard(s *metrics.Scrape, shard health.Shard) {
 	for _, state := range []health.State{health.OK, health.AtRisk, health.FailingOver, health.Down} {

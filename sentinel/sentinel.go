@@ -143,7 +143,7 @@ func serve(ctx context.Context, settings *config.Sentinel, recovery *recovery, s
 	}
 	front.lookout = &lookout{ctx: ctx, quorum: front.quorum, watchers: front.watchers, witness: witness{quorum: front.quorum, recovery: recovery}}
 	front.quorum.handle(listener)
-	calls := &service{raft: raft, quorum: front.quorum, watchers: front.watchers, recovery: recovery}
+	calls := &service{raft: raft, quorum: front.quorum, watchers: front.watchers, recovery: recovery, archives: archiveList{started: time.Now()}}
 	calls.handle(listener)
 	recovery.handle(listener, raft, settings.Sentinels, stop)
 

@@ -24,6 +24,7 @@ type service struct {
 	recovery *recovery
 	journals journals
 	proxies  proxyList
+	archives archiveList
 }
 
 func (s *service) handle(listener *control.Listener) {
@@ -34,6 +35,7 @@ func (s *service) handle(listener *control.Listener) {
 	control.Create.Handle(listener, s.create)
 	control.Status.Handle(listener, s.status)
 	control.ReportProxy.Handle(listener, s.reportProxy)
+	control.ReportArchive.Handle(listener, s.reportArchive)
 	control.Edit.Handle(listener, s.edit)
 	control.Share.Handle(listener, s.share)
 	control.StartJob.Handle(listener, func(ctx context.Context, req message.StartJobRequest) (*topology.Group, error) {
@@ -207,7 +209,7 @@ func (s *service) status(_ context.Context, req message.StatusRequest) (message.
 		return reply, nil
 	}
 	view := w.view()
-	reply.Group = view.Group
+	reply.Group, reply.Archives = view.Group, s.archives.of(time.Now(), req.Group)
 	for id, node := range view.Nodes {
 		if node.Report != nil && !node.Silent {
 			reply.Reports[id] = *node.Report

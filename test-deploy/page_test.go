@@ -159,6 +159,12 @@ func sample(shards int, text string) statuspage.Page {
 		{Addr: "10.0.3.1:6379", Hostname: "web-1", State: message.ProxyReady, Clients: 212, HeldClients: 3},
 		{Addr: "10.0.3.2" + text + ":6379", Hostname: "web-2" + text, Version: text, State: message.ProxyNotReady + message.ProxyState(text), Problem: "no master answers it" + text},
 	}
+	group.Shared.Settings = map[string]string{"archive-backlog-size": "1gb", "standby": "following"}
+	now := time.Now()
+	status.Archives = message.ArchiveRoll{At: now, Complete: true, Heard: []message.ArchiveStatus{
+		{Hostname: "vault-1", Destination: "s3://backups/orders", State: message.ArchiveWriting, Reached: now.Add(-2 * time.Second), Verified: now.Add(-70 * time.Second)},
+		{Hostname: "vault-2" + text, Version: text, Destination: "s3://backups/a/long/prefix/of/another/site" + text, Follower: true, State: message.ArchiveCopying, Problem: "no bucket" + text},
+	}}
 	group.Jobs = []topology.Job{{ID: 1, State: topology.JobRunning, Summary: "rebalance by memory" + text, Total: 900, Moved: 340}}
 	group.Migrations = []topology.Migration{{Source: 1, Target: 3, Slots: []slots.Range{{First: 0, Last: slots.Slot(slots.Count / shards / 5)}}}}
 	ended := time.Now()
@@ -186,7 +192,7 @@ func TestThePageFitsAnyScreenAndKeepsTextAsText(t *testing.T) {
 		b.expect(`document.querySelectorAll("tbody tr").length`, fmt.Sprint(c.shards))
 		b.expectNoInjection()
 		if c.text != "" {
-			for _, selector := range []string{"h1", "#attention", "#jobs", "#failovers", "#history", "#shard-1", "#sentinels", "#proxies"} {
+			for _, selector := range []string{"h1", "#attention", "#jobs", "#failovers", "#history", "#shard-1", "#sentinels", "#proxies", "#archives"} {
 				b.awaitText(selector, shown)
 			}
 			b.expect(`/[\x1b\u202e]/.test(document.documentElement.outerHTML)`, "false")

@@ -236,3 +236,69 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} is near maxclients"
           description: Raise maxclients, or find the client that leaks connections with CLIENT LIST.
+
+  - name: holdfast-archives
+    rules:
+      - alert: HoldfastArchiverMissing
+        expr: max by (job, group) (holdfast_group_archived == 1 and holdfast_group_archivers == 0 and on (job, instance) holdfast_raft_leader == 1)
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Nothing archives {{ $labels.group }}"
+          description: Start holdfast archive soon, while the nodes still have the log that it lacks. Or, to archive no more, run holdfast config set archive-backlog-size 0.
+
+      - alert: HoldfastArchiveLagging
+        expr: max by (job, group, destination) (holdfast_archive_lag_seconds{role="archiver"} and on (job, instance) holdfast_raft_leader == 1) > 60
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The archive of {{ $labels.group }} in {{ $labels.destination }} is more than a minute behind"
+          description: holdfast status says why. Look at the archiver's log, its destination, and the machines' clocks.
+
+      - alert: HoldfastArchiveFailing
+        expr: max by (job, group, destination) (holdfast_archive_failing and on (job, instance) holdfast_raft_leader == 1) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The archiver or follower of {{ $labels.group }} has a problem with {{ $labels.destination }}"
+          description: holdfast status shows it.
+
+      - alert: HoldfastArchiveUnverified
+        expr: max by (job, group, destination) (holdfast_archive_verified_age_seconds and on (job, instance) holdfast_raft_leader == 1) > 900
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The last verified restore point of {{ $labels.group }} in {{ $labels.destination }} is more than 15 minutes old"
+          description: Run holdfast archive verify, which names what is damaged or missing.
+
+      - alert: HoldfastArchiveHasNoRestorePoint
+        expr: max by (job, group, destination) ((holdfast_archive_failing{role="archiver"} unless holdfast_archive_verified_age_seconds) and on (job, instance) holdfast_raft_leader == 1)
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "The archive of {{ $labels.group }} in {{ $labels.destination }} still has no verified restore point"
+          description: Its first snapshots have not been written and read back. Look at the archiver's log.
+
+      - alert: HoldfastStandbyNotFollowing
+        expr: max by (job, group) (holdfast_group_standby == 1 and holdfast_group_followers == 0 and on (job, instance) holdfast_raft_leader == 1)
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Nothing follows an archive into the standby {{ $labels.group }}"
+          description: Start holdfast restore --follow again. Or, to open the group to writes, run holdfast promote.
+
+      - alert: HoldfastStandbyLagging
+        expr: max by (job, group, destination) (holdfast_archive_lag_seconds{role="follower"} and on (job, instance) holdfast_raft_leader == 1) > 60
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The standby {{ $labels.group }} is more than a minute behind"
+          description: Look at the follower's log, and at the archiver that writes to {{ $labels.destination }}.
+
+      - alert: HoldfastStandbyCopying
+        expr: max by (job, group, destination) (holdfast_archive_state{state="copying"} and on (job, instance) holdfast_raft_leader == 1) == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "The standby {{ $labels.group }} has had no consistent copy for an hour"
+          description: It is still loading snapshots from {{ $labels.destination }}. Look at the follower's log.

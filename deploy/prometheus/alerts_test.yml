@@ -491,3 +491,128 @@ tests:
             exp_annotations:
               summary: The proxy a has closed clients whose last commands may or may not have run
               description: Its log says why. If that is maxmemory-clients, give it more memory. Otherwise see holdfast events.
+
+  - name: nothing archives g
+    interval: 1m
+    input_series:
+      - {series: 'holdfast_raft_leader{job="holdfast",instance="a"}', values: 1x99}
+      - {series: 'holdfast_group_archived{job="holdfast",instance="a",group="g"}', values: 1x99}
+      - {series: 'holdfast_group_archivers{job="holdfast",instance="a",group="g"}', values: 1 1 0x99}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: HoldfastArchiverMissing}
+      - eval_time: 4m
+        alertname: HoldfastArchiverMissing
+        exp_alerts:
+          - exp_labels: {job: holdfast, group: g, severity: warning}
+            exp_annotations:
+              summary: Nothing archives g
+              description: Start holdfast archive soon, while the nodes still have the log that it lacks. Or, to archive no more, run holdfast config set archive-backlog-size 0.
+
+  - name: the archive of g in d is more than a minute behind
+    interval: 1m
+    input_series:
+      - {series: 'holdfast_raft_leader{job="holdfast",instance="a"}', values: 1x99}
+      - {series: 'holdfast_archive_lag_seconds{job="holdfast",instance="a",group="g",destination="d",role="archiver"}', values: 6 6 61x99}
+      - {series: 'holdfast_archive_lag_seconds{job="holdfast",instance="a",group="g",destination="d",role="follower"}', values: 61x99}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: HoldfastArchiveLagging}
+      - eval_time: 4m
+        alertname: HoldfastArchiveLagging
+        exp_alerts:
+          - exp_labels: {job: holdfast, group: g, destination: d, severity: warning}
+            exp_annotations:
+              summary: The archive of g in d is more than a minute behind
+              description: holdfast status says why. Look at the archiver's log, its destination, and the machines' clocks.
+
+  - name: the archiver or follower of g has a problem with d
+    interval: 1m
+    input_series:
+      - {series: 'holdfast_raft_leader{job="holdfast",instance="a"}', values: 1x99}
+      - {series: 'holdfast_archive_failing{job="holdfast",instance="a",group="g",destination="d",role="archiver"}', values: 0 0 1x99}
+    alert_rule_test:
+      - {eval_time: 6m, alertname: HoldfastArchiveFailing}
+      - eval_time: 7m
+        alertname: HoldfastArchiveFailing
+        exp_alerts:
+          - exp_labels: {job: holdfast, group: g, destination: d, severity: warning}
+            exp_annotations:
+              summary: The archiver or follower of g has a problem with d
+              description: holdfast status shows it.
+
+  - name: the last verified restore point of g in d is more than 15 minutes old
+    interval: 1m
+    input_series:
+      - {series: 'holdfast_raft_leader{job="holdfast",instance="a"}', values: 1x99}
+      - {series: 'holdfast_archive_verified_age_seconds{job="holdfast",instance="a",group="g",destination="d",role="archiver"}', values: 120 120 901x99}
+    alert_rule_test:
+      - {eval_time: 6m, alertname: HoldfastArchiveUnverified}
+      - eval_time: 7m
+        alertname: HoldfastArchiveUnverified
+        exp_alerts:
+          - exp_labels: {job: holdfast, group: g, destination: d, severity: warning}
+            exp_annotations:
+              summary: The last verified restore point of g in d is more than 15 minutes old
+              description: Run holdfast archive verify, which names what is damaged or missing.
+
+  - name: the archive of g in d still has no verified restore point
+    interval: 1m
+    input_series:
+      - {series: 'holdfast_raft_leader{job="holdfast",instance="a"}', values: 1x99}
+      - {series: 'holdfast_archive_failing{job="holdfast",instance="a",group="g",destination="d",role="archiver"}', values: 0x99}
+      - {series: 'holdfast_archive_verified_age_seconds{job="holdfast",instance="a",group="g",destination="d",role="archiver"}', values: 1 1 stale}
+    alert_rule_test:
+      - {eval_time: 61m, alertname: HoldfastArchiveHasNoRestorePoint}
+      - eval_time: 62m
+        alertname: HoldfastArchiveHasNoRestorePoint
+        exp_alerts:
+          - exp_labels: {job: holdfast, group: g, destination: d, severity: warning}
+            exp_annotations:
+              summary: The archive of g in d still has no verified restore point
+              description: Its first snapshots have not been written and read back. Look at the archiver's log.
+
+  - name: nothing follows an archive into the standby g
+    interval: 1m
+    input_series:
+      - {series: 'holdfast_raft_leader{job="holdfast",instance="a"}', values: 1x99}
+      - {series: 'holdfast_group_standby{job="holdfast",instance="a",group="g"}', values: 1x99}
+      - {series: 'holdfast_group_followers{job="holdfast",instance="a",group="g"}', values: 1 1 0x99}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: HoldfastStandbyNotFollowing}
+      - eval_time: 4m
+        alertname: HoldfastStandbyNotFollowing
+        exp_alerts:
+          - exp_labels: {job: holdfast, group: g, severity: warning}
+            exp_annotations:
+              summary: Nothing follows an archive into the standby g
+              description: Start holdfast restore --follow again. Or, to open the group to writes, run holdfast promote.
+
+  - name: the standby g is more than a minute behind
+    interval: 1m
+    input_series:
+      - {series: 'holdfast_raft_leader{job="holdfast",instance="a"}', values: 1x99}
+      - {series: 'holdfast_archive_lag_seconds{job="holdfast",instance="a",group="g",destination="d",role="follower"}', values: 6 6 61x99}
+      - {series: 'holdfast_archive_lag_seconds{job="holdfast",instance="a",group="g",destination="d",role="archiver"}', values: 61x99}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: HoldfastStandbyLagging}
+      - eval_time: 4m
+        alertname: HoldfastStandbyLagging
+        exp_alerts:
+          - exp_labels: {job: holdfast, group: g, destination: d, severity: warning}
+            exp_annotations:
+              summary: The standby g is more than a minute behind
+              description: Look at the follower's log, and at the archiver that writes to d.
+
+  - name: the standby g has had no consistent copy for an hour
+    interval: 1m
+    input_series:
+      - {series: 'holdfast_raft_leader{job="holdfast",instance="a"}', values: 1x99}
+      - {series: 'holdfast_archive_state{job="holdfast",instance="a",group="g",destination="d",role="follower",state="copying"}', values: 0 0 1x99}
+    alert_rule_test:
+      - {eval_time: 61m, alertname: HoldfastStandbyCopying}
+      - eval_time: 62m
+        alertname: HoldfastStandbyCopying
+        exp_alerts:
+          - exp_labels: {job: holdfast, group: g, destination: d, severity: warning}
+            exp_annotations:
+              summary: The standby g has had no consistent copy for an hour
+              description: It is still loading snapshots from d. Look at the follower's log.

@@ -63,7 +63,7 @@ func newCheck(std streams) *cobra.Command {
 
 func printCheck(std streams, report checkReport, data bool) {
 	for _, note := range report.Notes {
-		std.printf("Note: %s\n", note)
+		std.printf("Note: %s\n", indent(note, "  "))
 	}
 	for _, problem := range report.Problems {
 		std.printf("PROBLEM: %s\n", indent(problem, "  "))
@@ -107,6 +107,7 @@ func runCheck(ctx context.Context, g *remoteGroup, data bool) (checkReport, erro
 		report.problem("slots %s have no owner\nGive them one with: redis-cli --cluster fix", unowned)
 	}
 	noteDatabases(&report, status)
+	noteArchives(&report, health.OfGroup(status).Archiving)
 	report.OK = len(report.Problems) == 0
 	return report, ctx.Err()
 }
@@ -127,6 +128,14 @@ func checkLosses(report *checkReport, status message.StatusReply) {
 	for _, kept := range seen.SetAside {
 		report.note("%s has set a copy aside: %s", kept.Address, quoted.Printable(kept.Path))
 	}
+}
+
+// noteArchives finds no problems: an upgrade or a repair must be able to go on while an archiver is away.
+func noteArchives(report *checkReport, seen health.Archiving) {
+	if note := seen.StandbyNote(); note != "" {
+		report.note("%s", note)
+	}
+	report.Notes = append(report.Notes, seen.ArchiveWarnings...)
 }
 
 // checkShard reports whether the master serves.

@@ -88,6 +88,9 @@ func printReport(std streams, report health.Group) error {
 	for _, proxy := range report.Proxies {
 		rows.printf("\t\t\t\tproxy\t%s\t%.*s\t\t\t%s\n", quoted.Printable(proxy.Addr), shortID, quoted.Printable(proxy.ID), quoted.Printable(health.ProxyStanding(proxy)))
 	}
+	for _, a := range report.Archives {
+		rows.printf("\t\t\t\t%s\t%s\t%.*s\t\t\t%s\n", a.Role(), quoted.Printable(a.Hostname), shortID, quoted.Printable(a.ID), quoted.Printable(a.Destination+": "+a.Standing()))
+	}
 	if err := flush(); err != nil {
 		return err
 	}
@@ -105,6 +108,7 @@ func printNotes(std streams, report health.Group) {
 	if report.State == health.NotCreated {
 		note(report.Group, "it has no shards yet\nForm them with: holdfast create --replicas 1")
 	}
+	note(report.Group, report.StandbyNote())
 	note("becoming a cluster", report.Conversion)
 	if job := report.Job; job != nil {
 		note(fmt.Sprint("job ", job.ID), fmt.Sprintf("%s: %d of %d slots moved\n%s", job.Summary, job.SlotsMoved, job.Slots, job.Problem))
@@ -126,6 +130,14 @@ func printNotes(std streams, report health.Group) {
 	}
 	for _, proxy := range report.Proxies {
 		note("proxy "+quoted.Printable(proxy.Addr), quoted.Printable(proxy.Problem))
+	}
+	for _, a := range report.Archives {
+		if !a.Speaks || !a.Runs() { // Else it is among the warnings.
+			note(a.Role()+" on "+quoted.Printable(a.Hostname), quoted.Printable(a.Problem))
+		}
+	}
+	for _, warning := range report.ArchiveWarnings {
+		note("WARNING, archive", warning)
 	}
 	for _, loss := range report.Losses {
 		note(fmt.Sprint("WARNING, shard ", loss.Shard), loss.Advice())

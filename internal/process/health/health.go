@@ -43,6 +43,7 @@ type Group struct {
 	Sentinels []message.SentinelStatus `json:"sentinels"`
 	// Proxies have no bearing on State.
 	Proxies []message.ProxyStatus `json:"proxies"`
+	Archiving
 	// Conversion says what a single shard that is becoming a cluster waits for.
 	Conversion string `json:"conversion,omitempty"`
 	// Job is the one that is running.
@@ -97,6 +98,7 @@ func OfGroup(status message.StatusReply) Group {
 		Group: group.Name, ID: group.ID, Cluster: group.Cluster, Version: group.Version, State: OK, Conversion: Conversion(group),
 		Shards: []Shard{}, Spares: []Node{}, Sentinels: status.Sentinels, Proxies: append([]message.ProxyStatus{}, status.Proxies...),
 		Losses: Losses(group), SetAside: copiesAside(status), FeatureLevel: group.Level, AwaitedUpgrades: awaitedUpgrades(status),
+		Archiving: archiving(status),
 	}
 	if len(group.Shards) == 0 {
 		report.State = NotCreated

@@ -42,3 +42,12 @@ type ArchiveStatus struct {
 	// Verified is the latest time for whose restore an archiver has read everything back, or zero.
 	Verified time.Time `json:"verified,omitzero"`
 }
+
+// An ArchiveRoll is what one sentinel has heard from a group's archivers and followers.
+type ArchiveRoll struct {
+	// At is the time by that sentinel's clock.
+	At time.Time `json:"at"`
+	// Complete says that it has run for long enough to have heard from all.
+	Complete bool            `json:"complete,omitempty"`
+	Heard    []ArchiveStatus `json:"heard,omitempty"`
+}

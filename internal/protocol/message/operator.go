@@ -55,6 +55,7 @@ type StatusReply struct {
 	Problems  map[topology.ShardID]string `json:"problems"`
 	Sentinels []SentinelStatus            `json:"sentinels"`
 	Proxies   []ProxyStatus               `json:"proxies,omitempty"`
+	Archives  ArchiveRoll                 `json:"archives,omitzero"`
 }
 
 // SentinelStatus describes one voter of the quorum.
