@@ -73,7 +73,7 @@ func TestTheComposeFileFormsAClusterBehindNAT(t *testing.T) {
 	compose := harness.Tool(t, "docker-compose")
 	onSite(t, func(s *site) {
 		var file composition
-		check(json.Unmarshal([]byte(run(t, "../deploy/docker", "env", "HOLDFAST_HOST="+gateway, "HOLDFAST_CLUSTER_SECRET="+secret, "HOLDFAST_REQUIREPASS="+password,
+		check(json.Unmarshal([]byte(run(t, "../deploy/docker", "env", "-u", "HOLDFAST_ARCHIVE", "HOLDFAST_HOST="+gateway, "HOLDFAST_CLUSTER_SECRET="+secret, "HOLDFAST_REQUIREPASS="+password,
 			compose, "config", "--format", "json")), &file))
 		create := file.Services["create"]
 		delete(file.Services, "create")
@@ -98,11 +98,14 @@ func TestTheComposeFileFormsAClusterBehindNAT(t *testing.T) {
 		}
 		creator.succeed(create.env(), create.Command)
 		for m, service := range containers {
-			m.awaitOK(service.Healthcheck.Test[len(service.Healthcheck.Test)-1])
+			if m.name != "archiver" {
+				m.awaitOK(service.Healthcheck.Test[len(service.Healthcheck.Test)-1])
+			}
 		}
 		if err := creator.start("/", create.env(), create.Command).Wait(); err != nil {
 			t.Errorf("creating again, as a second compose up does: %v", err)
 		}
+		s.awaitArchiving("http://127.0.0.1:9379/")
 
 		s.names.Clear() // A client outside resolves no service's name.
 		client := s.clusterClient(gateway + ":7001")

@@ -148,7 +148,9 @@ func TestTheManifestsFormAClusterWhosePodsMayMove(t *testing.T) {
 			}
 		}
 		job := newPod(s, readWorkload("create.yaml"), 0)
+		archiver := newPod(s, readWorkload("archiver.yaml"), 0)
 		// A pod runs before its name resolves.
+		archiving := archiver.start("/", archiver.env, archiver.args)
 		for _, p := range pods {
 			p.start("/", p.env, p.args)
 			p.await(p.container.Liveness)
@@ -164,6 +166,8 @@ func TestTheManifestsFormAClusterWhosePodsMayMove(t *testing.T) {
 		outsider := redis.NewClient(&redis.Options{Addr: proxies[0].ip + ":6379", Password: password, MaxRetries: -1, ReadTimeout: time.Minute})
 		defer outsider.Close()
 		readKeys(t, outsider)
+		s.awaitArchiving("http://" + sentinel.ip + ":9379/")
+		s.expectCleanStop(archiving)
 
 		named := must(s.client(sentinel.name+":26379").Do(t.Context(), "SENTINEL", "get-master-addr-by-name", "mymaster-1").StringSlice())
 		at := slices.IndexFunc(nodes, func(p pod) bool { return p.name == named[0] })

@@ -13,7 +13,9 @@ import (
 	"github.com/holdfast-kv/holdfast/cluster-test/harness"
 )
 
-var units = []string{"holdfast-sentinel.service", "holdfast-node@.service", "holdfast-proxy.service"}
+const archiverUnit = "holdfast-archive.service"
+
+var units = []string{"holdfast-sentinel.service", "holdfast-node@.service", "holdfast-proxy.service", archiverUnit}
 
 func TestSystemdFindsNoFaultInTheUnits(t *testing.T) {
 	t.Parallel()
@@ -22,7 +24,7 @@ func TestSystemdFindsNoFaultInTheUnits(t *testing.T) {
 		writeFile(filepath.Join(dir, unit), strings.ReplaceAll(deployed("systemd/"+unit), programPath, harness.Binary("holdfast")))
 	}
 	// It only warns of a directive that it does not know.
-	if output := run(t, dir, analyze, "verify", "./"+units[0], "./holdfast-node@7000.service", "./"+units[2]); strings.Contains(output, "holdfast") {
+	if output := run(t, dir, analyze, "verify", "./"+units[0], "./holdfast-node@7000.service", "./"+units[2], "./"+archiverUnit); strings.Contains(output, "holdfast") {
 		t.Error(output)
 	}
 }
@@ -37,6 +39,9 @@ func TestTheUnitsRestartWhateverWasNotAskedToStop(t *testing.T) {
 		for _, line := range []string{
 			"Restart=on-failure", "RestartForceExitStatus=SIGHUP SIGINT SIGTERM SIGPIPE", "StartLimitIntervalSec=0", "ExecReload=/bin/kill -HUP $MAINPID",
 		} {
+			if unit == archiverUnit && strings.HasPrefix(line, "ExecReload") {
+				continue // It has no log file to reopen.
+			}
 			if !strings.Contains(deployed("systemd/"+unit), "\n"+line+"\n") {
 				t.Errorf("%s lacks %s", unit, line)
 			}
@@ -49,7 +54,7 @@ func TestTheUnitsFormAClusterThatFillsTheDashboard(t *testing.T) {
 	onSite(t, func(s *site) {
 		sentinel, node := deployed("systemd/"+units[0]), deployed("systemd/"+units[1])
 		services := []string{sentinel, strings.ReplaceAll(node, "%i", "7000"), strings.ReplaceAll(node, "%i", "7001")}
-		var state []string
+		state := []string{"/var/lib/" + directive(deployed("systemd/"+archiverUnit), "StateDirectory")}
 		for _, unit := range services {
 			state = append(state, "/var/lib/"+directive(unit, "StateDirectory"))
 		}
@@ -63,6 +68,7 @@ func TestTheUnitsFormAClusterThatFillsTheDashboard(t *testing.T) {
 				m.start("/", nil, strings.Fields(strings.TrimPrefix(directive(unit, "ExecStart"), programPath)))
 			}
 		}
+		archiver := s.machines[0].startArchiverUnit()
 		dir := t.TempDir()
 		writeFile(dir+"/prometheus.yml", strings.ReplaceAll(deployed("prometheus/prometheus.yml"), "15s", "1s"))
 		writeFile(dir+"/alerts.yml", deployed("prometheus/alerts.yml"))
@@ -72,6 +78,8 @@ func TestTheUnitsFormAClusterThatFillsTheDashboard(t *testing.T) {
 		client := s.clusterClient("10.0.0.2:7001")
 		writeKeys(t, client)
 		readKeys(t, s.client("10.0.0.3:6379"))
+		s.awaitArchiving("http://10.0.0.1:9379/")
+		defer s.expectCleanStop(archiver)
 		for _, query := range append(dashboardQueries(t), `count(up == 1) == 12`, `absent(ALERTS{alertstate="firing"})`) {
 			harness.Eventually(t, "Prometheus has data for "+query, func() bool {
 				readKeys(t, client)

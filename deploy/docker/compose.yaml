@@ -1,4 +1,4 @@
-# Three sentinels, three shards with a replica each, and a proxy. See docs/install.md.
+# Three sentinels, three shards with a replica each, a proxy and an archiver. See docs/install.md.
 #
 # Plain clients connect to the proxy, from anywhere that reaches its port.
 # Nodes announce their service names, which only containers on this network can resolve.
@@ -8,7 +8,7 @@ name: holdfast
 x-holdfast: &holdfast
   image: holdfast
   pull_policy: never
-  environment:
+  environment: &environment
     HOLDFAST_CLUSTER_SECRET: ${HOLDFAST_CLUSTER_SECRET:?set it to a long random text}
     HOLDFAST_REQUIREPASS: ${HOLDFAST_REQUIREPASS:?set it to the password for clients}
     HOLDFAST_SENTINELS: sentinel-1:26379,sentinel-2:26379,sentinel-3:26379
@@ -79,6 +79,24 @@ services:
     command: proxy /etc/holdfast.conf --memory-ceiling 5%
     ports: ["${HOLDFAST_HOST:-127.0.0.1}:${HOLDFAST_PROXY_PORT:-6379}:6379"]
 
+  # Its volume is lost with this machine. To survive that, set HOLDFAST_ARCHIVE to s3://BUCKET/PREFIX.
+  archiver:
+    <<: *holdfast
+    command: [archive, "${HOLDFAST_ARCHIVE:-/data/archive}", --keep=7d, --snapshot-every=6h]
+    restart: unless-stopped
+    read_only: true
+    cap_drop: [ALL]
+    volumes: ["archive:/data"]
+    environment:
+      <<: *environment
+      # These are passed on if they are set.
+      HOLDFAST_ARCHIVE_KEY:
+      AWS_ACCESS_KEY_ID:
+      AWS_SECRET_ACCESS_KEY:
+      AWS_SESSION_TOKEN:
+      AWS_REGION:
+      AWS_ENDPOINT_URL:
+
   create:
     <<: *holdfast
     command: create --shards 3 --replicas 1 --if-missing --yes
@@ -94,3 +112,4 @@ volumes:
   node-4:
   node-5:
   node-6:
+  archive:
