@@ -150,6 +150,11 @@ func TestAnImportSpreadsASingleRedisOverShards(t *testing.T) {
 	stop()
 	// The keys a and b are in different shards.
 	mustRun(t, source, "MSET a 1 b 2 c 3 d 4", "DEL c d")
+	if err := source.Eval(t.Context(), "for i = 1, 5000 do redis.call('zadd', '{a}z', i % 90, i) end return 1", nil).Err(); err != nil {
+		t.Fatal(err)
+	}
+	mustRun(t, source, "RENAME {a}z {b}z", "SETRANGE {a}s 5000000 x", "COPY {a}s {b}s", "MSETEX 2 {a}m 1 {b}m 2 EX 9000",
+		"SORT {b}z BY nosort LIMIT 0 30 GET # GET hash*->1 STORE {a}sorted", "GEOSEARCHSTORE {a}near {b}z FROMMEMBER 1 BYRADIUS 1 km")
 
 	// The group learns of a key's new deadline only after the old one.
 	mustRun(t, source, "SET session kept PX 2000")

@@ -17,6 +17,8 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
 	"github.com/holdfast-kv/holdfast/internal/move/replay"
 	"github.com/holdfast-kv/holdfast/internal/move/transfer"
+	"github.com/holdfast-kv/holdfast/internal/persist/rdb"
+	"github.com/holdfast-kv/holdfast/internal/store/keyspace"
 	"github.com/holdfast-kv/holdfast/internal/testing/nodetest"
 	"github.com/holdfast-kv/holdfast/slots"
 )
@@ -220,4 +222,19 @@ func TestBookmarksTurnAwayAnOldSenderAndHoldKeysForABoundedTime(t *testing.T) {
 	if marks, err := replay.List(t.Context(), transfer.Group{Group: g.Status().Group}); err != nil || len(marks) > 0 {
 		t.Fatal(marks, err)
 	}
+}
+
+//test:waiting
+func TestALongCopyKeepsItsHoldOnAShardThatItBringsNoKeys(t *testing.T) {
+	t.Parallel()
+	stream, memory := mustReplay(t, harness.Start(t, harness.Options{Shards: 2}), "test"), keyspace.New(1, false)
+	defer memory.Close()
+	key := rdb.Key{Name: make([]byte, 40_000), Value: memory.NewValue(keyspace.String)}
+	defer key.Value.Remove()
+	stream.Hold = 3 * time.Second
+	must(t, stream.Reset(replay.Nowhere, nil))
+	for start := time.Now(); time.Since(start) < stream.Hold+1500*time.Millisecond; time.Sleep(100 * time.Millisecond) {
+		must(t, stream.Put(key))
+	}
+	must(t, stream.Reset(0, nil))
 }

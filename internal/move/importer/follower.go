@@ -115,7 +115,9 @@ func (a *attempt) begin(ctx context.Context) (from int64, err error) {
 	} else if err != nil {
 		return 0, err
 	}
-	a.claimed, a.hadKeys = err == nil, highest.Name != "" || len(a.earlier.stale(a.source)) > 0
+	// A first copy that broke off as it set its bookmarks has left no keys.
+	marked := highest.Name != "" && (!a.first || a.copies == 0 || a.earlier.Found())
+	a.claimed, a.hadKeys = err == nil, marked || len(a.earlier.stale(a.source)) > 0
 	trusts := highest.Name == "" || a.Recopy && a.first
 	if !trusts {
 		if a.note, err = noteOf(highest); err != nil {

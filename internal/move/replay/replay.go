@@ -49,7 +49,7 @@ type Mark = bookmarks.Bookmark
 // A Stream is the sending end. One goroutine uses it.
 type Stream struct {
 	// Hold, unless zero, keeps the masters from expiring and evicting keys until so long after the
-	// last Commit, because the stream may yet extend them. After that it needs a fresh copy.
+	// last Commit or Put, because the stream may yet extend them. After that it needs a fresh copy.
 	Hold time.Duration
 
 	group   transfer.Group
@@ -216,7 +216,7 @@ func (s *Stream) PutWhole(key rdb.Key) error {
 	if err := s.put(key, true); err != nil || len(s.putting.to.pending.Buffer) < batchBytes {
 		return err
 	}
-	return s.flush(s.putting.to)
+	return s.flushCopy()
 }
 
 func (s *Stream) put(key rdb.Key, whole bool) error {
@@ -237,8 +237,22 @@ func (s *Stream) putPiece(command []byte) error {
 	if m.queue(s.putting.db, command); len(m.pending.Buffer) < batchBytes || s.putting.whole {
 		return nil
 	}
-	return s.flush(m)
+	return s.flushCopy()
 }
+
+// flushCopy also renews the holds of the masters that a long copy brings no keys.
+func (s *Stream) flushCopy() error {
+	for _, m := range s.masters {
+		if m == s.putting.to || s.holdIsDue(m) {
+			if err := m.advance(s.at, s.Hold); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (s *Stream) holdIsDue(m *master) bool { return s.Hold > 0 && time.Since(m.sent) > s.Hold/16 }
 
 // Clear deletes the keys that some of the stream's slots have, before a full copy brings them.
 func (s *Stream) Clear(set slots.Set) error {
@@ -295,7 +309,7 @@ func (s *Stream) Commit() error {
 		switch order := m.mark.Compare(s.at.Position); {
 		case order < 0, order == 0 && (len(m.pending.Buffer) > 0 || !slices.Equal(m.mark.Note, s.at.Note)):
 			err = m.advance(s.at, s.Hold)
-		case s.Hold > 0 && time.Since(m.sent) > s.Hold/16:
+		case s.holdIsDue(m):
 			err = m.advance(m.mark, s.Hold)
 		}
 		if err != nil {
