@@ -14,7 +14,7 @@ SHA256 = $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
 BIN = bin
 PROFILE = cmd/holdfast.pgo
 
-.PHONY: build install dist test-deploy cluster test test-sequential test-waiting test-arm64 test-secure test-clients lint bench pgo soak torture torture-sim torture-faults torture-peers
+.PHONY: build install dist test-deploy cluster test test-sequential test-waiting test-arm64 test-secure test-clients lint bench pgo soak torture torture-sim torture-faults torture-archive torture-peers
 
 build:
 	CGO_ENABLED=0 go build -pgo=$(PROFILE) -ldflags='$(GO_LDFLAGS)' -o $(BIN)/holdfast ./cmd/holdfast
@@ -139,9 +139,13 @@ torture-faults:
 	go test ./cluster-test -count=1 -timeout 0 -v -run 'TestFaults$$' -fault-seed $(FAULT_SEED) -fault-runs $(FAULT_RUNS) -faults-per-run 50
 	go test ./cluster-test -count=1 -timeout 0 -v -run 'TestFaultSuite|Lapse' -all-variants
 
+# Restores to seeded moments, under faults.
+torture-archive:
+	go test ./cluster-test -count=1 -timeout 0 -v -run SeededMoments -archive-seed $(FAULT_SEED) -archive-runs 20 -archive-rounds 3
+
 # Far more random commands and Lua programs than make test compares with Valkey and Redis.
 torture-peers:
 	go test -tags poison ./internal/testing/differential -count=1 -timeout 0 -episodes 4000
 	go test ./internal/lua/script -count=1 -timeout 0 -run RandomPrograms -programs 20000
 
-torture: torture-sim torture-faults torture-peers
+torture: torture-sim torture-faults torture-archive torture-peers

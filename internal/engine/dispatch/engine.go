@@ -165,7 +165,7 @@ func (e *Engine) Start() {
 		e.Hooks.Tick()
 	})
 	e.every(ctx, tickInterval, e.keepMemory)
-	e.every(ctx, tickInterval, e.tickStamps)
+	e.every(ctx, tickInterval, e.TickStamps)
 	e.every(ctx, time.Second, e.Data.Heap().Trim)
 	e.every(ctx, time.Second, e.sweepTokens)
 	e.every(ctx, time.Second, e.lapseBookmarks)

@@ -61,10 +61,22 @@ func (e *Engine) CheckArchived() error {
 	return nil
 }
 
-func (e *Engine) tickStamps() {
-	if e.State().Tenure != nil {
-		_ = e.stampAside(1, func(t *timeline.Tenure) { e.Stamper.Tick(e.Log, timeline.At(e.Now()), t) }) // The next tick tries again.
+// TickStamps runs ten times a second, and before a shard is sent slots. It first switches the log on, as
+// that is off on a master without replicas or an append-only file.
+func (e *Engine) TickStamps() {
+	if e.State().Tenure == nil {
+		return
 	}
+	if !e.Log.Enabled() {
+		e.Exclusively(func() {
+			if t := e.State().Tenure; t != nil && !e.Log.Enabled() {
+				if e.Log.Enable(); len(t.Owned)+len(t.Importing) > 0 {
+					e.Stamper.Interrupt()
+				}
+			}
+		})
+	}
+	_ = e.stampAside(1, func(t *timeline.Tenure) { e.Stamper.Tick(e.Log, timeline.At(e.Now()), t) }) // The next tick tries again.
 }
 
 // StampPoint parts the log where a snapshot or a feed begins, and returns the stamp's time and where it

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"sync/atomic"
+	"time"
 
 	"github.com/zeebo/xxh3"
 
@@ -26,6 +27,7 @@ const (
 	maxSplits = 8
 	// keysPerLook is how often the loading of a snapshot looks at its memory.
 	keysPerLook = 64
+	clockStep   = time.Second
 )
 
 var errCrowded = errors.New("the keys do not fit")
@@ -54,8 +56,9 @@ type pass struct {
 	// usedBytes is its part of the room's.
 	usedBytes int64
 
-	engine  *dispatch.Engine
-	applier *dispatch.Applier
+	engine   *dispatch.Engine
+	applier  *dispatch.Applier
+	clockSet time.Time
 	// queued commands have their words in text, because a Write is valid only during its visit.
 	queued []resp.Command
 	words  [][]byte
@@ -91,7 +94,12 @@ func (p *pass) run(ctx context.Context, im *Image) error {
 		return err
 	}
 	p.applier = p.engine.NewApplier(0)
-	err := im.writes(ctx, p.source, func(w Write) error { return w.Each(p.queue) })
+	err := im.writes(ctx, p.source, func(w Write) error {
+		if err := p.keepTime(w.At.UTC()); err != nil {
+			return err
+		}
+		return w.Each(p.queue)
+	})
 	if err == nil {
 		err = p.apply()
 	}
@@ -157,6 +165,15 @@ func (p *pass) checkRoom() error {
 		return errCrowded
 	}
 	return nil
+}
+
+// keepTime keeps the engine's clock near the log's, for what commands note of it, such as when a consumer was seen.
+func (p *pass) keepTime(at time.Time) (err error) {
+	if at.Sub(p.clockSet) >= clockStep {
+		err, p.clockSet = p.apply(), at
+		p.engine.AdvanceClock(at.Sub(p.engine.Now()))
+	}
+	return err
 }
 
 // queue keeps what concerns this pass of a command.

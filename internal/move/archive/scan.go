@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"iter"
 	"slices"
@@ -22,6 +23,7 @@ const (
 
 // A Write is one command of a log, or the commands of one transaction, among which there may be a SELECT.
 type Write struct {
+	At       timeline.Time
 	DB       int
 	Commands []resp.Command
 	// Part is the attempt whose reservation it ends, if any.
@@ -133,7 +135,10 @@ type scanner struct {
 	part session.Attempt
 }
 
-var errPastTheEnd = errors.New("the log has reached the time")
+var (
+	errPastTheEnd = errors.New("the log has reached the time")
+	errNoLog      = errors.New("holds no log")
+)
 
 func (a *Archive) scan(ctx context.Context, sections []*Section, s *scanner) error {
 	read := 0
@@ -143,21 +148,28 @@ func (a *Archive) scan(ctx context.Context, sections []*Section, s *scanner) err
 		}
 		section := sections[read]
 		read, s.at, s.db = read+1, section.From.At, section.From.DB
-		for stream := logstream.New(bytes.NewReader(raw), min(len(raw), batchBytes), logstream.AnyLength); ; {
-			_, commands, err := stream.Next()
-			if checked, rest := stream.Unfinished(); errors.Is(err, io.EOF) && len(checked)+len(rest) == 0 {
-				break
-			} else if err != nil {
-				return a.damaged(entryName(section.seq), "holds no log: %v", err)
-			}
-			if err := s.take(commands); errors.Is(err, errPastTheEnd) {
-				return nil
-			} else if err != nil {
-				return err
-			}
+		if err := s.takeAll(raw); errors.Is(err, errPastTheEnd) {
+			return nil
+		} else if errors.Is(err, errNoLog) {
+			return a.damaged(entryName(section.seq), "%v", err)
+		} else if err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+func (s *scanner) takeAll(raw []byte) error {
+	for stream := logstream.New(bytes.NewReader(raw), min(len(raw)+1, batchBytes), logstream.AnyLength); ; {
+		_, commands, err := stream.Next()
+		if checked, rest := stream.Unfinished(); errors.Is(err, io.EOF) && len(checked)+len(rest) == 0 {
+			return nil
+		} else if err != nil {
+			return fmt.Errorf("%w: %w", errNoLog, err)
+		} else if err := s.take(commands); err != nil {
+			return err
+		}
+	}
 }
 
 func (s *scanner) take(batch []resp.Command) (err error) {
@@ -166,7 +178,7 @@ func (s *scanner) take(batch []resp.Command) (err error) {
 			err = s.takeMemo(memo, binds)
 			continue
 		}
-		w := Write{DB: s.db, Commands: batch[:1], Part: s.part}
+		w := Write{At: s.at, DB: s.db, Commands: batch[:1], Part: s.part}
 		switch s.part = (session.Attempt{}); kindOf(batch[0].Args) {
 		case upkeep:
 			continue

@@ -44,7 +44,7 @@ func (t *term) checkEntries(ctx context.Context) {
 		c := t.await(ctx, func(c *archive.Catalog) bool {
 			unseen := c.Seq != looked
 			looked = c.Seq
-			return unseen && (time.Since(last) >= checkInterval || checked.At == 0 && checkedUpTo(c) != 0)
+			return unseen && (time.Since(last) >= min(checkInterval, t.Keep/4) || checked.At == 0 && checkedUpTo(c) != 0)
 		})
 		if c == nil {
 			return

@@ -72,6 +72,7 @@ func (r *receiver) open(ctx context.Context) (err error) {
 	if err != nil || !v.Receives(id) {
 		return fmt.Errorf("this node is not the target of attempt %d", id)
 	}
+	r.Engine.TickStamps()
 	r.attempt, r.importer = *v.Attempt(), r.Engine.NewImporter(number)
 	return nil
 }

@@ -122,8 +122,8 @@ func (s *Stamper) stamp(l *log.Log, now Time, t *Tenure, restates bool) (Time, l
 	next, blank := s.follow(t, stamp.Fresh)
 	restates = restates || stamp.Fresh || s.epoch != t.Epoch || !next.sameSlots(&s.holding)
 	if s.scratch = stamp.Append(s.scratch[:0]); restates {
-		s.scratch = next.Append(s.scratch)
 		s.holding, s.epoch = next, t.Epoch
+		s.scratch = s.holding.Append(s.scratch)
 	}
 	s.end = l.Append(log.AnyDB, log.AnyDB, s.scratch)
 	start := s.end - log.Offset(len(s.scratch))
