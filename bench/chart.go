@@ -13,7 +13,7 @@ import (
 var chartedRow = regexp.MustCompile(`^\| ([^|]+) \| ([≥≤]) ([\d.]+) \| \*\*([\d.]+)\*\* \(([\d.]+) to ([\d.]+)\)`)
 
 // uncharted matches the rows that are too many to draw, and those that compare Holdfast with itself.
-var uncharted = regexp.MustCompile(`^\| (Footprint:|Proxy|` + applyRow.name + `)`)
+var uncharted = regexp.MustCompile(`^\| (Footprint:|Proxy|Archived:|` + applyRow.name + `)`)
 
 // A bar is one row of the chart.
 type bar struct {

@@ -65,11 +65,17 @@ func (s *server) peakGrowth(ctx context.Context, r row, work func(net.Conn) erro
 	if err == nil {
 		err = work(conn)
 	}
-	status, readErr := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.pid))
+	peak, readErr := peakBytes(s.pid)
+	return peak - before, errors.Join(err, readErr)
+}
+
+// peakBytes returns the most that a process has had resident.
+func peakBytes(pid int) (int, error) {
+	status, readErr := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 	_, line, _ := strings.Cut(string(status), "VmHWM:")
 	var kilobytes int
 	_, scanErr := fmt.Sscan(line, &kilobytes)
-	return kilobytes<<10 - before, errors.Join(err, readErr, scanErr)
+	return kilobytes << 10, errors.Join(readErr, scanErr)
 }
 
 // exchange sends commands, and only then reads as many replies, none of which may be an error or null.

@@ -1,0 +1,228 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// These rows compare Holdfast with itself, since Valkey has no archive.
+const (
+	archivedHeading = "| Writes | Target | Throughput, as a ratio to without (spread) | Work ratio | Thousand requests/s, with / without | Archiver's CPU, ns a request |\n|---|---|---|---|---|---|\n"
+	restoreHeading  = "| Restore | Target | Speed, as a ratio to a backup's (spread) | Seconds, archive / backup |\n|---|---|---|---|\n"
+	archiverHeading = "| Memory | Target | Ratio (spread) | MB, more / fewer keys |\n|---|---|---|---|\n"
+)
+
+var (
+	archivedRows = []row{
+		durable("Archived: durable SET, 50 clients").unpipelined().aiming("≥ 0.9"),
+		durable("Archived: durable SET, 50 clients, pipeline 16").aiming("≥ 0.9"),
+		sets("Archived: SET without files, pipeline 16"),
+	}
+	// restoreRows have requests in the log.
+	restoreRows = []row{
+		{name: "Archived: restore of 2M keys", target: level, fill: recordKeys},
+		{name: "Archived: the same after 2M writes", fill: recordKeys, command: strings.Fields(set + value), keys: recordKeys.count, pipeline: 16, requests: recordKeys.count},
+	}
+	archiverRow = row{name: "Archived: the archiver's peak with 4 GB, and with 1 GB", target: "≤ 1.1", fill: noiseOf(keyCount)}
+)
+
+// A loneMaster is alone in its group. Its sentinel and its archiver share the load generator's core.
+type loneMaster struct {
+	*server
+	binaries string
+	sentinel *server
+	archiver *exec.Cmd
+}
+
+// withMaster runs work on a fresh one that holds a row's data.
+func (p plan) withMaster(ctx context.Context, r row, work func(*loneMaster) error) (err error) {
+	s := &loneMaster{binaries: p.binaries}
+	s.sentinel, err = startSentinel(ctx, p.binaries)
+	defer s.sentinel.stop()
+	if err != nil {
+		return err
+	}
+	s.server, err = start(ctx, filepath.Join(p.binaries, "holdfast-node"), "--sentinels", s.sentinel.addr())
+	defer s.stop()
+	if err != nil {
+		return err
+	}
+	if err := operate(ctx, p.binaries, s.sentinel, "create", "--replicas", "0"); err != nil {
+		return err
+	}
+	if err := errors.Join(s.load(ctx, r.fill), s.append(ctx, r.appendFsync)); err != nil {
+		return err
+	}
+	return work(s)
+}
+
+func (s *loneMaster) command(ctx context.Context, args ...string) *exec.Cmd {
+	argv := append([]string{"-c", loadCore, filepath.Join(s.binaries, "holdfast")}, args...)
+	return exec.CommandContext(ctx, "taskset", append(argv, "--sentinels", s.sentinel.addr())...)
+}
+
+func (s *loneMaster) run(ctx context.Context, args ...string) error {
+	if output, err := s.command(ctx, args...).CombinedOutput(); err != nil {
+		return fmt.Errorf("holdfast %s: %w: %s", args[0], err, output)
+	}
+	return nil
+}
+
+func (s *loneMaster) archiveDir() string { return filepath.Join(s.dir, "archive") }
+
+// startArchiver returns once its first snapshot has been read back.
+func (s *loneMaster) startArchiver(ctx context.Context) error {
+	s.archiver = s.command(ctx, "archive", s.archiveDir())
+	if err := s.archiver.Start(); err != nil {
+		return err
+	}
+	s.cleanups = append(s.cleanups, func() {
+		_ = s.archiver.Process.Kill() // It may have ended already.
+		_ = s.archiver.Wait()
+	})
+	for deadline := time.Now().Add(reshardPatience); time.Now().Before(deadline) && ctx.Err() == nil; time.Sleep(time.Second / 2) {
+		if listing, _ := exec.CommandContext(ctx, filepath.Join(s.binaries, "holdfast"), "archive", "list", s.archiveDir()).Output(); strings.Contains(string(listing), "read it back") {
+			return nil
+		}
+	}
+	return errors.New("the archiver has no verified restore point")
+}
+
+// stopArchiver fails unless the archive has every write, without a gap.
+func (s *loneMaster) stopArchiver(ctx context.Context) (*syscall.Rusage, error) {
+	now := time.Now().Format(time.RFC3339Nano)
+	if err := errors.Join(s.archiver.Process.Signal(syscall.SIGTERM), s.archiver.Wait()); err != nil {
+		return nil, err
+	}
+	listing, err := exec.CommandContext(ctx, filepath.Join(s.binaries, "holdfast"), "archive", "list", s.archiveDir()).Output()
+	if err == nil && strings.Contains(string(listing), "Gaps") {
+		err = fmt.Errorf("the archiver fell behind:\n%s", listing)
+	}
+	if err == nil {
+		err = s.run(ctx, "restore", s.archiveDir(), "--at", now, "--slots", "0", "--dry-run")
+	}
+	return s.archiver.ProcessState.SysUsage().(*syscall.Rusage), err
+}
+
+// archiverCPU returns its time so far, to a hundredth of a second.
+func (s *loneMaster) archiverCPU() (time.Duration, error) {
+	const userField, tick = 13, 10 * time.Millisecond
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", s.archiver.Process.Pid))
+	var user, system time.Duration
+	if err == nil {
+		_, err = fmt.Sscan(strings.Join(strings.Fields(string(stat))[userField:], " "), &user, &system)
+	}
+	return (user + system) * tick, err
+}
+
+// inTurns runs the two sides of a comparison, each first in every other round.
+func inTurns(rounds int, work func(side int) error) error {
+	for n := range 2 * rounds {
+		if err := work((n + n/2) % 2); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func measureArchived(ctx context.Context, p plan, r row, _ [2]*server) (string, error) {
+	r.seconds = 4
+	var rates, costs [2][]float64
+	var archiverCosts []float64
+	write := func(side int, s *loneMaster) error {
+		result, err := generateLoad(ctx, r, s.server)
+		rates[side], costs[side] = append(rates[side], result.perSecond/1000), append(costs[side], result.cpuNanoseconds)
+		return err
+	}
+	writeArchived := func(s *loneMaster) error {
+		if err := s.startArchiver(ctx); err != nil {
+			return err
+		}
+		before, err := s.archiverCPU()
+		if err = errors.Join(err, write(0, s)); err != nil {
+			return err
+		}
+		usage, err := s.stopArchiver(ctx)
+		if err == nil {
+			spent := time.Duration(usage.Utime.Nano()+usage.Stime.Nano()) - before
+			archiverCosts = append(archiverCosts, float64(spent)/(1000*rates[0][len(rates[0])-1]*float64(r.seconds)))
+		}
+		return err
+	}
+	err := inTurns(p.rounds, func(side int) error {
+		if side == 0 {
+			return p.withMaster(ctx, r, writeArchived)
+		}
+		return p.withMaster(ctx, r, func(s *loneMaster) error { return write(1, s) })
+	})
+	if err != nil {
+		return "", err
+	}
+	return fmt.Sprintf("%s | %.2f | %.4g / %.4g | %.0f", r.verdict(ratiosOf(rates[0], rates[1])), median(ratiosOf(costs[1], costs[0])),
+		median(rates[0]), median(rates[1]), median(archiverCosts)), nil
+}
+
+func measureRestore(ctx context.Context, p plan, r row, _ [2]*server) (string, error) {
+	var seconds [2][]float64
+	err := p.withMaster(ctx, r, func(source *loneMaster) (err error) {
+		if err = source.startArchiver(ctx); err == nil && r.requests > 0 {
+			_, err = generateLoad(ctx, r, source.server)
+		}
+		if err == nil {
+			_, err = source.stopArchiver(ctx)
+		}
+		sources := [2]string{source.archiveDir(), filepath.Join(source.dir, "backup")}
+		if err = errors.Join(err, source.run(ctx, "backup", sources[1])); err != nil {
+			return err
+		}
+		return inTurns(p.rounds, func(side int) error {
+			return p.withMaster(ctx, row{appendFsync: "always"}, func(target *loneMaster) error {
+				began := time.Now()
+				err := target.run(ctx, "restore", sources[side], "--yes")
+				seconds[side] = append(seconds[side], time.Since(began).Seconds())
+				if keys := target.client.DBSize(ctx).Val(); err == nil && keys != int64(r.fill.count) {
+					err = fmt.Errorf("the restore brought %d keys", keys)
+				}
+				return err
+			})
+		})
+	})
+	if err != nil {
+		return "", err
+	}
+	return fmt.Sprintf("%s | %.2f / %.2f", r.verdict(ratiosOf(seconds[1], seconds[0])), median(seconds[0]), median(seconds[1])), nil
+}
+
+// measureArchiver has it take a snapshot, read that back, and archive a second of writes.
+func measureArchiver(ctx context.Context, p plan, r row, _ [2]*server) (string, error) {
+	var megabytes [2][]float64
+	err := inTurns(min(p.rounds, 3), func(side int) error {
+		sized := sets("")
+		if sized.fill, sized.seconds = r.fill, 1; side == 0 {
+			sized.fill.count *= 4
+		}
+		return p.withMaster(ctx, sized, func(s *loneMaster) error {
+			err := s.startArchiver(ctx)
+			if err == nil {
+				_, err = generateLoad(ctx, sized, s.server)
+			}
+			if err != nil {
+				return err
+			}
+			peak, err := peakBytes(s.archiver.Process.Pid)
+			megabytes[side] = append(megabytes[side], float64(peak)/1e6)
+			return err
+		})
+	})
+	if err != nil {
+		return "", err
+	}
+	return fmt.Sprintf("%s | %.0f / %.0f", r.verdict(ratiosOf(megabytes[0], megabytes[1])), median(megabytes[0]), median(megabytes[1])), nil
+}
