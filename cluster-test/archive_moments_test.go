@@ -186,12 +186,13 @@ func (s *siege) somePages(count int) (used []slots.Slot) {
 }
 
 func (s *siege) withoutArchiver(harm func()) {
+	s.awaitArchive()
 	s.archiver.AwaitOrKill(0)
 	harm()
 	s.startArchiver()
 }
 
-// awaitArchive keeps faults that would together make a gap apart.
+// awaitArchive comes before an archiver goes, since a node that has just had a full sync lacks the log before that.
 func (s *siege) awaitArchive() { awaitArchived(s.t, s.dir, time.Now()) }
 
 func (s *siege) faults() map[string]func() {
@@ -225,7 +226,6 @@ func (s *siege) faults() map[string]func() {
 				first := s.random.IntN(slots.Count - 3000)
 				g.MustCLI("reshard", "--slots", fmt.Sprint(first, "-", first+2999), "--to", master.Addr(), "--yes")
 			})
-			s.awaitArchive()
 			replica := g.Replicas(g.Status().Group.LastShard)[0]
 			s.withoutArchiver(func() { g.MustCLI("remove-node", master.Addr(), "--yes") })
 			g.MustCLI("remove-node", replica.Addr(), "--yes")
@@ -234,6 +234,7 @@ func (s *siege) faults() map[string]func() {
 			replica.Kill()
 		},
 		"start a second archiver, and freeze the first": func() {
+			s.awaitArchive()
 			first := s.archiver
 			first.Freeze()
 			s.startArchiver()
