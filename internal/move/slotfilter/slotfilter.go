@@ -40,7 +40,7 @@ func (f *Filter) Pick(picked []resp.Command, spec *dispatch.Spec, command resp.C
 		}
 		return picked, err
 	}
-	switch inside, all := f.count(&f.Slots, spec, command); {
+	switch inside, all := f.count(spec, command); {
 	case inside == 0:
 		return picked, nil
 	case inside == all:
@@ -63,16 +63,10 @@ func encoded(args ...[]byte) resp.Command {
 	return resp.Command{Args: args, Raw: w.Buffer}
 }
 
-// Within reports whether a command has keys, and all of them in a set of slots.
-func (f *Filter) Within(set *slots.Set, spec *dispatch.Spec, command resp.Command) bool {
-	inside, all := f.count(set, spec, command)
-	return all > 0 && inside == all
-}
-
-func (f *Filter) count(set *slots.Set, spec *dispatch.Spec, command resp.Command) (inside, all int) {
+func (f *Filter) count(spec *dispatch.Spec, command resp.Command) (inside, all int) {
 	f.keys, _ = spec.KeyArgs(command.Args, f.keys[:0])
 	for _, key := range f.keys {
-		if set.Has(slots.Of(command.Args[key.Index])) {
+		if f.has(command.Args[key.Index]) {
 			inside++
 		}
 	}

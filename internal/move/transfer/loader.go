@@ -9,24 +9,15 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
 	"github.com/holdfast-kv/holdfast/internal/engine/dispatch"
 	"github.com/holdfast-kv/holdfast/internal/move/conduit"
-	"github.com/holdfast-kv/holdfast/internal/move/slotfilter"
-	"github.com/holdfast-kv/holdfast/slots"
 )
 
-// errSlotsMove stops an import, as a key that moves is deleted in one log and made in another,
-// in no certain order.
-var errSlotsMove = errors.New("slots are moving between the source's shards")
-
-// A loader applies its share of another server's data and log.
+// A loader runs the commands that make keys.
 type loader struct {
 	Node
 	conn    net.Conn
 	applier *dispatch.Applier
 	window  conduit.Window
-	// The source has the slots in theirs, and ours passes those of them that this node is to have.
-	theirs slots.Set
-	ours   slotfilter.Filter
-	picked []resp.Command
+	picked  []resp.Command
 }
 
 func (n Node) load(ctx context.Context, conn net.Conn) error {
@@ -46,7 +37,7 @@ func (n Node) load(ctx context.Context, conn net.Conn) error {
 func (l *loader) take(ctx context.Context, command resp.Command) (err error) {
 	switch args := command.Args; {
 	case string(args[0]) == loadBegin && len(args) == 3:
-		err = errors.Join(l.begin(args[1], args[2]), l.AwaitServing(ctx))
+		err = l.AwaitServing(ctx)
 	case string(args[0]) == loadLibrary && len(args) == 2:
 		l.picked = append(l.picked, resp.Command{Args: [][]byte{[]byte("FUNCTION"), []byte("LOAD"), []byte("REPLACE"), args[1]}})
 		err = l.apply(ctx)
@@ -82,40 +73,12 @@ func (l *loader) apply(ctx context.Context) error {
 	return l.window.Advance(ctx, l.Engine.Log.End())
 }
 
-// pick keeps what this node has to run of a command. Every master is sent the whole log.
-func (l *loader) pick(command resp.Command) (err error) {
+// pick refuses a log, which package replay is for.
+func (l *loader) pick(command resp.Command) error {
 	spec := l.Engine.Table.Resolve(command.Args)
-	if spec == nil || !spec.Accepts(len(command.Args)) {
-		return fmt.Errorf("the source ran %.40q, which Holdfast does not know in that form", command.Args[0])
+	if spec == nil || spec.Name != "select" && (!spec.Flags.Has(dispatch.Write) || spec.Flags.Has(dispatch.AllKeys)) {
+		return fmt.Errorf("%.40q makes no key\nUse the holdfast command of this node's release", command.Args[0])
 	}
-	flush, err := slotfilter.FlushOf(spec, command.Args)
-	switch name := spec.FullName(); {
-	case err != nil:
-		return err
-	case name == "select", name == "swapdb", (name == "flushall" || name == "flushdb") && l.theirs.Len() == slots.Count:
-		l.picked = append(l.picked, command)
-		return nil
-	case name == "cluster|syncslots", name == "trimslots":
-		return errSlotsMove
-	case name == "holdfast|dropslots" && flush.Slots.Subtract(l.theirs).Len() > 0:
-		return errSlotsMove // A Holdfast clears the slots that it is about to be sent.
-	case spec.Flags.Has(dispatch.Scripting):
-		return errors.New("the source sends scripts, and not their writes\nUse Redis 5 or later, with lua-replicate-commands yes")
-	case !spec.Flags.Has(dispatch.Write) || spec.Group() == "scripting":
-		return nil
-	case flush == nil && !l.ours.Within(&l.theirs, spec, command):
-		return errSlotsMove
-	}
-	if l.picked, err = l.ours.Pick(l.picked, spec, command); errors.Is(err, slotfilter.ErrStraddles) {
-		return fmt.Errorf("the source ran %s on keys that are in different shards here", spec.FullName())
-	}
-	return err
-}
-
-// begin takes the slots that the source has, and those that this node is to have.
-func (l *loader) begin(theirs, ours []byte) error {
-	var own slots.Set
-	err := errors.Join(l.theirs.UnmarshalText(theirs), own.UnmarshalText(ours))
-	l.ours = slotfilter.Filter{Slots: l.theirs.Intersect(own)}
-	return err
+	l.picked = append(l.picked, command)
+	return nil
 }

@@ -156,11 +156,3 @@ func (s *Server) Getenv(name string) string {
 	}
 	return ""
 }
-
-// Setenv gives Env to this process and its children until the test ends.
-func (s *Server) Setenv(t testing.TB) {
-	for _, variable := range s.Env() {
-		name, value, _ := strings.Cut(variable, "=")
-		t.Setenv(name, value)
-	}
-}
