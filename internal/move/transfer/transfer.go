@@ -25,7 +25,7 @@ const (
 
 const (
 	// loadBegin comes first, with the slots that the data's source has, and those that the
-	// node is taken to have.
+	// node is taken to have. A node of 0.1.0 takes no key outside them.
 	loadBegin = "LOAD.BEGIN"
 	// loadLibrary brings a function library to a node that is in no cluster.
 	loadLibrary = "LOAD.LIBRARY"
