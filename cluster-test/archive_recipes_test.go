@@ -144,6 +144,9 @@ func TestTheRecipesForDisastersWorkAsWritten(t *testing.T) {
 	if listing := o.awaitArchive(g); !strings.Contains(listing, "shard 2  slots 5461-10922") {
 		t.Error("the gap is not listed:\n", listing)
 	}
+	if output := o.run(g, "holdfast restore $ARCHIVE --slots 0-16383 --yes || true"); !strings.Contains(output, "by itself with --slots 5461-10922") {
+		t.Error("healthy shards may go back with the lost one:\n", output)
+	}
 	o.run(g, rest)
 	mustHave(t, want, g, "restoring the lost shard")
 	g.MustCLI("check")

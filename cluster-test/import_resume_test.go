@@ -244,7 +244,8 @@ func TestAnImportScansASourceThatRefusesPSYNCAndVerifiesBothWays(t *testing.T) {
 	for _, master := range mastersOf(g) {
 		mustRun(t, master, "FLUSHDB")
 	}
-	mustRun(t, g.Client(), "SET same 1", "SET other 2", "SET timed 1 EX 999", "RPUSH kind 1", "SET stray 1")
+	mustRun(t, source, "XGROUP CREATE jobs workers 0 MKSTREAM", "XAUTOCLAIM jobs workers idle 0 0")
+	mustRun(t, g.Client(), "XGROUP CREATE jobs workers 0 MKSTREAM", "SET same 1", "SET other 2", "SET timed 1 EX 999", "RPUSH kind 1", "SET stray 1")
 	output, err := g.CLI(append(from, "--verify-only")...)
 	for _, want := range []string{
 		"differs from the source in 5 keys", `"other" in database 0 has another value`, `"timed" in database 0 has no deadline in the source`,

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/holdfast-kv/holdfast/internal/base/topology"
 	"github.com/holdfast-kv/holdfast/internal/move/archive"
+	"github.com/holdfast-kv/holdfast/internal/move/backup"
 	"github.com/holdfast-kv/holdfast/internal/process/health"
 	"github.com/holdfast-kv/holdfast/internal/writelog/timeline"
 	"github.com/holdfast-kv/holdfast/slots"
@@ -27,7 +29,9 @@ func archiveCommand(std streams, command *cobra.Command, run func(ctx context.Co
 	command.Args = cobra.ExactArgs(1)
 	command.RunE = interruptible(func(ctx context.Context, args []string) error {
 		a, err := key.open(ctx, args[0])
-		if err != nil {
+		if errors.Is(err, archive.ErrNoArchive) && !strings.Contains(args[0], "://") && backup.IsNamedBy(args[0]) {
+			return fmt.Errorf("%w\nIt is a backup. See: holdfast check-file %s", err, args[0])
+		} else if err != nil {
 			return err
 		}
 		text := std
@@ -101,7 +105,14 @@ func newArchiveList(std streams) *cobra.Command {
 				listing.Windows = append(listing.Windows, listedWindow{window.From.UTC(), last.UTC()})
 			}
 		}
-		return listing, cmp.Or(listing.print(out), c.Damage)
+		var remarks []string
+		if last := len(listing.Windows) - 1; last >= 0 {
+			var err error
+			if remarks, err = describeStragglers(ctx, a, timeline.At(listing.Windows[last].To)); err != nil && !archive.IsDamage(err) {
+				return nil, err
+			}
+		}
+		return listing, cmp.Or(listing.print(out, remarks), c.Damage)
 	})
 }
 
@@ -129,7 +140,7 @@ func gapsOf(c *archive.Catalog) []listedGap {
 		if next >= 0 {
 			gap.Cause = c.Chains[i+1+next].Cause
 		}
-		if gap.Slots.Len() > 0 && (next >= 0 || chain.End.At < latest) {
+		if gap.Slots.Len() > 0 && (next >= 0 || max(chain.End.At, chain.Floor) < latest) {
 			gaps = append(gaps, gap)
 		}
 	}
@@ -149,7 +160,7 @@ func snapshotsOf(c *archive.Catalog) []listedSnapshot {
 	return snapshots
 }
 
-func (l *archiveListing) print(out streams) error {
+func (l *archiveListing) print(out streams, remarks []string) error {
 	at := func(t time.Time) string { return timeline.At(t).String() }
 	if len(l.Windows) == 0 {
 		out.printf("The archive of group %q cannot be restored to any time yet.\n", l.Group)
@@ -159,6 +170,9 @@ func (l *archiveListing) print(out streams) error {
 	rows, flush := out.table()
 	for _, window := range l.Windows {
 		rows.printf("  from %s to %s\n", at(window.From), at(window.To))
+	}
+	for _, remark := range remarks {
+		rows.printf("%s\n", remark)
 	}
 	if !l.Verified.IsZero() {
 		rows.printf("Its archiver has read it back up to %s.\n", at(l.Verified))

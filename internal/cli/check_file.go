@@ -15,6 +15,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/base/config"
 	"github.com/holdfast-kv/holdfast/internal/base/disk"
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
+	"github.com/holdfast-kv/holdfast/internal/move/archive"
 	"github.com/holdfast-kv/holdfast/internal/move/backup"
 	"github.com/holdfast-kv/holdfast/internal/persist/aof"
 	"github.com/holdfast-kv/holdfast/internal/persist/rdb"
@@ -38,7 +39,9 @@ func newCheckFile(std streams) *cobra.Command {
 		Example: "  holdfast check-file dump.rdb\n  holdfast check-file appendonlydir --fix\n  holdfast check-file appendonlydir --accept-edit",
 		Args:    cobra.ExactArgs(1),
 		RunE: interruptible(func(ctx context.Context, args []string) error {
-			if !backup.IsNamedBy(args[0]) {
+			if _, err := os.Stat(filepath.Join(args[0], archive.ManifestName)); err == nil {
+				return usagef("%s is an archive. Check it with: holdfast archive verify %[1]s", args[0])
+			} else if !backup.IsNamedBy(args[0]) {
 				return r.run(ctx, std, args[0])
 			} else if r.fix || r.acceptEdit {
 				return usagef("--fix and --accept-edit are for an append-only file, and %s is a backup", args[0])

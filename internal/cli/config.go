@@ -234,17 +234,17 @@ func shareSettings(ctx context.Context, c *change, edit func(map[string]string))
 	if err != nil {
 		return status, err
 	}
-	return c.share(ctx, status.Group, func(shared *topology.Shared) { edit(shared.Settings) })
+	return c.share(ctx, status.Group, func(shared *topology.Shared) error {
+		edit(shared.Settings)
+		return nil
+	})
 }
 
 // share changes what all nodes have alike, and returns once they have acted on it.
-func (g *remoteGroup) share(ctx context.Context, group *topology.Group, edit func(*topology.Shared)) (message.StatusReply, error) {
+func (g *remoteGroup) share(ctx context.Context, group *topology.Group, edit func(*topology.Shared) error) (message.StatusReply, error) {
 	ctx, cancel := context.WithTimeout(ctx, g.Timeout)
 	defer cancel()
-	group, err := g.Sentinels.ChangeShared(ctx, group, func(shared *topology.Shared) error {
-		edit(shared)
-		return nil
-	})
+	group, err := g.Sentinels.ChangeShared(ctx, group, edit)
 	if err != nil {
 		return message.StatusReply{}, err
 	}

@@ -13,10 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/holdfast-kv/holdfast/internal/base/config"
 	"github.com/holdfast-kv/holdfast/internal/base/wakeup"
 	"github.com/holdfast-kv/holdfast/internal/move/importer"
-	"github.com/holdfast-kv/holdfast/internal/move/standby"
 	"github.com/holdfast-kv/holdfast/internal/move/transfer"
 )
 
@@ -155,8 +153,8 @@ func (r *importRun) run(ctx context.Context) error {
 
 // prepare plans the import into a group with so many keys, and makes the job once that is approved.
 func (r *importRun) prepare(ctx context.Context, keys int64) error {
-	if standby.StateOf(r.group.Group) != config.NoStandby {
-		return fmt.Errorf("group %q is a standby, and takes writes only from its archive\nUse another group, or first run: holdfast promote", r.group.Name)
+	if err := refuseStandby(r.group.Group); err != nil {
+		return err
 	}
 	earlier, err := importer.FindEarlier(ctx, r.group)
 	if err != nil {

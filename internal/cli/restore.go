@@ -11,6 +11,7 @@ import (
 	"github.com/holdfast-kv/holdfast/internal/move/archive"
 	"github.com/holdfast-kv/holdfast/internal/move/backup"
 	"github.com/holdfast-kv/holdfast/internal/move/transfer"
+	"github.com/holdfast-kv/holdfast/internal/writelog/timeline"
 )
 
 type restoreFlags struct {
@@ -18,6 +19,7 @@ type restoreFlags struct {
 	exact        bool
 	merge        mergeFlag
 	// These are for an archive.
+	atText           string
 	at               time.Time
 	follow, keysOnly bool
 	key              keyFlag
@@ -42,7 +44,7 @@ func newRestore(std streams) *cobra.Command {
 	command.Flags().StringVar(&flags.slots, "slots", "", "restore only the keys of these slots, as in 0-99,200")
 	command.Flags().StringVar(&flags.match, "match", "", "restore only the keys that match this pattern, as KEYS takes it")
 	command.Flags().BoolVar(&flags.exact, "exact", false, "with --slots or --match, first delete the group's own keys in that part")
-	command.Flags().TimeVar(&flags.at, "at", time.Time{}, []string{time.RFC3339Nano}, "restore an archive to this time, as in 2027-01-02T15:04:05Z, and not to its last")
+	command.Flags().StringVar(&flags.atText, "at", "", "restore an archive to this `time`, as in 2027-01-02T15:04:05Z, and not to its last")
 	command.Flags().BoolVar(&flags.follow, "follow", false, "keep the group a standby of the archive, closed to writes until holdfast promote")
 	command.Flags().BoolVar(&flags.keysOnly, "keys-only", false, "take no users and no settings from an archive")
 	flags.key.addTo(command)
@@ -77,6 +79,9 @@ func newRestore(std streams) *cobra.Command {
 		if err := c.approve(ctx); err != nil {
 			return err
 		}
+		if err := run.recheck(ctx); err != nil {
+			return err
+		}
 		if err := run.carryOut(ctx); err != nil {
 			return err
 		}
@@ -88,7 +93,7 @@ func newRestore(std streams) *cobra.Command {
 }
 
 // options are Live exactly if a part is asked for. An empty value, as from a variable that is not set, selects no part.
-func (f restoreFlags) options(given func(flag string) bool) (transfer.RestoreOptions, error) {
+func (f *restoreFlags) options(given func(flag string) bool) (transfer.RestoreOptions, error) {
 	options := transfer.RestoreOptions{Selection: transfer.Everything(), Exact: f.exact, Live: given("slots") || given("match")}
 	if options.Match = []byte(f.match); given("match") && f.match == "" {
 		return options, usagef("--match needs a pattern")
@@ -103,8 +108,11 @@ func (f restoreFlags) options(given func(flag string) bool) (transfer.RestoreOpt
 	if f.follow && (options.Live || bool(f.merge) || given("at")) {
 		return options, usagef("--follow takes the whole archive into an empty group, so it goes with none of --at, --slots, --match and --merge")
 	}
-	if given("at") && f.at.Unix() <= 0 {
-		return options, usagef("--at needs a time after 1970")
+	if given("at") {
+		var err error
+		if f.at, err = time.Parse(time.RFC3339Nano, f.atText); err != nil || f.at.Unix() <= 0 {
+			return options, usagef("--at needs a time after 1970 with its zone, as in 2027-01-02T15:04:05Z or 2027-01-02T16:04:05.250+01:00, and not %q", f.atText)
+		}
 	}
 	if f.exact && !options.Live {
 		return options, usagef("--exact needs --slots or --match. To replace every key, add --match '*'")
@@ -126,8 +134,10 @@ type restoreRun struct {
 	flags   restoreFlags
 	options transfer.RestoreOptions
 	source  restoreSource
-	// image is that source, if it is an archive.
-	image *archive.Image
+	// image is that source, if it is an archive at a time.
+	image   *archive.Image
+	archive *archive.Archive
+	at      timeline.Time
 	// prepare sets group, and keys to about how many will be written.
 	group    transfer.Group
 	keys     int64
@@ -153,7 +163,7 @@ func (r *restoreRun) prepare(ctx context.Context) error {
 	if r.options.Live {
 		return r.preparePart(ctx)
 	}
-	group, own, err := r.steady(ctx)
+	group, own, err := r.steadyAndOpen(ctx, r.options.Slots)
 	if err != nil {
 		return err
 	} else if own > 0 && !r.flags.merge {

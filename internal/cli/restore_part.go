@@ -12,7 +12,7 @@ import (
 
 // preparePart asks nothing of a shard that is not going to change.
 func (r *restoreRun) preparePart(ctx context.Context) error {
-	if _, _, err := r.steadyFor(ctx, slots.Set{}); err != nil {
+	if _, _, err := r.steadyAndOpen(ctx, slots.Set{}); err != nil {
 		return err
 	}
 	if _, err := r.source.Verify(ctx); err != nil {
@@ -42,7 +42,9 @@ func (r *restoreRun) preparePart(ctx context.Context) error {
 			freed[shard.ID] = holding.Bytes
 		}
 	}
-	r.keys = measure.Keys
+	if r.keys = measure.Keys; r.keys == 0 && !r.options.Exact {
+		r.source.warnings = append(r.source.warnings, "It has no key in that part, so nothing changes.")
+	}
 	r.planRestore(len(shards))
 	r.planPart(own, len(shards) < len(transfer.ShardsOf(r.group.Group, r.options.Slots)))
 	return r.checkRoom(ctx, r.group, func(owned slots.Set, group transfer.Group) int64 {

@@ -4,22 +4,39 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"path/filepath"
 	"strings"
 	"sync"
-	"time"
-
-	"github.com/spf13/cobra"
 
 	"github.com/holdfast-kv/holdfast/internal/base/config"
 	"github.com/holdfast-kv/holdfast/internal/base/topology"
+	"github.com/holdfast-kv/holdfast/internal/base/wakeup"
 	"github.com/holdfast-kv/holdfast/internal/move/archive"
+	"github.com/holdfast-kv/holdfast/internal/move/replay"
 	"github.com/holdfast-kv/holdfast/internal/move/standby"
 	"github.com/holdfast-kv/holdfast/internal/move/transfer"
-	"github.com/holdfast-kv/holdfast/internal/writelog/timeline"
+	"github.com/holdfast-kv/holdfast/slots"
 )
 
-// This file has restore --follow and promote.
+// This file has restore --follow.
+
+var errIsStandby = errors.New("is a standby, and takes writes only from its archive")
+
+func refuseStandby(group *topology.Group) error {
+	if standby.StateOf(group) == config.NoStandby {
+		return nil
+	}
+	return fmt.Errorf("group %q %w\nUse another group, or first run: holdfast promote", group.Name, errIsStandby)
+}
+
+// steadyAndOpen is steadyFor that refuses a standby.
+func (g *remoteGroup) steadyAndOpen(ctx context.Context, needed slots.Set) (group transfer.Group, keys int64, err error) {
+	if group, keys, err = g.steadyFor(ctx, needed); err == nil {
+		err = refuseStandby(group.Group)
+	}
+	return group, keys, err
+}
 
 func (g *remoteGroup) newFollower(a *archive.Archive, follows bool) *standby.Follower {
 	source := a.String()
@@ -45,8 +62,19 @@ func (g *remoteGroup) newFollower(a *archive.Archive, follows bool) *standby.Fol
 	return standby.New(standby.Config{Archive: a, Source: source, Target: target, Latest: g.latest, Adopt: adopt, Logger: newLogger()})
 }
 
-func (g *remoteGroup) setStandby(ctx context.Context, group *topology.Group, state config.Standby) error {
-	_, err := g.share(ctx, group, func(shared *topology.Shared) { shared.Settings[config.StandbySetting] = string(state) })
+// setStandby returns standby.ErrNoStandby, and changes nothing, unless the group is in one of the two states.
+func (g *remoteGroup) setStandby(ctx context.Context, from, to config.Standby) error {
+	group, err := g.latest(ctx)
+	if err != nil {
+		return err
+	}
+	_, err = g.share(ctx, group, func(shared *topology.Shared) error {
+		if now := standby.StateOf(&topology.Group{Shared: *shared}); now != from && now != to {
+			return standby.ErrNoStandby
+		}
+		shared.Settings[config.StandbySetting] = string(to)
+		return nil
+	})
 	return err
 }
 
@@ -63,12 +91,11 @@ func (r *restoreRun) follow(ctx context.Context, a *archive.Archive) error {
 	case config.Promoting:
 		return fmt.Errorf("group %q is being promoted\nFinish that with: holdfast promote", r.Name)
 	case config.Following:
-		r.plan("Go on keeping group %q a standby of %s.", r.Name, a)
-		// Nothing new is asked for, and a service that restarts has no terminal.
-		r.yes = true
-		err = r.approve(ctx)
+		err = r.resumeStandby(ctx, a, follower)
 	default:
-		err = r.beginStandby(ctx, a, follower)
+		if err = r.beginStandby(ctx, a, follower); errors.Is(err, errIsStandby) {
+			return r.follow(ctx, a) // Another follower was quicker.
+		}
 	}
 	if err != nil {
 		return err
@@ -87,15 +114,37 @@ func (r *restoreRun) follow(ctx context.Context, a *archive.Archive) error {
 	return r.done("Stopped. Group %q is still a standby: run this again to go on, or holdfast promote to open it to writes.", r.Name)
 }
 
-func (r *restoreRun) beginStandby(ctx context.Context, a *archive.Archive, follower *standby.Follower) (err error) {
-	errNotEmpty := fmt.Errorf("group %q has keys\nA standby must begin empty", r.Name)
-	group, own, err := r.steady(ctx)
-	if err != nil {
-		return err
-	} else if own > 0 {
-		return errNotEmpty
+func (r *restoreRun) resumeStandby(ctx context.Context, a *archive.Archive, follower *standby.Follower) error {
+	// A group that cannot answer now is asked again by the follower.
+	if group, _, err := r.steady(ctx); err == nil {
+		if progress, _, err := standby.Inspect(ctx, group); err == nil && follower.CheckArchive(progress) != nil {
+			return follower.CheckArchive(progress)
+		}
 	}
-	if err = awaitTime(ctx, a, 1, r.options.Slots, r.Timeout); err == nil {
+	r.plan("Go on keeping group %q a standby of %s.", r.Name, a)
+	// Nothing new is asked for, and a service that restarts has no terminal.
+	r.yes = true
+	return r.approve(ctx)
+}
+
+func (r *restoreRun) errNotEmpty() error {
+	return fmt.Errorf("group %q has keys\nA standby must begin empty", r.Name)
+}
+
+func (r *restoreRun) emptyGroup(ctx context.Context) (transfer.Group, error) {
+	group, own, err := r.steadyAndOpen(ctx, r.options.Slots)
+	if err == nil && own > 0 {
+		err = r.errNotEmpty()
+	}
+	return group, err
+}
+
+func (r *restoreRun) beginStandby(ctx context.Context, a *archive.Archive, follower *standby.Follower) error {
+	_, err := r.emptyGroup(ctx)
+	if err == nil {
+		err = awaitTime(ctx, a, 1, r.options.Slots, r.Timeout)
+	}
+	if err == nil {
 		r.source, err = r.openArchive(ctx, a)
 	}
 	if err == nil {
@@ -107,133 +156,32 @@ func (r *restoreRun) beginStandby(ctx context.Context, a *archive.Archive, follo
 	r.plan("Then keep it a few seconds behind %s, and closed to writes until holdfast promote.", a)
 	if err := r.approve(ctx); err != nil {
 		return err
-	} else if err := follower.Begin(ctx, group); err != nil {
-		return err
-	} else if err := r.setStandby(ctx, group.Group, config.Following); err != nil {
-		return err
 	}
-	// The first copy would delete what a client has written meanwhile.
-	if group, own, err = r.steady(ctx); err == nil && own > 0 {
-		return errors.Join(errNotEmpty, r.setStandby(ctx, group.Group, config.NoStandby), standby.Release(ctx, group))
-	}
-	return err
-}
-
-func newPromote(std streams) *cobra.Command {
-	var key keyFlag
-	var acceptLoss, keysOnly bool
-	command := &cobra.Command{
-		Use:   "promote [DEST]",
-		Short: "Open a standby to writes",
-		Long: "Open a standby to writes.\n" +
-			"It first stops the standby's follower, and takes the rest of the archive. DEST is needed only if that has moved.",
-		Example: "  holdfast promote",
-		Args:    cobra.MaximumNArgs(1),
-	}
-	key.addTo(command)
-	command.Flags().BoolVar(&acceptLoss, "accept-data-loss", false, "go on with what the standby has if the archive cannot be read")
-	command.Flags().BoolVar(&keysOnly, "keys-only", false, "take no users and no settings from the archive")
-	return changeCommand(std, command, func(ctx context.Context, c *change) error {
-		group, _, err := c.steady(ctx)
-		if err != nil {
-			return err
-		} else if standby.StateOf(group.Group) == config.NoStandby {
-			return c.done("Group %q is no standby, and takes writes already.", c.Name)
-		}
-		p := promotion{change: c, group: group, acceptLoss: acceptLoss}
-		if p.progress, p.whole, err = standby.Inspect(ctx, group); err != nil {
-			return err
-		}
-		a, err := p.open(ctx, key)
+	for {
+		group, err := r.emptyGroup(ctx)
 		if err == nil {
-			c.plan("Bring group %q to the last time in %s, and open it to writes.", c.Name, a)
-			p.follower = c.newFollower(a, !keysOnly)
-		} else if err := p.without(err); err != nil {
-			return err
-		}
-		if err := c.approve(ctx); err != nil {
-			return err
-		}
-		return p.carryOut(ctx)
-	})
-}
-
-type promotion struct {
-	*change
-	group      transfer.Group
-	acceptLoss bool
-	progress   standby.Progress
-	whole      bool
-	// follower is nil without an archive.
-	follower *standby.Follower
-}
-
-func (p *promotion) open(ctx context.Context, key keyFlag) (*archive.Archive, error) {
-	address := p.progress.Source
-	if len(p.args) > 0 {
-		address = p.args[0]
-	} else if address == "" {
-		return nil, errors.New("the group does not know its archive: name it")
-	}
-	a, err := key.open(ctx, address)
-	if err == nil && p.progress.Archive != "" && p.progress.Archive != a.ID {
-		err = fmt.Errorf("%s is not the archive that the group has followed", a)
-	}
-	return a, err
-}
-
-// without plans to go on without the archive, if that is accepted.
-func (p *promotion) without(cause error) error {
-	has := fmt.Sprintf("every write before %v", p.progress.To)
-	if p.progress.To == 0 || p.progress.Stale.Len() > 0 {
-		has = "only a part of the keys, since it was being copied"
-	} else if !p.whole {
-		has = fmt.Sprintf("every write before %v and some later ones, perhaps half of a transaction", p.progress.From)
-	}
-	if !p.acceptLoss {
-		return fmt.Errorf("%w\nThe standby has %s\nTo open it to writes as it is, add --accept-data-loss", cause, has)
-	}
-	p.plan("The archive cannot be read: %v.", cause)
-	p.plan("Open group %q to writes as it is. It has %s.", p.Name, has)
-	return nil
-}
-
-func (p *promotion) afterFailure(ctx context.Context, cause error) (err error) {
-	if p.progress, p.whole, err = standby.Inspect(ctx, p.group); err != nil {
-		return errors.Join(cause, err)
-	}
-	return p.without(cause)
-}
-
-func (p *promotion) carryOut(ctx context.Context) error {
-	began := timeline.At(time.Now())
-	if err := p.setStandby(ctx, p.group.Group, config.Promoting); err != nil {
-		return err
-	}
-	result := fmt.Sprintf("Group %q takes writes.", p.Name)
-	if p.follower != nil {
-		// In a planned switch, the other group's last writes are still on their way.
-		err := awaitTime(ctx, p.follower.Archive, began, archive.AllSlots(), liveArchive)
-		var reached timeline.Time
-		if err == nil {
-			reached, err = p.follower.Finish(ctx, p.Timeout)
+			err = follower.Begin(ctx, group)
 		}
 		if err == nil {
-			result += fmt.Sprintf(" It has every write before %v.", reached)
-		} else if err = p.afterFailure(ctx, err); err != nil {
-			return fmt.Errorf("%w\nOr run holdfast promote again. Until then nothing follows the archive", err)
+			return r.closeToWrites(ctx)
+		} else if !errors.Is(err, replay.ErrOvertaken) {
+			return err
 		}
+		wakeup.Sleep(ctx, rand.N(10*pollInterval)) // Two that begin at once turn each other away.
 	}
-	group, _, err := p.steady(ctx)
-	if err == nil {
-		err = standby.Fence(ctx, group)
+}
+
+func (r *restoreRun) closeToWrites(ctx context.Context) error {
+	if err := r.setStandby(ctx, config.NoStandby, config.Following); err != nil {
+		return err
 	}
-	if err == nil {
-		err = p.setStandby(ctx, group.Group, config.NoStandby)
+	// The first copy would delete what a client has written meanwhile. Another follower may have begun that copy.
+	group, own, err := r.steady(ctx)
+	if err != nil || own == 0 {
+		return err
 	}
-	if err != nil {
-		return fmt.Errorf("%w\nRun holdfast promote again", err)
+	if progress, _, err := standby.Inspect(ctx, group); err != nil || progress.Step > 0 {
+		return err
 	}
-	_ = standby.Release(ctx, group) // Bookmarks that stay do no harm.
-	return p.done("%s", result)
+	return errors.Join(r.errNotEmpty(), r.setStandby(ctx, config.Following, config.NoStandby), standby.Release(ctx, group))
 }

@@ -23,12 +23,13 @@ func (c *Call) stamp() {
 
 func (c *Call) stampIfDue() {
 	e, tenure := c.engine, c.state.Tenure
-	now := timeline.Time((c.client.beganNanos + int64(c.client.elapsed) + e.clockAhead.Load()) / int64(time.Microsecond))
+	// This is too old for a stamp, after a script that has run for long.
+	began := timeline.Time((c.client.beganNanos + int64(c.client.elapsed) + e.clockAhead.Load()) / int64(time.Microsecond))
 	if c.changedAll {
 		// A restore to the time of a flush then has every write before it.
-		e.Stamper.Divide(e.Log, now, tenure)
-	} else if e.Stamper.Due(now, tenure) {
-		e.Stamper.Stamp(e.Log, now, tenure)
+		e.Stamper.Divide(e.Log, timeline.At(e.Now()), tenure)
+	} else if e.Stamper.Due(began, tenure) {
+		e.Stamper.Stamp(e.Log, timeline.At(e.Now()), tenure)
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"io"
 	"io/fs"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/base/topology"
@@ -83,6 +84,8 @@ func Open(ctx context.Context, store destination.Store, key string) (*Archive, e
 	text, err := a.read(ctx, ManifestName, 0, maxManifestBytes)
 	if IsDamage(err) {
 		return nil, a.explainAbsence(ctx, err)
+	} else if errors.Is(err, syscall.ENOTDIR) {
+		return nil, fmt.Errorf("%w in %s, which is not a directory", ErrNoArchive, a)
 	} else if err != nil {
 		return nil, err
 	}
@@ -113,7 +116,7 @@ func Open(ctx context.Context, store destination.Store, key string) (*Archive, e
 func (a *Archive) explainAbsence(ctx context.Context, missing error) error {
 	for name, err := range a.store.List(ctx, logFolder, "") {
 		if _, isEntry := seqOf(name); err == nil && isEntry {
-			return missing
+			return fmt.Errorf("%w\nPut it back, or begin a new archive in another destination", missing)
 		}
 		break
 	}

@@ -48,14 +48,25 @@ type Chain struct {
 	ID    ChainID          `json:"id"`
 	Shard topology.ShardID `json:"shard"`
 	// Cause says why the shard's last chain could not go on.
-	Cause string        `json:"cause,omitempty"`
-	Since timeline.Time `json:"since"`
+	Cause string `json:"cause,omitempty"`
+	// Epoch is its first.
+	Epoch topology.Epoch `json:"epoch"`
+	Since timeline.Time  `json:"since"`
+	// Floor leaves the times up to it to the shard's last chain, which has them too if a clock was set back.
+	Floor timeline.Time `json:"floor,omitempty"`
 	End   Place         `json:"end"`
 	// Closed says that End is only a time, from which no log can go on.
 	Closed   bool        `json:"closed,omitempty"`
 	Bases    []Base      `json:"bases,omitempty"`
 	Holdings []HoldingAt `json:"holdings,omitempty"`
 	Marks    []Mark      `json:"marks,omitempty"`
+}
+
+// Start returns the time after which the chain speaks for its shard.
+func (chain *Chain) Start() timeline.Time { return max(chain.Since, chain.Floor) }
+
+func (chain *Chain) endsBefore(horizon timeline.Time) bool {
+	return max(chain.End.At, chain.Floor) < horizon
 }
 
 // A Place is where a stamp starts in a log, with all that a reader needs to begin there.
@@ -141,6 +152,8 @@ type Change struct {
 	// GoodSnapshot has been read back, and BadSnapshot could not be.
 	GoodSnapshot string `json:"good_snapshot,omitempty"`
 	BadSnapshot  string `json:"bad_snapshot,omitempty"`
+	// BadShared could not be either.
+	BadShared string `json:"bad_shared,omitempty"`
 	// BadEntry closes every chain before it.
 	BadEntry Seq `json:"bad_entry,omitempty"`
 	// Horizon drops what only earlier times need.
@@ -164,6 +177,18 @@ func (c *Catalog) Newest(shard topology.ShardID) *Chain {
 	for _, chain := range slices.Backward(c.Chains) {
 		if chain.Shard == shard {
 			return chain
+		}
+	}
+	return nil
+}
+
+// EndedBefore returns the chain that a shard had before an epoch, or nil if that goes on into the epoch.
+func (c *Catalog) EndedBefore(shard topology.ShardID, epoch topology.Epoch) *Chain {
+	for _, chain := range slices.Backward(c.Chains) {
+		if chain.Shard == shard && chain.End.Epoch < epoch {
+			return chain
+		} else if chain.Shard == shard && chain.Epoch < epoch {
+			break
 		}
 	}
 	return nil
@@ -208,6 +233,8 @@ func (c *Catalog) apply(change Change) {
 		c.Checked = Checked{max(c.Checked.Seq, change.Checked.Seq), cmp.Or(change.Checked.At, c.Checked.At)}
 	case change.GoodSnapshot != "" || change.BadSnapshot != "":
 		c.judge(change.GoodSnapshot+change.BadSnapshot, change.GoodSnapshot != "")
+	case change.BadShared != "":
+		c.Shared = without(c.Shared, func(s SharedAt) bool { return s.Object == change.BadShared })
 	case change.BadEntry != 0:
 		c.closeBefore(change.BadEntry)
 	case change.Horizon != 0:
@@ -244,6 +271,9 @@ func (c *Catalog) judge(snapshot string, good bool) {
 	for _, chain := range c.Chains {
 		if i := slices.IndexFunc(chain.Bases, func(b Base) bool { return b.Snapshot == snapshot }); i >= 0 {
 			chain.Bases = slices.Clone(chain.Bases)
+			if !good && chain.Bases[i].Checked {
+				c.Checked.At = 0
+			}
 			if chain.Bases[i].Checked = true; !good {
 				chain.Bases = slices.Delete(chain.Bases, i, i+1)
 			}
@@ -252,6 +282,9 @@ func (c *Catalog) judge(snapshot string, good bool) {
 }
 
 func (c *Catalog) closeBefore(bad Seq) {
+	if bad <= c.Checked.Seq {
+		c.Checked.At = 0
+	}
 	for _, chain := range c.Chains {
 		good := max(chain.Since, c.Checked.At)
 		for _, mark := range chain.Marks {
@@ -268,7 +301,7 @@ func (c *Catalog) closeBefore(bad Seq) {
 
 // dropBefore keeps each time from the horizon on as restorable as it was.
 func (c *Catalog) dropBefore(horizon timeline.Time) {
-	c.Chains = slices.DeleteFunc(c.Chains, func(chain *Chain) bool { return chain.End.At < horizon })
+	c.Chains = slices.DeleteFunc(c.Chains, func(chain *Chain) bool { return chain.endsBefore(horizon) })
 	oldest := horizon
 	c.Horizon = max(c.Horizon, horizon)
 	for _, chain := range c.Chains {

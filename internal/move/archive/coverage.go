@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/base/topology"
 	"github.com/holdfast-kv/holdfast/internal/writelog/timeline"
@@ -15,6 +16,9 @@ import (
 
 // Never is later than every time.
 const Never = timeline.Time(math.MaxInt64)
+
+// maxPassing is how far apart two shards may note that a slot has changed hands.
+const maxPassing = 10 * time.Second
 
 // A Share is the slots whose keys one chain has at some time.
 type Share struct {
@@ -28,7 +32,7 @@ type Share struct {
 type Need func(*Chain, timeline.Time) bool
 
 // LogOnly is for a reader that has the data already.
-func LogOnly(chain *Chain, at timeline.Time) bool { return chain.Since < at && at <= chain.End.At }
+func LogOnly(chain *Chain, at timeline.Time) bool { return chain.Start() < at && at <= chain.End.At }
 
 // Whole is for one that starts with nothing.
 func Whole(chain *Chain, at timeline.Time) bool {
@@ -62,7 +66,7 @@ type claim struct {
 func (c *Catalog) Shares(at timeline.Time, need Need) (shares []*Share, missing slots.Set) {
 	current := map[topology.ShardID]*Chain{}
 	for _, chain := range c.Chains {
-		if chain.Since < at && chain.holdingsBefore(at) > 0 {
+		if chain.Start() < at && chain.holdingsBefore(at) > 0 {
 			current[chain.Shard] = chain
 		}
 	}
@@ -105,7 +109,28 @@ func (c *Catalog) Shares(at timeline.Time, need Need) (shares []*Share, missing 
 		}
 	}
 	// An owner gives an open slot up only when it has no key left there.
-	return shares, missing.Union(left.Subtract(imported))
+	if left = left.Subtract(imported); left.Len() > 0 {
+		left = left.Subtract(inPassing(shares, c.turnBefore(at)))
+	}
+	return shares, missing.Union(left)
+}
+
+// inPassing returns the open slots that a chain has given up shortly before a turn, and another notes only
+// after it. They have no keys between: whoever wrote one would have noted the slot first.
+func inPassing(shares []*Share, turn timeline.Time) slots.Set {
+	var given, taken slots.Set
+	for _, share := range shares {
+		held := share.Holdings
+		for i := max(share.holdingsBefore(turn.Add(-maxPassing)), 1); i < len(held) && held[i].At < turn.Add(maxPassing); i++ {
+			was, is := slots.SetOf(held[i-1].Owned...), slots.SetOf(held[i].Owned...)
+			if held[i].At <= turn {
+				given = given.Union(was.Subtract(is).Subtract(slots.SetOf(held[i-1].Leaving...)))
+				continue
+			}
+			taken = taken.Union(is.Subtract(was).Subtract(slots.SetOf(held[i-1].Arrived...)))
+		}
+	}
+	return given.Intersect(taken)
 }
 
 // claimsOf takes a chain's holdings from the one in force.
@@ -131,7 +156,7 @@ func (c *Catalog) Covers(at timeline.Time, wanted slots.Set, need Need) bool {
 // turns calls visit with times at which Shares may change, among them the nearest on either side of t.
 func (c *Catalog) turns(t timeline.Time, visit func(timeline.Time)) {
 	for _, chain := range c.Chains {
-		visit(chain.Since)
+		visit(chain.Start())
 		visit(chain.End.At)
 		for _, base := range chain.Bases {
 			visit(base.At)

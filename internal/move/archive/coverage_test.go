@@ -55,6 +55,14 @@ func TestEachSlotComesFromTheChainThatHasItsLatestWrites(t *testing.T) {
 			[]*Chain{chainOf(1, 99, all, migrating, owning(40, 4, "0-6,8-16383")), chainOf(2, 60, none, importing, owning(50, 4, "7"))},
 			map[timeline.Time]string{25: "1:0-16383 2:+7", 45: "1:0-6,8-16383 2:+7", 55: "1:0-6,8-16383 2:7", 65: "1:0-6,8-16383 missing 7"},
 		},
+		"a slot without keys, which moves between two stamps": {
+			[]*Chain{chainOf(1, 99, all, owning(40, 4, "0-6,8-16383")), chainOf(2, 99, none, owning(50, 4, "7"))},
+			map[timeline.Time]string{40: "1:0-16383", 41: "1:0-6,8-16383", 50: "1:0-6,8-16383", 51: "1:0-6,8-16383 2:7"},
+		},
+		"slots that were on a shard without a chain": {
+			[]*Chain{chainOf(1, 99, all, leaving, owning(40, 3, "10-16383"), owning(60, 4, "0-16383")), chainOf(2, 99, none)},
+			map[timeline.Time]string{45: "1:10-16383 missing 0-9"},
+		},
 		"an importer that is down": {
 			[]*Chain{chainOf(1, 99, all, migrating), chainOf(2, 22, none, importing)},
 			map[timeline.Time]string{25: "1:0-16383 missing 7"},
@@ -86,5 +94,10 @@ func TestALaterChainOutranksOneWhoseClockRanAhead(t *testing.T) {
 	c := &Catalog{Chains: []*Chain{ahead, later}}
 	if got := fmt.Sprintf("%d %d", c.Windows(AllSlots()), c.Latest(Never, AllSlots(), Whole)); got != "[{11 40} {51 60}] 60" {
 		t.Error(got)
+	}
+	// It was the later one's clock that was wrong.
+	ahead.End.At, later.Floor, later.End.At = 55, 55, 54
+	if c.dropBefore(55); fmt.Sprintf("%d %d", c.Windows(AllSlots()), len(c.Chains)) != "[{11 55}] 2" {
+		t.Error(c.Windows(AllSlots()), len(c.Chains))
 	}
 }

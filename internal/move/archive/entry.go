@@ -30,6 +30,8 @@ type header struct {
 	Seq     Seq       `json:"seq"`
 	Written time.Time `json:"written"`
 	Changes []Change  `json:"changes"`
+	// Skips says that some entries before it count for nothing. Only the catalog that follows it says which.
+	Skips bool `json:"skips,omitempty"`
 }
 
 // An Entry is ready to be written, as often as it takes.
@@ -40,10 +42,14 @@ type Entry struct {
 
 // NewEntry returns the next one.
 func (a *Archive) NewEntry(changes []Change) *Entry {
-	h := &header{Seq: a.Catalog().Seq + 1, Written: time.Now().UTC(), Changes: changes}
+	return a.entryOf(&header{Seq: a.Catalog().Seq + 1, Changes: changes})
+}
+
+func (a *Archive) entryOf(h *header) *Entry {
+	h.Written = time.Now().UTC()
 	text, _ := json.Marshal(h) // It has no type that could fail.
 	pieces := [][]byte{a.sealer.seal(nil, entryName(h.Seq), text)}
-	for _, change := range changes {
+	for _, change := range h.Changes {
 		if s := change.Section; s != nil {
 			pieces, s.sealed = append(pieces, s.sealed), nil
 		}
@@ -53,6 +59,14 @@ func (a *Archive) NewEntry(changes []Change) *Entry {
 
 // Write adds an entry to the archive and to its catalog. After ErrOvertaken the Archive needs a Refresh.
 func (a *Archive) Write(ctx context.Context, e *Entry) error {
+	err := a.claim(ctx, e)
+	if err == nil {
+		a.catalog.Store(a.Catalog().after(e.header))
+	}
+	return err
+}
+
+func (a *Archive) claim(ctx context.Context, e *Entry) error {
 	name := entryName(e.header.Seq)
 	err := a.store.Create(ctx, name, e.content)
 	if errors.Is(err, fs.ErrExist) {
@@ -61,9 +75,6 @@ func (a *Archive) Write(ctx context.Context, e *Entry) error {
 		if head, err = a.read(ctx, name, 0, int64(sealHeadBytes)); IsDamage(err) || err == nil && !bytes.Equal(head, e.content[:sealHeadBytes]) {
 			return ErrOvertaken
 		}
-	}
-	if err == nil {
-		a.catalog.Store(a.Catalog().after(e.header))
 	}
 	return err
 }
@@ -176,6 +187,9 @@ func (a *Archive) catchUp(ctx context.Context, from *Catalog) error {
 	}
 	first := c.Seq + 1
 	for h, err := range inOrder(ctx, int(c.last-c.Seq), entriesAhead, func(ctx context.Context, i int) (*header, error) { return a.header(ctx, first+Seq(i)) }) {
+		if err == nil && h.Skips {
+			err = a.damaged(catalogName(h.Seq), isMissing)
+		}
 		if IsDamage(err) {
 			c.Damage = err
 			break
@@ -235,10 +249,13 @@ func (a *Archive) StoreCatalog(ctx context.Context, c *Catalog) error {
 func (a *Archive) SkipDamage(ctx context.Context) error {
 	c := new(*a.Catalog())
 	c.Skipped = append(slices.Clip(c.Skipped), Skip{c.Seq + 1, c.last})
-	c.Seq, c.Damage = c.last, nil
-	if err := a.store.Delete(ctx, catalogName(c.Seq)); err != nil {
+	// The entry comes first, so that no other writer goes on from what is skipped.
+	e := a.entryOf(&header{Seq: c.last + 1, Skips: true})
+	if err := a.claim(ctx, e); err != nil {
 		return err
 	}
+	c = c.after(e.header)
+	c.Damage = nil
 	if err := a.StoreCatalog(ctx, c); err != nil {
 		return fmt.Errorf("cannot pass over damage: %w", err)
 	}

@@ -8,6 +8,7 @@ import (
 	"io"
 	"iter"
 	"slices"
+	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
 	"github.com/holdfast-kv/holdfast/internal/protocol/session"
@@ -59,6 +60,24 @@ func (a *Archive) Stretch(ctx context.Context, c *Catalog, chain *Chain, from, t
 		}
 	}
 	return stretch, nil
+}
+
+// WritesBeyond returns a chain with writes that a restore to a time lacks, other than those within a margin of that time, or nil.
+func (a *Archive) WritesBeyond(ctx context.Context, c *Catalog, at timeline.Time, margin time.Duration) (*Chain, error) {
+	for _, chain := range c.Chains {
+		from := at.Add(margin)
+		if chain.Start() >= at {
+			from = chain.Since
+		} else if c.Newest(chain.Shard) != chain {
+			continue
+		}
+		for s, err := range a.sections(ctx, c, chain, from, chain.End.At) {
+			if err != nil || s.Writes > 0 && s.From.At >= from {
+				return chain, err
+			}
+		}
+	}
+	return nil, nil
 }
 
 // sections yields those of a chain that have times from one up to another.

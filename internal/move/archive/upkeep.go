@@ -15,7 +15,7 @@ const deletesAtOnce = 1000
 // Outlives reports whether a Horizon would drop anything of a chain.
 func (c *Catalog) Outlives(horizon timeline.Time) bool {
 	return slices.ContainsFunc(c.Chains, func(chain *Chain) bool {
-		return chain.End.At < horizon || slices.ContainsFunc(chain.Bases, func(b Base) bool { return b.Checked && chain.Since < b.At && b.At < horizon })
+		return chain.endsBefore(horizon) || slices.ContainsFunc(chain.Bases, func(b Base) bool { return b.Checked && chain.Since < b.At && b.At < horizon })
 	})
 }
 
@@ -88,6 +88,57 @@ func (a *Archive) CheckEntries(ctx context.Context, c *Catalog, after Seq, ahead
 			seq++
 		}
 	}
+}
+
+// FindMissing lists the objects that a restore to a time needs. If one is gone, it returns that Damage, and the
+// change that gives up what rests on it. It stores the manifest anew if that is gone.
+func (a *Archive) FindMissing(ctx context.Context, c *Catalog, at timeline.Time) (Change, error) {
+	if _, err := a.read(ctx, ManifestName, 0, 1); IsDamage(err) {
+		if err := a.storeOnce(ctx, ManifestName, a.Manifest.encode()); err != nil {
+			return Change{}, err
+		}
+	}
+	first := c.Seq + 1
+	shares, _ := c.Shares(at, Whole)
+	var bases []*Base
+	for _, share := range shares {
+		base := share.baseBefore(at)
+		first, bases = min(first, share.seqBefore(base.At)), append(bases, base)
+	}
+	listed := a.store.List(ctx, logFolder, entryName(first-1))
+	if i, err := a.firstLacking(listed, int(c.Seq-first+1), func(i int) (string, bool) { return entryName(first + Seq(i)), !c.skips(first + Seq(i)) }); err != nil {
+		return Change{BadEntry: first + Seq(i)}, err
+	}
+	for _, base := range bases {
+		listed := a.store.List(ctx, base.Snapshot, "")
+		if _, err := a.firstLacking(listed, base.Chunks, func(i int) (string, bool) { return chunkName(base.Snapshot, i), true }); err != nil {
+			return Change{BadSnapshot: base.Snapshot}, err
+		}
+	}
+	if object := c.SharedBefore(Never).Object; object != "" {
+		return Change{BadShared: object}, a.fetchJSON(ctx, object, new(struct{}))
+	}
+	return Change{}, nil
+}
+
+// firstLacking compares a listing with some names, which are in its order.
+func (a *Archive) firstLacking(listing iter.Seq2[string, error], count int, nameOf func(int) (name string, needed bool)) (int, error) {
+	next, stop := iter.Pull2(listing)
+	defer stop()
+	var listed string
+	var err error
+	for i, more := 0, true; i < count; i++ {
+		name, needed := nameOf(i)
+		for more && err == nil && listed < name {
+			listed, err, more = next()
+		}
+		if err != nil {
+			return i, err
+		} else if needed && listed != name {
+			return i, a.damaged(name, isMissing)
+		}
+	}
+	return count, nil
 }
 
 // CheckAll reads every object that a catalog needs, and tells of each Damage. It returns how many it has read.

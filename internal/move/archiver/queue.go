@@ -24,6 +24,8 @@ const (
 	maxQueuedChanges = 10_000
 )
 
+var errSlow = errors.New("it has not taken an entry within " + grace.String())
+
 // A queue holds the changes of the next entry.
 type queue struct {
 	// changed announces each change of the fields below.
@@ -120,6 +122,7 @@ func (t *term) write(ctx context.Context) error {
 		entry := t.Archive.NewEntry(changes)
 		for {
 			began := time.Now()
+			slow := time.AfterFunc(grace, func() { t.note("the destination", errSlow) })
 			// The monotonic clock stands still while a machine is suspended.
 			if err = nil; began.Round(0).Sub(last.Round(0)) >= takeOverAfter {
 				err = t.Archive.CheckLead(ctx)
@@ -127,7 +130,7 @@ func (t *term) write(ctx context.Context) error {
 			if err == nil {
 				err = t.Archive.Write(ctx, entry)
 			}
-			if errors.Is(err, archive.ErrOvertaken) || ctx.Err() != nil {
+			if slow.Stop(); errors.Is(err, archive.ErrOvertaken) || ctx.Err() != nil {
 				return err
 			} else if t.note("the destination", err); err == nil {
 				last = began

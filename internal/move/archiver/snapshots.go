@@ -23,7 +23,7 @@ func (p *tap) keepSnapshots(ctx context.Context) {
 	defer p.note(subject, nil)
 	for pause := redialPause; wakeup.Sleep(ctx, lookInterval); {
 		chain, due := p.snapshotDue()
-		if !due {
+		if !due || p.resting.Load() {
 			continue
 		}
 		select {

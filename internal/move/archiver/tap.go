@@ -1,10 +1,12 @@
 package archiver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 	"time"
 
@@ -30,7 +32,11 @@ const (
 	maxLead = 2 * time.Second
 )
 
-const errNotKept archive.Break = "its master no longer had the log from there"
+const (
+	errNotKept archive.Break = "its master no longer had the log from there"
+	errLost    archive.Break = "the shard recorded a loss"
+	errDropped archive.Break = "it was down for longer than the archive keeps anything"
+)
 
 var errOtherMaster = errors.New("the shard has another master")
 
@@ -79,12 +85,14 @@ func (p *tap) run(ctx context.Context) {
 	for ctx.Err() == nil && p.Group().Shard(p.shard) != nil {
 		err := p.withMaster(ctx, p.follow)
 		if errors.Is(err, log.ErrNotInBacklog) {
-			err = errNotKept
+			err = p.whyNotKept()
 		}
 		if archive.IsBreak(err) && p.chain != 0 {
 			p.Logger.Warn("the archive has a gap, and takes a new snapshot", "shard", p.shard, "from", p.end.At, "cause", err)
 			p.breakOff(err)
 			continue
+		} else if archive.IsBreak(err) {
+			p.cause = cmp.Or(p.cause, err.Error()) // The next try does not begin at the same place.
 		}
 		if time.Since(p.heard) > grace {
 			p.note(subjectOf("log", p.shard), err)
@@ -98,6 +106,13 @@ func (p *tap) run(ctx context.Context) {
 			cancel()
 		}
 	}
+}
+
+func (p *tap) whyNotKept() archive.Break {
+	if slices.ContainsFunc(p.Group().Losses, func(loss topology.Loss) bool { return loss.Shard == p.shard && loss.Epoch > p.end.Epoch }) {
+		return errLost
+	}
+	return errNotKept
 }
 
 // withMaster runs work with the shard's master, and a context that ends with its term.
@@ -152,7 +167,7 @@ func (p *tap) follow(ctx context.Context, master feed.Master) error {
 	}
 	recorder := p.Archive.NewRecorder(p.shard, from, p.owned)
 	err = p.record(recorder, source, start.Blank)
-	return errors.Join(err, p.cut(recorder, start.Blank))
+	return cmp.Or(p.cut(recorder, start.Blank), err)
 }
 
 func (p *tap) record(recorder *archive.Recorder, source io.Reader, blank bool) error {
@@ -181,8 +196,12 @@ func (p *tap) cut(recorder *archive.Recorder, blank bool) (err error) {
 		return nil
 	}
 	chain, since, based := p.chain, p.since, timeline.Time(0)
-	if chain == 0 {
-		begun := archive.Chain{Shard: p.shard, Cause: p.cause, Since: from.At, End: from}
+	if c := p.Archive.Catalog(); chain != 0 && chain <= c.LastChain && c.Chain(chain) == nil {
+		return errDropped
+	} else if chain == 0 {
+		begun := archive.Chain{Shard: p.shard, Cause: p.cause, Epoch: from.Epoch, Since: from.At, End: from}
+		// If the last chain's clock ran ahead, this one is nearer to the truth from now on.
+		begun.Floor = min(p.floor(), timeline.At(time.Now()))
 		if since = from.At; blank {
 			based, begun.Bases = from.At, []archive.Base{{Mark: archive.Mark{At: from.At}, Checked: true}}
 		}
@@ -202,6 +221,14 @@ func (p *tap) cut(recorder *archive.Recorder, blank bool) (err error) {
 	defer p.mu.Unlock()
 	p.chain, p.end, p.since, p.based, p.reached[end.Epoch] = chain, end, since, max(p.based, based), end.At
 	return nil
+}
+
+// floor returns the last time for which the shard's earlier chains speak.
+func (p *tap) floor() timeline.Time {
+	if last := p.Archive.Catalog().Newest(p.shard); last != nil {
+		return max(p.end.At, last.End.At, last.Floor)
+	}
+	return p.end.At
 }
 
 func (p *tap) noteLead(stamp timeline.Time) {

@@ -34,6 +34,8 @@ type term struct {
 	naming    sync.Mutex
 	lastChain archive.ChainID
 	snapshots chan struct{}
+	// resting holds snapshots back after one that was stored badly, so that a bad destination does not keep masters busy.
+	resting atomic.Bool
 	// parting makes the taps cut their sections at once.
 	parting atomic.Bool
 }
@@ -107,16 +109,18 @@ func (t *term) beginChain(ctx context.Context, chain archive.Chain) (archive.Cha
 
 // keepShared stores the group's users, functions and settings whenever they change.
 func (t *term) keepShared(ctx context.Context) {
-	last := t.Archive.Catalog().SharedBefore(archive.Never)
+	var queued archive.SharedAt
+	var writtenBy archive.Seq
 	for more := true; more; more = wakeup.Sleep(ctx, lookInterval) {
 		group := t.Group()
-		if last.Describes(group) {
+		if c := t.Archive.Catalog(); c.SharedBefore(archive.Never).Describes(group) || queued.Describes(group) && c.Seq < writtenBy {
 			continue
 		}
 		done := t.drafts.begin(t.Archive)
 		stored, err := t.Archive.StoreShared(ctx, group, timeline.At(time.Now()))
 		if err == nil {
-			last, err = *stored, t.queue.add(ctx, archive.Change{Shared: stored})
+			queued, err = *stored, t.queue.add(ctx, archive.Change{Shared: stored})
+			writtenBy = t.Archive.Catalog().Seq + 2 // The next entry may be on its way already.
 		}
 		done()
 		if t.note("the users and settings", err); err != nil {

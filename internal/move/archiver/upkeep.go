@@ -14,6 +14,10 @@ import (
 
 const (
 	checkInterval = 30 * time.Second
+	// listInterval is how often it is checked that what was read back is still there.
+	listInterval = 5 * time.Minute
+	// maxReprieve is how long objects stay after their times have left the catalog, for restores that are under way.
+	maxReprieve = time.Hour
 	// entriesCheckedAtOnce bounds the memory for those.
 	entriesCheckedAtOnce = 2
 	// entriesPerCatalog bounds what a reader has to catch up on.
@@ -38,7 +42,8 @@ func checkedUpTo(c *archive.Catalog) timeline.Time {
 
 // checkEntries reads the entries back, now and then, and as soon as that gives a first verified point.
 func (t *term) checkEntries(ctx context.Context) {
-	checked, last := t.Archive.Catalog().Checked, time.Time{}
+	checked := t.Archive.Catalog().Checked
+	var last, listed time.Time
 	var looked archive.Seq
 	for {
 		c := t.await(ctx, func(c *archive.Catalog) bool {
@@ -61,6 +66,18 @@ func (t *term) checkEntries(ctx context.Context) {
 			}
 			checked.Seq = seq
 		}
+		if problem == nil && time.Since(listed) >= min(listInterval, t.Keep/4) {
+			var verdict archive.Change
+			if verdict, problem = t.Archive.FindMissing(ctx, c, checkedUpTo(c)); archive.IsDamage(problem) {
+				t.Logger.Error("an object has gone, so the archive makes up for it", "damage", problem)
+				if _ = t.queue.add(ctx, verdict); verdict.BadEntry != 0 { // It fails only with the term.
+					return
+				}
+				checked.At = 0
+			} else if problem == nil {
+				listed = time.Now()
+			}
+		}
 		if t.note("reading the log back", problem); problem == nil {
 			checked.At = checkedUpTo(c)
 			_ = t.queue.add(ctx, archive.Change{Checked: new(checked)}) // It fails only with the term.
@@ -70,7 +87,7 @@ func (t *term) checkEntries(ctx context.Context) {
 
 // checkSnapshots reads each new snapshot back, key by key. Its tap replaces one that is bad.
 func (t *term) checkSnapshots(ctx context.Context) {
-	judged := ""
+	judged, pause := "", time.Duration(0)
 	for {
 		var base *archive.Base
 		if t.await(ctx, func(c *archive.Catalog) bool { base = c.Unchecked(); return base != nil && base.Snapshot != judged }) == nil {
@@ -84,7 +101,15 @@ func (t *term) checkSnapshots(ctx context.Context) {
 			continue
 		}
 		judged = base.Snapshot
+		t.resting.Store(err != nil)
 		_ = t.queue.add(ctx, verdict) // It fails only with the term.
+		if err == nil {
+			pause = 0
+			continue
+		}
+		wakeup.Sleep(ctx, pause)
+		pause = min(2*pause+retryPause, maxSnapshotPause)
+		t.resting.Store(false)
 	}
 }
 
@@ -93,6 +118,11 @@ func (t *term) prune(ctx context.Context) {
 	interval := min(t.Keep/4, maxPruneInterval)
 	var stored archive.Seq
 	var pruned time.Time
+	var reprieved struct {
+		catalog        *archive.Catalog
+		unfinishedFrom archive.Seq
+		since          time.Time
+	}
 	for {
 		c := t.await(ctx, func(c *archive.Catalog) bool {
 			return c.Seq >= stored+entriesPerCatalog || time.Since(pruned) >= interval
@@ -109,8 +139,11 @@ func (t *term) prune(ctx context.Context) {
 			}
 		}
 		err := t.Archive.StoreCatalog(ctx, c)
-		if stored = c.Seq; err == nil && sweeps {
-			err = t.Archive.Sweep(ctx, c, t.drafts.firstAfter(c))
+		if stored = c.Seq; err == nil && sweeps && time.Since(reprieved.since) >= min(t.Keep/4, maxReprieve) {
+			if reprieved.catalog != nil {
+				err = t.Archive.Sweep(ctx, reprieved.catalog, reprieved.unfinishedFrom)
+			}
+			reprieved.catalog, reprieved.unfinishedFrom, reprieved.since = c, t.drafts.firstAfter(c), time.Now()
 		}
 		if t.note("deleting what is too old", err); sweeps {
 			pruned = time.Now()

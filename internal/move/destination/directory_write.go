@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -37,7 +38,13 @@ func (d *directory) Upload(ctx context.Context, name string, content io.Reader) 
 	return failure(d, "write", name, d.write(ctx, name, content, os.Rename))
 }
 
-func (d *directory) write(ctx context.Context, name string, content io.Reader, place func(from, to string) error) error {
+func (d *directory) write(ctx context.Context, name string, content io.Reader, place func(from, to string) error) (err error) {
+	// The random name of the unfinished file would make one fault look like many.
+	defer func() {
+		if inner, ok := errors.AsType[*fs.PathError](err); ok && strings.HasPrefix(inner.Path, d.Path(unfinishedPrefix)) {
+			err = inner.Err
+		}
+	}()
 	if err := checkName(name); err != nil {
 		return err
 	}
@@ -45,7 +52,9 @@ func (d *directory) write(ctx context.Context, name string, content io.Reader, p
 		return err
 	}
 	file, err := os.CreateTemp(d.root, unfinishedPrefix)
-	if err != nil {
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%s is gone: put it back, or run the command anew to begin afresh", d.root)
+	} else if err != nil {
 		return err
 	}
 	defer os.Remove(file.Name())

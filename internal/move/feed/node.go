@@ -106,7 +106,7 @@ func (n *Node) sendLog(ctx context.Context, conn io.Writer, request Request) err
 		if err = n.AwaitInSync(ctx, n.Engine.Log.End()); n.Engine.State().Epoch != request.Epoch {
 			err = errOtherTerm
 		}
-		err = errors.Join(err, t.copyTo(conn, n.committedIn(request.Epoch)))
+		err = errors.Join(err, t.copyTo(conn, n.committedIn(request.Epoch)), n.Engine.CheckArchived())
 	}
 	return err
 }
@@ -131,7 +131,9 @@ func (n *Node) begin(t *tail, request Request) (start Start, err error) {
 	} else if err := e.CheckArchived(); err != nil {
 		return start, err
 	}
-	if request.From != nil {
+	if e.TickStamps(); request.From != nil && *request.From < e.Stamper.Resumed() {
+		return start, log.ErrNotInBacklog
+	} else if request.From != nil {
 		return Start{Offset: *request.From}, t.seek(*request.From)
 	}
 	if blank := e.Stamper.Blank(); request.MayBeBlank && blank != nil && t.seek(*blank) == nil {

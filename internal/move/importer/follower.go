@@ -115,6 +115,9 @@ func (a *attempt) begin(ctx context.Context) (from int64, err error) {
 	} else if err != nil {
 		return 0, err
 	}
+	if highest.Name == "" && !a.first {
+		return 0, errors.New("the group no longer has this import's bookmarks, as after --abandon or a loss of its data\nRun the import again")
+	}
 	// A first copy that broke off as it set its bookmarks has left no keys.
 	marked := highest.Name != "" && (!a.first || a.copies == 0 || a.earlier.Found())
 	a.claimed, a.hadKeys = err == nil, marked || len(a.earlier.stale(a.source)) > 0

@@ -89,14 +89,19 @@ func (s *session) watch(state config.Standby, cancel context.CancelCauseFunc) {
 }
 
 func (s *session) resume() error {
+	begun := false
 	for _, mark := range s.stream.Marks() {
 		var theirs Progress
-		if json.Unmarshal(mark.Note, &theirs) == nil && theirs.Archive != s.Archive.ID {
-			return fmt.Errorf("%w, which was in %s", errOtherArchive, theirs.Source)
+		if json.Unmarshal(mark.Note, &theirs) == nil && s.CheckArchive(theirs) != nil {
+			return s.CheckArchive(theirs)
 		}
+		begun = begun || theirs.Step > 0
 	}
 	lowest, highest, err := s.stream.Resume()
 	if errors.Is(err, replay.ErrCopyAfresh) {
+		if !begun {
+			err = errors.New("it is new")
+		}
 		s.startOver(err)
 		return nil
 	} else if err != nil {
@@ -105,7 +110,9 @@ func (s *session) resume() error {
 	if err := json.Unmarshal(highest.Note, &s.progress); err != nil {
 		return err
 	}
-	s.progress.Source, s.done = s.Source, lowest.Offset
+	if s.progress.Source, s.done = s.Source, lowest.Offset; s.done < endOf(s.progress.Step-1) {
+		s.startOver(errors.New("one of its shards has gone back to older data"))
+	}
 	return nil
 }
 
@@ -159,19 +166,24 @@ func (s *session) catchUp(final bool) error {
 			return err
 		}
 	}
-	s.setState(message.ArchiveFollowing, s.progress.To)
+	s.setState(message.ArchiveFollowing, s.progress.Reached())
 	return cmp.Or(s.adopt(c), c.Damage)
 }
 
 // stepTo first finishes a step that was broken off.
 func (s *session) stepTo(c *archive.Catalog, goal timeline.Time) error {
+	for _, chain := range c.Chains {
+		if chain.ID > s.progress.Known && chain.Cause != "" && chain.Start() < min(goal, s.progress.To) {
+			return needsCopy{fmt.Errorf("the clock of shard %d was ahead, and has been set back", chain.Shard)}
+		}
+	}
 	if s.progress.To != 0 && s.done < endOf(s.progress.Step) {
 		if err := s.take(c, true); err != nil {
 			return err
 		}
 	}
 	for p := &s.progress; p.To < goal && p.Stale.Len() < slots.Count; {
-		p.Step, p.From, p.To = p.Step+1, p.To, min(goal, c.TurnAfter(p.To), p.To.Add(maxStep))
+		p.Step, p.Known, p.From, p.To = p.Step+1, c.LastChain, p.To, min(goal, c.TurnAfter(p.To), p.To.Add(maxStep))
 		if err := s.take(c, false); err != nil {
 			return err
 		}
@@ -191,7 +203,7 @@ func (s *session) copy(c *archive.Catalog, goal timeline.Time) error {
 	}
 	s.Logger.Info("copying", "slots", p.Stale.Len(), "at", goal)
 	s.setState(message.ArchiveCopying, 0)
-	if err := s.stream.Reset(replay.Nowhere, Progress{Archive: p.Archive, Source: p.Source}.encode()); err != nil {
+	if err := s.stream.Reset(replay.Nowhere, Progress{Archive: p.Archive, Source: p.Source, Step: p.Step + 1}.encode()); err != nil {
 		return err
 	} else if err := s.stream.Clear(p.Stale); err != nil {
 		return err
@@ -200,7 +212,10 @@ func (s *session) copy(c *archive.Catalog, goal timeline.Time) error {
 	if _, err := image.Read(s.ctx, func(context.Context, slots.Set) (transfer.Taker, error) { return taker, nil }); err != nil {
 		return err
 	}
-	p.Step, p.From, p.To, p.Stale = p.Step+1, goal, goal, slots.Set{}
+	if shares, _ := c.Shares(goal, archive.LogOnly); openIn(shares).Subtract(p.Stale).Len() == 0 {
+		p.Still = 0
+	}
+	p.Step, p.Known, p.From, p.To, p.Stale = p.Step+1, c.LastChain, goal, goal, slots.Set{}
 	s.done, s.adopted = endOf(p.Step), nil
 	return s.stream.Reset(s.done, p.encode())
 }

@@ -4,9 +4,11 @@
 package standby
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
@@ -51,7 +53,14 @@ type Progress struct {
 	To   timeline.Time `json:"to,omitempty"`
 	// Stale slots are left out of steps until they have been copied afresh.
 	Stale slots.Set `json:"stale,omitzero"`
+	// Still is since when slots that move key by key have stood still, or zero.
+	Still timeline.Time `json:"still,omitempty"`
+	// Known is the archive's last chain when the step was planned.
+	Known archive.ChainID `json:"known,omitempty"`
 }
+
+// Reached returns the time before which the group has every write, once it has come to To.
+func (p Progress) Reached() timeline.Time { return cmp.Or(p.Still, p.To) }
 
 func (p Progress) encode() []byte {
 	text, _ := json.Marshal(p) // It has no type that could fail.
@@ -107,6 +116,14 @@ func Inspect(ctx context.Context, group transfer.Group) (progress Progress, whol
 	err = json.Unmarshal(highest.Note, &progress)
 	behind := slices.ContainsFunc(marks, func(mark replay.Mark) bool { return mark.Offset != endOf(progress.Step) })
 	return progress, progress.To != 0 && progress.Stale.Len() == 0 && !behind, err
+}
+
+// CheckArchive returns an error if a group has followed another.
+func (f *Follower) CheckArchive(p Progress) error {
+	if p.Archive == "" || p.Archive == f.Archive.ID {
+		return nil
+	}
+	return fmt.Errorf("%w, which was in %s", errOtherArchive, p.Source)
 }
 
 // Begin makes the next run start with a full copy, whatever bookmarks the group has. It changes no key.

@@ -1,6 +1,7 @@
 package standby
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -45,6 +46,9 @@ func plan(c *archive.Catalog, p *Progress) (legs []leg) {
 	before, _ := c.Shares(p.From, archive.LogOnly)
 	after, missing := c.Shares(p.To, archive.LogOnly)
 	open := openIn(after)
+	if p.Still = cmp.Or(p.Still, p.From); open.Len() == 0 {
+		p.Still = 0
+	}
 	var settled slots.Set
 	for _, share := range before {
 		settled = settled.Union(share.Owned)

@@ -28,12 +28,18 @@ func (Type) Warm(*keyspace.Value, [][]byte) {}
 func (Type) Digest(sum *digest.Sum, v *keyspace.Value) {
 	s := Of(v)
 	s.DigestShared(sum)
+	for group := range s.Groups() {
+		for consumer := range group.Consumers() {
+			sum.Add(3, group.Name(), consumer.Name())
+		}
+	}
 	if l, found := s.Ledger(); found {
 		l.digest(sum)
 	}
 }
 
-// DigestShared leaves out the records of XADD IDMP, which Redis does not keep alike on a master and its replicas.
+// DigestShared leaves out what Redis does not keep alike on a master and its replicas: the records of XADD IDMP,
+// and consumers that have nothing pending.
 func (s Stream) DigestShared(sum *digest.Sum) {
 	sum.Add(0, fmt.Append(nil, s.History()))
 	for entry := range s.Range(ID{}, MaxID(), false) {
@@ -45,9 +51,6 @@ func (s Stream) DigestShared(sum *digest.Sum) {
 	}
 	for group := range s.Groups() {
 		sum.Add(2, group.Name(), fmt.Append(nil, group.Position()))
-		for consumer := range group.Consumers() {
-			sum.Add(3, group.Name(), consumer.Name())
-		}
 		for p := range group.PendingFrom(ID{}) {
 			sum.Add(4, group.Name(), p.OwnerName(), fmt.Append(nil, p.ID, p.Delivered, p.Deliveries))
 		}

@@ -12,6 +12,9 @@ import (
 // idleSpacing parts the stamps of a log without writes. They show an archive that there were none.
 const idleSpacing = Time(500 * time.Millisecond / time.Microsecond)
 
+// maxLapseBytes is the most log without stamps that a reader is given. It has to hold all of that.
+const maxLapseBytes = 16 << 20
+
 // A Tenure is what a master's topology says of its shard. It never changes.
 type Tenure struct {
 	Holding
@@ -36,7 +39,9 @@ type Stamper struct {
 	epoch   topology.Epoch
 	move    topology.AttemptID
 	// end is the offset after this node's last stamp.
-	end     log.Offset
+	end log.Offset
+	// resumed is where its stamps began again after more than maxLapseBytes without them.
+	resumed log.Offset
 	scratch []byte
 }
 
@@ -103,6 +108,13 @@ func (s *Stamper) LastTerm() (topology.ShardID, topology.Epoch) {
 	return s.holding.Shard, s.epoch
 }
 
+// Resumed returns the offset before which the log is of no use to an archive.
+func (s *Stamper) Resumed() log.Offset {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.resumed
+}
+
 // Blank returns that of the latest Holding.
 func (s *Stamper) Blank() *log.Offset {
 	s.mu.Lock()
@@ -113,6 +125,9 @@ func (s *Stamper) Blank() *log.Offset {
 func (s *Stamper) stamp(l *log.Log, now Time, t *Tenure, restates bool) (Time, log.Offset) {
 	last := Time(s.last.Load())
 	stamp := Stamp{Epoch: t.Epoch, Fresh: s.interrupted.Swap(false)}
+	if end := l.End(); stamp.Fresh && end-s.end > maxLapseBytes {
+		s.resumed = end
+	}
 	if s.Correct(now); last > now+MaxSkew {
 		last, stamp.Fresh = 0, true
 	}
@@ -170,5 +185,6 @@ func (s *Stamper) Replay(memo []byte) error {
 	s.raise(stamp.At)
 	s.last.Store(int64(stamp.At))
 	s.interrupted.Store(false)
+	s.resumed = 0
 	return err
 }
