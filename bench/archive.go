@@ -115,11 +115,11 @@ func (s *loneMaster) stopArchiver(ctx context.Context) (*syscall.Rusage, error) 
 func (s *loneMaster) archiverCPU() (time.Duration, error) {
 	const userField, tick = 13, 10 * time.Millisecond
 	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", s.archiver.Process.Pid))
-	var user, system time.Duration
+	var user, system int64
 	if err == nil {
 		_, err = fmt.Sscan(strings.Join(strings.Fields(string(stat))[userField:], " "), &user, &system)
 	}
-	return (user + system) * tick, err
+	return time.Duration(user+system) * tick, err
 }
 
 // inTurns runs the two sides of a comparison, each first in every other round.

@@ -3,6 +3,7 @@ package clustertest
 import (
 	"cmp"
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"maps"
@@ -39,6 +40,8 @@ const (
 	// diaryTokens go round between lists, by LMOVE and RENAME.
 	diaryTokens = 6
 )
+
+var errGaps = errors.New("the archive has gaps")
 
 // A diary is lists to which writers add numbered lines through a proxy, some to several lists in one transaction.
 type diary struct {
@@ -326,7 +329,7 @@ func restoreToMoments(t *testing.T, programs harness.Options, seed uint64, round
 	end := time.Now().Add(mostSkew)
 	listing := awaitArchived(t, s.dir, end)
 	if len(listing.Restorable) != 1 || len(listing.Gaps) > 0 {
-		return fmt.Errorf("the archive has gaps: %+v", listing)
+		return fmt.Errorf("%w: %+v", errGaps, listing)
 	}
 
 	s.standby.MustCLI("promote", "--yes")

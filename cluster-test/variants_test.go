@@ -1,6 +1,7 @@
 package clustertest
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"slices"
@@ -101,7 +102,13 @@ func storyOf(v variant.Variant) func(t *testing.T, programs harness.Options) err
 		return func(t *testing.T, programs harness.Options) error { return run(newSpan(t, startSpan(t, programs))) }
 	}
 	if v.CaughtBy == "restores to seeded moments" {
-		return func(t *testing.T, programs harness.Options) error { return restoreToMoments(t, programs, 1, 2) }
+		return func(t *testing.T, programs harness.Options) error {
+			err := restoreToMoments(t, programs, 1, 2)
+			if errors.Is(err, errGaps) && !strings.HasPrefix(v.Name, "stamp-") {
+				t.Fatal("the variant does not explain that ", err)
+			}
+			return err
+		}
 	}
 	if v.CaughtBy == "Redis and Valkey" {
 		return peersFollowAndLoad

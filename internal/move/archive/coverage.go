@@ -72,7 +72,6 @@ func (c *Catalog) Shares(at timeline.Time, need Need) (shares []*Share, missing 
 	}
 	meets := func(shard topology.ShardID) bool { return current[shard] != nil && need(current[shard], at) }
 	var claims []claim
-	var imported slots.Set
 	for _, chain := range c.Chains {
 		if current[chain.Shard] != chain {
 			continue
@@ -85,7 +84,6 @@ func (c *Catalog) Shares(at timeline.Time, need Need) (shares []*Share, missing 
 		for _, open := range held[0].Importing {
 			if meets(open.Peer) {
 				share.Imported.Add(open.Slot)
-				imported.Add(open.Slot)
 			}
 		}
 		if held[0].Heir != 0 && !meets(held[0].Heir) {
@@ -104,33 +102,38 @@ func (c *Catalog) Shares(at timeline.Time, need Need) (shares []*Share, missing 
 		won := claim.slots.Intersect(left)
 		if left = left.Subtract(won); meets(claim.share.Shard) {
 			claim.share.Owned = claim.share.Owned.Union(won)
-		} else {
-			missing = missing.Union(won)
+		} else if won.Len() > 0 {
+			missing = missing.Union(won.Subtract(c.unowned(shares, at, claim.version)))
 		}
 	}
-	// An owner gives an open slot up only when it has no key left there.
-	if left = left.Subtract(imported); left.Len() > 0 {
-		left = left.Subtract(inPassing(shares, c.turnBefore(at)))
+	if left.Len() > 0 {
+		missing = missing.Union(left.Subtract(c.unowned(shares, at, 0)))
 	}
-	return shares, missing.Union(left)
+	return shares, missing
 }
 
-// inPassing returns the open slots that a chain has given up shortly before a turn, and another notes only
-// after it. They have no keys between: whoever wrote one would have noted the slot first.
-func inPassing(shares []*Share, turn timeline.Time) slots.Set {
-	var given, taken slots.Set
+// unowned returns the open slots that need no owner at a time, by what the shares know after a version.
+//
+// An owner gives such a slot up only when it has no key left there, so its importer has all. If that has not
+// even noted the slot yet, there are none: whoever wrote one would have noted it first.
+func (c *Catalog) unowned(shares []*Share, at timeline.Time, after topology.Version) slots.Set {
+	var imported, given, taken slots.Set
+	turn := c.turnBefore(at)
 	for _, share := range shares {
 		held := share.Holdings
+		if held[share.holdingsBefore(at)-1].Version > after {
+			imported = imported.Union(share.Imported)
+		}
 		for i := max(share.holdingsBefore(turn.Add(-maxPassing)), 1); i < len(held) && held[i].At < turn.Add(maxPassing); i++ {
-			was, is := slots.SetOf(held[i-1].Owned...), slots.SetOf(held[i].Owned...)
-			if held[i].At <= turn {
+			switch was, is := slots.SetOf(held[i-1].Owned...), slots.SetOf(held[i].Owned...); {
+			case held[i].At > turn:
+				taken = taken.Union(is.Subtract(was).Subtract(slots.SetOf(held[i-1].Arrived...)))
+			case held[i-1].Version > after:
 				given = given.Union(was.Subtract(is).Subtract(slots.SetOf(held[i-1].Leaving...)))
-				continue
 			}
-			taken = taken.Union(is.Subtract(was).Subtract(slots.SetOf(held[i-1].Arrived...)))
 		}
 	}
-	return given.Intersect(taken)
+	return imported.Union(given.Intersect(taken))
 }
 
 // claimsOf takes a chain's holdings from the one in force.

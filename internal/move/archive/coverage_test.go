@@ -63,6 +63,10 @@ func TestEachSlotComesFromTheChainThatHasItsLatestWrites(t *testing.T) {
 			[]*Chain{chainOf(1, 99, all, leaving, owning(40, 3, "10-16383"), owning(60, 4, "0-16383")), chainOf(2, 99, none)},
 			map[timeline.Time]string{45: "1:10-16383 missing 0-9"},
 		},
+		"an open slot that a removed shard once had": {
+			[]*Chain{chainOf(1, 99, all, migrating, owning(40, 4, "0-6,8-16383")), chainOf(2, 99, none, importing, owning(50, 4, "7")), chainOf(3, 9, owning(5, 1, "7"))},
+			map[timeline.Time]string{45: "1:0-6,8-16383 2:+7"},
+		},
 		"an importer that is down": {
 			[]*Chain{chainOf(1, 99, all, migrating), chainOf(2, 22, none, importing)},
 			map[timeline.Time]string{25: "1:0-16383 missing 7"},
