@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -39,6 +40,8 @@ type loneMaster struct {
 	binaries string
 	sentinel *server
 	archiver *exec.Cmd
+	// yields gives the archiver only the time that the load generator leaves, as if it had a core of its own.
+	yields bool
 }
 
 // withMaster runs work on a fresh one that holds a row's data.
@@ -65,6 +68,9 @@ func (p plan) withMaster(ctx context.Context, r row, work func(*loneMaster) erro
 
 func (s *loneMaster) command(ctx context.Context, args ...string) *exec.Cmd {
 	argv := append([]string{"-c", loadCore, filepath.Join(s.binaries, "holdfast")}, args...)
+	if s.yields {
+		argv = slices.Insert(argv, 2, "chrt", "--idle", "0")
+	}
 	return exec.CommandContext(ctx, "taskset", append(argv, "--sentinels", s.sentinel.addr())...)
 }
 
@@ -122,6 +128,15 @@ func (s *loneMaster) archiverCPU() (time.Duration, error) {
 	return time.Duration(user+system) * tick, err
 }
 
+// unread returns the length of the master's log, and how far that is ahead of all that the archiver has read.
+func (s *loneMaster) unread(ctx context.Context) (logged, ahead int, err error) {
+	counts, readErr := os.ReadFile(fmt.Sprintf("/proc/%d/io", s.archiver.Process.Pid))
+	var read int
+	_, scanErr := fmt.Sscanf(string(counts), "rchar: %d", &read)
+	logged, err = s.infoNumber(ctx, "Replication", "master_repl_offset")
+	return logged, logged - read, errors.Join(readErr, scanErr, err)
+}
+
 // inTurns runs the two sides of a comparison, each first in every other round.
 func inTurns(rounds int, work func(side int) error) error {
 	for n := range 2 * rounds {
@@ -132,38 +147,67 @@ func inTurns(rounds int, work func(side int) error) error {
 	return nil
 }
 
+// An archivedRound has the sums over its turns, with an archiver and without.
+type archivedRound struct {
+	requests, cpuNanoseconds [2]float64
+	// logged bytes are the archived master's, and putOff those that its archiver read only after their turn.
+	logged, putOff int
+	archiverCPU    time.Duration
+}
+
+var errPutOff = errors.New("the archiver has left too much for later")
+
+// archivedTurns take a second each. A disk's speed varies too much to compare longer stretches.
+const archivedTurns = 8
+
+func (a *archivedRound) turn(ctx context.Context, r row, side int, masters [2]*loneMaster) error {
+	first, aheadFirst, errFirst := masters[0].unread(ctx)
+	result, err := generateLoad(ctx, r, masters[side].server)
+	last, ahead, errLast := masters[0].unread(ctx)
+	a.requests[side] += result.perSecond
+	a.cpuNanoseconds[side] += result.perSecond * result.cpuNanoseconds
+	a.logged, a.putOff = a.logged+last-first, a.putOff+max(ahead-aheadFirst, 0)
+	return errors.Join(errFirst, err, errLast)
+}
+
+func (a *archivedRound) run(ctx context.Context, r row, masters [2]*loneMaster) error {
+	archived := masters[0]
+	if err := archived.startArchiver(ctx); err != nil {
+		return err
+	}
+	before, err := archived.archiverCPU()
+	if err = errors.Join(err, inTurns(archivedTurns, func(side int) error { return a.turn(ctx, r, side, masters) })); err != nil {
+		return err
+	} else if 10*a.putOff >= a.logged {
+		return fmt.Errorf("%w: %d of %d bytes", errPutOff, a.putOff, a.logged)
+	}
+	usage, err := archived.stopArchiver(ctx)
+	if err == nil {
+		a.archiverCPU = time.Duration(usage.Utime.Nano()+usage.Stime.Nano()) - before
+	}
+	return err
+}
+
 func measureArchived(ctx context.Context, p plan, r row, _ [2]*server) (string, error) {
-	r.seconds = 4
+	r.seconds = 1
 	var rates, costs [2][]float64
 	var archiverCosts []float64
-	write := func(side int, s *loneMaster) error {
-		result, err := generateLoad(ctx, r, s.server)
-		rates[side], costs[side] = append(rates[side], result.perSecond/1000), append(costs[side], result.cpuNanoseconds)
-		return err
-	}
-	writeArchived := func(s *loneMaster) error {
-		if err := s.startArchiver(ctx); err != nil {
-			return err
+	for yields := true; len(archiverCosts) < p.rounds; {
+		var round archivedRound
+		err := p.withMaster(ctx, r, func(archived *loneMaster) error {
+			archived.yields = yields
+			return p.withMaster(ctx, r, func(plain *loneMaster) error { return round.run(ctx, r, [2]*loneMaster{archived, plain}) })
+		})
+		if errors.Is(err, errPutOff) && yields {
+			yields = false // The load generator leaves it too little.
+			continue
+		} else if err != nil {
+			return "", err
 		}
-		before, err := s.archiverCPU()
-		if err = errors.Join(err, write(0, s)); err != nil {
-			return err
+		for side, requests := range round.requests {
+			rates[side], costs[side] = append(rates[side], requests/archivedTurns/1000), append(costs[side], round.cpuNanoseconds[side]/requests)
 		}
-		usage, err := s.stopArchiver(ctx)
-		if err == nil {
-			spent := time.Duration(usage.Utime.Nano()+usage.Stime.Nano()) - before
-			archiverCosts = append(archiverCosts, float64(spent)/(1000*rates[0][len(rates[0])-1]*float64(r.seconds)))
-		}
-		return err
-	}
-	err := inTurns(p.rounds, func(side int) error {
-		if side == 0 {
-			return p.withMaster(ctx, r, writeArchived)
-		}
-		return p.withMaster(ctx, r, func(s *loneMaster) error { return write(1, s) })
-	})
-	if err != nil {
-		return "", err
+		archiverCosts = append(archiverCosts, float64(round.archiverCPU)/round.requests[0])
 	}
 	return fmt.Sprintf("%s | %.2f | %.4g / %.4g | %.0f", r.verdict(ratiosOf(rates[0], rates[1])), median(ratiosOf(costs[1], costs[0])),
 		median(rates[0]), median(rates[1]), median(archiverCosts)), nil

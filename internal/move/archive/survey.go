@@ -107,9 +107,20 @@ type sieve []uint64
 const maxSieveWords = 1 << 23
 
 func newSieve(hashes int64) sieve {
-	return make(sieve, min(1<<bits.Len64(uint64(hashes)/2), maxSieveWords))
+	return make(sieve, min(1<<bits.Len64(uint64(hashes)/8), maxSieveWords))
 }
 
-func (s sieve) add(hash uint64) { s[hash/64&uint64(len(s)-1)] |= 1 << (hash % 64) }
+// place gives a hash three bits of one word. With 8 bits or more for each hash, few others have all three.
+func (s sieve) place(hash uint64) (word *uint64, mask uint64) {
+	return &s[hash>>18&uint64(len(s)-1)], 1<<(hash%64) | 1<<(hash>>6%64) | 1<<(hash>>12%64)
+}
 
-func (s sieve) has(hash uint64) bool { return s[hash/64&uint64(len(s)-1)]&(1<<(hash%64)) != 0 }
+func (s sieve) add(hash uint64) {
+	word, mask := s.place(hash)
+	*word |= mask
+}
+
+func (s sieve) has(hash uint64) bool {
+	word, mask := s.place(hash)
+	return *word&mask == mask
+}
