@@ -172,27 +172,34 @@ func (s *Stream) Resume() (lowest, highest Mark, err error) {
 	}
 	s.at.Series, s.at.Position, s.at.Note, s.note = lowest.Series, bookmarks.Position{Offset: lowest.Offset}, lowest.Note, lowest.Note
 	// This also turns away what an earlier sender still has under way.
-	for _, m := range s.masters {
+	return lowest, highest, s.claim(func(m *master) Mark {
 		if m.mark.Name == "" {
 			m.mark = s.at
 		}
-		if err := m.advance(m.mark, s.Hold); err != nil {
-			return lowest, highest, err
+		return m.mark
+	})
+}
+
+// claim moves every bookmark, and commits that. The first master decides between two senders that come at
+// once, or each might turn the other away somewhere.
+func (s *Stream) claim(markOf func(*master) Mark) error {
+	for i, m := range s.masters {
+		err := m.advance(markOf(m), s.Hold)
+		if err == nil && i == 0 {
+			err = s.await(s.masters[:1])
+		}
+		if err != nil {
+			return err
 		}
 	}
-	return lowest, highest, s.await(s.masters)
+	return s.await(s.masters)
 }
 
 // Reset puts all masters at one offset, after whatever is queued, and commits that.
 func (s *Stream) Reset(offset int64, note []byte) error {
 	s.at.Series, s.at.Position, s.at.Note = s.series(offset), bookmarks.Position{Offset: offset}, slices.Clone(note)
 	s.note = s.at.Note
-	for _, m := range s.masters {
-		if err := m.advance(s.at, s.Hold); err != nil {
-			return err
-		}
-	}
-	return s.await(s.masters)
+	return s.claim(func(*master) Mark { return s.at })
 }
 
 // series lets a copy that was spoiled on its way stay so.

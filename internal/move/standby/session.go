@@ -60,6 +60,7 @@ func (f *Follower) inSession(ctx context.Context, state config.Standby, work fun
 		return err
 	}
 	defer s.stream.Close()
+	defer func() { f.firstStamp = s.stream.Marks()[0].Stamp }()
 	// A promotion that begins after this look changes the bookmarks that Open has read, and so turns the session away.
 	if now, err := f.Latest(ctx); err != nil {
 		return err

@@ -83,6 +83,8 @@ type Config struct {
 // A Follower is safe for concurrent use.
 type Follower struct {
 	Config
+	// firstStamp is what the last session left on the first master. Only the caller of Run or Finish uses it.
+	firstStamp uint64
 
 	mu      sync.Mutex // guards the fields below; a leaf
 	state   message.ArchiveState
@@ -160,6 +162,12 @@ func onStream(ctx context.Context, group transfer.Group, use func(*replay.Stream
 
 // Run follows until ctx ends, or with ErrNoStandby until the group is promoted.
 func (f *Follower) Run(ctx context.Context) error {
+	// To take over in the middle of a copy would begin that again.
+	if group, err := f.Target(ctx); err == nil {
+		if p, _, err := Inspect(ctx, group); err == nil && p.Step > 0 && p.To == 0 {
+			f.standBy(ctx, leastSilence)
+		}
+	}
 	for pause, silence := leastPause, leastSilence; ; {
 		began := time.Now()
 		err := f.inSession(ctx, config.Following, (*session).follow)
@@ -168,6 +176,8 @@ func (f *Follower) Run(ctx context.Context) error {
 			return nil
 		case errors.Is(err, ErrNoStandby), errors.Is(err, errOtherArchive):
 			return err
+		case errors.Is(err, replay.ErrOvertaken) && f.leads(ctx):
+			continue
 		case errors.Is(err, replay.ErrOvertaken):
 			f.standBy(ctx, silence)
 			silence *= 2
@@ -195,6 +205,16 @@ func (f *Follower) Finish(ctx context.Context, patience time.Duration) (reached 
 	}
 }
 
+// leads reports whether the first master's bookmark is still this follower's. Of two that have turned each
+// other away on different masters, that one goes on.
+func (f *Follower) leads(ctx context.Context) (leads bool) {
+	group, err := f.Target(ctx)
+	return err == nil && onStream(ctx, group, func(stream *replay.Stream) error {
+		leads = stream.Marks()[0].Stamp == f.firstStamp
+		return nil
+	}) == nil && leads
+}
+
 // standBy returns once the bookmarks have not changed for a while, or the group is promoted.
 func (f *Follower) standBy(ctx context.Context, silence time.Duration) {
 	var seen uint64
@@ -206,8 +226,12 @@ func (f *Follower) standBy(ctx context.Context, silence time.Duration) {
 		f.setState(message.ArchiveSpare, 0)
 		if err == nil {
 			err = onStream(ctx, group, func(stream *replay.Stream) error {
-				if stamp := stream.Marks()[0].Stamp; stamp != seen {
-					seen, seenAt = stamp, time.Now()
+				var stamps uint64
+				for _, mark := range stream.Marks() {
+					stamps += mark.Stamp
+				}
+				if stamps != seen {
+					seen, seenAt = stamps, time.Now()
 				}
 				return nil
 			})
