@@ -83,7 +83,7 @@ func (p *process) serve(ctx context.Context) error {
 	dialer := daemon.Dialer(p.common(), p.credentials)
 	forwarder := forward.New(forward.Config{Settings: p.settings.Get, Dialer: dialer, Logger: p.logger})
 	clients, err := server.Listen(server.Options{
-		Settings: p.common, Open: forwarder.Open, HasPassword: forwarder.Guarded,
+		Settings: p.common, Open: forwarder.Open, HasPassword: forwarder.Guarded, AwaitsInput: true,
 		Credentials: p.credentials, Logger: p.logger, SharesProcess: guest.HostOf(ctx) != nil,
 	})
 	if err != nil {

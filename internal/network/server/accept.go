@@ -53,7 +53,7 @@ func (c *Conn) open() {
 	c.joinBudget()
 	c.known.Store(c.handler.Authenticated())
 	if !c.socket.Release() {
-		go c.serve()
+		c.serveApart()
 	}
 }
 

@@ -40,6 +40,9 @@ func newLoop(s *Server, several bool) (*loop, error) {
 		return nil, err
 	}
 	l := &loop{number: len(s.loops), poller: poller, several: several}
+	if s.options.AwaitsInput {
+		l.catchUp.apart = map[*Conn]uint64{}
+	}
 	l.courier.start = l.courier.run
 	l.init(s, l.run)
 	s.looping.Add(1)
@@ -82,7 +85,7 @@ func (l *loop) read() error {
 	for _, socket := range l.ready {
 		c := socket.Owner.(*Conn)
 		if c.reader.Capacity() > maxLoopInputBytes {
-			go c.serve()
+			c.serveApart()
 			continue
 		}
 		c.receive(now)
@@ -101,7 +104,7 @@ func (l *loop) runRound() bool {
 			l.round[l.next].anticipate()
 		}
 		if l.stuck.Load() > 0 {
-			go c.serve()
+			c.serveApart()
 			continue
 		}
 		l.enter(c)
@@ -109,6 +112,8 @@ func (l *loop) runRound() bool {
 		if !c.endTurn() {
 			if open {
 				c.serve()
+			} else {
+				l.catchUp.excuse(c)
 			}
 			return false
 		}
@@ -130,7 +135,7 @@ func (l *loop) reply() {
 		case c.socket.Release():
 		case l.several && len(l.replying) > 1:
 			// A client that never lets up is better off on another core.
-			go c.serve()
+			c.serveApart()
 		default:
 			l.ready = append(l.ready, c.socket)
 		}

@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/holdfast-kv/holdfast/internal/base/config"
 	"github.com/holdfast-kv/holdfast/internal/base/resp"
@@ -44,6 +45,9 @@ func (s staller) Run(command resp.Command) {
 		s.conn.Wait(await)
 	case "count":
 		s.counted.Add(1)
+	case "count-slowly":
+		time.Sleep(20 * time.Millisecond) // The watchdog takes its loop away meanwhile.
+		s.counted.Add(1)
 	case "follow":
 		s.conn.AwaitEarlierInput()
 		s.conn.Reply.Int(int(s.counted.Load()))
@@ -64,7 +68,7 @@ func startStallers(t *testing.T) (s *stall, dial func() *nodetest.Conn, end func
 	s = &stall{entered: make(chan struct{}, 1)}
 	s.over, end = context.WithCancel(t.Context())
 	clients, err := server.Listen(server.Options{
-		Settings: func() *config.Common { return settings }, Logger: slog.New(slog.DiscardHandler), SharesProcess: true,
+		Settings: func() *config.Common { return settings }, Logger: slog.New(slog.DiscardHandler), SharesProcess: true, AwaitsInput: true,
 		Open: func(conn *server.Conn) server.Handler { return staller{conn, s} },
 	})
 	if err != nil {
@@ -79,17 +83,25 @@ func TestACommandCanFollowWhatOtherConnectionsHaveSent(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("elsewhere a loop hears of input from other goroutines")
 	}
-	_, dial, _ := startStallers(t)
+	s, dial, _ := startStallers(t)
+	for _, way := range []string{"aside", "wait"} {
+		dial().Send("count-slowly", way)
+		<-s.entered
+	}
+	s.counted.Store(0)
 	follower, others := dial(), []*nodetest.Conn{dial(), dial(), dial()}
 	for _, other := range others {
 		other.Expect("ping", "+ping")
 		follower.Expect("follow", ":0")
 	}
 	for round := 1; round <= 2000; round++ {
-		other := others[round%len(others)]
-		other.Send("count")
+		other, command := others[round%len(others)], "count"
+		if round%200 == 0 {
+			command = "count-slowly"
+		}
+		other.Send(command)
 		follower.Expect("follow", fmt.Sprint(":", round))
-		other.Expect("", "+count")
+		other.Expect("", "+"+command)
 	}
 }
 

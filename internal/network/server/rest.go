@@ -28,7 +28,7 @@ func (c *Conn) offerRest(idle time.Duration) {
 		c.rest()
 	}
 	if !c.socket.Release() {
-		go c.serve()
+		c.serveApart()
 	}
 }
 

@@ -11,16 +11,26 @@ import (
 
 // These are the steps of serving a connection, for whoever owns its input: a loop, or serve.
 
+// serveApart gives the input to a goroutine of its own.
+func (c *Conn) serveApart() {
+	c.loop.catchUp.include(c, 0)
+	go c.serve()
+}
+
 // serve does on a goroutine of its own what a loop does, until the input is used up.
 func (c *Conn) serve() {
 	var pacer pace.Pacer
+	catchUp, served := &c.loop.catchUp, uint64(0)
 	for c.takeTurn() {
-		if c.flush(false); c.socket.Release() {
+		catchUp.include(c, served)
+		if c.flush(false); catchUp.handOver(c, c.socket.Release, false) {
 			return
 		}
 		pacer.Pace()
+		served = catchUp.done.Load()
 		c.receive(c.server.now())
 	}
+	catchUp.excuse(c)
 }
 
 // receive reads once without waiting, and plans the first batch.

@@ -61,6 +61,8 @@ type Options struct {
 	Logger      *slog.Logger
 	// SharesProcess leaves the garbage collector to the program that the server runs in.
 	SharesProcess bool
+	// AwaitsInput is needed for Conn.AwaitEarlierInput.
+	AwaitsInput bool
 }
 
 // A Server serves clients on the configured addresses.

@@ -44,7 +44,7 @@ func (t *turns) watch() {
 	age := t.server.now() - time.Duration(t.roundBegan.Load())
 	c := t.current.Load()
 	if c != nil && age >= stuckAfter/2 {
-		if t.stuck.Add(1); t.current.CompareAndSwap(c, nil) {
+		if t.stuck.Add(1); t.takeFrom(c) {
 			t.resume()
 			return
 		}
@@ -53,6 +53,15 @@ func (t *turns) watch() {
 	if c != nil || age < stuckAfter {
 		t.wind()
 	}
+}
+
+// takeFrom reports whether it was still the connection's turn.
+func (t *turns) takeFrom(c *Conn) bool {
+	take := func() bool { return t.current.CompareAndSwap(c, nil) }
+	if c.Carried() {
+		return take()
+	}
+	return c.loop.catchUp.handOver(c, take, true)
 }
 
 func (t *turns) wind() {
@@ -78,5 +87,7 @@ func (c *Conn) endTurn() bool {
 func (c *Conn) StepAside() {
 	if c.endTurn() {
 		go c.turns.resume()
+	} else if !c.Carried() {
+		c.loop.catchUp.excuse(c)
 	}
 }
