@@ -4,6 +4,7 @@ import (
 	"archive/zip"
 	"bytes"
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"io/fs"
@@ -79,6 +80,8 @@ func filesIn(t *testing.T, dir string) (paths []string) {
 	err := filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
 			paths = append(paths, path)
+		} else if path != dir && errors.Is(err, fs.ErrNotExist) {
+			return nil // An archiver has deleted the folder meanwhile.
 		}
 		return err
 	})
@@ -349,12 +352,20 @@ func TestAnArchiveForgetsOnlyWhatIsTooOldAndGoesOnPastDamage(t *testing.T) {
 	}
 	archiver, client := start(), g.Master(1).Client()
 	first := awaitArchived(t, dir, time.Now()).Restorable[0].From
-	firstFiles := slices.DeleteFunc(filesIn(t, dir), func(path string) bool {
-		return !strings.Contains(path, "/log/") && !strings.Contains(path, "/snapshots/")
-	})
-	awaitListing(t, "the first objects are deleted", dir, func(archiveListing) bool {
+	isSnapshot := func(path string) bool { return strings.Contains(path, "/snapshots/") }
+	firstFiles := slices.DeleteFunc(filesIn(t, dir), func(path string) bool { return !strings.Contains(path, "/log/") && !isSnapshot(path) })
+	// Each listing is read after asked, so the first moment could still be restored at offered.
+	var asked, offered time.Time
+	awaitListing(t, "the first objects are deleted", dir, func(l archiveListing) bool {
 		mustRun(t, client, "INCR counter")
-		return !slices.ContainsFunc(filesIn(t, dir), func(path string) bool { return slices.Contains(firstFiles, path) })
+		if len(l.Restorable) > 0 && l.Restorable[0].From.Equal(first) {
+			offered = asked
+		}
+		left := slices.DeleteFunc(filesIn(t, dir), func(path string) bool { return !slices.Contains(firstFiles, path) })
+		if asked = time.Now(); !slices.ContainsFunc(left, isSnapshot) && asked.Sub(offered) < keep/4 {
+			t.Fatalf("a restore that was under way had only %v to finish", asked.Sub(offered))
+		}
+		return len(left) == 0
 	})
 	listing := awaitArchived(t, dir, time.Now())
 	if window := listing.Restorable[0]; len(listing.Restorable) != 1 || !window.From.After(first) || window.To.Sub(window.From) < keep {
