@@ -64,21 +64,36 @@ func (o *oracle) guardCopies(lost keySet, shard *topology.Shard) {
 // overwrites is told before a full sync replaces a node's data.
 func (o *oracle) overwrites(n *node, next *data) {
 	if g := n.disk.guard; n.place.Group.Version >= g.since {
-		o.checkKept(n, g.keys, next)
+		elsewhere := []data{*next}
+		if shard := n.place.Shard; shard != nil {
+			// A replica that had stayed would have followed its master's purges, and kept nothing itself.
+			elsewhere = append(elsewhere, o.keptAtPurges[shard.ID]...)
+		}
+		o.checkKept(n, g.keys, elsewhere)
 		n.disk.guard = guard{}
 	}
 }
 
 // purges is told before a master deletes the keys of stale slots. known is the version by which it judged them.
 func (o *oracle) purges(n *node, keys keySet, known topology.Version) {
-	if g := &o.staleGuards[n.place.Shard.ID]; known >= g.since {
-		o.checkKept(n, g.keys&keys, new(data))
+	shard := n.place.Shard.ID
+	if last := len(n.disk.aside) - 1; last >= 0 {
+		var kept data
+		for k := range key(keyCount) {
+			if keys.has(k) {
+				kept[k] = n.disk.aside[last][k]
+			}
+		}
+		o.keptAtPurges[shard] = append(o.keptAtPurges[shard], kept)
+	}
+	if g := &o.staleGuards[shard]; known >= g.since {
+		o.checkKept(n, g.keys&keys, nil)
 		g.keys &^= keys
 	}
 }
 
 // checkKept requires each acknowledged write that a node is about to drop to live on elsewhere.
-func (o *oracle) checkKept(n *node, keys keySet, next *data) {
+func (o *oracle) checkKept(n *node, keys keySet, elsewhere []data) {
 	if o.setup.mode != topology.Sync || n.settings.persistence == inMemory {
 		return
 	}
@@ -88,7 +103,7 @@ func (o *oracle) checkKept(n *node, keys keySet, next *data) {
 			v = v.before
 		}
 		holds := func(d data) bool { return d[k].holds(v) }
-		if keys.has(k) && !holds(*next) && !o.keys[k].shown.holds(v) && !holds(o.masterIn(o.truth(), k).node.data) && !slices.ContainsFunc(n.disk.aside, holds) {
+		if keys.has(k) && !slices.ContainsFunc(elsewhere, holds) && !o.keys[k].shown.holds(v) && !holds(o.masterIn(o.truth(), k).node.data) && !slices.ContainsFunc(n.disk.aside, holds) {
 			o.violate(OverwrittenCopy, "%s drops %v = %v, which was acknowledged, and which the group lacks", n.name, k, v)
 		}
 	}

@@ -110,6 +110,8 @@ type oracle struct {
 	epochs map[*node]topology.Epoch
 	// staleGuards are for the purges of each shard.
 	staleGuards [maxHosts]guard
+	// keptAtPurges has what each shard's masters had set aside of the keys that they purged.
+	keptAtPurges [maxHosts][]data
 	// history has what clients were told, in groups with proxies.
 	history []*operation
 	excuses
