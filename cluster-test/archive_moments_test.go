@@ -365,3 +365,34 @@ func (s *siege) checkMoments(d *diary, during map[time.Time]string, programs har
 	s.t.Logf("%d moments among %d lines", len(during), diaryWriters*len(d.lines[0]))
 	return nil
 }
+
+//test:waiting
+func TestARestoreTellsWritesApartThatAreMillisecondsApart(t *testing.T) {
+	t.Parallel()
+	if err := restoreBetweenWrites(t, harness.Options{}); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// restoreBetweenWrites is a story. It has one shard, as transactions across shards bring stamps of their own.
+func restoreBetweenWrites(t *testing.T, options harness.Options) error {
+	options.DownAfter = calm
+	g, dir := harness.Start(t, options), t.TempDir()
+	archiver, client := g.StartCLI("archive", dir), g.Master(1).Client()
+	awaitArchived(t, dir, time.Now())
+	var acknowledged [5]time.Time
+	for i := range acknowledged {
+		mustRun(t, client, "INCR counter")
+		acknowledged[i] = time.Now()
+		time.Sleep(2 * stampSpacing)
+	}
+	stopArchiver(t, archiver)
+	for i, moment := range acknowledged {
+		mustRun(t, client, "FLUSHALL")
+		g.MustCLI("restore", dir, "--at", moment.Format(time.RFC3339Nano), "--yes")
+		if got := client.Get(t.Context(), "counter").Val(); got != fmt.Sprint(i+1) {
+			return fmt.Errorf("just after write %d, the counter is %q", i+1, got)
+		}
+	}
+	return nil
+}

@@ -101,6 +101,9 @@ func storyOf(v variant.Variant) func(t *testing.T, programs harness.Options) err
 	if run := spanStories[v.CaughtBy]; run != nil {
 		return func(t *testing.T, programs harness.Options) error { return run(newSpan(t, startSpan(t, programs))) }
 	}
+	if v.CaughtBy == "restores between writes" {
+		return restoreBetweenWrites
+	}
 	if v.CaughtBy == "restores to seeded moments" {
 		return func(t *testing.T, programs harness.Options) error {
 			err := restoreToMoments(t, programs, 1, 2)
