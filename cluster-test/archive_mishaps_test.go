@@ -118,7 +118,8 @@ func TestAStandbysShardThatComesBackFromAnOldSnapshotIsCopiedAfresh(t *testing.T
 //test:waiting
 func TestAPromotionSaysWhatTheStandbyLacks(t *testing.T) {
 	t.Parallel()
-	g, standby, dir := harness.Start(t, harness.Options{Shards: 2, DownAfter: calm}), harness.Start(t, withDebug), t.TempDir()
+	g := harness.Start(t, harness.Options{Shards: 2, DownAfter: calm, NodeArgs: []string{"--cluster-require-full-coverage", "no"}})
+	standby, dir := harness.Start(t, withDebug), t.TempDir()
 	g.StartCLI("archive", dir)
 	source, target, key := g.Master(1).Client(), g.Master(2).Client(), keyIn(g.Shard(1))
 	mustRun(t, source, "SET "+key+" old")
