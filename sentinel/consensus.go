@@ -1,11 +1,13 @@
 package sentinel
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"reflect"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -103,16 +105,19 @@ func startConsensus(settings *config.Sentinel, store *store, listener *control.L
 
 func (c *consensus) stop() error { return c.raft.Shutdown().Error() }
 
-// await gives up on a future when ctx ends: Raft abandons some at shutdown.
+// await gives up on a future when ctx ends. Raft abandons some at shutdown, so a goroutine that waited
+// for one would stay for good. Each that can wait has a field to end that, which its interface hides.
 func await(ctx context.Context, future raft.Future) error {
-	done := make(chan error, 1)
-	go func() { done <- future.Error() }()
-	select {
-	case err := <-done:
-		return err
-	case <-ctx.Done():
-		return ctx.Err()
+	if pending := reflect.ValueOf(future); pending.Kind() == reflect.Pointer {
+		ended := make(chan struct{})
+		defer context.AfterFunc(ctx, func() { close(ended) })()
+		pending.Elem().FieldByName("ShutdownCh").Set(reflect.ValueOf(ended))
 	}
+	err := future.Error()
+	if errors.Is(err, raft.ErrRaftShutdown) {
+		return cmp.Or(ctx.Err(), err)
+	}
+	return err
 }
 
 func (c *consensus) followLeadership(ctx context.Context) {
