@@ -105,12 +105,11 @@ func StateOf(group *topology.Group) config.Standby {
 
 // Inspect returns how far a group has come, and whether it holds exactly what the other did at Progress.To.
 func Inspect(ctx context.Context, group transfer.Group) (progress Progress, whole bool, err error) {
-	stream, err := replay.Open(ctx, group, streamName, archive.AllSlots())
+	marks, err := readMarks(ctx, group)
 	if err != nil {
 		return progress, false, err
 	}
-	defer stream.Close()
-	marks := slices.DeleteFunc(stream.Marks(), func(mark replay.Mark) bool { return mark.Name == "" })
+	marks = slices.DeleteFunc(marks, func(mark replay.Mark) bool { return mark.Name == "" })
 	if len(marks) == 0 {
 		return progress, false, nil
 	}
@@ -160,6 +159,15 @@ func onStream(ctx context.Context, group transfer.Group, use func(*replay.Stream
 	return use(stream)
 }
 
+// readMarks returns each master's bookmark, and changes none.
+func readMarks(ctx context.Context, group transfer.Group) (marks []replay.Mark, err error) {
+	err = onStream(ctx, group, func(stream *replay.Stream) error {
+		marks = stream.Marks()
+		return nil
+	})
+	return marks, err
+}
+
 // Run follows until ctx ends, or with ErrNoStandby until the group is promoted.
 func (f *Follower) Run(ctx context.Context) error {
 	// To take over in the middle of a copy would begin that again.
@@ -207,12 +215,13 @@ func (f *Follower) Finish(ctx context.Context, patience time.Duration) (reached 
 
 // leads reports whether the first master's bookmark is still this follower's. Of two that have turned each
 // other away on different masters, that one goes on.
-func (f *Follower) leads(ctx context.Context) (leads bool) {
+func (f *Follower) leads(ctx context.Context) bool {
 	group, err := f.Target(ctx)
-	return err == nil && onStream(ctx, group, func(stream *replay.Stream) error {
-		leads = stream.Marks()[0].Stamp == f.firstStamp
-		return nil
-	}) == nil && leads
+	if err != nil {
+		return false
+	}
+	marks, err := readMarks(ctx, group)
+	return err == nil && marks[0].Stamp == f.firstStamp
 }
 
 // standBy returns once the bookmarks have not changed for a while, or the group is promoted.
@@ -224,17 +233,16 @@ func (f *Follower) standBy(ctx context.Context, silence time.Duration) {
 			return
 		}
 		f.setState(message.ArchiveSpare, 0)
+		var marks []replay.Mark
 		if err == nil {
-			err = onStream(ctx, group, func(stream *replay.Stream) error {
-				var stamps uint64
-				for _, mark := range stream.Marks() {
-					stamps += mark.Stamp
-				}
-				if stamps != seen {
-					seen, seenAt = stamps, time.Now()
-				}
-				return nil
-			})
+			marks, err = readMarks(ctx, group)
+		}
+		var stamps uint64
+		for _, mark := range marks {
+			stamps += mark.Stamp
+		}
+		if err == nil && stamps != seen {
+			seen, seenAt = stamps, time.Now()
 		}
 		if f.note(err); !wakeup.Sleep(ctx, time.Second) {
 			return
